@@ -1,0 +1,3 @@
+"""SIMD operators for NumPy."""
+
+from acl.core.errors import Error as Error
