@@ -1,0 +1,26 @@
+"""Growable memory that starts on a cache line, for scratch and workspace."""
+
+from libc.stdlib cimport calloc, free
+
+
+cdef struct Buffer:
+    char *data
+    Py_ssize_t size
+    void *allocation
+
+
+cdef inline void release(Buffer *buffer) noexcept nogil:
+    free(buffer.allocation)
+    buffer[0] = Buffer(NULL, 0, NULL)
+
+
+cdef inline bint reserve(Buffer *buffer, Py_ssize_t size) noexcept nogil:
+    """Whether the buffer now has `size` bytes. Growing loses its contents."""
+    if size > buffer.size:
+        release(buffer)
+        buffer.allocation = calloc(<size_t>size + 63, 1)  # Zeros, so that idle lanes never start as slow subnormals.
+        if buffer.allocation == NULL:
+            return False
+        buffer.data = <char *>((<size_t>buffer.allocation + 63) & ~<size_t>63)
+        buffer.size = size
+    return True

@@ -1,0 +1,142 @@
+"""Row kernels for addition and subtraction. Quantized subtraction is addition with a negated multiplier."""
+
+from libc.stdint cimport int16_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.rows cimport Row, map_integers, map_numbers
+from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, U16, VEC_BYTES, Lane, Vec
+
+
+cdef inline Vec wrapping_sum(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.add(lane, a, b)
+
+
+cdef inline Vec wrapping_difference(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.sub(lane, a, b)
+
+
+cdef inline Vec saturating_sum(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.add_sat(lane, a, b)
+
+
+cdef inline Vec saturating_difference(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.sub_sat(lane, a, b)
+
+
+cdef inline Vec clamped(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.clamp(lane, a, k[0], k[1])
+
+
+cdef inline Vec shifted(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    """`number + a` or `number - a`: clamping `a` first keeps the result in range, whatever the number's size."""
+    return v.add(lane, v.bit_xor(v.clamp(lane, a, k[0], k[1]), k[2]), k[3])
+
+
+cdef void add(const Row *row) noexcept nogil:
+    map_numbers(row, wrapping_sum, 0)
+
+
+cdef void sub(const Row *row) noexcept nogil:
+    map_numbers(row, wrapping_difference, 0)
+
+
+cdef void add_saturate(const Row *row) noexcept nogil:
+    map_integers(row, saturating_sum, 0)
+
+
+cdef void sub_saturate(const Row *row) noexcept nogil:
+    map_integers(row, saturating_difference, 0)
+
+
+cdef void clamp(const Row *row) noexcept nogil:
+    map_numbers(row, clamped, 2)
+
+
+cdef void add_number(const Row *row) noexcept nogil:
+    map_integers(row, shifted, 4)
+
+
+cdef inline void weigh_in_fixed_point(const Row *row, Lane lane) noexcept nogil:
+    """Codes are centred on zero and moved to the high byte, so that one Q15 multiply scales them."""
+    cdef const int16_t *k = <const int16_t *>row.constants
+    cdef Vec a_weight = v.splat(S16, k[0]), b_weight = v.splat(S16, k[1]), bias = v.splat(S16, k[2])
+    cdef Vec centre = v.splat(U8, 128 if lane == U8 else 0), zero = v.zero(), a, b, low, high
+    cdef int fraction_bits = k[3]
+    cdef Row r = row[0]
+    cdef Py_ssize_t at = 0
+    while at < r.count:
+        a, b = v.bit_xor(v.load(r.a + at), centre), v.bit_xor(v.load(r.b + at), centre)
+        low = v.add(S16, v.mul_q15(v.zip_low(U8, zero, a), a_weight), v.mul_q15(v.zip_low(U8, zero, b), b_weight))
+        high = v.add(S16, v.mul_q15(v.zip_high(U8, zero, a), a_weight), v.mul_q15(v.zip_high(U8, zero, b), b_weight))
+        low = v.shift_right(S16, v.add_sat(S16, low, bias), fraction_bits)
+        high = v.shift_right(S16, v.add_sat(S16, high, bias), fraction_bits)
+        v.store(r.target + at, v.bit_xor(v.pack(S8, low, high), centre))
+        at += VEC_BYTES
+
+
+cdef void quantized_fixedpoint(const Row *row) noexcept nogil:
+    if row.lane == U8:
+        weigh_in_fixed_point(row, U8)
+    else:
+        weigh_in_fixed_point(row, S8)
+
+
+cdef inline void weigh_in_float(const Row *row, Lane lane) noexcept nogil:
+    cdef const float *k = <const float *>row.constants
+    cdef Vec a_weight = v.splat_f32(k[0]), b_weight = v.splat_f32(k[1]), bias = v.splat_f32(k[2]), total
+    cdef Row r = row[0]
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    while at < r.count * v.size_of(lane):
+        total = v.add(F32, v.mul(F32, v.load_as(F32, lane, r.a + at, lanes), a_weight),
+                      v.mul(F32, v.load_as(F32, lane, r.b + at, lanes), b_weight))
+        v.store_as(lane, S32, r.target + at, v.round_to_s32(v.add(F32, total, bias)), lanes)
+        at += lanes * v.size_of(lane)
+
+
+cdef inline void weigh_in_double(const Row *row, Lane lane) noexcept nogil:
+    """The real operands are exact in float64, so their sum is right even when they cancel."""
+    cdef const double *k = <const double *>row.constants
+    cdef Vec a_offset = v.splat_f64(k[0]), a_scale = v.splat_f64(k[1])
+    cdef Vec b_offset = v.splat_f64(k[2]), b_scale = v.splat_f64(k[3]), number = v.splat_f64(k[4])
+    cdef Vec reciprocal = v.splat_f64(k[5]), offset = v.splat_f64(k[6]), a, b, code
+    cdef Vec lowest = v.splat_f64(v.lowest(lane)), highest = v.splat_f64(v.highest(lane))
+    cdef Row r = row[0]
+    cdef Py_ssize_t lanes = v.lanes(F64), at = 0
+    while at < r.count * v.size_of(lane):
+        a = v.mul(F64, v.sub(F64, v.load_as(F64, lane, r.a + at, lanes), a_offset), a_scale)
+        b = v.mul(F64, v.sub(F64, v.load_as(F64, lane, r.b + at, lanes), b_offset), b_scale)
+        code = v.add(F64, v.mul(F64, v.add(F64, v.add(F64, a, b), number), reciprocal), offset)
+        v.store_as(lane, S64, r.target + at, v.round_to_s64(v.clamp(F64, code, lowest, highest)), lanes)
+        at += lanes * v.size_of(lane)
+
+
+cdef inline void weigh_codes(const Row *row, void (*weigh)(const Row *, Lane) noexcept nogil) noexcept nogil:
+    if row.lane == U8:
+        weigh(row, U8)
+    elif row.lane == S8:
+        weigh(row, S8)
+    elif row.lane == U16:
+        weigh(row, U16)
+    else:
+        weigh(row, S16)
+
+
+cdef void quantized_float(const Row *row) noexcept nogil:
+    weigh_codes(row, weigh_in_float)
+
+
+cdef void quantized_wide(const Row *row) noexcept nogil:
+    weigh_codes(row, weigh_in_double)
+
+
+ROWS = {
+    "add": <size_t>add,
+    "sub": <size_t>sub,
+    "add_saturate": <size_t>add_saturate,
+    "sub_saturate": <size_t>sub_saturate,
+    "add_number": <size_t>add_number,
+    "clamp": <size_t>clamp,
+    "quantized_fixedpoint": <size_t>quantized_fixedpoint,
+    "quantized_float": <size_t>quantized_float,
+    "quantized_wide": <size_t>quantized_wide,
+}

@@ -1,0 +1,86 @@
+"""Activation functions as options, for the operators that apply one."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.types import Record
+
+
+class ActivationFunction(enum.Enum):
+    """ACL's sixteen activations. SIGMOID, SILU and RELU6 are other names for three of them."""
+
+    LOGISTIC = enum.auto()
+    TANH = enum.auto()
+    RELU = enum.auto()
+    BOUNDED_RELU = enum.auto()
+    LU_BOUNDED_RELU = enum.auto()
+    LEAKY_RELU = enum.auto()
+    SOFT_RELU = enum.auto()
+    ELU = enum.auto()
+    ABS = enum.auto()
+    SQUARE = enum.auto()
+    SQRT = enum.auto()
+    LINEAR = enum.auto()
+    IDENTITY = enum.auto()
+    HARD_SWISH = enum.auto()
+    SWISH = enum.auto()
+    GELU = enum.auto()
+    SIGMOID = LOGISTIC
+    SILU = SWISH
+    RELU6 = BOUNDED_RELU
+
+
+_USUAL_PARAMETERS = {
+    ActivationFunction.TANH: (1.0, 1.0),
+    ActivationFunction.BOUNDED_RELU: (6.0, 0.0),
+    ActivationFunction.LU_BOUNDED_RELU: (6.0, 0.0),
+    ActivationFunction.LEAKY_RELU: (0.01, 0.0),
+}
+
+
+@dataclass(frozen=True, init=False)
+class ActivationLayerInfo(Record):
+    """An activation and its parameters, which default to the usual function's.
+
+    `tanh` is `a * tanh(b * x)`, `linear` is `a * x + b` and `swish` is `x * logistic(a * x)`. `a` is the slope of
+    `leaky_relu`, the factor of `elu`, and the upper bound of the bounded ReLUs; `b` is `lu_bounded_relu`'s lower bound.
+    """
+
+    function: ActivationFunction
+    a: float
+    b: float
+
+    def __init__(self, name: ActivationFunction | str, a: float | None = None, b: float | None = None) -> None:
+        function = arguments.member("activation", name, ActivationFunction)
+        usual_a, usual_b = _USUAL_PARAMETERS.get(function, (1.0, 0.0))
+        a = usual_a if a is None else arguments.real("the activation's a", a)
+        b = usual_b if b is None else arguments.real("the activation's b", b)
+        self._set(function=function, a=a, b=b)
+        if self.bounds and self.bounds[0] > self.bounds[1]:
+            raise Error(f"the activation's upper bound a must be at least its lower bound {self.bounds[0]}, got {a}")
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest result, if the activation does nothing but clamp."""
+        return {
+            ActivationFunction.IDENTITY: (-math.inf, math.inf),
+            ActivationFunction.RELU: (0.0, math.inf),
+            ActivationFunction.BOUNDED_RELU: (0.0, self.a),
+            ActivationFunction.LU_BOUNDED_RELU: (self.b, self.a),
+        }.get(self.function)
+
+
+ActivationLike = ActivationLayerInfo | ActivationFunction | str | None
+
+
+def as_activation(value: Any) -> ActivationLayerInfo | None:
+    """The record for an `activation=` argument; None if there is nothing to apply."""
+    if value is not None and not isinstance(value, ActivationLayerInfo):
+        value = ActivationLayerInfo(value)
+    return None if value is None or value.function is ActivationFunction.IDENTITY else value

@@ -1,0 +1,88 @@
+"""The map between integer codes and real values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.errors import Error
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class QuantizationInfo:
+    """`real = scale * (code - offset)`, for a whole tensor or for each index along `axis`.
+
+    Scales are rounded to float32 and must be positive and finite. For a whole tensor `scale` is a float and `offset` an
+    int; given several scales or offsets, both become read-only arrays.
+    """
+
+    scale: Any
+    offset: Any
+    axis: int
+
+    def __init__(self, scales: Any, offsets: Any = 0, axis: int = 0) -> None:
+        try:
+            scale, offset = _per_channel_or_not(_scales(scales), _offsets(offsets))
+            axis = arguments.integer("axis", axis, -64, 63)
+        except Error as error:
+            raise Error(f"QuantizationInfo: {error}") from None
+        key = scale.tobytes() + offset.tobytes() + (bytes([axis % 256]) if scale.ndim else b"")
+        if not scale.ndim:
+            scale, offset = scale.item(), offset.item()
+        self.__dict__.update(scale=scale, offset=offset, axis=axis, _key=key)
+
+    @property
+    def is_per_channel(self) -> bool:
+        return isinstance(self.scale, np.ndarray)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, QuantizationInfo) and self.__dict__["_key"] == other.__dict__["_key"]
+
+    def __hash__(self) -> int:
+        return hash(self.__dict__["_key"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return QuantizationInfo, (self.scale, self.offset, self.axis)
+
+    def __repr__(self) -> str:
+        if self.is_per_channel:
+            scale, offset = (np.array2string(x, separator=", ", threshold=8) for x in (self.scale, self.offset))
+            return f"QuantizationInfo({scale}, {offset}, axis={self.axis})"
+        return f"QuantizationInfo({np.float32(self.scale)!s}, {self.offset})"
+
+
+def _numbers(value: Any, kinds: str) -> np.ndarray | None:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        return None
+    return array if array.dtype.kind in kinds and array.ndim <= 1 and array.size else None
+
+
+def _scales(value: Any) -> np.ndarray:
+    if (scales := _numbers(value, "iuf")) is not None:
+        with np.errstate(over="ignore", under="ignore"):
+            scales = scales.astype(np.float32)
+        if ((scales > 0) & (scales < np.inf)).all():
+            return scales
+    raise arguments.refusal("scales", value, "a number or a list of them, positive and finite in float32")
+
+
+def _offsets(value: Any) -> np.ndarray:
+    offsets = _numbers(value, "iu")
+    if offsets is None or int(offsets.min()) < -(2**31) or int(offsets.max()) >= 2**31:
+        raise arguments.refusal("offsets", value, "an integer or a list of them, within int32")
+    return offsets.astype(np.int32)
+
+
+def _per_channel_or_not(scales: np.ndarray, offsets: np.ndarray) -> tuple[Any, Any]:
+    count = max(scales.size, offsets.size)
+    if count == 1:
+        return scales.reshape(()), offsets.reshape(())
+    if {scales.size, offsets.size} - {1, count}:
+        raise Error(f"there are {scales.size} scales and {offsets.size} offsets; give as many of each, or one")
+    # Arrays over bytes can't be made writable again.
+    return tuple(np.frombuffer(np.broadcast_to(x, count).tobytes(), x.dtype) for x in (scales, offsets))

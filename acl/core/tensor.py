@@ -1,0 +1,185 @@
+"""Tensors: a NumPy array with its quantization, and the same facts without the memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.types import DataType
+
+Shape = tuple[int, ...]
+Strides = tuple[int, ...]
+
+
+@dataclass(frozen=True, init=False)
+class TensorInfo:
+    """A tensor's shape, type and quantization: all that `validate` needs."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    quantization: QuantizationInfo | None
+
+    def __init__(self, shape: Iterable[int] | int, dtype: Any, quantization: QuantizationInfo | None = None) -> None:
+        extents: Any = shape if arguments.is_sequence(shape) else (shape,)
+        if not all(type(extent) is int and 0 <= extent < 2**63 for extent in extents):
+            extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
+        if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
+            raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
+        self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
+        if quantization is not None:
+            _check_quantization(quantization, self.shape, self.dtype)
+
+    @property
+    def data_type(self) -> DataType:
+        """ACL's name for the type. Where it has none, as for a quantized int32 bias, that of the storage."""
+        kinds = [""]
+        if self.quantization is not None:
+            kinds = ["per channel"] * self.quantization.is_per_channel + ["per tensor", ""]
+        return next(_DATA_TYPES[self.dtype, kind] for kind in kinds if (self.dtype, kind) in _DATA_TYPES)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> Strides:
+        """The byte strides of a contiguous tensor."""
+        return tuple(math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(self.ndim))
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape}" + (f" with {self.quantization}" if self.quantization else "")
+
+
+_DATA_TYPES = {(data_type.dtype, data_type.value[1]): data_type for data_type in DataType}
+
+
+def _check_quantization(quantization: Any, shape: Shape, dtype: np.dtype[Any]) -> None:
+    if not isinstance(quantization, QuantizationInfo):
+        raise arguments.refusal("quantization", quantization, "a QuantizationInfo or None")
+    if dtype.kind not in "iu" or (dtype.itemsize > 2 and dtype != np.int32):
+        raise Error(f"quantized codes must be 8-bit or 16-bit integers, or int32, got {dtype}")
+    limits, low, high = np.iinfo(dtype), quantization.offset, quantization.offset
+    if quantization.is_per_channel:
+        low, high, count = low.min(), high.max(), len(quantization.scale)
+        if shape[arguments.axis("the quantization's axis", quantization.axis, len(shape))] != count:
+            raise Error(f"the quantization has {count} scales along axis {quantization.axis}, but the shape is {shape}")
+    if low < limits.min or high > limits.max:
+        raise Error(f"the offset must be a {dtype} code, from {limits.min} to {limits.max}, got {quantization}")
+
+
+def as_array(value: Any, name: str = "array") -> np.ndarray:
+    """The NumPy array behind a tensor, a buffer or a DLPack object, without a copy."""
+    if isinstance(value, Tensor):
+        if value._array is None:
+            raise Error(f"{name} is an empty Tensor(), which only configure() accepts, as an output")
+        return value._array
+    try:
+        if isinstance(value, bytes):
+            value = memoryview(value)
+        exports_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = np.from_dlpack(value) if exports_only_dlpack else np.asarray(value)
+    except (TypeError, ValueError, RuntimeError, BufferError, OverflowError) as error:
+        raise Error(f"{name} must be an array, got {type(value).__name__}: {error}") from None
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        got = f"an array of {array.dtype}" if array.ndim else type(value).__name__
+        raise Error(f"{name} must be an array of booleans, integers or floats of at most 64 bits, got {got}")
+    return array
+
+
+def allocate(info: TensorInfo) -> np.ndarray:
+    """An uninitialised contiguous array."""
+    try:
+        return np.empty(info.shape, info.dtype)
+    except ValueError as error:  # NumPy's answer to a size past the address space.
+        raise MemoryError(f"can't allocate {info}: {error}") from None
+
+
+class Tensor:
+    """An array and its quantization. It shares the array's memory; `Tensor()` is an output for `configure` to make."""
+
+    __slots__ = ("__weakref__", "_array", "_quantization")
+
+    def __init__(self, array: Any = None, quantization: QuantizationInfo | None = None) -> None:
+        if quantization is None and isinstance(array, Tensor):
+            quantization = array._quantization
+        try:
+            self._array = None if array is None else as_array(array)
+            if quantization is not None:
+                if self._array is not None:
+                    _check_quantization(quantization, self._array.shape, self._array.dtype.newbyteorder("="))
+                elif not isinstance(quantization, QuantizationInfo):
+                    raise arguments.refusal("quantization", quantization, "a QuantizationInfo or None")
+        except Error as error:
+            raise Error(f"Tensor: {error}") from None
+        self._quantization: QuantizationInfo | None = quantization
+
+    @property
+    def quantization(self) -> QuantizationInfo | None:
+        return self._quantization
+
+    @property
+    def info(self) -> TensorInfo | None:
+        """The shape, type and quantization, or None while the tensor is empty."""
+        return None if self._array is None else TensorInfo(self._array.shape, self._array.dtype, self._quantization)
+
+    @property
+    def shape(self) -> Shape:
+        return self.numpy().shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.numpy().dtype
+
+    def numpy(self) -> np.ndarray:
+        """The array itself: codes, if the tensor is quantized."""
+        return as_array(self, "this")
+
+    def dequantize(self) -> np.ndarray:
+        """The real values, as a new float32 array."""
+        import acl  # At call time: the kernel lives in a higher layer.
+
+        return acl.dequantize(self) if self._quantization else np.asarray(acl.cast(self.numpy(), "float32"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.numpy(), dtype) if copy is None else np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.numpy().__dlpack_device__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self._array, self._quantization)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.info or ''})"
+
+
+@dataclass(frozen=True, init=False)
+class TensorPack:
+    """The tensors of one `run_op`, in the order that `run` takes them."""
+
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+
+    def __init__(self, inputs: Iterable[Any], outputs: Iterable[Any]) -> None:
+        for name, tensors in (("inputs", inputs), ("outputs", outputs)):
+            if not isinstance(tensors, (list, tuple)):
+                raise Error(f"TensorPack: {name} must be a list of tensors, got {type(tensors).__name__}")
+            self.__dict__[name] = tuple(tensors)

@@ -1,0 +1,87 @@
+"""Runs an operator on arrays of any layout, staging those that its kernel can't use in place."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from acl._kernels.calls import Shortcut, collide
+from acl.core.tensor import Strides, TensorInfo, allocate
+from acl.functions._operands import Arrays
+from acl.operators.base import Operator
+from acl.runtime.kernels import Program
+
+_LAYOUTS_KEPT = 8
+
+
+class Launcher:
+    """An operator, and its programs for the layouts seen so far."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self._input_count = len(operator.inputs)
+        self._program = functools.lru_cache(_LAYOUTS_KEPT)(operator.program)
+
+    def program(self, arrays: Arrays) -> Program:
+        """The program that `run` uses for these arrays."""
+        return self._program(self._layouts(arrays)[0])
+
+    def shortcut(self, arrays: Arrays) -> Shortcut | None:
+        """The compiled way to run arrays of these layouts, unless one needs staging or inspection."""
+        strides, staged = self._layouts(arrays, ignore_collisions=True)
+        if staged or self.operator.inspect:
+            return None
+        return Shortcut(self._program(strides), self._input_count, self.operator.in_place)
+
+    def stages_output(self, arrays: Arrays) -> bool:
+        return any(index >= self._input_count for index in self._layouts(arrays)[1])
+
+    def run(self, arrays: Arrays, run_part: Callable[[Program, Arrays], None] | None = None) -> None:
+        """Run all of the program, or let `run_part` run some of it."""
+        strides, staged = self._layouts(arrays)
+        program, operands = self._program(strides), list(arrays)
+        for index, info in staged.items():
+            operands[index] = allocate(info)
+            if index < self._input_count or run_part:
+                np.copyto(operands[index], arrays[index])
+        (run_part or Program.run)(program, operands)
+        for index in staged:
+            if index >= self._input_count:
+                np.copyto(arrays[index], operands[index])
+
+    def _layouts(
+        self, arrays: Arrays, ignore_collisions: bool = False
+    ) -> tuple[tuple[Strides, ...], dict[int, TensorInfo]]:
+        """The strides to plan for, and the operands to stage."""
+        layouts: list[Strides] = []
+        staged = {}
+        for index, (info, array) in enumerate(zip(self.operator.operands, arrays, strict=True)):
+            if info is None:
+                layouts.append(())
+                continue
+            strides = dense = info.strides
+            if not array.flags.c_contiguous:
+                strides = _without_arbitrary_strides(array)
+            is_usable = array.flags.aligned and array.dtype.isnative
+            is_usable = is_usable and (strides == dense or self.operator.accepts(index, strides))
+            if not is_usable or (
+                index >= self._input_count and not ignore_collisions and self._collides(array, arrays)
+            ):
+                strides, staged[index] = dense, info
+            layouts.append(strides)
+        return tuple(layouts), staged
+
+    def _collides(self, output: np.ndarray, arrays: Arrays) -> bool:
+        inputs = arrays[: self._input_count]
+        return any(array is not None and collide(output, array, self.operator.in_place) for array in inputs)
+
+
+def _without_arbitrary_strides(array: np.ndarray) -> Strides:
+    """NumPy leaves the stride of an axis of one element arbitrary; give it the one that continues the axes after it."""
+    strides, following = [], array.itemsize
+    for extent, stride in zip(reversed(array.shape), reversed(array.strides), strict=True):
+        strides.append(following if extent == 1 else stride)
+        following = strides[-1] * extent
+    return tuple(reversed(strides))

@@ -1,0 +1,96 @@
+"""From what the caller passed to an operator and the arrays that it runs on."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.core.tensor import Tensor, TensorInfo, as_array
+from acl.operators.base import Operator, Scalar
+
+Arrays = list[Any]  # An array, or None, per operand.
+
+
+def input_names(operator_class: type[Operator], count: int) -> list[str]:
+    """The inputs' names, as the operator's constructor spells them."""
+    code = operator_class.__init__.__code__
+    named = code.co_varnames[1 : code.co_argcount]
+    rest = (
+        code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & inspect.CO_VARARGS else "inputs"
+    )
+    return [named[index] if index < len(named) else f"{rest}[{index - len(named)}]" for index in range(count)]
+
+
+def read_inputs(
+    operator_class: type[Operator], inputs: Sequence[Any], dry_run: bool = False
+) -> tuple[list[Any], Arrays]:
+    """What the operator's constructor takes for each input, and the input's array."""
+    infos, arrays = [], []
+    defaults = operator_class.__init__.__defaults__ or ()
+    named = operator_class.__init__.__code__.co_argcount - 1
+    for index, (name, value) in enumerate(zip(input_names(operator_class, len(inputs)), inputs, strict=True)):
+        is_absent = value is None and named - len(defaults) <= index < named
+        if is_absent or (operator_class.takes_scalars and isinstance(value, Scalar)):
+            info, array = value, None
+        else:
+            info, array = read_tensor(name, value, dry_run)
+        infos.append(info)
+        arrays.append(array)
+    return infos, arrays
+
+
+def read_tensor(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInfo, Any]:
+    if dry_run and isinstance(value, TensorInfo):
+        return value, None
+    array = as_array(value, name)
+    return TensorInfo(array.shape, array.dtype, value.quantization if isinstance(value, Tensor) else None), array
+
+
+def read_output(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInfo, Any]:
+    """Like `read_tensor`, for memory that the caller will see written."""
+    info, array = read_tensor(name, value, dry_run)
+    if array is None:
+        return info, array
+    if not isinstance(value, (np.ndarray, Tensor)) and not np.may_share_memory(array, as_array(value)) and array.size:
+        raise Error(f"{name} must be an array that can be written in place, got {type(value).__name__}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # NumPy warns about this flag on the results of broadcast_arrays.
+        if not array.flags.writeable:
+            raise Error(f"{name} must be writable, got a read-only array")
+    if _overlaps_itself(array):
+        raise Error(f"{name} must not overlap itself, got shape {array.shape} with strides {array.strides}")
+    return info, array
+
+
+def output_names(count: int) -> list[str]:
+    return ["out"] if count == 1 else [f"out[{index}]" for index in range(count)]
+
+
+def check_outputs(operator: Operator, infos: Sequence[TensorInfo], arrays: Arrays, plain_takes_codes: bool) -> None:
+    """Refuse outputs that aren't what the operator makes."""
+    if len(infos) != len(operator.outputs):
+        raise Error(f"out must be {len(operator.outputs)} tensors, got {len(infos)}")
+    names = output_names(len(infos))
+    for name, info, result in zip(names, infos, operator.outputs, strict=True):
+        takes_codes = plain_takes_codes and info.quantization is None
+        if info != (TensorInfo(result.shape, result.dtype) if takes_codes else result):
+            raise Error(f"{name} must be {result}, got {info}")
+    present = [(name, array) for name, array in zip(names, arrays, strict=True) if array is not None]
+    for (name, array), (other_name, other) in itertools.combinations(present, 2):
+        if np.may_share_memory(array, other) and np.shares_memory(array, other):
+            raise Error(f"{name} and {other_name} must not overlap")
+
+
+def _overlaps_itself(array: np.ndarray) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (extent - 1)
+    return False

@@ -1,0 +1,1 @@
+"""Stateless operators, a file per family: options, checks, output shape, kernel table and plan."""

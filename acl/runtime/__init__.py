@@ -1,0 +1,1 @@
+"""Threads, CPU features and the choice of kernels."""

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import acl
+from support import using_tier
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("ACL_TEST_EXAMPLES", "40")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+# ACL_ISA narrows a run to one tier.
+TIERS = [acl.cpu_info().isa] if os.environ.get("ACL_ISA") else acl.cpu_info().available
+
+
+@pytest.fixture(scope="module", params=TIERS)
+def tier(request):
+    """Runs a test once per tier."""
+    with using_tier(request.param):
+        yield request.param
