@@ -1,0 +1,1 @@
+"""A module per operator family, each with a list named CASES."""
