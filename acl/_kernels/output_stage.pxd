@@ -1,0 +1,192 @@
+"""What happens to sums of products before they are stored. acl.operators.output_stage states the arithmetic.
+
+The bias is already in the sums. `finish` does any stage for a few rows. A kernel that keeps its sums in registers uses
+`Limits` and `scaled` when `is_simple`.
+"""
+
+from libc.stdint cimport int32_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.plan cimport Address
+from acl._kernels.simd cimport F16, F32, S8, S16, S32, S64, U8, U16, U64, VEC_BYTES, Lane, Vec
+
+
+cdef enum Rounding:
+    NEAREST_EVEN, SINGLE, DOUBLE
+
+
+cdef struct OutputStage:
+    int lane  # Of the result and the residual.
+    int rounding
+    bint is_simple  # Float32 that is only clamped, or 8-bit codes rounded to nearest even; a residual only for floats.
+    bint has_residual
+    float low, high  # For codes, without the offset.
+    int offset
+    float residual_scale, residual_offset
+    int activation  # Negative if clamping is all there is to do.
+    float[2] activation_parameters
+    # Per channel, and readable for a vector past the last.
+    Address multipliers
+    Address fractions
+    Address shifts
+
+
+cdef struct Limits:
+    Vec low, high, offset
+
+
+cdef struct Rows:
+    # `count` rows of `columns` sums, which are channels from `channel` on. The sums may be overwritten, up to a whole
+    # vector. Row i goes to `targets[i] + shift`, and its residual is at `residuals[i] + shift`.
+    char *sums
+    Py_ssize_t sums_stride
+    Py_ssize_t count, columns, channel
+    char **targets
+    char **residuals
+    Py_ssize_t shift
+
+
+cdef inline Limits limits_of(const OutputStage *stage) noexcept nogil:
+    cdef Limits limits
+    limits.low, limits.high = v.splat_f32(stage.low), v.splat_f32(stage.high)
+    limits.offset = v.splat(S32, stage.offset)
+    return limits
+
+
+cdef inline Vec rounded(const Limits *limits, Vec real) noexcept nogil:
+    return v.add(S32, v.round_to_s32(v.clamp(F32, real, limits.low, limits.high)), limits.offset)
+
+
+cdef inline Vec scaled(const Limits *limits, Vec sums, Vec multipliers) noexcept nogil:
+    """S32 codes, rounded to nearest even."""
+    return rounded(limits, v.mul(F32, v.s32_to_f32(sums), multipliers))
+
+
+cdef inline Vec scaled_in_fixed_point(const OutputStage *stage, Vec sums, Py_ssize_t channel) noexcept nogil:
+    """`sums * fraction * 2^(shift - 31)`. Flooring the product and then rounding the shift is to round only once."""
+    cdef Vec fraction = v.load(<const int32_t *>stage.fractions + channel), zero = v.zero(), one = v.splat(S32, 1)
+    cdef Vec shift = v.load(<const int32_t *>stage.shifts + channel), twice = v.splat(S32, -(stage.rounding == DOUBLE))
+    cdef Vec left = v.max(S32, shift, zero), right = v.sub(S32, left, shift)
+    cdef Vec largest = v.shift_right_each(S32, v.splat(S32, 0x7fffffff), left)
+    cdef Vec nudge = v.bit_and(v.bit_or(twice, v.equal(S32, right, zero)), v.splat(S32, 1 << 30))
+    cdef Vec low_words = v.splat(U64, 0xffffffffLL)
+    sums = v.shift_left_each(S32, v.clamp(S32, sums, v.bit_not(largest), largest), left)
+    cdef Vec even = v.add(S64, v.mul_even(S32, sums, fraction), v.bit_and(nudge, low_words))
+    cdef Vec odd = v.mul_even(S32, v.shift_right(U64, sums, 32), v.shift_right(U64, fraction, 32))
+    odd = v.shift_left(U64, v.add(S64, odd, v.shift_right(U64, nudge, 32)), 1)
+    cdef Vec product = v.bit_or(v.bit_and(v.shift_right(U64, even, 31), low_words), v.and_not(odd, low_words))
+    cdef Vec mask = v.sub(S32, v.shift_left_each(S32, one, right), one)
+    cdef Vec half = v.sub(S32, v.shift_right(S32, mask, 1), v.bit_and(twice, v.less(S32, product, zero)))
+    return v.sub(S32, v.shift_right_each(S32, product, right), v.less(S32, half, v.bit_and(product, mask)))
+
+
+cdef inline Vec load_codes(Lane lane, const char *source, Py_ssize_t count) noexcept nogil:
+    return v.load_as(F32, U8, source, count) if lane == U8 else v.load_as(F32, S8, source, count)
+
+
+cdef inline void store_integers(Lane lane, char *target, Vec values, Py_ssize_t count) noexcept nogil:
+    if lane == U8:
+        v.store_as(U8, S32, target, values, count)
+    elif lane == S8:
+        v.store_as(S8, S32, target, values, count)
+    elif lane == U16:
+        v.store_as(U16, S32, target, values, count)
+    elif lane == S16:
+        v.store_as(S16, S32, target, values, count)
+    else:
+        v.store_first(target, values, 4 * count)
+
+
+cdef inline void finish_integer_vector(
+    const OutputStage *stage, const Limits *limits, Vec sums, Py_ssize_t channel, const char *residual, char *target,
+    Py_ssize_t count
+) noexcept nogil:
+    cdef Vec real, extra
+    if stage.lane == S32:
+        if stage.has_residual:
+            sums = v.add(S32, sums, v.load_first(residual, 4 * count))
+        sums = v.max(S32, sums, v.zero()) if stage.low == 0 else sums
+    elif stage.rounding == NEAREST_EVEN:
+        real = v.mul(F32, v.s32_to_f32(sums), v.load(<const float *>stage.multipliers + channel))
+        if stage.has_residual:
+            extra = v.sub(F32, load_codes(<Lane>stage.lane, residual, count), v.splat_f32(stage.residual_offset))
+            real = v.add(F32, real, v.mul(F32, extra, v.splat_f32(stage.residual_scale)))
+        sums = rounded(limits, real)
+    else:
+        sums = rounded(limits, v.s32_to_f32(scaled_in_fixed_point(stage, sums, channel)))
+    store_integers(<Lane>stage.lane, target, sums, count)
+
+
+cdef inline void finish_integers(const OutputStage *shared, const Rows *given) noexcept nogil:
+    cdef OutputStage stage = shared[0]
+    cdef Rows rows = given[0]
+    cdef Limits limits = limits_of(&stage)
+    cdef Py_ssize_t lanes = v.lanes(S32), size = v.size_of(<Lane>stage.lane), row, at
+    cdef const int32_t *sums
+    cdef char *target
+    cdef char *residual
+    for row in range(rows.count):
+        sums, target = <int32_t *>(rows.sums + row * rows.sums_stride), rows.targets[row] + rows.shift
+        residual = rows.residuals[row] + rows.shift if stage.has_residual else target
+        at = 0
+        while at + lanes <= rows.columns:
+            finish_integer_vector(
+                &stage, &limits, v.load(sums + at), rows.channel + at, residual + at * size, target + at * size, lanes
+            )
+            at += lanes
+        if at < rows.columns:
+            finish_integer_vector(
+                &stage, &limits, v.load(sums + at), rows.channel + at, residual + at * size, target + at * size,
+                rows.columns - at
+            )
+
+
+cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane lane) noexcept nogil:
+    cdef Vec scale = v.splat_f32(stage.residual_scale), extra
+    cdef Py_ssize_t lanes = v.lanes(F32), columns = rows.columns, row, at
+    cdef float *sums
+    cdef const char *residual
+    for row in range(rows.count):
+        sums, residual = <float *>(rows.sums + row * rows.sums_stride), rows.residuals[row] + rows.shift
+        at = 0
+        while at < columns:
+            if at + lanes <= columns:
+                extra = v.load_as(F32, lane, residual + at * v.size_of(lane), lanes)
+            else:
+                extra = v.load_as(F32, lane, residual + at * v.size_of(lane), columns - at)
+            v.store(sums + at, v.fma(F32, extra, scale, v.load(sums + at)))
+            at += lanes
+
+
+cdef inline void store_floats(const OutputStage *stage, const Rows *rows, Lane lane) noexcept nogil:
+    cdef Vec low = v.splat_f32(stage.low), high = v.splat_f32(stage.high)
+    cdef Py_ssize_t lanes = v.lanes(F32), size = v.size_of(lane), columns = rows.columns, row, at
+    cdef const float *sums
+    cdef char *target
+    for row in range(rows.count):
+        sums, target = <float *>(rows.sums + row * rows.sums_stride), rows.targets[row] + rows.shift
+        at = 0
+        while at + lanes <= columns:
+            v.store_as(lane, F32, target + at * size, v.clamp(F32, v.load(sums + at), low, high), lanes)
+            at += lanes
+        if at < columns:
+            v.store_as(lane, F32, target + at * size, v.clamp(F32, v.load(sums + at), low, high), columns - at)
+
+
+cdef inline void finish_floats(const OutputStage *stage, const Rows *rows) noexcept nogil:
+    if stage.has_residual and stage.lane == F16:
+        add_residual(stage, rows, F16)
+    elif stage.has_residual:
+        add_residual(stage, rows, F32)
+    if stage.lane == F16:
+        store_floats(stage, rows, F16)
+    else:
+        store_floats(stage, rows, F32)
+
+
+cdef inline void finish(const OutputStage *stage, const Rows *rows) noexcept nogil:
+    """It is large: call it from one plain `cdef` function of the family."""
+    if v.is_float(<Lane>stage.lane):
+        finish_floats(stage, rows)
+    else:
+        finish_integers(stage, rows)
