@@ -22,6 +22,11 @@ from acl.functions.addition import ArithmeticAddition as ArithmeticAddition
 from acl.functions.addition import ArithmeticSubtraction as ArithmeticSubtraction
 from acl.functions.addition import add as add
 from acl.functions.addition import subtract as subtract
+from acl.functions.resize import InterpolationPolicy as InterpolationPolicy
+from acl.functions.resize import SamplingPolicy as SamplingPolicy
+from acl.functions.resize import Scale as Scale
+from acl.functions.resize import ScaleKernelInfo as ScaleKernelInfo
+from acl.functions.resize import resize as resize
 from acl.graph import load as load
 from acl.runtime.cpu import cpu_info as cpu_info
 from acl.runtime.threads import get_num_threads as get_num_threads
