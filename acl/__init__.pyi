@@ -22,6 +22,12 @@ from acl.functions.addition import ArithmeticAddition as ArithmeticAddition
 from acl.functions.addition import ArithmeticSubtraction as ArithmeticSubtraction
 from acl.functions.addition import add as add
 from acl.functions.addition import subtract as subtract
+from acl.functions.color import ColorConvert as ColorConvert
+from acl.functions.color import ColorFormat as ColorFormat
+from acl.functions.color import ColorMatrix as ColorMatrix
+from acl.functions.color import Preprocess as Preprocess
+from acl.functions.color import convert_color as convert_color
+from acl.functions.color import preprocess as preprocess
 from acl.functions.pooling import MaxUnpoolingLayer as MaxUnpoolingLayer
 from acl.functions.pooling import Pooling3dLayer as Pooling3dLayer
 from acl.functions.pooling import Pooling3dLayerInfo as Pooling3dLayerInfo
