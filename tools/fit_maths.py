@@ -1,0 +1,54 @@
+"""Prints the coefficients of acl/_kernels/include/maths.h, lowest power first, with each fit's largest error."""
+
+import math
+
+import numpy as np
+
+erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
+
+
+def nodes(low: float, high: float, count: int = 600) -> np.ndarray:
+    return low + (high - low) * (1 - np.cos((np.arange(count) + 0.5) * np.pi / count)) / 2
+
+
+def fit(name: str, x: np.ndarray, y: np.ndarray, weight: np.ndarray, degree: int, divisor_degree: int = 0) -> None:
+    """The minimax P(x) / Q(x) with Q(0) = 1, by Lawson's reweighted least squares."""
+    above, below = (np.vander(x, count + 1, increasing=True) for count in (degree, divisor_degree))
+    system, emphasis, divisor = np.hstack([above, -y[:, None] * below[:, 1:]]), np.ones_like(x), np.ones_like(x)
+    norms = np.linalg.norm(system, axis=0)
+    for step in range(200):
+        rows = weight * np.sqrt(emphasis) / abs(divisor)
+        solution = np.linalg.lstsq(system / norms * rows[:, None], y * rows, rcond=None)[0] / norms
+        p, q = solution[: degree + 1], np.append(1, solution[degree + 1 :])
+        divisor = below @ q
+        error = abs(above @ p / divisor - y) * weight
+        if step >= 10:
+            emphasis = emphasis * error / (emphasis @ error) + 1e-12
+    print(f"{name}: {error.max():.2g}")
+    for coefficients in (p, q)[: 1 + bool(divisor_degree)]:
+        print("   ", ", ".join(f"{np.float32(each)!s}f" for each in coefficients))
+
+
+def main() -> None:
+    r = nodes(-0.3467, 0.3467)
+    fit("(expm1(r) - r) / r^2", r, (np.expm1(r) - r) / r**2, abs(r**2 / np.expm1(r)), 4)
+    f = nodes(-0.5, 0.5)
+    fit("(2^f - 1) / f", f, (2**f - 1) / f, abs(f) / 2**f, 3)
+    m = nodes(0.5**0.5 - 1, 2**0.5 - 1)
+    fit("(log1p(m) - m) / m^2", m, (np.log1p(m) - m) / m**2, abs(m**2 / np.log1p(m)), 7)
+    e = nodes(0, 1)
+    fit("(log1p(e) - e) / e^2", e, (np.log1p(e) - e) / e**2, e**2 / np.log1p(e), 7)
+    fit("atan(e) / e in turns, in e^2", e**2, np.arctan(e) / e / (2 * np.pi), e / np.arctan(e) * 2 * np.pi, 8)
+    r = nodes(0, 1.59)
+    fit("(sin(r) - r) / r^3, in r^2", r**2, (np.sin(r) - r) / r**3, r**3 / np.sin(r), 3)
+    x = nodes(0, 8.5)
+    fit("tanh(x) / x, in x^2", x**2, np.tanh(x) / x, x / np.tanh(x), 4, 4)
+    x = nodes(0, 4)
+    fit("erf(x) / x, in x^2", x**2, erf(x) / x, x / erf(x), 5, 5)
+    t = nodes(0, 5.5)
+    tail = erfc(t / 2**0.5) / 2
+    fit("the 32nd root of the normal tail, in -t", -t, tail ** (1 / 32), 32 * tail ** (31 / 32) * np.maximum(t, 0.1), 5)
+
+
+if __name__ == "__main__":
+    main()
