@@ -28,10 +28,10 @@ TIER_FLAGS = {
     "neon": [],
     "neondot": ["-march=armv8.2-a+dotprod+fp16"],
 }
-# The AVX-512 tiers are built on request only, until their tests have run on hardware: QEMU lacks them.
-DEFAULT_TIERS = {"x86_64": "scalar,sse41,avx2", "aarch64": "scalar,neon,neondot", "arm64": "scalar,neon,neondot"}
-DOT_PRODUCT_TIERS = {"avx512vnni", "neondot"}  # Only for the families that have the line below.
-DOT_PRODUCT_MARK = "# acl: dot-product tiers"
+if os.environ.get("ACL_EMULATE_VNNI"):  # For testing that tier on a CPU that has only AVX-512.
+    TIER_FLAGS["avx512vnni"] = [*AVX512, "-DACL_EMULATE_VNNI"]
+ARM_TIERS = "scalar,neon,neondot"
+DEFAULT_TIERS = {"x86_64": "scalar,sse41,avx2,avx512,avx512vnni", "aarch64": ARM_TIERS, "arm64": ARM_TIERS}
 
 # Exact results need IEEE arithmetic as written, whatever CFLAGS says.
 COMMON_FLAGS = [
@@ -51,6 +51,14 @@ DIRECTIVES = {
 
 def chosen(variable: str, default: str) -> list[str]:
     return (os.environ.get(variable) or default).split(",")
+
+
+def gains_from(family: Path, tier: str) -> bool:
+    """A family says in a comment which of the upper tiers make it faster. On the others it runs a lower tier's build."""
+    source = family.read_text(encoding="utf-8")
+    if tier in ("avx512vnni", "neondot"):
+        return "# acl: dot-product tiers" in source
+    return tier != "avx512" or "# acl: no avx512" not in source
 
 
 def headers_of(source: Path, found: set[Path]) -> set[Path]:
@@ -88,7 +96,7 @@ def extensions() -> list[Extension]:
             built.append(extension(module.name, module.sources[0], []))
             continue
         for tier in tiers:
-            if tier not in DOT_PRODUCT_TIERS or DOT_PRODUCT_MARK in path.read_text(encoding="utf-8"):
+            if gains_from(path, tier):
                 flags = [f"-DACL_TIER_{tier.upper()}", *TIER_FLAGS[tier]]
                 built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], flags))
     return built

@@ -16,8 +16,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# ACL_ISA narrows a run to one tier.
-TIERS = [acl.cpu_info().isa] if os.environ.get("ACL_ISA") else acl.cpu_info().available
+# ACL_TEST_TIERS may name a tier that the CPU lacks, for a build that emulates it.
+CHOSEN = os.environ.get("ACL_TEST_TIERS") or os.environ.get("ACL_ISA")
+TIERS = CHOSEN.lower().split(",") if CHOSEN else acl.cpu_info().available
 
 
 @pytest.fixture(scope="module", params=TIERS)

@@ -17,6 +17,8 @@ cdef extern from "simd/simd.h" nogil:
 
     enum:
         VEC_BYTES, VEC_BLOCKS, VEC_REGISTERS, BLOCK_BYTES
+        IS_SCALAR  # Unrolled special cases only lengthen this tier's build.
+        MAX_KEEPS_NAN  # Whether `min` and `max` are `minimum` and `maximum` on this tier.
 
     # Lane types.
     Py_ssize_t lanes "v_lanes" (Lane lane)  # How many fit in a Vec.

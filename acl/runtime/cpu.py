@@ -26,8 +26,8 @@ _REQUIRED_FEATURES: dict[str, set[str]] = {
     "neon": {"neon"},
     "neondot": {"neon", "atomics", "rdm", "fp16", "dotprod"},
 }
-# A family without 8-bit dot products isn't built for the tiers that add only those.
-_WITHOUT_DOT_PRODUCTS = {"avx512vnni": "avx512", "neondot": "neon"}
+# A family isn't built for an upper tier that wouldn't make it faster.
+_NEXT_LOWER = {"avx512vnni": "avx512", "avx512": "avx2", "neondot": "neon"}
 
 
 class CpuInfo(NamedTuple):
@@ -60,10 +60,8 @@ def cpu_info() -> CpuInfo:
 
 
 def use_tier(tier: str) -> None:
-    """Plan later calls for another available tier, so that one test process can cover them all."""
+    """Plan later calls for another tier, so that one test process can cover them all."""
     global _info
-    if tier not in _info.available:
-        raise ValueError(f"{tier} isn't one of {_info.available}")
     _info = _info._replace(isa=tier)
 
 
@@ -79,8 +77,8 @@ def load_family(family: str) -> ModuleType:
 
 @functools.cache
 def _built_tier(family: str, tier: str) -> str:
-    is_missing = tier in _WITHOUT_DOT_PRODUCTS and find_spec(f"acl._kernels.{tier}.{family}") is None
-    return _WITHOUT_DOT_PRODUCTS[tier] if is_missing else tier
+    is_missing = tier in _NEXT_LOWER and find_spec(f"acl._kernels.{tier}.{family}") is None
+    return _built_tier(family, _NEXT_LOWER[tier]) if is_missing else tier
 
 
 @functools.cache

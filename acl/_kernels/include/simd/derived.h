@@ -1,6 +1,12 @@
 /* The verbs that are written once, in terms of the others. */
 #pragma once
 
+#ifndef IS_SCALAR
+#define IS_SCALAR 0
+#endif
+#ifndef MAX_KEEPS_NAN
+#define MAX_KEEPS_NAN 0
+#endif
 #define VEC_BLOCKS (VEC_BYTES / BLOCK_BYTES)
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -23,10 +29,7 @@ INLINE Vec v_broadcast(Lane lane, const void *from) {
 
 /* A lane of all ones is a NaN. */
 INLINE Vec with_nan_of(Lane lane, Vec a, Vec b, Vec result) {
-#ifndef NATIVE_NAN_PROPAGATION
-    if (lane_is_float(lane)) return v_or(result, v_either_nan(lane, a, b));
-#endif
-    return (void)lane, (void)a, (void)b, result;
+    return lane_is_float(lane) && !MAX_KEEPS_NAN ? v_or(result, v_either_nan(lane, a, b)) : result;
 }
 
 INLINE Vec v_minimum(Lane lane, Vec a, Vec b) { return with_nan_of(lane, a, b, v_min(lane, a, b)); }

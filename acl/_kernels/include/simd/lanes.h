@@ -39,6 +39,7 @@ INLINE uint64_t read_bytes(const char *from, ptrdiff_t bytes) {
 
 /* memcpy for at most 32 bytes, as two overlapping moves and no call. */
 INLINE void copy_short(char *to, const char *from, ptrdiff_t bytes) {
+    __asm__("" : "+r"(from), "+r"(to)); /* Hides the objects' sizes, or GCC warns about branches that never run. */
 #define BOTH_ENDS(size) (memcpy(to, from, size), memcpy(to + bytes - size, from + bytes - size, size))
     if (bytes >= 16) BOTH_ENDS(16);
     else if (bytes >= 8) BOTH_ENDS(8);

@@ -5,6 +5,7 @@
 
 #define VEC_BYTES 16
 #define VEC_REGISTERS 16
+#define IS_SCALAR 1
 #define NATIVE_LOOKUP
 
 #include "emulated.h"

@@ -1,0 +1,140 @@
+"""Pooling's traversal: the method, the bands and the kernels' parameters."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from acl.core.tensor import Strides
+from acl.core.types import DataLayout
+from acl.operators.pooling.info import PoolingType
+from acl.operators.repack import NO_REPACK, repack
+from acl.operators.sliding import Slide
+from acl.runtime import cpu
+from acl.runtime.kernels import Plan, lane_of
+
+if TYPE_CHECKING:
+    from acl.operators.pooling.operator import Pooling
+
+MANY_CHANNELS = 8
+
+_NO_DEPTH = Slide(1, 1, 1, 1, 0, 0, 1)
+_CHANNEL_BLOCK = 64
+_BAND_BYTES = 128 << 10  # Of input, which a direct band's edges find in the second-level cache.
+_LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
+_LONGEST_LINE_BYTES = 512 << 10
+_SLACK_BYTES = 512
+
+
+def method(pooling: Pooling) -> str:
+    """Chosen from the infos alone, since it fixes the order of float sums."""
+    *others, across = pooling.slides
+    channels, size = pooling.pixel_channels, pooling.inputs[0].dtype.itemsize
+    if across.span > 4 * across.extent + 64 or across.span * channels * 4 > _LONGEST_LINE_BYTES:
+        return "direct"
+    is_max = pooling.info.type is PoolingType.MAX
+    fills_a_vector = channels >= (32 // size if is_max else max(16 // size, MANY_CHANNELS))
+    down = math.prod(slide.size for slide in others)
+    saves_loads = down * across.size > 1.5 * (down * across.extent / across.outputs + across.size + 2)
+    return "direct" if fills_a_vector and not saves_loads and not (is_max and pooling.requantizes) else "separable"
+
+
+def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
+    parameters, window = _shared(pooling, source, target)
+    if pooling.sum_type is None:
+        return pooling.kernel.plan(parameters, window=window, nanoseconds=5 * _loads(pooling))
+    combiners = cpu.load_family("pooling").COMBINERS
+    is_max = pooling.info.type is PoolingType.MAX
+    bands = _direct_bands(pooling) if pooling.method == "direct" else _separable_bands(pooling, pooling.sum_type)
+    parameters |= bands | {
+        "sum_lane": lane_of(pooling.sum_type),
+        "combiner": combiners[pooling.info.type.name.lower(), None if is_max else pooling.sum_type.name],
+        "requantizer": combiners["avg", "int32"] if is_max and pooling.requantizes else 0,
+    }
+    blocks = pooling.pixel_channels // _CHANNEL_BLOCK if pooling.method == "direct" else 1
+    return pooling.kernel.plan(
+        parameters,
+        window=(*window, max(blocks, 1)),
+        split_dimension=_split_dimension((*window, blocks)),
+        nanoseconds=max(_loads(pooling) * pooling.sum_type.itemsize / 130, pooling.inputs[0].nbytes / 60),
+        scratch_bytes=3 * bands["buffer_bytes"],
+    )
+
+
+def indices(pooling: Pooling, source: Strides, target: Strides) -> Plan:
+    parameters, window = _shared(pooling, source, target)
+    dtype, columns = pooling.inputs[0].dtype, pooling.slides[-1]
+    reach = max(math.prod(slide.extent for slide in pooling.slides), columns.extent * dtype.itemsize)
+    fits_int32 = reach < 2**31 and dtype.itemsize <= 4 and dtype != np.uint32
+    kernel = replace(pooling.kernel, entry=f"pooling_indices.{'indices' if fits_int32 else 'wide_indices'}")
+    return kernel.plan(parameters, window=window, nanoseconds=_loads(pooling) / 4)
+
+
+def _loads(pooling: Pooling) -> int:
+    return pooling.outputs[0].size * math.prod(min(slide.size, slide.extent) for slide in pooling.slides)
+
+
+def _split_dimension(window: tuple[int, ...]) -> int:
+    """The outermost that balances the threads. Columns come last, since parts of a row share cache lines."""
+    return max((0, 1, 3, 2), key=lambda dimension: min(window[dimension], 16))
+
+
+def _shared(pooling: Pooling, source: Strides, target: Strides) -> tuple[dict[str, Any], tuple[int, int, int]]:
+    """The parameters and window that all of pooling's kernels have."""
+    deep, down, across = axes = (_NO_DEPTH, *pooling.slides)[-3:]
+    is_planar = pooling.info.layout is DataLayout.NCHW
+
+    def steps(strides: Strides) -> dict[str, Any]:
+        batch, *spatial, channel = pooling.axes.strides(strides)
+        return {"group": batch, "plane": channel if is_planar else batch, "spatial": [0, *spatial][-3:]}
+
+    geometry = {
+        "planes": pooling.channels if is_planar else pooling.batch,
+        "channels": pooling.pixel_channels,
+        "axes": [asdict(s) | {"interior_stop": (s.extent + s.before - s.span) // s.stride + 1} for s in axes],
+        "excludes_padding": pooling.info.exclude_padding,
+        "source": steps(source),
+        "target": steps(target),
+    }
+    scaling = {
+        "lane": lane_of(pooling.inputs[0].dtype),
+        "requantizes": pooling.requantizes,
+        "input_offset": pooling.offsets[0],
+        "output_offset": pooling.offsets[1],
+        "multiplier": pooling.multiplier,
+    }
+    planes = pooling.batch * pooling.channels // pooling.pixel_channels
+    parameters = {"geometry": geometry, "scaling": scaling, "kind": list(PoolingType).index(pooling.info.type)}
+    return parameters, (planes, deep.outputs * down.outputs, across.outputs)
+
+
+def _band(pooling: Pooling, rows: int, columns: int) -> dict[str, int]:
+    height = pooling.slides[-2].outputs
+    return {"band_planes": max(1, rows // height), "band_rows": max(1, min(rows, height)), "band_columns": columns}
+
+
+def _direct_bands(pooling: Pooling) -> dict[str, Any]:
+    down, across = pooling.slides[-2:]
+    row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
+    band = _band(pooling, _BAND_BYTES // row_bytes, across.outputs)
+    return band | {"line_pixels": 0, "buffer_bytes": 0, "repack": NO_REPACK}
+
+
+def _separable_bands(pooling: Pooling, sum_type: np.dtype[Any]) -> dict[str, Any]:
+    across, pixel = pooling.slides[-1], pooling.pixel_channels * sum_type.itemsize
+    room = max(_LINES_BYTES // pixel, min(8 * across.span, _LONGEST_LINE_BYTES // pixel), across.span)
+    strips = -(-across.outputs // ((room - across.span) // across.stride + 1))
+    columns = -(-across.outputs // strips)
+    line_pixels = (columns - 1) * across.stride + across.span
+    strided = repack([0], pixel, across.stride * pixel)
+    if strided["units_per_block"] > 1 and across.stride <= 8:
+        line_pixels += -line_pixels % across.stride
+    else:
+        strided = NO_REPACK
+    all_rows = pooling.outputs[0].size // (across.outputs * pooling.pixel_channels)
+    band = _band(pooling, min(_LINES_BYTES // (line_pixels * pixel), all_rows), columns)
+    used = (band["band_planes"] * band["band_rows"] * line_pixels + across.span) * pixel
+    return band | {"line_pixels": line_pixels, "buffer_bytes": used // 64 * 64 + _SLACK_BYTES, "repack": strided}
