@@ -5,6 +5,7 @@ ACL_TIERS and ACL_FAMILIES (comma-separated) choose what to build, for example w
 
 import os
 import re
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,30 +15,21 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+sys.path.insert(0, str(Path(__file__).parent))  # Build front ends leave it out.
+from tools.tiers import BASELINE_FLAGS, TIERS, compile_flags
+
 KERNELS = Path("acl/_kernels")
 INCLUDE = KERNELS / "include"
+PLATFORM = sysconfig.get_platform()
+CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-AVX2 = ["-mavx2", "-mfma", "-mf16c"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mtune=skylake-avx512"]
-TIER_FLAGS = {
-    "scalar": ["-fno-tree-vectorize", "-fno-tree-slp-vectorize"],
-    "sse41": ["-msse4.1"],
-    "avx2": [*AVX2, "-mtune=skylake"],
-    "avx512": AVX512,
-    "avx512vnni": [*AVX512, "-mavx512vnni"],
-    "neon": [],
-    "neondot": ["-march=armv8.2-a+dotprod+fp16"],
-}
-if os.environ.get("ACL_EMULATE_VNNI"):  # For testing that tier on a CPU that has only AVX-512.
-    TIER_FLAGS["avx512vnni"] = [*AVX512, "-DACL_EMULATE_VNNI"]
-ARM_TIERS = "scalar,neon,neondot"
-DEFAULT_TIERS = {"x86_64": "scalar,sse41,avx2,avx512,avx512vnni", "aarch64": ARM_TIERS, "arm64": ARM_TIERS}
+# A sanitizer's report needs symbols, which wheels go without.
+IS_SANITIZED = "-fsanitize" in os.environ.get("CFLAGS", "")
+DEBUG_FLAGS = ["-g1"] if IS_SANITIZED else ["-g0"]
+LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s"]
+if PLATFORM == "linux-aarch64":
+    LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
 
-# Exact results need IEEE arithmetic as written, whatever CFLAGS says.
-COMMON_FLAGS = [
-    *("-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-fvisibility=hidden"),
-    *("-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"),
-]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -49,12 +41,12 @@ DIRECTIVES = {
 }
 
 
-def chosen(variable: str, default: str) -> list[str]:
-    return (os.environ.get(variable) or default).split(",")
+def chosen(variable: str, default: list[str]) -> list[str]:
+    return os.environ[variable].split(",") if os.environ.get(variable) else default
 
 
 def gains_from(family: Path, tier: str) -> bool:
-    """A family says in a comment which of the upper tiers make it faster. On the others it runs a lower tier's build."""
+    """A family says in a comment which upper tiers make it faster. On the others it runs a lower tier's build."""
     source = family.read_text(encoding="utf-8")
     if tier in ("avx512vnni", "neondot"):
         return "# acl: dot-product tiers" in source
@@ -77,28 +69,30 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
         [source],
         include_dirs=[str(INCLUDE), np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), ("CYTHON_CLINE_IN_TRACEBACK", "0")],
-        extra_compile_args=[*COMMON_FLAGS, *flags],
-        extra_link_args=["-s"] if "linux" in sysconfig.get_platform() else [],
+        extra_compile_args=[*flags, *DEBUG_FLAGS],
+        extra_link_args=LINK_FLAGS,
         libraries=["m"],
         depends=sorted(map(str, headers_of(Path(source), set()))),
     )
 
 
 def extensions() -> list[Extension]:
-    tiers = chosen("ACL_TIERS", DEFAULT_TIERS.get(sysconfig.get_platform().rpartition("-")[2], "scalar"))
-    families = [path for name in chosen("ACL_FAMILIES", "*") for path in sorted(KERNELS.glob(f"families/{name}.pyx"))]
+    tiers = chosen("ACL_TIERS", TIERS.get(PLATFORM.rpartition("-")[2], ["scalar"]))
+    families = [path for name in chosen("ACL_FAMILIES", ["*"]) for path in sorted(KERNELS.glob(f"families/{name}.pyx"))]
     sources = [*sorted(KERNELS.glob("*.pyx")), *families]
     modules = [Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in sources]
-    generated = cythonize(modules, build_dir="build/cython", compiler_directives=DIRECTIVES, quiet=True)
+    workers = CPUS if CPUS > 1 and sys.platform == "linux" else 0  # Elsewhere a worker would run the build again.
+    generated = cythonize(
+        modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=workers, quiet=True
+    )
     built = []
     for path, module in zip(sources, generated, strict=True):
         if path not in families:
-            built.append(extension(module.name, module.sources[0], []))
+            built.append(extension(module.name, module.sources[0], BASELINE_FLAGS))
             continue
         for tier in tiers:
             if gains_from(path, tier):
-                flags = [f"-DACL_TIER_{tier.upper()}", *TIER_FLAGS[tier]]
-                built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], flags))
+                built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], compile_flags(tier)))
     return built
 
 
@@ -106,7 +100,6 @@ class BuildTiers(build_ext):
     """Compiles in parallel. The tiers share a source file, so each module gets a folder of its own for the object."""
 
     def build_extensions(self) -> None:
-        cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         compile_in = self.compiler.compile
 
         def compile_apart(
@@ -116,7 +109,7 @@ class BuildTiers(build_ext):
             return compile_in(sources, os.path.join(output_dir, tier), extra_postargs=extra_postargs, **options)
 
         self.compiler.compile = compile_apart
-        with ThreadPoolExecutor(cpus) as workers:
+        with ThreadPoolExecutor(CPUS) as workers:
             list(workers.map(self.build_extension, self.extensions))
 
     def copy_extensions_to_source(self) -> None:

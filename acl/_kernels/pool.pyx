@@ -10,6 +10,12 @@ from libc.stdlib cimport calloc, free
 from acl._kernels cimport threading as t
 from acl._kernels.buffer cimport Buffer, reserve
 
+cdef extern from *:
+    """
+    /* threadpoolctl knows the module by this. */
+    __attribute__((visibility("default"))) const char acl_thread_pool = 1;
+    """
+
 cdef enum:
     MOST_THREADS = 1024
     BUSY_SPIN_NANOSECONDS = 30_000  # After this a waiting thread offers its core to others.

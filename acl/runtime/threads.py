@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
 
 from acl._kernels import pool
-from acl.core import arguments
+from acl.runtime.cgroups import cpu_quota
 
 
 def set_num_threads(count: int) -> None:
     """Use at most this many threads, the caller's included. 0 restores one per CPU that the process may use."""
+    from acl.core import arguments  # Not at the top, where it would lengthen `import acl`.
+
     pool.set_limit(arguments.integer("set_num_threads: count", count, 0, pool.MAX_THREADS) or usable_cpus())
 
 
 def get_num_threads() -> int:
-    """The most threads that a call uses."""
+    """The most threads that a call uses. It starts as `ACL_NUM_THREADS`, or as what affinity and cgroups allow."""
     return pool.get_limit()
 
 
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cpus(root: str = "/") -> int:
+    """A fraction of a quota gets no thread: the whole process is throttled once the quota is spent."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cpus, int(cpu_quota(root) or cpus)))
 
 
-set_num_threads(int(os.environ.get("ACL_NUM_THREADS", "0")))
+def _requested() -> int:
+    text = os.environ.get("ACL_NUM_THREADS", "").strip() or "0"
+    if not (text.isdecimal() and len(text) < 10 and int(text) <= pool.MAX_THREADS):
+        raise ImportError(f"ACL_NUM_THREADS must be an integer from 0 to {pool.MAX_THREADS}, got {text!r}")
+    return int(text)
+
+
+pool.set_limit(_requested() or usable_cpus())
+if find_spec("threadpoolctl"):
+    import acl.runtime.threadpool_controller  # noqa: F401

@@ -1,0 +1,1 @@
+"""Development tools: none is part of the package."""

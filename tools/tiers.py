@@ -1,0 +1,30 @@
+"""The compiler flags of each tier, for the build and for whatever else compiles the SIMD layer."""
+
+import os
+from pathlib import Path
+
+INCLUDE = Path(__file__).parent.parent / "acl/_kernels/include"
+
+# Exact results need IEEE arithmetic as written, whatever CFLAGS says.
+BASELINE_FLAGS = [
+    *("-O2", "-fwrapv", "-fno-strict-aliasing", "-fvisibility=hidden"),
+    *("-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"),
+]
+_AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+_AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mtune=skylake-avx512"]
+_TIER_FLAGS = {
+    "scalar": ["-fno-tree-vectorize", "-fno-tree-slp-vectorize"],
+    "sse41": ["-msse4.1"],
+    "avx2": [*_AVX2, "-mtune=skylake"],
+    "avx512": _AVX512,
+    # Emulating its one instruction lets a CPU without VNNI test the tier.
+    "avx512vnni": [*_AVX512, "-DACL_EMULATE_VNNI" if os.environ.get("ACL_EMULATE_VNNI") else "-mavx512vnni"],
+    "neon": [],
+    "neondot": ["-march=armv8.2-a+dotprod+fp16"],
+}
+_ARM_TIERS = ["scalar", "neon", "neondot"]
+TIERS = {"x86_64": ["scalar", "sse41", "avx2", "avx512", "avx512vnni"], "aarch64": _ARM_TIERS, "arm64": _ARM_TIERS}
+
+
+def compile_flags(tier: str) -> list[str]:
+    return [*BASELINE_FLAGS, f"-DACL_TIER_{tier.upper()}", *_TIER_FLAGS[tier]]
