@@ -93,7 +93,8 @@ cdef inline Vec across(const Picking *how, const char *source, Py_ssize_t block,
 
 
 cdef void blend_columns(const TwoTaps *p, char *target, const char *source) noexcept nogil:
-    cdef Across k = Across(<const int16_t *>p.column_weights, v.repeat_block(p.compaction), v.zero())
+    cdef Across k
+    k.weights, k.compaction, k.sign = <const int16_t *>p.column_weights, v.repeat_block(p.compaction), v.zero()
     if p.sign:
         k.sign = v.splat(U8, 0x80)
         produce_row(&p.picking, target, source, across, &k)

@@ -1,0 +1,232 @@
+"""Operators that sample an image at arbitrary points: warps, remapping and crops."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.border import BorderMode
+from acl.core.errors import Error
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import is_dense, require_tensor
+from acl.operators.images import ImageSampler, image_size, require_interpolable, stored_value
+from acl.operators.sampling import InterpolationPolicy
+from acl.runtime.kernels import MicroKernel, Plan, lane_of
+
+_TILE = 64
+_LONGEST_SIDE = 2**23  # Positions are float32.
+
+
+class Mapping(enum.IntEnum):
+    AFFINE = 0
+    PERSPECTIVE = 1
+    MAPS = 2
+    BOXES = 3
+
+
+class Edge(enum.IntEnum):
+    REPLICATE = 0
+    REFLECT = 1
+    CONSTANT = 2
+    SHARP = 3  # The constant, with no blending into the edge pixels.
+
+
+def _copies(op: _PointSampler) -> bool:
+    return op.is_nearest and op.mapping is not Mapping.BOXES
+
+
+def _blends_bytes(op: _PointSampler) -> bool:
+    return op.outputs[0].dtype.itemsize == 1 and op.channels <= 4 and min(op.height, op.width) > 1
+
+
+class _PointSampler(ImageSampler):
+    kernels = (
+        MicroKernel("warp_nearest", _copies, "warp.nearest"),
+        MicroKernel("8bit_warp_bilinear", _blends_bytes, "warp.bilinear_bytes"),
+        MicroKernel("warp_fp32", lambda op: True, "warp.bilinear"),
+    )
+    mapping: ClassVar[Mapping]
+    matrix = np.eye(3)
+    gain, shift = 1.0, 0.0
+
+    def _read_sampling(self, x: Any, mode: Any, border: Any, border_value: Any, layout: Any) -> TensorInfo:
+        x = self._read_image(x, layout)
+        if max(self.height, self.width) > _LONGEST_SIDE or self.width * self.pixel_bytes > arguments.LARGEST_OPTION:
+            raise Error(f"x must have sides of at most {_LONGEST_SIDE} pixels and rows below 2 GB, got {x}")
+        mode = arguments.member("mode", mode, InterpolationPolicy)
+        if mode not in (InterpolationPolicy.NEAREST, InterpolationPolicy.BILINEAR):
+            raise arguments.refusal("mode", mode.name.lower(), "'nearest' or 'bilinear'")
+        self.is_nearest = mode is InterpolationPolicy.NEAREST
+        if not _copies(self):
+            if x.dtype.kind in "iu" and x.dtype.itemsize > 2 and self.mapping is not Mapping.BOXES:
+                raise Error(f"x is blended in float32, which can't hold {x.dtype}; use x.astype('float32')")
+            require_interpolable("x", x)
+        border = arguments.member("border", border, BorderMode)
+        self.border_mode = BorderMode.REPLICATE if border is BorderMode.UNDEFINED else border
+        self.edge, self.border_value = Edge[self.border_mode.name], arguments.real("border_value", border_value)
+        return x
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        if 0 < index < len(self.inputs):
+            return self.mapping is Mapping.MAPS and is_dense(self.inputs[index], strides, from_axis=1)
+        row_stride = self.axes.strides(strides)[1]
+        has_rows_in_order = self.width * self.pixel_bytes <= row_stride <= arguments.LARGEST_OPTION
+        return self._has_dense_rows(strides) and (index > 0 or has_rows_in_order)
+
+    def plan(self, strides: Sequence[Strides]) -> Plan:
+        x, result = self.inputs[0], self.outputs[0]
+        rows, constant = self._image_rows(strides[0], strides[-1]), stored_value(self.border_value, result)
+        is_crop, count = self.mapping is Mapping.BOXES, self.axes.extents(result.shape)[0]
+        parameters = {
+            "rows": rows,
+            "geometry": {
+                "edge": self.edge,
+                "is_nearest": self.is_nearest,
+                "blends": not _copies(self),
+                "height": self.height,
+                "width": self.width,
+                "row_stride": rows["source"]["row"],
+                "pixel_stride": self.pixel_bytes,
+            },
+            "mapping": self.mapping,
+            "matrix": self.matrix.reshape(-1).tolist(),
+            "map_strides": [strides[1][0], strides[2][0]] if self.mapping is Mapping.MAPS else [0, 0],
+            "box_lane": lane_of(self.inputs[1].dtype) if is_crop else 0,
+            "index_lane": lane_of(self.inputs[2].dtype) if is_crop else 0,
+            "images": self.batch,
+            "target_operand": len(self.inputs),
+            "stored": lane_of(x.dtype),
+            "result": lane_of(result.dtype),
+            "gain": self.gain,
+            "shift": self.shift,
+            "constant": constant,
+            "constant_pixel": np.full(self.channels, constant, result.dtype),
+            **_byte_shuffles(min(self.channels, 4)),
+        }
+        return self.kernel.plan(
+            parameters,
+            window=[count, rows["height"]],
+            nanoseconds=count * rows["height"] * (100 + rows["width"] * self.planes * (1 + self.pixel_bytes / 4)),
+            scratch_bytes=20 * _TILE + 8 * (4 * _TILE * self.channels + 64),
+        )
+
+
+def _byte_shuffles(channels: int) -> dict[str, bytes]:
+    """A block holds slots of a left and a right pixel. With three channels, the lower row's start two bytes in."""
+    slots = 4 if channels == 3 else channels
+    top = [
+        start + min(channel, channels - 1) + side * channels
+        for start in range(0, 16, 2 * slots)
+        for channel in range(slots)
+        for side in (0, 1)
+    ]
+    bottom = [index + 2 * (slots - channels) for index in top]
+    return {"top_pairs": bytes(top), "bottom_pairs": bytes(bottom), "compaction": bytes([0, 1, 2, 4, 5, 6] + [0] * 10)}
+
+
+class _MatrixWarp(_PointSampler):
+    def __init__(
+        self,
+        x: TensorInfo,
+        *,
+        matrix: Any,
+        size: Any = None,
+        shape: Sequence[int] | None = None,
+        mode: Any = "bilinear",
+        invert: Any = False,
+        border: Any = "constant",
+        border_value: Any = 0,
+        layout: Any = "NHWC",
+    ) -> None:
+        x = self._read_sampling(x, mode, border, border_value, layout)
+        size = self._size_from(size, shape)
+        size = (self.height, self.width) if size is None else image_size(size)
+        self.inputs, self.outputs = (x,), (TensorInfo(self._output_shape(size), x.dtype, x.quantization),)
+        self.matrix = _square(matrix, 2 if self.mapping is Mapping.AFFINE else 3)
+        if arguments.flag("invert", invert):
+            try:
+                self.matrix = np.linalg.inv(self.matrix)
+            except np.linalg.LinAlgError:
+                raise arguments.refusal("matrix", matrix, "invertible") from None
+        if self.mapping is Mapping.PERSPECTIVE and self.matrix.any():
+            # Its scale is arbitrary, and must suit float32.
+            self.matrix = np.ldexp(self.matrix, -np.frexp(abs(self.matrix).max())[1])
+
+
+def _square(matrix: Any, rows: int) -> np.ndarray:
+    try:
+        given = np.asarray(matrix)
+    except (TypeError, ValueError):
+        given = np.empty(0)
+    if given.shape != (rows, 3) or given.dtype.kind not in "iuf" or not np.isfinite(given).all():
+        raise arguments.refusal("matrix", matrix, f"({rows}, 3) finite numbers")
+    return np.vstack([given.astype(np.float64), np.eye(3)[rows:]])
+
+
+class AffineWarp(_MatrixWarp):
+    mapping = Mapping.AFFINE
+
+
+class PerspectiveWarp(_MatrixWarp):
+    mapping = Mapping.PERSPECTIVE
+
+
+class Remapping(_PointSampler):
+    mapping = Mapping.MAPS
+
+    def __init__(
+        self,
+        x: TensorInfo,
+        map_x: TensorInfo,
+        map_y: TensorInfo,
+        *,
+        mode: Any = "bilinear",
+        border: Any = "constant",
+        border_value: Any = 0,
+        layout: Any = "NHWC",
+    ) -> None:
+        x = self._read_sampling(x, mode, border, border_value, layout)
+        for name, info in (("map_x", map_x), ("map_y", map_y)):
+            if require_tensor(name, info).dtype != np.float32:
+                raise Error(f"{name} must be float32, got {info.dtype}; use {name}.astype('float32')")
+        if map_x.ndim != 2 or map_x.shape != map_y.shape:
+            raise Error(f"map_x and map_y must have one shape, (height, width), got {map_x.shape} and {map_y.shape}")
+        self.inputs = x, map_x, map_y
+        self.outputs = (TensorInfo(self._output_shape(map_x.shape), x.dtype, x.quantization),)
+
+
+class CropAndResize(_PointSampler):
+    mapping = Mapping.BOXES
+
+    def __init__(
+        self,
+        x: TensorInfo,
+        boxes: TensorInfo,
+        box_indices: TensorInfo,
+        *,
+        size: Any,
+        mode: Any = "bilinear",
+        extrapolation_value: Any = 0,
+        layout: Any = "NHWC",
+    ) -> None:
+        x = self._read_sampling(x, mode, "constant", arguments.real("extrapolation_value", extrapolation_value), layout)
+        if x.ndim != 4:
+            raise Error(f"x must be a batch of images, with four axes, got {x}")
+        if require_tensor("boxes", boxes).shape[1:] != (4,) or boxes.dtype.name not in ("float32", "float64"):
+            raise Error(f"boxes must be float32 or float64 of shape (count, 4), got {boxes}")
+        count = boxes.shape[0]
+        if require_tensor("box_indices", box_indices) not in (TensorInfo(count, "int32"), TensorInfo(count, "int64")):
+            raise Error(f"box_indices must be int32 or int64 of shape ({count},), got {box_indices}")
+        shape = self.axes.shape((count, *image_size(size), self.planes * self.channels))
+        self.inputs, self.outputs, self.edge = (x, boxes, box_indices), (TensorInfo(shape, np.float32),), Edge.SHARP
+        if x.quantization:
+            self.gain, self.shift = x.quantization.scale, -x.quantization.scale * x.quantization.offset
+
+    def inspect(self, arrays: Sequence[np.ndarray]) -> None:
+        outside = arrays[2][(arrays[2] < 0) | (arrays[2] >= self.batch)]
+        if outside.size:
+            raise Error(f"box_indices must be at least 0 and below the batch's {self.batch} images, got {outside[0]}")
