@@ -1,0 +1,159 @@
+"""Operators that are a list of copies between views of their operands."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.operators.addition import Addition
+from acl.operators.base import Operator, require_per_tensor
+from acl.operators.movement.strided import KERNEL, copy_plan
+from acl.runtime.kernels import Plan, Program, Slot
+
+MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
+LARGEST_EXTENT = 2**63 - 1
+
+Step = tuple[Plan | Program, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class View:
+    """Some elements of an operand, given by its index, or of a constant array. It holds no others' memory."""
+
+    base: int | np.ndarray
+    info: TensorInfo
+    shape: Shape
+    strides: Strides
+    offset: int = 0
+
+    @property
+    def operand(self) -> Slot | np.ndarray:
+        return Slot(self.base, self.offset) if isinstance(self.base, int) else self.base
+
+    def part(self, axis: int, start: int, count: int, step: int = 1) -> View:
+        """`count` indices along an axis. A step of 0 repeats one."""
+        moved = replace(self, offset=self.offset + start * self.strides[axis] * bool(count))
+        return moved._with_axes(axis, [count], [self.strides[axis] * (step if count > 1 else 1)])
+
+    def at(self, axis: int, index: int) -> View:
+        return self.part(axis, index, 1)._with_axes(axis, [], [])
+
+    def split(self, axis: int, *extents: int) -> View:
+        """One axis as several."""
+        strides = [self.strides[axis] * math.prod(extents[index + 1 :]) for index in range(len(extents))]
+        return self._with_axes(axis, extents, strides)
+
+    def repeated(self, axis: int, count: int) -> View:
+        """With a new axis, along which the elements repeat."""
+        return self._with_axes(axis, [count], [0], replaced=0)
+
+    def permuted(self, axes: Iterable[int | None]) -> View:
+        """None stands for a new axis of one element."""
+        pairs = [(1, 0) if axis is None else (self.shape[axis], self.strides[axis]) for axis in axes]
+        return replace(self, shape=tuple(pair[0] for pair in pairs), strides=tuple(pair[1] for pair in pairs))
+
+    def filled_with(self, value: np.ndarray) -> View:
+        """A source for this view that is one element everywhere."""
+        return View(value, self.info, self.shape, (0,) * len(self.shape))
+
+    def _with_axes(self, axis: int, extents: Sequence[int], strides: Sequence[int], replaced: int = 1) -> View:
+        return replace(
+            self,
+            shape=(*self.shape[:axis], *extents, *self.shape[axis + replaced :]),
+            strides=(*self.strides[:axis], *strides, *self.strides[axis + replaced :]),
+        )
+
+
+Moves = Iterable[tuple[View, View]]
+
+
+class Movement(Operator):
+    """A subclass lists its `moves`. Codes are copied as they are, unless the result has another quantization."""
+
+    kernels = (KERNEL,)
+
+    def moves(self, *views: View) -> Moves:
+        """(source, target) pairs of one shape, in order, given a view of each input and output."""
+        raise NotImplementedError
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return True
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        return Program(steps_of(self.moves(*self._views(strides))))
+
+    def _views(self, strides: Sequence[Strides]) -> list[View]:
+        operands = enumerate(zip(self.operands, strides, strict=True))
+        return [View(index, info, info.shape, each) for index, (info, each) in operands if info]
+
+
+def steps_of(moves: Moves) -> list[Step]:
+    return [_step(source, target) for source, target in moves if 0 not in target.shape]
+
+
+def _step(source: View, target: View) -> Step:
+    old, new = source.info.quantization, target.info.quantization
+    if old is None or new is None or old == new or old.is_per_channel:
+        plan = copy_plan(target.shape, target.info.dtype.itemsize, source.strides, target.strides)
+        return plan, [source.operand, target.operand]
+    requantization = Addition(TensorInfo(source.shape, source.info.dtype, old), 0, quantization=new)
+    return requantization.program([source.strides, (), target.strides]), [source.operand, None, target.operand]
+
+
+def result_like(x: TensorInfo, shape: Iterable[int], quantization: QuantizationInfo | None) -> TensorInfo:
+    """The result that holds x's elements, in x's quantization unless there is another."""
+    if quantization is not None and x.quantization is None:
+        raise Error(f"the result can't have a quantization, since the input has none: {x}")
+    result = checked_info(shape, x.dtype, x.quantization if quantization is None else quantization)
+    if x.quantization and (x.quantization.is_per_channel or x.quantization != result.quantization):
+        require_per_tensor("x", x)
+        require_per_tensor("the result", result)
+    return result
+
+
+def checked_info(shape: Iterable[int], dtype: Any, quantization: QuantizationInfo | None) -> TensorInfo:
+    shape = tuple(shape)
+    if len(shape) > MOST_AXES:
+        raise Error(f"the result must have at most {MOST_AXES} axes, got {len(shape)}")
+    return TensorInfo(shape, dtype, quantization)
+
+
+def integer_list(name: str, value: Any, low: int = 0, high: int = LARGEST_EXTENT) -> tuple[int, ...]:
+    """An integer, or one for each of some axes."""
+    items = value if arguments.is_sequence(value) else (value,)
+    if len(items[: MOST_AXES + 1]) > MOST_AXES:
+        raise arguments.refusal(name, value, f"at most {MOST_AXES} integers")
+    return tuple(arguments.integer(name, item, low, high) for item in items)
+
+
+def distinct_axes(name: str, value: Any, rank: int) -> tuple[int, ...]:
+    axes = tuple(arguments.axis(name, axis, rank) for axis in integer_list(name, value, -MOST_AXES, MOST_AXES))
+    if len(set(axes)) != len(axes):
+        raise arguments.refusal(name, value, "axes that differ")
+    return axes
+
+
+def element(name: str, value: Any, info: TensorInfo) -> np.ndarray:
+    """A number as one element of the tensor. For codes it is a real value; other integers must fit."""
+    if not isinstance(value, (numbers.Real, np.bool_)):
+        raise arguments.refusal(name, value, "a number")
+    number = arguments.to_float(value)
+    if info.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return np.array([number]).astype(info.dtype)
+    low, high = (0, 1) if info.dtype.kind == "b" else (np.iinfo(info.dtype).min, np.iinfo(info.dtype).max)
+    if info.quantization:
+        code = np.rint(arguments.real(name, number) / info.quantization.scale) + info.quantization.offset
+        return np.array([np.clip(code, low, high)]).astype(info.dtype)
+    if not number.is_integer() or not low <= int(value) <= high:  # type: ignore[call-overload]
+        raise arguments.refusal(name, value, f"a whole number from {low} to {high} for {info.dtype}")
+    return np.array([int(value)], info.dtype)  # type: ignore[call-overload]
