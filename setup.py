@@ -30,6 +30,10 @@ LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s"]
 if PLATFORM == "linux-aarch64":
     LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
 
+# A family's Python side runs once per plan, so it can do without Cython's bulky shortcuts.
+SHORTCUTS = "USE_PYLONG_INTERNALS", "USE_UNICODE_INTERNALS", "USE_TYPE_SLOTS", "USE_EXC_INFO_STACK", "FAST_THREAD_STATE"
+FAMILY_FLAGS = [f"-DCYTHON_{shortcut}=0" for shortcut in SHORTCUTS]
+
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -92,7 +96,8 @@ def extensions() -> list[Extension]:
             continue
         for tier in tiers:
             if gains_from(path, tier):
-                built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], compile_flags(tier)))
+                flags = [*compile_flags(tier), *FAMILY_FLAGS]
+                built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], flags))
     return built
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 import subprocess
 import tempfile
 import time
@@ -24,8 +23,8 @@ _ROUNDS = 5
 def _loops() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "limits.so"), Path(__file__).with_suffix(".c")
-        flags = [*compile_flags(acl.cpu_info().isa), f"-I{INCLUDE}", "-shared", "-fPIC"]
-        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+        flags = [*compile_flags(acl.cpu_info().isa, "cc"), f"-I{INCLUDE}", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
         loops = ctypes.CDLL(str(library))
     for loop in (loops.combine, loops.read_all):
         loop.argtypes = ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_long

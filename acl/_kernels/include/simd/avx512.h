@@ -14,59 +14,65 @@ typedef __m512d Doubles;
 
 #include "x86.h"
 
-INLINE Vec joined(__m256i low, __m256i high) { return (Vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1); }
+VERB Vec joined(__m256i low, __m256i high) { return (Vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1); }
 
-INLINE Vec v_select(Lane lane, Vec mask, Vec yes, Vec no) {
+VERB Vec v_select(Lane lane, Vec mask, Vec yes, Vec no) {
     return (void)lane, (Vec)_mm512_ternarylogic_epi32((Ints)mask, (Ints)yes, (Ints)no, 0xca);
 }
 
-INLINE Vec v_either_nan(Lane lane, Vec a, Vec b) {
+VERB Vec v_either_nan(Lane lane, Vec a, Vec b) {
     return lane == F32 ? (Vec)_mm512_movm_epi32(_mm512_cmp_ps_mask((Floats)a, (Floats)b, _CMP_UNORD_Q))
                        : (Vec)_mm512_movm_epi64(_mm512_cmp_pd_mask((Doubles)a, (Doubles)b, _CMP_UNORD_Q));
 }
 
 INLINE uint64_t v_byte_bits(Vec mask) { return _mm512_movepi8_mask((Ints)mask); }
 
-INLINE Vec widened(Lane lane, __m256i half) {
+VERB Vec widened(Lane lane, __m256i half) {
     if (lane == F16) return (Vec)_mm512_cvtph_ps(half);
     if (lane == F32) return (Vec)_mm512_cvtps_pd((__m256)half);
     WIDENED_INTEGERS(lane, half)
 }
 
-INLINE Vec v_widen_low(Lane lane, Vec a) { return widened(lane, _mm512_castsi512_si256((Ints)a)); }
-INLINE Vec v_widen_high(Lane lane, Vec a) { return widened(lane, _mm512_extracti64x4_epi64((Ints)a, 1)); }
+VERB Vec v_widen_low(Lane lane, Vec a) { return widened(lane, _mm512_castsi512_si256((Ints)a)); }
+VERB Vec v_widen_high(Lane lane, Vec a) { return widened(lane, _mm512_extracti64x4_epi64((Ints)a, 1)); }
 
 INLINE __m256i narrowed_floats(Lane to, Vec a) {
     return to == F16 ? _mm512_cvtps_ph((Floats)a, _MM_FROUND_TO_NEAREST_INT) : (__m256i)_mm512_cvtpd_ps((Doubles)a);
 }
 
-INLINE Vec v_narrow_floats(Lane to, Vec a, Vec b) { return joined(narrowed_floats(to, a), narrowed_floats(to, b)); }
+VERB Vec v_narrow_floats(Lane to, Vec a, Vec b) { return joined(narrowed_floats(to, a), narrowed_floats(to, b)); }
 
-INLINE Vec v_spread_halves(Vec a) { return (Vec)_mm512_permutexvar_epi64((Ints)(S64_lanes){0, 4, 1, 5, 2, 6, 3, 7}, (Ints)a); }
-INLINE Vec v_gather_halves(Vec a) { return (Vec)_mm512_permutexvar_epi64((Ints)(S64_lanes){0, 2, 4, 6, 1, 3, 5, 7}, (Ints)a); }
+#define NATIVE_QUARTERING
+VERB Vec quartered(Lane to, Vec a) {
+    const __m128i bytes = to == S8 ? _mm512_cvtsepi32_epi8((Ints)a) : _mm512_cvtusepi32_epi8((Ints)v_max(S32, a, v_zero()));
+    return (Vec)_mm512_castsi128_si512(bytes);
+}
 
-INLINE Vec v_swap_blocks(Vec a, int distance) {
+VERB Vec v_spread_halves(Vec a) { return (Vec)_mm512_permutexvar_epi64((Ints)(S64_lanes){0, 4, 1, 5, 2, 6, 3, 7}, (Ints)a); }
+VERB Vec v_gather_halves(Vec a) { return (Vec)_mm512_permutexvar_epi64((Ints)(S64_lanes){0, 2, 4, 6, 1, 3, 5, 7}, (Ints)a); }
+
+VERB Vec v_swap_blocks(Vec a, int distance) {
     return distance == 1 ? (Vec)_mm512_shuffle_i32x4((Ints)a, (Ints)a, 0xb1) : (Vec)_mm512_shuffle_i32x4((Ints)a, (Ints)a, 0x4e);
 }
 
-INLINE Vec v_repeat_block(const void *from) { return (Vec)_mm512_broadcast_i32x4(load_block(from)); }
+VERB Vec v_repeat_block(const void *from) { return (Vec)_mm512_broadcast_i32x4(load_block(from)); }
 
-INLINE Vec four_blocks(const char *first, const char *second, const char *third, const char *fourth) {
+VERB Vec four_blocks(const char *first, const char *second, const char *third, const char *fourth) {
     Ints blocks = _mm512_inserti32x4(_mm512_castsi128_si512(load_block(first)), load_block(second), 1);
     return (Vec)_mm512_inserti32x4(_mm512_inserti32x4(blocks, load_block(third), 2), load_block(fourth), 3);
 }
 
-INLINE Vec v_load_blocks(const void *from, ptrdiff_t stride) {
+VERB Vec v_load_blocks(const void *from, ptrdiff_t stride) {
     const char *first = from;
     return four_blocks(first, first + stride, first + 2 * stride, first + 3 * stride);
 }
 
-INLINE Vec v_load_blocks_at(const void *base, const int32_t *offsets) {
+VERB Vec v_load_blocks_at(const void *base, const int32_t *offsets) {
     const char *origin = base;
     return four_blocks(origin + offsets[0], origin + offsets[1], origin + offsets[2], origin + offsets[3]);
 }
 
-INLINE void v_store_blocks(void *to, ptrdiff_t stride, Vec a) {
+VERB void v_store_blocks(void *to, ptrdiff_t stride, Vec a) {
     store_block(to, FIRST_BLOCK(a));
     store_block((char *)to + stride, _mm512_extracti32x4_epi32((Ints)a, 1));
     store_block((char *)to + 2 * stride, _mm512_extracti32x4_epi32((Ints)a, 2));
@@ -75,7 +81,7 @@ INLINE void v_store_blocks(void *to, ptrdiff_t stride, Vec a) {
 
 INLINE __mmask64 first_bytes(ptrdiff_t bytes) { return bytes >= 64 ? UINT64_MAX : (UINT64_C(1) << bytes) - 1; }
 
-INLINE Vec v_load_first(const void *from, ptrdiff_t bytes) {
+VERB Vec v_load_first(const void *from, ptrdiff_t bytes) {
     if (__builtin_constant_p(bytes)) {
         if (bytes == 64) return v_load(from);
         if (bytes == 32) return (Vec)_mm512_zextsi256_si512(_mm256_loadu_si256((const __m256i *)from));
@@ -84,7 +90,7 @@ INLINE Vec v_load_first(const void *from, ptrdiff_t bytes) {
     return (Vec)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);
 }
 
-INLINE void v_store_first(void *to, Vec a, ptrdiff_t bytes) {
+VERB void v_store_first(void *to, Vec a, ptrdiff_t bytes) {
     const int known = __builtin_constant_p(bytes);
     if (known && bytes == 64) v_store(to, a);
     else if (known && bytes == 32) _mm256_storeu_si256((__m256i *)to, _mm512_castsi512_si256((Ints)a));
@@ -92,4 +98,4 @@ INLINE void v_store_first(void *to, Vec a, ptrdiff_t bytes) {
     else _mm512_mask_storeu_epi8(to, first_bytes(bytes), (Ints)a);
 }
 
-INLINE Vec v_gather(const void *base, Vec offsets) { return (Vec)_mm512_i32gather_epi32((Ints)offsets, base, 1); }
+VERB Vec v_gather(const void *base, Vec offsets) { return (Vec)_mm512_i32gather_epi32((Ints)offsets, base, 1); }

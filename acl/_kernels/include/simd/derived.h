@@ -13,7 +13,7 @@
 INLINE void v_prefetch(const void *address) { __builtin_prefetch(address); }
 INLINE int v_any(Vec mask) { return v_byte_bits(mask) != 0; }
 INLINE int v_first_set(Lane lane, Vec mask) { return __builtin_ctzll(v_byte_bits(mask)) / lane_bytes(lane); }
-INLINE Vec v_clamp(Lane lane, Vec a, Vec low, Vec high) { return v_min(lane, high, v_max(lane, low, a)); }
+VERB Vec v_clamp(Lane lane, Vec a, Vec low, Vec high) { return v_min(lane, high, v_max(lane, low, a)); }
 
 INLINE Vec v_broadcast(Lane lane, const void *from) {
     if (lane == F32) {
@@ -28,14 +28,14 @@ INLINE Vec v_broadcast(Lane lane, const void *from) {
 }
 
 /* A lane of all ones is a NaN. */
-INLINE Vec with_nan_of(Lane lane, Vec a, Vec b, Vec result) {
+VERB Vec with_nan_of(Lane lane, Vec a, Vec b, Vec result) {
     return lane_is_float(lane) && !MAX_KEEPS_NAN ? v_or(result, v_either_nan(lane, a, b)) : result;
 }
 
-INLINE Vec v_minimum(Lane lane, Vec a, Vec b) { return with_nan_of(lane, a, b, v_min(lane, a, b)); }
-INLINE Vec v_maximum(Lane lane, Vec a, Vec b) { return with_nan_of(lane, a, b, v_max(lane, a, b)); }
+VERB Vec v_minimum(Lane lane, Vec a, Vec b) { return with_nan_of(lane, a, b, v_min(lane, a, b)); }
+VERB Vec v_maximum(Lane lane, Vec a, Vec b) { return with_nan_of(lane, a, b, v_max(lane, a, b)); }
 
-INLINE Vec v_indices(Lane lane) {
+VERB Vec v_indices(Lane lane) {
 #define EIGHT(n) n, n + 1, n + 2, n + 3, n + 4, n + 5, n + 6, n + 7
     static const uint8_t counting[64] = {EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24), EIGHT(32), EIGHT(40), EIGHT(48), EIGHT(56)};
 #undef EIGHT
@@ -44,20 +44,20 @@ INLINE Vec v_indices(Lane lane) {
     return lane_bytes(lane) == 4 ? v_widen_quarter(U8, bytes) : v_widen_low(U32, v_widen_quarter(U8, bytes));
 }
 
-INLINE Vec v_first_lanes(Lane lane, ptrdiff_t count) {
+VERB Vec v_first_lanes(Lane lane, ptrdiff_t count) {
     return v_less(S8, v_indices(U8), v_splat(S8, count * lane_bytes(lane)));
 }
 
 /* ---- Moves in memory order, across blocks ---- */
 
-INLINE Vec v_narrow(Lane to, Vec a, Vec b) {
+VERB Vec v_narrow(Lane to, Vec a, Vec b) {
     return lane_is_float(to) ? v_narrow_floats(to, a, b) : v_gather_halves(v_pack(to, a, b));
 }
 
-INLINE Vec v_even(Lane lane, Vec a, Vec b) { return v_gather_halves(v_unzip_even(lane, a, b)); }
-INLINE Vec v_odd(Lane lane, Vec a, Vec b) { return v_gather_halves(v_unzip_odd(lane, a, b)); }
-INLINE Vec v_interleave_low(Lane lane, Vec a, Vec b) { return v_zip_low(lane, v_spread_halves(a), v_spread_halves(b)); }
-INLINE Vec v_interleave_high(Lane lane, Vec a, Vec b) { return v_zip_high(lane, v_spread_halves(a), v_spread_halves(b)); }
+VERB Vec v_even(Lane lane, Vec a, Vec b) { return v_gather_halves(v_unzip_even(lane, a, b)); }
+VERB Vec v_odd(Lane lane, Vec a, Vec b) { return v_gather_halves(v_unzip_odd(lane, a, b)); }
+VERB Vec v_interleave_low(Lane lane, Vec a, Vec b) { return v_zip_low(lane, v_spread_halves(a), v_spread_halves(b)); }
+VERB Vec v_interleave_high(Lane lane, Vec a, Vec b) { return v_zip_high(lane, v_spread_halves(a), v_spread_halves(b)); }
 
 INLINE Vec v_fold(Lane lane, Vec a, Vec (*combine)(Lane, Vec, Vec)) {
     if (VEC_BLOCKS > 2) a = combine(lane, a, v_swap_blocks(a, 2));
@@ -86,7 +86,7 @@ INLINE double v_first_f64(Vec a) { double value; return memcpy(&value, &a, sizeo
 
 #ifndef NATIVE_LOOKUP
 /* Sixteen shuffles of sixteen entries. The saturating add sets the top bit, which gives 0, outside a block's range. */
-INLINE Vec v_lookup(const uint8_t *table, Vec indices) {
+VERB Vec v_lookup(const uint8_t *table, Vec indices) {
     const Vec reach = v_splat(U8, 0x70), step = v_splat(U8, 16);
     Vec found = v_zero();
     UNROLLED for (int start = 0; start < 256; start += 16, indices = v_sub(U8, indices, step))
@@ -104,30 +104,40 @@ INLINE Vec v_lookup(const uint8_t *table, Vec indices) {
 /* Integers below 2^51 sit in the low bits of a float64 once this is added. */
 #define F64_INTEGER_SHIFT 0x1.8p52
 
-INLINE Vec v_s64_to_f64(Vec a) {
+VERB Vec v_s64_to_f64(Vec a) {
     const Vec shift = v_splat_f64(F64_INTEGER_SHIFT);
     return v_sub(F64, v_add(S64, a, shift), shift);
 }
 
-INLINE Vec v_round_to_s64(Vec a) {
+VERB Vec v_round_to_s64(Vec a) {
     const Vec shift = v_splat_f64(F64_INTEGER_SHIFT);
     return v_sub(S64, v_add(F64, a, shift), shift);
 }
 
-INLINE Vec v_load_as(Lane to, Lane from, const void *source, ptrdiff_t count) {
-    Vec a = v_load_first(source, count * lane_bytes(from));
+VERB Vec converted_up(Lane to, Lane from, Vec a) {
     const int growth = lane_bytes(to) / lane_bytes(from);
-    if (lane_is_float(from)) return growth == 1 ? a : growth == 2 ? v_widen_low(from, a) : v_widen_low(F32, v_widen_low(from, a));
+    if (lane_is_float(from)) return growth == 2 ? v_widen_low(from, a) : v_widen_low(F32, v_widen_low(from, a));
     if (growth >= 4 && lane_bytes(from) == 1) a = v_widen_quarter(from, a);
     else if (growth >= 2) a = v_widen_low(from, a);
     if (lane_bytes(to) == 8 && growth >= 4) a = v_widen_low(S32, a);
     return to == F32 ? v_s32_to_f32(a) : to == F64 ? v_s64_to_f64(a) : a;
 }
 
+#ifndef NATIVE_QUARTERING
+VERB Vec quartered(Lane to, Vec a) { return a = v_narrow(S16, a, a), v_narrow(to, a, a); }
+#endif
+
+VERB Vec converted_down(Lane to, Lane from, Vec a) {
+    if (lane_bytes(from) == 8) a = lane_is_float(from) ? v_narrow(F32, a, a) : v_even(U32, a, a);
+    if (lane_bytes(to) == 4) return a;
+    return lane_bytes(to) == 1 && lane_bytes(from) >= 4 ? quartered(to, a) : v_narrow(to, a, a);
+}
+
+INLINE Vec v_load_as(Lane to, Lane from, const void *source, ptrdiff_t count) {
+    const Vec a = v_load_first(source, count * lane_bytes(from));
+    return to == from ? a : converted_up(to, from, a);
+}
+
 INLINE void v_store_as(Lane to, Lane from, void *target, Vec a, ptrdiff_t count) {
-    int bytes = lane_bytes(from);
-    if (bytes == 8 && lane_bytes(to) < 8) a = lane_is_float(from) ? v_narrow(F32, a, a) : v_even(U32, a, a), bytes = 4;
-    if (bytes == 4 && lane_bytes(to) == 1) a = v_narrow(S16, a, a), bytes = 2;
-    if (bytes > lane_bytes(to)) a = v_narrow(to, a, a);
-    v_store_first(target, a, count * lane_bytes(to));
+    v_store_first(target, lane_bytes(to) < lane_bytes(from) ? converted_down(to, from, a) : a, count * lane_bytes(to));
 }

@@ -7,6 +7,14 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
+/* GCC copies a forced function whole before it folds constants, which for verbs of many lane types takes most of the
+ * build. So its flags have it inline them later instead. The scalar tier's loops are left to the compiler's judgement. */
+#if defined(ACL_LATE_INLINING) || defined(ACL_TIER_SCALAR)
+#define VERB static inline __attribute__((unused))
+#else
+#define VERB INLINE
+#endif
+
 /* Shuffles, zips and packs work within blocks of this many bytes, on every tier. */
 #define BLOCK_BYTES 16
 

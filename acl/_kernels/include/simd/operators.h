@@ -11,8 +11,6 @@
 typedef union { EACH_LANE(MEMBER) } Vec;
 #undef MEMBER
 
-/* Left to the compiler: inlining every loop would multiply the build time. */
-#define VERB static inline __attribute__((unused))
 #define EACH_INDEX(L, value) \
     ({ Vec result_; for (size_t i = 0; i < VEC_BYTES / sizeof *result_.L; i++) result_.L[i] = (value); result_; })
 #define LANEWISE(L, a, op, b) EACH_INDEX(L, a.L[i] op b.L[i])
@@ -27,7 +25,6 @@ typedef float Vec __attribute__((vector_size(VEC_BYTES)));
 EACH_LANE(VIEW)
 #undef VIEW
 
-#define VERB INLINE
 #define LANEWISE(L, a, op, b) ((Vec)((L##_lanes)a op (L##_lanes)b))
 #define WITH_NUMBER(L, a, op, number) ((Vec)((L##_lanes)a op (number)))
 #define COMPARED(L, M, a, op, b) LANEWISE(L, a, op, b)

@@ -9,7 +9,7 @@
     (lane == F32 ? (Vec)MM(name##_ps)((Floats)(a), (Floats)(b)) : (Vec)MM(name##_pd)((Doubles)(a), (Doubles)(b)))
 
 #define EXTREME(name) \
-    INLINE Vec v_##name(Lane lane, Vec a, Vec b) { \
+    VERB Vec v_##name(Lane lane, Vec a, Vec b) { \
         switch (lane) { \
         case U8: return INTS(name##_epu8, a, b); \
         case S8: return INTS(name##_epi8, a, b); \
@@ -26,7 +26,7 @@ EXTREME(max)
 #undef EXTREME
 
 #define SATURATING(name) \
-    INLINE Vec v_##name##_sat(Lane lane, Vec a, Vec b) { \
+    VERB Vec v_##name##_sat(Lane lane, Vec a, Vec b) { \
         switch (lane) { \
         case U8: return INTS(name##s_epu8, a, b); \
         case S8: return INTS(name##s_epi8, a, b); \
@@ -39,7 +39,7 @@ SATURATING(add)
 SATURATING(sub)
 #undef SATURATING
 
-INLINE Vec v_abs(Lane lane, Vec a) {
+VERB Vec v_abs(Lane lane, Vec a) {
     switch (lane) {
     case S8: return (Vec)MM(abs_epi8)((Ints)a);
     case S16: return (Vec)MM(abs_epi16)((Ints)a);
@@ -48,18 +48,18 @@ INLINE Vec v_abs(Lane lane, Vec a) {
     }
 }
 
-INLINE Vec v_average(Lane lane, Vec a, Vec b) { return lane == U8 ? INTS(avg_epu8, a, b) : INTS(avg_epu16, a, b); }
-INLINE Vec v_mul_high(Lane lane, Vec a, Vec b) { return lane == U16 ? INTS(mulhi_epu16, a, b) : INTS(mulhi_epi16, a, b); }
-INLINE Vec v_mul_q15(Vec a, Vec b) { return INTS(mulhrs_epi16, a, b); }
-INLINE Vec v_mul_even(Lane lane, Vec a, Vec b) { return lane == U32 ? INTS(mul_epu32, a, b) : INTS(mul_epi32, a, b); }
-INLINE Vec v_dot_pairs(Vec a, Vec b) { return INTS(madd_epi16, a, b); }
-INLINE Vec v_dot_byte_pairs(Vec a, Vec b) { return INTS(maddubs_epi16, a, b); }
-INLINE Vec v_sum_octets(Vec a) { return INTS(sad_epu8, a, v_zero()); }
-INLINE Vec v_round_to_s32(Vec a) { return (Vec)MM(cvtps_epi32)((Floats)a); }
-INLINE Vec v_sqrt(Lane lane, Vec a) { return lane == F32 ? (Vec)MM(sqrt_ps)((Floats)a) : (Vec)MM(sqrt_pd)((Doubles)a); }
+VERB Vec v_average(Lane lane, Vec a, Vec b) { return lane == U8 ? INTS(avg_epu8, a, b) : INTS(avg_epu16, a, b); }
+VERB Vec v_mul_high(Lane lane, Vec a, Vec b) { return lane == U16 ? INTS(mulhi_epu16, a, b) : INTS(mulhi_epi16, a, b); }
+VERB Vec v_mul_q15(Vec a, Vec b) { return INTS(mulhrs_epi16, a, b); }
+VERB Vec v_mul_even(Lane lane, Vec a, Vec b) { return lane == U32 ? INTS(mul_epu32, a, b) : INTS(mul_epi32, a, b); }
+VERB Vec v_dot_pairs(Vec a, Vec b) { return INTS(madd_epi16, a, b); }
+VERB Vec v_dot_byte_pairs(Vec a, Vec b) { return INTS(maddubs_epi16, a, b); }
+VERB Vec v_sum_octets(Vec a) { return INTS(sad_epu8, a, v_zero()); }
+VERB Vec v_round_to_s32(Vec a) { return (Vec)MM(cvtps_epi32)((Floats)a); }
+VERB Vec v_sqrt(Lane lane, Vec a) { return lane == F32 ? (Vec)MM(sqrt_ps)((Floats)a) : (Vec)MM(sqrt_pd)((Doubles)a); }
 
 #define ROUNDING(name, mode) \
-    INLINE Vec name(Lane lane, Vec a) { \
+    VERB Vec name(Lane lane, Vec a) { \
         return lane == F32 ? (Vec)ROUND(ps)((Floats)a, mode | _MM_FROUND_NO_EXC) \
                            : (Vec)ROUND(pd)((Doubles)a, mode | _MM_FROUND_NO_EXC); \
     }
@@ -69,7 +69,7 @@ ROUNDING(v_ceil, _MM_FROUND_TO_POS_INF)
 ROUNDING(v_trunc, _MM_FROUND_TO_ZERO)
 #undef ROUNDING
 
-INLINE Vec v_fma(Lane lane, Vec a, Vec b, Vec c) {
+VERB Vec v_fma(Lane lane, Vec a, Vec b, Vec c) {
 #if VEC_BYTES == 16
     return v_add(lane, v_mul(lane, a, b), c);
 #else
@@ -79,7 +79,7 @@ INLINE Vec v_fma(Lane lane, Vec a, Vec b, Vec c) {
 }
 
 #define ZIP(name, half) \
-    INLINE Vec name(Lane lane, Vec a, Vec b) { \
+    VERB Vec name(Lane lane, Vec a, Vec b) { \
         switch (lane_bytes(lane)) { \
         case 1: return INTS(unpack##half##_epi8, a, b); \
         case 2: return INTS(unpack##half##_epi16, a, b); \
@@ -91,7 +91,7 @@ ZIP(v_zip_low, lo)
 ZIP(v_zip_high, hi)
 #undef ZIP
 
-INLINE Vec v_pack(Lane to, Vec a, Vec b) {
+VERB Vec v_pack(Lane to, Vec a, Vec b) {
     switch (to) {
     case U8: return INTS(packus_epi16, a, b);
     case S8: return INTS(packs_epi16, a, b);
@@ -100,7 +100,7 @@ INLINE Vec v_pack(Lane to, Vec a, Vec b) {
     }
 }
 
-INLINE Vec v_unzip_even(Lane lane, Vec a, Vec b) {
+VERB Vec v_unzip_even(Lane lane, Vec a, Vec b) {
     if (lane_bytes(lane) == 8) return v_zip_low(U64, a, b);
     if (lane_bytes(lane) == 4) return (Vec)MM(shuffle_ps)((Floats)a, (Floats)b, 0x88);
     const Lane half = lane_unsigned(lane);
@@ -108,17 +108,17 @@ INLINE Vec v_unzip_even(Lane lane, Vec a, Vec b) {
     return v_pack(half, v_and(a, low), v_and(b, low));
 }
 
-INLINE Vec v_unzip_odd(Lane lane, Vec a, Vec b) {
+VERB Vec v_unzip_odd(Lane lane, Vec a, Vec b) {
     if (lane_bytes(lane) == 8) return v_zip_high(U64, a, b);
     if (lane_bytes(lane) == 4) return (Vec)MM(shuffle_ps)((Floats)a, (Floats)b, 0xdd);
     const Lane half = lane_unsigned(lane), whole = lane_wider(half);
     return v_pack(half, v_shift_right(whole, a, 8 * lane_bytes(half)), v_shift_right(whole, b, 8 * lane_bytes(half)));
 }
 
-INLINE Vec v_shuffle_bytes(Vec a, Vec indices) { return INTS(shuffle_epi8, a, indices); }
+VERB Vec v_shuffle_bytes(Vec a, Vec indices) { return INTS(shuffle_epi8, a, indices); }
 
 INLINE __m128i load_block(const void *from) { return _mm_loadu_si128((const __m128i *)from); }
-INLINE void store_block(void *to, __m128i block) { _mm_storeu_si128((__m128i *)to, block); }
+VERB void store_block(void *to, __m128i block) { _mm_storeu_si128((__m128i *)to, block); }
 
 INLINE __m128i load_block_first(const char *from, ptrdiff_t bytes) {
     if (bytes == 16) return load_block(from);
@@ -138,6 +138,6 @@ INLINE __m128i load_block_first(const char *from, ptrdiff_t bytes) {
     default: return (Vec)MM(cvtepi32_epi64)(half); \
     }
 
-INLINE Vec v_widen_quarter(Lane lane, Vec a) {
+VERB Vec v_widen_quarter(Lane lane, Vec a) {
     return lane == U8 ? (Vec)MM(cvtepu8_epi32)(FIRST_BLOCK(a)) : (Vec)MM(cvtepi8_epi32)(FIRST_BLOCK(a));
 }
