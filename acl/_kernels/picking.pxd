@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.image_rows cimport WRITE_AHEAD
 from acl._kernels.plan cimport Address
 from acl._kernels.simd cimport BLOCK_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
 
@@ -13,6 +14,7 @@ cdef struct Picking:
     Address patterns  # A shuffle per block.
     Py_ssize_t blocks  # Enough for whole vectors on every tier.
     Py_ssize_t step  # The bytes that a block yields.
+    Py_ssize_t source_step  # The bytes of the row that a block covers on average; 0 if it skips cache lines.
     Py_ssize_t source_bytes
     Py_ssize_t target_bytes
 
@@ -26,8 +28,23 @@ cdef inline Vec picked(const Picking *how, const char *source, Py_ssize_t block,
                            v.load(<const uint8_t *>how.patterns + block * BLOCK_BYTES))
 
 
+cdef struct Upcoming:
+    # Rows that will be read next, and are fetched while this one is worked on. The second may be NULL.
+    const char *first
+    const char *second
+
+
+cdef inline void prefetch_upcoming(const Picking *how, Upcoming rows, Py_ssize_t block) noexcept nogil:
+    cdef Py_ssize_t at = block * how.source_step, end = at + VEC_BLOCKS * how.source_step
+    while at < end:
+        v.prefetch(rows.first + at)
+        if rows.second:
+            v.prefetch(rows.second + at)
+        at += 64
+
+
 cdef inline void produce_row(
-    const Picking *picking, char *target, const char *source, Producer produce, const void *context
+    const Picking *picking, char *target, const char *source, Upcoming upcoming, Producer produce, const void *context
 ) noexcept nogil:
     """It touches only `source_bytes` and `target_bytes`: short rows and the last stores go through the stack."""
     cdef Picking how = picking[0]
@@ -38,12 +55,13 @@ cdef inline void produce_row(
     if how.source_bytes < BLOCK_BYTES:
         v.copy_short(short_row, source, how.source_bytes)
         source = short_row
-    if how.step == BLOCK_BYTES:
-        while at <= last:
-            v.store(target + at, produce(&how, source, block, context))
-            at, block = at + VEC_BYTES, block + VEC_BLOCKS
     while at <= last:
-        v.store_blocks(target + at, how.step, produce(&how, source, block, context))
+        prefetch_upcoming(&how, upcoming, block)
+        v.prefetch(target + at + WRITE_AHEAD)
+        if how.step == BLOCK_BYTES:
+            v.store(target + at, produce(&how, source, block, context))
+        else:
+            v.store_blocks(target + at, how.step, produce(&how, source, block, context))
         at, block = at + stride, block + VEC_BLOCKS
     done = at
     while at < how.target_bytes:

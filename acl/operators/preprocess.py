@@ -15,9 +15,8 @@ from acl.core.types import DataLayout
 from acl.operators.base import Operator, is_dense, require_per_tensor, require_tensor
 from acl.operators.color import FRACTION_BITS, PLANAR, YUV, ColorFormat, ColorMatrix, decoding, frame_size
 from acl.operators.images import image_size
-from acl.operators.picking import LONGEST_ROW_BYTES, NO_PICKING, picking
-from acl.operators.resize import q15
-from acl.operators.sampling import Axis, Sampling
+from acl.operators.picking import LONGEST_ROW_BYTES, NO_PICKING, picking, with_last_repeated
+from acl.operators.sampling import Axis, Sampling, q15
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _FACTOR_PERIOD = 48
@@ -88,7 +87,7 @@ class Preprocessing(Operator):
         parameters = {
             "planes": pickings,
             "plane_count": len(planes),
-            "row_offsets": row_offsets,
+            "row_offsets": with_last_repeated(row_offsets),
             "row_weights": q15(rows.weights[:, 1]),
             "column_weights": np.pad(q15(columns.weights[:, 1]), (0, pitch // 2 - width)),
             "is_yuv": self.source in YUV,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,19 +12,14 @@ from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.images import ImageSampler, image_size, require_interpolable, stored_value
-from acl.operators.picking import LONGEST_ROW_BYTES, NO_PICKING, pair_picking, picking
+from acl.operators import resize_tables
+from acl.operators.images import ImageSampler, image_size, require_interpolable
 from acl.operators.repack import BLOCK_BYTES
-from acl.operators.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy, Taps
-from acl.runtime.kernels import MicroKernel, Plan, lane_of
+from acl.operators.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
+from acl.runtime.kernels import MicroKernel, Plan
 
-_WIDEST_VECTOR = 64
-# A pixel of this many channels is worth a vector of its own, and may have any stride.
-_WIDE_PIXEL = 8
-# In 16-bit fixed point each tap adds up to 0.014 of a level to the final rounding's 0.5.
-_MOST_FIXED_POINT_TAPS = 52
-# How much of each of its three buffers a tile fills, with 32-byte vectors, so that they share the L1 cache.
-_TILE_BYTES = 8192
+# In 16-bit fixed point each row's tap adds up to 0.016 of a level to the final rounding's 0.5.
+_MOST_FIXED_POINT_TAPS = 32
 
 
 def _copies(op: Resample) -> bool:
@@ -37,13 +31,12 @@ def _keeps_bytes(op: Resample) -> bool:
 
 
 def _has_two_taps(op: Resample) -> bool:
-    is_narrow = op.channels < _WIDE_PIXEL and op.width * op.channels <= LONGEST_ROW_BYTES
     is_short = max(op.rows.tap_count, op.columns.tap_count) <= 2
-    return _keeps_bytes(op) and is_narrow and is_short and op.border_mode is not BorderMode.CONSTANT
+    return _keeps_bytes(op) and is_short and op.border_mode is not BorderMode.CONSTANT
 
 
 def _fits_fixed_point(op: Resample) -> bool:
-    is_short = op.rows.tap_count + op.columns.tap_count <= _MOST_FIXED_POINT_TAPS
+    is_short = op.rows.tap_count <= _MOST_FIXED_POINT_TAPS and _fits_float32(op)
     return _keeps_bytes(op) and is_short and -1 <= op.sampling.cubic_coefficient <= 0
 
 
@@ -97,13 +90,19 @@ class Resample(ImageSampler):
             self.border_size = BorderSize(self.rows.tap_count // 2, self.columns.tap_count // 2)
 
     def accepts(self, index: int, strides: Strides) -> bool:
-        is_wide = self.pixel_bytes >= BLOCK_BYTES if _copies(self) else self.channels >= _WIDE_PIXEL
+        is_wide = self.pixel_bytes > BLOCK_BYTES if _copies(self) else self.channels > resize_tables.NARROW_CHANNELS
         return self._has_dense_pixels(strides) if is_wide else self._has_dense_rows(strides)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         image_rows = self._image_rows(*strides)
-        make = self._nearest if _copies(self) else self._two_taps if _has_two_taps(self) else self._separable
-        parameters, scratch_bytes, row_nanoseconds = make(image_rows["source"])
+        if _copies(self):
+            tables = resize_tables.nearest(self, image_rows["source"])
+        elif _has_two_taps(self):
+            tables = resize_tables.two_taps(self, image_rows["source"])
+        else:
+            working = "int16" if _fits_fixed_point(self) else "float32" if _fits_float32(self) else "float64"
+            tables = resize_tables.separable(self, image_rows["source"], np.dtype(working))
+        parameters, scratch_bytes, row_nanoseconds = tables
         count = self.batch * self.planes * self.rows.outputs
         return self.kernel.plan(
             parameters | {"rows": image_rows},
@@ -111,100 +110,6 @@ class Resample(ImageSampler):
             nanoseconds=count * (10 + row_nanoseconds),
             scratch_bytes=scratch_bytes,
         )
-
-    def _nearest(self, source: dict[str, int]) -> tuple[dict[str, Any], int, float]:
-        offsets, row_bytes = self.columns.nearest() * source["pixel"], self.width * self.pixel_bytes
-        picks = self.pixel_bytes < BLOCK_BYTES and row_bytes <= LONGEST_ROW_BYTES
-        parameters = {
-            "row_offsets": self.rows.nearest() * source["row"],
-            "column_offsets": offsets,
-            "picking": picking(offsets[:, None] + np.arange(self.pixel_bytes), row_bytes) if picks else NO_PICKING,
-            "pixel_bytes": self.pixel_bytes,
-        }
-        return parameters, 0, len(offsets) * self.pixel_bytes / 20
-
-    def _two_taps(self, source: dict[str, int]) -> tuple[dict[str, Any], int, float]:
-        rows, columns, row_bytes = self.rows.taps(), self.columns.taps(), self.width * self.channels
-        by_weight = np.argsort(-rows.weights, axis=1, kind="stable")[:, [0, -1]]
-        row_offsets = np.take_along_axis(rows.indices, by_weight, 1) * source["row"]
-        row_taps = np.column_stack([row_offsets, q15(1 - rows.weights.max(axis=1))])
-        pairs = columns.indices[:, None, [0, -1]] * self.channels + np.arange(self.channels)[:, None]
-        weights = q15(1 - columns.weights[:, 0]).repeat(self.channels)
-        tables, weights = pair_picking(pairs.reshape(-1, 2), weights, row_bytes)
-        # In vectors of work for each output row.
-        across, half = 3 * tables["target_bytes"] * BLOCK_BYTES / tables["step"], tables["step"] // 2
-        rows_first = row_bytes + across
-        columns_first = min(self.height / self.rows.outputs, 2) * across + tables["target_bytes"]
-        pitch = -(-(tables["target_bytes"] if columns_first < rows_first else row_bytes) // 64) * 64
-        parameters = {
-            "row_taps": row_taps.astype(np.intp),
-            "picking": tables,
-            "column_weights": weights,
-            "compaction": bytes([*range(half), *range(8, 8 + half)]).ljust(BLOCK_BYTES, b"\0"),
-            "sign": 0x80 * (self.inputs[0].dtype.kind == "i"),
-            "columns_first": columns_first < rows_first,
-            "pitch": pitch,
-        }
-        return parameters, 2 * pitch, min(rows_first, columns_first) / 40
-
-    def _separable(self, source: dict[str, int]) -> tuple[dict[str, Any], int, float]:
-        working = np.dtype("int16" if _fits_fixed_point(self) else "float32" if _fits_float32(self) else "float64")
-        rows, columns = _weighty_first(self.rows.taps()), _weighty_first(self.columns.taps())
-        transposes = self.channels * working.itemsize < 2 * BLOCK_BYTES
-        pixels = _TILE_BYTES / self.channels / (32 if transposes else working.itemsize)
-        ratio = self.width / self.columns.outputs
-        tile_width = math.ceil(max(pixels, 4 * self.columns.tap_count) / max(ratio, 1))
-        starts = np.arange(0, self.columns.outputs, tile_width) * columns.indices.shape[1]
-        firsts = np.minimum.reduceat(columns.indices.reshape(-1), starts)
-        spans = np.maximum.reduceat(columns.indices.reshape(-1), starts) + 1 - firsts
-        places = columns.indices + 1 - firsts.repeat(tile_width)[: self.columns.outputs, None]
-        # Room for the pixel of zeros and for whole vectors; an odd multiple keeps rows apart in the cache.
-        capacity = ((max(int(spans.max()), tile_width) + 1) * self.channels // 32 + 5 | 1) * 32
-        parameters = {
-            "row_taps": self._tap_table(rows.indices * source["row"], rows.weights, working, is_last=False),
-            "column_taps": self._tap_table(
-                places * self.channels * (columns.weights != 0), columns.weights, working, is_last=True
-            ),
-            "row_counts": np.count_nonzero(rows.weights, axis=1),
-            "tiles": np.column_stack([firsts, spans]),
-            "tile_width": tile_width,
-            "capacity": capacity,
-            "stored": lane_of(self.inputs[0].dtype),
-            "working": lane_of(working),
-            "transposes": transposes,
-        }
-        work = self.width * (self.rows.tap_count + 1) + self.columns.outputs * (self.columns.tap_count + 1)
-        scratch_bytes = capacity * (3 * _WIDEST_VECTOR if transposes else 2 * working.itemsize)
-        return parameters, scratch_bytes, work * self.channels * working.itemsize / 120
-
-    def _tap_table(self, offsets: np.ndarray, weights: np.ndarray, working: np.dtype, is_last: bool) -> dict[str, Any]:
-        """Each output's bias, which is the constant border's share, and then its weights."""
-        x = self.inputs[0]
-        outside = (1 - weights.sum(axis=1)).round(12) * (self.border_mode is BorderMode.CONSTANT)
-        constant = stored_value(self.sampling.border_value, x)
-        if working.kind == "f":
-            gain, shift = (self.gain, self.shift) if is_last else (1, 0)
-            table = np.column_stack([outside * constant * gain + shift, weights * gain]).astype(working)
-        else:
-            signed = outside * (constant - 128 * (x.dtype.kind == "u"))
-            # Rounding the running sum keeps the total exact, so that a flat image stays flat.
-            fixed = np.diff(np.rint(weights.cumsum(axis=1) * 2**14), prepend=0)
-            table = np.column_stack([np.rint(signed * 64 + 32 if is_last else signed * 128), fixed])
-            table = table.astype(working).repeat(2, axis=1)
-        return {"offsets": offsets, "weights": table, "count": weights.shape[1]}
-
-
-def q15(fractions: np.ndarray) -> np.ndarray:
-    """Weights from 0 to 1, for `mul_q15`."""
-    return np.minimum(np.rint(fractions * 2**15), 2**15 - 1).astype(np.int16)
-
-
-def _weighty_first(taps: Taps) -> Taps:
-    """At least two taps, with those of no weight last: kernels skip them, so that they can't spread a NaN."""
-    if taps.weights.shape[1] == 1:
-        return Taps(taps.indices.repeat(2, axis=1), taps.weights * [1, 0])
-    order = np.argsort(taps.weights == 0, axis=1, kind="stable")
-    return Taps(np.take_along_axis(taps.indices, order, 1), np.take_along_axis(taps.weights, order, 1))
 
 
 def _check_sampling(sampling: Sampling, extents: Sequence[int]) -> None:

@@ -76,6 +76,26 @@ class Taps:
     indices: np.ndarray
     weights: np.ndarray
 
+    def weighty_first(self) -> Taps:
+        """The taps of no weight come last, where kernels skip them, so that they can't spread a NaN."""
+        order = np.argsort(self.weights == 0, axis=1, kind="stable")
+        return Taps(np.take_along_axis(self.indices, order, 1), np.take_along_axis(self.weights, order, 1))
+
+    def consecutive(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each output's first index, and the weights of the pixels from there on."""
+        heaviest = np.take_along_axis(self.indices, self.weights.argmax(axis=1)[:, None], 1)
+        indices = np.where(self.weights == 0, heaviest, self.indices)
+        firsts = indices.min(axis=1)
+        places = indices - firsts[:, None]
+        count = int(places.max()) + 1
+        places += np.arange(len(firsts))[:, None] * count
+        return firsts, np.bincount(places.ravel(), self.weights.ravel(), len(firsts) * count).reshape(-1, count)
+
+
+def q15(fractions: np.ndarray) -> np.ndarray:
+    """Weights from 0 to 1, for `mul_q15`."""
+    return np.minimum(np.rint(fractions * 2**15), 2**15 - 1).astype(np.int16)
+
 
 @dataclass(frozen=True)
 class Axis:

@@ -7,8 +7,27 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.color_formats cimport (
+    GRAY,
+    I420,
+    NV12,
+    RGB,
+    Format,
+    Rows,
+    Yuv,
+    is_planar,
+    is_yuv,
+    pixel_bytes,
+    prefetch_pixels,
+    read_rgb,
+    read_yuv,
+    write_packed,
+    write_planar,
+    write_rgb,
+    yuv,
+)
 from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport S16, U8, U16, VEC_BYTES, Vec
+from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, VEC_BYTES, Vec
 from acl._kernels.yuv cimport (
     FRACTION_BITS,
     Decoder,
@@ -21,11 +40,6 @@ from acl._kernels.yuv cimport (
     rgb,
     second_of_pairs,
 )
-
-
-# In the order of acl.operators.color.ColorFormat.
-ctypedef enum Format:
-    RGB, BGR, RGBA, GRAY, NV12, NV21, I420, YUYV, UYVY
 
 
 cdef struct Encoding:
@@ -47,95 +61,7 @@ cdef struct Encoder:
     Vec black
 
 
-# Where two rows of an image start. Only 4:2:0 has chroma of its own, and only I420 the second plane of it.
-cdef struct Rows:
-    char *top
-    char *bottom
-    char *chroma
-    char *second_chroma
-
-
-# Luma, and the (U, V) pair of each two pixels.
-cdef struct Yuv:
-    Vec y, uv
-
-
 cdef uint8_t[16] ALTERNATE = [0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15]
-
-
-cdef inline Yuv yuv(Vec y, Vec uv) noexcept nogil:
-    cdef Yuv pixels
-    pixels.y, pixels.uv = y, uv
-    return pixels
-
-
-cdef inline bint is_yuv(Format form) noexcept nogil:
-    return form >= NV12
-
-
-cdef inline bint is_planar(Format form) noexcept nogil:
-    return NV12 <= form <= I420
-
-
-cdef inline Vec swapped(Vec pairs) noexcept nogil:
-    return v.bit_or(first_of_pairs(pairs), v.shift_right(U16, pairs, 8))
-
-
-cdef inline Rgb read_rgb(Format form, const char *row, Py_ssize_t x) noexcept nogil:
-    cdef Vec planes[4]
-    if form == GRAY:
-        planes[0] = planes[1] = planes[2] = v.load(row + x)
-    elif form == RGBA:
-        v.load_interleaved(U8, 4, row + 4 * x, planes)
-    else:
-        v.load_interleaved(U8, 3, row + 3 * x, planes)
-    return rgb(planes[2], planes[1], planes[0]) if form == BGR else rgb(planes[0], planes[1], planes[2])
-
-
-cdef inline void write_rgb(Format form, char *row, Py_ssize_t x, Rgb pixels) noexcept nogil:
-    cdef Vec planes[4]
-    planes[0], planes[1], planes[2], planes[3] = pixels.r, pixels.g, pixels.b, v.splat(U8, 255)
-    if form == BGR:
-        planes[0], planes[2] = pixels.b, pixels.r
-    if form == RGBA:
-        v.store_interleaved(U8, 4, row + 4 * x, planes)
-    else:
-        v.store_interleaved(U8, 3, row + 3 * x, planes)
-
-
-cdef inline Vec read_chroma(Format form, Rows rows, Py_ssize_t x) noexcept nogil:
-    if form == I420:
-        return v.bit_or(v.load_as(U16, U8, rows.chroma + (x >> 1), VEC_BYTES // 2),
-                        first_of_pairs(v.load_as(U16, U8, rows.second_chroma + (x >> 1), VEC_BYTES // 2)))
-    return swapped(v.load(rows.chroma + x)) if form == NV21 else v.load(rows.chroma + x)
-
-
-cdef inline Yuv read_packed(Format form, const char *row, Py_ssize_t x) noexcept nogil:
-    cdef Vec planes[2]
-    v.load_interleaved(U8, 2, row + 2 * x, planes)
-    return yuv(planes[0], planes[1]) if form == YUYV else yuv(planes[1], planes[0])
-
-
-cdef inline Yuv read_yuv(Format form, Rows rows, const char *row, Py_ssize_t x) noexcept nogil:
-    return yuv(v.load(row + x), read_chroma(form, rows, x)) if is_planar(form) else read_packed(form, row, x)
-
-
-cdef inline void write_packed(Format form, char *row, Py_ssize_t x, Yuv pixels) noexcept nogil:
-    cdef Vec planes[2]
-    planes[0], planes[1] = pixels.y, pixels.uv
-    if form == UYVY:
-        planes[0], planes[1] = pixels.uv, pixels.y
-    v.store_interleaved(U8, 2, row + 2 * x, planes)
-
-
-cdef inline void write_planar(Format form, Rows rows, Py_ssize_t x, Vec top, Vec bottom, Vec uv) noexcept nogil:
-    v.store(rows.top + x, top)
-    v.store(rows.bottom + x, bottom)
-    if form == I420:
-        v.store_first(rows.chroma + (x >> 1), v.even(U8, uv, uv), VEC_BYTES // 2)
-        v.store_first(rows.second_chroma + (x >> 1), v.odd(U8, uv, uv), VEC_BYTES // 2)
-    else:
-        v.store(rows.chroma + x, swapped(uv) if form == NV21 else uv)
 
 
 cdef inline Vec merged(Vec even, Vec odd) noexcept nogil:
@@ -224,39 +150,54 @@ cdef inline Rgb splat_rgb(const int32_t *factors) noexcept nogil:
     return rgb(v.splat(U16, factors[0]), v.splat(U16, factors[1]), v.splat(U16, factors[2]))
 
 
+cdef inline void prefetch_rows(Format form, bint has_pairs, Rows rows, Py_ssize_t stride, Py_ssize_t x) noexcept nogil:
+    """The same place in the next row, or pair of rows. It doubles the speed of writing a large frame."""
+    if has_pairs:
+        prefetch_pixels(form, rows.top + 2 * stride, x)
+        prefetch_pixels(form, rows.bottom + 2 * stride, x)
+    else:
+        prefetch_pixels(form, rows.top + stride, x)
+
+
 cdef inline void convert_as(
     Change change, Format source, Format target, const Conversion *p, Rows given, Rows made, Py_ssize_t width
 ) noexcept nogil:
     cdef Decoder d = decoder(&p.decoding)
     cdef Encoder e
-    cdef Py_ssize_t x
+    cdef Py_ssize_t x, source_stride = p.source_stride, target_stride = p.target_stride
+    cdef bint has_pairs = change > TO_GRAY
     e.luma, e.u, e.v = splat_rgb(p.encoding.luma), splat_rgb(p.encoding.u), splat_rgb(p.encoding.v)
     e.black = v.splat(U16, p.encoding.black)
-    for _ in range(2 if change <= TO_GRAY else 1):
+    for _ in range(1 if has_pairs else 2):
         x = 0
         while x < width:
             x = min(x, width - VEC_BYTES)
+            prefetch_rows(source, has_pairs, given, source_stride, x)
+            prefetch_rows(target, has_pairs, made, target_stride, x)
             convert_vector(change, source, target, given, made, x, &d, &e)
             x += VEC_BYTES
         given.top, made.top = given.bottom, made.bottom
 
 
 cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t width) noexcept nogil:
-    """At least a vector wide."""
+    """At least a vector wide. The commonest pairs are worth loops without branches."""
     cdef Format source = p.source, target = p.target
-    if not is_yuv(source):
-        if is_yuv(target):
-            convert_as(ENCODE, source, target, p, given, made, width)
-        elif target == GRAY:
-            convert_as(TO_GRAY, source, target, p, given, made, width)
-        else:
-            convert_as(REORDER, source, target, p, given, made, width)
-    elif is_yuv(target):
-        convert_as(REPACK, source, target, p, given, made, width)
-    elif source == NV12 and target == RGB:  # The commonest pair is worth a loop without branches.
+    if not IS_SCALAR and source == NV12 and target == RGB:
         convert_as(DECODE, NV12, RGB, p, given, made, width)
-    else:
+    elif not IS_SCALAR and source == RGB and target == GRAY:
+        convert_as(TO_GRAY, RGB, GRAY, p, given, made, width)
+    elif is_planar(source) and target == GRAY:
+        convert_as(DECODE, NV12, GRAY, p, given, made, width)
+    elif is_yuv(source) and is_yuv(target):
+        convert_as(REPACK, source, target, p, given, made, width)
+    elif is_yuv(source):
         convert_as(DECODE, source, target, p, given, made, width)
+    elif is_yuv(target):
+        convert_as(ENCODE, source, target, p, given, made, width)
+    elif target == GRAY:
+        convert_as(TO_GRAY, source, GRAY, p, given, made, width)
+    else:
+        convert_as(REORDER, source, target, p, given, made, width)
 
 
 cdef inline Rows rows_at(Format form, char *image, Py_ssize_t stride, const Conversion *p, Py_ssize_t y) noexcept nogil:
@@ -272,7 +213,7 @@ cdef inline Rows rows_at(Format form, char *image, Py_ssize_t stride, const Conv
 
 
 cdef void copy_rows(Format form, Rows target, Rows source, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t size = width * (3 if form <= BGR else 4 if form == RGBA else 2 if form >= YUYV else 1)
+    cdef Py_ssize_t size = width * pixel_bytes(form)
     memcpy(target.top, source.top, size)
     memcpy(target.bottom, source.bottom, size)
     if is_planar(form):

@@ -7,7 +7,8 @@ into RGB and blended. Two such rows are blended, scaled and stored. Colours are 
 from libc.stdint cimport int16_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.picking cimport Picking, picked, produce_row
+from acl._kernels.image_rows cimport WRITE_AHEAD
+from acl._kernels.picking cimport Picking, Upcoming, picked, produce_row
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.rounding_store cimport store_rounded
 from acl._kernels.simd cimport F16, F32, S8, S16, U8, U16, VEC_BYTES, Lane, Vec
@@ -28,7 +29,7 @@ from acl._kernels.yuv cimport (
 cdef struct Preprocess:
     Picking[3] planes  # One with all three components, luma and then both chromas, or one for each.
     int plane_count
-    Address row_offsets  # Per output row, for the upper and the lower source row, the offset in each of three planes.
+    Address row_offsets  # For each output row and one more.
     Address row_weights  # Q15, of the lower row.
     Address column_weights  # Q15, of the right neighbour.
     bint is_yuv
@@ -41,6 +42,7 @@ cdef struct Preprocess:
 
 
 cdef enum:
+    ROW_OFFSETS = 6  # Of the upper and then the lower source row, in each of three planes.
     FACTOR_PERIOD = 48  # Whole pixels and whole vectors on every tier.
 
 
@@ -78,7 +80,8 @@ cdef void resize_row(
     cdef Vec weight
     cdef Rgb color
     for plane in range(plane_count):
-        produce_row(&p.planes[plane], pairs + plane * pitch, image + offsets[plane], picked, NULL)
+        produce_row(&p.planes[plane], pairs + plane * pitch, image + offsets[plane],
+                    Upcoming(image + offsets[ROW_OFFSETS + plane], NULL), picked, NULL)
     while at < end:
         if plane_count == 1:
             v.load_interleaved(U16, 3, pairs + 3 * at, components)
@@ -116,6 +119,7 @@ cdef inline void normalize_as(
 ) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32), phase = 0
     for _ in range(count // lanes):
+        v.prefetch(target + WRITE_AHEAD)
         store_scaled(stored, target, source, factors + phase, lanes)
         target, source = target + lanes * v.size_of(stored), source + 2 * lanes
         phase = 0 if phase == 2 * lanes else phase + lanes
@@ -162,7 +166,7 @@ cdef void run_preprocess(const void *parameters, char **operands, const Window *
     cdef Py_ssize_t held[2]
     held[0] = held[1] = v.lowest(v.S64)
     for row in range(window.start[0], window.stop[0]):
-        offsets = <const Py_ssize_t *>p.row_offsets + 6 * row
+        offsets = <const Py_ssize_t *>p.row_offsets + ROW_OFFSETS * row
         upper = resized_row(p, operands[0], offsets, offsets[3], held, scratch)
         lower = resized_row(p, operands[0], offsets + 3, offsets[0], held, scratch)
         weight, at = v.splat(S16, (<const int16_t *>p.row_weights)[row]), 0

@@ -4,8 +4,8 @@ from libc.stdint cimport int16_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.image_rows cimport Cursor, ImageRows, advance, cursor_at, source_plane, target_row
-from acl._kernels.picking cimport Picking, picked, produce_row
+from acl._kernels.image_rows cimport WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+from acl._kernels.picking cimport Picking, Upcoming, picked, produce_row
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport BLOCK_BYTES, S8, S16, U8, VEC_BYTES, Vec
 
@@ -24,14 +24,16 @@ cdef inline void copy_pixels(const Nearest *p, char *target, const char *source)
     cdef const char *pixel
     for column in range(p.rows.width):
         pixel, at = source + offsets[column], 0
-        if size < VEC_BYTES and size <= 32:
+        v.prefetch(target + WRITE_AHEAD)
+        if size <= 32:
             v.copy_short(target, pixel, size)
         elif size < VEC_BYTES:
-            memcpy(target, pixel, size)
+            v.store_first(target, v.load_first(pixel, size), size)
         else:
             while at < size - VEC_BYTES:
                 v.store(target + at, v.load(pixel + at))
                 at += VEC_BYTES
+                v.prefetch(target + at + WRITE_AHEAD)
             v.store(target + size - VEC_BYTES, v.load(pixel + size - VEC_BYTES))
         target += stride
 
@@ -39,19 +41,21 @@ cdef inline void copy_pixels(const Nearest *p, char *target, const char *source)
 cdef void run_nearest(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Nearest *p = <const Nearest *>parameters
     cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    cdef const Py_ssize_t *offsets
     cdef const char *source
     cdef const char *previous_source = NULL
     cdef char *target
     cdef char *previous_target = NULL
     for _ in range(window.stop[0] - window.start[0]):
-        source = source_plane(&p.rows, operands[0], at) + (<const Py_ssize_t *>p.row_offsets)[at.row]
+        offsets = <const Py_ssize_t *>p.row_offsets + at.row
+        source = source_plane(&p.rows, operands[0], at) + offsets[0]
         target = target_row(&p.rows, operands[1], at)
         if not p.picking.blocks:
             copy_pixels(p, target, source)
         elif source == previous_source:
             memcpy(target, previous_target, p.picking.target_bytes)
         else:
-            produce_row(&p.picking, target, source, picked, NULL)
+            produce_row(&p.picking, target, source, Upcoming(source + offsets[1] - offsets[0], NULL), picked, NULL)
         previous_source, previous_target = source, target
         advance(&p.rows, &at)
 
@@ -60,11 +64,17 @@ def nearest(Nearest parameters):
     return bind(run_nearest, &parameters, sizeof(parameters))
 
 
+cdef struct Pair:
+    Py_ssize_t near, far  # Offsets of the nearer and the farther source row or pixel.
+    Py_ssize_t weight  # Q15, of the farther.
+
+
 cdef struct TwoTaps:
     ImageRows rows
-    Address row_taps  # Per row: the offsets of the nearer and the farther source row, and the farther's Q15 weight.
+    Address row_pairs  # For each row and one more.
+    Address column_pairs  # For the pixels that `picking` doesn't serve.
     Picking picking  # Pairs of bytes. Block i and block `blocks + i` make the two halves of a block of results.
-    Address column_weights  # Q15, of the second of each pair.
+    Address column_weights  # Q15, of the second of each picked pair.
     uint8_t[16] compaction  # Closes the gap between the halves.
     uint8_t sign  # Makes a byte unsigned.
     bint columns_first
@@ -92,44 +102,61 @@ cdef inline Vec across(const Picking *how, const char *source, Py_ssize_t block,
     return v.bit_xor(v.shuffle_bytes(both, k.compaction), k.sign)
 
 
-cdef void blend_columns(const TwoTaps *p, char *target, const char *source) noexcept nogil:
-    cdef Across k
-    k.weights, k.compaction, k.sign = <const int16_t *>p.column_weights, v.repeat_block(p.compaction), v.zero()
-    if p.sign:
-        k.sign = v.splat(U8, 0x80)
-        produce_row(&p.picking, target, source, across, &k)
-    else:
-        produce_row(&p.picking, target, source, across, &k)
-
-
-cdef inline Vec between(Vec near, Vec far, Vec weight, Vec sign) noexcept nogil:
-    """A weight of at most a half keeps the change in a byte. Ties round down, to offset the columns' rounding up."""
-    cdef Vec a = v.bit_xor(far, sign), b = v.bit_xor(near, sign)
+cdef inline Vec between(bint ties_up, Vec near, Vec far, Vec weight, Vec sign) noexcept nogil:
+    """A weight of at most a half keeps the change in a byte. Columns round ties up and rows down, which cancels."""
+    cdef Vec a = v.bit_xor(near if ties_up else far, sign), b = v.bit_xor(far if ties_up else near, sign)
     cdef Vec low = v.mul_q15(second_minus_first(v.zip_low(U8, a, b)), weight)
-    return v.sub(U8, near, v.pack(S8, low, v.mul_q15(second_minus_first(v.zip_high(U8, a, b)), weight)))
+    cdef Vec change = v.pack(S8, low, v.mul_q15(second_minus_first(v.zip_high(U8, a, b)), weight))
+    return v.add(U8, near, change) if ties_up else v.sub(U8, near, change)
+
+
+cdef inline void blend_run(
+    bint ties_up, char *target, const char *near, const char *far, Py_ssize_t size, Py_ssize_t far_weight, Vec sign
+) noexcept nogil:
+    cdef Vec weight = v.splat(S16, far_weight)
+    cdef Py_ssize_t at = 0, last = size - VEC_BYTES
+    if last < 0:
+        v.store_first(target, between(ties_up, v.load_first(near, size), v.load_first(far, size), weight, sign), size)
+        return
+    while at < last:
+        v.prefetch(target + at + WRITE_AHEAD)
+        v.store(target + at, between(ties_up, v.load(near + at), v.load(far + at), weight, sign))
+        at += VEC_BYTES
+    v.store(target + last, between(ties_up, v.load(near + last), v.load(far + last), weight, sign))
+
+
+cdef void blend_columns(const TwoTaps *p, char *target, const char *source, Upcoming upcoming) noexcept nogil:
+    cdef const Pair *pair = <const Pair *>p.column_pairs
+    cdef Py_ssize_t channels = p.rows.channels
+    cdef Across k
+    k.weights, k.compaction, k.sign = <const int16_t *>p.column_weights, v.repeat_block(p.compaction), v.splat(U8, p.sign)
+    if not p.picking.blocks:
+        for _ in range(p.rows.width):
+            blend_run(True, target, source + pair.near, source + pair.far, channels, pair.weight, k.sign)
+            target, pair = target + channels, pair + 1
+    elif p.sign:
+        produce_row(&p.picking, target, source, upcoming, across, &k)
+    else:
+        k.sign = v.zero()  # A constant, which the compiler leaves out.
+        produce_row(&p.picking, target, source, upcoming, across, &k)
 
 
 cdef void blend_rows(
-    char *target, const char *near, const char *far, Py_ssize_t size, int16_t far_weight, uint8_t sign_bit
+    const TwoTaps *p, char *target, const char *near, const char *far, Py_ssize_t size, Py_ssize_t far_weight
 ) noexcept nogil:
-    cdef Vec weight = v.splat(S16, far_weight), sign = v.splat(U8, sign_bit)
-    cdef Py_ssize_t at = 0, last = size - VEC_BYTES
-    if last < 0:
-        v.store_first(target, between(v.load_first(near, size), v.load_first(far, size), weight, sign), size)
-        return
-    while at < last:
-        v.store(target + at, between(v.load(near + at), v.load(far + at), weight, sign))
-        at += VEC_BYTES
-    v.store(target + last, between(v.load(near + last), v.load(far + last), weight, sign))
+    if p.sign:
+        blend_run(False, target, near, far, size, far_weight, v.splat(U8, 0x80))
+    else:
+        blend_run(False, target, near, far, size, far_weight, v.zero())
 
 
 cdef inline const char *resized_row(
-    const TwoTaps *p, const char *source, const char *keep, const char **held, char *scratch
+    const TwoTaps *p, const char *source, const char *upcoming, const char *keep, const char **held, char *scratch
 ) noexcept nogil:
     """The source row at the target's width. Scratch holds two, and `keep` names the one that must stay."""
     cdef int slot = held[1] == source or (held[0] != source and held[0] == keep)
     if held[slot] != source:
-        blend_columns(p, scratch + slot * p.pitch, source)
+        blend_columns(p, scratch + slot * p.pitch, source, Upcoming(upcoming, NULL))
         held[slot] = source
     return scratch + slot * p.pitch
 
@@ -137,25 +164,29 @@ cdef inline const char *resized_row(
 cdef void run_two_taps(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const TwoTaps *p = <const TwoTaps *>parameters
     cdef Cursor at = cursor_at(&p.rows, window.start[0])
-    cdef const Py_ssize_t *taps
+    cdef bint is_dense = p.rows.target.pixel == p.rows.channels
+    cdef Py_ssize_t runs = 1 if is_dense else p.rows.width, run
+    cdef Py_ssize_t size = p.rows.channels * (p.rows.width if is_dense else 1)
+    cdef const Pair *pair
+    cdef const char *plane
     cdef const char *near
     cdef const char *far
     cdef const char *held[2]
     cdef char *target
     held[0] = held[1] = NULL
     for _ in range(window.stop[0] - window.start[0]):
-        taps = <const Py_ssize_t *>p.row_taps + 3 * at.row
-        near = source_plane(&p.rows, operands[0], at) + taps[0]
-        far = source_plane(&p.rows, operands[0], at) + taps[1]
-        target = target_row(&p.rows, operands[1], at)
+        pair, plane = <const Pair *>p.row_pairs + at.row, source_plane(&p.rows, operands[0], at)
+        near, far, target = plane + pair.near, plane + pair.far, target_row(&p.rows, operands[1], at)
         if p.columns_first:
-            blend_rows(target, resized_row(p, near, far, held, scratch), resized_row(p, far, near, held, scratch),
-                       p.picking.target_bytes, taps[2], p.sign)
-        elif taps[2]:
-            blend_rows(scratch, near, far, p.picking.source_bytes, taps[2], p.sign)
-            blend_columns(p, target, scratch)
+            near = resized_row(p, near, plane + pair[1].near, far, held, scratch)
+            far = resized_row(p, far, plane + pair[1].far, plane + pair.near, held, scratch)
+            for run in range(runs):
+                blend_rows(p, target + run * p.rows.target.pixel, near + run * size, far + run * size, size, pair.weight)
         else:
-            blend_columns(p, target, near)
+            if pair.weight:
+                blend_rows(p, scratch, near, far, p.picking.source_bytes, pair.weight)
+                near = scratch
+            blend_columns(p, target, near, Upcoming(plane + pair[1].near, plane + pair[1].far))
         advance(&p.rows, &at)
 
 

@@ -1,0 +1,169 @@
+"""The tables that drive the resize kernels. Each function gives parameters, scratch bytes and a row's nanoseconds."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from acl.core.border import BorderMode
+from acl.operators.images import stored_value
+from acl.operators.picking import (
+    LONGEST_ROW_BYTES,
+    NO_PICKING,
+    pair_picking,
+    picking,
+    units_per_window,
+    with_last_repeated,
+)
+from acl.operators.repack import BLOCK_BYTES
+from acl.operators.sampling import Taps, q15
+from acl.runtime import cpu
+from acl.runtime.kernels import aligned_empty, lane_of
+
+if TYPE_CHECKING:
+    from acl.operators.resize import Resample
+
+Tables = tuple[dict[str, Any], int, float]
+
+# A pixel of more channels is worth a vector of its own, and may have any stride.
+NARROW_CHANNELS = 8
+# A tile's blended row and its results take this much each, so that they stay in the L1 cache.
+_TILE_BYTES = 8192
+_FIXED_POINT_UNIT = 64  # As in _kernels/resize_rows.pxd.
+
+
+def nearest(op: Resample, source: dict[str, int]) -> Tables:
+    offsets, row_bytes = op.columns.nearest() * source["pixel"], op.width * op.pixel_bytes
+    picks = op.pixel_bytes <= BLOCK_BYTES and row_bytes <= LONGEST_ROW_BYTES
+    parameters = {
+        "row_offsets": with_last_repeated(op.rows.nearest() * source["row"]),
+        "column_offsets": offsets,
+        "picking": picking(offsets[:, None] + np.arange(op.pixel_bytes), row_bytes) if picks else NO_PICKING,
+        "pixel_bytes": op.pixel_bytes,
+    }
+    return parameters, 0, len(offsets) * op.pixel_bytes / 15
+
+
+def two_taps(op: Resample, source: dict[str, int]) -> Tables:
+    columns, source_bytes, target_bytes = op.columns.taps(), op.width * op.channels, op.columns.outputs * op.channels
+    parameters = {
+        "row_pairs": with_last_repeated(_pairs(op.rows.taps(), source["row"])),
+        "sign": 0x80 * (op.inputs[0].dtype.kind == "i"),
+    }
+    # The costs are in bytes of vector work for each output row.
+    if op.channels <= NARROW_CHANNELS and source_bytes <= LONGEST_ROW_BYTES:
+        pairs = columns.indices[:, None, [0, -1]] * op.channels + np.arange(op.channels)[:, None]
+        weights = q15(1 - columns.weights[:, 0]).repeat(op.channels)
+        tables, weights = pair_picking(pairs.reshape(-1, 2), weights, source_bytes)
+        half, across = tables["step"] // 2, 3 * target_bytes * BLOCK_BYTES / tables["step"]
+        parameters |= {"column_pairs": 0, "picking": tables, "column_weights": weights}
+        rows_first = source_bytes + across
+    else:
+        parameters |= {"column_pairs": _pairs(columns, source["pixel"]), "picking": NO_PICKING, "column_weights": 0}
+        half, across, rows_first = 0, 2 * target_bytes, math.inf
+    columns_first = min(op.height / op.rows.outputs, 2) * across + target_bytes
+    pitch = -(-(target_bytes if columns_first < rows_first else source_bytes) // 64) * 64
+    parameters |= {
+        "compaction": bytes([*range(half), *range(8, 8 + half)]).ljust(BLOCK_BYTES, b"\0"),
+        "columns_first": columns_first < rows_first,
+        "pitch": pitch,
+    }
+    return parameters, 2 * pitch, min(rows_first, columns_first) / 25
+
+
+def _pairs(taps: Taps, stride: int) -> np.ndarray:
+    """The offsets of the nearer and the farther source, and the farther's weight. One of no weight isn't read."""
+    (first, last), weight = taps.indices[:, [0, -1]].T * stride, 1 - taps.weights[:, 0]
+    near, far = np.where(weight > 0.5, [last, first], [first, last])
+    weight = q15(np.minimum(weight, 1 - weight))
+    return np.column_stack([near, np.where(weight, far, near), weight]).astype(np.intp)
+
+
+def separable(op: Resample, source: dict[str, int], working: np.dtype) -> Tables:
+    """Rows are blended as `working`, and columns in floats."""
+    x, rows = op.inputs[0], op.rows.taps().weighty_first()
+    floats, unit = (np.dtype("float32"), _FIXED_POINT_UNIT) if working.kind == "i" else (working, 1)
+    constant = stored_value(op.sampling.border_value, x) * unit
+    has_constant = op.border_mode is BorderMode.CONSTANT
+    table = np.column_stack([_outside(rows) * has_constant * constant, rows.weights])
+    if working.kind == "i":
+        # Rounding the running sum keeps the total exact, so that a flat image stays flat.
+        table[:, 1:] = np.diff(np.rint(rows.weights.cumsum(axis=1) * 2**14), prepend=0)
+        table = np.rint(table).repeat(2, axis=1)
+    parameters = {
+        "stored": lane_of(x.dtype),
+        "working": lane_of(working),
+        "row_offsets": with_last_repeated(rows.indices * source["row"]),
+        "row_weights": table.astype(working),
+        "row_counts": np.count_nonzero(rows.weights, axis=1),
+        "row_taps": rows.weights.shape[1],
+        "constant_pixel": np.full(op.channels, constant, floats) if has_constant else 0,
+        "shift": np.array([op.shift], floats),
+        **_column_tables(op, floats, op.gain / unit),
+    }
+    work = op.width * (op.rows.tap_count + 1) + 2 * op.columns.outputs * (op.columns.tap_count + 1)
+    return parameters, 2 * parameters["pitch"], work * op.channels * floats.itemsize / 100
+
+
+def _outside(taps: Taps) -> np.ndarray:
+    """The constant border's share of each output."""
+    return np.asarray((1 - taps.weights.sum(axis=1)).round(12))
+
+
+def _with_border_pixels(taps: Taps, extent: int) -> Taps:
+    """The constant border as one more tap: pixel -1 if the others reach the left edge, or else pixel `extent`."""
+    side = np.where(taps.indices.min(axis=1) == 0, -1, extent)
+    return Taps(np.column_stack([taps.indices, side]), np.column_stack([taps.weights, _outside(taps)]))
+
+
+def _column_tables(op: Resample, floats: np.dtype, gain: float) -> dict[str, Any]:
+    taps, channels, outputs = op.columns.taps(), op.channels, op.columns.outputs
+    firsts, weights = (_with_border_pixels(taps, op.width) if op.border_mode is BorderMode.CONSTANT else taps).consecutive()
+    weights, lanes, step = (weights * gain).astype(floats), cpu.load_family("resize").VECTOR_BYTES // 4, 0
+    if floats == np.float32 and channels <= min(NARROW_CHANNELS, lanes // 2):
+        elements = (firsts[:, None] * channels + np.arange(channels)).reshape(-1, 1)
+        step = units_per_window(elements, lanes)
+        step *= step >= 2 * channels
+    if not step:
+        weights = np.pad(weights, [(0, 0), (0, weights.shape[1] % 2)])
+    count, pixel_bytes = weights.shape[1], channels * floats.itemsize
+
+    tile_width = math.ceil(max(_TILE_BYTES / pixel_bytes, 4 * count) / max(op.width / outputs, 1))
+    tile_width = math.ceil(outputs / math.ceil(outputs / tile_width))
+    tile_width += -tile_width % (step or 1)
+    edges = np.arange(0, outputs, tile_width)
+    lefts = np.minimum.reduceat(firsts, edges).clip(0, op.width - 1)
+    spans = (np.maximum.reduceat(firsts, edges) + count).clip(1, op.width) - lefts
+    starts = (firsts + 1 - lefts.repeat(tile_width)[:outputs]) * pixel_bytes
+    if step:
+        starts, weights = _shared_vectors(starts, weights, channels, step, lanes)
+    # Room for a pixel on either side, for taps of no weight beyond the edge, and for whole vectors.
+    pitch = (max(int(spans.max()) + 2 + count, tile_width) * pixel_bytes // 64 + 3) * 64
+    return {
+        "tiles": np.column_stack([lefts, spans]),
+        "tile_width": tile_width,
+        "pitch": pitch,
+        "group_starts": starts,
+        "group_weights": weights,
+        "column_taps": count,
+        "step": step,
+        "groups_per_tile": tile_width * channels // step if step else tile_width,
+    }
+
+
+def _shared_vectors(
+    starts: np.ndarray, weights: np.ndarray, channels: int, step: int, lanes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each `step` elements, where their window starts; and their permutation, then a vector of weights per tap."""
+    total = len(starts) * channels
+    elements = np.minimum(np.arange(0, total, step)[:, None] + np.minimum(np.arange(lanes), step - 1), total - 1)
+    columns, channel = np.divmod(elements, channels)
+    offsets = starts[columns] + 4 * channel
+    windows = offsets.min(axis=1)
+    shape = len(windows), weights.shape[1] + 1, lanes
+    table = aligned_empty(4 * math.prod(shape)).view(np.float32).reshape(shape)
+    table[:, 0].view(np.int32)[...] = (offsets - windows[:, None]) // 4
+    table[:, 1:] = weights[columns].swapaxes(1, 2)
+    return windows, table
