@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 import acl
 from support import using_tier
 
+pytest_plugins = ["support.results"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

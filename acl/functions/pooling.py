@@ -105,9 +105,15 @@ def _pooling_call(name: str, kind: PoolingType, info: type[PoolingLayerInfo], do
 
 def _global_call(name: str, kind: PoolingType, doc: str) -> Callable[..., Result]:
     def pool(
-        x: TensorLike, *, layout: DataLayout | str = "NHWC", quantization: QuantizationInfo | None = None, out: TensorLike = None
+        x: TensorLike,
+        *,
+        layout: DataLayout | str = "NHWC",
+        quantization: QuantizationInfo | None = None,
+        out: TensorLike = None,
     ) -> Result:
-        return call(name, Pooling, (x,), out, info=PoolingLayerInfo, type=kind, layout=layout, quantization=quantization)
+        return call(
+            name, Pooling, (x,), out, info=PoolingLayerInfo, type=kind, layout=layout, quantization=quantization
+        )
 
     return _named(pool, name, doc)
 
@@ -130,11 +136,15 @@ avg_pool2d = _pooling_call(
     Integer means are exact, with ties away from zero; requantized ones are within 0.6 of a code.
     """,
 )
-l2_pool2d = _pooling_call("l2_pool2d", PoolingType.L2, PoolingLayerInfo, "The root mean square of each window, with `avg_pool2d`'s divisor.")
+l2_pool2d = _pooling_call(
+    "l2_pool2d", PoolingType.L2, PoolingLayerInfo, "The root mean square of each window, with `avg_pool2d`'s divisor."
+)
 max_pool3d = _pooling_call("max_pool3d", PoolingType.MAX, Pooling3dLayerInfo, "`max_pool2d` for volumes.")
 avg_pool3d = _pooling_call("avg_pool3d", PoolingType.AVG, Pooling3dLayerInfo, "`avg_pool2d` for volumes.")
 l2_pool3d = _pooling_call("l2_pool3d", PoolingType.L2, Pooling3dLayerInfo, "`l2_pool2d` for volumes.")
-global_max_pool2d = _global_call("global_max_pool2d", PoolingType.MAX, "Each plane's largest element, as a 1 by 1 plane.")
+global_max_pool2d = _global_call(
+    "global_max_pool2d", PoolingType.MAX, "Each plane's largest element, as a 1 by 1 plane."
+)
 global_avg_pool2d = _global_call("global_avg_pool2d", PoolingType.AVG, "Each plane's mean, as a 1 by 1 plane.")
 global_l2_pool2d = _global_call("global_l2_pool2d", PoolingType.L2, "Each plane's root mean square, as a 1 by 1 plane.")
 

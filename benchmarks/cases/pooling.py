@@ -21,9 +21,13 @@ def by_torch(kind: str, planes: torch.Tensor, size: int, stride: int, padding: i
     return functional.avg_pool2d(planes, size, stride, padding, count_include_pad=False)
 
 
-def channels_last_peers(kind: str, x: np.ndarray, out: np.ndarray, size: int, stride: int, pad: int, threads: int) -> Runs:
+def channels_last_peers(
+    kind: str, x: np.ndarray, out: np.ndarray, size: int, stride: int, pad: int, threads: int
+) -> Runs:
     codes = None if x.dtype.kind == "f" else CODES
-    options = tfl_options("Pool2D", padding=int(not pad), strideW=stride, strideH=stride, filterWidth=size, filterHeight=size)
+    options = tfl_options(
+        "Pool2D", padding=int(not pad), strideW=stride, strideH=stride, filterWidth=size, filterHeight=size
+    )
     op = "MAX_POOL_2D" if kind == "max" else "AVERAGE_POOL_2D"
     runs: Runs = {"xnnpack": litert_op(op, options, [(x, codes)], [], (out, codes), threads)}
     window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
@@ -39,7 +43,9 @@ def channels_last_peers(kind: str, x: np.ndarray, out: np.ndarray, size: int, st
     return runs
 
 
-def pooling(kind: str, dtype: str, shape: Shape, size: int, stride: int, pad: int, layout: str = "NHWC", headline: str = "") -> Case:
+def pooling(
+    kind: str, dtype: str, shape: Shape, size: int, stride: int, pad: int, layout: str = "NHWC", headline: str = ""
+) -> Case:
     storage, axes = "int8" if dtype == "q8" else dtype, (0, 3, 1, 2) if layout == "NHWC" else (0, 1, 2, 3)
 
     def build(threads: int) -> Runs:
@@ -52,7 +58,9 @@ def pooling(kind: str, dtype: str, shape: Shape, size: int, stride: int, pad: in
         require_close(out.numpy().transpose(axes), want, 1e-5 if dtype == "float32" else 0.5)
         runs: Runs = {"acl": function.run}
         if dtype == "q8":
-            planes = torch._make_per_tensor_quantized_tensor(torch.from_numpy(x.view("uint8") ^ 128), CODES[0], CODES[1] + 128)
+            planes = torch._make_per_tensor_quantized_tensor(
+                torch.from_numpy(x.view("uint8") ^ 128), CODES[0], CODES[1] + 128
+            )
             planes = planes.permute(axes)
         if dtype != "uint8":
             runs["torch"] = lambda: by_torch(kind, planes, size, stride, pad)

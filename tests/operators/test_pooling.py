@@ -131,7 +131,9 @@ def test_any_window(kind, case, dtype, seed):
 
 
 @pytest.mark.parametrize("kind", CALLS)
-@given(case=cases(), dtype=st.sampled_from(CODES), exponent=st.none() | st.floats(-4, 4) | st.floats(-120, 120), seed=SEEDS)
+@given(
+    case=cases(), dtype=st.sampled_from(CODES), exponent=st.none() | st.floats(-4, 4) | st.floats(-120, 120), seed=SEEDS
+)
 def test_quantized(kind, case, dtype, exponent, seed):
     shape, layout, window = case
     quantization = None if exponent is None else random_tensor(seed + 1, (), dtype, 2**exponent).quantization
@@ -211,7 +213,9 @@ def test_known_faults_of_other_libraries():
     assert_same(acl.avg_pool2d(f32([[3, 6, 9, 12]]), (1, 3), (1, 2), (0, 1), ceil_mode=True), f32([[3, 9, 6]]))
     assert_same(acl.max_pool2d(f32([[1, 2, 3]]), (1, 2), padding=(0, 1), ceil_mode=True), f32([[1, 3]]))
     assert_same(acl.avg_pool2d(quantized(np.full((40, 40), 250), 0.5, 3, "uint8"), 40), np.uint8([[250]]))
-    assert_same(acl.avg_pool2d(quantized(np.full((2, 2), 190), 0.5, 100, "uint8"), 3, 1, 1), np.full((2, 2), 140, "uint8"))
+    assert_same(
+        acl.avg_pool2d(quantized(np.full((2, 2), 190), 0.5, 100, "uint8"), 3, 1, 1), np.full((2, 2), 140, "uint8")
+    )
     assert_same(acl.global_avg_pool2d(np.full((80, 80, 1), 20, "float16")), np.float16([[[20]]]))
 
 
@@ -288,12 +292,18 @@ def test_unpooling_restores_the_maxima(layout, dtype):
 
 
 def test_unpooling_fills_with_the_offset_and_checks_its_indices():
-    values, out, function = quantized([[9]], 1.0, 3, "uint8"), acl.Tensor(np.zeros((3, 2), "uint8"), Q(1.0, 3)), acl.MaxUnpoolingLayer()
+    values, out, function = (
+        quantized([[9]], 1.0, 3, "uint8"),
+        acl.Tensor(np.zeros((3, 2), "uint8"), Q(1.0, 3)),
+        acl.MaxUnpoolingLayer(),
+    )
     function.configure(values, np.int64([[2]]), out, acl.PoolingLayerInfo("max", 2))
     function.run()
     assert out.numpy().tolist() == [[3, 3], [9, 3], [3, 3]]
     for index in (-1, 4):
-        check_refused(acl.max_unpool2d, values, np.int64([[index]]), 2, out=np.ones((2, 2), "uint8"), match="from 0 to 3")
+        check_refused(
+            acl.max_unpool2d, values, np.int64([[index]]), 2, out=np.ones((2, 2), "uint8"), match="from 0 to 3"
+        )
 
 
 @pytest.mark.parametrize(

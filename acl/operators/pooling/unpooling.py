@@ -24,7 +24,14 @@ class MaxUnpooling(Operator):
     kernels = (MicroKernel("max_unpool", lambda operator: True, "pooling_indices.unpooling"),)
 
     def __init__(
-        self, x: TensorInfo, indices: TensorInfo, *, info: Any, output_size: Any = None, shape: Shape | None = None, **window: Any
+        self,
+        x: TensorInfo,
+        indices: TensorInfo,
+        *,
+        info: Any,
+        output_size: Any = None,
+        shape: Shape | None = None,
+        **window: Any,
     ) -> None:
         info = info(**window) if window else info
         if not isinstance(info, PoolingLayerInfo) or info.size is None:
@@ -36,7 +43,9 @@ class MaxUnpooling(Operator):
         batch, *pooled, channels = axes.extents(x.shape)
         if shape is not None and len(shape) == x.ndim:
             output_size = axes.extents(shape)[1:-1]
-        extents = arguments.integers("output_size", _smallest(pooled, info) if output_size is None else output_size, info._rank, 0, 2**62)
+        extents = arguments.integers(
+            "output_size", _smallest(pooled, info) if output_size is None else output_size, info._rank, 0, 2**62
+        )
         self.inputs = (x, indices)
         self.outputs = (TensorInfo(axes.shape((batch, *extents, channels)), x.dtype, x.quantization),)
         self._pixels, self._output_pixels = math.prod(pooled), math.prod(extents)
@@ -65,4 +74,6 @@ def _smallest(pooled: Sequence[int], info: PoolingLayerInfo) -> list[int]:
     if isinstance(info.padding, str):
         return [count * stride for count, stride in zip(pooled, info.stride, strict=True)]
     along = zip(pooled, info.size, info.stride, info.dilation, info.padding, strict=True)
-    return [(count - 1) * stride + (size - 1) * dilation + 1 - sum(pads) for count, size, stride, dilation, pads in along]
+    return [
+        (count - 1) * stride + (size - 1) * dilation + 1 - sum(pads) for count, size, stride, dilation, pads in along
+    ]

@@ -1,0 +1,68 @@
+# Every target sets up what it needs in .venv, and builds the kernels in place.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: demo test test-peers lint bench wheels test-cross test-sanitizers test-vnni test-full build clean
+
+## Compare two photographs: make demo, or make demo PHOTOS="a.jpg b.jpg"
+demo: build $(VENV)/has-demo
+	$(BIN)/python examples/difference.py $(PHOTOS)
+
+## The tests that need only NumPy, on every tier that this CPU has
+test: build $(VENV)/has-test
+	$(BIN)/pytest -q -n auto
+
+## Comparisons with OpenCV, PyTorch, ONNX Runtime and LiteRT; models, the command, the examples and OpenCL
+test-peers: build $(VENV)/has-test $(VENV)/has-peers
+	$(BIN)/pytest -q -n auto --dist loadfile tests/peers tests/cl
+
+lint: $(VENV)/has-build $(VENV)/has-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/cython-lint $$(find acl -name '*.pyx' -o -name '*.pxd')
+
+## Time everything on this machine, and rewrite docs/benchmarks.md
+bench: build $(VENV)/has-peers
+	$(BIN)/python -m benchmarks.report
+
+## An sdist, and wheels for x86_64 and aarch64, in dist/ (Debian or Ubuntu)
+wheels: build $(VENV)/has-release
+	tools/wheels.sh
+
+## The wheels under QEMU, as four older or foreign CPUs
+test-cross: wheels $(VENV)/has-test
+	tools/test_cross.sh
+
+test-sanitizers: $(VENV)/has-build $(VENV)/has-test
+	tools/test_variant.sh address
+
+## The avx512vnni tier on a CPU that has AVX-512 without it
+test-vnni: build $(VENV)/has-test
+	tools/test_variant.sh vnni
+
+## Everything, with the slow checks: all tests under QEMU, Clang, ThreadSanitizer and other ways to install
+test-full: lint test test-peers test-sanitizers test-vnni wheels $(VENV)/has-demo
+	tools/test_cross.sh all
+	tools/test_variant.sh clang
+	tools/test_variant.sh thread
+	tools/test_installs.sh
+
+build: $(VENV)/has-build
+	$(BIN)/python setup.py -q build_ext --inplace
+
+clean:
+	rm -rf build dist *.egg-info
+	find acl -name '*.so' -delete
+
+$(VENV)/is-ready:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q --upgrade pip
+	echo "$(CURDIR)" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/acl.pth"
+	touch $@
+
+$(VENV)/has-%: pyproject.toml $(VENV)/is-ready
+	$(BIN)/python -m pip install -q --group $*
+	touch $@

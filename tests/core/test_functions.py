@@ -1,0 +1,118 @@
+"""What every function class and one-shot call inherits."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+
+import acl
+from acl.functions._call import cache
+from support import assert_same, check_refused
+
+u8 = np.uint8
+
+
+def subtraction(*tensors):
+    function = acl.ArithmeticSubtraction()
+    function.configure(*tensors)
+    return function
+
+
+def test_configure_writes_nothing_and_run_reads_the_present_values():
+    a, b, out = u8([9, 9]), u8([1, 2]), u8([77, 77])
+    function = subtraction(a, b, out)
+    assert out.tolist() == [77, 77]
+    a[:] = 5
+    function.run()
+    assert out.tolist() == [4, 3]
+
+
+def test_run_with_tensors_takes_any_strides_and_does_not_rebind():
+    out, other = u8([0, 0]), u8([0, 0, 0, 0])
+    function = subtraction(u8([9, 9]), u8([1, 2]), out)
+    function.run(u8([5, 6])[::-1], u8([1, 1]), other[::2])
+    assert (out.tolist(), other.tolist()) == ([0, 0], [5, 0, 4, 0])
+    function.run()
+    assert out.tolist() == [8, 7]
+
+
+def test_a_function_keeps_its_arrays_alive():
+    a, out = np.full(100_000, 9, "uint8"), acl.Tensor()
+    function, watched = subtraction(a, u8([2]), out), weakref.ref(a)
+    a.shape = (1000, 100)
+    del a
+    gc.collect()
+    function.run()
+    assert watched() is not None
+    assert_same(out, np.full(100_000, 7, "uint8"))
+
+
+def test_misuse_is_refused():
+    with pytest.raises(acl.Error, match="configure"):
+        acl.ArithmeticSubtraction().run()
+    function = subtraction(u8([1, 2]), u8([1, 2]), u8([0, 0]))
+    for tensors in [(u8([1]), u8([1]), u8([0])), (np.int8([1, 2]),) * 3, (u8([1, 2]),) * 2, (None,) * 3]:
+        with pytest.raises(acl.Error, match="ArithmeticSubtraction"):
+            function.run(*tensors)
+    with pytest.raises(acl.Error, match="window"):
+        function.run_op(acl.TensorPack([u8([1, 2])] * 2, [u8([0, 0])]), acl.Window([1000] * len(function.window)))
+
+
+def test_a_failed_configure_keeps_the_previous_one():
+    out = u8([0])
+    function = subtraction(u8([9]), u8([2]), out)
+    with pytest.raises(acl.Error):
+        function.configure(u8([1, 2]), u8([1, 2, 3]), out)
+    function.run()
+    assert out.tolist() == [7]
+
+
+def test_validate_returns_the_text_that_configure_raises():
+    a, b = u8([1, 2]), u8([1, 2, 3])
+    with pytest.raises(acl.Error) as raised:
+        subtraction(a, b, a)
+    status = acl.ArithmeticSubtraction.validate(*(acl.Tensor(each).info for each in (a, b, a)))
+    assert not status and status.error_description == str(raised.value)
+    assert not acl.ArithmeticSubtraction.validate() and not acl.ArithmeticSubtraction.validate(1, "x", object())
+
+
+def test_a_configured_function_pickles():
+    function, out = pickle.loads(pickle.dumps(subtraction(u8([9]), u8([2]), u8([0])))), u8([0])
+    function.run(u8([5]), u8([1]), out)
+    assert out.tolist() == [4]
+
+
+def test_outputs_must_be_writable_and_not_overlap_themselves():
+    a = u8([1, 2, 3])
+    acl.add(a, a, out=(out := np.empty_like(a)))
+    out.flags.writeable = False
+    check_refused(acl.add, a, a, out=out, match="writable")
+    check_refused(acl.add, a, a, out=np.lib.stride_tricks.as_strided(u8([0]), (3,), (0,)), match="overlap")
+
+
+def test_overlap_is_seen_on_a_cached_call():
+    values = np.arange(300, dtype="int32")
+    acl.add(values[:-1], values[1:], out=np.empty(299, "int32"))
+    acl.add(values[:-1], values[1:], out=values[1:])
+    assert_same(values[1:], np.arange(1, 599, 2, dtype="int32"))
+
+
+def test_equal_options_of_other_types_are_not_confused():
+    x = np.ones((4, 4), "float32")
+    acl.max_pool2d(x, 1)
+    check_refused(acl.max_pool2d, x, 1.0, match="size")
+    check_refused(acl.max_pool2d, x, True, match="size")
+
+
+def test_the_plan_cache_is_bounded():
+    for size in range(1, 600):
+        assert acl.add(np.ones(size, "uint8"), 1).sum() == 2 * size
+    assert len(cache) <= 256
+
+
+def test_a_result_too_large_to_allocate_raises_at_once():
+    column = np.broadcast_to(u8(1), (2**31, 1))
+    with pytest.raises(MemoryError):
+        acl.add(column, column.T)

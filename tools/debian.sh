@@ -1,0 +1,40 @@
+# Sourced by the other scripts: Debian's packages, and a Python for the architecture that this machine isn't.
+set -euo pipefail
+
+NATIVE=$(uname -m)
+case $NATIVE in
+x86_64) FOREIGN=aarch64 FOREIGN_DEBIAN=arm64 ;;
+aarch64) FOREIGN=x86_64 FOREIGN_DEBIAN=amd64 ;;
+*) echo "cross builds need an x86_64 or aarch64 Linux machine, not $NATIVE" >&2 && exit 1 ;;
+esac
+SYSROOT=$PWD/build/sysroot
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+need_packages() {
+    dpkg -s "$@" >/dev/null 2>&1 && return
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+# Unpacks the foreign Python without installing it, and sets FOREIGN_PYTHON to its version.
+need_sysroot() {
+    need_packages "gcc-${FOREIGN/_/-}-linux-gnu" "libc6-dev-$FOREIGN_DEBIAN-cross" qemu-user
+    if [ ! -f "$SYSROOT/version" ]; then
+        local packages=$SYSROOT/packages version
+        # Package lists of our own, so that the system's architectures stay as they are.
+        local apt=(-o "APT::Architecture=$FOREIGN_DEBIAN" -o "APT::Architectures=$FOREIGN_DEBIAN"
+            -o "Dir::State::Lists=$packages" -o Dir::State::Status=/dev/null -o "Dir::Cache=$packages"
+            -o APT::Sandbox::User="$(id -un)")
+        mkdir -p "$packages/partial" "$packages/archives/partial"
+        apt-get "${apt[@]}" -qq update
+        version=$(apt-cache "${apt[@]}" depends python3-minimal | grep -o -m1 'python3\.[0-9]*')
+        apt-get "${apt[@]}" -qq -y --download-only --no-install-recommends -o Debug::NoLocking=1 \
+            install "$version-minimal" "lib$version-stdlib" libstdc++6
+        (cd "$packages/archives" && apt-get "${apt[@]}" -qq download "lib$version-dev")
+        for package in "$packages"/archives/*.deb; do dpkg -x "$package" "$SYSROOT"; done
+        rm -r "$packages"
+        echo "${version#python}" >"$SYSROOT/version"
+    fi
+    FOREIGN_PYTHON=$(<"$SYSROOT/version")
+}

@@ -1,0 +1,42 @@
+#!/bin/bash
+# Builds the package another way, apart in build/VARIANT, and tests that build.
+source tools/debian.sh
+variant=$1
+library=$PWD/build/$variant/lib
+
+build() { python setup.py -q build --build-base "build/$variant" --build-lib "$library"; }
+run_tests() { PYTHONPATH=$library pytest -q "$@"; }
+preloading() { LD_PRELOAD=$(cc -print-file-name="$1") "${@:2}"; }
+
+# A tier with no masked loads, which sanitizers can't see.
+[ "$NATIVE" = x86_64 ] && sanitized_tier=avx2 || sanitized_tier=neon
+
+case $variant in
+address)
+    export LDFLAGS="-fsanitize=address,undefined" ACL_TIERS=$sanitized_tier
+    CFLAGS="$LDFLAGS -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow" build
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 ACL_TEST_EXAMPLES=10 \
+        preloading libasan.so run_tests -n auto --capture=sys tests/operators tests/graph tests/core/test_fuzzing.py
+    ;;
+thread)
+    export LDFLAGS="-fsanitize=thread" ACL_TIERS=$sanitized_tier ACL_FAMILIES="elementwise,addition,conversion,pooling*"
+    CFLAGS=$LDFLAGS build
+    # ThreadSanitizer needs addresses that aren't randomised.
+    PYTHONPATH=$library OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 setarch -R \
+        env LD_PRELOAD="$(cc -print-file-name=libtsan.so)" python "$(command -v pytest)" -q -s tests/core/test_pool.py
+    ;;
+clang)
+    need_packages clang
+    CC=clang LDSHARED="clang -shared" CFLAGS="-Wall -Werror" build
+    run_tests -n auto
+    ;;
+vnni)
+    if ! python -c 'import acl, sys; sys.exit(acl.cpu_info().isa != "avx512")'; then
+        echo "Nothing to emulate: this CPU either has VNNI or lacks AVX-512." && exit 0
+    fi
+    mkdir -p "$library" && cp -r acl "$library" && rm -r "$library/acl/_kernels/avx512vnni"
+    ACL_EMULATE_VNNI=1 ACL_TIERS=avx512vnni build
+    ACL_TEST_TIERS=avx512vnni run_tests -n auto tests/operators
+    ;;
+*) echo "the variants are address, thread, clang and vnni" >&2 && exit 2 ;;
+esac
