@@ -1,0 +1,158 @@
+"""Loops over runs of elements, before and after a depthwise sweep. In scratch they may overrun by a vector."""
+
+from libc.stdint cimport int32_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.output_stage cimport OutputStage, Rows
+from acl._kernels.simd cimport F32, S8, S16, S32, U8, Lane, Vec
+
+
+cdef struct Runs:
+    # `count` runs of `length` elements, so many bytes apart.
+    Py_ssize_t count, length, source_step, target_step
+
+
+cdef inline Vec real_values(Lane lane, const char *source, Py_ssize_t count, Vec offset) noexcept nogil:
+    cdef Vec values = v.load_as(F32, lane, source, count)
+    return values if v.is_float(lane) else v.sub(F32, values, offset)
+
+
+cdef inline void widen_runs(Lane lane, float *target, const char *source, Runs runs, float offset) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), last = runs.length - lanes, at, _
+    cdef Vec offsets = v.splat_f32(offset)
+    for _ in range(runs.count):
+        if last < 0:
+            v.store(target, real_values(lane, source, runs.length, offsets))
+        else:
+            at = 0
+            while at < last:
+                v.store(target + at, real_values(lane, source + at * v.size_of(lane), lanes, offsets))
+                at += lanes
+            v.store(target + last, real_values(lane, source + last * v.size_of(lane), lanes, offsets))
+        source += runs.source_step
+        target = <float *>(<char *>target + runs.target_step)
+
+
+cdef inline void fill(float *target, Vec value, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < count:
+        v.store(target + at, value)
+        at += step
+
+
+cdef inline void clear(float *target, Py_ssize_t count) noexcept nogil:
+    fill(target, v.zero(), count, v.lanes(F32))
+
+
+cdef inline void repeat_pixel(void *target, const void *pixel, Py_ssize_t channels, Py_ssize_t count) noexcept nogil:
+    """`count` words that cycle through fewer channels than a vector has."""
+    if channels == 1:
+        fill(<float *>target, v.broadcast(F32, pixel), count, v.lanes(F32))
+    else:
+        fill(<float *>target, v.load(pixel), count, channels)
+
+
+cdef inline void repeat_each(
+    float *target, const float *source, Py_ssize_t count, Py_ssize_t times, Py_ssize_t first_times
+) noexcept nogil:
+    """`count` values: the source's first so many times, and then each of its others."""
+    while count > 0:
+        fill(target, v.broadcast(F32, source), min(first_times, count), v.lanes(F32))
+        target, source, count, first_times = target + first_times, source + 1, count - first_times, times
+
+
+cdef inline void take_every(
+    float *target, const float *source, Py_ssize_t pixels, Py_ssize_t channels, Py_ssize_t stride
+) noexcept nogil:
+    """Pixels `stride` apart, each smaller than a vector. It may read two vectors past the last."""
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    if channels == 1 and stride == 2:
+        while at < pixels:
+            v.store(target + at, v.even(F32, v.load(source + 2 * at), v.load(source + 2 * at + lanes)))
+            at += lanes
+    else:
+        for at in range(pixels):
+            v.store(target + at * channels, v.load(source + at * stride * channels))
+
+
+cdef inline void add_sums(bint are_integers, char *totals, const char *sums, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    cdef Vec total, more
+    while at < size:
+        total, more = v.load(totals + at), v.load(sums + at)
+        v.store(totals + at, v.add(S32, total, v.round_to_s32(more)) if are_integers else v.add(F32, total, more))
+        at += v.VEC_BYTES
+
+
+cdef inline void add_biases(const OutputStage *stage, const Rows *rows, const float *biases, bint are_floats) noexcept nogil:
+    """Whole sums become int32 with their biases, or real values for a float result."""
+    cdef const float *multipliers = <const float *>stage.multipliers + rows.channel
+    cdef Py_ssize_t row, at, columns = rows.columns
+    cdef bint is_real = stage.lane == F32
+    cdef float *sums
+    cdef Vec values
+    for row in range(rows.count):
+        sums, at = <float *>(rows.sums + row * rows.sums_stride), 0
+        while at < columns:
+            values = v.round_to_s32(v.load(sums + at)) if are_floats else v.load(sums + at)
+            if is_real:
+                values = v.add(F32, v.mul(F32, v.s32_to_f32(values), v.load(multipliers + at)), v.load(biases + at))
+            else:
+                values = v.add(S32, values, v.load(biases + at))
+            v.store(sums + at, values)
+            at += v.lanes(F32)
+
+
+cdef struct Scaling:
+    Vec bias, multiplier
+
+
+cdef inline Scaling scaling_at(const int32_t *biases, const float *multipliers, Py_ssize_t at) noexcept nogil:
+    cdef Scaling scaling
+    scaling.bias, scaling.multiplier = v.s32_to_f32(v.load(biases + at)), v.load(multipliers + at)
+    return scaling
+
+
+cdef inline Vec code_of(const float *sums, Scaling scaling, Vec high) noexcept nogil:
+    """Whatever is below int32 converts to its lowest value on every tier."""
+    return v.round_to_s32(v.min(F32, high, v.mul(F32, v.add(F32, v.load(sums), scaling.bias), scaling.multiplier)))
+
+
+cdef inline void store_code_vectors(
+    int vectors, const OutputStage *stage, Rows rows, const int32_t *biases, Py_ssize_t at, Py_ssize_t count
+) noexcept nogil:
+    """Unsigned codes are packed as signed ones, 128 lower."""
+    cdef Py_ssize_t lanes = v.lanes(F32), row
+    cdef const float *multipliers = <const float *>stage.multipliers + rows.channel
+    cdef const float *sums = <const float *>rows.sums + at
+    cdef int lowering = 128 if stage.lane == U8 else 0
+    cdef Vec high = v.splat_f32(stage.high), offset = v.splat(S16, stage.offset - lowering), sign = v.splat(U8, lowering)
+    cdef Vec low = v.splat(S8, <int>stage.low + stage.offset - lowering), left, right
+    cdef Scaling first = scaling_at(biases, multipliers, at)
+    cdef Scaling second = scaling_at(biases, multipliers, at + lanes) if vectors > 1 else first
+    cdef Scaling third = scaling_at(biases, multipliers, at + 2 * lanes) if vectors > 2 else first
+    cdef Scaling fourth = scaling_at(biases, multipliers, at + 3 * lanes) if vectors > 2 else first
+    for row in range(rows.count):
+        left = code_of(sums, first, high)
+        left = v.narrow(S16, left, code_of(sums + lanes, second, high) if vectors > 1 else left)
+        right = left = v.add_sat(S16, left, offset)
+        if vectors > 2:
+            right = v.narrow(S16, code_of(sums + 2 * lanes, third, high), code_of(sums + 3 * lanes, fourth, high))
+            right = v.add_sat(S16, right, offset)
+        v.store_first(rows.targets[row] + at, v.bit_xor(v.max(S8, v.narrow(S8, left, right), low), sign), count)
+        sums = <const float *>(<const char *>sums + rows.sums_stride)
+
+
+cdef inline void store_codes(const OutputStage *stage, const Rows *rows, const int32_t *biases) noexcept nogil:
+    """A simple stage, straight from whole sums in floats. The biases are exact in float32, so adding one rounds just as
+    converting the int32 total would."""
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    while at + 4 * lanes <= rows.columns:
+        store_code_vectors(4, stage, rows[0], biases, at, 4 * lanes)
+        at += 4 * lanes
+    if at + 2 * lanes <= rows.columns:
+        store_code_vectors(2, stage, rows[0], biases, at, 2 * lanes)
+        at += 2 * lanes
+    while at < rows.columns:
+        store_code_vectors(1, stage, rows[0], biases, at, min(lanes, rows.columns - at))
+        at += lanes
