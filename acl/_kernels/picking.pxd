@@ -1,7 +1,9 @@
-"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.picking makes the tables."""
+"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.picking makes the tables.
 
-from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy
+A block of results is made of one or more parts, each of which has a window of its own.
+"""
+
+from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport WRITE_AHEAD
@@ -10,61 +12,76 @@ from acl._kernels.simd cimport BLOCK_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
 
 
 cdef struct Picking:
-    Address starts  # An int32 per block: where its window starts in the row.
-    Address patterns  # A shuffle per block.
-    Py_ssize_t blocks  # Enough for whole vectors on every tier.
+    # int32s. For each vector of results: where its recipe lies, in vectors; then, by part, where each window starts.
+    Address starts
+    Address recipes  # By part, a vector of shuffles and then any of weights. Equal ones are shared, to fit the cache.
+    Py_ssize_t parts  # 0 if nothing is picked.
     Py_ssize_t step  # The bytes that a block yields.
-    Py_ssize_t source_step  # The bytes of the row that a block covers on average; 0 if it skips cache lines.
-    Py_ssize_t source_bytes
-    Py_ssize_t target_bytes
+    Py_ssize_t source_step  # The bytes of the row that a vector covers on average; 0 if it skips cache lines.
+    Py_ssize_t source_bytes, target_bytes
 
 
-# The vector of results that begins with a block.
-ctypedef Vec (*Producer)(const Picking *how, const char *source, Py_ssize_t block, const void *context) noexcept nogil
+cdef struct Windows:
+    const char *source
+    const int32_t *starts
+    const char *recipe
 
 
-cdef inline Vec picked(const Picking *how, const char *source, Py_ssize_t block, const void *context) noexcept nogil:
-    return v.shuffle_bytes(v.load_blocks_at(source, <const int32_t *>how.starts + block),
-                           v.load(<const uint8_t *>how.patterns + block * BLOCK_BYTES))
+# Makes a vector of results.
+ctypedef Vec (*Producer)(Windows windows, Py_ssize_t parts, const void *context) noexcept nogil
 
 
-cdef struct Upcoming:
-    # Rows that will be read next, and are fetched while this one is worked on. The second may be NULL.
-    const char *first
-    const char *second
+cdef inline Vec picked_part(Windows w, Py_ssize_t part, Py_ssize_t recipe_vectors) noexcept nogil:
+    return v.shuffle_bytes(v.load_blocks_at(w.source, w.starts + part * VEC_BLOCKS),
+                           v.load(w.recipe + part * recipe_vectors * VEC_BYTES))
 
 
-cdef inline void prefetch_upcoming(const Picking *how, Upcoming rows, Py_ssize_t block) noexcept nogil:
-    cdef Py_ssize_t at = block * how.source_step, end = at + VEC_BLOCKS * how.source_step
-    while at < end:
-        v.prefetch(rows.first + at)
-        if rows.second:
-            v.prefetch(rows.second + at)
-        at += 64
+cdef inline Vec picked(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
+    cdef Vec result = picked_part(w, 0, 1)
+    cdef Py_ssize_t part
+    for part in range(1, parts):
+        result = v.bit_or(result, picked_part(w, part, 1))
+    return result
 
 
 cdef inline void produce_row(
-    const Picking *picking, char *target, const char *source, Upcoming upcoming, Producer produce, const void *context
+    const Picking *picking, Py_ssize_t parts, char *target, const char *source, const char *upcoming,
+    const char *also_upcoming, Producer produce, const void *context
 ) noexcept nogil:
-    """It touches only `source_bytes` and `target_bytes`: short rows and the last stores go through the stack."""
+    """Meanwhile it prefetches the upcoming rows, if any.
+
+    It touches only `source_bytes` and `target_bytes`: short rows and the last stores go through the stack.
+    """
     cdef Picking how = picking[0]
-    cdef Py_ssize_t stride = VEC_BLOCKS * how.step, block = 0, at = 0, done
-    cdef Py_ssize_t last = how.target_bytes - (stride - how.step + BLOCK_BYTES)
+    cdef const int32_t *starts = <const int32_t *>how.starts
+    cdef Py_ssize_t stride = VEC_BLOCKS * how.step, covered = 0, fetched = 0
+    cdef char *end = target + how.target_bytes
+    cdef char *last = end - (stride - how.step + BLOCK_BYTES)
     cdef char short_row[BLOCK_BYTES]
-    cdef char rest[2 * VEC_BYTES + BLOCK_BYTES]
+    cdef char rest[VEC_BYTES]
+    cdef Vec results
     if how.source_bytes < BLOCK_BYTES:
         v.copy_short(short_row, source, how.source_bytes)
         source = short_row
-    while at <= last:
-        prefetch_upcoming(&how, upcoming, block)
-        v.prefetch(target + at + WRITE_AHEAD)
-        if how.step == BLOCK_BYTES:
-            v.store(target + at, produce(&how, source, block, context))
+    while target < end:
+        covered += how.source_step
+        while upcoming and fetched < covered:
+            v.prefetch(upcoming + fetched)
+            if also_upcoming:
+                v.prefetch(also_upcoming + fetched)
+            fetched += 64
+        v.prefetch(target + WRITE_AHEAD)
+        results = produce(Windows(source, starts + 1, <const char *>how.recipes + <Py_ssize_t>starts[0] * VEC_BYTES),
+                          parts, context)
+        if target > last:
+            v.store_blocks(rest, how.step, results)
+            v.store_first(target, v.load(rest), min(end - target, stride))
+        elif stride == VEC_BYTES:
+            v.store(target, results)
         else:
-            v.store_blocks(target + at, how.step, produce(&how, source, block, context))
-        at, block = at + stride, block + VEC_BLOCKS
-    done = at
-    while at < how.target_bytes:
-        v.store_blocks(rest + at - done, how.step, produce(&how, source, block, context))
-        at, block = at + stride, block + VEC_BLOCKS
-    memcpy(target + done, rest, how.target_bytes - done)
+            v.store_blocks(target, how.step, results)
+        target, starts = target + stride, starts + 1 + parts * VEC_BLOCKS
+
+
+cdef inline void pick_row(const Picking *how, char *target, const char *source, const char *upcoming) noexcept nogil:
+    produce_row(how, how.parts, target, source, upcoming, NULL, picked, NULL)

@@ -1,7 +1,4 @@
-"""The two ends of a separable resize: source rows are blended into floats, and results are stored as the target's type.
-
-Bytes may be blended in S16 lanes. Weights are then Q14 and a byte is shifted left by 7, so sums have 6 fraction bits.
-"""
+"""The two ends of a separable resize: source rows are blended into floats, and results are stored as any type."""
 
 from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport WRITE_AHEAD
@@ -16,32 +13,19 @@ cdef struct RowTaps:
     Py_ssize_t ahead  # From these rows to those of the next tile.
 
 
-cdef inline int weight_bytes(Lane lane) noexcept nogil:
-    """S16 weights are stored twice, since broadcasting four bytes is a plain load."""
-    return 8 if lane == F64 else 4
-
-
 cdef inline Vec weight(Lane lane, const char *weights, Py_ssize_t index) noexcept nogil:
-    return v.broadcast(F64 if lane == F64 else F32, weights + index * weight_bytes(lane))
+    return v.broadcast(lane, weights + index * v.size_of(lane))
 
 
 cdef inline Vec accumulated(Lane lane, bint is_float, Vec total, Vec values, Vec weights) noexcept nogil:
     """`is_float` says what the result will be: an integer one must be the same on every tier."""
-    if lane == S16:
-        return v.add(lane, total, v.mul_q15(v.shift_left(S16, values, 7), weights))
     return v.fma(lane, values, weights, total) if is_float else v.add(lane, total, v.mul(lane, values, weights))
 
 
-cdef inline Vec with_row(Lane stored, Lane lane, Vec total, const char *row, Py_ssize_t count, Vec factor) noexcept nogil:
+cdef inline Vec with_row(
+    Lane stored, Lane lane, Vec total, const char *row, Py_ssize_t count, Vec factor
+) noexcept nogil:
     return accumulated(lane, v.is_float(stored), total, v.load_as(lane, stored, row, count), factor)
-
-
-cdef inline void store_total(Lane lane, char *target, Py_ssize_t index, Vec total) noexcept nogil:
-    if lane == S16:
-        v.store(target + 2 * index * VEC_BYTES, v.s32_to_f32(v.widen_low(S16, total)))
-        v.store(target + (2 * index + 1) * VEC_BYTES, v.s32_to_f32(v.widen_high(S16, total)))
-    else:
-        v.store(target + index * VEC_BYTES, total)
 
 
 cdef inline void blend_vectors(
@@ -64,18 +48,18 @@ cdef inline void blend_vectors(
             b = with_row(stored, lane, b, row + step, count, factor)
             c = with_row(stored, lane, c, row + 2 * step, count, factor)
             d = with_row(stored, lane, d, row + 3 * step, count, factor)
-    store_total(lane, target, 0, a)
+    v.store(target, a)
     if is_four:
-        store_total(lane, target, 1, b)
-        store_total(lane, target, 2, c)
-        store_total(lane, target, 3, d)
+        v.store(target + VEC_BYTES, b)
+        v.store(target + 2 * VEC_BYTES, c)
+        v.store(target + 3 * VEC_BYTES, d)
 
 
 cdef inline void blend_run(
     Lane stored, Lane lane, char *target, const char *source, Py_ssize_t count, RowTaps taps
 ) noexcept nogil:
-    """It may write two vectors past the end."""
-    cdef int size = weight_bytes(lane), stored_size = v.size_of(stored)
+    """It may write a vector past the end."""
+    cdef int size = v.size_of(lane), stored_size = v.size_of(stored)
     cdef Py_ssize_t lanes = v.lanes(lane), at = 0
     if lane != F64 and not v.IS_SCALAR and count >= 4 * lanes:
         while at < count:
@@ -91,28 +75,13 @@ cdef inline void narrow_run(Lane stored, Lane lane, char *target, const char *so
     cdef int size = v.size_of(lane), stored_size = v.size_of(stored)
     cdef Py_ssize_t lanes = v.lanes(lane), at = 0
     if count < lanes:
-        store_rounded(stored, lane, target, v.load(source), count & (lanes - 1))  # The mask shows the compiler its range.
+        store_rounded(stored, lane, target, v.load(source), count & (lanes - 1))  # The mask shows GCC its range.
         return
     while at < count:
         at = min(at, count - lanes)
         v.prefetch(target + at * stored_size + WRITE_AHEAD)
         store_rounded(stored, lane, target + at * stored_size, v.load(source + at * size), lanes)
         at += lanes
-
-
-cdef inline Vec rounded_halves(const char *source) noexcept nogil:
-    return v.narrow(S16, v.round_to_s32(v.load(source)), v.round_to_s32(v.load(source + VEC_BYTES)))
-
-
-cdef inline void narrow_to_bytes(Lane stored, char *target, const char *source, Py_ssize_t count) noexcept nogil:
-    """At least a vector of them, from floats that need no clamping to fit 32 bits."""
-    cdef Py_ssize_t at = 0
-    while at < count:
-        at = min(at, count - VEC_BYTES)
-        v.prefetch(target + at + WRITE_AHEAD)
-        v.store(target + at,
-                v.narrow(stored, rounded_halves(source + 4 * at), rounded_halves(source + 4 * at + 2 * VEC_BYTES)))
-        at += VEC_BYTES
 
 
 # Pixels of an operand's row, and their dense counterpart in scratch.
@@ -131,17 +100,15 @@ cdef inline void transfer_as(Lane stored, Lane lane, const Transfer *t) noexcept
     for _ in range(1 if is_dense else t.pixels):
         if t.taps:
             blend_run(stored, lane, scratch, operand, count, t.taps[0])
-        elif lane == S16 and count >= VEC_BYTES:
-            narrow_to_bytes(stored, operand, scratch, count)
         elif stored != F32:
-            narrow_run(stored, F32 if lane == S16 else lane, operand, scratch, count)
-        operand, scratch = operand + t.pixel_stride, scratch + count * weight_bytes(lane)
+            narrow_run(stored, lane, operand, scratch, count)
+        operand, scratch = operand + t.pixel_stride, scratch + count * v.size_of(lane)
 
 
 cdef inline void transfer_integers(Lane stored, Lane lane, const Transfer *t) noexcept nogil:
     if stored == U8:
         transfer_as(U8, lane, t)
-    elif stored == S8 or lane == S16:
+    elif stored == S8:
         transfer_as(S8, lane, t)
     elif stored == U16:
         transfer_as(U16, lane, t)
@@ -156,8 +123,6 @@ cdef inline void transfer_any(Lane stored, Lane lane, const Transfer *t) noexcep
         transfer_as(F32, F32, t)
     elif stored == F16:
         transfer_as(F16, F32, t)
-    elif lane == S16:
-        transfer_integers(stored, S16, t)
     elif lane == F32:
         transfer_integers(stored, F32, t)
     else:

@@ -47,7 +47,9 @@ class Preprocessing(Operator):
         )
         self.height, self.width = frame_size("image", require_tensor("image", image), self.source)
         if not image.size or image.size // image.shape[0] > LONGEST_ROW_BYTES:
-            raise Error(f"image must have at least one pixel, and rows below 2 GB, got {image}")
+            raise Error(
+                f"image must have at least one pixel, and rows of at most {LONGEST_ROW_BYTES} bytes, got {image}"
+            )
         if size is None and shape is not None and len(shape) == 4:
             size = shape[1:3] if self.channels_last else shape[2:]
         self.size = image_size(size)
@@ -78,7 +80,7 @@ class Preprocessing(Operator):
             offsets = np.stack(components, axis=1)
             lowest = int(offsets.min())
             row_offsets[..., index] = starts + lowest
-            pickings[index] = picking(offsets - lowest, int(offsets.max()) - lowest + 1)
+            pickings[index] = picking("preprocess", offsets - lowest, int(offsets.max()) - lowest + 1)
         pitch = -(-width // 32) * 64
         if self.channels_last:
             factors = np.tile(self.factors, _FACTOR_PERIOD // 3)

@@ -14,12 +14,13 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators import resize_tables
 from acl.operators.images import ImageSampler, image_size, require_interpolable
+from acl.operators.picking import LONGEST_ROW_BYTES
 from acl.operators.repack import BLOCK_BYTES
 from acl.operators.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
 from acl.runtime.kernels import MicroKernel, Plan
 
-# In 16-bit fixed point each row's tap adds up to 0.016 of a level to the final rounding's 0.5.
-_MOST_FIXED_POINT_TAPS = 32
+# In fixed point, a column's tap adds up to 1/128 of a level to the final rounding's 0.5; a row's, half as much again.
+_MOST_FIXED_POINT_TAPS = 96
 
 
 def _copies(op: Resample) -> bool:
@@ -27,17 +28,19 @@ def _copies(op: Resample) -> bool:
 
 
 def _keeps_bytes(op: Resample) -> bool:
-    return op.inputs[0].dtype.itemsize == 1 and not op.requantizes
+    return op.inputs[0].dtype.itemsize == 1 and not op.requantizes and op.border_mode is not BorderMode.CONSTANT
 
 
 def _has_two_taps(op: Resample) -> bool:
-    is_short = max(op.rows.tap_count, op.columns.tap_count) <= 2
-    return _keeps_bytes(op) and is_short and op.border_mode is not BorderMode.CONSTANT
+    return _keeps_bytes(op) and max(op.rows.tap_count, op.columns.tap_count) <= 2
 
 
 def _fits_fixed_point(op: Resample) -> bool:
-    is_short = op.rows.tap_count <= _MOST_FIXED_POINT_TAPS and _fits_float32(op)
-    return _keeps_bytes(op) and is_short and -1 <= op.sampling.cubic_coefficient <= 0
+    """Two pixels of 16-bit sums must also fit a block."""
+    overshoot = 1.4 if op.sampling.mode is InterpolationPolicy.BICUBIC else 1
+    is_short = (1.5 * op.rows.tap_count + op.columns.tap_count) * overshoot <= _MOST_FIXED_POINT_TAPS
+    is_narrow = op.channels <= 4 and op.width * op.channels <= LONGEST_ROW_BYTES
+    return _keeps_bytes(op) and is_short and is_narrow and -0.75 <= op.sampling.cubic_coefficient <= 0
 
 
 def _fits_float32(op: Resample) -> bool:
@@ -52,7 +55,7 @@ class Resample(ImageSampler):
     kernels = (
         MicroKernel("resize_nearest", _copies, "resize_direct.nearest"),
         MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps"),
-        MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize.separable"),
+        MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps"),
         MicroKernel("resize_fp32", _fits_float32, "resize.separable"),
         MicroKernel("resize_fp64", lambda op: True, "resize.separable"),
     )
@@ -99,8 +102,10 @@ class Resample(ImageSampler):
             tables = resize_tables.nearest(self, image_rows["source"])
         elif _has_two_taps(self):
             tables = resize_tables.two_taps(self, image_rows["source"])
+        elif _fits_fixed_point(self):
+            tables = resize_tables.many_taps(self, image_rows["source"])
         else:
-            working = "int16" if _fits_fixed_point(self) else "float32" if _fits_float32(self) else "float64"
+            working = "float32" if _fits_float32(self) else "float64"
             tables = resize_tables.separable(self, image_rows["source"], np.dtype(working))
         parameters, scratch_bytes, row_nanoseconds = tables
         count = self.batch * self.planes * self.rows.outputs

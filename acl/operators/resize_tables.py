@@ -12,15 +12,16 @@ from acl.operators.images import stored_value
 from acl.operators.picking import (
     LONGEST_ROW_BYTES,
     NO_PICKING,
-    pair_picking,
     picking,
+    shared,
     units_per_window,
+    vector_bytes,
+    weighted_picking,
     with_last_repeated,
 )
 from acl.operators.repack import BLOCK_BYTES
 from acl.operators.sampling import Taps, q15
-from acl.runtime import cpu
-from acl.runtime.kernels import aligned_empty, lane_of
+from acl.runtime.kernels import lane_of
 
 if TYPE_CHECKING:
     from acl.operators.resize import Resample
@@ -30,8 +31,8 @@ Tables = tuple[dict[str, Any], int, float]
 # A pixel of more channels is worth a vector of its own, and may have any stride.
 NARROW_CHANNELS = 8
 # A tile's blended row and its results take this much each, so that they stay in the L1 cache.
-_TILE_BYTES = 8192
-_FIXED_POINT_UNIT = 64  # As in _kernels/resize_rows.pxd.
+_TILE_BYTES = 4096
+_DIRECT = "resize_direct"
 
 
 def nearest(op: Resample, source: dict[str, int]) -> Tables:
@@ -40,7 +41,7 @@ def nearest(op: Resample, source: dict[str, int]) -> Tables:
     parameters = {
         "row_offsets": with_last_repeated(op.rows.nearest() * source["row"]),
         "column_offsets": offsets,
-        "picking": picking(offsets[:, None] + np.arange(op.pixel_bytes), row_bytes) if picks else NO_PICKING,
+        "picking": picking(_DIRECT, offsets[:, None] + np.arange(op.pixel_bytes), row_bytes) if picks else NO_PICKING,
         "pixel_bytes": op.pixel_bytes,
     }
     return parameters, 0, len(offsets) * op.pixel_bytes / 15
@@ -56,20 +57,17 @@ def two_taps(op: Resample, source: dict[str, int]) -> Tables:
     if op.channels <= NARROW_CHANNELS and source_bytes <= LONGEST_ROW_BYTES:
         pairs = columns.indices[:, None, [0, -1]] * op.channels + np.arange(op.channels)[:, None]
         weights = q15(1 - columns.weights[:, 0]).repeat(op.channels)
-        tables, weights = pair_picking(pairs.reshape(-1, 2), weights, source_bytes)
-        half, across = tables["step"] // 2, 3 * target_bytes * BLOCK_BYTES / tables["step"]
-        parameters |= {"column_pairs": 0, "picking": tables, "column_weights": weights}
+        tables, compaction = weighted_picking(_DIRECT, pairs.reshape(-1, 2), weights[:, None, None], source_bytes)
+        parameters |= {"column_pairs": 0, "picking": tables, "compaction": compaction}
+        across = 3 * target_bytes * BLOCK_BYTES / tables["step"]
         rows_first = source_bytes + across
     else:
-        parameters |= {"column_pairs": _pairs(columns, source["pixel"]), "picking": NO_PICKING, "column_weights": 0}
-        half, across, rows_first = 0, 2 * target_bytes, math.inf
+        parameters |= {"column_pairs": _pairs(columns, source["pixel"]), "picking": NO_PICKING}
+        parameters["compaction"] = bytes(BLOCK_BYTES)
+        across, rows_first = 2 * target_bytes, math.inf
     columns_first = min(op.height / op.rows.outputs, 2) * across + target_bytes
     pitch = -(-(target_bytes if columns_first < rows_first else source_bytes) // 64) * 64
-    parameters |= {
-        "compaction": bytes([*range(half), *range(8, 8 + half)]).ljust(BLOCK_BYTES, b"\0"),
-        "columns_first": columns_first < rows_first,
-        "pitch": pitch,
-    }
+    parameters |= {"columns_first": columns_first < rows_first, "pitch": pitch}
     return parameters, 2 * pitch, min(rows_first, columns_first) / 25
 
 
@@ -81,27 +79,57 @@ def _pairs(taps: Taps, stride: int) -> np.ndarray:
     return np.column_stack([near, np.where(weight, far, near), weight]).astype(np.intp)
 
 
-def separable(op: Resample, source: dict[str, int], working: np.dtype) -> Tables:
-    """Rows are blended as `working`, and columns in floats."""
-    x, rows = op.inputs[0], op.rows.taps().weighty_first()
-    floats, unit = (np.dtype("float32"), _FIXED_POINT_UNIT) if working.kind == "i" else (working, 1)
-    constant = stored_value(op.sampling.border_value, x) * unit
-    has_constant = op.border_mode is BorderMode.CONSTANT
-    table = np.column_stack([_outside(rows) * has_constant * constant, rows.weights])
-    if working.kind == "i":
-        # Rounding the running sum keeps the total exact, so that a flat image stays flat.
-        table[:, 1:] = np.diff(np.rint(rows.weights.cumsum(axis=1) * 2**14), prepend=0)
-        table = np.rint(table).repeat(2, axis=1)
+def many_taps(op: Resample, source: dict[str, int]) -> Tables:
+    rows, channels, source_bytes = op.rows.taps().weighty_first(), op.channels, op.width * op.channels
+    firsts, weights = op.columns.taps().consecutive()
+    pairs = _q14(_with_even_taps(weights)).reshape(len(firsts), -1, 2).repeat(channels, axis=0)
+    elements = (firsts[:, None] * channels + np.arange(channels)).reshape(-1, 1)
+    # Windows and taps of no weight reach past the end of the row.
+    scratch_bytes = 2 * (source_bytes + 2 * pairs.shape[1] * channels + 64)
+    units = 2 * elements + [0, 1, 2 * channels, 2 * channels + 1]
+    tables, compaction = weighted_picking(_DIRECT, units, pairs, scratch_bytes)
     parameters = {
-        "stored": lane_of(x.dtype),
-        "working": lane_of(working),
+        **_row_tables(rows, source),
+        "row_weights": _q14(rows.weights).repeat(2, axis=1),
+        "source_bytes": source_bytes,
+        "picking": tables,
+        "tap_pairs": pairs.shape[1],
+        "compaction": compaction,
+        "sign": 0x80 * (op.inputs[0].dtype.kind == "u"),
+    }
+    return parameters, scratch_bytes, (source_bytes * op.rows.tap_count + 3 * pairs.size) / 25
+
+
+def _q14(weights: np.ndarray) -> np.ndarray:
+    """Rounding the running sum keeps the total exact, so that a flat image stays flat."""
+    return np.diff(np.rint(weights.cumsum(axis=1) * 2**14), prepend=0).astype(np.int16)
+
+
+def _with_even_taps(weights: np.ndarray) -> np.ndarray:
+    return np.column_stack([weights, np.zeros((len(weights), weights.shape[1] % 2))])
+
+
+def _row_tables(rows: Taps, source: dict[str, int]) -> dict[str, Any]:
+    return {
         "row_offsets": with_last_repeated(rows.indices * source["row"]),
-        "row_weights": table.astype(working),
         "row_counts": np.count_nonzero(rows.weights, axis=1),
         "row_taps": rows.weights.shape[1],
+    }
+
+
+def separable(op: Resample, source: dict[str, int], floats: np.dtype) -> Tables:
+    x, rows, has_constant = op.inputs[0], op.rows.taps().weighty_first(), op.border_mode is BorderMode.CONSTANT
+    constant = stored_value(op.sampling.border_value, x) * has_constant
+    parameters = {
+        "stored": lane_of(x.dtype),
+        "working": lane_of(floats),
+        **_row_tables(rows, source),
+        "row_weights": np.column_stack([_outside(rows) * constant, rows.weights]).astype(floats),
         "constant_pixel": np.full(op.channels, constant, floats) if has_constant else 0,
         "shift": np.array([op.shift], floats),
-        **_column_tables(op, floats, op.gain / unit),
+        **_column_tables(
+            op, _with_border_pixels(op.columns.taps(), op.width) if has_constant else op.columns.taps(), floats
+        ),
     }
     work = op.width * (op.rows.tap_count + 1) + 2 * op.columns.outputs * (op.columns.tap_count + 1)
     return parameters, 2 * parameters["pitch"], work * op.channels * floats.itemsize / 100
@@ -118,34 +146,33 @@ def _with_border_pixels(taps: Taps, extent: int) -> Taps:
     return Taps(np.column_stack([taps.indices, side]), np.column_stack([taps.weights, _outside(taps)]))
 
 
-def _column_tables(op: Resample, floats: np.dtype, gain: float) -> dict[str, Any]:
-    taps, channels, outputs = op.columns.taps(), op.channels, op.columns.outputs
-    firsts, weights = (_with_border_pixels(taps, op.width) if op.border_mode is BorderMode.CONSTANT else taps).consecutive()
-    weights, lanes, step = (weights * gain).astype(floats), cpu.load_family("resize").VECTOR_BYTES // 4, 0
+def _column_tables(op: Resample, taps: Taps, floats: np.dtype) -> dict[str, Any]:
+    (firsts, weights), channels, outputs = taps.consecutive(), op.channels, op.columns.outputs
+    lanes, step = vector_bytes("resize") // 4, 0
     if floats == np.float32 and channels <= min(NARROW_CHANNELS, lanes // 2):
-        elements = (firsts[:, None] * channels + np.arange(channels)).reshape(-1, 1)
-        step = units_per_window(elements, lanes)
+        step = units_per_window((firsts[:, None] * channels + np.arange(channels)).reshape(-1, 1), lanes)
         step *= step >= 2 * channels
-    if not step:
-        weights = np.pad(weights, [(0, 0), (0, weights.shape[1] % 2)])
+    weights = ((weights if step else _with_even_taps(weights)) * op.gain).astype(floats)
     count, pixel_bytes = weights.shape[1], channels * floats.itemsize
 
-    tile_width = math.ceil(max(_TILE_BYTES / pixel_bytes, 4 * count) / max(op.width / outputs, 1))
+    tile_width = math.ceil(max(_TILE_BYTES / pixel_bytes, 8 * count) / max(op.width / outputs, 1))
     tile_width = math.ceil(outputs / math.ceil(outputs / tile_width))
     tile_width += -tile_width % (step or 1)
     edges = np.arange(0, outputs, tile_width)
     lefts = np.minimum.reduceat(firsts, edges).clip(0, op.width - 1)
     spans = (np.maximum.reduceat(firsts, edges) + count).clip(1, op.width) - lefts
-    starts = (firsts + 1 - lefts.repeat(tile_width)[:outputs]) * pixel_bytes
+    starts, places = (firsts - lefts.repeat(tile_width)[:outputs]) * pixel_bytes, np.arange(outputs) * weights[0].nbytes
     if step:
-        starts, weights = _shared_vectors(starts, weights, channels, step, lanes)
+        starts, recipes = _shared_vectors(starts, weights, channels, step, lanes)
+        weights, places = shared(recipes)
     # Room for a pixel on either side, for taps of no weight beyond the edge, and for whole vectors.
-    pitch = (max(int(spans.max()) + 2 + count, tile_width) * pixel_bytes // 64 + 3) * 64
+    lead = -(-pixel_bytes // 64) * 64
     return {
         "tiles": np.column_stack([lefts, spans]),
         "tile_width": tile_width,
-        "pitch": pitch,
-        "group_starts": starts,
+        "lead": lead,
+        "pitch": lead + (max(int(spans.max()) + 1 + count, tile_width) * pixel_bytes // 64 + 2) * 64,
+        "groups": np.column_stack([starts, places]),
         "group_weights": weights,
         "column_taps": count,
         "step": step,
@@ -162,8 +189,5 @@ def _shared_vectors(
     columns, channel = np.divmod(elements, channels)
     offsets = starts[columns] + 4 * channel
     windows = offsets.min(axis=1)
-    shape = len(windows), weights.shape[1] + 1, lanes
-    table = aligned_empty(4 * math.prod(shape)).view(np.float32).reshape(shape)
-    table[:, 0].view(np.int32)[...] = (offsets - windows[:, None]) // 4
-    table[:, 1:] = weights[columns].swapaxes(1, 2)
-    return windows, table
+    orders = ((offsets - windows[:, None]) // 4).astype(np.int32)
+    return windows, np.concatenate([orders[:, None], weights.view(np.int32)[columns].swapaxes(1, 2)], axis=1)

@@ -8,7 +8,7 @@ from libc.stdint cimport int16_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport WRITE_AHEAD
-from acl._kernels.picking cimport Picking, Upcoming, picked, produce_row
+from acl._kernels.picking cimport Picking, pick_row
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.rounding_store cimport store_rounded
 from acl._kernels.simd cimport F16, F32, S8, S16, U8, U16, VEC_BYTES, Lane, Vec
@@ -24,6 +24,8 @@ from acl._kernels.yuv cimport (
     rgb,
     second_of_pairs,
 )
+
+VECTOR_BYTES = VEC_BYTES
 
 
 cdef struct Preprocess:
@@ -80,8 +82,7 @@ cdef void resize_row(
     cdef Vec weight
     cdef Rgb color
     for plane in range(plane_count):
-        produce_row(&p.planes[plane], pairs + plane * pitch, image + offsets[plane],
-                    Upcoming(image + offsets[ROW_OFFSETS + plane], NULL), picked, NULL)
+        pick_row(&p.planes[plane], pairs + plane * pitch, image + offsets[plane], image + offsets[ROW_OFFSETS + plane])
     while at < end:
         if plane_count == 1:
             v.load_interleaved(U16, 3, pairs + 3 * at, components)

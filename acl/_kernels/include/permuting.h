@@ -14,13 +14,27 @@ INLINE Vec permute_words(Vec a, Vec indices) {
 #endif
 }
 
+/* Stores the first block of a and of b, then the second of each, and so on: memory order, after a zip. */
+INLINE void store_zipped(char *to, Vec a, Vec b) {
+#if VEC_BYTES == 64
+    v_store(to, (Vec)_mm512_permutex2var_epi64((Ints)a, (Ints)(S64_lanes){0, 1, 8, 9, 2, 3, 10, 11}, (Ints)b));
+    v_store(to + 64, (Vec)_mm512_permutex2var_epi64((Ints)a, (Ints)(S64_lanes){4, 5, 12, 13, 6, 7, 14, 15}, (Ints)b));
+#elif VEC_BYTES == 32
+    v_store(to, (Vec)_mm256_permute2x128_si256((Ints)a, (Ints)b, 0x20));
+    v_store(to + 32, (Vec)_mm256_permute2x128_si256((Ints)a, (Ints)b, 0x31));
+#else
+    v_store(to, a);
+    v_store(to + VEC_BYTES, b);
+#endif
+}
+
 #if VEC_BYTES == 16
 INLINE void store_triples(char *to, Vec first, Vec second, Vec third) {
     const Vec planes[3] = {first, second, third};
     v_store_interleaved(U8, 3, to, planes);
 }
 #else
-/* Stores the first block of a, b and c, then the second of each, and so on. */
+/* store_zipped for three vectors. */
 INLINE void store_in_turn(char *to, Vec a, Vec b, Vec c) {
 #if VEC_BYTES == 64
 #define WOVEN(from_c, ...) \
