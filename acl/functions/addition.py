@@ -9,7 +9,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.types import ConvertPolicy
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.addition import Addition, Subtraction
+from acl.operators.elementwise import Addition, Subtraction
 
 __all__ = ["ArithmeticAddition", "ArithmeticSubtraction", "add", "subtract"]
 

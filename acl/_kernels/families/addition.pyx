@@ -3,8 +3,8 @@
 from libc.stdint cimport int16_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Row, map_integers, map_numbers
-from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, U16, VEC_BYTES, Lane, Vec
+from acl._kernels.rows cimport Row, for_codes, map_integers, map_modular, map_numbers
+from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
 
 
 cdef inline Vec wrapping_sum(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
@@ -32,27 +32,27 @@ cdef inline Vec shifted(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
     return v.add(lane, v.bit_xor(v.clamp(lane, a, k[0], k[1]), k[2]), k[3])
 
 
-cdef void add(const Row *row) noexcept nogil:
-    map_numbers(row, wrapping_sum, 0)
+cdef api void add(const Row *row) noexcept nogil:
+    map_modular(row, wrapping_sum)
 
 
-cdef void sub(const Row *row) noexcept nogil:
-    map_numbers(row, wrapping_difference, 0)
+cdef api void sub(const Row *row) noexcept nogil:
+    map_modular(row, wrapping_difference)
 
 
-cdef void add_saturate(const Row *row) noexcept nogil:
+cdef api void add_saturate(const Row *row) noexcept nogil:
     map_integers(row, saturating_sum, 0)
 
 
-cdef void sub_saturate(const Row *row) noexcept nogil:
+cdef api void sub_saturate(const Row *row) noexcept nogil:
     map_integers(row, saturating_difference, 0)
 
 
-cdef void clamp(const Row *row) noexcept nogil:
+cdef api void clamp(const Row *row) noexcept nogil:
     map_numbers(row, clamped, 2)
 
 
-cdef void add_number(const Row *row) noexcept nogil:
+cdef api void add_number(const Row *row) noexcept nogil:
     map_integers(row, shifted, 4)
 
 
@@ -74,7 +74,7 @@ cdef inline void weigh_in_fixed_point(const Row *row, Lane lane) noexcept nogil:
         at += VEC_BYTES
 
 
-cdef void quantized_fixedpoint(const Row *row) noexcept nogil:
+cdef api void quantized_fixedpoint(const Row *row) noexcept nogil:
     if row.lane == U8:
         weigh_in_fixed_point(row, U8)
     else:
@@ -110,33 +110,9 @@ cdef inline void weigh_in_double(const Row *row, Lane lane) noexcept nogil:
         at += lanes * v.size_of(lane)
 
 
-cdef inline void weigh_codes(const Row *row, void (*weigh)(const Row *, Lane) noexcept nogil) noexcept nogil:
-    if row.lane == U8:
-        weigh(row, U8)
-    elif row.lane == S8:
-        weigh(row, S8)
-    elif row.lane == U16:
-        weigh(row, U16)
-    else:
-        weigh(row, S16)
+cdef api void quantized_float(const Row *row) noexcept nogil:
+    for_codes(row, row.lane, weigh_in_float)
 
 
-cdef void quantized_float(const Row *row) noexcept nogil:
-    weigh_codes(row, weigh_in_float)
-
-
-cdef void quantized_wide(const Row *row) noexcept nogil:
-    weigh_codes(row, weigh_in_double)
-
-
-ROWS = {
-    "add": <size_t>add,
-    "sub": <size_t>sub,
-    "add_saturate": <size_t>add_saturate,
-    "sub_saturate": <size_t>sub_saturate,
-    "add_number": <size_t>add_number,
-    "clamp": <size_t>clamp,
-    "quantized_fixedpoint": <size_t>quantized_fixedpoint,
-    "quantized_float": <size_t>quantized_float,
-    "quantized_wide": <size_t>quantized_wide,
-}
+cdef api void quantized_wide(const Row *row) noexcept nogil:
+    for_codes(row, row.lane, weigh_in_double)

@@ -4,6 +4,7 @@ The window counts the output's elements. They are taken in blocks: part of a lon
 that is dense over a block is used where it lies; any other passes through a tile of scratch, as do intermediate results.
 """
 
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
@@ -29,6 +30,7 @@ cdef struct Operand:
 cdef struct Stage:
     Address kernel
     Address constants
+    int table  # If not 0, the operand that stands for the constants. It follows those that the driver walks.
     int lane
     int target_lane
     int target  # This and the sources are indices of values.
@@ -68,6 +70,11 @@ def plan(Elementwise parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
+def address_of_row(family, name):
+    capsule = family.__pyx_capi__[name]
+    return <size_t>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
+
+
 def pack_operand(Operand operand):
     return (<char *>&operand)[:sizeof(operand)]
 
@@ -102,7 +109,7 @@ cdef void run(const void *parameters, char **data, const Window *window, char *s
             column += block.columns
             if column == p.columns:
                 row, column = row + 1, 0
-        run_block(p, corners, block, tiles, scratch)
+        run_block(p, data, corners, block, tiles, scratch)
         left -= block.rows * block.columns
         if row == p.rows and left:
             plane, row = plane + 1, 0
@@ -134,7 +141,9 @@ cdef inline bint is_dense(const Operand *operand, Block block) noexcept nogil:
     return operand.column_stride == operand.size and (block.rows == 1 or operand.row_stride == block.columns * operand.size)
 
 
-cdef inline void run_block(const Elementwise *p, char **corners, Block block, Tile *tiles, char *scratch) noexcept nogil:
+cdef inline void run_block(
+    const Elementwise *p, char **data, char **corners, Block block, Tile *tiles, char *scratch
+) noexcept nogil:
     cdef const Operand *operands = <const Operand *>p.operands
     cdef Py_ssize_t count = block.rows * block.columns, whole = count - count % GRANULE
     cdef char *values[MOST_VALUES]
@@ -148,9 +157,9 @@ cdef inline void run_block(const Elementwise *p, char **corners, Block block, Ti
             gather(&operands[index], values[index], corners[index], block)
             tiles[index] = Tile(corners[index], count, block.columns)
     if whole:
-        run_stages(p, values, whole)
+        run_stages(p, data, values, whole)
     if whole < count:
-        run_tail(p, values, whole, count, scratch + p.value_count * p.tile_bytes)
+        run_tail(p, data, values, whole, count, scratch + p.value_count * p.tile_bytes)
     for index in range(p.input_count, p.operand_count):
         if values[index] != corners[index]:
             scatter(&operands[index], corners[index], values[index], block)
@@ -162,18 +171,22 @@ cdef inline bint holds(const Tile *tile, const Operand *operand, const char *sou
     return tile.columns == block.columns or (block.rows == 1 and tile.columns > block.columns)
 
 
-cdef void run_stages(const Elementwise *p, char **values, Py_ssize_t count) noexcept nogil:
+cdef void run_stages(const Elementwise *p, char **data, char **values, Py_ssize_t count) noexcept nogil:
     cdef const Stage *stage = <const Stage *>p.stages
     cdef Row row
     cdef int _
     for _ in range(p.stage_count):
         row = Row(count, values[stage.target], values[stage.sources[0]], values[stage.sources[1]],
                   values[stage.sources[2]], <const void *>stage.constants, <Lane>stage.lane, <Lane>stage.target_lane)
+        if stage.table:
+            row.constants = data[stage.table]
         (<RowKernel>stage.kernel)(&row)
         stage += 1
 
 
-cdef void run_tail(const Elementwise *p, char **values, Py_ssize_t done, Py_ssize_t count, char *spare) noexcept nogil:
+cdef void run_tail(
+    const Elementwise *p, char **data, char **values, Py_ssize_t done, Py_ssize_t count, char *spare
+) noexcept nogil:
     """Less than a granule goes through the same row kernels, so a result never depends on its position."""
     cdef const Operand *operands = <const Operand *>p.operands
     cdef char *targets[MAX_OPERANDS]
@@ -186,14 +199,14 @@ cdef void run_tail(const Elementwise *p, char **values, Py_ssize_t done, Py_ssiz
     if can_repeat:
         for index in range(p.operand_count):
             values[index] += (count - GRANULE) * operands[index].size
-        run_stages(p, values, GRANULE)
+        run_stages(p, data, values, GRANULE)
     else:
         for index in range(p.operand_count):
             if index < p.input_count:
                 copy_row(spare, values[index] + done * operands[index].size, (count - done) * operands[index].size)
             values[index] = spare
             spare += GRANULE * 8
-        run_stages(p, values, GRANULE)
+        run_stages(p, data, values, GRANULE)
     for index in range(p.input_count, p.operand_count):
         if not can_repeat:
             copy_row(targets[index] + done * operands[index].size, values[index], (count - done) * operands[index].size)

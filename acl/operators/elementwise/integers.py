@@ -1,0 +1,37 @@
+"""Stages of integer arithmetic that several operators share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from acl.core.types import ConvertPolicy
+from acl.operators.elementwise.stages import Stage, Value, apply, clipped, limits
+
+
+def plus_number(x: Value, sign: int, number: int, policy: ConvertPolicy = ConvertPolicy.SATURATE) -> Stage:
+    """`sign * x + number`. The constants are bounds that keep it in range, a mask that negates x, and the addend."""
+    low, high = lowest, highest = limits(x.dtype)
+    if policy is ConvertPolicy.SATURATE:
+        smallest, largest = sorted((sign * lowest, sign * highest))
+        number = clipped(number, lowest - largest, highest - smallest)
+        low, high = sorted((sign * (lowest - number), sign * (highest - number)))
+    negates, size = sign < 0, x.dtype.itemsize  # -x is ~x + 1.
+    values = (max(low, lowest), min(high, highest), -negates, number + negates)
+    return Stage("addition.add_number", (x,), x.dtype, np.array([each % 256**size for each in values], f"u{size}"))
+
+
+def product(a: Value, b: Value, policy: ConvertPolicy = ConvertPolicy.SATURATE) -> Stage:
+    if policy is ConvertPolicy.WRAP:
+        return apply("arithmetic.mul", a, b)
+    return exactly("product", a, b) if a.dtype.itemsize == 8 else apply("arithmetic.mul_saturate", a, b)
+
+
+def exactly(
+    operation: str, a: Value | int, b: Value | int, shift: int = 0, policy: ConvertPolicy = ConvertPolicy.SATURATE
+) -> Stage:
+    """A "product" (divided by `2 ** shift`), "quotient" or "power" of 64-bit integers, one of which may be a number."""
+    place, number = (1, a) if isinstance(a, int) else (2, b) if isinstance(b, int) else (0, 0)
+    size = min(abs(number), 2 ** (128 if operation == "quotient" else 64) - 1)
+    constants = [place, number < 0, size % 2**64, size >> 64, shift, policy is ConvertPolicy.WRAP]
+    sources = tuple(each for each in (a, b) if not isinstance(each, int))
+    return Stage(f"arithmetic.exact_{operation}", sources, sources[0].dtype, np.array(constants, np.uint64), cost=5)
