@@ -1,16 +1,21 @@
 """Pooling's traversal. The window is (planes, depth by rows, columns, channel blocks), taken in cache-sized bands.
 
-Windows over many channels are combined directly. Few channels and overlapping large windows take two passes: down the
-rows into padded lines of sums, which is flat work whatever the channel count, and then along those lines.
+Windows over many channels are combined directly. Few channels and overlapping windows take two passes: down the rows
+into padded lines of sums, which is flat work whatever the channel count, and then along those lines.
 """
 
+from libc.string cimport memcpy
+
 from acl._kernels cimport simd as v
-from acl._kernels.families.pooling_geometry cimport Axis, Geometry, Run, channel_at, offset_of, run_at
+from acl._kernels.families.pooling_geometry cimport Axis, Geometry, Run, Steps, channel_at, offset_of, run_at
 from acl._kernels.families.pooling_jobs cimport AVG, L2, MAX, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
-from acl._kernels.families.pooling_loops cimport combine
+from acl._kernels.families.pooling_loops cimport PREFETCH_BYTES, combine
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.repack cimport Repack, repack
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
+
+cdef enum:
+    SLACK_BYTES = 64  # After each staged row, for the last job's excess.
 
 
 cdef struct Pooling:
@@ -25,7 +30,8 @@ cdef struct Pooling:
     Py_ssize_t band_columns
     Py_ssize_t line_pixels  # 0 for the direct way.
     Py_ssize_t buffer_bytes
-    Repack repack
+    bint is_staged  # The second pass writes whole vectors to a buffer, because pixels are smaller than one.
+    Repack repack  # If it has units, that pass ignores the stride, and this picks the outputs from the buffer.
 
 
 cdef struct Band:
@@ -55,7 +61,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         if p.line_pixels:
             fill_with_padding(p, scratch)
         while band.plane < window.stop[0]:
-            band.planes = min(p.band_planes, window.stop[0] - band.plane, geometry.planes - band.plane % geometry.planes)
+            band.planes = min(p.band_planes, window.stop[0] - band.plane)
+            band.planes = min(band.planes, geometry.planes - band.plane % geometry.planes)
             row = window.start[1]
             while row < window.stop[1]:
                 band.depth, band.row = row // height, row % height
@@ -96,10 +103,7 @@ cdef inline void read_input(const Pooling *p, const Band *band, Job *job, Run de
     job.from_sums = False
 
 
-cdef inline void write_output(const Pooling *p, Job *job, Run deep, Run down, Run across) noexcept nogil:
-    cdef const Geometry *geometry = &p.geometry
-    job.levels[0].target_step, job.levels[1].target_step = geometry.target.plane, geometry.target.spatial[1]
-    job.levels[2].count, job.levels[2].target_step = across.count, geometry.target.spatial[2]
+cdef inline void set_divisor(Job *job, Run deep, Run down, Run across) noexcept nogil:
     job.divisor = <double>deep.divisor * down.divisor * across.divisor
     job.real_taps = <double>deep.taps * down.taps * across.taps
     job.to_sums = False
@@ -114,13 +118,15 @@ cdef void pool_directly(const Pooling *p, const Band *band, const char *source, 
     cdef Job job
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, 0) + channel_offset
     target += offset_of(geometry, &geometry.target, band.plane, band.depth, 0, 0) + channel_offset
-    job.elements, job.levels[2].source_step = band.channels, axis.stride * pixel
+    job.levels[0].target_step, job.levels[1].target_step = geometry.target.plane, geometry.target.spatial[1]
+    job.elements = band.channels
     while row < band.row + band.rows:
         down, column = run_at(geometry, 1, row, band.row + band.rows), band.column
         read_input(p, band, &job, deep, down)
         while column < band.column + band.columns:
             across = run_at(geometry, 2, column, band.column + band.columns)
-            write_output(p, &job, deep, down, across)
+            set_divisor(&job, deep, down, across)
+            job.levels[2] = Level(across.count, axis.stride * pixel, geometry.target.spatial[2])
             job.source = source + down.first * geometry.source.spatial[1] + across.first * pixel
             job.target = target + row * geometry.target.spatial[1] + column * geometry.target.spatial[2]
             job.taps[2] = Taps(across.taps, axis.dilation * pixel)
@@ -136,23 +142,38 @@ cdef void fill_with_padding(const Pooling *p, char *lines) noexcept nogil:
         v.store(lines + index * VEC_BYTES, padding)
 
 
-cdef void pool_in_two_passes(const Pooling *p, const Band *band, const char *source, char *target, char *lines) noexcept nogil:
-    cdef const Axis *axis = &p.geometry.axes[2]
-    cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel
-    cdef Taps along = Taps(axis.size, axis.dilation * pixel)
-    sum_down(p, band, source, lines, pixel)
-    if axis.stride > 1 or p.requantizer:
-        pitch = sum_along(p, band, lines, lines + p.buffer_bytes, pixel)
-        lines, along = lines + p.buffer_bytes, Taps(1, 0)
-    finish_lines(p, band, lines, target, pixel, pitch, along)
+cdef void pool_in_two_passes(
+    const Pooling *p, const Band *band, const char *source, char *target, char *lines
+) noexcept nogil:
+    cdef const Steps *steps = &p.geometry.target
+    cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.scaling.lane), plane, row
+    cdef Py_ssize_t pitch = pixel * (p.line_pixels if p.repack.units_per_block else band.columns)
+    cdef char *staged = lines + p.buffer_bytes
+    target += offset_of(&p.geometry, steps, band.plane, band.depth, band.row, band.column)
+    sum_down(p, band, source, lines)
+    if not p.is_staged:
+        sum_along(p, band, lines, target, steps.plane, steps.spatial[1], steps.spatial[2])
+        return
+    if p.repack.units_per_block:
+        sum_along(p, band, lines, staged, band.rows * pitch, pitch, pixel * p.geometry.axes[2].stride)
+    else:
+        pitch += SLACK_BYTES
+        sum_along(p, band, lines, staged, band.rows * pitch, pitch, pixel)
+    if p.requantizer:
+        requantize(p, staged + p.buffer_bytes, staged, band.planes * band.rows * pitch)
+        staged += p.buffer_bytes
+    for plane in range(band.planes):
+        for row in range(band.rows):
+            deliver(p, target + plane * steps.plane + row * steps.spatial[1], staged, band.columns, pixel)
+            staged += pitch
 
 
-cdef inline void sum_down(const Pooling *p, const Band *band, const char *source, char *lines, Py_ssize_t pixel) noexcept nogil:
+cdef inline void sum_down(const Pooling *p, const Band *band, const char *source, char *lines) noexcept nogil:
     cdef const Geometry *geometry = &p.geometry
     cdef const Axis *axis = &geometry.axes[2]
     cdef Py_ssize_t origin = band.column * axis.stride - axis.before, first = max(origin, 0), row = band.row
     cdef Py_ssize_t stop = origin + (band.columns - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1
-    cdef Py_ssize_t pitch = p.line_pixels * pixel
+    cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel
     cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down
     cdef Job job
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, first)
@@ -169,73 +190,83 @@ cdef inline void sum_down(const Pooling *p, const Band *band, const char *source
         row += down.count
 
 
-cdef inline Py_ssize_t sum_along(const Pooling *p, const Band *band, const char *lines, char *sums, Py_ssize_t pixel) noexcept nogil:
-    """Combine each output's taps along the lines, into a pixel per output. Returns the pitch of `sums`."""
-    cdef const Axis *axis = &p.geometry.axes[2]
-    cdef Py_ssize_t count = band.planes * band.rows, lanes = v.lanes(<Lane>p.sum_lane)
-    cdef Job job
-    job.source, job.from_sums, job.to_sums, job.divisor, job.real_taps = lines, True, True, 1, 1
-    job.taps[0], job.taps[1], job.taps[2] = Taps(1, 0), Taps(1, 0), Taps(axis.size, axis.dilation * pixel)
-    job.levels[0] = job.levels[1] = job.levels[2] = Level(1, 0, 0)
-    if p.repack.units_per_block:
-        # Tiny pixels: it is quicker to combine at every position and then keep the strided ones.
-        job.target, job.elements = sums + p.buffer_bytes, max(count * p.line_pixels * band.channels, lanes)
-        launch(p, p.combiner, job)
-        keep_strided(&p.repack, sums, job.target, count * p.line_pixels // axis.stride)
-        return p.line_pixels // axis.stride * pixel
-    # A pixel shorter than a vector is computed as a whole one, and the next pixel overwrites the excess.
-    job.target, job.elements = sums, max(band.channels, lanes)
-    job.levels[1] = Level(count, p.line_pixels * pixel, band.columns * pixel)
-    job.levels[2] = Level(band.columns, axis.stride * pixel, pixel)
-    launch(p, p.combiner, job)
-    return band.columns * pixel
-
-
-cdef void keep_strided(const Repack *how, char *target, const char *source, Py_ssize_t units) noexcept nogil:
-    """Both buffers have slack, so whole vectors run past the last unit."""
-    cdef Py_ssize_t size = how.unit_bytes if how.unit_stride == 2 * how.unit_bytes else 0
-    if size == 1:
-        keep_even(U8, target, source, units)
-    elif size == 2:
-        keep_even(U16, target, source, units)
-    elif size == 4:
-        keep_even(U32, target, source, units)
-    else:
-        repack(how, target, source, units + how.units_per_block * v.VEC_BLOCKS + how.margin)
-
-
-cdef inline void keep_even(Lane lane, char *target, const char *source, Py_ssize_t units) noexcept nogil:
-    cdef Py_ssize_t at = 0
-    while at < units * v.size_of(lane):
-        v.store(target + at, v.even(lane, v.load(source + 2 * at), v.load(source + 2 * at + VEC_BYTES)))
-        at += VEC_BYTES
-
-
-cdef inline void finish_lines(
-    const Pooling *p, const Band *band, const char *lines, char *target, Py_ssize_t pixel, Py_ssize_t pitch, Taps along
+cdef void sum_along(
+    const Pooling *p, const Band *band, const char *lines, char *target, Py_ssize_t plane_step, Py_ssize_t row_step,
+    Py_ssize_t column_step
 ) noexcept nogil:
+    """Staged jobs are rounded up to a whole vector. They go from left to right, and each overwrites the last's excess."""
     cdef const Geometry *geometry = &p.geometry
-    cdef Py_ssize_t row = band.row, column
-    cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
+    cdef const Axis *axis = &geometry.axes[2]
+    cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel
+    cdef Py_ssize_t row = 0, column, least = v.lanes(<Lane>p.sum_lane) if p.is_staged else 0
     cdef bint divides = p.kind != MAX  # Without a divisor, the edges need no jobs of their own.
+    cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
     cdef Job job
-    target += offset_of(geometry, &geometry.target, band.plane, band.depth, 0, 0)
-    job.levels[0].source_step, job.levels[1].source_step, job.levels[2].source_step = band.rows * pitch, pitch, pixel
-    job.taps[0], job.taps[1], job.taps[2] = Taps(1, 0), Taps(1, 0), along
-    job.elements, job.levels[0].count, job.from_sums = band.channels, band.planes, not p.requantizer
-    if not divides:
-        deep = Run(1, 0, 1, 1)
-    while row < band.row + band.rows:
-        down = run_at(geometry, 1, row, band.row + band.rows) if divides else Run(band.rows, 0, 1, 1)
-        job.levels[1].count, column = down.count, band.column
-        while column < band.column + band.columns:
-            across = run_at(geometry, 2, column, band.column + band.columns) if divides else Run(band.columns, 0, 1, 1)
-            write_output(p, &job, deep, down, across)
-            job.source = lines + (row - band.row) * pitch + (column - band.column) * pixel
-            job.target = target + row * geometry.target.spatial[1] + column * geometry.target.spatial[2]
-            launch(p, p.requantizer or p.combiner, job)
+    job.taps[0], job.taps[1], job.taps[2] = Taps(1, 0), Taps(1, 0), Taps(axis.size, axis.dilation * pixel)
+    job.levels[0], job.from_sums = Level(band.planes, band.rows * pitch, plane_step), True
+    while row < band.rows:
+        down = run_at(geometry, 1, band.row + row, band.row + band.rows) if divides else Run(band.rows, 0, 1, 1)
+        job.levels[1], column = Level(down.count, pitch, row_step), 0
+        while column < band.columns:
+            across = Run(band.columns, 0, 1, 1)
+            if divides:
+                across = run_at(geometry, 2, band.column + column, band.column + band.columns)
+            set_divisor(&job, deep, down, across)
+            job.source = lines + row * pitch + column * axis.stride * pixel
+            job.target = target + row * row_step + column * column_step
+            job.elements, job.levels[2] = band.channels, Level(across.count, axis.stride * pixel, column_step)
+            if p.repack.units_per_block and across.count == band.columns:
+                job.elements, job.levels[2].count = p.line_pixels * band.channels, 1  # Whole lines merge.
+            elif p.repack.units_per_block or (p.is_staged and axis.stride == 1):
+                job.elements, job.levels[2].count = across.count * axis.stride * band.channels, 1
+            job.elements = max(job.elements, least)
+            launch(p, p.combiner, job)
             column += across.count
         row += down.count
+
+
+cdef void requantize(const Pooling *p, char *target, const char *maxima, Py_ssize_t size) noexcept nogil:
+    cdef Job job
+    job.source, job.target, job.elements = maxima, target, size // v.size_of(<Lane>p.scaling.lane)
+    job.levels[0] = job.levels[1] = job.levels[2] = Level(1, 0, 0)
+    job.taps[0] = job.taps[1] = job.taps[2] = Taps(1, 0)
+    job.from_sums, job.to_sums, job.divisor, job.real_taps = False, False, 1, 1
+    launch(p, p.requantizer, job)
+
+
+cdef inline void deliver(
+    const Pooling *p, char *target, const char *staged, Py_ssize_t columns, Py_ssize_t pixel
+) noexcept nogil:
+    """Copy a row of outputs from its buffer, which may be read past its end."""
+    cdef Py_ssize_t stride = p.geometry.axes[2].stride if p.repack.units_per_block else 1, column
+    if p.geometry.target.spatial[2] != pixel:
+        for column in range(columns):
+            memcpy(target + column * p.geometry.target.spatial[2], staged + column * stride * pixel, pixel)
+    elif stride == 1:
+        keep(U8, 1, target, staged, columns * pixel)
+    elif stride == 2 and pixel == 1:
+        keep(U8, 2, target, staged, columns)
+    elif stride == 2 and pixel == 2:
+        keep(U16, 2, target, staged, columns * pixel)
+    elif stride == 2 and pixel == 4:
+        keep(U32, 2, target, staged, columns * pixel)
+    else:
+        repack(&p.repack, target, staged, columns)
+
+
+cdef inline void keep(Lane lane, int stride, char *target, const char *source, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    cdef Vec kept
+    while True:
+        kept = v.load(source + stride * at)
+        if stride == 2:
+            kept = v.even(lane, kept, v.load(source + 2 * at + VEC_BYTES))
+        if at + VEC_BYTES >= size:
+            v.store_first(target + at, kept, size - at)
+            return
+        v.prefetch(target + at + PREFETCH_BYTES)
+        v.store(target + at, kept)
+        at += VEC_BYTES
 
 
 cdef inline void combine_if(const Job *job, Kind kind, Lane lane, Lane sum_lane) noexcept nogil:

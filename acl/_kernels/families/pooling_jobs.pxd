@@ -1,9 +1,10 @@
 """A pooling job combines the same taps for many outputs. This is its arithmetic: loading a tap, finishing a sum."""
 
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport F32, F64, S16, S32, S64, U16, U64, Lane, Vec
+from acl._kernels.simd cimport F32, F64, S16, S32, S64, U16, U64, VEC_BYTES, Lane, Vec
 
 
 cdef enum Kind:
@@ -82,14 +83,18 @@ cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil
     if form.kind == MAX:
         return finish
     if form.sum_lane == S16:
-        # Dividing 15 bits exactly: by the reciprocal rounded up, with ceil(log2(divisor)) more bits.
-        divisor = <unsigned>job.divisor
+        divisor, finish.bias = <unsigned>job.divisor, v.splat(S16, <int>bias)
+        # A reciprocal a little too large sends ties away from zero. If no other sum is sent past a tie, it is exact.
+        if divisor > 1 and 510 * divisor * (divisor - 32768 % divisor) < 32768:
+            finish.scale, finish.shift = v.splat(S16, 32768 // divisor + 1), -1
+            return finish
+        # Else the reciprocal rounded up, with ceil(log2(divisor)) more bits, divides 15 bits exactly.
         while (1U << finish.shift) < divisor:
             finish.shift += 1
-        finish.bias, finish.offset = v.splat(S16, <int>bias), v.splat(U16, divisor & ~1U)
+        finish.offset = v.splat(U16, divisor & ~1U)
         finish.scale = v.splat(U16, ((1U << (15 + finish.shift)) + divisor - 1) // divisor)
     elif form.sum_lane == F32:
-        finish.scale = v.splat_f32(job.divisor)
+        finish.scale, finish.offset = v.splat_f32(-job.divisor), v.splat_f32(1 / job.divisor)
     elif form.sum_lane == S32 and scaling.requantizes:
         finish.bias, finish.offset = v.splat(S32, <int>bias), v.splat_f32(scaling.output_offset)
         finish.scale = v.splat_f32(min(scaling.multiplier / job.divisor, 1e20))
@@ -126,13 +131,28 @@ cdef inline Vec exact_mean(const Finish *finish, Lane lane, Vec sums) noexcept n
     return nearest_code(lane, v.add(F64, v.div(F64, v.add(F64, sums, finish.bias), finish.scale), finish.offset))
 
 
-cdef inline void store_result(Form form, const Finish *finish, char *target, Vec sums, Py_ssize_t count) noexcept nogil:
+cdef inline Vec quotient(Vec sums, Vec negated_divisor, Vec reciprocal) noexcept nogil:
+    """Where it is fused, one correction of the product gives what the much slower division would."""
+    if VEC_BYTES == 16:
+        return v.div(F32, sums, v.abs(F32, negated_divisor))
+    cdef Vec estimate = v.mul(F32, sums, reciprocal)
+    # An infinite sum leaves NaN over, which `min` drops on these tiers.
+    cdef Vec remainder = v.min(F32, v.fma(F32, estimate, negated_divisor, sums), v.splat_f32(FLT_MAX))
+    return v.fma(F32, remainder, reciprocal, estimate)
+
+
+cdef inline void store_result(
+    Form form, const Finish *finish, char *target, Vec sums, Py_ssize_t count
+) noexcept nogil:
     cdef Lane lane = finish.lane if form.any_lane else form.lane
     cdef Vec sign
     if form.kind == MAX:
         v.store_as(lane, form.sum_lane, target, sums, count)
     elif form.sum_lane == S16:
         sums = v.add(S16, sums, finish.bias)
+        if finish.shift < 0:
+            v.store_as(lane, S16, target, v.mul_q15(sums, finish.scale), count)
+            return
         sign = v.shift_right(S16, sums, 15) if v.is_signed(lane) else v.zero()
         sums = v.add(U16, v.shift_left(U16, v.abs(S16, sums) if v.is_signed(lane) else sums, 1), finish.offset)
         sums = v.shift_right(U16, v.mul_high(U16, sums, finish.scale), finish.shift)
@@ -146,7 +166,7 @@ cdef inline void store_result(Form form, const Finish *finish, char *target, Vec
                           exact_mean(finish, lane, v.s64_to_f64(v.widen_high(S32, sums))))
         v.store_as(lane, S32, target, sums, count)
     elif v.is_float(lane):
-        sums = v.div(form.sum_lane, sums, finish.scale)
+        sums = quotient(sums, finish.scale, finish.offset) if form.sum_lane == F32 else v.div(F64, sums, finish.scale)
         v.store_as(lane, form.sum_lane, target, v.sqrt(form.sum_lane, sums) if form.kind == L2 else sums, count)
     elif form.kind == L2:
         sums = v.add(F64, v.sqrt(F64, v.div(F64, sums, finish.scale)), finish.offset)

@@ -4,12 +4,15 @@ from acl._kernels cimport simd as v
 from acl._kernels.families.pooling_jobs cimport (
     L2, MAX, Finish, Form, Job, Level, Taps, finishing_constants, identity, load_tap, store_result
 )
-from acl._kernels.simd cimport F32, F64, Lane, Vec
+from acl._kernels.simd cimport F32, F64, S32, Lane, Vec
+
+cdef enum:
+    PREFETCH_BYTES = 1024  # Asking for the output's lines ahead nearly doubles the rate of stores past the caches.
 
 
 cdef inline bint is_tuned(Form form) noexcept nogil:
     cdef bint is_usual_type = form.lane == F32 or v.size_of(form.lane) == 1
-    return not v.IS_SCALAR and is_usual_type and form.kind != L2 and form.sum_lane != F64
+    return not v.IS_SCALAR and is_usual_type and form.kind != L2 and form.sum_lane != F64 and form.sum_lane != S32
 
 
 cdef inline Py_ssize_t overshoot(const char *source, int size) noexcept nogil:
@@ -56,7 +59,9 @@ cdef inline bint combine_four(
     return not (skips_nan(form) and v.any(v.either_nan(sum_lane, left, right)))
 
 
-cdef inline void combine_singly(Form form, const Finish *finish, const Job *job, const char *source, char *target) noexcept nogil:
+cdef inline void combine_singly(
+    Form form, const Finish *finish, const Job *job, const char *source, char *target
+) noexcept nogil:
     """One iteration of the outer levels, a vector or less at a time, keeping every NaN."""
     cdef Level level = job.levels[2]
     cdef Py_ssize_t lanes = v.lanes(form.sum_lane), index, at, count, deep, down, across
@@ -72,11 +77,12 @@ cdef inline void combine_singly(Form form, const Finish *finish, const Job *job,
             for deep in range(job.taps[0].count):
                 for down in range(job.taps[1].count):
                     for across in range(job.taps[2].count):
-                        value = load_tap(
-                            form, finish, job.from_sums,
-                            first + deep * job.taps[0].step + down * job.taps[1].step + across * job.taps[2].step, count
-                        )
-                        total = v.maximum(form.sum_lane, total, value) if form.kind == MAX else combined(form, total, value)
+                        tap = first + deep * job.taps[0].step + down * job.taps[1].step + across * job.taps[2].step
+                        value = load_tap(form, finish, job.from_sums, tap, count)
+                        if form.kind == MAX:
+                            total = v.maximum(form.sum_lane, total, value)
+                        else:
+                            total = v.add(form.sum_lane, total, value)
             result = target + index * level.target_step
             if job.to_sums:
                 v.store_first(result + at * sum_size, total, count * sum_size)
@@ -85,7 +91,9 @@ cdef inline void combine_singly(Form form, const Finish *finish, const Job *job,
             at += lanes
 
 
-cdef inline bint combine_in_fours(Form form, const Finish *finish, const Job *job, const char *source, char *target) noexcept nogil:
+cdef inline bint combine_in_fours(
+    Form form, const Finish *finish, const Job *job, const char *source, char *target
+) noexcept nogil:
     """The four vectors lie along the elements if there are enough, else along the innermost level.
 
     The last ones step back, and compute some outputs twice.
@@ -125,6 +133,9 @@ cdef inline bint combine_in_fours(Form form, const Finish *finish, const Job *jo
                 v.store(result + targets[1], totals[1])
                 v.store(result + targets[2], totals[2])
                 v.store(result + targets[3], totals[3])
+            elif form.kind != MAX and not is_tuned(form):
+                for k in range(4):
+                    store_result(form, finish, result + targets[k], totals[k], lanes)
             else:
                 store_result(form, finish, result, totals[0], lanes)
                 store_result(form, finish, result + targets[1], totals[1], lanes)
@@ -138,13 +149,15 @@ cdef inline bint combine_in_fours(Form form, const Finish *finish, const Job *jo
         along = min(along + outer_step, outer.count - 1)
 
 
-cdef inline bint combine_few(Form form, const Finish *finish, const Job *job, int rows, int columns, bint from_sums) noexcept nogil:
+cdef inline bint combine_few(
+    Form form, const Finish *finish, const Job *job, int rows, int columns, bint from_sums, bint to_sums
+) noexcept nogil:
     """A constant number of taps, unrolled. False if a maximum may have dropped a NaN."""
     cdef Py_ssize_t lanes = v.lanes(form.sum_lane), last = job.elements - lanes, plane, row, at, _
     cdef int source_size = v.size_of(form.sum_lane if from_sums else form.lane)
-    cdef bint to_sums = job.to_sums and rows == 1 and form.kind != MAX
     cdef int target_size = v.size_of(form.sum_lane if to_sums else form.lane)
     cdef Py_ssize_t down = job.taps[1].step, across = job.taps[2].step, second
+    cdef Py_ssize_t ahead = (rows - 1) * down + (columns - 1) * across + PREFETCH_BYTES
     cdef Level pixels = job.levels[2]
     cdef Vec total, check, poison = v.zero()
     for plane in range(job.levels[0].count):
@@ -153,22 +166,28 @@ cdef inline bint combine_few(Form form, const Finish *finish, const Job *job, in
             target = job.target + plane * job.levels[0].target_step + row * job.levels[1].target_step
             for _ in range(pixels.count):
                 at, second = 0, lanes
-                if last >= 7 * lanes:
+                if last >= 7 * lanes and target_size > source_size:
+                    second -= overshoot(target, target_size) % lanes
+                elif last >= 7 * lanes:
                     second -= overshoot(source, source_size) % lanes
                 while True:
-                    total = few_taps(form, finish, from_sums, source + at * source_size, rows, down, columns, across, &check)
-                    if skips_nan(form) and rows * columns > 1:
-                        poison = v.bit_or(poison, v.either_nan(form.sum_lane, check, check))
+                    first = source + at * source_size
+                    total = few_taps(form, finish, from_sums, first, rows, down, columns, across, &check)
+                    if skips_nan(form):
+                        poison = v.add(form.sum_lane, poison, check)
+                    if not from_sums:
+                        v.prefetch(first + ahead)
                     if to_sums:
                         v.store(target + at * target_size, total)
                     else:
+                        v.prefetch(target + at * target_size + PREFETCH_BYTES)
                         store_result(form, finish, target + at * target_size, total, lanes)
                     if at == last:
                         break
                     at, second = min(second, last), second + lanes
                 source += pixels.source_step
                 target += pixels.target_step
-    return not v.any(poison)
+    return not (skips_nan(form) and v.any(v.either_nan(form.sum_lane, poison, poison)))
 
 
 cdef inline Vec few_taps(
@@ -209,24 +228,26 @@ cdef inline Vec with_tap(Form form, Vec total, Vec value, Vec *check) noexcept n
 cdef inline bint combine_usual(Form form, const Finish *finish, const Job *job) noexcept nogil:
     """The taps of 2x2 and 3x3 windows and of their two passes. False for any others."""
     cdef Py_ssize_t rows = job.taps[1].count, columns = job.taps[2].count
-    cdef bint from_sums = job.from_sums and form.lane != form.sum_lane
-    if job.taps[0].count > 1 or job.elements < v.lanes(form.sum_lane):
+    cdef bint widens = form.lane != form.sum_lane
+    if job.taps[0].count > 1 or job.elements < v.lanes(form.sum_lane) or not 2 <= columns <= 3:
         return False
-    if rows == 1 and columns <= 3:
-        if from_sums:
-            return combine_row(form, finish, job, True)
-        return combine_row(form, finish, job, False)
-    if from_sums or job.to_sums or rows != columns or rows > 3:
+    if rows == 1 and job.to_sums:
+        return combine_row(form, finish, job, False, True)
+    if rows == 1 and (job.from_sums or not widens):
+        return combine_row(form, finish, job, True, False)
+    if widens or job.to_sums or rows != columns:
         return False
-    return combine_few(form, finish, job, 2, 2, False) if rows == 2 else combine_few(form, finish, job, 3, 3, False)
+    if rows == 2:
+        return combine_few(form, finish, job, 2, 2, False, False)
+    return combine_few(form, finish, job, 3, 3, False, False)
 
 
-cdef inline bint combine_row(Form form, const Finish *finish, const Job *job, bint from_sums) noexcept nogil:
-    if job.taps[2].count == 1:
-        return combine_few(form, finish, job, 1, 1, from_sums)
+cdef inline bint combine_row(
+    Form form, const Finish *finish, const Job *job, bint from_sums, bint to_sums
+) noexcept nogil:
     if job.taps[2].count == 2:
-        return combine_few(form, finish, job, 1, 2, from_sums)
-    return combine_few(form, finish, job, 1, 3, from_sums)
+        return combine_few(form, finish, job, 1, 2, from_sums, to_sums)
+    return combine_few(form, finish, job, 1, 3, from_sums, to_sums)
 
 
 cdef inline void combine(Form form, const Job *job) noexcept nogil:
@@ -240,6 +261,6 @@ cdef inline void combine(Form form, const Job *job) noexcept nogil:
         for row in range(job.levels[1].count):
             source = job.source + plane * job.levels[0].source_step + row * job.levels[1].source_step
             target = job.target + plane * job.levels[0].target_step + row * job.levels[1].target_step
-            if (form.any_lane or job.elements < v.lanes(form.sum_lane)
+            if (form.any_lane or v.IS_SCALAR or job.elements < v.lanes(form.sum_lane)
                     or not combine_in_fours(form, &finish, job, source, target)):
                 combine_singly(form, &finish, job, source, target)

@@ -23,6 +23,7 @@ MANY_CHANNELS = 8
 
 _NO_DEPTH = Slide(1, 1, 1, 1, 0, 0, 1)
 _CHANNEL_BLOCK = 64
+_VECTOR_BYTES = 64  # The widest tier's.
 _BAND_BYTES = 128 << 10  # Of input, which a direct band's edges find in the second-level cache.
 _LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
@@ -36,9 +37,10 @@ def method(pooling: Pooling) -> str:
     if across.span > 4 * across.extent + 64 or across.span * channels * 4 > _LONGEST_LINE_BYTES:
         return "direct"
     is_max = pooling.info.type is PoolingType.MAX
-    fills_a_vector = channels >= (32 // size if is_max else max(16 // size, MANY_CHANNELS))
     down = math.prod(slide.size for slide in others)
-    saves_loads = down * across.size > 1.5 * (down * across.extent / across.outputs + across.size + 2)
+    widens = size == 1 and not is_max  # Each load then costs a shuffle too.
+    saves_loads = down * across.size > (1 if widens else 1.5) * (down * across.extent / across.outputs + across.size + 2)
+    fills_a_vector = channels * size * (1 + widens) >= _VECTOR_BYTES
     return "direct" if fills_a_vector and not saves_loads and not (is_max and pooling.requantizes) else "separable"
 
 
@@ -120,7 +122,7 @@ def _direct_bands(pooling: Pooling) -> dict[str, Any]:
     down, across = pooling.slides[-2:]
     row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
     band = _band(pooling, _BAND_BYTES // row_bytes, across.outputs)
-    return band | {"line_pixels": 0, "buffer_bytes": 0, "repack": NO_REPACK}
+    return band | {"line_pixels": 0, "buffer_bytes": 0, "is_staged": False, "repack": NO_REPACK}
 
 
 def _separable_bands(pooling: Pooling, sum_type: np.dtype[Any]) -> dict[str, Any]:
@@ -129,12 +131,19 @@ def _separable_bands(pooling: Pooling, sum_type: np.dtype[Any]) -> dict[str, Any
     strips = -(-across.outputs // ((room - across.span) // across.stride + 1))
     columns = -(-across.outputs // strips)
     line_pixels = (columns - 1) * across.stride + across.span
-    strided = repack([0], pixel, across.stride * pixel)
-    if strided["units_per_block"] > 1 and across.stride <= 8:
-        line_pixels += -line_pixels % across.stride
-    else:
+    result_pixel = pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
+    strided = repack([0], result_pixel, across.stride * result_pixel)
+    is_max = pooling.info.type is PoolingType.MAX
+    has_edge_jobs = not is_max and (across.before > 0 or (across.outputs - 1) * across.stride + across.span > across.extent)
+    if across.stride == 1 or across.stride * pixel > _VECTOR_BYTES // 2 or strided["units_per_block"] < 2:
         strided = NO_REPACK
+    else:
+        # The last job's excess must end within its own line.
+        line_pixels += across.stride + (-(-_VECTOR_BYTES // pixel) if not is_max else 0)
+    is_small = pixel < _VECTOR_BYTES and (across.stride > 1 or has_edge_jobs or columns * pixel < _VECTOR_BYTES)
+    is_staged = is_small or (is_max and pooling.requantizes)
     all_rows = pooling.outputs[0].size // (across.outputs * pooling.pixel_channels)
     band = _band(pooling, min(_LINES_BYTES // (line_pixels * pixel), all_rows), columns)
-    used = (band["band_planes"] * band["band_rows"] * line_pixels + across.span) * pixel
-    return band | {"line_pixels": line_pixels, "buffer_bytes": used // 64 * 64 + _SLACK_BYTES, "repack": strided}
+    used = band["band_planes"] * band["band_rows"] * (line_pixels * pixel + _VECTOR_BYTES) + across.span * pixel
+    buffer_bytes = used // 64 * 64 + _SLACK_BYTES
+    return band | {"line_pixels": line_pixels, "buffer_bytes": buffer_bytes, "is_staged": is_staged, "repack": strided}
