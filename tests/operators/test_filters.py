@@ -1,0 +1,203 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import acl
+from support import assert_same, check_call, check_function, check_refused, guarded, quantized, random_array
+from support.neighbourhoods import BORDERS, EDGES, images, rounded, separably_weighed, sizes, windows
+
+FILTERS = [acl.box_blur, acl.gaussian_blur, acl.median_blur, acl.erode, acl.dilate]
+IMAGES = images("uint8", "float32")
+
+
+def binomial(size):
+    return [math.comb(size - 1, tap) / 2 ** (size - 1) for tap in range(size)]
+
+
+def bell(size, sigma):
+    weights = np.exp(-0.5 * ((np.arange(size) - size // 2) / sigma) ** 2)
+    return weights / weights.sum()
+
+
+def assert_average(got, exact, dtype):
+    if dtype == "uint8":
+        assert_same(got, rounded(exact, "uint8"))
+    else:
+        assert got.dtype == dtype
+        np.testing.assert_allclose(got, exact, 1e-5, 1e-5)
+
+
+@given(IMAGES, sizes(1, 3, 5, 7, 9, 11, 15, 17, 37, 111), EDGES)
+def test_box(x, size, edge):
+    sums = separably_weighed(x, np.ones(size[0]), np.ones(size[1]), **edge)
+    assert_average(acl.box_blur(guarded(x), size, **edge), sums / math.prod(size), x.dtype)
+
+
+@pytest.mark.parametrize("size", [3, 5, 7, 9, 11, 13, 15, 17])
+def test_box_rounds_every_sum(size):
+    steps = np.arange(255 * size * size + 1, step=1 if size < 9 else 7)[:, None]
+    x = (steps // size**2 + (np.arange(size**2) < steps % size**2)).astype("uint8").reshape(-1, size, size)
+    centres = acl.box_blur(x.transpose(1, 2, 0)[:, :, ::5], size)[size // 2, size // 2]
+    assert_same(centres, rounded(steps[::5, 0] / size**2, "uint8"))
+
+
+@given(IMAGES, sizes(1, 3, 5, 7, 9, 11, 13), EDGES)
+def test_binomial_gaussians_are_exact(x, size, edge):
+    exact = separably_weighed(x, *map(binomial, size), **edge)
+    assert_average(acl.gaussian_blur(guarded(x), size, **edge), exact, x.dtype)
+
+
+@given(IMAGES, sizes(1, 3, 5, 15, 31, 63, 65), st.sampled_from([None, 0.01, 0.4, 1.3, 6, 1e4]), EDGES)
+def test_other_gaussians_are_within_a_level(x, size, sigma, edge):
+    exact = separably_weighed(x, *(bell(side, sigma) if sigma else binomial(side) for side in size), **edge)
+    got = acl.gaussian_blur(guarded(x), size, sigma=sigma, **edge)
+    np.testing.assert_allclose(got, exact, 1e-5, 0.7 if x.dtype == "uint8" else 1e-5)
+
+
+def test_sigma_alone_sets_the_size():
+    x = random_array(0, (20, 30), "uint8")
+    assert_same(acl.gaussian_blur(x, sigma=(1, 2)), acl.gaussian_blur(x, (7, 13), sigma=(1, 2)))
+    np.testing.assert_allclose(
+        acl.gaussian_blur(x, sigma=(1, 2)), separably_weighed(x, bell(7, 1), bell(13, 2)), 0, 0.7
+    )
+
+
+@pytest.mark.parametrize("size", [3, 5, 9, 13, 15, 63, 255])
+def test_flat_images_stay_flat(size):
+    x = np.tile(np.uint8([0, 1, 128, 254, 255]), (2, 14, 1))
+    for blur in FILTERS:
+        assert_same(blur(x, size), x)
+    for sigma in (1e-300, 0.5, 9, 1e300):
+        assert_same(acl.gaussian_blur(x, size, sigma=sigma), x)
+
+
+def test_the_largest_box_does_not_overflow():
+    x = np.full((2, 70), 255, "uint8")
+    assert_same(acl.box_blur(x, 2047), x)
+
+
+@given(IMAGES, sizes(1, 3, 5, 7, 9, 13, 17, 37, 111), EDGES)
+def test_morphology(x, size, edge):
+    for call, extreme in ((acl.erode, np.min), (acl.dilate, np.max)):
+        columns = extreme(windows(x, (size[0], 1), **edge), (-2, -1))
+        assert_same(call(guarded(x), size, **edge), extreme(windows(columns, (1, size[1]), **edge), (-2, -1)))
+
+
+@given(IMAGES, sizes(3, 5) | sizes(1, 3, 7, 13, 15), EDGES)
+def test_median(x, size, edge):
+    x = x[:7]
+    want = np.median(windows(x, size, **edge), (-2, -1)).astype(x.dtype)
+    assert_same(acl.median_blur(guarded(x), size, **edge), want)
+
+
+def test_the_median_networks_sort_every_input():
+    # A network is right if it is right for zeros and ones. Columns are sorted first, so only their counts matter.
+    for size in (3, 5):
+        counts = np.indices([size + 1] * size).reshape(size, -1)
+        x = np.random.default_rng(0).permuted(np.arange(size)[:, None, None] < counts, axis=0).astype("uint8")
+        assert_same(acl.median_blur(x, size)[size // 2, size // 2], np.uint8(counts.sum(0) > size * size // 2))
+
+
+@pytest.mark.parametrize(("shape", "size"), [((2, 800), (15, 13)), ((3, 4), (255, 255))])
+def test_large_medians(shape, size):
+    x = random_array(0, shape, "uint8")
+    assert_same(acl.median_blur(x, size), np.median(windows(x, size), (-2, -1)).astype("uint8"))
+
+
+@pytest.mark.parametrize("size", [3, 5, 9])
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+def test_nan_and_infinity_reach_only_their_windows(size, special):
+    x = random_array(0, (24, 70), "float32")
+    x[3, 5] = x[20, 69] = x[8:17, 30:39] = special
+    for call, reference in zip(FILTERS, (np.mean, np.mean, np.median, np.min, np.max), strict=True):
+        got, want = call(x, size), reference(windows(x, (size, size)), (-2, -1))
+        assert_same(np.where(np.isfinite(got), 0, got), np.where(np.isfinite(want), 0, want))
+
+
+@pytest.mark.parametrize("call", FILTERS)
+@pytest.mark.parametrize(("dtype", "size"), [("uint8", 5), ("uint8", 15), ("float32", 3)])
+def test_views_batches_and_layouts(call, dtype, size):
+    x = random_array(1, (2, 3, 23, 3), dtype)
+    result = check_call(call, x, size=size, border="reflect")
+    assert_same(result[1, ..., 2], call(x[1, ..., 2], size, border="reflect"))
+    planar = call(x.transpose(0, 3, 1, 2).copy(), size, border="reflect", layout="NCHW")
+    assert_same(planar.transpose(0, 2, 3, 1), result)
+    assert call(x, size, border="reflect", out=x) is x
+    assert_same(x, result)
+
+
+@pytest.mark.parametrize(
+    ("name", "call", "size"),
+    [
+        ("Box3x3", acl.box_blur, None),
+        ("Gaussian3x3", acl.gaussian_blur, None),
+        ("Gaussian5x5", acl.gaussian_blur, None),
+        ("Median3x3", acl.median_blur, None),
+        ("BoxBlur", acl.box_blur, 9),
+        ("GaussianBlur", acl.gaussian_blur, 15),
+        ("MedianBlur", acl.median_blur, (7, 3)),
+        ("MedianBlur", acl.median_blur, (19, 9)),
+        ("Erode", acl.erode, 3),
+        ("Dilate", acl.dilate, 11),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_classes(name, call, size, dtype):
+    x, out, function = random_array(2, (17, 18), dtype), acl.Tensor(), getattr(acl, name)()
+    function.configure(x, out, acl.BorderMode.CONSTANT, 7, **({"size": size} if size else {}))
+    check_function(function, [x], [out])
+    assert_same(out, call(x, size or int(name[-1]), border="constant", border_value=7))
+    assert function.border_mode is acl.BorderMode.CONSTANT
+
+
+def test_quantized_images_keep_their_quantization_and_pad_with_real_zero():
+    x = quantized(np.full((2, 2), 190), 0.5, 100, "uint8")
+    result = acl.box_blur(x, 3, border="constant")
+    assert result.quantization == x.quantization
+    assert_same(result, np.full((2, 2), 140, "uint8"))
+
+
+@pytest.mark.parametrize("shape", [(0, 5), (5, 0), (4, 4, 0), (0, 4, 4, 3)])
+def test_empty_images(shape):
+    for call in FILTERS:
+        assert call(np.empty(shape, "uint8"), 3).shape == shape
+
+
+@given(IMAGES, st.sampled_from(list(BORDERS)))
+def test_pyramid(x, border):
+    levels = acl.gaussian_pyramid(guarded(x), 3, border=border)
+    assert_same(levels[0], x)
+    for larger, smaller in itertools.pairwise(levels):
+        assert_same(smaller, acl.gaussian_blur(larger, 5, border=border)[::2, ::2])
+
+
+def test_pyramid_views_and_class():
+    x, levels, function = random_array(3, (2, 9, 45, 3), "uint8"), [acl.Tensor(), acl.Tensor()], acl.GaussianPyramid()
+    function.configure(x, levels)
+    check_function(function, [x], levels)
+    assert_same(levels[1], check_call(acl.gaussian_pyramid, x, levels=2)[1])
+    assert "levels must be a list" in acl.GaussianPyramidHalf.validate(acl.Tensor(x).info, 3).error_description
+
+
+@pytest.mark.parametrize("call", FILTERS)
+def test_refusals(call):
+    x, out = np.zeros((4, 4), "uint8"), np.ones((4, 4), "uint8")
+    for size in (0, -3, 4, (3, 2), 3.0, "3", None, 2049, 2**70, (3, 3, 3)):
+        check_refused(call, x, size, out=out, match="size must be")
+    check_refused(call, x, 3, border="wrap", out=out, match="border must be one of")
+    check_refused(call, x, 3, border_value="0", out=out, match="border_value must be")
+    check_refused(call, x.astype("float64"), 3, match=r"astype\('float32'\)")
+    check_refused(call, x[0], 3, match="x must be a batch")
+    check_refused(call, x, 3, out=out[:3], match="out must be")
+
+
+def test_other_refusals():
+    x = np.zeros((4, 4), "uint8")
+    for sigma in (0, -1, np.nan, (1, 2, 3), "1", 1e308):
+        check_refused(acl.gaussian_blur, x, sigma=sigma, match="sigma must be")
+    for levels in (0, 33, 1.5):
+        check_refused(acl.gaussian_pyramid, x, levels, match="levels must be")
