@@ -1,0 +1,132 @@
+"""Plans `_kernels/families/normalization.pyx`, for softmax and the normalisations that measure their own input."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import require_per_tensor, require_tensor, type_label
+from acl.operators.stream import WIDEST_BYTES, WIDEST_LANES, Route, Streamed, View, require_floats, turned_slabs
+from acl.runtime.kernels import MicroKernel, Program, Slot
+
+# These are in elements.
+_TILE = 8192
+_LINES_TOGETHER = 2048  # They stay in the first-level cache with their results and the next ones.
+_SHORT_LINE, _SMALL_SLAB = 32, 256  # Up to these, transposing costs less than folding each vector.
+_NARROW_STRIP, _WIDE_STRIP = 128, 1024
+
+_MOST_ROWS = 256  # Of a sum in float32.
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+class Method(enum.IntEnum):
+    SOFTMAX = 0
+    LOG_SOFTMAX = 1
+    STANDARD = 2
+    ROOT_MEAN_SQUARE = 3
+    UNIT_LENGTH = 4
+
+
+def kernel_table(verb: str) -> tuple[MicroKernel, ...]:
+    def row(label: str) -> MicroKernel:
+        return MicroKernel(f"{label}_{verb}", lambda op: type_label(op.inputs[0]) == label, "normalization.plan")
+
+    return tuple(map(row, ("fp32", "fp16", "qu8", "qs8", "qu16", "qs16")))
+
+
+def as_epsilon(value: Any) -> float:
+    if not 0 <= (epsilon := arguments.real("epsilon", value)) <= _LARGEST_FLOAT:
+        raise arguments.refusal("epsilon", value, "a float32 number that is not negative")
+    return epsilon
+
+
+def in_float32(value: float) -> float:
+    return float(np.float32(min(max(value, -_LARGEST_FLOAT), _LARGEST_FLOAT)))
+
+
+class Normalizer(Streamed):
+    """Normalises the lines of its first input, which `lines` describes as (outer, length, inner).
+
+    Any further inputs are a gamma and a beta for the positions of a line, and `inner` is then 1.
+    """
+
+    in_place = True
+    method: Method
+    lines: tuple[int, int, int]
+    slope, epsilon, gain, bias = 1.0, 0.0, 1.0, 0.0
+
+    def _take(self, x: Any, quantization: QuantizationInfo | None) -> TensorInfo:
+        """Check the input and set the output, which has the input's quantization unless it is given one."""
+        x = require_tensor("x", x)
+        require_floats("x", x, or_codes=True)
+        require_per_tensor("x", x)
+        if quantization is not None and x.quantization is None:
+            raise arguments.refusal("quantization", quantization, "None, since x isn't quantized")
+        result = TensorInfo(x.shape, x.dtype, x.quantization if quantization is None else quantization)
+        require_per_tensor("the result", result)
+        self.inputs, self.outputs = (x,), (result,)
+        return x
+
+    @property
+    def unit(self) -> float:
+        """What stands for 1 in an exact sum of exponentials."""
+        return 2.0 ** min(40, 62 - self.lines[1].bit_length())
+
+    def _streams(self, source: View, target: View) -> dict[str, Any]:
+        given, wanted = self.inputs[0].quantization, self.outputs[0].quantization
+        if given is None or wanted is None:
+            return {"source": source.stream("f4"), "target": target.stream("f4")}
+        return {
+            "source": source.stream("f4", given.offset, 1 / given.scale),
+            "target": target.stream("f4", wanted.offset, wanted.scale),
+        }
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        source, *weights, target = self.views(strides)
+        gamma, beta = (*weights, None, None)[:2]
+        (outer, length, inner), is_quantized = self.lines, bool(self.outputs[0].quantization)
+        if length == 1 and not (gamma or beta):
+            outer, inner = 1, outer * inner
+        layout = _layout(outer, length, inner, is_ordered=is_quantized and self.method >= Method.STANDARD)
+        tile = layout["slabs"] * layout["strip"] * layout["abreast"] * min(length, layout["chunk"])
+        tile_bytes = (tile // WIDEST_LANES + 5) * WIDEST_BYTES
+        parameters = {
+            **layout,
+            **self._streams(source, target),
+            "gamma": (gamma or View.dense("f4")).stream("f4"),
+            "beta": (beta or View.dense("f4")).stream("f4"),
+            **{name: getattr(self, name) for name in ("method", "slope", "unit", "epsilon", "gain", "bias")},
+            "is_exact": is_quantized,
+            "is_weighted": bool(gamma or beta),
+            "length": length,
+            "inner": inner,
+            "tile_bytes": tile_bytes,
+        }
+        window = outer, -(-inner // layout["strip"])
+        plan = self.kernel.plan(
+            parameters, window=window, nanoseconds=outer * length * inner / 3, scratch_bytes=11 * tile_bytes
+        )
+        return Program([(plan, [Slot(0), gamma and Slot(1), beta and Slot(2), Slot(len(self.inputs))])])
+
+
+def _layout(outer: int, length: int, inner: int, is_ordered: bool) -> dict[str, Any]:
+    """How to walk the lines. Sums along a line are the only ones whose order depends on the tier."""
+    whole = {"slabs": 1, "strip": inner, "abreast": 1, "chunk": length}
+    if inner == 1 and _SHORT_LINE < length <= _TILE and not is_ordered:
+        return whole | {"route": Route.ALONG, "slabs": max(1, _LINES_TOGETHER // length)}
+    if inner < WIDEST_LANES and length * inner <= _SMALL_SLAB:
+        return whole | {"route": Route.TURNED, "slabs": turned_slabs(4 * length * inner)}
+    strip = min(max(_TILE // length // WIDEST_LANES * WIDEST_LANES, _NARROW_STRIP), _WIDE_STRIP)
+    if outer == 1 and length > _MOST_ROWS:  # Threads can only share the columns.
+        strip = min(strip, max(2, -(-inner // (2 * WIDEST_LANES))) * WIDEST_LANES)
+    strip, abreast = min(strip, inner), 1
+    while strip == inner and 2 * abreast * inner <= _NARROW_STRIP and 8 * abreast <= length:
+        abreast *= 2
+    chunk = min(_TILE // (strip * abreast), _MOST_ROWS)
+    return {"route": Route.ACROSS, "slabs": 1, "strip": strip, "abreast": abreast, "chunk": chunk}

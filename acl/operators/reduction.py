@@ -1,0 +1,181 @@
+"""Sums, means, products, extremes and their positions, over any axes."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import require_per_tensor
+from acl.operators.folding import ABSENT, Fold, Operand, Operation, steps_of
+from acl.operators.stream import Streamed, View, Workspace
+from acl.runtime.kernels import MicroKernel, Program, Slot
+
+# Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
+_AWAY_FROM_ZERO = 1 - 2**-50
+
+_WIDE_MEAN = MicroKernel("wide_mean", lambda op: True, "reduction.wide_mean")
+
+
+class ReductionType(enum.Enum):
+    """What a reduction computes. MEAN_SUM, ARG_IDX_MIN and ARG_IDX_MAX are ACL's names for three of them."""
+
+    SUM = enum.auto()
+    MEAN = enum.auto()
+    PROD = enum.auto()
+    SUM_SQUARE = enum.auto()
+    MIN = enum.auto()
+    MAX = enum.auto()
+    ARGMIN = enum.auto()
+    ARGMAX = enum.auto()
+    MEAN_SUM = MEAN
+    ARG_IDX_MIN = ARGMIN
+    ARG_IDX_MAX = ARGMAX
+
+
+_OPERATIONS = {
+    ReductionType.SUM: Operation.SUM,
+    ReductionType.MEAN: Operation.SUM,
+    ReductionType.PROD: Operation.PRODUCT,
+    ReductionType.SUM_SQUARE: Operation.SUM_OF_SQUARES,
+    ReductionType.MIN: Operation.EXTREME,
+    ReductionType.MAX: Operation.EXTREME,
+    ReductionType.ARGMIN: Operation.POSITION,
+    ReductionType.ARGMAX: Operation.POSITION,
+}
+
+
+def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
+    """In order, from None for all, one axis or several."""
+    if axis is None:
+        return tuple(range(rank))
+    if arguments.is_sequence(axis) and len(axis) > rank:
+        raise arguments.refusal("axis", axis, f"at most {rank} axes")
+    axes = [arguments.axis("axis", each, rank) for each in (axis if arguments.is_sequence(axis) else [axis])]
+    if len(set(axes)) < len(axes):
+        raise arguments.refusal("axis", axis, "distinct axes")
+    return tuple(sorted(axes))
+
+
+def reduced_shape(shape: Sequence[int], axes: Sequence[int], keepdims: Any) -> tuple[int, ...]:
+    keeps = arguments.flag("keepdims", keepdims)
+    return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape) if keeps or axis not in axes)
+
+
+def index_type(dtype: Any, highest: int) -> np.dtype[Any]:
+    """The type for indices or counts up to `highest`: int64 unless another is asked for."""
+    found = arguments.dtype("dtype", "int64" if dtype is None else dtype)
+    if found.kind not in "iu" or found.itemsize < 4 or highest > np.iinfo(found).max:
+        raise Error(f"the result's type must be a 32-bit or 64-bit integer that holds {highest}, got {found}")
+    return found
+
+
+class Reduction(Streamed):
+    """`op` over `axes`, each result from `count` elements.
+
+    Integers and codes are summed exactly. A mean of integers, or of codes whose quantization stays, rounds ties away
+    from zero. Other quantized sums, means and extremes are, in float64 and saturated,
+    `rint((total - terms * x.offset) / divisor) + out.offset`, where `terms` is `count` for a sum or a mean and 1 for an
+    extreme, and `divisor` is `out.scale / x.scale`, times `count` for a mean.
+    """
+
+    kernels = tuple(
+        MicroKernel(f"reduce_{each.name.lower()}", lambda op, each=each: op.operation is each, "reduction.plan")  # type: ignore[misc]
+        for each in Operation
+    )
+
+    def __init__(
+        self,
+        x: TensorInfo,
+        *,
+        op: ReductionType | str,
+        axis: Any = None,
+        keepdims: bool = False,
+        dtype: Any = None,
+        quantization: QuantizationInfo | None = None,
+    ) -> None:
+        require_per_tensor("x", x)
+        self.op = arguments.member("op", op, ReductionType)
+        self.operation = _OPERATIONS[self.op]
+        self.axes = reduced_axes(axis, x.ndim)
+        self.count = math.prod(x.shape[each] for each in self.axes)
+        if not self.count and (self.op is ReductionType.MEAN or self.operation >= Operation.EXTREME):
+            raise Error(f"{self.op.name.lower()} needs an element, but the axes {self.axes} of {x} have none")
+        if self.op is ReductionType.MEAN and x.dtype == bool:
+            raise Error(f"x must hold numbers for a mean, got {x}; cast it to float32")
+        keeps_codes = x.quantization and self.operation is not Operation.POSITION
+        if quantization is not None and not keeps_codes:
+            raise arguments.refusal("quantization", quantization, "None, since the result isn't quantized")
+        shape = reduced_shape(x.shape, self.axes, keepdims)
+        result = TensorInfo(shape, self._type(x, dtype), (quantization or x.quantization) if keeps_codes else None)
+        require_per_tensor("the result", result)
+        self.inputs, self.outputs = (x,), (result,)
+
+    def _type(self, x: TensorInfo, dtype: Any) -> np.dtype[Any]:
+        if self.operation is Operation.POSITION:
+            return index_type(dtype, self.count - 1)
+        grows = self.operation < Operation.EXTREME and self.op is not ReductionType.MEAN
+        return np.dtype("int64") if grows and x.dtype.kind != "f" and not x.quantization else x.dtype
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        (x,), memory = self.inputs, Workspace()
+        source, target = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)))
+        fold = Fold(self.operation, self.op in (ReductionType.MIN, ReductionType.ARGMIN))
+        if self.op is ReductionType.MEAN and x.dtype.kind != "f" and x.dtype.itemsize > 2:
+            return self._wide_mean(fold, source.view, target.view)
+        if self.op is ReductionType.MEAN:
+            fold = replace(fold, divisor=self.count * (1 if x.dtype.kind == "f" else _AWAY_FROM_ZERO))
+        if self.outputs[0].quantization:
+            fold, source, target = self._requantizing(fold, source, target)
+        targets = (ABSENT, target) if self.operation is Operation.POSITION else (target, ABSENT)
+        return Program(steps_of(self.kernel, fold.passes(source, self.axes, memory, *targets)), memory.size)
+
+    def _requantizing(self, fold: Fold, source: Operand, target: Operand) -> tuple[Fold, Operand, Operand]:
+        given: Any = self.inputs[0].quantization
+        wanted: Any = self.outputs[0].quantization
+        if given == wanted and self.op in (ReductionType.MEAN, ReductionType.MIN, ReductionType.MAX):
+            return fold, source, target
+        target = replace(target, offset=wanted.offset)
+        if self.operation in (Operation.PRODUCT, Operation.SUM_OF_SQUARES):
+            fold = replace(fold, in_float64=True, is_ordered=True, divisor=wanted.scale)
+            return fold, replace(source, offset=given.offset, divisor=1 / given.scale), target
+        terms = self.count if self.operation is Operation.SUM else 1
+        divisor = wanted.scale / given.scale * (self.count if self.op is ReductionType.MEAN else 1)
+        return replace(fold, offset=terms * given.offset, divisor=divisor), source, target
+
+    def _wide_mean(self, fold: Fold, source: View, target: View) -> Program:
+        """A sum of 64-bit integers may not fit 64 bits, so their low and high words are summed apart."""
+        memory, size, steps = Workspace(), self.outputs[0].size, []
+        words = ["u4"] * (source.dtype.itemsize == 8) + [f"{source.dtype.kind}4"]
+        sums = [memory.take(8 * size) for _ in words]
+        for index, word in enumerate(words):
+            part = Operand(Slot(0, 4 * index), replace(source, dtype=np.dtype(word)))
+            steps += steps_of(self.kernel, fold.passes(part, self.axes, memory, Operand(sums[index], View.dense("i8"))))
+        mean = _WIDE_MEAN.plan(
+            {"target": target.stream("i8"), "count": self.count}, window=(size,), nanoseconds=4 * size
+        )
+        return Program([*steps, (mean, [*[*sums, None][:2], Slot(1)])], memory.size)
+
+
+class Mean(Reduction):
+    """`Reduction` with the op "mean"."""
+
+    def __init__(self, x: TensorInfo, **options: Any) -> None:
+        super().__init__(x, op=ReductionType.MEAN, **options)
+
+
+class ArgMinMax(Reduction):
+    """`Reduction` with the op "argmin" or "argmax"."""
+
+    def __init__(self, x: TensorInfo, **options: Any) -> None:
+        super().__init__(x, **options)
+        if self.operation is not Operation.POSITION:
+            raise arguments.refusal("op", options["op"], "'argmin' or 'argmax'")

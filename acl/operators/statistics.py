@@ -1,0 +1,80 @@
+"""Pairs of reductions that read their input once: the mean with the deviation, and both extremes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import require_per_tensor
+from acl.operators.folding import Fold, Operand, Operation, steps_of
+from acl.operators.reduction import reduced_axes, reduced_shape
+from acl.operators.stream import WIDEST_BYTES, Streamed, View, Workspace
+from acl.runtime.kernels import MicroKernel, Program, Slot
+
+_DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")
+_COORDINATES = MicroKernel("coordinates", lambda op: True, "reduction.coordinates")
+
+
+class MeanAndDeviation(Streamed):
+    """The mean and the population's standard deviation, from the sums of the real values and of their squares."""
+
+    kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.plan"),)
+    returns_array = True
+
+    def __init__(self, x: TensorInfo, *, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> None:
+        require_per_tensor("x", x)
+        if x.dtype.itemsize > 4:
+            raise Error(f"x must have elements of at most 32 bits, got {x}; cast it to float32 or int32")
+        self.axes = reduced_axes(axis, x.ndim)
+        self.count = math.prod(x.shape[each] for each in self.axes)
+        if not self.count:
+            raise Error(f"a mean needs an element, but the axes {self.axes} of {x} have none")
+        result = TensorInfo(reduced_shape(x.shape, self.axes, keepdims), "float64" if dtype is None else dtype)
+        if result.dtype not in (np.float32, np.float64):
+            raise Error(f"the results must be float32 or float64, got {result.dtype}")
+        self.inputs, self.outputs = (x,), (result, result)
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        (x,), (view, mean, deviation), memory = self.inputs, self.views(strides), Workspace()
+        scaling = (x.quantization.offset, 1 / x.quantization.scale) if x.quantization else ()
+        source, size = Operand(Slot(0), view, *scaling), self.outputs[0].size
+        in_float64 = x.dtype.itemsize > 1 or bool(x.quantization)
+        means = [Operand(memory.take(8 * size + WIDEST_BYTES), View.dense("f8")) for _ in range(2)]
+        folds = (
+            Fold(operation, in_float64=in_float64, divisor=self.count).passes(source, self.axes, memory, target)
+            for operation, target in zip((Operation.SUM, Operation.SUM_OF_SQUARES), means, strict=True)
+        )
+        streams = {"mean": mean.stream("f8"), "deviation": deviation.stream("f8")}
+        last = _DEVIATION.plan(streams, window=(size,), nanoseconds=2 * size)
+        steps = [*steps_of(self.kernel, *folds), (last, [means[0].slot, means[1].slot, Slot(1), Slot(2)])]
+        return Program(steps, memory.size)
+
+
+class Extremes(Streamed):
+    """The least and the greatest element, and the coordinates of the first of each."""
+
+    kernels = (MicroKernel("min_max_location", lambda op: True, "reduction.plan"),)
+
+    def __init__(self, x: TensorInfo) -> None:
+        require_per_tensor("x", x)
+        if not x.size:
+            raise Error(f"x must have an element, got {x}")
+        value, location = TensorInfo((), x.dtype, x.quantization), TensorInfo((x.ndim,), np.int64)
+        self.inputs, self.outputs = (x,), (value, value, location, location)
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        (x,), memory = self.inputs, Workspace()
+        source, *values = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)[:3]))
+        positions = [Operand(memory.take(8), View.dense("i8")) for _ in values]
+        folds = (
+            Fold(Operation.POSITION, is_minimum).passes(source, range(x.ndim), memory, value, position)
+            for is_minimum, value, position in zip((True, False), values, positions, strict=True)
+        )
+        last = _COORDINATES.plan({"rank": x.ndim, "shape": np.array(x.shape, np.intp)}, window=(2,), nanoseconds=50)
+        steps = [*steps_of(self.kernel, *folds), (last, [positions[0].slot, positions[1].slot, Slot(3), Slot(4)])]
+        return Program(steps, memory.size)

@@ -1,0 +1,48 @@
+"""The largest or smallest elements along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import require_per_tensor
+from acl.operators.stream import TILE_BYTES, WIDEST_LANES, Streamed
+from acl.runtime.kernels import MicroKernel, Plan
+
+
+class TopK(Streamed):
+    """The `k` best elements of each line, best first, and their positions. Ties keep their order; NaN is largest."""
+
+    kernels = (MicroKernel("top_k", lambda op: True, "top_k.plan"),)
+
+    def __init__(self, x: TensorInfo, *, k: int, axis: int = -1, largest: bool = True) -> None:
+        require_per_tensor("x", x)
+        self.axis, self.largest = arguments.axis("axis", axis, x.ndim), arguments.flag("largest", largest)
+        self.k = arguments.integer("k", k, 0, x.shape[self.axis])
+        shape = (*x.shape[: self.axis], self.k, *x.shape[self.axis + 1 :])
+        self.inputs, self.outputs = (x,), (TensorInfo(shape, x.dtype, x.quantization), TensorInfo(shape, np.int64))
+
+    def plan(self, strides: Sequence[Strides]) -> Plan:
+        (x,), k = self.inputs, self.k
+        source, values, positions = (view.with_last([self.axis]) for view in self.views(strides))
+        kind = "i" if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x.dtype.kind
+        lane = np.dtype(f"{kind}{max(4, x.dtype.itemsize)}")
+        length, tile, enough = x.shape[self.axis], TILE_BYTES // lane.itemsize, k + k // 4 + 12
+        capacity = min(length, 3 * enough + tile) + 2 * WIDEST_LANES
+        parameters = {
+            "source": source.stream(lane),
+            "values": values.stream(x.dtype),
+            "positions": positions.stream("i8"),
+            "flip": (0 if self.largest else -1) ^ (-1 << 8 * lane.itemsize - 1) * (kind == "u"),
+            "length": length,
+            "k": k,
+            "enough": enough,
+            "tile": tile,
+            "capacity": capacity,
+        }
+        lines = x.size // length
+        nanoseconds = lines * (length / 4 + 20 * k + 50)
+        return self.kernel.plan(parameters, window=(lines,), nanoseconds=nanoseconds, scratch_bytes=32 * capacity)
