@@ -7,8 +7,13 @@ The bias is already in the sums. `finish` does any stage for a few rows. A kerne
 from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
+from acl._kernels.activations cimport GELU, HARD_SWISH, LEAKY_RELU, SWISH, activate
 from acl._kernels.plan cimport Address
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, S64, U8, U16, U64, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "quarters.h" nogil:
+    Vec join_quarters(Vec a)
 
 
 cdef enum Rounding:
@@ -20,6 +25,7 @@ cdef struct OutputStage:
     int rounding
     bint is_simple  # Float32 that is only clamped, or 8-bit codes rounded to nearest even; a residual only for floats.
     bint has_residual
+    bint is_bounded  # 8-bit codes rounded to nearest even, whose real values fit int32 before they are clamped.
     float low, high  # For codes, without the offset.
     int offset
     float residual_scale, residual_offset
@@ -141,6 +147,69 @@ cdef inline void finish_integers(const OutputStage *shared, const Rows *given) n
             )
 
 
+cdef inline Vec unclamped_codes(
+    const OutputStage *stage, const Rows *rows, Lane lane, Py_ssize_t row, Py_ssize_t at, Py_ssize_t count
+) noexcept nogil:
+    cdef Vec sums = v.s32_to_f32(v.load(rows.sums + row * rows.sums_stride + 4 * at)), extra
+    cdef Vec real = v.mul(F32, sums, v.load(<const float *>stage.multipliers + rows.channel + at))
+    if stage.has_residual:
+        extra = v.load_as(F32, lane, rows.residuals[row] + rows.shift + at, count)
+        extra = v.sub(F32, extra, v.splat_f32(stage.residual_offset))
+        real = v.add(F32, real, v.mul(F32, extra, v.splat_f32(stage.residual_scale)))
+    return v.round_to_s32(real)
+
+
+cdef inline Vec packed_codes(const Limits *limits, Lane lane, const Vec *quarters) noexcept nogil:
+    cdef Vec first = v.add_sat(S16, v.pack(S16, quarters[0], quarters[1]), limits.offset)
+    cdef Vec second = v.add_sat(S16, v.pack(S16, quarters[2], quarters[3]), limits.offset)
+    return join_quarters(v.clamp(lane, v.pack(lane, first, second), limits.low, limits.high))
+
+
+cdef inline void finish_code_column(
+    const OutputStage *stage, const Limits *limits, const Rows *rows, Lane lane, Py_ssize_t at, Py_ssize_t count
+) noexcept nogil:
+    """A vector of sums from each of four rows at a time."""
+    cdef Py_ssize_t first = 0, second, third, fourth, last = rows.count - 1, lanes = v.lanes(S32)
+    cdef Vec[4] quarters
+    cdef char[VEC_BYTES] codes
+    while first <= last:
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        quarters[0] = unclamped_codes(stage, rows, lane, first, at, count)
+        quarters[1] = unclamped_codes(stage, rows, lane, second, at, count)
+        quarters[2] = unclamped_codes(stage, rows, lane, third, at, count)
+        quarters[3] = unclamped_codes(stage, rows, lane, fourth, at, count)
+        v.store(codes, packed_codes(limits, lane, quarters))
+        v.store_first(rows.targets[first] + rows.shift + at, v.load_first(codes, lanes), count)
+        v.store_first(rows.targets[second] + rows.shift + at, v.load_first(codes + lanes, lanes), count)
+        v.store_first(rows.targets[third] + rows.shift + at, v.load_first(codes + 2 * lanes, lanes), count)
+        v.store_first(rows.targets[fourth] + rows.shift + at, v.load_first(codes + 3 * lanes, lanes), count)
+        first += 4
+
+
+cdef inline void finish_codes(const OutputStage *shared, const Rows *given, Lane lane) noexcept nogil:
+    """Four vectors of sums are narrowed together, and clamped as bytes."""
+    cdef OutputStage stage = shared[0]
+    cdef Rows rows = given[0]
+    cdef Py_ssize_t lanes = v.lanes(S32), whole = rows.columns & -VEC_BYTES, row, at = 0
+    cdef Vec[4] quarters
+    cdef Limits limits
+    limits.offset = v.splat(S16, stage.offset)
+    limits.low, limits.high = v.splat(U8, <int>stage.low + stage.offset), v.splat(U8, <int>stage.high + stage.offset)
+    while at < whole:
+        for row in range(rows.count):
+            quarters[0] = unclamped_codes(&stage, &rows, lane, row, at, lanes)
+            quarters[1] = unclamped_codes(&stage, &rows, lane, row, at + lanes, lanes)
+            quarters[2] = unclamped_codes(&stage, &rows, lane, row, at + 2 * lanes, lanes)
+            quarters[3] = unclamped_codes(&stage, &rows, lane, row, at + 3 * lanes, lanes)
+            v.store(rows.targets[row] + rows.shift + at, packed_codes(&limits, lane, quarters))
+        at += VEC_BYTES
+    while at + lanes <= rows.columns:
+        finish_code_column(&stage, &limits, &rows, lane, at, lanes)
+        at += lanes
+    if at < rows.columns:
+        finish_code_column(&stage, &limits, &rows, lane, at, rows.columns - at)
+
+
 cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane lane) noexcept nogil:
     cdef Vec scale = v.splat_f32(stage.residual_scale), extra
     cdef Py_ssize_t lanes = v.lanes(F32), columns = rows.columns, row, at
@@ -158,8 +227,21 @@ cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane l
             at += lanes
 
 
-cdef inline void store_floats(const OutputStage *stage, const Rows *rows, Lane lane) noexcept nogil:
+cdef inline void apply_curve(int function, const OutputStage *stage, const Rows *given) noexcept nogil:
+    cdef Vec a = v.splat_f32(stage.activation_parameters[0]), b = v.splat_f32(stage.activation_parameters[1])
+    cdef Rows rows = given[0]
+    cdef Py_ssize_t row, at
+    cdef char *sums
+    for row in range(rows.count):
+        sums, at = rows.sums + row * rows.sums_stride, 0
+        while at < 4 * rows.columns:
+            v.store(sums + at, activate(function, F32, v.load(sums + at), a, b))
+            at += VEC_BYTES
+
+
+cdef inline void store_floats(const OutputStage *stage, const Rows *given, Lane lane) noexcept nogil:
     cdef Vec low = v.splat_f32(stage.low), high = v.splat_f32(stage.high)
+    cdef Rows rows = given[0]
     cdef Py_ssize_t lanes = v.lanes(F32), size = v.size_of(lane), columns = rows.columns, row, at
     cdef const float *sums
     cdef char *target
@@ -178,10 +260,29 @@ cdef inline void finish_floats(const OutputStage *stage, const Rows *rows) noexc
         add_residual(stage, rows, F16)
     elif stage.has_residual:
         add_residual(stage, rows, F32)
+    if stage.activation == GELU:
+        apply_curve(GELU, stage, rows)
+    elif stage.activation == SWISH:
+        apply_curve(SWISH, stage, rows)
+    elif stage.activation == HARD_SWISH:
+        apply_curve(HARD_SWISH, stage, rows)
+    elif stage.activation == LEAKY_RELU:
+        apply_curve(LEAKY_RELU, stage, rows)
+    elif stage.activation >= 0:
+        apply_curve(stage.activation, stage, rows)
     if stage.lane == F16:
         store_floats(stage, rows, F16)
     else:
         store_floats(stage, rows, F32)
+
+
+cdef inline void finish_codes_or_integers(const OutputStage *stage, const Rows *rows) noexcept nogil:
+    if v.IS_SCALAR or not stage.is_bounded:
+        finish_integers(stage, rows)
+    elif stage.lane == U8:
+        finish_codes(stage, rows, U8)
+    else:
+        finish_codes(stage, rows, S8)
 
 
 cdef inline void finish(const OutputStage *stage, const Rows *rows) noexcept nogil:
@@ -189,4 +290,4 @@ cdef inline void finish(const OutputStage *stage, const Rows *rows) noexcept nog
     if v.is_float(<Lane>stage.lane):
         finish_floats(stage, rows)
     else:
-        finish_integers(stage, rows)
+        finish_codes_or_integers(stage, rows)

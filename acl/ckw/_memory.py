@@ -194,9 +194,11 @@ class Array:
 def _move(row: Tile, stored: DataType, space: str, address: str, is_load: bool, aligned: bool) -> str:
     """The statement that moves one row to or from `address`."""
     count = row.width if row.width > 1 else ""
+    if row.data_type is not stored and aligned and row.width >= 4:
+        return _move_halves(row, space, address, is_load)
     if row.data_type is not stored:
         # These built-ins convert float16 even on devices that can't compute with it.
-        function = f"{'a' if aligned and count else ''}_half{count}"
+        function = f"_half{count}"
     elif aligned or row.width == 1:
         place = f"*({space} {type_name(stored, row.width)}*)({address})"
         return f"{row._text()} = {place};" if is_load else f"{place} = {row._text()};"
@@ -208,6 +210,15 @@ def _move(row: Tile, stored: DataType, space: str, address: str, is_load: bool, 
         if is_load
         else f"vstore{function}({row._text()}, 0, {pointer});"
     )
+
+
+def _move_halves(row: Tile, space: str, address: str, is_load: bool) -> str:
+    """By way of whole words: NVIDIA's `vloada_half` and `vstorea_half` move two bytes at a time, at 40% of the speed."""
+    words = type_name(DataType.UINT32, row.width // 2)
+    place, halves = f"*({space} {words}*)({address})", "(__private half*)&words"
+    if is_load:
+        return f"{{ {words} words = {place}; {row._text()} = vloada_half{row.width}(0, {halves}); }}"
+    return f"{{ {words} words; vstorea_half{row.width}({row._text()}, 0, {halves}); {place} = words; }}"
 
 
 def _legal_spans(count: int) -> Iterator[tuple[int, int]]:

@@ -118,6 +118,8 @@ def spell(op: Operator, data_type: DataType, width: int, operands: Sequence[str]
     symbol = _FLOAT_SPELLINGS.get(op, op.value) if data_type.is_float else op.value
     if symbol[0].isalpha():
         return f"{symbol}({', '.join(operands)})"
+    if width > 1 and op in (BinaryOp.LOGICAL_AND, BinaryOp.LOGICAL_OR):
+        return f" {symbol[0]} ".join(operands)  # The lanes hold 0 or 1 already.
     if isinstance(op, UnaryOp):
         text = symbol + operands[0]
     elif width == 1 and op in (BinaryOp.SHIFT_LEFT, BinaryOp.SHIFT_RIGHT) and data_type.size < 4:

@@ -58,7 +58,7 @@ class OutputStage:
         self.low, self.high = self._bounds()
         multipliers = np.minimum(np.atleast_1d(multipliers), _LARGEST_FLOAT)
         self.multipliers = multipliers.astype(np.float32)
-        self.fractions, self.shifts = _fixed_point(multipliers.astype(np.float64))
+        self._exact_multipliers = multipliers
         self.residual_scale, self.residual_offset = residual_scale, 0
         if residual and residual.quantization and result.quantization:
             # Any larger ratio saturates as well, and this one keeps the products finite.
@@ -81,11 +81,24 @@ class OutputStage:
         return low - self.offset, high - self.offset
 
     @property
+    def fractions(self) -> np.ndarray:
+        return _fixed_point(self._exact_multipliers)[0]
+
+    @property
+    def shifts(self) -> np.ndarray:
+        return _fixed_point(self._exact_multipliers)[1]
+
+    @property
     def is_simple(self) -> bool:
         """Whether a kernel can do it in a few instructions on its registers."""
         if self.result.dtype == np.float32:
             return (not self.activation or bool(self.activation.bounds)) and self.residual_scale == 1
         return self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN and not self.residual
+
+    @property
+    def _is_bounded(self) -> bool:
+        is_usual = self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN
+        return is_usual and bool(self.multipliers.max(initial=0) <= 0.5) and self.residual_scale < 2**20
 
     def parameters(self, channels: int) -> dict[str, Any]:
         """The `OutputStage` of `_kernels/output_stage.pxd`."""
@@ -95,6 +108,7 @@ class OutputStage:
             "lane": lane_of(self.result.dtype),
             "rounding": self.rounding.value,
             "is_simple": self.is_simple,
+            "is_bounded": self._is_bounded,
             "has_residual": self.residual is not None,
             "low": self.low,
             "high": self.high,
@@ -110,15 +124,15 @@ class OutputStage:
 
 
 def per_channel(values: np.ndarray, channels: int) -> np.ndarray:
-    """A table for a kernel, which may read a whole vector from any channel on."""
+    """A table for a kernel, which may read a whole vector from any channel on. The values repeat to fill it."""
     table = np.zeros(channels + _WIDEST_LANES, values.dtype)
-    table[:channels] = values
+    table[:channels].reshape(-1, len(values))[:] = values
     return table
 
 
 def _fixed_point(multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Q31 fractions from 1/2 up to 1, and the powers of two that go with them."""
-    mantissas, shifts = np.frexp(multipliers)
+    mantissas, shifts = np.frexp(multipliers.astype(np.float64))
     fractions = np.floor(mantissas * 2.0**31 + 0.5)
     carries = fractions == 2.0**31
     fractions, shifts = np.where(carries, 2.0**30, fractions), shifts + carries

@@ -17,8 +17,9 @@ from acl.operators.images import ImageSampler, image_size, require_interpolable,
 from acl.operators.sampling import InterpolationPolicy
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
-_TILE = 64
+_POINTS_BYTES = 5 * 4 * 128  # A tile of them, as in _kernels/warp_points.pxd.
 _LONGEST_SIDE = 2**23  # Positions are float32.
+_FARTHEST_GATHER = 2**31 - 1
 
 
 class Mapping(enum.IntEnum):
@@ -40,7 +41,11 @@ def _copies(op: _PointSampler) -> bool:
 
 
 def _blends_bytes(op: _PointSampler) -> bool:
-    return op.outputs[0].dtype.itemsize == 1 and op.channels <= 4 and min(op.height, op.width) > 1
+    return op.outputs[0].dtype.itemsize == 1 and op.width > 1 and op.fits_words
+
+
+def _gathers(op: _PointSampler) -> bool:
+    return op.fits_words and (_copies(op) or _blends_bytes(op) or op.channels == 1)
 
 
 class _PointSampler(ImageSampler):
@@ -55,8 +60,10 @@ class _PointSampler(ImageSampler):
 
     def _read_sampling(self, x: Any, mode: Any, border: Any, border_value: Any, layout: Any) -> TensorInfo:
         x = self._read_image(x, layout)
-        if max(self.height, self.width) > _LONGEST_SIDE or self.width * self.pixel_bytes > arguments.LARGEST_OPTION:
-            raise Error(f"x must have sides of at most {_LONGEST_SIDE} pixels and rows below 2 GB, got {x}")
+        if max(self.height, self.width) > _LONGEST_SIDE:
+            raise Error(f"x must have sides of at most {_LONGEST_SIDE} pixels, got {x}")
+        row_bytes = self.width * self.pixel_bytes
+        self.fits_words = self.pixel_bytes <= 4 <= row_bytes and self.height * row_bytes <= _FARTHEST_GATHER
         mode = arguments.member("mode", mode, InterpolationPolicy)
         if mode not in (InterpolationPolicy.NEAREST, InterpolationPolicy.BILINEAR):
             raise arguments.refusal("mode", mode.name.lower(), "'nearest' or 'bilinear'")
@@ -73,14 +80,12 @@ class _PointSampler(ImageSampler):
     def accepts(self, index: int, strides: Strides) -> bool:
         if 0 < index < len(self.inputs):
             return self.mapping is Mapping.MAPS and is_dense(self.inputs[index], strides, from_axis=1)
-        row_stride = self.axes.strides(strides)[1]
-        has_rows_in_order = self.width * self.pixel_bytes <= row_stride <= arguments.LARGEST_OPTION
-        return self._has_dense_rows(strides) and (index > 0 or has_rows_in_order)
+        reach = abs(self.axes.strides(strides)[1]) * (self.height - 1) + self.width * self.pixel_bytes
+        return self._has_dense_rows(strides) and (index > 0 or reach <= _FARTHEST_GATHER or not _gathers(self))
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
-        x, result = self.inputs[0], self.outputs[0]
-        rows, constant = self._image_rows(strides[0], strides[-1]), stored_value(self.border_value, result)
-        is_crop, count = self.mapping is Mapping.BOXES, self.axes.extents(result.shape)[0]
+        rows, count = self._image_rows(strides[0], strides[-1]), self.axes.extents(self.outputs[0].shape)[0]
+        is_crop = self.mapping is Mapping.BOXES
         parameters = {
             "rows": rows,
             "geometry": {
@@ -89,8 +94,6 @@ class _PointSampler(ImageSampler):
                 "blends": not _copies(self),
                 "height": self.height,
                 "width": self.width,
-                "row_stride": rows["source"]["row"],
-                "pixel_stride": self.pixel_bytes,
             },
             "mapping": self.mapping,
             "matrix": self.matrix.reshape(-1).tolist(),
@@ -99,33 +102,36 @@ class _PointSampler(ImageSampler):
             "index_lane": lane_of(self.inputs[2].dtype) if is_crop else 0,
             "images": self.batch,
             "target_operand": len(self.inputs),
-            "stored": lane_of(x.dtype),
-            "result": lane_of(result.dtype),
-            "gain": self.gain,
-            "shift": self.shift,
-            "constant": constant,
-            "constant_pixel": np.full(self.channels, constant, result.dtype),
-            **_byte_shuffles(min(self.channels, 4)),
+            "pixels": self._pixels(rows["source"]["row"]),
         }
         return self.kernel.plan(
             parameters,
             window=[count, rows["height"]],
-            nanoseconds=count * rows["height"] * (100 + rows["width"] * self.planes * (1 + self.pixel_bytes / 4)),
-            scratch_bytes=20 * _TILE + 8 * (4 * _TILE * self.channels + 64),
+            nanoseconds=count * rows["height"] * (50 + rows["width"] * self.planes * (1 + self.pixel_bytes / 4)),
+            scratch_bytes=_POINTS_BYTES,
         )
 
-
-def _byte_shuffles(channels: int) -> dict[str, bytes]:
-    """A block holds slots of a left and a right pixel. With three channels, the lower row's start two bytes in."""
-    slots = 4 if channels == 3 else channels
-    top = [
-        start + min(channel, channels - 1) + side * channels
-        for start in range(0, 16, 2 * slots)
-        for channel in range(slots)
-        for side in (0, 1)
-    ]
-    bottom = [index + 2 * (slots - channels) for index in top]
-    return {"top_pairs": bytes(top), "bottom_pairs": bytes(bottom), "compaction": bytes([0, 1, 2, 4, 5, 6] + [0] * 10)}
+    def _pixels(self, row_stride: int) -> dict[str, Any]:
+        result, size = self.outputs[0], min(self.pixel_bytes, 4)
+        constant = stored_value(self.border_value, result)
+        # The first `size` of every four: bytes in a block, and then words in a vector.
+        compaction = [4 * group + each for group in range(4) for each in range(size)] + [0] * (16 - 4 * size)
+        return {
+            "stored": lane_of(self.inputs[0].dtype),
+            "result": lane_of(result.dtype),
+            "channels": self.channels,
+            "size": self.pixel_bytes,
+            "row_stride": row_stride,
+            "row_bytes": self.width * self.pixel_bytes,
+            "right": self.pixel_bytes * (self.width > 1),
+            "below": row_stride * (self.height > 1),
+            "gathers": _gathers(self),
+            "gain": self.gain,
+            "shift": self.shift,
+            "constant": constant,
+            "constant_pixel": np.full(max(self.channels, 4), constant, result.dtype),
+            "compaction": bytes(compaction),
+        }
 
 
 class _MatrixWarp(_PointSampler):

@@ -22,12 +22,13 @@ from acl._kernels.families.depthwise_geometry cimport (
     Reach,
     Steps,
     count_on,
+    first_input,
     job_at,
     offset_of,
     reach_of,
     start_counting,
 )
-from acl._kernels.families.depthwise_runs cimport Runs
+from acl._kernels.families.depthwise_runs cimport Repeat, Runs
 from acl._kernels.families.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
 from acl._kernels.output_stage cimport OutputStage, Rows, finish
 from acl._kernels.plan cimport Address, Window, bind
@@ -38,8 +39,8 @@ LANES, BAND_ROWS = VEC_BYTES // 4, TILE_ROWS
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, RESIDUAL, OUT
 
-cdef enum:  # The rows of the packed weights: what the sums start from, the rest of the bias, and then one for each tap.
-    INITIAL, LATE_BIAS, FIRST_TAP
+cdef enum:  # The rows of the packed weights: what the first piece's sums start from, what the others' do, and so on.
+    INITIAL, ZEROS, LATE_BIAS, FIRST_TAP
 
 
 cdef void sweep_1(const Sweep *s) noexcept nogil:
@@ -88,34 +89,40 @@ cdef void widen(int lane, float *target, const char *source, const Runs *shape, 
         runs.widen_runs(F32, target, source, shape[0], offset)
 
 
+cdef inline Runs one_run(Py_ssize_t length) noexcept nogil:
+    return Runs(Repeat(1, 0, 0), Repeat(1, 0, 0), length)
+
+
 cdef void widen_multiplied(
     const Depthwise *p, float *target, const char *pixels, Runs shape, Py_ssize_t channel, float *line
 ) noexcept nogil:
     """Runs of the result's channels from `channel` on, several of which read each input."""
-    cdef Py_ssize_t first = channel // p.multiplier, times = p.multiplier - channel % p.multiplier, run
+    cdef Py_ssize_t first = channel // p.multiplier, times = p.multiplier - channel % p.multiplier, row, pixel
     cdef Py_ssize_t length = (channel + shape.length - 1) // p.multiplier + 1 - first
-    cdef Runs inputs = Runs(shape.count, length, shape.source_step, 4 * length)
-    widen(p.lane, line, pixels + first * v.size_of(<Lane>p.lane), &inputs, p.input_offset)
-    for run in range(shape.count):
-        runs.repeat_each(target + run * (shape.target_step // 4), line + run * length, shape.length, p.multiplier, times)
+    cdef Py_ssize_t pitch = length + v.lanes(F32)
+    cdef Runs inputs = Runs(Repeat(1, 0, 0), Repeat(shape.pixels.count, shape.pixels.source_step, 4 * pitch), length)
+    cdef char *outputs
+    pixels += first * v.size_of(<Lane>p.lane)
+    for row in range(shape.rows.count):
+        widen(p.lane, line, pixels + row * shape.rows.source_step, &inputs, p.input_offset)
+        for pixel in range(shape.pixels.count):
+            outputs = <char *>target + row * shape.rows.target_step + pixel * shape.pixels.target_step
+            runs.repeat_each(<float *>outputs, line + pixel * pitch, shape.length, p.multiplier, times)
 
 
 cdef void stage_pixels(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
     """Padding is left out."""
-    cdef Runs shape = Runs(columns.last - columns.first, job.channels.count, columns.step * p.x.pixel, p.staged_pixel)
-    cdef Py_ssize_t size = v.size_of(<Lane>p.lane), row
-    cdef const char *source
-    cdef float *target
-    if p.multiplier == 1 and shape.source_step == shape.length * size and shape.target_step == 4 * shape.length:
-        shape.count, shape.length = min(shape.count, 1), shape.count * shape.length
-    for row in range(rows.first, rows.last):
-        source = job.x + (rows.start + row * rows.step) * p.x.row
-        source += (columns.start + columns.first * columns.step) * p.x.pixel
-        target = <float *>(scratch + p.scratch.staged + row * p.staged_row + columns.first * p.staged_pixel)
-        if p.multiplier == 1:
-            widen(p.lane, target, source + job.channels.first * size, &shape, p.input_offset)
-        else:
-            widen_multiplied(p, target, source, shape, job.channels.first, <float *>(scratch + p.scratch.line))
+    cdef Runs shape = Runs(
+        Repeat(rows.last - rows.first, rows.step * p.x.row, p.staged_row),
+        Repeat(columns.last - columns.first, columns.step * p.x.pixel, p.staged_pixel),
+        job.channels.count,
+    )
+    cdef const char *source = first_input(p, job, rows, columns)
+    cdef float *target = <float *>(scratch + p.scratch.staged + rows.first * p.staged_row + columns.first * p.staged_pixel)
+    if p.multiplier == 1:
+        widen(p.lane, target, source + job.channels.first * v.size_of(<Lane>p.lane), &shape, p.input_offset)
+    else:
+        widen_multiplied(p, target, source, shape, job.channels.first, <float *>(scratch + p.scratch.line))
 
 
 cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
@@ -124,9 +131,8 @@ cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach colum
     cdef Py_ssize_t left = columns.first * channels, right = columns.last * channels, pixels
     cdef char *staged = scratch + p.scratch.staged + rows.first * p.staged_row
     cdef char *whole = staged + p.stride_phases * p.staged_pixel
-    cdef const char *source = job.x + (rows.start + rows.first * rows.step) * p.x.row
-    cdef Runs shape = Runs(count, right - left, rows.step * p.x.row, p.staged_row)
-    source += (columns.start + columns.first) * p.x.pixel
+    cdef const char *source = first_input(p, job, rows, columns)
+    cdef Runs shape = Runs(Repeat(1, 0, 0), Repeat(count, rows.step * p.x.row, p.staged_row), right - left)
     for row in range(count):
         runs.clear(<float *>(whole + row * p.staged_row), left)
     if right > left and (p.multiplier == 1 or p.is_planar):
@@ -171,8 +177,8 @@ cdef void convolve_piece(const Depthwise *p, const Job *job, const Piece *piece,
                 if not rows.first <= row < rows.last:
                     memset(scratch + p.scratch.staged + row * p.staged_row, 0, p.staged_row)
     s.lead = VEC_BYTES
-    if p.aligns and s.size >= 4 * VEC_BYTES:
-        s.lead -= <size_t>(s.target if p.aligns == 1 else s.source) % VEC_BYTES
+    if p.reads_in_place and s.size >= 6 * VEC_BYTES and s.source_pixel % VEC_BYTES == 0:
+        s.lead -= <size_t>s.source % VEC_BYTES
     sweep_any(piece.height, advance, s)
 
 
@@ -188,7 +194,11 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
     s.rows, s.pixels, s.size, s.columns = job.rows.count, job.columns.count, 4 * job.channels.count, <Py_ssize_t *>p.columns
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
     s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
-    if p.period:
+    s.weights_mask = -1
+    if p.period == v.lanes(F32):
+        s.pixels, s.size, s.weights_mask = 1, 4 * job.columns.count * p.channels, 0
+        s.size = s.size if p.writes_in_place else s.size + VEC_BYTES - 1 & -VEC_BYTES
+    elif p.period:
         s.pixels = <unsigned int>(job.columns.count * p.channels + p.period - 1) // <unsigned int>p.period
         s.size = s.target_pixel = 4 * p.period
     if p.writes_in_place:
@@ -197,7 +207,7 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
     if p.piece_count > 1:
         memset(totals, 0, size)
     for piece in range(p.piece_count):
-        s.initial = <const char *>NULL if piece else weights
+        s.initial = weights + (ZEROS if piece else INITIAL) * s.layout.weights_row
         s.weights = weights + (FIRST_TAP + pieces[piece].weights_row) * s.layout.weights_row
         convolve_piece(p, job, &pieces[piece], &s, scratch)
         if p.piece_count > 1:
@@ -303,7 +313,7 @@ cdef void pack_bias(const Packing *p, const char *bias, char *packed) noexcept n
     """The sums start from an int32 bias's low byte, which leaves a rest that is exact in float32."""
     cdef float *initial = <float *>(packed + INITIAL * p.packed_row)
     cdef int32_t *late = <int32_t *>(packed + LATE_BIAS * p.packed_row)
-    cdef Runs shape = Runs(1, p.channels, 0, 0)
+    cdef Runs shape = one_run(p.channels)
     cdef Py_ssize_t channel
     if p.bias_lane != S32:
         widen(p.bias_lane, <float *>late if p.lane <= S8 else initial, bias, &shape, 0)
@@ -316,7 +326,7 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
     """The operands are the weights, the bias and the packed rows. The window is the taps."""
     cdef const Packing *p = <const Packing *>parameters
     cdef const float *offsets = <const float *>p.offsets
-    cdef Runs shape = Runs(1, p.channels, 0, 0)
+    cdef Runs shape = one_run(p.channels)
     cdef Py_ssize_t tap, at
     cdef const char *source
     cdef float *row

@@ -1,6 +1,5 @@
 """A depthwise convolution's parameters, and where each of its jobs lies. See acl.operators.depthwise.geometry."""
 
-from acl._kernels.families.depthwise_sweep cimport TILE_ROWS
 from acl._kernels.output_stage cimport OutputStage
 from acl._kernels.plan cimport Address
 
@@ -43,8 +42,7 @@ cdef struct Depthwise:
     Py_ssize_t piece_count
     Address columns  # The offset of each column of a piece's taps, in what the sweep reads.
     Py_ssize_t packed_row, packed_rows
-    bint is_planar, reads_in_place, writes_in_place
-    int prefetches, aligns
+    bint is_planar, reads_in_place, writes_in_place, prefetches
     Py_ssize_t staged_row, staged_pixel  # In flat rows the second is from one phase of the stride to the next.
     Py_ssize_t stride_phases  # Those that some tap of a flat row reads; 0 for a stride of 1.
     Py_ssize_t sums_step  # From one pixel's sums to the next one's, or from one flat row's.
@@ -81,12 +79,12 @@ cdef inline Span span_of(const Axis *axis, Py_ssize_t turn, Py_ssize_t phase) no
 
 
 cdef inline Span band_of(const Axis *axis, Py_ssize_t turn, Py_ssize_t phase) noexcept nogil:
-    """Eight last rows go as four and four."""
-    cdef Py_ssize_t left = steps_to_pass(axis.outputs - phase, axis.phases) - turn * TILE_ROWS
+    """A last row that would be alone takes three from the band before it."""
+    cdef Py_ssize_t left = steps_to_pass(axis.outputs - phase, axis.phases) - turn * axis.length
     cdef Span band = span_of(axis, turn, phase)
     if left == 1 and turn:
         return Span(band.first - 3 * axis.phases, 4)
-    return Span(band.first, 4) if left == TILE_ROWS + 1 else band
+    return Span(band.first, axis.length - 3) if left == axis.length + 1 else band
 
 
 cdef inline Job job_at(const Depthwise *p, const char *x, const Py_ssize_t *digits) noexcept nogil:
@@ -97,6 +95,11 @@ cdef inline Job job_at(const Depthwise *p, const char *x, const Py_ssize_t *digi
     job.columns = span_of(&p.horizontal, digits[CHUNK], digits[COLUMN_PHASE])
     job.channels = Span(plane + first, p.channels - first if digits[GROUP] == p.jobs[GROUP] - 1 else p.group_channels)
     return job
+
+
+cdef inline const char *first_input(const Depthwise *p, const Job *job, Reach rows, Reach columns) noexcept nogil:
+    cdef Py_ssize_t row = rows.start + rows.first * rows.step, column = columns.start + columns.first * columns.step
+    return job.x + row * p.x.row + column * p.x.pixel
 
 
 cdef inline Py_ssize_t offset_of(const Steps *steps, const Job *job, Py_ssize_t image) noexcept nogil:

@@ -4,12 +4,20 @@ from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.output_stage cimport OutputStage, Rows
-from acl._kernels.simd cimport F32, S8, S16, S32, U8, Lane, Vec
+from acl._kernels.simd cimport F32, IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "quarters.h" nogil:
+    Vec join_quarters(Vec a)
+
+
+cdef struct Repeat:
+    Py_ssize_t count, source_step, target_step  # In bytes.
 
 
 cdef struct Runs:
-    # `count` runs of `length` elements, so many bytes apart.
-    Py_ssize_t count, length, source_step, target_step
+    Repeat rows, pixels
+    Py_ssize_t length  # In elements.
 
 
 cdef inline Vec real_values(Lane lane, const char *source, Py_ssize_t count, Vec offset) noexcept nogil:
@@ -17,20 +25,45 @@ cdef inline Vec real_values(Lane lane, const char *source, Py_ssize_t count, Vec
     return values if v.is_float(lane) else v.sub(F32, values, offset)
 
 
+cdef inline void widen_vectors(
+    Lane lane, int vectors, Py_ssize_t count, float *target, const char *source, Runs runs, Vec offset
+) noexcept nogil:
+    """One, two or four vectors of every run."""
+    cdef Py_ssize_t lanes = v.lanes(F32), size = lanes * v.size_of(lane), row, _
+    cdef const char *inputs
+    cdef char *outputs
+    for row in range(runs.rows.count):
+        inputs, outputs = source + row * runs.rows.source_step, <char *>target + row * runs.rows.target_step
+        for _ in range(runs.pixels.count):
+            v.store(outputs, real_values(lane, inputs, count, offset))
+            if vectors > 1:
+                v.store(outputs + VEC_BYTES, real_values(lane, inputs + size, lanes, offset))
+            if vectors > 2:
+                v.store(outputs + 2 * VEC_BYTES, real_values(lane, inputs + 2 * size, lanes, offset))
+                v.store(outputs + 3 * VEC_BYTES, real_values(lane, inputs + 3 * size, lanes, offset))
+            inputs += runs.pixels.source_step
+            outputs += runs.pixels.target_step
+
+
 cdef inline void widen_runs(Lane lane, float *target, const char *source, Runs runs, float offset) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32), last = runs.length - lanes, at, _
+    cdef Py_ssize_t lanes = v.lanes(F32), size = v.size_of(lane), at = 0
     cdef Vec offsets = v.splat_f32(offset)
-    for _ in range(runs.count):
-        if last < 0:
-            v.store(target, real_values(lane, source, runs.length, offsets))
+    if runs.length < lanes:
+        widen_vectors(lane, 1, runs.length, target, source, runs, offsets)
+        return
+    while at < runs.length:
+        if at + 3 * lanes < runs.length >= 4 * lanes and not IS_SCALAR:
+            at = min(at, runs.length - 4 * lanes)
+            widen_vectors(lane, 4, lanes, target + at, source + at * size, runs, offsets)
+            at += 4 * lanes
+        elif at + lanes < runs.length >= 2 * lanes and not IS_SCALAR:
+            at = min(at, runs.length - 2 * lanes)
+            widen_vectors(lane, 2, lanes, target + at, source + at * size, runs, offsets)
+            at += 2 * lanes
         else:
-            at = 0
-            while at < last:
-                v.store(target + at, real_values(lane, source + at * v.size_of(lane), lanes, offsets))
-                at += lanes
-            v.store(target + last, real_values(lane, source + last * v.size_of(lane), lanes, offsets))
-        source += runs.source_step
-        target = <float *>(<char *>target + runs.target_step)
+            at = min(at, runs.length - lanes)
+            widen_vectors(lane, 1, lanes, target + at, source + at * size, runs, offsets)
+            at += lanes
 
 
 cdef inline void fill(float *target, Vec value, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
@@ -41,7 +74,8 @@ cdef inline void fill(float *target, Vec value, Py_ssize_t count, Py_ssize_t ste
 
 
 cdef inline void clear(float *target, Py_ssize_t count) noexcept nogil:
-    fill(target, v.zero(), count, v.lanes(F32))
+    """With negative zeros, or the compiler would call memset for a vector or two."""
+    fill(target, v.splat_f32(-0.0), count, v.lanes(F32))
 
 
 cdef inline void repeat_pixel(void *target, const void *pixel, Py_ssize_t channels, Py_ssize_t count) noexcept nogil:
@@ -81,7 +115,7 @@ cdef inline void add_sums(bint are_integers, char *totals, const char *sums, Py_
     while at < size:
         total, more = v.load(totals + at), v.load(sums + at)
         v.store(totals + at, v.add(S32, total, v.round_to_s32(more)) if are_integers else v.add(F32, total, more))
-        at += v.VEC_BYTES
+        at += VEC_BYTES
 
 
 cdef inline void add_biases(const OutputStage *stage, const Rows *rows, const float *biases, bint are_floats) noexcept nogil:
@@ -134,12 +168,13 @@ cdef inline void store_code_vectors(
     cdef Scaling fourth = scaling_at(biases, multipliers, at + 3 * lanes) if vectors > 2 else first
     for row in range(rows.count):
         left = code_of(sums, first, high)
-        left = v.narrow(S16, left, code_of(sums + lanes, second, high) if vectors > 1 else left)
+        left = v.pack(S16, left, code_of(sums + lanes, second, high) if vectors > 1 else left)
         right = left = v.add_sat(S16, left, offset)
         if vectors > 2:
-            right = v.narrow(S16, code_of(sums + 2 * lanes, third, high), code_of(sums + 3 * lanes, fourth, high))
+            right = v.pack(S16, code_of(sums + 2 * lanes, third, high), code_of(sums + 3 * lanes, fourth, high))
             right = v.add_sat(S16, right, offset)
-        v.store_first(rows.targets[row] + at, v.bit_xor(v.max(S8, v.narrow(S8, left, right), low), sign), count)
+        left = v.bit_xor(v.max(S8, v.pack(S8, left, right), low), sign)
+        v.store_first(rows.targets[row] + at, join_quarters(left), count)
         sums = <const float *>(<const char *>sums + rows.sums_stride)
 
 

@@ -11,8 +11,7 @@ cdef extern from "depthwise_tile.h" nogil:
     ctypedef struct TileLayout:
         Py_ssize_t source_row, target_row, weights_row
         Py_ssize_t first_row, last_row
-        bint clamps
-        int prefetches
+        bint clamps, prefetches
         float low, high
 
     void depthwise_tile(
@@ -34,7 +33,8 @@ cdef struct Sweep:
     # The first pixel's taps outside these are padding, and they move back by `stride` for each pixel.
     Py_ssize_t first_column, last_column, stride
     const char *weights
-    const char *initial  # What the sums start from; NULL for zeros.
+    const char *initial  # What the sums start from.
+    Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
 cdef inline void sweep_rows(int size, int stride, int rows, Sweep s) noexcept nogil:
@@ -46,8 +46,8 @@ cdef inline void sweep_rows(int size, int stride, int rows, Sweep s) noexcept no
         weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
         while True:
             depthwise_tile(
-                size, stride, rows, &s.layout, s.source + at, s.columns + first, count, weights + at,
-                v.load(s.initial + at) if s.initial != NULL else v.zero(), s.target + at
+                size, stride, rows, &s.layout, s.source + at, s.columns + first, count, weights + (at & s.weights_mask),
+                v.load(s.initial + (at & s.weights_mask)), s.target + at
             )
             if at == last:
                 break
@@ -63,7 +63,9 @@ cdef inline void sweep(int size, int stride, const Sweep *whole) noexcept nogil:
     cdef Sweep s = whole[0]
     cdef int rows
     while s.rows:
-        rows = 1 if IS_SCALAR or s.rows == 1 else 2 if s.rows < 4 else 4 if s.rows < TILE_ROWS else TILE_ROWS
+        rows = 1 if IS_SCALAR or s.rows == 1 else 2 if s.rows < 4 else TILE_ROWS
+        if 4 <= s.rows < TILE_ROWS or s.rows == 8:
+            rows = min(rows, 4)
         if rows == 1:
             sweep_rows(size, stride, 1, s)
         elif rows == 2:

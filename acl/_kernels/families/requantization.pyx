@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.output_stage cimport OutputStage, Rows, finish_integers
+from acl._kernels.output_stage cimport OutputStage, Rows, finish_codes_or_integers
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport S32, Lane
 
@@ -35,7 +35,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                     values = v.add(S32, values, v.load_first(bias + rows.channel + at, 4 * min(count, lanes)))
                 v.store(scratch + 4 * at, values)
                 at += lanes
-            finish_integers(&p.stage, &rows)
+            finish_codes_or_integers(&p.stage, &rows)
 
 
 def requantize(Requantization parameters):

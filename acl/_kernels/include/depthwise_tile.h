@@ -4,7 +4,7 @@
 
 #include "simd/simd.h"
 
-enum { TILE_ROWS = 7, TALLEST_FILTER = 7 };
+enum { TILE_ROWS = 7, TALLEST_FILTER = 7, PREFETCH_BYTES = 256 };
 
 /* All steps are in bytes. */
 typedef struct {
@@ -14,59 +14,55 @@ typedef struct {
     float low, high;
 } TileLayout;
 
-/* Keeps a pointer in one register, where the compiler would give each of its values a variable, and spill them. */
-#define ADVANCE(pointer, step) \
-    do { \
-        pointer += step; \
-        __asm__("" : "+r"(pointer)); \
-    } while (0)
+/* The `index`th of some rows, which must be asked for in order. One pointer serves three of them; left to itself, the
+ * compiler keeps one for every row, and spills them. */
+INLINE char *next_row(const char **rows, ptrdiff_t step, int index) {
+    if (index % 3 == 0) {
+        *rows += index ? 3 * step : 0;
+        __asm__("" : "+r"(*rows));
+    }
+    return (char *)*rows + index % 3 * step;
+}
+
+/* On x86 the compiler would overwrite an input with the new sums, and copy them back. */
+INLINE Vec add_product(Vec sums, Vec input, Vec weights) {
+#if VEC_BYTES > 16
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+    return sums;
+#else
+    return v_fma(F32, input, weights, sums);
+#endif
+}
 
 /* `columns` holds the offsets from `source` of `count` columns of taps, and `weights` has `size` rows for each. */
 INLINE void depthwise_tile(int size, int stride, int rows, const TileLayout *layout, const char *source,
                            const ptrdiff_t *columns, ptrdiff_t count, const char *weights, Vec initial, char *target) {
     const int span = (rows - 1) * stride + size;
-    const char *input;
+    const char *row_pointer;
     Vec sums[TILE_ROWS], taps[TALLEST_FILTER];
     UNROLLED for (int row = 0; row < rows; row++) sums[row] = initial;
     for (const ptrdiff_t *end = columns + count; columns < end; columns++) {
-        UNROLLED for (int tap = 0; tap < size; tap++) {
-            taps[tap] = v_load(weights);
-            ADVANCE(weights, layout->weights_row);
-        }
-        input = source + *columns;
+        UNROLLED for (int tap = 0; tap < size; tap++) taps[tap] = v_load(next_row(&weights, layout->weights_row, tap));
+        weights += ((size - 1) % 3 + 1) * layout->weights_row;
+        row_pointer = source + *columns;
         _Pragma("GCC unroll 32") for (int at = 0; at < span; at++) {
-            if (at < size / 2 ? at >= layout->first_row : at < span - size / 2 || at < layout->last_row) {
-                const Vec value = v_load(input);
-                UNROLLED for (int row = 0; row < rows; row++) {
-                    const int tap = at - row * stride;
-                    if (tap >= 0 && tap < size) sums[row] = v_fma(F32, value, taps[tap], sums[row]);
-                }
+            const char *input = next_row(&row_pointer, layout->source_row, at);
+            if (at < size / 2 ? at < layout->first_row : at >= span - size / 2 && at >= layout->last_row) continue;
+            const Vec value = v_load(input);
+            UNROLLED for (int row = 0; row < rows; row++) {
+                const int tap = at - row * stride;
+                if (tap >= 0 && tap < size) sums[row] = add_product(sums[row], value, taps[tap]);
             }
-            if (at < span - 1) ADVANCE(input, layout->source_row);
         }
     }
     if (layout->clamps) {
         const Vec low = v_splat_f32(layout->low), high = v_splat_f32(layout->high);
         UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(F32, sums[row], low, high);
-    }
-    char *output = target;
-    UNROLLED for (int row = 0; row < rows; row++) {
-        v_store(output, sums[row]);
-        if (row < rows - 1) ADVANCE(output, layout->target_row);
-    }
-    if (layout->prefetches & 1) {
-        UNROLLED for (int row = 0; row < rows; row++) {
-            v_prefetch(target + 256);
-            ADVANCE(target, layout->target_row);
+        if (rows == TILE_ROWS && layout->prefetches) {
+            row_pointer = target + PREFETCH_BYTES;
+            UNROLLED for (int row = 0; row < rows; row++) v_prefetch(next_row(&row_pointer, layout->target_row, row));
         }
     }
-    if (layout->prefetches & 2 && count) {
-        input = source + columns[-1];
-        _Pragma("GCC unroll 32") for (int at = 0; at < span; at++) {
-            v_prefetch(input + 256);
-            ADVANCE(input, layout->source_row);
-        }
-    }
+    row_pointer = target;
+    UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&row_pointer, layout->target_row, row), sums[row]);
 }
-
-#undef ADVANCE

@@ -20,6 +20,7 @@ _CACHE_BYTES = 28 << 10
 _STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
+_DIRECT = 7
 
 
 def vector_lanes() -> int:
@@ -84,15 +85,13 @@ class Geometry:
         self.channels, self.lanes = channels, vector_lanes()
         self.period = math.lcm(channels, self.lanes) if channels < self.lanes else 0
         heights = strip_heights(vertical)
-        self.vertical = replace(Axis.of(vertical, heights[0] > 1), length=cpu.load_family("depthwise").BAND_ROWS)
-        self.horizontal = Axis.of(horizontal, not self.period)
+        self.vertical, self.horizontal = Axis.of(vertical, heights[0] > 1), Axis.of(horizontal, not self.period)
         self.pieces = self._pieces(heights, horizontal.size)
         tallest, self.widest = heights[0], max(piece.width for piece in self.pieces)
-        self.band_rows = min(self.vertical.length, self.vertical.phase_outputs)
-        self.input_rows = (self.band_rows - 1) * (self.vertical.advance if tallest > 1 else 1) + tallest
-        is_whole = len(self.pieces) == 1 and not self.period
+        self._set_bands(cpu.load_family("depthwise").BAND_ROWS)
+        is_whole = len(self.pieces) == 1
         tile_skips_padding = max(vertical.before, vertical.after) <= tallest // 2 * vertical.dilation
-        self.reads_in_place = is_whole and is_float32 and tile_skips_padding
+        self.reads_in_place = is_whole and not self.period and is_float32 and tile_skips_padding and tallest <= _DIRECT
         self.writes_in_place = is_whole and is_simple
         self.stride_phases = 0
         self.groups, self.group_channels = 1, channels
@@ -100,6 +99,11 @@ class Geometry:
             self._cut_flat_rows()
         else:
             self._cut_pixels(tallest * self.widest)
+
+    def _set_bands(self, length: int) -> None:
+        self.vertical, tallest = replace(self.vertical, length=length), self.pieces[0].height
+        self.band_rows = min(length, self.vertical.phase_outputs)
+        self.input_rows = (self.band_rows - 1) * (self.vertical.advance if tallest > 1 else 1) + tallest
 
     def _pieces(self, heights: list[int], width: int) -> list[Piece]:
         pieces = []
@@ -118,7 +122,7 @@ class Geometry:
         is_in_place = self.reads_in_place and self.writes_in_place
         vectors = self.channels // self.lanes
         size = -(-vectors // -(-vectors // most)) if is_in_place else min(vectors, _STAGED_VECTORS * 64 // vector)
-        self.groups, self.group_channels = -(-vectors // size), size * self.lanes
+        self.groups, self.group_channels = -(-vectors // size) if is_in_place else vectors // size, size * self.lanes
         last_group = self.channels - (self.groups - 1) * self.group_channels
         self.sums_step = self.staged_pixel = self._vector_bytes(max(last_group, self.group_channels))
         rows = 0 if self.reads_in_place else self.input_rows
@@ -139,7 +143,12 @@ class Geometry:
         self.staged_pixel = self._vector_bytes(swept + span // stride * self.channels, 1)
         whole = max(((self.horizontal.length - 1) * stride + span) * self.channels, swept + span * self.channels)
         self.staged_row = self.stride_phases * self.staged_pixel + self._vector_bytes(whole, 2)
-        self.sums_step, self.sums_rows = self._vector_bytes(swept, 1), self.band_rows
+        self.sums_step = self._vector_bytes(swept, 1)
+        last_chunk = (self.horizontal.outputs - 1) % self.horizontal.length + 1
+        self.writes_in_place &= self.period == self.lanes <= last_chunk * self.channels
+        row_bytes = self.staged_row * self.vertical.advance + self.sums_step * (not self.writes_in_place)
+        self._set_bands(max(_STAGED_BYTES // row_bytes // self.vertical.length, 1) * self.vertical.length)
+        self.sums_rows = self.band_rows
 
     def _columns(self, pixel_step: int) -> np.ndarray:
         taps = np.arange(self.widest, dtype=np.intp)
@@ -154,7 +163,7 @@ class Geometry:
         sums = 0 if self.writes_in_place else self.sums_rows * self.sums_step
         sizes = {
             "staged": staged,
-            "line": staged * is_multiplied,
+            "line": 2 * staged * is_multiplied,
             "sums": sums,
             "totals": sums * (len(self.pieces) > 1),
             "weights": packed_rows * self._vector_bytes(self.period, 1) if self.period else 0,

@@ -19,7 +19,6 @@ from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _MULTIPLIES_PER_NANOSECOND = 25
 _PREFETCHES = 0
-_ALIGNS = 1
 
 
 def _kernel(label: str, dtype: str) -> MicroKernel:
@@ -100,7 +99,6 @@ class DepthwiseConvolution(ConvolutionBase):
             "packed_rows": self.packing.rows,
             "is_planar": self._is_planar,
             "prefetches": _PREFETCHES,
-            "aligns": _ALIGNS,
             "scratch": scratch,
         }
         nanoseconds = result.size * self.packing.rows / _MULTIPLIES_PER_NANOSECOND

@@ -1,4 +1,4 @@
-"""Depthwise weights as rows of floats: two for the bias and one for each tap, each with a value per filter."""
+"""Depthwise weights as rows of floats: three for the bias and one for each tap, each with a value per filter."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from acl.operators.output_stage import per_channel
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
-BIAS_ROWS = 2
+_BIAS_ROWS = 3
 _LINE_FLOATS = 16
 
 
@@ -28,7 +28,7 @@ class DepthwisePacking(Operator):
         self._taps = np.divmod(np.concatenate([strip.T.ravel() for strip in strips]), width)
         # A spare vector follows the filters, and an odd number of cache lines spreads the rows over the cache's sets.
         self.row_bytes = 4 * _LINE_FLOATS * (-(-self._filters // _LINE_FLOATS) + 1 | 1)
-        self.rows = BIAS_ROWS + height * width
+        self.rows = _BIAS_ROWS + height * width
         self.inputs, self.outputs = (weights, bias), (TensorInfo((self.rows * self.row_bytes,), "uint8"),)
         self.key = "depthwise", axes, tuple(heights), weights, bias
 
@@ -48,5 +48,5 @@ class DepthwisePacking(Operator):
             "taps": (self._taps[0] * row_step + self._taps[1] * column_step).astype(np.intp),
             "offsets": per_channel(np.asarray(offsets, np.float32), self._filters),
         }
-        window = (self.rows - BIAS_ROWS,)
+        window = (self.rows - _BIAS_ROWS,)
         return self.kernel.plan(parameters, window=window, nanoseconds=weights.size, scratch_bytes=self.row_bytes)

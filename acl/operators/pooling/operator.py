@@ -17,11 +17,13 @@ from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_per_tensor, type_label
 from acl.operators.pooling import plans
 from acl.operators.pooling.info import PoolingLayerInfo, PoolingType
+from acl.operators.reduction import Reduction
 from acl.operators.sliding import ImageAxes, Slide, border_size, slides
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 
 _TYPES = ("u8", "s8", "u16", "s16", "u32", "s32", "fp16", "fp32", "fp64", "qu8", "qs8", "qu16", "qs16")
 _LONGEST_FLOAT32_SUM = 1024
+_SMALL_PLANE = 1024
 
 
 def _row(label: str, kind: PoolingType, method: str) -> MicroKernel:
@@ -44,6 +46,7 @@ class Pooling(Operator):
 
     kernels = (
         *(_row(label, kind, method) for label in _TYPES for kind in PoolingType for method in ("direct", "separable")),
+        MicroKernel("whole_plane_pool", lambda operator: operator.method == "reduction", "reduction.plan"),
         MicroKernel("wide_integer_pool", lambda operator: True, "pooling_indices.wide_values"),
     )
 
@@ -83,6 +86,15 @@ class Pooling(Operator):
         self.sum_type = self._sum_type()
         if self.sum_type is None:
             self.method = "wide"
+        elif self._reduces_small_planes():
+            self.method = "reduction"
+
+    def _reduces_small_planes(self) -> bool:
+        """Such planes are short rows of memory, which the reduction kernel takes several at a time."""
+        is_whole = all((s.size, s.dilation, s.before, s.after) == (s.extent, 1, 0, 0) for s in self.slides)
+        is_plain = self.info.type is not PoolingType.L2 and not self.requantizes and len(self.outputs) == 1
+        is_small = math.prod(slide.extent for slide in self.slides) <= _SMALL_PLANE
+        return is_whole and is_plain and is_small and self.info.layout is DataLayout.NCHW
 
     def _sum_type(self) -> np.dtype[Any] | None:
         """The narrowest type that is exact for integers, and accurate for floats; None if only 128 bits are."""
@@ -111,6 +123,9 @@ class Pooling(Operator):
         return column == self.pixel_channels * size or self.pixel_channels >= plans.MANY_CHANNELS
 
     def plan(self, strides: Sequence[Strides]) -> Plan | Program:
+        if self.method == "reduction":
+            op, axes = "max" if self.info.type is PoolingType.MAX else "mean", range(-len(self.slides), 0)
+            return Reduction(self.inputs[0], op=op, axis=axes, keepdims=True).plan(strides)
         values = plans.values(self, *strides[:2])
         if len(self.outputs) == 1:
             return values

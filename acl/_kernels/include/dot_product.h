@@ -1,0 +1,35 @@
+/* The one instruction that the dot-product tiers add. */
+#pragma once
+
+#include "simd/simd.h"
+
+/* `add_dot_product` adds to each S32 lane the products of its four S8 weights with the four bytes at `inputs`. */
+#if defined(ACL_TIER_AVX512VNNI)
+#define HAS_DOT_PRODUCT 1
+#define QUAD_INPUT_LANE U8
+INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
+    const Vec input = v_broadcast(S32, inputs);
+#ifdef ACL_EMULATE_VNNI
+    /* With every other input zeroed, no pair can saturate. */
+    const Vec even = v_splat(U16, 0xff), ones = v_splat(S16, 1);
+    sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and(input, even), weights), ones));
+    return v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(input, even), weights), ones));
+#else
+    /* GCC copies the sums around the intrinsic. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+    return sums;
+#endif
+}
+#elif defined(ACL_TIER_NEONDOT)
+#define HAS_DOT_PRODUCT 1
+#define QUAD_INPUT_LANE S8
+INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
+    float input;
+    memcpy(&input, inputs, 4);
+    __asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(weights), "w"(input));
+    return sums;
+}
+#else
+#define HAS_DOT_PRODUCT 0
+#define QUAD_INPUT_LANE U8
+#endif

@@ -1,0 +1,161 @@
+/* Register tiles: rows of input times panels of weights. A panel is one vector wide, so a tile may take any number. */
+#pragma once
+
+#include "gemm_step.h"
+
+#define TILE_ROWS (IS_SCALAR ? 2 : 6)
+#define TILE_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
+#define WIDEST_TILE 4 /* For one or two rows, which need more sums in flight. */
+
+typedef struct {
+    /* Row i is `runs` runs of `steps` steps, from `inputs[i] + input_shift` on. */
+    char **inputs;
+    ptrdiff_t input_shift, runs, run_stride, steps;
+    const char *weights;
+    ptrdiff_t columns, panel_stride, weight_run_stride;
+    const void *loose_rows; /* A ptrdiff_t per step, for where its loose weights lie. They have one run. */
+    /* The weights that are needed next lie `ahead` bytes on. Each row of tiles fetches one more panel of them. */
+    ptrdiff_t ahead, fetched;
+    /* Sums start from `initial + i * initial_stride`, and go to `targets[i] + target_shift` in whole vectors. */
+    const char *initial;
+    ptrdiff_t initial_stride;
+    char **targets;
+    ptrdiff_t target_shift;
+    /* Floats may be final: they get their residual, if any, and are clamped. */
+    int is_final;
+    char **residuals;
+    float low, high;
+} Tiles;
+
+typedef Vec Sums[6][WIDEST_TILE];
+
+#define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
+#define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)
+
+INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at,
+                     const char *weights, ptrdiff_t panel_stride, ptrdiff_t bytes) {
+    Vec loaded[WIDEST_TILE];
+    EACH_VECTOR loaded[i] = bytes < VEC_BYTES ? v_load_first(weights, bytes) : load_weights(form, weights + i * panel_stride);
+    EACH_ROW add_products(form, vectors, sums[row], inputs[row] + at, loaded);
+}
+
+/* Only tiles that do most of the work are unrolled, since there are so many. */
+INLINE int steps_unrolled(int rows, int vectors) {
+    if (IS_SCALAR || rows < TILE_ROWS) return 1;
+    return vectors > 2 && !ON_NEON ? 2 : 4;
+}
+
+INLINE void sum_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, const char **inputs, ptrdiff_t column,
+                     ptrdiff_t ahead) {
+    const int unrolled = steps_unrolled(rows, vectors);
+    const ptrdiff_t panel_stride = t->panel_stride, step = step_bytes(form);
+    const char *run = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
+    ptrdiff_t start = t->input_shift, runs = t->runs;
+    do {
+        const ptrdiff_t stop = start + 4 * t->steps;
+        const char *weights = run;
+        ptrdiff_t at = start;
+        for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
+            const char *next = weights + ahead;
+            __asm__("" : "+r"(next)); /* Or each prefetch gets an index register of its own. */
+            UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
+                if (k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
+                add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
+            }
+        }
+        for (; unrolled > 1 && at < stop; at += 4, weights += step)
+            add_step(form, rows, vectors, sums, inputs, at, weights, panel_stride, VEC_BYTES);
+        start += t->run_stride, run += t->weight_run_stride;
+    } while (--runs);
+}
+
+INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, const char **inputs, ptrdiff_t column) {
+    const ptrdiff_t bytes = vectors == 1 ? 4 * (t->columns - column) : VEC_BYTES, steps = t->steps;
+    const ptrdiff_t *loose_rows = t->loose_rows;
+    const char *weights = t->weights + 4 * column;
+    EACH_ROW inputs[row] += t->input_shift;
+    for (ptrdiff_t k = 0; k < steps; k++)
+        add_step(FLOATS, rows, vectors, sums, inputs, 4 * k, weights + loose_rows[k], VEC_BYTES, bytes);
+}
+
+INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t shift) {
+    char *const *targets = t->targets + first;
+    if (is_float_form(form) && t->is_final) {
+        if (t->residuals) {
+            EACH_ROW EACH_VECTOR
+                sums[row][i] = v_add(F32, sums[row][i], v_load(t->residuals[first + row] + shift + i * VEC_BYTES));
+        }
+        const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
+        if (t->low > -__builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_max(F32, low, sums[row][i]);
+        if (t->high < __builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_min(F32, high, sums[row][i]);
+    }
+    EACH_ROW {
+        char *target = targets[row] + shift;
+        EACH_VECTOR v_store(target + i * VEC_BYTES, sums[row][i]);
+    }
+}
+
+INLINE int widest_tile(int rows) { return rows <= 2 && !IS_SCALAR ? WIDEST_TILE : TILE_VECTORS; }
+
+INLINE void run_tile(Form form, int rows, int vectors, const Tiles *t, ptrdiff_t first, ptrdiff_t column,
+                     ptrdiff_t ahead) {
+    const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[6];
+    Sums sums;
+    EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + row * t->initial_stride + i * VEC_BYTES);
+    EACH_ROW inputs[row] = t->inputs[first + row];
+    if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
+    else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
+    store_tile(form, rows, vectors, t, sums, first, t->target_shift + 4 * column);
+}
+
+INLINE int has_tile(Form form, int rows, int vectors) {
+    const int is_used = form == QUADS ? HAS_QUADS : is_float_form(form) || !HAS_DOT_PRODUCT;
+    return is_used && rows <= TILE_ROWS && vectors <= widest_tile(rows);
+}
+
+#include "gemm_lines.h"
+
+/* Scheduling before register allocation moves loads up until the sums spill. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
+#pragma GCC push_options
+#pragma GCC optimize("no-schedule-insns")
+#endif
+
+#define EACH_WIDTH(X, form, rows) X(form, rows, 1) X(form, rows, 2) X(form, rows, 3) X(form, rows, 4)
+#define EACH_SHAPE(X, form) \
+    EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) \
+    EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 5) EACH_WIDTH(X, form, 6)
+#define EACH_TILE(X) \
+    EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, WORD_PAIRS) EACH_SHAPE(X, BYTE_PAIRS) EACH_SHAPE(X, QUADS) EACH_SHAPE(X, LOOSE_FLOATS)
+
+#define DEFINE_TILE(form, rows, vectors) \
+    static void tile_##form##_##rows##x##vectors(const Tiles *t, ptrdiff_t first, ptrdiff_t column, ptrdiff_t ahead) { \
+        if (has_tile(form, rows, vectors)) run_tile(form, rows, vectors, t, first, column, ahead); \
+    }
+#define LIST_TILE(form, rows, vectors) [form][rows - 1][vectors - 1] = tile_##form##_##rows##x##vectors,
+EACH_TILE(DEFINE_TILE)
+static void (*const TILES[LINES][6][WIDEST_TILE])(const Tiles *, ptrdiff_t, ptrdiff_t, ptrdiff_t) = {EACH_TILE(LIST_TILE)};
+
+#if defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
+#pragma GCC pop_options
+#endif
+
+/* The last two tiles share what is left evenly, since a small tile waits on its own sums. */
+INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
+    return left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
+}
+
+static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_t count) {
+    if (form == LINES) return multiply_lines(t, count);
+    const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
+    /* Only a tile of one vector can read part of a loose one. */
+    const ptrdiff_t whole = form == LOOSE_FLOATS ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;
+    for (ptrdiff_t first = 0, rows; first < count; first += rows, t->fetched++) {
+        rows = next_extent(count - first, TILE_ROWS);
+        for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
+            vectors = panel < whole ? next_extent(whole - panel, widest_tile(rows)) : 1;
+            const ptrdiff_t ahead = t->fetched < vectors ? t->ahead + t->fetched * t->panel_stride : 0;
+            TILES[form][rows - 1][vectors - 1](t, first, panel * lanes, ahead);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+/* Two rounds of `v_pack` take four vectors of S32 to bytes, but leave a word of each vector in every block. */
+#pragma once
+
+#include "simd/simd.h"
+
+/* Puts those bytes in memory order. */
+INLINE Vec join_quarters(Vec a) {
+#if VEC_BYTES == 64
+    return (Vec)_mm512_permutexvar_epi32((Ints)(S32_lanes){0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}, (Ints)a);
+#elif VEC_BYTES == 32
+    return (Vec)_mm256_permutevar8x32_epi32((Ints)a, (Ints)(S32_lanes){0, 4, 1, 5, 2, 6, 3, 7});
+#else
+    return a;
+#endif
+}

@@ -1,0 +1,212 @@
+"""One-shot calls on the device, and `fuse`."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import itertools
+import types
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.cl._device import cl, free_pools
+from acl.cl._recording import Recording, plan
+from acl.cl._tensor import Tensor, state
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import TensorInfo
+from acl.core.types import Record
+from acl.functions import _operands
+from acl.operators.base import Operator, Scalar
+
+_THEIR_OWN_KEYS = frozenset({type(None), int, str, type, TensorInfo, QuantizationInfo})
+_HASHABLE = (int, str, enum.Enum, Record, np.dtype, np.integer, np.bool_)
+
+
+def on_device(function: Any) -> Callable[..., Any]:
+    """A CPU call's twin: the same code, with the `call` that it ends in replaced by ours.
+
+    So the signature, the defaults and the way that options reach the operator exist only once.
+    """
+    namespace = {**function.__globals__, "call": call}
+
+    def rebound(each: Any) -> Any:
+        twin = types.FunctionType(each.__code__, namespace, each.__name__, each.__defaults__, each.__closure__)
+        twin.__kwdefaults__ = each.__kwdefaults__
+        return functools.update_wrapper(twin, each, ("__qualname__", "__doc__", "__annotations__"))
+
+    for name, helper in function.__globals__.items():
+        if isinstance(helper, types.FunctionType) and helper.__globals__ is function.__globals__:
+            namespace[name] = rebound(helper)
+    public = rebound(function)
+    public.__module__ = "acl.cl"
+    return public
+
+
+def call(name: str, operator_class: type[Operator], inputs: tuple[Any, ...], out: Any, /, **options: Any) -> Any:
+    try:
+        outputs = [] if out is None else read_outputs(out if isinstance(out, (tuple, list)) else (out,))
+        if outputs and outputs[0].quantization and "quantization" in options:
+            options["quantization"] = outputs[0].quantization
+        infos, tensors = read_inputs(operator_class, inputs, outputs)
+        operator = _operator(_Request(operator_class, infos, options))
+        if out is not None:
+            check_outputs(operator, outputs, plain_takes_codes=True)
+        results = submit(operator, tensors, outputs)
+    except Error as error:
+        raise type(error)(f"{name}: {error}") from None
+    return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+
+
+def submit(operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Enqueue the operator, or inside a fused function put it off."""
+    recording = state.recording or Recording()
+    results = recording.add(operator, inputs, outputs)
+    if recording is not state.recording:
+        recording.run()
+    return results
+
+
+@contextlib.contextmanager
+def errors_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def read_inputs(
+    operator_class: type[Operator], inputs: Sequence[Any], outputs: Sequence[Tensor]
+) -> tuple[list[Any], list[Tensor | None]]:
+    """What the operator's constructor takes for each input, and its tensor. A host array is uploaded."""
+    infos, tensors = [], []
+    for index, each in enumerate(inputs):
+        if type(each) is not Tensor or each._info is None:
+            each = _read_input(operator_class, inputs, index, outputs)
+        is_tensor = isinstance(each, Tensor)
+        infos.append(each._info if is_tensor else each)
+        tensors.append(each if is_tensor else None)
+    return infos, tensors
+
+
+def _read_input(operator_class: type[Operator], inputs: Sequence[Any], index: int, outputs: Sequence[Tensor]) -> Any:
+    value = inputs[index]
+    if value is None or (operator_class.takes_scalars and isinstance(value, Scalar)):
+        return value
+    name = _operands.input_names(operator_class, len(inputs))[index]
+    if isinstance(value, (Tensor, cl.array.Array)):
+        return device_tensor(name, value)
+    info, array = _operands.read_tensor(name, value)
+    neighbours = (each for each in (*inputs, *outputs) if isinstance(each, (Tensor, cl.array.Array)))
+    queue = next((each.queue for each in neighbours if getattr(each, "info", True)), None)
+    return Tensor(array, info.quantization, queue=queue)
+
+
+def make_operator(operator_class: type[Operator], infos: Sequence[Any], options: dict[str, Any]) -> Operator:
+    """The CPU's operator, which makes all the checks."""
+    return operator_class(*_operands.read_inputs(operator_class, infos, dry_run=True)[0], **options)
+
+
+def read_outputs(outputs: Sequence[Any]) -> list[Tensor]:
+    tensors = []
+    for name, each in zip(_operands.output_names(len(outputs)), outputs, strict=True):
+        tensor = device_tensor(name, each)
+        layout = (tensor._storage or tensor._stored()).layout
+        if not layout.is_contiguous:
+            view: Any = types.SimpleNamespace(itemsize=1, size=1, shape=layout.shape, strides=layout.strides)
+            if _operands._overlaps_itself(view):
+                raise Error(f"{name} must not overlap itself, got shape {layout.shape} with steps {layout.strides}")
+        tensors.append(tensor)
+    return tensors
+
+
+def device_tensor(name: str, value: Any) -> Tensor:
+    if not isinstance(value, (Tensor, cl.array.Array)):
+        raise Error(f"{name} must be an acl.cl.Tensor or a pyopencl array, got {type(value).__name__}")
+    tensor = value if isinstance(value, Tensor) else Tensor(value)
+    tensor._described(name)
+    return tensor
+
+
+def check_outputs(operator: Operator, outputs: Sequence[Any], *, plain_takes_codes: bool) -> None:
+    _operands.check_outputs(operator, [out.info for out in outputs], [None] * len(outputs), plain_takes_codes)
+    if any(a._overlaps(b._storage) for a, b in itertools.combinations(outputs, 2)):
+        raise Error("out[0] and out[1] must not overlap")
+
+
+class _Request:
+    """An operator's arguments. Two are equal only if they mean the same, which 1, 1.0 and True don't, nor 0.0 and -0.0."""
+
+    __slots__ = ("_key", "arguments")
+
+    def __init__(self, operator_class: type[Operator], infos: Sequence[Any], options: dict[str, Any]) -> None:
+        self.arguments = operator_class, infos, options
+        self._key = (operator_class, *options, *_keys(infos), *_keys(options.values()))
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: Any) -> bool:
+        return self._key == other._key
+
+
+def _keys(values: Iterable[Any]) -> list[object]:
+    return [value if type(value) in _THEIR_OWN_KEYS else _key(value) for value in values]
+
+
+def _key(value: Any) -> object:
+    if isinstance(value, (tuple, list)):
+        return list, *_keys(value)
+    if isinstance(value, (float, np.floating)):
+        return type(value), float(value).hex()
+    return (type(value), value) if isinstance(value, _HASHABLE) else object()
+
+
+@functools.lru_cache(256)
+def _operator(request: _Request) -> Operator:
+    """Plans are found by their operators' identity, so equal calls must get the same one."""
+    return make_operator(*request.arguments)
+
+
+def release_memory() -> None:
+    """Return to the driver the memory of dropped tensors, which is otherwise kept for the next ones."""
+    plan.cache_clear()
+    free_pools()
+
+
+class fuse:
+    """Turns a function made of `acl.cl` calls into one whose elementwise steps share a kernel.
+
+    They also join the pooling, softmax, matmul or convolution before them. Each step rounds and saturates as it does
+    alone. The function runs on every call, so it may branch on shapes and read other tensors as any function does.
+    After a call, `sources` has the OpenCL C of each kernel that it ran.
+    """
+
+    __module__ = "acl.cl"
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise Error(f"fuse: {arguments.refusal('function', function, 'callable')}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self.sources: list[str] = []
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if state.recording is not None:
+            return self._function(*inputs, **options)
+        state.recording = recording = Recording()
+        try:
+            result = self._function(*inputs, **options)
+        finally:
+            state.recording = None
+        with errors_named("fuse"):
+            recording.run()
+        self.sources = [kernel.source_code for kernel in recording.kernels]
+        return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)

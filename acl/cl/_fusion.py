@@ -1,0 +1,95 @@
+"""From a list of steps to kernels: which steps share one, and its source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from acl.cl._kernels.builder import Builder, Launch, Target
+from acl.cl._kernels.convolution import write_convolution
+from acl.cl._kernels.elementwise import Chain, Step, write_elementwise
+from acl.cl._kernels.memory import Layout
+from acl.cl._kernels.pooling import write_pooling
+from acl.cl._kernels.softmax import write_softmax
+from acl.core.tensor import Shape
+from acl.operators.base import Operator
+from acl.operators.convolution_base import ConvolutionBase
+from acl.operators.elementwise import Elementwise
+from acl.operators.pooling import Pooling
+from acl.operators.softmax import Softmax
+
+# The operators that a kernel is built around, with the kernel's name.
+_WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]]] = {
+    Pooling: ("pooling", write_pooling),
+    Softmax: ("softmax", write_softmax),
+    ConvolutionBase: ("convolution", write_convolution),
+}
+_MOST_STEPS = 32  # Keeps a kernel's arguments within what every device takes.
+
+
+@dataclass(eq=False)
+class Group:
+    """The steps of one kernel, which has a work-item for every few elements of `shape`."""
+
+    shape: Shape
+    first: Step | None = None
+    steps: list[Step] = field(default_factory=list)  # The elementwise ones.
+    stored: list[int] = field(default_factory=list)
+
+    def takes(self, step: Step, is_stored: bool) -> bool:
+        has_shape = step.operator.outputs[0].shape == self.shape
+        if isinstance(step.operator, Elementwise):
+            # A smaller result that is only broadcast is cheaper to compute again than to store.
+            return len(self.steps) < _MOST_STEPS and (has_shape or not is_stored)
+        return has_shape and self.first is None
+
+
+def grouped(steps: Sequence[Step], wanted: Collection[int]) -> list[Group]:
+    """The kernels that compute the `wanted` tensors, in order.
+
+    Going backwards, a step joins a group if only that group's elementwise steps read its result, or none at all do.
+    """
+    groups: list[Group] = []
+    readers: dict[int, set[Group | None]] = {}  # None stands for a reader that needs the tensor in memory.
+    for step in reversed(steps):
+        result, *others = step.outputs
+        if not step.operator.outputs[0].size or not any(each in wanted or each in readers for each in step.outputs):
+            continue
+        candidates = readers.get(result) or set(groups[:1])
+        group = next(iter(candidates)) if len(candidates) == 1 else None
+        is_stored = result in wanted
+        if group is None or any(each in readers for each in others) or not group.takes(step, is_stored):
+            groups.append(group := Group(step.operator.outputs[0].shape))
+            is_stored = True
+        is_elementwise = isinstance(step.operator, Elementwise)
+        if is_elementwise:
+            group.steps.insert(0, step)
+        else:
+            group.first = step
+        group.stored += [result] * is_stored
+        for number in step.inputs:
+            if number is not None:
+                readers.setdefault(number, set()).add(group if is_elementwise else None)
+    return groups[::-1]
+
+
+def write_kernel(group: Group, layouts: Sequence[Layout], target: Target) -> Launch:
+    steps = [group.first, *group.steps] if group.first else group.steps
+    extents = [layouts[number].extent for step in steps for number in (*step.inputs, *step.outputs) if number is not None]
+    builder = Builder(target, layouts, max(extents) * _overreach(steps[0].operator))
+    chain = Chain(builder, group.shape, group.steps, group.stored, group.first)
+    if group.first is None:
+        write_elementwise(builder, chain)
+        return builder.finish("elementwise")
+    name, write = next(entry for kind, entry in _WRITERS.items() if isinstance(group.first.operator, kind))
+    write(builder, group.first, chain)
+    return builder.finish(name)
+
+
+def _overreach(operator: Operator) -> int:
+    """By what factor a window's coordinates, padding and all, may exceed the tensor's own."""
+    slides = (operator.vertical, operator.horizontal) if isinstance(operator, ConvolutionBase) else ()
+    factor = 1
+    for slide in getattr(operator, "slides", slides):
+        factor *= -(-(slide.before + slide.outputs * slide.stride + slide.span) // max(slide.extent, 1))
+    return factor

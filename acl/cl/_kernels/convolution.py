@@ -1,0 +1,132 @@
+"""Convolution: a matrix product that gathers its patches as it goes, or a direct sum where groups have few filters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from acl.ckw import Tile
+from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.elementwise import Chain, Step
+from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
+from acl.cl._kernels.memory import Index, dense_strides, dot, merged, offset_of, unravel, widest_dividing
+from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
+from acl.cl._kernels.windows import all_of, overhangs, read_if
+from acl.core.types import DataLayout
+from acl.operators.convolution_base import ConvolutionBase
+
+_FEWEST_FILTERS_FOR_GEMM = 8
+
+
+def write_convolution(builder: Builder, step: Step, chain: Chain) -> None:
+    kernel = _ConvolutionKernel(builder, step, chain)
+    if kernel.filters < _FEWEST_FILTERS_FOR_GEMM:
+        kernel.write_directly()
+    else:
+        kernel.write_as_product()
+
+
+class _ConvolutionKernel:
+    """`filters` and `channels` count those of one group."""
+
+    def __init__(self, builder: Builder, step: Step, chain: Chain) -> None:
+        assert isinstance(step.operator, ConvolutionBase)
+        self.builder, self.conv = builder, (conv := step.operator)
+        x, weights, bias, residual = (None if number is None else builder.tensor(number) for number in step.inputs)
+        assert x and weights
+        self.x, self.weights, self.finisher = x, weights, Finisher(builder, conv.stage, bias, residual, chain)
+        self.groups, self.slides = conv.info.groups, (conv.vertical, conv.horizontal)
+        self.filters, self.channels = conv.filters // self.groups, conv.channels // self.groups
+        self.is_planar = conv.info.layout is DataLayout.NCHW
+        self.x_strides = conv.axes.strides(x.layout.strides)
+        self.result_strides = conv.axes.strides(dense_strides(conv.outputs[0].shape))
+        self.sum_type, self.depth = sum_type(conv.inputs[0]), math.prod(weights.layout.shape[1:])
+        self.x_zero = zero_code(builder, "x", conv.inputs[0])
+
+    def write_as_product(self) -> None:
+        """Pixels by filters; or under NCHW, where the pixels are the result's inner axis, filters by pixels."""
+        plane = self.slides[0].outputs * self.slides[1].outputs
+        image_stride, _, _, filter_stride = self.result_strides
+        patches, filters = self._patches(self.conv.batch * plane), self._filters()
+
+        def finish(group: Index, row: Tile, column: Tile, sums: Tile) -> None:
+            if not self.is_planar:
+                channel = dot([group], [self.filters], column)
+                self.finisher.finish(row * self.conv.filters + channel, sums, channel, sums.width)
+                return
+            channel, width = dot([group], [self.filters], row), widest_dividing(sums.width, plane)
+            for lane in range(0, sums.width, width):  # A vector mustn't run from one image into the next.
+                image, pixel = unravel(column + lane, (self.conv.batch, plane))
+                index = dot((image, channel, pixel), (image_stride, filter_stride, 1))
+                self.finisher.finish(index, sums[0, lane : lane + width], channel, 1)
+
+        left, right = (filters, patches) if self.is_planar else (patches, filters)
+        write_gemm(self.builder, self.groups, left, right, self.depth, self.sum_type, finish)
+
+    def write_directly(self) -> None:
+        """A work-item makes one sum, or a vector of them where each channel has one filter."""
+        builder, writer, shape = self.builder, self.builder.writer, self.conv.outputs[0].shape
+        is_depthwise = self.filters == self.channels == 1 and not self.is_planar
+        width = widest_dividing(VECTOR, self.groups) if is_depthwise else 1
+        index = builder.first_of(math.prod(shape), width)
+        coordinates = unravel(index, shape)
+        image, *pixel, channel = (0 if axis is None else coordinates[axis] for axis in self.conv.axes.positions)
+        channel = builder.index(channel)
+        read = self._patch_reader(channel / self.filters, image, pixel, width)
+        weight_zero = zero_code(builder, "weights", self.conv.inputs[1], channel, width)
+        filter_stride, *strides = self.weights.layout.strides
+        sums = builder.variable("sums", self.sum_type, width, 0)
+        unroll = self.depth if 0 < self.depth <= 32 and builder.target.is_gpu else None
+        with writer.op_range(builder.index(0), self.depth, unroll=unroll) as k:
+            offset = dot([channel], [filter_stride], offset_of(k, self.weights.layout.shape[1:], strides))
+            sums += read(k) * centred(self.weights.load(offset, width, filter_stride), weight_zero)
+        self.finisher.finish(index, sums, channel, width)
+
+    def _patches(self, pixels: int) -> Factor:
+        width = 1 if self.is_planar else widest_dividing(VECTOR, self.channels)
+
+        def reader(group: Index, line: Tile) -> Reader:
+            image, *pixel = unravel(line, (self.conv.batch, *(slide.outputs for slide in self.slides)))
+            return self._patch_reader(group, image, pixel, width)
+
+        return Factor(pixels, not self.is_planar, width, reader)
+
+    def _patch_reader(self, group: Index, image: Index, pixel: Sequence[Index], width: int) -> Reader:
+        """Reads `width` channels of an output's patch, whose elements are numbered as a filter's weights are."""
+        image_stride, *spatial_strides, channel_stride = strides = self.x_strides
+        along = zip(self.slides, pixel, strict=True)
+        corner = [self.builder.index(at) * slide.stride - slide.before for slide, at in along]
+        base = dot((image, *corner, group), (*strides[:-1], self.channels * channel_stride))
+        tap_strides = [slide.dilation * stride for slide, stride in zip(self.slides, spatial_strides, strict=True)]
+        multiple = widest_dividing(width, image_stride, *spatial_strides)
+
+        def read(k: Tile) -> Tile:
+            coordinates = [0, *unravel(k, self.weights.layout.shape[1:])]
+            _, *tap, channel = (coordinates[axis or 0] for axis in self.conv.weight_axes.positions)
+            offset, tests = dot((*tap, channel), (*tap_strides, channel_stride), base), []
+            for slide, first, step in zip(self.slides, corner, tap, strict=True):
+                if overhangs(slide):
+                    at = dot([step], [slide.dilation], first)
+                    tests += [at >= 0, at < slide.extent]
+
+            def load() -> Tile:
+                return centred(self.x.load(offset, width, channel_stride, multiple), self.x_zero)
+
+            return read_if(self.builder, all_of(tests), load, self.sum_type, width, 0)
+
+        return read
+
+    def _filters(self) -> Factor:
+        filter_stride, *strides = self.weights.layout.strides
+        extents, steps = merged(self.weights.layout.shape[1:], strides)
+        width = widest_dividing(VECTOR, extents[-1])
+        multiple = widest_dividing(width, filter_stride, *steps[:-1])
+
+        def reader(group: Index, line: Tile) -> Reader:
+            channel = dot([group], [self.filters], line)
+            zero, base = zero_code(self.builder, "weights", self.conv.inputs[1], channel), channel * filter_stride
+            return lambda k: centred(
+                self.weights.load(base + offset_of(k, extents, steps), width, steps[-1], multiple), zero
+            )
+
+        return Factor(self.filters, True, width, reader)

@@ -1,0 +1,178 @@
+"""How kernels find a tensor's elements. Shapes and strides are compiled in, so index arithmetic is on constants."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl import ckw
+from acl.ckw import Tile
+from acl.core.tensor import Shape, Strides
+
+WIDEST = 16  # Elements in a vector.
+OFFSET_STEP = 2**30  # A tensor's offset is an int32 argument; whole steps of this many bytes are compiled in instead.
+
+Index = Any  # A scalar tile of the kernel's index type, or an int where the value is known.
+
+
+class Layout(NamedTuple):
+    """What a kernel knows about a tensor. Everything counts elements."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    strides: Strides
+    alignment: int = WIDEST  # Of the first element.
+    has_offset: bool = False
+    base: int = 0
+
+    @staticmethod
+    @functools.lru_cache(1024)
+    def contiguous(shape: Shape, dtype: np.dtype[Any]) -> Layout:
+        return Layout.of_view(shape, dtype, dense_strides(shape), 0, is_aligned=True)
+
+    @staticmethod
+    def of_view(shape: Shape, dtype: np.dtype[Any], strides: Strides, offset: int, *, is_aligned: bool) -> Layout:
+        strides = tuple(stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True))
+        alignment = math.gcd(offset // dtype.itemsize, WIDEST) if is_aligned else 1
+        return Layout(shape, dtype, strides, alignment, offset > 0, (offset - offset % OFFSET_STEP) // dtype.itemsize)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == Layout.contiguous(self.shape, self.dtype).strides
+
+    @property
+    def extent(self) -> int:
+        """A bound on the indices and offsets that address it."""
+        lowest, highest = reach(self.shape, self.strides)
+        return max(math.prod(self.shape), self.base + highest - lowest)
+
+    def broadcast_strides(self, shape: Shape) -> Strides:
+        return (0,) * (len(shape) - len(self.shape)) + self.strides
+
+
+def dense_strides(shape: Sequence[int]) -> Strides:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
+    """The lowest and highest offset from the first element."""
+    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+
+
+def tile_type(dtype: Any) -> ckw.DataType:
+    """The type that holds an element in a kernel. float16 is computed in float32, which needs no extension."""
+    name = np.dtype(dtype).name
+    return ckw.DataType({"float16": "float32", "bool": "uint8"}.get(name, name))
+
+
+def widest_dividing(limit: int, *counts: int) -> int:
+    """The widest vector of at most `limit` elements, a power of two, that divides all the counts."""
+    return math.gcd(limit, *counts)
+
+
+def dot(indices: Iterable[Index], strides: Iterable[int], start: Index = 0) -> Index:
+    """`start + sum(index * stride)`, without the terms that are known to be zero."""
+    for index, stride in zip(indices, strides, strict=True):
+        if stride and not (isinstance(index, int) and index == 0):
+            term = index if stride == 1 else index * stride
+            start = term if isinstance(start, int) and start == 0 else start + term
+    return start
+
+
+def quotient(index: Index, divisor: Index) -> Index:
+    """Of numbers that aren't negative. Saying so halves the cost of dividing by a constant."""
+    if isinstance(index, int):
+        return index // divisor
+    natural = ckw.DataType(f"u{index.data_type.value}")
+    return (index.cast(natural) / (divisor if isinstance(divisor, int) else divisor.cast(natural))).cast(index.data_type)
+
+
+def unravel(index: Index, shape: Sequence[int]) -> list[Index]:
+    """The coordinates of a flat index that lies within `shape`."""
+    coordinates: list[Index] = []
+    for axis, extent in reversed(list(enumerate(shape))):
+        if extent <= 1:
+            coordinates.append(0)
+        elif math.prod(shape[:axis]) <= 1:
+            coordinates.append(index)
+        else:
+            rest = quotient(index, extent)
+            coordinates.append(index - rest * extent)
+            index = rest
+    return coordinates[::-1]
+
+
+def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The fewest axes, at least one, that walk the same elements in the same order."""
+    extents: list[int] = []
+    steps: list[int] = []
+    for extent, stride in zip(shape, strides, strict=True):
+        if extent == 1:
+            continue
+        if steps and steps[-1] == extent * stride:
+            extent *= extents.pop()
+            steps.pop()
+        extents.append(extent)
+        steps.append(stride)
+    return extents or [1], steps or [0]
+
+
+def offset_of(index: Index, shape: Sequence[int], strides: Sequence[int]) -> Index:
+    extents, steps = merged(shape, strides)
+    return dot(unravel(index, extents), steps) if any(steps) else 0
+
+
+def lanes(tile: Tile) -> list[Tile]:
+    return [tile[0, lane] for lane in range(tile.width)]
+
+
+class Memory:
+    """A tensor as one kernel reads or writes it."""
+
+    def __init__(self, writer: ckw.KernelWriter, name: str, layout: Layout) -> None:
+        self.layout, self.type, self._writer = layout, tile_type(layout.dtype), writer
+        stored = ckw.DataType.FP16 if layout.dtype == np.float16 else self.type
+        self._tensor = writer.declare_tensor_argument(name, ckw.TensorInfo(stored))
+        self._name, self._loads = name, 0
+
+    def load(self, offset: Index, width: int = 1, step: int = 1, multiple: int = 1) -> Tile:
+        """`width` elements, `step` apart. `multiple` is known to divide `offset`. A step of 0 gives a scalar."""
+        if width > 1 and step not in (0, 1):
+            return ckw.concatenate([self.load(offset + lane * step) for lane in range(width)])
+        self._loads += 1
+        tile = self._writer.declare_tile(f"{self._name}_{self._loads}", ckw.TileInfo(self.type, width if step else 1))
+        self._writer.op_load(tile, self._tensor, *self._address(offset, tile.width, multiple))
+        return tile
+
+    def store(self, offset: Index, tile: Tile, step: int = 1, multiple: int = 1) -> None:
+        if tile.width > 1 and step != 1:
+            for lane, value in enumerate(lanes(tile)):
+                self.store(offset + lane * step, value)
+        else:
+            self._writer.op_store(self._tensor, tile, *self._address(offset, tile.width, multiple))
+
+    def load_flat(self, shape: Shape, index: Tile, width: int) -> Tile:
+        """The elements from flat `index` on, a multiple of `width`, of this tensor broadcast to `shape`."""
+        extents, steps = merged(shape, self.layout.broadcast_strides(shape))
+        if len(extents) > 1 and extents[-1] % width:
+            return ckw.concatenate([self.load(offset_of(index + lane, extents, steps)) for lane in range(width)])
+        return self.load(offset_of(index, extents, steps), width, steps[-1], math.gcd(width, *steps[:-1]))
+
+    def store_flat(self, index: Tile, tile: Tile) -> None:
+        extents, steps = merged(self.layout.shape, self.layout.strides)
+        if len(extents) > 1 and extents[-1] % tile.width:
+            for lane, value in enumerate(lanes(tile)):
+                self.store(offset_of(index + lane, extents, steps), value)
+        else:
+            self.store(offset_of(index, extents, steps), tile, steps[-1], math.gcd(tile.width, *steps[:-1]))
+
+    def _address(self, offset: Index, width: int, multiple: int) -> tuple[ckw.TensorSampler, Index]:
+        layout = self.layout
+        is_aligned = math.gcd(multiple, layout.alignment) % width == 0
+        sampler = ckw.TensorSampler(add_offset=layout.has_offset, aligned=is_aligned)
+        return sampler, offset + layout.base if layout.base else offset

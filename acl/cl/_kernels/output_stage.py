@@ -1,0 +1,107 @@
+"""The integers and floats that go into a sum of products, and what becomes of the sum. See `OutputStage`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from acl import ckw
+from acl.ckw import DataType, Tile
+from acl.cl._kernels.activations import CURVES
+from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.elementwise import Chain
+from acl.cl._kernels.memory import Index, Memory, tile_type
+from acl.cl._kernels.numbers import as_type, clamped, nearest_int32, unsigned
+from acl.core.tensor import TensorInfo
+from acl.operators.output_stage import OutputStage, Rounding
+
+
+def sum_type(factor: TensorInfo) -> DataType:
+    return DataType.FP32 if factor.dtype.kind == "f" else DataType.INT32
+
+
+def per_channel(builder: Builder, key: object, values: np.ndarray, channel: Index, width: int) -> Tile:
+    """Of one value, or of one for each channel, `width` from `channel` on."""
+    if (values == values[0]).all():
+        return builder.scalar(key, values[0])
+    return builder.table(values).load(channel, width, 1, width)
+
+
+def zero_code(builder: Builder, name: str, info: TensorInfo, channel: Index = 0, width: int = 1) -> Tile | None:
+    """The int32 offset of a factor, if it has one."""
+    offsets = np.atleast_1d(info.quantization.offset if info.quantization else 0).astype(np.int32)
+    return per_channel(builder, f"{name} offset", offsets, channel, width) if offsets.any() else None
+
+
+def centred(values: Tile, zero: Tile | None) -> Tile:
+    """Elements of a factor as they are multiplied."""
+    values = values if values.data_type.is_float else values.cast(DataType.INT32)
+    return values if zero is None else values - zero
+
+
+class Finisher:
+    def __init__(
+        self, builder: Builder, stage: OutputStage, bias: Memory | None, residual: Memory | None, chain: Chain
+    ) -> None:
+        self._builder, self._stage, self._bias, self._residual, self._chain = builder, stage, bias, residual, chain
+
+    def finish(self, index: Tile, sums: Tile, channel: Index, channels: int) -> None:
+        """Sums from the result's flat `index` on. `channels` is their width if they go along the channels, else 1."""
+        self._channel, self._channels = channel, channels
+        result = self._stage.result
+        bias = self._bias and self._bias.load(channel, channels, self._bias.layout.strides[0], channels)
+        residual = self._residual and self._residual.load_flat(result.shape, index, sums.width)
+        if result.dtype.kind == "f":
+            self._chain.finish(index, self._floats(sums, bias, residual))
+            return
+        sums = sums if bias is None else _wrapping_sum(sums, bias)
+        if result.quantization:
+            codes = self._nearest(sums, residual) if self._stage.rounding is Rounding.NEAREST_EVEN else self._fixed(sums)
+            sums = (codes + self._number("offset", np.int32)).cast(tile_type(result.dtype))
+        else:
+            sums = sums if residual is None else _wrapping_sum(sums, residual)
+            sums = ckw.maximum(sums, 0) if self._stage.activation else sums
+        self._chain.finish(index, sums)
+
+    def _number(self, name: str, dtype: type[np.generic]) -> Tile:
+        return self._builder.scalar((name, dtype), dtype(getattr(self._stage, name)))
+
+    def _by_channel(self, name: str) -> Tile:
+        return per_channel(self._builder, name, getattr(self._stage, name), self._channel, self._channels)
+
+    def _floats(self, sums: Tile, bias: Tile | None, residual: Tile | None) -> Tile:
+        activation = self._stage.activation
+        if not sums.data_type.is_float:
+            sums = sums.cast(DataType.FP32) * self._by_channel("multipliers")
+        sums = sums if bias is None else sums + bias
+        sums = sums if residual is None else ckw.fma(residual, self._number("residual_scale", np.float32), sums)
+        if activation is None:
+            return sums
+        if activation.bounds:
+            return clamped(sums, self._number("low", np.float32), self._number("high", np.float32))
+        with np.errstate(over="ignore"):
+            a, b = (self._builder.scalar(name, np.float32(getattr(activation, name))) for name in "ab")
+        return CURVES[activation.function](sums, a, b)
+
+    def _nearest(self, sums: Tile, residual: Tile | None) -> Tile:
+        real = sums.cast(DataType.FP32) * self._by_channel("multipliers")
+        if residual is not None:
+            extra = residual.cast(DataType.FP32) - self._number("residual_offset", np.float32)
+            real = real + extra * self._number("residual_scale", np.float32)
+        return nearest_int32(ckw.clamp(real, self._number("low", np.float32), self._number("high", np.float32)))
+
+    def _fixed(self, sums: Tile) -> Tile:
+        fraction, shift = (self._by_channel(name).cast(DataType.INT64) for name in ("fractions", "shifts"))
+        wide = sums.cast(DataType.INT64)
+        if self._stage.rounding is Rounding.SINGLE:
+            scaled = (wide * fraction + (1 << (30 - shift))) >> (31 - shift)
+        else:
+            # A sum that leaves int32 here is far past any code, so clamping it changes nothing.
+            doubled = ckw.clamp(wide * (1 << ckw.maximum(shift, 0)), -(2**31), 2**31 - 1)
+            product, right = (doubled * fraction + 2**30) >> 31, ckw.maximum(-shift, 0)
+            half = (1 << right) >> 1
+            scaled = ckw.where(product < 0, -((half - product) >> right), (product + half) >> right)
+        return as_type(ckw.clamp(scaled, self._number("low", np.int64), self._number("high", np.int64)), DataType.INT32)
+
+
+def _wrapping_sum(a: Tile, b: Tile) -> Tile:
+    return (unsigned(a) + unsigned(b)).bitcast(DataType.INT32)

@@ -1,0 +1,109 @@
+"""Several work-items that share one sum or maximum."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from acl import ckw
+from acl.ckw import Tile
+from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.memory import Index
+
+Total = list[Tile]
+Combine = Callable[[Total, Total], Total]
+
+_BUSY_ITEMS = 2048  # Per compute unit of a GPU.
+_FEWEST_TERMS = 8  # For a work-item, before more of them cost more than they save.
+_LONGEST_RUN = 256  # Float terms that are added one after another.
+
+
+class Team:
+    """Runs `jobs` reductions of `terms` terms, each on `size` work-items of one group.
+
+    `job` and `member` number this work-item. If `terms_adjoin` in memory the members of a team are neighbours, and
+    otherwise the jobs are, so that neighbours always read neighbouring elements.
+    """
+
+    def __init__(self, builder: Builder, jobs: int, terms: int, terms_adjoin: bool) -> None:
+        self._builder, self._terms, target = builder, terms, builder.target
+        self._group = target.largest_group
+        self.size, wanted = 1, target.compute_units * _BUSY_ITEMS
+        while self.size < self._group and terms >= 2 * self.size * _FEWEST_TERMS:
+            if jobs * self.size >= wanted and not terms_adjoin:
+                break
+            self.size *= 2
+        teams = self._group // self.size
+        group, self._item = builder.work_group(-(-jobs // teams), self._group)
+        self._spacing = 1 if terms_adjoin else teams
+        self.member: Index = self._item / self._spacing % self.size if self.size > 1 else 0
+        job = group * teams + (self._item / self.size if terms_adjoin else self._item % teams)
+        # A team without a job must still reach the barriers, so it repeats the last one.
+        self.has_job, self.job = job < jobs, ckw.minimum(job, jobs - 1)
+        self._arrays = 0
+
+    def reduce(self, count: Index, nothing: Total, term: Callable[[Tile], Total], combine: Combine) -> Total:
+        """Combine `term(i)` for each i below `count`. `nothing` is the total of no terms. Every member gets the result."""
+        builder, run = self._builder, _LONGEST_RUN * self.size
+        total = self._variables(nothing)
+        if self._terms <= run:
+            with self.share_of(count) as i:
+                _assign(total, combine(total, term(i)))
+        else:
+            with builder.writer.op_range(builder.index(0), count, run) as first:
+                partial = self._variables(nothing)
+                with self.share_of(ckw.minimum(first + run, count), first) as i:
+                    _assign(partial, combine(partial, term(i)))
+                _assign(total, combine(total, partial))
+        return self._share(total, combine) if self.size > 1 else total
+
+    def share_of(self, stop: Index, start: Index = 0) -> contextlib.AbstractContextManager[Tile]:
+        """A loop over this member's terms."""
+        builder = self._builder
+        first = builder.index(self.member + start)
+        return builder.writer.op_range(first, stop, self.size, unroll=4 if builder.target.is_gpu else 1)
+
+    @contextlib.contextmanager
+    def leader(self) -> Iterator[None]:
+        """A block for one member of each team that has a job."""
+        with self._builder.writer.op_if(self.has_job & (self.member == 0) if self.size > 1 else self.has_job):
+            yield
+
+    def _variables(self, values: Total) -> Total:
+        return [self._builder.variable("total", each.data_type, each.width, each) for each in values]
+
+    def _share(self, totals: Total, combine: Combine) -> Total:
+        writer, arrays = self._builder.writer, []
+        for total in totals:
+            self._arrays += 1
+            length = self._group * total.width
+            arrays.append(writer.declare_array(f"shared{self._arrays}", total.data_type, length, local=True))
+
+        def publish() -> None:
+            for array, total in zip(arrays, totals, strict=True):
+                array.store(self._item * total.width, total)
+
+        def fetch(item: Tile) -> Total:
+            return [array.load(item * total.width, total.width) for array, total in zip(arrays, totals, strict=True)]
+
+        publish()
+        writer.op_barrier()
+        with writer.op_range(self._builder.index(1), self.size.bit_length()) as level:
+            half = self.size >> level
+            with writer.op_if(self.member, "<", half):
+                _assign(totals, combine(totals, fetch(self._item + half * self._spacing)))
+                publish()
+            writer.op_barrier()
+        return fetch(self._item - self.member * self._spacing)
+
+
+def across_lanes(total: Total, combine: Combine) -> Total:
+    """Combine the lanes of vectors into scalars."""
+    while (half := total[0].width // 2) > 0:
+        total = combine([each[0, :half] for each in total], [each[0, half:] for each in total])
+    return total
+
+
+def _assign(variables: Total, values: Total) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable[:] = value

@@ -1,0 +1,156 @@
+"""The CPU's row kernels, by their names, on tiles.
+
+An elementwise operator describes itself as a tree of stages, each a row kernel with its constants. The operator has made
+every arithmetic decision by then, so a formula here only repeats the steps of the one in `_kernels/families/`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+
+from acl import ckw
+from acl.ckw import DataType, Tile
+from acl.cl._kernels.activations import CURVES
+from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.memory import lanes, tile_type
+from acl.cl._kernels.numbers import as_type, clamped, limits, nearest_code, offset_code, unsigned, without_nan
+from acl.core.activation import ActivationFunction
+from acl.core.errors import Error
+from acl.operators.elementwise import Stage
+
+
+class Row:
+    """A stage, as a formula sees it."""
+
+    def __init__(self, builder: Builder, stage: Stage) -> None:
+        self.builder, self.stage, self.dtype, self.type = builder, stage, stage.dtype, tile_type(stage.dtype)
+
+    def constants(self, data_type: DataType | None = None) -> list[Tile]:
+        assert self.stage.constants is not None
+        values = self.stage.constants.astype(data_type.value) if data_type else self.stage.constants
+        return [self.builder.scalar((self.stage, index), value) for index, value in enumerate(values)]
+
+
+def apply(builder: Builder, stage: Stage, sources: list[Tile]) -> Tile:
+    if stage.row not in FORMULAS:
+        raise Error(f"acl.cl has no kernel for {stage.row} on {stage.sources[0].dtype}; use the CPU function")
+    return FORMULAS[stage.row](Row(builder, stage), *sources)
+
+
+def _wrapping(op: Callable[[Tile, Tile], Tile]) -> Callable[[Row, Tile, Tile], Tile]:
+    def formula(row: Row, a: Tile, b: Tile) -> Tile:
+        if row.type.is_float:
+            return op(a, b)
+        # Narrow operands would be promoted to int, in which a product can overflow.
+        a, b = (unsigned(x) if x.data_type.size >= 4 else x.cast(DataType.UINT32) for x in (a, b))
+        return op(a, b).cast(row.type)
+
+    return formula
+
+
+def _add_number(row: Row, a: Tile) -> Tile:
+    low, high, negator, addend = row.constants()
+    in_range = ckw.clamp(a, low.bitcast(row.type), high.bitcast(row.type))
+    return ((unsigned(in_range) ^ negator) + addend).bitcast(row.type)
+
+
+def _sum_in_fixed_point(row: Row, a: Tile, b: Tile) -> Tile:
+    a_weight, b_weight, bias, fraction_bits = row.constants(DataType.INT32)
+    centre = 128 if row.dtype.kind == "u" else 0
+
+    def weighed(codes: Tile, weight: Tile) -> Tile:
+        """The Q15 product with the centred code in the high byte."""
+        return (codes.cast(DataType.INT32) * weight + (64 - centre * weight)) >> 7
+
+    # Where the CPU's int16 sum saturates, the code does too.
+    total = (weighed(a, a_weight) + weighed(b, b_weight) + (bias + (centre << fraction_bits))) >> fraction_bits
+    return ckw.clamp(total, *limits(row.dtype)).cast(row.type)
+
+
+def _sum_in_float(row: Row, a: Tile, b: Tile) -> Tile:
+    a_weight, b_weight, bias = row.constants()
+    return nearest_code(a.cast(DataType.FP32) * a_weight + b.cast(DataType.FP32) * b_weight + bias, row.dtype)
+
+
+def _sum_in_double(row: Row, a: Tile, b: Tile) -> Tile:
+    a_offset, a_scale, b_offset, b_scale, number, reciprocal, offset = row.constants()
+    total = (a.cast(DataType.FP64) - a_offset) * a_scale + (b.cast(DataType.FP64) - b_offset) * b_scale
+    return nearest_code((total + number) * reciprocal + offset, row.dtype)
+
+
+def _saturating_product(row: Row, a: Tile, b: Tile) -> Tile:
+    wide = tile_type(f"{row.dtype.kind}{max(2 * row.dtype.itemsize, 4)}")
+    return ckw.clamp(a.cast(wide) * b.cast(wide), *limits(row.dtype)).cast(row.type)
+
+
+def _quantized_product(row: Row, a: Tile, b: Tile) -> Tile:
+    """The CPU multiplies the centred codes in float32, which is exact for 8 bits."""
+    a_offset, b_offset, multiplier, offset = row.constants()
+    a, b = (x.cast(DataType.INT32) - zero.cast(DataType.INT32) for x, zero in ((a, a_offset), (b, b_offset)))
+    return offset_code((a * b).cast(DataType.FP32) * multiplier, offset, row.dtype)
+
+
+def _to_float(row: Row, x: Tile) -> Tile:
+    if x.data_type is DataType.FP64 and row.dtype == np.float16:
+        # The bits that float32 lacks leave a trace in its last one, so that two roundings give what one would.
+        bits, lost = x.bitcast(DataType.UINT64), 2**29 - 1
+        x = ((bits | (bits & lost) + lost) >> 29 << 29).bitcast(DataType.FP64)
+    return as_type(x, row.type)
+
+
+def _to_integer(row: Row, x: Tile) -> Tile:
+    if row.dtype.itemsize <= 2:
+        return nearest_code(without_nan(x), row.dtype)
+    return ckw.rint(without_nan(x)).cast(row.type, "saturate")
+
+
+def _quantize(row: Row, x: Tile) -> Tile:
+    scale, offset = row.constants()
+    return offset_code(row.builder.divide_exactly(x, scale), offset, row.dtype)
+
+
+def _dequantize(row: Row, codes: Tile) -> Tile:
+    scale, offset = row.constants()
+    return (codes.cast(DataType.FP32) - offset) * scale
+
+
+def _look_up(row: Row, x: Tile) -> Tile:
+    assert row.stage.constants is not None
+    table, lowest = row.builder.table(row.stage.constants), limits(x.data_type.value)[0]
+    return ckw.concatenate([table.load(index) for index in lanes(x.cast(DataType.INT32) - lowest)])
+
+
+def _activation(function: ActivationFunction) -> Callable[[Row, Tile], Tile]:
+    return lambda row, x: CURVES[function](x, *([0, 0] if row.stage.constants is None else row.constants()))
+
+
+def _of_one_or_two(formula: Callable[[Row, Tile, Tile], Tile]) -> Callable[..., Tile]:
+    """A row kernel that lacks its second source reads the first again."""
+    return lambda row, a, b=None: formula(row, a, a if b is None else b)
+
+
+FORMULAS: dict[str, Callable[..., Tile]] = {
+    "addition.add": _wrapping(operator.add),
+    "addition.sub": _wrapping(operator.sub),
+    "addition.add_saturate": lambda row, a, b: ckw.add_sat(a, b),
+    "addition.sub_saturate": lambda row, a, b: ckw.sub_sat(a, b),
+    "addition.add_number": _add_number,
+    "addition.clamp": lambda row, a: clamped(a, *row.constants()),
+    "addition.quantized_fixedpoint": _of_one_or_two(_sum_in_fixed_point),
+    "addition.quantized_float": _of_one_or_two(_sum_in_float),
+    "addition.quantized_wide": _of_one_or_two(_sum_in_double),
+    "arithmetic.mul": _wrapping(operator.mul),
+    "arithmetic.mul_saturate": _saturating_product,
+    "arithmetic.quantized_product": _quantized_product,
+    "conversion.wrap": lambda row, x: as_type(x, row.type),
+    "conversion.saturate": lambda row, x: x.cast(row.type, "saturate"),
+    "conversion.to_float": _to_float,
+    "conversion.to_integer": _to_integer,
+    "conversion.quantize": _quantize,
+    "conversion.dequantize": _dequantize,
+    "logic.lookup": _look_up,
+    **{f"unary.{function.name.lower()}": _activation(function) for function in CURVES},
+}

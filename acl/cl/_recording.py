@@ -1,0 +1,187 @@
+"""Calls on their way to the device. A plain call is a recording of one; a fused function records all of its own.
+
+This runs on every call, and a GPU waits for it, so whatever can be decided once is left to `plan`.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl import ckw
+from acl.cl._device import Device
+from acl.cl._fusion import grouped, write_kernel
+from acl.cl._kernels.builder import Launch
+from acl.cl._kernels.elementwise import Copy, Step
+from acl.cl._kernels.memory import OFFSET_STEP, Layout
+from acl.cl._tensor import Storage, Tensor
+from acl.core.errors import Error
+from acl.core.tensor import TensorInfo
+from acl.operators.base import Operator
+from acl.operators.elementwise import Elementwise
+
+
+class CompiledLaunch:
+    """A kernel that is ready to run, but for its tensors."""
+
+    def __init__(self, device: Device, launch: Launch) -> None:
+        self.kernel, self._size, self._device = launch.kernel, (launch.size,), device
+        self._compiled = device.compile(launch.kernel)
+        self._values: list[Any] = []
+        self._tensors: list[tuple[int, int, bool]] = []  # An argument's position, its tensor, and if it is the buffer.
+        for position, argument in enumerate(launch.kernel.arguments):
+            value = launch.bindings[argument.name]
+            if isinstance(value, int):
+                self._tensors.append((position, value, argument.type is ckw.ArgumentType.TENSOR_STORAGE))
+            self._values.append(device.constant(value) if isinstance(value, np.ndarray) else value)
+
+    def enqueue(self, storages: Sequence[Any]) -> None:
+        values = self._values.copy()
+        for position, number, is_buffer in self._tensors:
+            storage = storages[number]
+            values[position] = storage.buffer if is_buffer else storage.offset % OFFSET_STEP
+        self._compiled.enqueue(self._device, self._size, values)
+
+
+class Plan(NamedTuple):
+    launches: list[CompiledLaunch]
+    allocations: list[tuple[int, Layout, int]]  # The number, layout and bytes of each tensor that needs new memory.
+
+
+@functools.lru_cache(256)
+def plan(device: Device, steps: tuple[Step, ...], layouts: tuple[Layout | None, ...], wanted: frozenset[int]) -> Plan:
+    """`layouts` has None for a result that has no memory yet."""
+    results = {number: info for step in steps for number, info in zip(step.outputs, step.operator.outputs, strict=True)}
+    known = [each or Layout.contiguous(results[n].shape, results[n].dtype) for n, each in enumerate(layouts)]
+    groups = grouped(steps, wanted)
+    launches = [CompiledLaunch(device, write_kernel(group, known, device.target)) for group in groups]
+    stored = wanted.union(
+        (number for number, info in results.items() if not info.size),  # No kernel makes these, but one may take them.
+        *(group.stored for group in groups),
+        *(group.first.outputs[1:] for group in groups if group.first),
+    )
+    return Plan(launches, [(n, known[n], results[n].nbytes) for n in sorted(stored) if layouts[n] is None])
+
+
+class Recording:
+    """Tensors are numbered as they appear. A result gets memory only if something still refers to it at `run`."""
+
+    def __init__(self) -> None:
+        self.kernels: list[ckw.Kernel] = []
+        self._clear()
+
+    def _clear(self) -> None:
+        self._steps: list[Step] = []
+        self._storages: list[Storage | None] = []
+        self._read: dict[Storage, int] = {}
+        self._written: dict[int, Tensor] = {}
+        self._pending: dict[weakref.ref[Tensor], int] = {}
+        self._devices: list[Device] = []  # The first one runs the kernels.
+
+    def add(self, operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor] = ()) -> list[Tensor]:
+        """Without `outputs`, the results are new tensors."""
+        tensors = [tensor for tensor in (*inputs, *outputs) if tensor is not None]
+        device = tensors[0]._device
+        if self._written and self._touch_an_output(tensors):
+            self.run()
+        self._devices = self._devices or [device]
+        for tensor in tensors:
+            if tensor._device not in self._devices:
+                self._meet_devices(tensors)
+        sources = tuple([None if tensor is None else self._source(tensor) for tensor in inputs])
+        results = list(outputs) or [Tensor._of(info, device, None) for info in operator.outputs]
+        self._steps.append(Step(operator, sources, tuple(map(self._target, results))))
+        return results
+
+    def plan(self, wanted: Collection[int] = ()) -> Plan:
+        layouts = tuple([storage and storage.layout for storage in self._storages])
+        return plan(self._devices[0], tuple(self._steps), layouts, frozenset((*wanted, *self._written)))
+
+    def run(self) -> None:
+        try:
+            if self._steps:
+                self._run()
+        finally:
+            self._clear()
+
+    def _run(self) -> None:
+        (device, *others), storages = self._devices, self._storages
+        alive = {number: tensor for ref, number in self._pending.items() if (tensor := ref()) is not None}
+        launches, allocations = self.plan(alive)
+        staged = [number for number, out in self._written.items() if self._spoils_an_input(out, len(launches))]
+        if staged:
+            for number in staged:
+                storages[number] = None
+            launches, allocations = self.plan(alive)
+        for number, layout, nbytes in allocations:
+            storages[number] = Storage.allocate(device, layout, nbytes)
+        device.wait_for(others)
+        for launch in launches:
+            launch.enqueue(storages)
+            self.kernels.append(launch.kernel)
+        for other in others:
+            other.wait_for([device])
+        for number, tensor in alive.items():
+            tensor._storage, tensor._device = storages[number], device
+        for number in staged:
+            out = self._written[number]
+            copy(Tensor._of(out._described(), device, storages[number]), out)
+
+    def _meet_devices(self, tensors: Sequence[Tensor]) -> None:
+        context = tensors[0]._device.context
+        if any(tensor._device.context != context for tensor in tensors):
+            raise Error("the tensors must belong to one OpenCL context, got tensors of two")
+        if self._devices[0].context != context:
+            self.run()
+        self._devices = list(dict.fromkeys([*self._devices, *(tensor._device for tensor in tensors)]))
+
+    def _touch_an_output(self, tensors: Sequence[Tensor]) -> bool:
+        return any(tensor._overlaps(out._storage) for tensor in tensors for out in self._written.values())
+
+    def _spoils_an_input(self, out: Tensor, kernel_count: int) -> bool:
+        """It doesn't if one kernel reads each element just where it then writes it."""
+        target: Any = out._storage
+        for storage, number in self._read.items():
+            if out._overlaps(storage):
+                readers = [step.operator for step in self._steps if number in step.inputs]
+                is_same = (storage.span, storage.layout) == (target.span, target.layout)
+                if kernel_count > 1 or not is_same or not all(isinstance(each, Elementwise) for each in readers):
+                    return True
+        return False
+
+    def _source(self, tensor: Tensor) -> int:
+        storage = tensor._storage
+        if storage is None:
+            if (number := self._pending.get(weakref.ref(tensor))) is not None:
+                return number
+            storage = tensor._stored()
+        number = self._read.setdefault(storage, len(self._storages))
+        if number == len(self._storages):
+            self._storages.append(storage)
+        return number
+
+    def _target(self, tensor: Tensor) -> int:
+        number = len(self._storages)
+        self._storages.append(tensor._storage)
+        if tensor._storage is None:
+            self._pending[weakref.ref(tensor)] = number
+        else:
+            self._written[number] = tensor
+        return number
+
+
+@functools.lru_cache(64)
+def _copy(info: TensorInfo) -> Copy:
+    return Copy(info)
+
+
+def copy(source: Tensor, target: Tensor | None = None) -> Tensor:
+    """Into a tensor of any strides, or a new contiguous one."""
+    recording = Recording()
+    (result,) = recording.add(_copy(source._described()), [source], [target] if target else [])
+    recording.run()
+    return result

@@ -1,0 +1,110 @@
+"""`acl bench`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from typing import Any
+
+import numpy as np
+
+import acl
+from acl.cli.printing import print_json, print_table
+from acl.cli.samples import find_samples
+from acl.core.tensor import allocate
+from acl.graph import Model, TensorSpec
+
+_SECONDS, _FEWEST_RUNS, _PROFILES = 1.0, 3, 3
+_IMAGE_SIDE, _SEQUENCE_LENGTH = 224, 128
+
+
+def main(options: argparse.Namespace) -> int:
+    started = time.perf_counter()
+    model = acl.load(options.model)
+    loaded = time.perf_counter()
+    inputs = _read_inputs(model, options) if options.inputs else _made_up_inputs(model, options)
+    first = _timed(model, inputs)
+    times, deadline = list[float](), time.perf_counter() + _SECONDS
+    while len(times) < (options.runs or _FEWEST_RUNS) or (not options.runs and time.perf_counter() < deadline):
+        times.append(_timed(model, inputs))
+    profiles = zip(*(model.profile(inputs) for _ in range(_PROFILES)), strict=False)
+    report = {
+        "inputs": {name: array.shape for name, array in inputs.items()},
+        "tier": acl.cpu_info().isa,
+        "threads": acl.get_num_threads(),
+        "runs": len(times),
+        "seconds": {
+            "load": loaded - started,
+            "first": first,
+            "median": float(np.median(times)),
+            "min": min(times),
+            "p90": float(np.percentile(times, 90)),
+        },
+        "layers": [min(rows, key=lambda row: row.seconds)._asdict() for rows in profiles],
+    }
+    (print_json if options.json else _print)(report)
+    return 0
+
+
+def _timed(model: Model, inputs: dict[str, np.ndarray]) -> float:
+    start = time.perf_counter()
+    model.run(inputs)
+    return time.perf_counter() - start
+
+
+def _read_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
+    samples = find_samples(model, options.inputs)
+    if len(samples) > 1 or samples[0].is_from_folder or options.shape or options.dim:
+        raise acl.Error("bench takes the files of one run, or else --shape and --dim")
+    return samples[0].read(model, options)
+
+
+def _made_up_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
+    """Random floats, and ones for integers, which suit masks and indices alike."""
+    names = [spec.name for spec in model.inputs]
+    shapes = {name or (names[0] if len(names) == 1 else ""): shape for name, shape in options.shape or ()}
+    sizes = dict(options.dim or ())
+    named_sizes = {size for spec in model.inputs for size in spec.shape or () if isinstance(size, str)}
+    for flag, given, known in (("--shape", shapes, set(names)), ("--dim", sizes, named_sizes)):
+        if unknown := sorted(given.keys() - known):
+            raise acl.Error(f"{flag} names {unknown[0]!r}, but the model takes {', '.join(map(str, model.inputs))}")
+    for spec in model.inputs:
+        sizes |= dict(zip(spec.shape or (), shapes.get(spec.name, ()), strict=False))
+    rng, inputs = np.random.default_rng(0), {}
+    for spec in model.inputs:
+        shape = shapes.get(spec.name) or _usual_shape(spec, sizes)
+        inputs[spec.name] = array = allocate(acl.TensorInfo(shape, "float32" if spec.dtype is None else spec.dtype))
+        array[...] = rng.standard_normal(shape, np.float32) if array.dtype.kind == "f" else 1
+    return inputs
+
+
+def _usual_shape(spec: TensorSpec, sizes: dict[Any, int]) -> list[int]:
+    if spec.shape is None:
+        raise acl.Error(f"the model doesn't give the shape of {spec.name!r}; give it with --shape")
+    shape = []
+    for axis, size in enumerate(spec.shape):
+        usual = 1 if axis == 0 else _IMAGE_SIDE if len(spec.shape) == 4 else _SEQUENCE_LENGTH
+        shape.append(size if isinstance(size, int) else sizes.setdefault(size, usual) if size else usual)
+    return shape
+
+
+def _print(report: dict[str, Any]) -> None:
+    layers = report["layers"]
+    total = sum(row["seconds"] for row in layers) or 1
+    rows = [
+        (row["name"], row["operator"], row["kernel"], f"{row['seconds'] * 1e3:.3f}", f"{row['seconds'] / total:.1%}")
+        for row in layers
+    ]
+    print_table([("layer", "operator", "kernel", "ms", "share"), *rows], (3, 4))
+    ms = {name: f"{seconds * 1e3:.3f} ms" for name, seconds in report["seconds"].items()}
+    print()
+    print_table(
+        [
+            *(("input", f"{name} {list(shape)}") for name, shape in report["inputs"].items()),
+            ("tier", report["tier"]),
+            ("threads", report["threads"]),
+            ("load", ms["load"]),
+            ("first run", ms["first"]),
+            ("latency", f"median {ms['median']}, min {ms['min']}, 90% under {ms['p90']}, in {report['runs']} runs"),
+        ]
+    )

@@ -1,0 +1,121 @@
+"""From the INPUT arguments to the inputs of each run."""
+
+from __future__ import annotations
+
+import argparse
+import mimetypes
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import acl
+from acl.cli.printing import printable
+from acl.graph import Model, TensorSpec
+
+
+class Stray(acl.Error):
+    """A file in a folder that was never meant as an input."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The files of one run: one per input of the model, or a single .npz for all."""
+
+    paths: tuple[Path, ...]
+    is_from_folder: bool = False
+
+    def __str__(self) -> str:
+        return printable(" ".join(map(str, self.paths)) or "no input")
+
+    @property
+    def is_photograph(self) -> bool:
+        return not all(map(_holds_arrays, self.paths))
+
+    def read(self, model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
+        if len(self.paths) == 1 and self.paths[0].suffix.lower() == ".npz":
+            arrays = _read_arrays(self.paths[0])
+            is_only = len(arrays) == len(model.inputs) == 1
+            return {model.inputs[0].name: arrays.popitem()[1]} if is_only else arrays
+        return {spec.name: self._read(path, spec, options) for spec, path in zip(model.inputs, self.paths, strict=True)}
+
+    def _read(self, path: Path, spec: TensorSpec, options: argparse.Namespace) -> np.ndarray:
+        if _holds_arrays(path):
+            if len(arrays := _read_arrays(path)) != 1:
+                raise acl.Error(f"{path.name} must hold one array, got {len(arrays)}")
+            return arrays.popitem()[1]
+        from acl.cli import photographs  # Arrays don't need Pillow.
+
+        try:
+            return photographs.read_for(spec, path, options)
+        except photographs.NotAPhotograph:
+            if self.is_from_folder and not _is_named_as_image(path):
+                raise Stray from None
+            raise
+
+
+def find_samples(model: Model, arguments: list[str]) -> list[Sample]:
+    """Each file is a run of a model with one input. For any other, the files together are one, or each .npz is."""
+    names = [spec.name for spec in model.inputs]
+    named, paths = {}, []
+    for argument in arguments:
+        name, _, file = argument.partition("=")
+        if file and name in names and name not in named:
+            named[name] = Path(file)
+        elif file and not os.path.exists(argument) and os.path.exists(file):
+            raise acl.Error(f"{name!r} is given twice or isn't an input; the model takes {_listed(model)}")
+        else:
+            paths.append(Path(argument))
+    for path in (*named.values(), *paths):
+        path.stat()
+    if paths and not named and (len(names) == 1 or all(path.suffix.lower() == ".npz" for path in paths)):
+        return list({sample.paths: sample for path in paths for sample in _expanded(path)}.values())
+    if len(named) + len(paths) != len(names):
+        raise acl.Error(f"the model takes {_listed(model)}; give a file for each, not {len(arguments)}")
+    return [Sample(tuple(named[name] if name in named else paths.pop(0) for name in names))]
+
+
+def _listed(model: Model) -> str:
+    return ", ".join(map(str, model.inputs)) or "no input"
+
+
+def _expanded(path: Path) -> list[Sample]:
+    if not path.is_dir():
+        return [Sample((path,))]
+    if not (samples := [Sample((file,), True) for file in _files_in(path) if file.suffix.lower() != ".npz"]):
+        raise acl.Error(f"{path} holds no photograph or .npy file")
+    return samples
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    """With those of its subfolders, in order, and without the hidden ones."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _files_in(path)
+
+
+def _holds_arrays(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz")
+
+
+def _is_named_as_image(path: Path) -> bool:
+    return (mimetypes.guess_type(f"file{path.suffix}")[0] or "").startswith("image/")
+
+
+def _read_arrays(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error):
+        raise acl.Error(f"{path.name} is cut short, or isn't a NumPy file of numbers") from None

@@ -1,0 +1,26 @@
+"""Whole networks: built from Python with `Graph`, or read from ONNX with `load`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from acl.graph.builder import Graph, Value
+from acl.graph.lowering import LayerProfile
+from acl.graph.model import Model
+from acl.graph.network import TensorSpec
+
+__all__ = ["Graph", "LayerProfile", "Model", "TensorSpec", "Value", "load"]
+
+
+def load(source: Any) -> Model:
+    """Read an ONNX model from a path, from bytes or from a `ModelProto`. Needs the [onnx] extra."""
+    from acl.graph.importer import read_network
+
+    return Model(read_network(source))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "onnx_backend":
+        return importlib.import_module("acl.graph.onnx_backend")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,20 @@
+"""What each ONNX operator means, in terms of the primitives. Importing a module registers its operators."""
+
+from acl.graph.definitions import (  # noqa: F401
+    control,
+    detection,
+    elementwise,
+    indexing,
+    matrix,
+    normalization,
+    quantization,
+    recurrent,
+    reduction,
+    resize,
+    shapes,
+    signals,
+    windows,
+)
+from acl.graph.definitions.registry import DEFINITIONS, objections
+
+__all__ = ["DEFINITIONS", "objections"]

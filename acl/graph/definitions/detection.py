@@ -1,0 +1,120 @@
+"""What detectors and warping networks add to the usual layers, in NumPy."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from acl.graph.definitions.registry import define
+from acl.graph.symbols import INT64, Symbol, emit
+
+
+def _keep_apart(low: np.ndarray, high: np.ndarray, order: np.ndarray, overlap: float, limit: int) -> list[int]:
+    areas, kept = (high - low).prod(1), list[int]()
+    while order.size and len(kept) < limit:
+        best, order = order[0], order[1:]
+        kept.append(best)
+        common = (np.minimum(high[best], high[order]) - np.maximum(low[best], low[order])).clip(0).prod(1)
+        order = order[~(common / (areas[best] + areas[order] - common) > overlap)]
+    return kept
+
+
+@define("NonMaxSuppression", eager=True)
+def non_max_suppression(
+    boxes: np.ndarray, scores: np.ndarray, *limits: np.ndarray | None, center_point_box: int = 0
+) -> np.ndarray:
+    given = (*limits, None, None, None)
+    count, overlap, least = (d if x is None else x.item() for x, d in zip(given, (0, 0.0, -math.inf), strict=False))
+    a, b = boxes[..., :2], boxes[..., 2:]
+    low, high = (a - b / 2, a + b / 2) if center_point_box else (np.minimum(a, b), np.maximum(a, b))
+    rows = []
+    for image, label in np.ndindex(scores.shape[:2]):
+        candidates = np.flatnonzero(scores[image, label] > least)
+        order = candidates[np.argsort(-scores[image, label, candidates], kind="stable")]
+        rows += [(image, label, box) for box in _keep_apart(low[image], high[image], order, overlap, count)]
+    return np.array(rows, INT64).reshape(-1, 3)
+
+
+def _reflect(position: np.ndarray, size: int, align_corners: int) -> np.ndarray:
+    low, span = (0.0, size - 1) if align_corners else (-0.5, size)
+    return low + span - np.abs((position - low) % (2 * span) - span) if span else np.zeros_like(position)
+
+
+def _grid_taps(grid: np.ndarray, size: int, mode: str, padding: str, align: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The indices and weights along one axis, for coordinates from -1 to 1."""
+    position = (grid + 1) / 2 * (size - 1) if align else ((grid + 1) * size - 1) / 2
+    taps = []
+    for step in {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}[mode]:
+        index = np.rint(position) if mode == "nearest" else np.floor(position) + step
+        d = np.abs(index - position)
+        if mode == "cubic":
+            weight = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+        else:
+            weight = 1 - d * (mode == "linear")
+        if padding == "zeros":
+            weight = weight * ((index >= 0) & (index < size))
+        elif padding == "reflection":
+            index = _reflect(index, size, align)
+        taps.append((np.nan_to_num(index).clip(0, size - 1).astype(INT64), weight))
+    return taps
+
+
+@define(
+    "GridSample",
+    mode=("nearest", "linear", "bilinear", "cubic", "bicubic"),
+    padding_mode=("zeros", "border", "reflection"),
+)
+def grid_sample(
+    x: Symbol, grid: Symbol, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
+) -> Symbol:
+    def sample(images: np.ndarray, points: np.ndarray) -> np.ndarray:
+        axes = [
+            _grid_taps(points[..., -1 - axis], size, mode.removeprefix("bi"), padding_mode, align_corners)
+            for axis, size in enumerate(images.shape[2:])
+        ]
+        pixels, batch = np.moveaxis(images, 1, -1), np.indices(points.shape[:-1], sparse=True)[0]
+        corners = (zip(*taps, strict=True) for taps in itertools.product(*axes))
+        return np.moveaxis(sum(pixels[(batch, *at)] * math.prod(shares)[..., None] for at, shares in corners), -1, 1)
+
+    return emit("numpy", [x, grid], (*x.shape[:2], *grid.shape[1:-1]), x.dtype, sample)
+
+
+def _bin_weights(start: float, length: float, bins: int, ratio: int, size: int) -> np.ndarray:
+    """(bins, size): each bin's mean over bilinear samples along one axis."""
+    samples = ratio or max(math.ceil(length / bins), 1)
+    position = start + (np.arange(bins * samples) + 0.5) * length / (bins * samples)
+    weights = np.maximum(1 - np.abs(position.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+    weights *= ((position >= -1) & (position <= size))[:, None]
+    return weights.reshape(bins, samples, size).mean(1)
+
+
+@define("RoiAlign", mode=("avg",), coordinate_transformation_mode=("half_pixel", "output_half_pixel"))
+def roi_align(
+    x: Symbol,
+    rois: Symbol,
+    batch_indices: Symbol,
+    *,
+    coordinate_transformation_mode: str = "half_pixel",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    opset: int,
+) -> Symbol:
+    centred = opset >= 16 and coordinate_transformation_mode == "half_pixel"
+    shape, shortest = (rois.shape[0], x.shape[1], output_height, output_width), -math.inf if centred else 1.0
+
+    def align(images: np.ndarray, boxes: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        result = np.empty(shape, images.dtype)
+        for index, (left, top, right, bottom) in enumerate(boxes * spatial_scale - 0.5 * centred):
+            rows = _bin_weights(top, max(bottom - top, shortest), output_height, sampling_ratio, images.shape[2])
+            columns = _bin_weights(left, max(right - left, shortest), output_width, sampling_ratio, images.shape[3])
+            met_rows, met_columns = np.flatnonzero(rows.any(0)), np.flatnonzero(columns.any(0))
+            crop = images[owners[index]][:, met_rows[:, None], met_columns]
+            result[index] = rows[:, met_rows] @ crop @ columns[:, met_columns].T
+        return result
+
+    return emit("numpy", [x, rois, batch_indices], shape, x.dtype, align)

@@ -1,0 +1,291 @@
+"""Quantized operators, each written as dequantize, the float operator, quantize: a pass turns that into one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.graph import primitives
+from acl.graph.definitions import elementwise, matrix, recurrent, reduction, windows
+from acl.graph.definitions.registry import define
+from acl.graph.definitions.windows import AUTO_PAD, Sizes
+from acl.graph.primitives import Scaling
+from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
+
+UINT8 = np.dtype(np.uint8)
+
+
+def _scaling(x: Symbol, scale: Symbol, zero: Symbol | None, axis: int) -> Scaling | None:
+    """The parameters in the form that kernels take, if they are constants that allow it."""
+    if not scale.is_static or scale.ndim > 1 or not (zero is None or zero.is_static):
+        return None
+    scales = scale.value().ravel()
+    if not scales.size or not (scales.min() > 0 and scales.max() < np.inf):
+        return None
+    offsets = np.broadcast_to(0 if zero is None else zero.value().ravel(), scales.shape)
+    if scales.size > 1 and scales.size != x.shape[x.axis(axis)]:
+        raise Error(f"{scales.size} scales don't suit axis {axis} of {x}")
+    return Scaling(tuple(scales.tolist()), tuple(offsets.tolist()), x.axis(axis) if scales.size > 1 else 0)
+
+
+def _spread(values: Symbol, x: Symbol, axis: int, block_size: int) -> Symbol:
+    """Per-tensor, per-channel or per-block parameters, shaped to broadcast against x."""
+    if values.size == 1:
+        return values.reshape(())
+    axis = x.axis(axis)
+    if block_size:
+        return primitives.gather(values, constant(np.arange(x.shape[axis]) // block_size), axis)
+    return values.reshape(replace((1,) * x.ndim, axis, values.size))
+
+
+def _round_to_codes(steps: Symbol, zero: Symbol, dtype: np.dtype) -> Symbol:
+    codes = unary("round", steps).astype(FLOAT32) + zero.astype(FLOAT32)
+    return unary("clamp", codes, a=np.iinfo(dtype).min, b=np.iinfo(dtype).max).astype(dtype)
+
+
+@define("QuantizeLinear", "com.microsoft.QuantizeLinear", precision=(0,))
+def quantize(
+    x: Symbol,
+    scale: Symbol,
+    zero: Symbol | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Symbol:
+    dtype = zero.dtype if zero else np.dtype(output_dtype or UINT8)
+    x = x.astype(scale.dtype)
+    if not block_size and x.dtype == FLOAT32 and (scaling := _scaling(x, scale, zero, axis)):
+        return primitives.quantize(x, scaling, dtype)
+    offset = _spread(zero or constant(0), x, axis, block_size)
+    return _round_to_codes(x / _spread(scale, x, axis, block_size), offset, dtype)
+
+
+@define("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize(
+    codes: Symbol,
+    scale: Symbol,
+    zero: Symbol | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+) -> Symbol:
+    if not block_size and (scaling := _scaling(codes, scale, zero, axis)):
+        real = primitives.dequantize(codes, scaling)
+    else:
+        real = codes.astype(FLOAT32) - _spread(zero or constant(0), codes, axis, block_size).astype(FLOAT32)
+        real *= _spread(scale, codes, axis, block_size).astype(FLOAT32)
+    return real.astype(output_dtype or scale.dtype)
+
+
+@define("DynamicQuantizeLinear")
+def dynamic_quantize(x: Symbol) -> tuple[Symbol, Symbol, Symbol]:
+    x = x.astype(FLOAT32)
+    parameters = Symbol("dynamic_range", [x], (2,), FLOAT32)  # The scale and the offset.
+    scale = composite("dynamic_scale", [parameters], (), FLOAT32, lambda both: both.slice(0, 0, 1).reshape(()))
+    zero = composite(
+        "dynamic_offset", [parameters], (), UINT8, lambda both: both.slice(0, 1, 2).reshape(()).astype(UINT8)
+    )
+    return Symbol("dynamic_quantize", [x, parameters], x.shape, UINT8), scale, zero
+
+
+def _expand_product(a: Symbol, b: Symbol, a_zero: Symbol | None, b_zero: Symbol | None) -> Symbol:
+    """The exact product of codes less their offsets, which stay out of the kernel's loop."""
+    result = primitives.matmul(a, b)
+    a_zero, b_zero = ((zero or constant(0)).astype(INT32) for zero in (a_zero, b_zero))
+    if a_zero.ndim == 1:
+        a_zero = a_zero.reshape((a_zero.size, 1)[: a.ndim])
+    rows, columns = (constant(np.ones(shape, UINT8)) for shape in ((1, a.shape[-1]), (a.shape[-1], 1)))
+    if not a_zero.is_static or a_zero.value().any():
+        result -= a_zero * primitives.matmul(rows if a.ndim > 1 else rows.reshape(a.shape), b)
+    if not b_zero.is_static or b_zero.value().any():
+        sums = primitives.matmul(a, columns if b.ndim > 1 else columns.reshape(b.shape))
+        result -= b_zero * (sums - a_zero * a.shape[-1])
+    return result.reshape(primitives.matmul(a, b).shape)
+
+
+def _integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None, b_zero: Symbol | None) -> Symbol:
+    return composite("integer_product", [a, b, a_zero, b_zero], primitives.matmul(a, b).shape, INT32, _expand_product)
+
+
+@define("MatMulInteger")
+def matmul_integer(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None) -> Symbol:
+    return _integer_product(a, b, a_zero, b_zero)
+
+
+@define("ConvInteger", auto_pad=AUTO_PAD)
+def conv_integer(
+    x: Symbol,
+    weights: Symbol,
+    x_zero: Symbol | None = None,
+    weights_zero: Symbol | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    window = windows.sliding_window(x, weights.shape[2:], strides, dilations, pads, auto_pad)
+    fill, zero = x_zero or constant(0), weights_zero or constant(0)
+
+    def exactly(x: Symbol, weights: Symbol, fill: Symbol, zero: Symbol) -> Symbol:
+        zero = zero.reshape((group, 1, -1) if zero.size > 1 else ())
+        return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: _expand_product(a, b, fill, zero))
+
+    def in_float(x: Symbol, weights: Symbol, fill: Symbol, zero: Symbol) -> Symbol:
+        if weights.is_static and zero.is_static:  # As a lazy step, so that the plans share its packing.
+            real = primitives.dequantize(weights, Scaling((1.0,) * zero.size, tuple(zero.value().ravel().tolist())))
+        else:
+            real = weights.astype(FLOAT32) - _spread(zero, weights, 0, 0).astype(FLOAT32)
+        return windows.convolve(x.astype(FLOAT32) - fill.reshape(()).astype(FLOAT32), real, None, window, group)
+
+    shape = in_float(x, weights, fill, zero).shape
+    return composite("integer_convolution", [x, weights, fill, zero], shape, INT32, exactly, in_float=in_float)
+
+
+def _known(*parameters: Symbol | None) -> list[Any]:
+    """Scales and offsets as constants. Planning again when they change keeps the integer kernels' exact sums."""
+    return [parameter and constant(parameter.value()) for parameter in parameters]
+
+
+def _real(codes: Symbol, scale: Symbol, zero: Symbol | None, axis: int = 1) -> Symbol:
+    return dequantize(codes, *_known(scale, zero), axis=axis, output_dtype=FLOAT32)
+
+
+def _codes(real: Symbol, scale: Symbol, zero: Symbol | None, like: Symbol) -> Symbol:
+    scale, zero = _known(scale, zero)
+    return quantize(real, scale.astype(FLOAT32), zero, output_dtype=like.dtype)
+
+
+def _real_bias(bias: Symbol | None, x_scale: Symbol, weights_scale: Symbol, factor: float = 1.0) -> Symbol | None:
+    x_scale, weights_scale = _known(x_scale, weights_scale)
+    return bias and dequantize(constant(bias.value()), x_scale * weights_scale * factor, axis=-1)
+
+
+@define("QLinearMatMul")
+def qlinear_matmul(a: Symbol, *rest: Symbol) -> Symbol:
+    a_scale, a_zero, b, b_scale, b_zero, scale, zero = rest
+    return _codes(primitives.matmul(_real(a, a_scale, a_zero, -2), _real(b, b_scale, b_zero, -1)), scale, zero, a)
+
+
+@define("QLinearConv", auto_pad=AUTO_PAD)
+def qlinear_conv(
+    x: Symbol,
+    *rest: Any,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    x_scale, x_zero, weights, weights_scale, weights_zero, scale, zero, bias = (*rest, None)[:8]
+    real = _real(x, x_scale, x_zero), _real(weights, weights_scale, weights_zero, 0)
+    options: dict[str, Any] = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
+    y = windows.conv(*real, _real_bias(bias, x_scale, weights_scale), group=group, **options)
+    return _codes(y, scale, zero, x)
+
+
+# The rest are what ONNX Runtime's quantizer writes in its QOperator format.
+
+
+@define("com.microsoft.QGemm")
+def quantized_gemm(a: Symbol, *rest: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Symbol:
+    a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = (*rest, None, None, None)[:8]
+    real = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, 1 - transB), _real_bias(bias, a_scale, b_scale, alpha)
+    y = matrix.gemm(*real, alpha=alpha, transA=transA, transB=transB)
+    return y if scale is None else _codes(y, scale, zero, a)
+
+
+def _qlinear_binary(op: str) -> Callable[..., Symbol]:
+    def apply(a: Symbol, *rest: Any) -> Symbol:
+        a_scale, a_zero, b, b_scale, b_zero, scale, zero = (*rest, None)[:7]
+        return _codes(binary(op, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a)
+
+    return apply
+
+
+define("com.microsoft.QLinearAdd")(_qlinear_binary("add"))
+define("com.microsoft.QLinearMul")(_qlinear_binary("multiply"))
+
+
+def _around(function: Callable[[Symbol], Symbol], x: Symbol, parameters: tuple[Any, ...]) -> Symbol:
+    x_scale, x_zero, scale, zero = (*parameters, None)[:4]
+    return _codes(function(_real(x, x_scale, x_zero)), scale, zero, x)
+
+
+@define("com.microsoft.QLinearSigmoid")
+def qlinear_sigmoid(x: Symbol, *parameters: Symbol) -> Symbol:
+    return _around(lambda real: unary("logistic", real), x, parameters)
+
+
+@define("com.microsoft.QLinearLeakyRelu")
+def qlinear_leaky_relu(x: Symbol, *parameters: Symbol, alpha: float = 0.01) -> Symbol:
+    return _around(lambda real: elementwise.leaky_relu(real, alpha=alpha), x, parameters)
+
+
+@define("com.microsoft.QLinearSoftmax")
+def qlinear_softmax(x: Symbol, *parameters: Symbol, axis: int = -1, softmax_opset: int = 13) -> Symbol:
+    return _around(lambda real: reduction.softmax(real, axis=axis, opset=softmax_opset), x, parameters)
+
+
+@define("com.microsoft.QLinearGlobalAveragePool", channels_last=(0,))
+def qlinear_global_average_pool(x: Symbol, *parameters: Symbol, channels_last: int = 0) -> Symbol:
+    return _around(reduction.global_average_pool, x, parameters)
+
+
+@define("com.microsoft.QLinearAveragePool", auto_pad=AUTO_PAD, channels_last=(0,))
+def qlinear_average_pool(
+    x: Symbol,
+    *parameters: Symbol,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    channels_last: int = 0,
+    count_include_pad: int = 0,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    options: dict[str, Any] = {"auto_pad": auto_pad, "ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
+    options |= {"kernel_shape": kernel_shape, "pads": pads, "strides": strides}
+    return _around(lambda real: windows.average_pool(real, **options), x, parameters)
+
+
+@define("com.microsoft.QLinearConcat")
+def qlinear_concat(scale: Symbol, zero: Symbol, *triples: Any, axis: int) -> Symbol:
+    parts = [_real(*triples[start : start + 3]) for start in range(0, len(triples), 3)]
+    return _codes(primitives.concat(parts, axis), scale, zero, triples[0])
+
+
+@define("com.microsoft.DynamicQuantizeLSTM", direction=recurrent.DIRECTIONS, input_forget=(0,))
+def dynamic_quantize_lstm(
+    *inputs: Any,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+) -> tuple[Symbol, ...]:
+    """Only the weights stay rounded: the activations are kept in float."""
+    x, weights, recurrence, *others, weights_scale, weights_zero, recurrence_scale, recurrence_zero = inputs
+
+    def real(codes: Symbol, scale: Symbol, zero: Symbol) -> Symbol:
+        zero, scale = (each.astype(FLOAT32).reshape((codes.shape[0], 1, -1)) for each in (zero, scale))
+        return ((codes.astype(FLOAT32) - zero) * scale).swapaxes(1, 2)
+
+    both = real(weights, weights_scale, weights_zero), real(recurrence, recurrence_scale, recurrence_zero)
+    return recurrent.lstm(x, *both, *others, activations=activations, clip=clip, direction=direction)
+
+
+@define("com.microsoft.QLinearWhere")
+def qlinear_where(condition: Symbol, a: Symbol, *rest: Symbol) -> Symbol:
+    a_scale, a_zero, b, b_scale, b_zero, scale, zero = rest
+    return _codes(elementwise.select(condition, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a)

@@ -1,0 +1,138 @@
+"""RNN, GRU and LSTM. The inputs of all steps go through one dense layer; a cell is then planned once and repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.graph import primitives
+from acl.graph.definitions import elementwise
+from acl.graph.definitions.registry import define
+from acl.graph.definitions.shapes import split_into
+from acl.graph.primitives import matmul
+from acl.graph.symbols import Symbol, binary, constant, unary, where
+
+Activation = Callable[[Symbol], Symbol]
+# A cell takes the activations, the projected input, the states, the recurrent weights (hidden, gates), their bias and
+# any peepholes. It returns the next states, with the hidden one first.
+Cell = Callable[..., list[Symbol]]
+
+_ACTIVATIONS: dict[str, Activation] = {
+    "sigmoid": partial(unary, "logistic"),
+    "tanh": partial(unary, "tanh"),
+    "relu": elementwise.relu,
+    "hardsigmoid": elementwise.hard_sigmoid,
+    "softsign": elementwise.softsign,
+}
+DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+
+def _parts(x: Symbol, count: int) -> list[Symbol]:
+    return split_into(x, [x.shape[-1] // count] * count, -1)
+
+
+def _rnn_cell(acts: Any, x: Symbol, hidden: Symbol, weights: Symbol, bias: Symbol) -> list[Symbol]:
+    return [acts[0](matmul(hidden, weights) + bias + x)]
+
+
+def _gru_cell(acts: Any, x: Symbol, hidden: Symbol, weights: Symbol, bias: Symbol, reset_last: bool) -> list[Symbol]:
+    to_update, to_reset, to_memory = _parts(x, 3)
+    cut = hidden.shape[1] * (3 if reset_last else 2)
+    own = _parts(matmul(hidden, weights.slice(1, 0, cut)) + bias.slice(0, 0, cut), 3 if reset_last else 2)
+    update, reset = acts[0](to_update + own[0]), acts[0](to_reset + own[1])
+    if reset_last:
+        memory = reset * own[2]
+    else:
+        memory = matmul(reset * hidden, weights.slice(1, cut, None)) + bias.slice(0, cut, None)
+    fresh = acts[1](memory + to_memory)
+    return [fresh + update * (hidden - fresh)]
+
+
+def _lstm_cell(
+    acts: Any, x: Symbol, hidden: Symbol, cell: Symbol, weights: Symbol, bias: Symbol, peepholes: Symbol | None = None
+) -> list[Symbol]:
+    enter, leave, keep, fresh = _parts(matmul(hidden, weights) + bias + x, 4)
+    if peepholes:
+        to_enter, to_leave, to_keep = _parts(peepholes, 3)
+        enter, keep = enter + to_enter * cell, keep + to_keep * cell
+    cell = acts[0](keep) * cell + acts[0](enter) * acts[1](fresh)
+    return [acts[0](leave + to_leave * cell if peepholes else leave) * acts[2](cell), cell]
+
+
+def _while_running(cell: Cell, count: int, running: Symbol, x: Symbol, *others: Symbol) -> list[Symbol]:
+    """A sequence that has ended keeps its `count` states."""
+    return [where(running, new, old) for new, old in zip(cell(x, *others), others[:count], strict=True)]
+
+
+def _activations(names: Sequence[str], limit: float | None) -> list[Activation]:
+    if unknown := [name for name in names if name.lower() not in _ACTIVATIONS]:
+        raise Error(f"the activations {unknown} are not supported")
+    functions = [_ACTIVATIONS[name.lower()] for name in names]
+    if limit is None:
+        return functions
+    return [lambda x, function=function: function(elementwise.clip(x, -limit, limit)) for function in functions]  # type: ignore[misc]
+
+
+def _pick(x: Symbol, index: int) -> Symbol:
+    return x.slice(0, index, index + 1).reshape(x.shape[1:])
+
+
+def _running(lengths: Symbol | None, steps: int) -> Symbol | None:
+    """(steps, batch, 1): whether a step is within its sequence. None if all are."""
+    if lengths is None or (lengths.is_static and (lengths.value() >= steps).all()):
+        return None
+    return binary("less", constant(np.arange(steps), lengths.dtype).reshape((steps, 1, 1)), lengths.reshape((-1, 1)))
+
+
+def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...], **options: Any) -> tuple[Symbol, ...]:
+    x, weights, recurrent, bias, lengths, *initial, peepholes = (*inputs, *[None] * 5)[:8]
+    if options["layout"]:
+        x, *initial = (tensor and tensor.swapaxes(0, 1) for tensor in (x, *initial))
+    (steps, batch, _), (_, gates, hidden) = x.shape, recurrent.shape
+    directions, zero, running = DIRECTIONS[options["direction"]], constant(0, x.dtype), _running(lengths, steps)
+    acts = _activations(options["activations"] or defaults * len(directions), options["clip"])
+    bias = bias or zero.broadcast_to((len(directions), 2 * gates))
+    initial = [given or zero.broadcast_to((len(directions), batch, hidden)) for given in initial[:states]]
+    outputs, lasts = [], []
+    for index, backwards in enumerate(directions):
+        outer_bias, inner_bias = _parts(_pick(bias, index), 2)
+        sequences = [matmul(x, _pick(weights, index).swapaxes(0, 1)) + outer_bias]
+        step: Cell = partial(cell, acts[index * len(defaults) :])
+        if running:
+            sequences, step = [running, *sequences], partial(_while_running, step, states)
+        fixed = [_pick(recurrent, index).swapaxes(0, 1), inner_bias, *([_pick(peepholes, index)] if peepholes else [])]
+        history = primitives.scan(step, sequences, [_pick(state, index) for state in initial], fixed, backwards)
+        y = _pick(history, 0).slice(0, *((0, steps) if backwards else (1, None)))
+        outputs.append((where(running, y, zero) if running else y).reshape((steps, 1, batch, hidden)))
+        lasts.append(history.slice(1, *((0, 1) if backwards else (steps, None))))
+    y, last = primitives.concat(outputs, 1), [_pick(primitives.concat(lasts, 1), index) for index in range(states)]
+    return (y.transpose((2, 0, 1, 3)), *(state.swapaxes(0, 1) for state in last)) if options["layout"] else (y, *last)
+
+
+def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., tuple[Symbol, ...]]:
+    def apply(
+        *inputs: Symbol | None,
+        activations: list[str] | None = None,
+        clip: float | None = None,
+        direction: str = "forward",
+        hidden_size: int = 0,
+        input_forget: int = 0,
+        layout: int = 0,
+        linear_before_reset: int = 0,
+    ) -> tuple[Symbol, ...]:
+        step = partial(cell, reset_last=bool(linear_before_reset)) if cell is _gru_cell else cell
+        options = {"activations": activations, "clip": clip, "direction": direction, "layout": layout}
+        return _layer(step, defaults, states, inputs, **options)
+
+    return apply
+
+
+define("RNN", since=7, direction=DIRECTIONS)(_definition(_rnn_cell, ["tanh"], 1))
+define("GRU", since=7, direction=DIRECTIONS)(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
+lstm = define("LSTM", since=7, direction=DIRECTIONS, input_forget=(0,))(
+    _definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2)
+)

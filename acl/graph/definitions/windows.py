@@ -1,0 +1,249 @@
+"""Convolution and pooling, in any number of spatial dimensions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.graph import primitives
+from acl.graph.definitions.registry import define
+from acl.graph.primitives import Padding, Sliding
+from acl.graph.symbols import INT64, Shape, Symbol, binary, constant, through_numpy, unary
+
+AUTO_PAD = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+Sizes = list[int] | None
+
+
+def _halves(totals: list[int], auto_pad: str) -> Padding:
+    pairs = tuple((total // 2, total - total // 2) for total in totals)
+    return pairs if auto_pad == "SAME_UPPER" else tuple((after, before) for before, after in pairs)
+
+
+def sliding_window(x: Symbol, size: Any, strides: Sizes, dilations: Sizes, pads: Sizes, auto_pad: str) -> Sliding:
+    rank = x.ndim - 2
+    ones, pads = [1] * rank, pads if pads and auto_pad != "VALID" else [0] * 2 * rank
+    padding = tuple(zip(pads[:rank], pads[rank:], strict=False))
+    window = Sliding(tuple(size), tuple(strides or ones), tuple(dilations or ones), padding)
+    if rank < 1 or len(pads) != 2 * rank or any(len(part) != rank for part in window):
+        raise Error(f"the window {list(size)}, its strides, dilations or pads don't have the rank of {x}")
+    if min(*window.size, *window.stride, *window.dilation) < 1 or min(pads) < 0:
+        raise Error("window sizes, strides and dilations must be positive, and pads not negative")
+    if not auto_pad.startswith("SAME"):
+        return window
+    axes = zip(x.shape[2:], window.stride, window.extent, strict=True)
+    return window._replace(padding=_halves([max(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad))
+
+
+def _as_planes(x: Symbol) -> Symbol:
+    """A signal is an image of one row."""
+    return x.reshape((*x.shape[:2], 1, x.shape[2])) if x.ndim == 3 else x
+
+
+def _over_planes(window: Sliding) -> Sliding:
+    if len(window.size) > 1:
+        return window
+    return Sliding((1, *window.size), (1, *window.stride), (1, *window.dilation), ((0, 0), *window.padding))
+
+
+def _taps(x: Symbol, window: Sliding, fill: Symbol, counts: Shape) -> Iterator[Symbol]:
+    """For each element of the window, what it meets at all `counts` positions."""
+    axes = zip(x.shape[2:], counts, window.stride, window.extent, window.padding, strict=True)
+    padding = [(before, max(0, (count - 1) * s + extent - n - before)) for n, count, s, extent, (before, _) in axes]
+    padded = primitives.pad(x, ((0, 0), (0, 0), *padding), fill)
+    for tap in itertools.product(*map(range, window.size)):
+        part = padded
+        for axis, (index, count, step, gap) in enumerate(zip(tap, counts, window.stride, window.dilation, strict=True)):
+            part = part.slice(2 + axis, index * gap, index * gap + (count - 1) * step + 1, step)
+        yield part
+
+
+def convolve_patches(
+    x: Symbol, weights: Symbol, window: Sliding, groups: int, fill: Symbol, product: Callable[[Symbol, Symbol], Symbol]
+) -> Symbol:
+    """A convolution as `product` of (n, groups, positions, depth) and (groups, depth, outputs), for rare forms."""
+    n, counts = x.shape[0], window.positions(x.shape[2:])
+    depth, positions = math.prod(weights.shape[1:]), math.prod(counts)
+    taps = [tap.reshape((n, x.shape[1], 1, positions)) for tap in _taps(x, window, fill, counts)]
+    patches = primitives.concat(taps, 2).reshape((n, groups, depth, positions)).swapaxes(2, 3)
+    columns = weights.reshape((groups, -1, depth)).swapaxes(1, 2)
+    return product(patches, columns).swapaxes(2, 3).reshape((n, weights.shape[0], *counts))
+
+
+def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int) -> Symbol:
+    counts = window.positions(x.shape[2:])
+    if x.ndim > 4 or not primitives.has_kernels(x):
+        y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
+        return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
+    options = {"sliding": _over_planes(window), "groups": groups}
+    y = primitives.convolve("conv", _as_planes(x), _as_planes(weights), bias, (1, *counts)[-2:], **options)
+    return y.reshape((*y.shape[:2], *counts))
+
+
+@define("Conv", auto_pad=AUTO_PAD)
+def conv(
+    x: Symbol,
+    weights: Symbol,
+    bias: Symbol | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    return convolve(x, weights, bias, sliding_window(x, weights.shape[2:], strides, dilations, pads, auto_pad), group)
+
+
+def _crop(x: Symbol, amounts: Padding) -> Symbol:
+    """Take from both ends of each spatial axis; a negative amount adds zeros."""
+    for axis, (before, after) in enumerate(amounts, 2):
+        x = x.slice(axis, max(before, 0), x.shape[axis] - max(after, 0))
+    return primitives.pad(x, ((0, 0), (0, 0), *((max(-a, 0), max(-b, 0)) for a, b in amounts)), constant(0))
+
+
+def _transposed_as_plain(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int) -> Symbol:
+    """A transposed convolution is a plain one with flipped weights, over an input spread out with zeros."""
+    for axis, stride in enumerate(window.stride, 2):
+        weights = weights.slice(axis, None, None, -1)
+        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        gaps = tuple((0, (stride - 1) * (index == axis + 1)) for index in range(x.ndim + 1))
+        x = primitives.pad(x.reshape((*before, size, 1, *after)), gaps, constant(0))
+        x = x.reshape((*before, size * stride, *after)).slice(axis, 0, (size - 1) * stride + 1)
+    rims = zip(window.extent, window.padding, strict=True)
+    x = _crop(x, tuple((before + 1 - extent, after + 1 - extent) for extent, (before, after) in rims))
+    plain = window._replace(stride=(1,) * (x.ndim - 2), padding=((0, 0),) * (x.ndim - 2))
+    return convolve(x, weights, bias, plain, groups)
+
+
+@define("ConvTranspose", auto_pad=AUTO_PAD)
+def conv_transpose(
+    x: Symbol,
+    weights: Symbol,
+    bias: Symbol | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes = None,
+    group: int = 1,
+    kernel_shape: Sizes = None,
+    output_padding: Sizes = None,
+    output_shape: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    inputs, outputs, *size = weights.shape
+    window = sliding_window(x, size, strides, dilations, pads, auto_pad)
+    extra = output_padding or [0] * len(size)
+    full = [(n - 1) * s + extent for n, s, extent in zip(x.shape[2:], window.stride, window.extent, strict=True)]
+    if output_shape or auto_pad.startswith("SAME"):
+        wanted = (output_shape or [n * s for n, s in zip(x.shape[2:], window.stride, strict=True)])[-len(size) :]
+        totals = [whole + more - n for whole, more, n in zip(full, extra, wanted, strict=True)]
+        halves = _halves(totals, auto_pad)
+        window = window._replace(padding=tuple((0, t) if t < 0 else h for t, h in zip(totals, halves, strict=True)))
+    # From here the padding is what is cropped from the full result, and negative where that is extended.
+    window = window._replace(padding=tuple((a, b - more) for (a, b), more in zip(window.padding, extra, strict=True)))
+    counts = tuple(whole - sum(pair) for whole, pair in zip(full, window.padding, strict=True))
+    if group == 1:
+        weights = weights.swapaxes(0, 1)
+    else:
+        grouped = weights.reshape((group, inputs // group, outputs, *size)).swapaxes(1, 2)
+        weights = grouped.reshape((group * outputs, inputs // group, *size))
+    overshoots = any(-after >= stride for (_, after), stride in zip(window.padding, window.stride, strict=True))
+    if x.ndim > 4 or overshoots or min(counts) < 1 or not primitives.has_kernels(x):
+        return _transposed_as_plain(x, weights, bias, window, group)
+    options = {"sliding": _over_planes(window), "groups": group}
+    y = primitives.convolve("conv_transpose", _as_planes(x), _as_planes(weights), bias, (1, *counts)[-2:], **options)
+    return y.reshape((*y.shape[:2], *counts))
+
+
+def _lowest(dtype: np.dtype) -> Symbol:
+    return constant(-math.inf if dtype.kind == "f" else np.iinfo(dtype).min, dtype)
+
+
+def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding: bool = False) -> Symbol:
+    counts = window.positions(x.shape[2:], ceil_mode)
+    if any(max(pair) >= extent for pair, extent in zip(window.padding, window.extent, strict=True)):
+        raise Error(f"pads must be smaller than the window {list(window.extent)}")
+    if x.ndim <= 4:
+        y = primitives.pool(_as_planes(x), how, _over_planes(window), ceil_mode, exclude_padding)
+        return y.reshape((*x.shape[:2], *counts))
+    # Pooling is separable: the last axis first, with the one before it as the batch, and then the others.
+    last, rest = (Sliding(*(part[cut] for part in window)) for cut in (slice(-1, None), slice(-1)))  # type: ignore[arg-type]
+    lines = _pool(x.reshape((1, math.prod(x.shape[:-1]), x.shape[-1])), how, last, ceil_mode, exclude_padding)
+    n, channels, *sizes = x.shape[:-1]
+    stacks = lines.reshape((n * channels, math.prod(sizes), counts[-1])).swapaxes(1, 2)
+    y = _pool(stacks.reshape((n * channels, counts[-1], *sizes)), how, rest, ceil_mode, exclude_padding)
+    return y.transpose((0, *range(2, y.ndim), 1)).reshape((n, channels, *counts))
+
+
+def _maximum_indices(x: Symbol, window: Sliding, counts: Shape, column_major: bool) -> Symbol:
+    plane = math.prod(x.shape[2:])
+    within = np.arange(plane).reshape(x.shape[2:], order="F" if column_major else "C")
+    places = [tap.value() for tap in _taps(constant(within[None, None], INT64), window, constant(-1), counts)]
+    starts = plane * np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(counts))
+
+    def locate(*taps: np.ndarray) -> np.ndarray:
+        best, found = taps[0], places[0]
+        for tap, place in zip(taps, places, strict=True):
+            better = (place >= 0) & ((tap > best) | (found < 0))
+            best, found = np.where(better, tap, best), np.where(better, place, found)
+        return found + starts
+
+    return through_numpy(locate, *_taps(x, window, _lowest(x.dtype), counts))
+
+
+@define("MaxPool", auto_pad=AUTO_PAD)
+def max_pool(
+    x: Symbol,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sizes = None,
+    pads: Sizes = None,
+    storage_order: int = 0,
+    strides: Sizes = None,
+    outputs: int,
+) -> tuple[Symbol, ...]:
+    window = sliding_window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    y = _pool(x, "max", window, bool(ceil_mode))
+    return (y,) if outputs == 1 else (y, _maximum_indices(x, window, y.shape[2:], bool(storage_order)))
+
+
+@define("AveragePool", auto_pad=AUTO_PAD)
+def average_pool(
+    x: Symbol,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sizes = None,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    window = sliding_window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    return _pool(x, "avg", window, bool(ceil_mode), not count_include_pad)
+
+
+@define("LpPool", auto_pad=AUTO_PAD)
+def lp_pool(
+    x: Symbol,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sizes = None,
+    p: int = 2,
+    pads: Sizes = None,
+    strides: Sizes = None,
+) -> Symbol:
+    window = sliding_window(x, kernel_shape, strides, dilations, pads, auto_pad)
+    powers = binary("power", unary("abs", x), p)
+    first, *others = _taps(powers, window, constant(0), window.positions(x.shape[2:], bool(ceil_mode)))
+    return binary("power", sum(others, first), 1 / p)

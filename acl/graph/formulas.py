@@ -1,0 +1,98 @@
+"""The elementwise primitives in NumPy: for constants, for lookup tables, and for types that have no kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Formula = Callable[..., Any]
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # Integers truncate.
+
+
+def _erf(x: np.ndarray) -> np.ndarray:
+    return np.vectorize(math.erf, otypes=[np.float64])(x)
+
+
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x))
+
+
+def _gelu_tanh(x: np.ndarray) -> np.ndarray:
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+# Functions of one tensor, some with the parameters `a` and `b`.
+UNARY: dict[str, Formula] = {
+    "abs": np.abs,
+    "negative": np.negative,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "sin": np.sin,
+    "cos": np.cos,
+    "erf": _erf,
+    "floor": np.floor,
+    "round": np.rint,
+    "logical_not": np.logical_not,
+    "bitwise_not": np.invert,
+    "tanh": np.tanh,
+    "logistic": _logistic,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "clamp": lambda x, a, b: np.minimum(np.maximum(x, a), b),
+    "leaky_relu": lambda x, a: np.where(x < 0, a * x, x),
+    "elu": lambda x, a: np.where(x < 0, a * np.expm1(x), x),
+    "silu": lambda x: x * _logistic(x),
+    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "gelu": lambda x: 0.5 * x * (1 + _erf(x / math.sqrt(2))),
+    "gelu_tanh": _gelu_tanh,
+}
+
+ARITHMETIC: dict[str, Formula] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "divide": _divide,
+    "minimum": np.minimum,
+    "maximum": np.maximum,
+    "power": np.power,
+    "prelu": lambda x, slope: np.where(x < 0, x * slope, x),
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+}
+
+PREDICATES: dict[str, Formula] = {
+    "equal": np.equal,
+    "not_equal": np.not_equal,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "logical_and": np.logical_and,
+    "logical_or": np.logical_or,
+}
+
+BINARY = ARITHMETIC | PREDICATES
+ELEMENTWISE = frozenset([*UNARY, *BINARY, "where", "cast"])
+
+
+def along(values: Any, axis: int, ndim: int) -> np.ndarray:
+    """Shape one value per channel so that it broadcasts along `axis`."""
+    values = np.asarray(values)
+    return values.reshape(()) if values.size == 1 else values.reshape(-1, *[1] * (ndim - 1 - axis % ndim))
+
+
+def quantize(x: np.ndarray, scale: np.ndarray, offset: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    limits = np.iinfo(dtype)
+    codes = np.nan_to_num(np.rint(x / scale).astype(np.float64)) + offset
+    return np.clip(codes, limits.min, limits.max).astype(dtype)
+
+
+def dequantize(codes: np.ndarray, scale: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    return (codes.astype(np.int32) - offset).astype(np.float32) * np.asarray(scale, np.float32)

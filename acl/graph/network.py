@@ -1,0 +1,81 @@
+"""A network as it was written: named values, and nodes in ONNX's vocabulary, in running order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl.core.errors import Error
+
+NEWEST_OPSET = 29
+
+
+class TensorSpec(NamedTuple):
+    """An input or output of a model. A dimension that varies is a name or None; so is whatever isn't known."""
+
+    name: str
+    shape: tuple[int | str | None, ...] | None
+    dtype: np.dtype | None
+
+    def __str__(self) -> str:
+        sizes = "..." if self.shape is None else ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.name!r}: {'?' if self.dtype is None else self.dtype} [{sizes}]"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every size is known."""
+        return self.shape is not None and all(isinstance(size, int) for size in self.shape)
+
+
+class Node(NamedTuple):
+    """One use of an operator. An optional input or output that is left out has the name ""."""
+
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, Any]
+    name: str
+    opset: int = NEWEST_OPSET
+    captures: tuple[str, ...] = ()  # Outer values that its subgraphs read.
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.inputs + self.captures
+
+    def error(self, cause: object) -> Error:
+        return Error(f"{self.op} node {self.name!r}: {cause}")
+
+
+class Subgraph(NamedTuple):
+    """The body of a branch or loop. Its names are unique in the network, whose constants include its own."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Network(NamedTuple):
+    nodes: Sequence[Node]
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+    constants: dict[str, np.ndarray]
+
+    def count_reads(self) -> dict[str, int]:
+        """How often each value is read, by a node or as an output."""
+        counts = dict.fromkeys((spec.name for spec in self.outputs), 1)
+        for node in self.nodes:
+            for name in node.reads:
+                counts[name] = counts.get(name, 0) + 1
+        return counts
+
+
+def needed_nodes(nodes: Sequence[Node], outputs: Iterable[str]) -> list[Node]:
+    """The nodes that the outputs depend on, in the same order."""
+    wanted, kept = set(outputs), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(filter(None, node.outputs)):
+            wanted.update(node.reads)
+            kept.append(node)
+    return kept[::-1]

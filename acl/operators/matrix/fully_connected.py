@@ -1,0 +1,84 @@
+"""A dense layer."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core.activation import ActivationLike
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import Operator
+from acl.operators.matrix.packing import Packing, plain_layout
+from acl.operators.matrix.plans import Product, gemm_kernels
+from acl.operators.matrix.tiles import Repeat
+from acl.operators.output_stage import Rounding, product_stage
+from acl.operators.sliding import ImageAxes
+from acl.runtime.kernels import Program, Slot
+
+X, WEIGHTS, BIAS, RESIDUAL, X_QUANTIZATION, OUT = range(6)
+
+
+class FullyConnected(Operator):
+    """`activation(x @ weights.T + bias + residual)` over x's last axis.
+
+    With `x_quantization`, the float32 pair (scale, offset) of x is read at run time, and the result is float32.
+    """
+
+    kernels = gemm_kernels("fully_connected")
+    weights = (WEIGHTS, BIAS)
+
+    def __init__(
+        self,
+        x: TensorInfo,
+        weights: TensorInfo,
+        bias: TensorInfo | None = None,
+        residual: TensorInfo | None = None,
+        x_quantization: TensorInfo | None = None,
+        *,
+        activation: ActivationLike = None,
+        rounding: Rounding | str = Rounding.NEAREST_EVEN,
+        quantization: QuantizationInfo | None = None,
+        dtype: Any = None,
+    ) -> None:
+        if weights.ndim != 2 or x.shape[-1:] != weights.shape[1:]:
+            raise Error(f"weights must be (out, in), where in is the last extent of x, got {weights} for an x of {x}")
+        self.columns, self.depth = weights.shape
+        self.stage = product_stage(
+            {"x": x, "weights": weights},
+            (*x.shape[:-1], self.columns),
+            depth=self.depth,
+            channels=self.columns,
+            channel_axis=0,
+            bias=bias,
+            residual=residual,
+            activation=activation,
+            rounding=rounding,
+            quantization=quantization,
+            dtype=dtype,
+        )
+        is_dequantized = x.quantization and self.stage.result.dtype == np.float32
+        if x_quantization and not (is_dequantized and x_quantization == TensorInfo(2, np.float32)):
+            raise Error(f"x_quantization must be float32 (2,), for codes that give floats, got {x_quantization}")
+        self.inputs, self.outputs = (x, weights, bias, residual, x_quantization), (self.stage.result,)
+
+    @functools.cached_property
+    def packing(self) -> Packing:  # type: ignore[override]
+        weights, bias = self.inputs[WEIGHTS], self.inputs[BIAS]
+        layout = plain_layout(weights, self.columns, self.depth)
+        return Packing(weights, bias, axes=ImageAxes((0, None, None, 1)), layout=layout)
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return index not in (WEIGHTS, X_QUANTIZATION)
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        x, result = self.inputs[X], self.stage.result
+        *leading, last = zip(strides[X], strides[RESIDUAL] or (0,) * x.ndim, strides[OUT], strict=True)
+        axes = [Repeat(extent, (of_x, 0, *rest, 0)) for extent, (of_x, *rest) in zip(result.shape, leading, strict=False)]
+        plan = Product.of_rows(x, self.packing, self.stage, axes, last).plan(self.kernel)
+        order = (X, WEIGHTS, RESIDUAL, OUT, X_QUANTIZATION)
+        return Program([(plan, [Slot(index) if self.operands[index] else None for index in order])])

@@ -1,0 +1,72 @@
+"""What the command does with NumPy alone."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import acl
+from acl.cli import main
+from acl.cli.classes import read_labels
+
+WITHOUT_EXTRAS = "import runpy, sys; sys.modules.update(onnx=None, PIL=None, tqdm=None); runpy.run_module('acl', run_name='__main__')"
+
+
+def without_extras(*arguments):
+    return subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS, *arguments], capture_output=True, text=True)
+
+
+def test_info_describes_the_machine():
+    done = without_extras("info")
+    assert done.returncode == 0
+    rows = {key: rest for key, *rest in map(str.split, done.stdout.splitlines())}
+    assert rows["acl"] == [acl.__version__]
+    assert rows["features"] == list(acl.cpu_info().features)
+    assert rows["tier"][0] in acl.cpu_info().available and int(rows["threads"][0]) >= 1
+
+
+def test_info_as_json(capsys):
+    assert main(["info", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["tier"] == acl.cpu_info().isa
+
+
+def test_a_missing_extra_is_named():
+    done = without_extras("run", "model.onnx", "x.npy")
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1 and "pip install" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line", ["", "train", "run", "info a b", "run m x --top 0", "run m --mean 1,2", "bench m --fast"]
+)
+def test_wrong_options_give_one_line(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "tench, Tinca\ncafé\n"),
+        ("labels.TXT", "\r\n tench, Tinca \r\n\r\ncafé\r\n\x1a"),
+        ("labels", "tench, Tinca\rcafé"),
+        ("labels.json", '["tench, Tinca", "café"]'),
+        ("config.JSON", '{"id2label": {"1": "café", "0": "tench, Tinca"}}'),
+    ],
+)
+def test_labels_as_people_save_them(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_labels(tmp_path / name) == ["tench, Tinca", "café"]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [("a.txt", "café\n".encode("cp1252"), "save it as UTF-8"), ("a.json", b'{"1": "cat"}', "each number from 0")],
+)
+def test_unclear_labels_are_refused(tmp_path, name, data, cause):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(acl.Error, match=cause):
+        read_labels(tmp_path / name)

@@ -1,0 +1,23 @@
+"""The manual's examples run, and its links lead somewhere. Pages that need an extra run with the peers' tests."""
+
+import re
+
+import pytest
+
+from support.pages import PAGES, ROOT, needs_extras, run_examples
+from tools import reference
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if not needs_extras(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page)
+
+
+def test_links_lead_to_files():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == reference.page(), "run: python -m tools.reference"

@@ -1,0 +1,163 @@
+"""What a model promises its caller."""
+
+import gc
+import pickle
+import signal
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import acl
+from acl.graph import executor
+from support import using_threads, using_tier
+from support.networks import assert_near, build, conv, normal
+
+KERNEL, MATRIX = normal(0, 16, 3, 3, 3), normal(1, 10, 16)
+
+
+def classifier():
+    graph = acl.graph.Graph("NCHW")
+    x = graph.input("image", ("batch", 3, None, None))
+    features = graph.flatten(graph.global_avg_pool2d(graph.conv2d(x, KERNEL, activation="relu", name="stem")))
+    graph.output("scores", graph.fully_connected(features, MATRIX))
+    graph.output("features", features)
+    return graph.build()
+
+
+def scores(images):
+    return np.maximum(conv(images, KERNEL), 0).mean((2, 3)) @ MATRIX.T
+
+
+def test_inputs_and_outputs_are_described_in_order():
+    model = classifier()
+    assert model.inputs == (("image", ("batch", 3, None, None), np.float32),)
+    assert model.outputs == (("scores", (None, 10), np.float32), ("features", (None, 16), np.float32))
+    assert list(model.run(normal(2, 1, 3, 5, 5))) == ["scores", "features"]
+
+
+def test_any_input_size_runs_and_the_plans_are_bounded(monkeypatch):
+    monkeypatch.setattr(executor, "MAX_PLANS", 3)
+    model = classifier()
+    for shape in [(1, 3, 3, 3), (2, 3, 17, 5), (0, 3, 8, 8), (3, 3, 30, 31), (1, 3, 4, 9), (1, 3, 3, 3)]:
+        assert_near(model.run(normal(2, *shape))["scores"], scores(normal(2, *shape)))
+    assert len(model._executor._segments) == 3
+
+
+def test_an_input_may_have_any_form():
+    model, x = classifier(), normal(2, 2, 3, 6, 7)
+    wanted = model.run(x)["scores"]
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), "float32", offset=1).reshape(x.shape)
+    for form in (np.asfortranarray(x), x[::-1].copy()[::-1], x.astype(">f4"), unaligned, x.tolist(), acl.Tensor(x)):
+        np.testing.assert_array_equal(model.run({"image": form})["scores"], wanted)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [None, {}, {"x": normal(2, 1, 3, 5, 5)}, normal(2, 3, 5, 5), normal(2, 1, 4, 5, 5), np.ones((1, 3, 5, 5)), "text"],
+)
+def test_a_wrong_input_is_told_what_is_expected(given):
+    with pytest.raises(acl.Error, match=r"'image': float32 \[batch, 3, \?, \?\]"):
+        classifier().run(given)
+
+
+def test_an_input_that_a_layer_cannot_take_names_the_layer():
+    with pytest.raises(acl.Error, match=r"Conv node 'stem'.*doesn't fit"):
+        classifier().run(normal(2, 1, 3, 2, 2))
+
+
+@pytest.mark.parametrize("index", [10, -11, 2**40])
+def test_an_index_out_of_range_is_an_error(index):
+    model, _ = build(lambda g, ids: g.op("Gather", MATRIX, ids), np.array([0, 0]))
+    with pytest.raises(acl.Error, match="Gather"):
+        model.run([1, index])
+    np.testing.assert_array_equal(model.run([9, -10])["y0"], MATRIX[[9, 0]])
+
+
+def test_results_belong_to_the_caller():
+    def layers(g, x):
+        doubled = g.add(x, x)
+        return x, g.reshape(x, (-1,)), doubled, doubled, g.reshape(doubled, (-1,)), g.constant(MATRIX)
+
+    model, feed = build(layers, normal(2, 4, 4))
+    first, second = model.run(feed), model.run(feed)
+    arrays = [*first.values(), *second.values(), feed["x0"]]
+    assert not any(np.shares_memory(a, b) for index, a in enumerate(arrays) for b in arrays[:index])
+    for array in first.values():
+        array[...] = 0
+    np.testing.assert_array_equal(model.run(feed)["y5"], MATRIX)
+
+
+def test_threads_share_a_model():
+    model, images = classifier(), [normal(size, 2, 3, size, 20) for size in range(8, 16)]
+    with using_threads(2), ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(model.run, images * 10))
+    for result, image in zip(results, images * 10, strict=True):
+        assert_near(result["scores"], scores(image))
+
+
+def test_a_model_pickles_after_its_weights_were_packed_and_runs_on_another_tier():
+    model, x = classifier(), normal(2, 2, 3, 9, 9)
+    wanted = model.run(x)["scores"]
+    data = pickle.dumps(model)
+    np.testing.assert_array_equal(pickle.loads(data).run(x)["scores"], wanted)
+    with using_tier("scalar"):
+        assert_near(pickle.loads(data).run(x)["scores"], scores(x))
+
+
+def test_weights_are_held_once_for_all_input_shapes():
+    weights = normal(2, 1024, 1024)
+    classifier().run(normal(2, 1, 3, 5, 5))  # Imports are no part of the measure.
+    tracemalloc.start()
+    try:
+        graph = acl.graph.Graph()
+        graph.output("y", graph.fully_connected(graph.input("x", (None, 1024)), weights))
+        model = graph.build()
+        del graph
+        for rows in (1, 7, 40):
+            assert_near(model.run(weights[:rows])["y"], weights[:rows] @ weights.T)
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 1.3 * weights.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_signal_interrupts_a_long_run():
+    def layers(g, x):
+        y = x
+        for _ in range(2000):
+            y = g.matmul(y, x)
+        return y
+
+    model, feed = build(layers, np.eye(1500, dtype="float32"))  # Minutes of work.
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        with pytest.raises(KeyboardInterrupt) as caught:
+            model.run(feed)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert "execute_steps" in [entry.name.rpartition(".")[2] for entry in caught.traceback]
+
+
+def test_shapes_may_depend_on_elements():
+    def layers(g, x, shape):
+        kept = g.op("Gather", x, g.reshape(g.op("NonZero", g.op("Greater", x, 0)), (-1,)))
+        return g.multiply(kept, 2), g.add(g.op("Reshape", x, shape), 1)
+
+    model, _ = build(layers, normal(0, 12), np.array([3, 4]))
+    for seed, shape in [(0, [3, 4]), (1, [3, 4]), (1, [2, 6]), (0, [3, 4])]:
+        x = normal(seed, 12)
+        outputs = model.run({"x0": x, "x1": shape})
+        assert_near(outputs["y0"], 2 * x[x > 0])
+        assert_near(outputs["y1"], x.reshape(shape) + 1)
+
+
+def test_the_profile_names_layers_and_marks_numpy():
+    model, feed = build(lambda g, x: g.op("Atan", g.add(x, x, name="twice"), name="rare"), normal(2, 100))
+    twice, rare = model.profile(feed)
+    assert (twice.name, twice.operator, twice.through_numpy) == ("twice", "Add", False)
+    assert twice.kernel.endswith("fp32_add")
+    assert (rare.name, rare.operator, rare.through_numpy) == ("rare", "Atan", True)
+    assert twice.seconds > 0

@@ -1,0 +1,112 @@
+"""Quantize and dequantize pairs become 8-bit kernels, whose results are those of the float network."""
+
+import numpy as np
+import pytest
+
+import acl
+from support.networks import assert_near, build, conv, normal, run, softmax, windows
+
+pytestmark = pytest.mark.usefixtures("tier")
+
+IMAGE, KERNEL, BIAS = normal(0, 2, 6, 9, 8), normal(1, 7, 6, 3, 3) / 6, normal(2, 7)
+PER_CHANNEL = acl.QuantizationInfo(np.abs(KERNEL).max((1, 2, 3)) / 127)
+
+
+def scaling(scale, dtype, shift=0):
+    return acl.QuantizationInfo(scale, (128 if dtype == "uint8" else 0) + shift)
+
+
+def rounded(x, quantization, dtype):
+    scale, offset = (np.reshape(each, (-1, *[1] * (x.ndim - 1))) for each in (quantization.scale, quantization.offset))
+    limits = np.iinfo(dtype)
+    return ((np.rint(x / scale) + offset).clip(limits.min, limits.max) - offset) * scale
+
+
+def assert_codes_near(y, wanted, quantization, dtype):
+    """Within a code everywhere, and nearly always the same."""
+    distance = np.abs(y - rounded(wanted, quantization, dtype)) / quantization.scale
+    assert distance.max() < 1.01
+    assert (distance > 0.5).mean() < 0.15
+
+
+def ran_on_codes(model, feed, operator):
+    kernels = [row.kernel for row in model.profile(feed) if row.operator == operator and "copy" not in row.kernel]
+    return kernels and not any("fp32" in kernel or kernel == "numpy" for kernel in kernels)
+
+
+LAYERS = {
+    "Conv": (
+        lambda g, x: g.conv2d(x, g.quantize(KERNEL, PER_CHANNEL, "int8"), BIAS, padding=1, activation="relu"),
+        lambda x: np.maximum(conv(x, rounded(KERNEL, PER_CHANNEL, "int8"), BIAS, padding=1), 0),
+    ),
+    "Gemm": (
+        lambda g, x: g.fully_connected(
+            g.reshape(x, (-1, 54)), g.flatten(g.quantize(KERNEL, PER_CHANNEL, "int8")), BIAS
+        ),
+        lambda x: x.reshape(-1, 54) @ rounded(KERNEL, PER_CHANNEL, "int8").reshape(7, 54).T + BIAS,
+    ),
+    "Add": (lambda g, x: g.add(x, x, activation="relu"), lambda x: np.maximum(2 * x, 0)),
+    "MaxPool": (lambda g, x: g.max_pool2d(x, 2), lambda x: windows(x, (2, 2), 2).max((4, 5))),
+    "AveragePool": (lambda g, x: g.avg_pool2d(x, 3, 2, 1), lambda x: windows(x, (3, 3), 2, 1).mean((4, 5))),
+    "GlobalAveragePool": (lambda g, x: g.global_avg_pool2d(x), lambda x: x.mean((2, 3), keepdims=True)),
+    "Softmax": (lambda g, x: g.softmax(x, 1), lambda x: softmax(x, 1)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("operator", LAYERS)
+def test_a_layer_between_pairs_runs_on_codes(operator, dtype):
+    layer, reference = LAYERS[operator]
+    before, after = scaling(0.03, dtype, -9), scaling(0.0217, dtype, -60)
+    model, feed = build(lambda g, x: g.quantize(layer(g, g.quantize(x, before, dtype)), after, dtype), IMAGE)
+    assert operator == "Add" or ran_on_codes(model, feed, operator)
+    assert_codes_near(model.run(feed)["y0"], reference(rounded(IMAGE, before, dtype)), after, dtype)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_a_chain_over_one_tensor_becomes_an_exact_table(dtype):
+    before, gate, after = scaling(0.03, dtype, 7), scaling(1 / 256, dtype, -128), scaling(0.02, dtype, -100)
+
+    def layers(g, x):
+        x = g.quantize(x, before, dtype)
+        return g.quantize(g.multiply(x, g.quantize(g.activation(x, "sigmoid"), gate, dtype)), after, dtype)
+
+    y, steps = run(layers, IMAGE)
+    assert not {"Sigmoid", "Mul", "numpy"} & set(steps)
+    x = rounded(IMAGE, before, dtype)
+    assert_near(y, rounded(x * rounded(1 / (1 + np.exp(-x)), gate, dtype), after, dtype))
+
+
+def test_the_parts_of_a_concatenation_are_requantized():
+    first, second, joint = scaling(0.03, "uint8"), scaling(0.011, "uint8", 30), scaling(0.0217, "uint8", -5)
+
+    def layers(g, a, b):
+        parts = [g.quantize(a, first, "uint8"), g.quantize(b, second, "uint8")]
+        return g.quantize(g.concatenate(parts, 1), joint, "uint8")
+
+    y, _ = run(layers, IMAGE, -IMAGE)
+    parts = [rounded(IMAGE, first, "uint8"), rounded(-IMAGE, second, "uint8")]
+    assert_near(y, rounded(np.concatenate(parts, 1), joint, "uint8"))
+
+
+def test_quantized_weights_alone_run_in_float():
+    y, _ = run(lambda g, x: g.conv2d(x, g.quantize(KERNEL, PER_CHANNEL, "int8")), IMAGE)
+    assert_near(y, conv(IMAGE, rounded(KERNEL, PER_CHANNEL, "int8")))
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("int8", 0), ("uint8", 121)])
+@pytest.mark.parametrize("spread", [0, 0.01, 50])
+def test_a_dynamically_quantized_layer_is_one_product(dtype, zero, spread):
+    x, scales, bias = (normal(3, 2, 9, 40) + 0.7) * np.float32(spread), normal(4, 21) ** 2 + 0.1, normal(5, 21)
+    weights = np.random.default_rng(0).integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (40, 21), dtype, True)
+
+    def layers(g, x):
+        codes, scale, offset = g.op("DynamicQuantizeLinear", x, outputs=3)
+        sums = g.op("MatMulInteger", codes, weights, offset, np.array(zero, dtype))
+        return g.add(g.multiply(g.op("Cast", sums, to="float32"), g.multiply(scale, scales)), bias)
+
+    y, steps = run(layers, x)
+    assert steps == ["DynamicQuantizeLinear", "MatMulInteger"]
+    scale = (max(x.max(), 0) - min(x.min(), 0)) / np.float32(255) or 1.0
+    real = rounded(x, acl.QuantizationInfo(scale, round(float(-min(x.min(), 0) / scale))), "uint8")
+    assert_near(y, real @ ((weights.astype(float) - zero) * scales) + bias)

@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+
+import acl
+from support import assert_same, check_call, check_function, check_refused, guarded, quantized, random_array, real
+from support.taps import centred, check_random_case, correlate, moved_first
+
+KINDS = ["float32", "float16", "codes", "bytes"]
+
+
+def on_guarded(call, x, *others):
+    return call(acl.Tensor(guarded(x.numpy()), x.quantization) if isinstance(x, acl.Tensor) else guarded(x), *others)
+
+
+def check(
+    rng, kind, shape, size, stride=(1, 1), padding=None, dilation=(1, 1), multiplier=1, layout="NHWC", run=on_guarded
+):
+    padding = (
+        [(each // 2 * step,) * 2 for each, step in zip(size, dilation, strict=True)] if padding is None else padding
+    )
+    check_random_case(
+        rng,
+        acl.depthwise_convolution,
+        lambda x, weights: correlate(x, weights, stride, padding, dilation, shape[3]),
+        (shape, (shape[3] * multiplier, *size, 1)),
+        kind,
+        layout == "NCHW",
+        run,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        layout=layout,
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_any_geometry(kind, layout):
+    rng = np.random.default_rng(0)
+    for _ in range(80):
+        size, stride = rng.choice([1, 2, 3, 3, 3, 4, 5, 7, 9], 2), rng.choice([1, 1, 1, 2, 2, 3, 7], 2)
+        dilation, padding = rng.choice([1, 1, 1, 2, 3, 4], 2), rng.choice([0, 0, 1, 1, 2, 3, 11], (2, 2))
+        extents = np.maximum(rng.choice([1, 2, 5, 8, 15, 23], 2), (size - 1) * dilation + 1 - padding.sum(1))
+        channels = rng.choice([1, 2, 3, 4, 7, 8, 12, 16, 21, 83] if layout == "NHWC" else [1, 3])
+        multiplier = rng.choice([1, 1, 1, 2, 3, 19] if channels < 9 else [1, 1, 1, 3])
+        check(rng, kind, (rng.integers(1, 3), *extents, channels), size, stride, padding, dilation, multiplier, layout)
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 1), (5, 1), (7, 1), (3, 2), (5, 2)])
+def test_every_tile_at_every_height(kind, size, stride):
+    rng = np.random.default_rng(size)
+    for rows in range(1, 17):
+        check(rng, kind, (1, rows * stride - rows % stride, 6, 35), (size, size), (stride, stride))
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize(
+    ("shape", "size", "options"),
+    [
+        ((1, 3, 600, 17), (3, 3), {}),
+        ((1, 8, 9, 421), (3, 3), {}),
+        ((1, 9, 7, 333), (7, 7), {}),
+        ((1, 9, 900, 3), (3, 3), {}),
+        ((1, 9, 900, 3), (3, 3), {"stride": (2, 2), "layout": "NCHW"}),
+        ((1, 20, 20, 16), (19, 19), {}),
+        ((1, 2, 300, 2), (2, 281), {"layout": "NCHW"}),
+        ((2, 1, 90, 40), (1, 9), {"stride": (1, 2)}),
+        ((2, 90, 1, 3), (5, 1), {"layout": "NCHW"}),
+        ((1, 1, 2000, 2), (1, 3), {"dilation": (1, 500), "layout": "NCHW"}),
+        ((1, 4, 5, 2), (3, 3), {"multiplier": 150}),
+        ((1, 4, 5, 20), (3, 3), {"stride": (2**31 - 1, 2**31 - 1)}),
+        ((1, 4, 5, 3), (3, 3), {"stride": (2**31 - 1, 2**31 - 1)}),
+    ],
+)
+def test_large_images_and_filters_are_cut_up(kind, shape, size, options):
+    check(np.random.default_rng(1), kind, shape, size, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("channels", "layout"), [(3, "NHWC"), (70, "NHWC"), (3, "NCHW")])
+def test_views(kind, channels, layout):
+    check(np.random.default_rng(2), kind, (2, 9, 11, channels), (3, 3), layout=layout, run=check_call)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_the_class(dtype, layout):
+    x, weights = random_array(0, (2, 30, 19, 48), dtype), random_array(1, (48, 5, 5, 1), dtype)
+    x, weights = map(moved_first, (x, weights)) if layout == "NCHW" else (x, weights)
+    function, out = acl.DepthwiseConvolutionLayer(), acl.Tensor()
+    function.configure(x, weights, None, out, acl.ConvolutionInfo(2, "same", layout=layout))
+    check_function(function, [x], [out])
+    assert_same(out, acl.depthwise_convolution(x, weights, stride=2, padding="same", layout=layout))
+
+
+@pytest.mark.parametrize("size", [(7, 36), (16, 16), (17, 17), (1, 300)])
+def test_the_largest_sums_are_exact(size):
+    x, weights = np.full((*size, 17), 255, "uint8"), np.full((17, *size, 1), 255, "uint8")
+    got = acl.depthwise_convolution(x, weights, np.full(17, 254, "int32"))
+    assert_same(got, np.full((1, 1, 17), 255 * 255 * size[0] * size[1] + 254, "int32"))
+
+
+def test_a_large_bias_rounds_once():
+    """float32 has no 2^24 + 2^16 + 1, but has one more than it, which is past a tie."""
+    x, weights = quantized(np.ones((1, 1, 70)), 1.0, 0, "uint8"), quantized(np.ones((70, 1, 1, 1)), 1.0, 0, "int8")
+    bias = np.full(70, 2**24 + 2**16 + 1, "int32")
+    got = acl.depthwise_convolution(x, weights, bias, quantization=acl.QuantizationInfo(2.0**17))
+    assert_same(got, np.full((1, 1, 70), 129, "uint8"))
+
+
+@pytest.mark.parametrize("channels", [1, 19])
+def test_padding_is_real_zero(channels):
+    x = quantized(np.full((3, 3, channels), -99), 1.0, -100, "int8")
+    weights = quantized(np.ones((channels, 3, 3, 1)), 1.0, 0, "int8")
+    got = acl.depthwise_convolution(x, weights, padding=1, quantization=acl.QuantizationInfo(1.0))
+    assert_same(got, np.int8([[4, 6, 4], [6, 9, 6], [4, 6, 4]])[..., None].repeat(channels, 2))
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+def test_codes_give_real_values_to_a_float_output(channels):
+    x = quantized(random_array(0, (1, 9, 9, channels), "uint8"), 0.25, 100)
+    weights = quantized(random_array(1, (channels, 3, 3, 1), "int8"), np.linspace(0.5, 1, channels))
+    bias, out, function = (
+        np.arange(channels, dtype="f4"),
+        np.empty((1, 7, 7, channels), "f4"),
+        acl.DepthwiseConvolutionLayer(),
+    )
+    function.configure(x, weights, bias, out)
+    function.run()
+    np.testing.assert_allclose(
+        out, correlate(real(x), real(weights), (1, 1), [(0, 0)] * 2, (1, 1), channels) + bias, 1e-6, 1e-5
+    )
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+@pytest.mark.parametrize(
+    ("activation", "formula"),
+    [("relu6", lambda x: x.clip(0, 6)), ("hard_swish", lambda x: x * (x + 3).clip(0, 6) / 6), ("tanh", np.tanh)],
+)
+def test_activations_keep_nan_to_its_windows(channels, activation, formula):
+    x, weights = random_array(0, (1, 9, 9, channels), "float32"), random_array(1, (channels, 3, 3, 1), "float32")
+    x[0, 4, 8, 1] = np.nan
+    want = formula(correlate(centred(x), centred(weights), (1, 1), [(1, 1)] * 2, (1, 1), channels))
+    np.testing.assert_allclose(acl.depthwise_convolution(x, weights, padding=1, activation=activation), want, 0, 1e-5)
+
+
+def test_empty_tensors():
+    weights, bias = np.ones((20, 3, 3, 1), "float32"), np.arange(20, dtype="float32")
+    assert acl.depthwise_convolution(np.ones((0, 5, 5, 20), "float32"), weights).shape == (0, 3, 3, 20)
+    assert acl.depthwise_convolution(np.ones((5, 5, 20), "float32"), weights[:0]).shape == (3, 3, 0)
+    for shape in ((0, 3, 20), (3, 0, 20)):
+        got = acl.depthwise_convolution(np.ones(shape, "float32"), weights, bias, padding=2)
+        assert_same(got, np.broadcast_to(bias, (shape[0] + 2, shape[1] + 2, 20)))
+
+
+def test_bad_arguments_are_refused():
+    x, weights = np.ones((5, 5, 4), "float32"), np.ones((4, 3, 3, 1), "float32")
+    check_refused(acl.depthwise_convolution, x, weights[:3], match="out a multiple of groups = 4")
+    check_refused(acl.depthwise_convolution, x, weights.repeat(4, 3), match="weights must be")
+    check_refused(acl.depthwise_convolution, x, weights, dilation=3, match="must fit the padded input")
+    status = acl.DepthwiseConvolutionLayer.validate(x, weights, None, None, acl.ConvolutionInfo(groups=2))
+    assert "groups must be left out, or the 4 channels" in status.error_description

@@ -1,0 +1,166 @@
+"""The command on models, arrays and photographs."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import ExifTags, Image
+
+import acl
+from acl.cli import main
+from support import assert_same, using_threads
+
+COLOURS = (
+    "colours (float[n, 3, 8, 8] image) => (float[n, 3] scores) { p = GlobalAveragePool(image) scores = Flatten(p) }"
+)
+DIFFERENCE = "difference (float[n, m] a, float[n, m] b) => (float[n, m] d) { d = Sub(a, b) }"
+
+
+def write_model(path, text):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}'), path)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_model("colours.onnx", COLOURS)
+    write_model("difference.onnx", DIFFERENCE)
+    Path("labels.txt").write_text("red\ngreen\nblue\n")
+    Image.new("RGB", (30, 20), "lime").save("green.png")
+    np.save("a.npy", np.float32([[5, np.inf]]))
+    np.save("b.npy", np.asfortranarray([[1, 2]], ">f4"))
+    with using_threads(acl.get_num_threads()):
+        yield
+
+
+@pytest.fixture
+def command(capsys):
+    def run(line, status=0):
+        assert main(line.split()) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_info(command):
+    assert "'image': float32 [n, 3, 8, 8]" in command("info colours.onnx").out
+    report = json.loads(command("info difference.onnx --json").out)
+    assert report["outputs"] == [{"name": "d", "shape": ["n", "m"], "dtype": "float32"}]
+    assert report["operators"] == {"Sub": 1}
+
+
+@pytest.mark.parametrize("inputs", ["a.npy b.npy", "b=b.npy a=a.npy", "b.npy --threads 1 a=a.npy", "both.npz"])
+def test_several_inputs(command, inputs):
+    np.savez("both.npz", b=np.load("b.npy"), a=np.load("a.npy"))
+    (report,) = json.loads(command(f"run difference.onnx {inputs} --json").out)
+    assert report["outputs"]["d"] == {"dtype": "float32", "shape": [1, 2], "values": [[4, None]]}
+
+
+def test_top_classes(command):
+    lines = command("run colours.onnx green.png --labels labels.txt --top 2 --mean 0 --std 1").out.splitlines()
+    assert [line.split() for line in lines] == [["green.png"], ["57.6%", "1", "green"], ["21.2%", "0", "red"]]
+
+
+def test_outputs_are_never_replaced_silently(command):
+    command("run difference.onnx a.npy b.npy -o out.npz")
+    assert "--force" in command("run difference.onnx b.npy a.npy -o out.npz", 1).err
+    command("run difference.onnx b.npy green.png -o out.npz --force", 1)
+    assert_same(np.load("out.npz")["d"], np.float32([[4, np.inf]]))
+    command("run difference.onnx b.npy a.npy -o out.npz --force")
+    assert_same(np.load("out.npz")["d"], np.float32([[-4, -np.inf]]))
+    assert not list(Path().glob(".*"))
+
+
+def test_photographs_as_phones_and_scanners_save_them(command):
+    levels = np.full((48, 64), 255, "uint8")
+    levels[:24, :32], levels[24:, 32:] = 60, 150
+    gray, exif = Image.fromarray(levels), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    clear = np.where(levels == 255, 0, levels)
+    os.makedirs("photos/DCIM")
+    gray.convert("RGB").rotate(90, expand=True).save("photos/DCIM/turned.JPG", exif=exif, quality=100)
+    gray.rotate(90, expand=True).save("photos/turned.tif", exif=exif)
+    gray.save("photos/gray.Jpeg", quality=100)
+    gray.convert("CMYK").save("photos/cmyk.jpg", quality=100)
+    gray.convert("P").save("photos/palette.gif")
+    gray.save("photos/no suffix é", "PNG")
+    Image.fromarray(levels.astype("uint16") * 257).save("photos/deep.png")
+    Image.fromarray((levels.astype("uint16") * 257).astype(">u2")).save("photos/deep.TIFF")
+    Image.fromarray(np.dstack([clear] * 3 + [(clear > 0) * np.uint8(255)])).save("photos/rgba.png")
+    Image.fromarray(clear).convert("P").save("photos/clear palette.png", transparency=0)
+    for stray in ("notes.txt", "Thumbs.db", "._gray.Jpeg"):
+        Path("photos", stray).write_text("not a photograph")
+    write_model(
+        "pixels.onnx", "pixels (uint8[1, h, w, 3] image) => (uint8[1, h, w, 3] same) { same = Identity(image) }"
+    )
+
+    errors = command("run pixels.onnx photos --size 48x64 -o out.npz").err
+    assert errors.splitlines() == ["acl: skipped photos/Thumbs.db", "acl: skipped photos/notes.txt"]
+    with np.load("out.npz") as saved:
+        assert len(saved) == 10 and "photos/DCIM/turned.JPG/same" in saved
+        for name, pixels in saved.items():
+            assert abs(pixels[0] - levels[..., None].astype(int)).max() <= 2, name
+
+
+def test_a_gray_model_and_a_crop(command):
+    levels = np.zeros((40, 80), "uint8")
+    levels[10:30, 30:50] = 255
+    Image.fromarray(levels).save("square.png")
+    write_model("gray.onnx", "gray (float16[1, 4, 4] image) => (float16[1, 4, 4] same) { same = Identity(image) }")
+    command("run gray.onnx square.png --crop 0.5 -o out.npz")
+    assert_same(np.load("out.npz")["same"], np.ones((1, 4, 4), "float16"))
+
+
+def test_a_broken_photograph_does_not_stop_the_others(command):
+    os.mkdir("photos")
+    Path("photos/b.png").write_bytes(data := Path("green.png").read_bytes())
+    Path("photos/a.png").write_bytes(data[:50])
+    Path("photos/empty.jpg").touch()
+    printed = command("run colours.onnx photos --json", 1)
+    assert [(each["input"], each["classes"][0][0]["index"]) for each in json.loads(printed.out)] == [
+        ("photos/b.png", 1)
+    ]
+    assert [line.split(": ")[1] for line in printed.err.splitlines()] == ["photos/a.png", "photos/empty.jpg"]
+
+
+def test_bench(command):
+    report = json.loads(command("bench difference.onnx --shape a=4x9 --runs 2 --threads 1 --json").out)
+    assert (report["inputs"], report["runs"], report["threads"]) == ({"a": [4, 9], "b": [4, 9]}, 2, 1)
+    assert report["seconds"]["median"] > 0 and "sub" in report["layers"][0]["kernel"]
+    text = command("bench colours.onnx --dim n=2 --runs 1").out
+    assert all(part in text for part in ("kernel", "latency", "image [2, 3, 8, 8]"))
+    assert "image [1, 3, 8, 8]" in command("bench colours.onnx green.png --runs 1").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("info missing.onnx", "missing.onnx"),
+        ("info labels.txt", "ONNX"),
+        ("run colours.onnx", "give a file for each"),
+        ("run colours.onnx missing.png", "missing.png: No such file"),
+        ("run colours.onnx a.npy", "float32 [n, 3, 8, 8]"),
+        ("run colours.onnx labels.txt", "not a .npy file or a photograph"),
+        ("run colours.onnx objects.npy", "isn't a NumPy file of numbers"),
+        ("run colours.onnx empty", "holds no photograph"),
+        ("run colours.onnx picture=green.png", "isn't an input"),
+        ("run colours.onnx green.png --size 9", "--size is 9x9"),
+        ("run colours.onnx green.png --std 0", "std"),
+        ("run colours.onnx green.png --labels two.txt", "has 2 names, but the model scores 3"),
+        ("run colours.onnx green.png -o green.png --force", "must name a .npz file"),
+        ("run colours.onnx green.png -o nowhere/out.npz", "doesn't exist"),
+        ("run difference.onnx green.png a.npy", "not an image"),
+        ("bench colours.onnx --dim batch=2", "--dim names 'batch'"),
+        ("bench colours.onnx --shape 1x3x9x9", "float32 [n, 3, 8, 8]"),
+    ],
+)
+def test_a_mistake_gives_one_line(command, line, cause):
+    np.save("objects.npy", np.array([{}]))
+    Path("two.txt").write_text("cat\ndog\n")
+    os.mkdir("empty")
+    printed = command(line, 1)
+    assert printed.out == "" and printed.err.count("\n") == 1
+    assert cause in printed.err
