@@ -9,7 +9,7 @@ cdef extern from "permuting.h" nogil:
     void store_triples(char *target, Vec first, Vec second, Vec third)
 
 
-# In the order of acl.operators.color.ColorFormat.
+# In the order of acl.operators.images.color.ColorFormat.
 ctypedef enum Format:
     RGB, BGR, RGBA, GRAY, NV12, NV21, I420, YUYV, UYVY
 

@@ -1,4 +1,4 @@
-"""What the image filters share: where an image lies, and its virtual border. See acl.operators.filters.frame."""
+"""What the image filters share: where an image lies, and its virtual border. See acl.operators.images.filters.frame."""
 
 from libc.stdint cimport uint32_t
 

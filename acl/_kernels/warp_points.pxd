@@ -14,7 +14,7 @@ cdef enum:
     TILE = 128
 
 
-# In the order of acl.operators.warp.Edge. Beyond a SHARP edge a point is the constant alone.
+# In the order of acl.operators.images.warp.Edge. Beyond a SHARP edge a point is the constant alone.
 ctypedef enum Edge:
     REPLICATE, REFLECT, CONSTANT, SHARP
 

@@ -1,4 +1,4 @@
-"""YUV to RGB in 16-bit lanes. acl.operators.color makes the factors."""
+"""YUV to RGB in 16-bit lanes. acl.operators.images.color makes the factors."""
 
 from libc.stdint cimport int32_t
 

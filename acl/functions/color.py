@@ -9,8 +9,8 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.color import ColorConversion, ColorFormat, ColorMatrix
-from acl.operators.preprocess import Preprocessing
+from acl.operators.images.color import ColorConversion, ColorFormat, ColorMatrix
+from acl.operators.images.preprocess import Preprocessing
 
 __all__ = ["ColorConvert", "ColorFormat", "ColorMatrix", "Preprocess", "convert_color", "preprocess"]
 

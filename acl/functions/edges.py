@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.functions.filters import Border, Layout
-from acl.operators.filters.canny import Canny
-from acl.operators.filters.correlation import Correlation
-from acl.operators.filters.gradient import ScharrGradient, SobelGradient
+from acl.operators.images.filters.canny import Canny
+from acl.operators.images.filters.correlation import Correlation
+from acl.operators.images.filters.gradient import ScharrGradient, SobelGradient
 
 __all__ = [
     "CannyEdge",

@@ -10,7 +10,7 @@ from acl.core.border import BorderMode
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import Function
-from acl.operators.filters import blur, pyramid, rank
+from acl.operators.images.filters import blur, pyramid, rank
 
 __all__ = [
     "Box3x3",

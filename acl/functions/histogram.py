@@ -8,8 +8,8 @@ from typing import Any
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.filters.histogram import Counting, Equalization
-from acl.operators.filters.integral import Integration
+from acl.operators.images.filters.histogram import Counting, Equalization
+from acl.operators.images.filters.integral import Integration
 
 __all__ = ["EqualizeHistogram", "Histogram", "IntegralImage", "equalize_histogram", "histogram", "integral_image"]
 

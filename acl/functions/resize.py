@@ -11,8 +11,8 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.types import DataLayout, Record
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.resize import Resize
-from acl.operators.sampling import InterpolationPolicy, SamplingPolicy
+from acl.operators.images.resize import Resize
+from acl.operators.images.sampling import InterpolationPolicy, SamplingPolicy
 
 __all__ = ["InterpolationPolicy", "SamplingPolicy", "Scale", "ScaleKernelInfo", "resize"]
 

@@ -9,8 +9,8 @@ from acl.core.border import BorderMode
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.sampling import InterpolationPolicy
-from acl.operators.warp import AffineWarp, CropAndResize, PerspectiveWarp, Remapping
+from acl.operators.images.sampling import InterpolationPolicy
+from acl.operators.images.warp import AffineWarp, CropAndResize, PerspectiveWarp, Remapping
 
 __all__ = [
     "CropResize",

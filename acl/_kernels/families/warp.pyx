@@ -11,7 +11,7 @@ from acl._kernels.warp_points cimport TILE, Geometry, Points, place, transform
 from acl._kernels.warp_samplers cimport Pixels, Tile, blend_bytes, blend_each, blend_elements, copy_each, copy_words
 
 
-# In the order of acl.operators.warp.Mapping.
+# In the order of acl.operators.images.warp.Mapping.
 ctypedef enum Mapping:
     AFFINE, PERSPECTIVE, MAPS, BOXES
 

@@ -13,7 +13,7 @@ from acl.graph import primitives
 from acl.graph.definitions.registry import define, integers
 from acl.graph.formulas import along
 from acl.graph.symbols import FLOAT32, INT64, Symbol, constant, unary
-from acl.operators.sampling import COORDINATES, ROUNDINGS, InterpolationPolicy, Sampling
+from acl.operators.images.sampling import COORDINATES, ROUNDINGS, InterpolationPolicy, Sampling
 
 # The source position of each output index i, for an axis of n elements that is scaled by s to m.
 _POSITIONS: dict[str, Callable[[np.ndarray, int, int, float], np.ndarray]] = {

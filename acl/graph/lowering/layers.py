@@ -8,11 +8,11 @@ from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import CHANNELS_LAST, View
 from acl.graph.primitives import has_kernels
 from acl.graph.symbols import INT64, Shape, Symbol
+from acl.operators.images.resize import Resample
 from acl.operators.local_response import LocalResponseNormalization
 from acl.operators.normalization import LayerNormalization, RMSNormalization, Standardization
 from acl.operators.pooling import Pooling, PoolingLayerInfo
 from acl.operators.reduction import Reduction
-from acl.operators.resize import Resample
 from acl.operators.softmax import LogSoftmax, Softmax
 from acl.operators.top_k import TopK
 

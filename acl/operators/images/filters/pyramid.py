@@ -7,8 +7,8 @@ from typing import Any
 
 from acl.core import arguments
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.filters.blur import GaussianBlur
-from acl.operators.filters.frame import ImageOperator
+from acl.operators.images.filters.blur import GaussianBlur
+from acl.operators.images.filters.frame import ImageOperator
 from acl.runtime.kernels import Program, Slot
 
 _MOST_LEVELS = 32

@@ -12,7 +12,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.filters.frame import ImageOperator, frame, require_pixels
+from acl.operators.images.filters.frame import ImageOperator, frame, require_pixels
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
 
 _LEVELS = 256

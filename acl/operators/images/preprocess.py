@@ -13,10 +13,10 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, is_dense, require_per_tensor, require_tensor
-from acl.operators.color import FRACTION_BITS, PLANAR, YUV, ColorFormat, ColorMatrix, decoding, frame_size
-from acl.operators.images import image_size
+from acl.operators.images.base import image_size
+from acl.operators.images.color import FRACTION_BITS, PLANAR, YUV, ColorFormat, ColorMatrix, decoding, frame_size
+from acl.operators.images.sampling import Axis, Sampling, q15
 from acl.operators.picking import LONGEST_ROW_BYTES, NO_PICKING, picking, with_last_repeated
-from acl.operators.sampling import Axis, Sampling, q15
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _FACTOR_PERIOD = 48

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.filters.frame import ImageOperator, whole_lines
-from acl.operators.filters.histogram import sum_type
+from acl.operators.images.filters.frame import ImageOperator, whole_lines
+from acl.operators.images.filters.histogram import sum_type
 from acl.runtime.kernels import MicroKernel, Plan
 
 _GROUP = 16

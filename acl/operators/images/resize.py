@@ -12,11 +12,11 @@ from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators import resize_tables
-from acl.operators.images import ImageSampler, image_size, require_interpolable
+from acl.operators.images import resize_tables
+from acl.operators.images.base import ImageSampler, image_size, require_interpolable
+from acl.operators.images.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
 from acl.operators.picking import LONGEST_ROW_BYTES
 from acl.operators.repack import BLOCK_BYTES
-from acl.operators.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
 from acl.runtime.kernels import MicroKernel, Plan
 
 # In fixed point, a column's tap adds up to 1/128 of a level to the final rounding's 0.5; a row's, half as much again.

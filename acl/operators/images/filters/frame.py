@@ -13,7 +13,7 @@ from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_per_tensor, require_tensor
-from acl.operators.images import stored_value
+from acl.operators.images.base import stored_value
 from acl.operators.sliding import ImageAxes
 
 _BORDERS = (BorderMode.CONSTANT, BorderMode.REPLICATE, BorderMode.REFLECT)

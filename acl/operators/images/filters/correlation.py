@@ -11,7 +11,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import TensorInfo
 from acl.operators.base import type_label
-from acl.operators.filters.sweep import Filter, Method, Pass, Sweep, division, sweep_kernel
+from acl.operators.images.filters.sweep import Filter, Method, Pass, Sweep, division, sweep_kernel
 
 _LARGEST_SIDE = 255
 _LARGEST_TOTAL = 1e30  # Of the weights' magnitudes, so that sums of bytes stay finite.

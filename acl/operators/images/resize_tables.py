@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from acl.core.border import BorderMode
-from acl.operators.images import stored_value
+from acl.operators.images.base import stored_value
+from acl.operators.images.sampling import Taps, q15
 from acl.operators.picking import (
     LONGEST_ROW_BYTES,
     NO_PICKING,
@@ -20,11 +21,10 @@ from acl.operators.picking import (
     with_last_repeated,
 )
 from acl.operators.repack import BLOCK_BYTES
-from acl.operators.sampling import Taps, q15
 from acl.runtime.kernels import lane_of
 
 if TYPE_CHECKING:
-    from acl.operators.resize import Resample
+    from acl.operators.images.resize import Resample
 
 Tables = tuple[dict[str, Any], int, float]
 

@@ -7,8 +7,18 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.filters.frame import odd_size
-from acl.operators.filters.sweep import LARGEST_SIZE, Filter, Method, Pass, Sweep, across, down, in_spans, sweep_kernel
+from acl.operators.images.filters.frame import odd_size
+from acl.operators.images.filters.sweep import (
+    LARGEST_SIZE,
+    Filter,
+    Method,
+    Pass,
+    Sweep,
+    across,
+    down,
+    in_spans,
+    sweep_kernel,
+)
 from acl.runtime.kernels import MicroKernel, Plan, Program
 
 _LARGEST_MEDIAN = 255  # A column's histogram counts in bytes.

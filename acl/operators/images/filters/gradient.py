@@ -8,7 +8,7 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.tensor import TensorInfo
-from acl.operators.filters.sweep import Filter, Pass, Sweep, across, binomial, packed_weights, sweep_kernel
+from acl.operators.images.filters.sweep import Filter, Pass, Sweep, across, binomial, packed_weights, sweep_kernel
 
 _LARGEST_FOR_BYTES = 13  # The gradients of larger sizes overflow int32.
 _LARGEST_FOR_FLOATS = 31

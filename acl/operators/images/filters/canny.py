@@ -10,8 +10,8 @@ from typing import Any
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.filters.frame import ImageOperator, whole_lines
-from acl.operators.filters.gradient import SobelGradient
+from acl.operators.images.filters.frame import ImageOperator, whole_lines
+from acl.operators.images.filters.gradient import SobelGradient
 from acl.runtime.kernels import MicroKernel, Program, Slot, workspace
 
 _WORD_BITS = 64

@@ -9,8 +9,8 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.tensor import TensorInfo
-from acl.operators.filters.frame import odd_size
-from acl.operators.filters.sweep import (
+from acl.operators.images.filters.frame import odd_size
+from acl.operators.images.filters.sweep import (
     LARGEST_SIZE,
     Filter,
     Method,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.tensor import Strides
-from acl.operators.filters.frame import ImageOperator, whole_lines
+from acl.operators.images.filters.frame import ImageOperator, whole_lines
 from acl.operators.repack import NO_REPACK, repack
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, Program

@@ -13,8 +13,8 @@ from acl.core.border import BorderMode
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import is_dense, require_tensor
-from acl.operators.images import ImageSampler, image_size, require_interpolable, stored_value
-from acl.operators.sampling import InterpolationPolicy
+from acl.operators.images.base import ImageSampler, image_size, require_interpolable, stored_value
+from acl.operators.images.sampling import InterpolationPolicy
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _POINTS_BYTES = 5 * 4 * 128  # A tile of them, as in _kernels/warp_points.pxd.

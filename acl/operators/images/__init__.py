@@ -1,0 +1,1 @@
+"""Operators on images: colour, resizing, warps and filters."""
