@@ -73,7 +73,7 @@ cdef inline void scatter(const Output *output, Finish finish, const Rows *rows, 
     cdef char[SCATTERED_ROWS * SCATTERED_COLUMNS * 4] tile
     cdef char *lines[SCATTERED_ROWS]
     cdef Py_ssize_t top = 0, left, stride
-    cdef Rows part = Rows(NULL, rows.sums_stride, 0, 0, 0, lines, lines, 0)
+    cdef Rows part = Rows(NULL, rows.sums_stride, 0, 0, 0, &lines[0], &lines[0], 0)
     list_pixels(lines, tile, 4 * SCATTERED_COLUMNS, SCATTERED_ROWS)
     while top < rows.count:
         part.count, left = min(rows.count - top, SCATTERED_ROWS), 0

@@ -95,7 +95,7 @@ cdef void run_block(
     cdef char *sums[LISTED_ROWS]
     cdef char *targets[LISTED_ROWS]
     cdef char *residuals[LISTED_ROWS]
-    cdef Rows rows = Rows(scratch + p.sums_at, row_bytes, 0, 0, 0, targets, residuals, 0)
+    cdef Rows rows = Rows(scratch + p.sums_at, row_bytes, 0, 0, 0, &targets[0], &residuals[0], 0)
     cdef Tiles t
     t.inputs, t.input_shift, t.steps = filters, 0, p.packed.runs * p.packed.run_length
     t.loose_rows, t.initial, t.initial_stride = <const void *>p.taps, scratch, row_bytes

@@ -95,7 +95,7 @@ cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
     if has_codes(b):
         b.form = tile.form_of(b.matrix)
         b.x.size = 1 if b.form == tile.QUADS else 2
-        b.x.flip = 128 * (b.x.lane != (tile.QUAD_INPUT_LANE if b.form == tile.QUADS else S8))
+        b.x.flip = 128 * (<v.Lane>b.x.lane != (tile.QUAD_INPUT_LANE if b.form == tile.QUADS else S8))
         b.x.padding = b.x.padding if quantization == NULL else <int>quantization[1]
         b.x.padding += -b.x.flip if b.x.lane == U8 else b.x.flip
 
@@ -192,12 +192,12 @@ cdef void run_last_chunk(Block *b, Tiles *t, Py_ssize_t column) noexcept nogil:
 cdef const char *initial_sums(Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
     cdef const Packed *packed = &b.p.packed
     cdef const int32_t *biases = <const int32_t *>(b.matrix + packed.biases) + column
+    cdef const int32_t *weight_sums = <const int32_t *>(b.matrix + packed.sums) + column
     if not has_codes(b):
-        return <const char *>biases if packed.biases else b.scratch
-    start_integer_sums(
-        <int32_t *>b.scratch, NULL if b.p.is_rescaled else biases, <const int32_t *>(b.matrix + packed.sums) + column,
-        b.x.padding, columns,
-    )
+        return <const char *>biases if packed.biases else <const char *>b.scratch
+    if b.p.is_rescaled:
+        biases = NULL
+    start_integer_sums(<int32_t *>b.scratch, biases, weight_sums, b.x.padding, columns)
     return b.scratch
 
 
