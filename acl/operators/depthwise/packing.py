@@ -46,7 +46,7 @@ class DepthwisePacking(Operator):
             "channel_step": filter_step,
             "packed_row": self.row_bytes,
             "taps": (self._taps[0] * row_step + self._taps[1] * column_step).astype(np.intp),
-            "offsets": per_channel(np.asarray(offsets, np.float32), self._filters),
+            "offsets": per_channel(np.array(offsets, np.float32, ndmin=1), self._filters),
         }
         window = (self.rows - _BIAS_ROWS,)
         return self.kernel.plan(parameters, window=window, nanoseconds=weights.size, scratch_bytes=self.row_bytes)
