@@ -1,7 +1,7 @@
 """A tensor as one run of elements in the lane that a kernel works in, whatever its strides and type.
 
 Kernels that read and write through a stream are written for a few lanes and for contiguous memory only, and add in the
-same order for every view. See acl.operators.stream; families/streams.pyx does the moving.
+same order for every view. See acl.operators.reduction.stream; families/streams.pyx does the moving.
 """
 
 from acl._kernels cimport simd as v
@@ -11,7 +11,7 @@ from acl._kernels.simd cimport Lane
 cdef enum:
     WIDEST_LANES = 16  # Four-byte lanes in any tier's vector.
 
-cdef enum Route:  # See acl.operators.stream.
+cdef enum Route:  # See acl.operators.reduction.stream.
     ALONG, ACROSS, TURNED, PLANES
 
 cdef enum Direction:

@@ -15,8 +15,8 @@ from acl.core.tensor import Shape
 from acl.operators.base import Operator
 from acl.operators.convolution_base import ConvolutionBase
 from acl.operators.elementwise import Elementwise
+from acl.operators.normalization.softmax import Softmax
 from acl.operators.pooling import Pooling
-from acl.operators.softmax import Softmax
 
 # The operators that a kernel is built around, with the kernel's name.
 _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]]] = {

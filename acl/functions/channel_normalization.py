@@ -6,8 +6,8 @@ from acl.core.activation import ActivationLike
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import Function
-from acl.operators.batch_normalization import BatchNormalization, BatchNormalizationFusion, InstanceNormalization
-from acl.operators.local_response import LocalResponseNormalization, NormalizationLayerInfo, NormType
+from acl.operators.normalization.channels import BatchNormalization, BatchNormalizationFusion, InstanceNormalization
+from acl.operators.normalization.local_response import LocalResponseNormalization, NormalizationLayerInfo, NormType
 
 __all__ = [
     "BatchNormalizationLayer",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from acl.core.quantization import QuantizationInfo
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.operators.softmax import LogSoftmax, Softmax
+from acl.operators.normalization.softmax import LogSoftmax, Softmax
 
 __all__ = ["LogSoftmaxLayer", "SoftmaxLayer", "log_softmax", "softmax"]
 

@@ -7,8 +7,8 @@ from typing import Any
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.functions.reduction import Axes
-from acl.operators import top_k as selection
-from acl.operators.statistics import Extremes, MeanAndDeviation
+from acl.operators.reduction import top_k as selection
+from acl.operators.reduction.statistics import Extremes, MeanAndDeviation
 
 __all__ = ["MeanStdDev", "MinMaxLocation", "TopK", "mean_std_dev", "min_max_location", "top_k"]
 

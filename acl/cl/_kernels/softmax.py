@@ -16,7 +16,7 @@ from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.memory import dot, unravel, widest_dividing
 from acl.cl._kernels.numbers import as_type, offset_code
 from acl.cl._kernels.reduction import Team, Total, across_lanes
-from acl.operators.softmax import LogSoftmax, Softmax
+from acl.operators.normalization.softmax import LogSoftmax, Softmax
 
 
 def write_softmax(builder: Builder, step: Step, chain: Chain) -> None:

@@ -9,12 +9,12 @@ from acl.graph.lowering.views import CHANNELS_LAST, View
 from acl.graph.primitives import has_kernels
 from acl.graph.symbols import INT64, Shape, Symbol
 from acl.operators.images.resize import Resample
-from acl.operators.local_response import LocalResponseNormalization
 from acl.operators.normalization import LayerNormalization, RMSNormalization, Standardization
+from acl.operators.normalization.local_response import LocalResponseNormalization
+from acl.operators.normalization.softmax import LogSoftmax, Softmax
 from acl.operators.pooling import Pooling, PoolingLayerInfo
 from acl.operators.reduction import Reduction
-from acl.operators.softmax import LogSoftmax, Softmax
-from acl.operators.top_k import TopK
+from acl.operators.reduction.top_k import TopK
 
 _SHORT_AXIS = 16
 

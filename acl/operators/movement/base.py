@@ -14,8 +14,8 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, Strides, TensorInfo
-from acl.operators.addition import Addition
 from acl.operators.base import Operator, require_per_tensor
+from acl.operators.elementwise.addition import Addition
 from acl.operators.movement.strided import KERNEL, copy_plan
 from acl.runtime.kernels import Plan, Program, Slot
 

@@ -15,9 +15,9 @@ from acl.core.types import DataLayout
 from acl.operators.base import Operator, Scalar, require_tensor
 from acl.operators.elementwise import Activation, Constant, Elementwise, Stage, Value, converted
 from acl.operators.normalization import Standardization
-from acl.operators.normalizer import as_epsilon, in_float32
+from acl.operators.normalization.normalizer import as_epsilon, in_float32
+from acl.operators.reduction.stream import Workspace, require_floats
 from acl.operators.sliding import ImageAxes
-from acl.operators.stream import Workspace, require_floats
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 _FLOAT32 = np.dtype("float32")

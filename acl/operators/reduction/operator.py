@@ -15,8 +15,8 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.folding import ABSENT, Fold, Operand, Operation, steps_of
-from acl.operators.stream import Streamed, View, Workspace
+from acl.operators.reduction.folding import ABSENT, Fold, Operand, Operation, steps_of
+from acl.operators.reduction.stream import Streamed, View, Workspace
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.

@@ -9,7 +9,7 @@ import numpy as np
 from acl.core import arguments
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.stream import TILE_BYTES, WIDEST_LANES, Streamed
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed
 from acl.runtime.kernels import MicroKernel, Plan
 
 

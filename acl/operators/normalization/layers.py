@@ -10,9 +10,9 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
-from acl.operators.normalizer import Method, Normalizer, as_epsilon, in_float32, kernel_table
-from acl.operators.reduction import reduced_axes
-from acl.operators.stream import require_floats
+from acl.operators.normalization.normalizer import Method, Normalizer, as_epsilon, in_float32, kernel_table
+from acl.operators.reduction.operator import reduced_axes
+from acl.operators.reduction.stream import require_floats
 
 
 def _lines(shape: Sequence[int], axis: Any) -> tuple[int, int, int]:

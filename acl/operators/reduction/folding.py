@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.operators.stream import TILE_BYTES, WIDEST_BYTES, Route, View, Workspace, around, turned_slabs
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_BYTES, Route, View, Workspace, around, turned_slabs
 from acl.runtime.kernels import MicroKernel, Slot, lane_of
 
 Step = tuple[Any, list[Any]]

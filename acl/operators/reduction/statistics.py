@@ -11,9 +11,9 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.folding import Fold, Operand, Operation, steps_of
-from acl.operators.reduction import reduced_axes, reduced_shape
-from acl.operators.stream import WIDEST_BYTES, Streamed, View, Workspace
+from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
+from acl.operators.reduction.operator import reduced_axes, reduced_shape
+from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, View, Workspace
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 _DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")

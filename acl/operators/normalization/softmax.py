@@ -10,8 +10,8 @@ import numpy as np
 from acl.core import arguments
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
-from acl.operators.normalizer import Method, Normalizer, in_float32, kernel_table
-from acl.operators.stream import View
+from acl.operators.normalization.normalizer import Method, Normalizer, in_float32, kernel_table
+from acl.operators.reduction.stream import View
 
 
 class Softmax(Normalizer):

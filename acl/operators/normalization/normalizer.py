@@ -12,7 +12,15 @@ from acl.core import arguments
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor, require_tensor, type_label
-from acl.operators.stream import WIDEST_BYTES, WIDEST_LANES, Route, Streamed, View, require_floats, turned_slabs
+from acl.operators.reduction.stream import (
+    WIDEST_BYTES,
+    WIDEST_LANES,
+    Route,
+    Streamed,
+    View,
+    require_floats,
+    turned_slabs,
+)
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # These are in elements.

@@ -13,9 +13,9 @@ from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout, Record
-from acl.operators.normalizer import in_float32
+from acl.operators.normalization.normalizer import in_float32
+from acl.operators.reduction.stream import Streamed, require_floats
 from acl.operators.sliding import ImageAxes
-from acl.operators.stream import Streamed, require_floats
 from acl.runtime.kernels import MicroKernel, Plan
 
 _TILE = 1040  # Elements. Not a power of two, which would put the kernel's four tiles in the same sets of the cache.
