@@ -76,7 +76,7 @@ class MatMul(Function):
     ) -> None:
         """A transposed factor has its last two axes swapped. `out`'s quantization is the result's."""
         self._bind(
-            (a, b),
+            (a, b, None),
             (out,),
             transpose_a=transpose_a,
             transpose_b=transpose_b,
@@ -104,7 +104,7 @@ class FullyConnectedLayer(Function):
     ) -> None:
         """`bias` may be None. `out`'s quantization is the result's. `run` takes `x`, any residual, and `out`."""
         self._bind(
-            (x, weights, bias, residual), (out,), activation=activation, rounding=rounding, quantization=FROM_OUTPUT
+            (x, weights, bias, residual, None), (out,), activation=activation, rounding=rounding, quantization=FROM_OUTPUT
         )
 
 
@@ -185,7 +185,7 @@ def matmul(
     each column.
     """
     return call(
-        "matmul", MatrixProduct, (a, b), out, activation=activation, rounding=rounding, quantization=quantization
+        "matmul", MatrixProduct, (a, b, None), out, activation=activation, rounding=rounding, quantization=quantization
     )
 
 
@@ -234,7 +234,7 @@ def fully_connected(
     return call(
         "fully_connected",
         FullyConnected,
-        (x, weights, bias, residual),
+        (x, weights, bias, residual, None),
         out,
         activation=activation,
         rounding=rounding,
@@ -257,5 +257,5 @@ def requantize(
     ONNX), "single" (LiteRT's) or "double" (gemmlowp's).
     """
     return call(
-        "requantize", Requantization, (int32s,), out, multiplier=multiplier, offset=offset, dtype=dtype, rounding=rounding
+        "requantize", Requantization, (int32s, None), out, multiplier=multiplier, offset=offset, dtype=dtype, rounding=rounding
     )

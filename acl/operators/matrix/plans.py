@@ -147,6 +147,7 @@ class Product:
             "pass_columns": pass_columns,
             "chunk": chunk if packing.packed["run_length"] else 0,
             "slab_rows": slab_rows,
+            "sums_stride": sums_stride,
             "may_read_in_place": self._may_read_in_place(horizontal["is_unfolded"]),
             "is_rescaled": stage.result.dtype.kind == "f" and not (packing.is_float and stage.multipliers[0] == 1),
             "weight_offsets": per_channel(packing.offsets, channels) if has_offsets else 0,
