@@ -68,7 +68,11 @@ def elementwise_cases() -> Iterator[Case]:
     yield Case("multiply float32", [floats] * 2, cl.multiply, torch.mul, cupy.multiply)
     yield Case("multiply uint8, saturating", [pixels] * 2, cl.multiply, lambda a, b: (a.int() * b).clamp(0, 255).byte())
     yield Case("multiply quantized", [codes] * 2, cl.multiply, lambda a, b: coded(real(a) * real(b)))
-    for name, each, peer in ("relu", floats, torch.relu), ("gelu", floats, functional.gelu), ("tanh", halves, torch.tanh):
+    for name, each, peer in (
+        ("relu", floats, torch.relu),
+        ("gelu", floats, functional.gelu),
+        ("tanh", halves, torch.tanh),
+    ):
         yield Case(f"{name} {each[1]}", [each], functools.partial(cl.activation, name=name), peer)
     swish = functools.partial(cl.activation, name="swish")
     yield Case("swish quantized", [codes], swish, lambda x: coded(functional.silu(real(x))))

@@ -213,7 +213,7 @@ def _move(row: Tile, stored: DataType, space: str, address: str, is_load: bool, 
 
 
 def _move_halves(row: Tile, space: str, address: str, is_load: bool) -> str:
-    """By way of whole words: NVIDIA's `vloada_half` and `vstorea_half` move two bytes at a time, at 40% of the speed."""
+    """By way of whole words: NVIDIA's `vloada_half` and `vstorea_half` move only two bytes at a time."""
     words = type_name(DataType.UINT32, row.width // 2)
     place, halves = f"*({space} {words}*)({address})", "(__private half*)&words"
     if is_load:

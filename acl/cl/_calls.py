@@ -139,7 +139,7 @@ def check_outputs(operator: Operator, outputs: Sequence[Any], *, plain_takes_cod
 
 
 class _Request:
-    """An operator's arguments. Two are equal only if they mean the same, which 1, 1.0 and True don't, nor 0.0 and -0.0."""
+    """An operator's arguments. Equal ones mean the same, which 1, 1.0 and True don't, nor 0.0 and -0.0."""
 
     __slots__ = ("_key", "arguments")
 

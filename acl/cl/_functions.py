@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from acl.cl import _calls
@@ -15,16 +16,13 @@ from acl.operators.base import Operator, Scalar
 
 
 class Function:
-    """A CPU class's twin, `class Name(Function, cpu=acl.Name)`, which takes over its `configure` and `validate`."""
+    """A CPU class's twin, which takes over its `configure` and `validate`."""
 
     _cpu: ClassVar[type[_function.Function]]
     _operator: Operator | None = None
+    _method = None  # A convolution leaves the choice to its kernel.
 
     configure: Callable[..., None]
-
-    def __init_subclass__(cls, cpu: type[_function.Function] | None = None) -> None:
-        if cpu:
-            cls._cpu, cls.configure, cls.__doc__ = cpu, cpu.configure, cpu.__doc__
 
     @classmethod
     def validate(cls, *infos: Any, **options: Any) -> Status:
@@ -45,13 +43,13 @@ class Function:
     def run(self, *tensors: Any) -> None:
         """Enqueue the kernel: on the configured tensors, or on others of the same infos, without weights and bias."""
         operator = self._configured()
-        with _calls.errors_named(type(self).__name__):
+        with self._errors_named():
             operands, count = self._replaced(operator, tensors) if tensors else self._operands, len(operator.inputs)
             _calls.submit(operator, operands[:count], operands[count:])
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
         operator_class = self._cpu._operator
-        with _calls.errors_named(type(self).__name__):
+        with self._errors_named():
             is_empty = [isinstance(out, Tensor) and out.info is None for out in outputs]
             given = _calls.read_outputs([out for out, empty in zip(outputs, is_empty, strict=True) if not empty])
             infos, tensors = _calls.read_inputs(operator_class, inputs, given)
@@ -94,6 +92,14 @@ class Function:
         if self._operator is None:
             raise Error(f"{type(self).__name__}: call configure() first")
         return self._operator
+
+    def _errors_named(self) -> AbstractContextManager[None]:
+        return _calls.errors_named(type(self).__name__)
+
+
+def class_on_device(cpu: type[_function.Function]) -> type[Function]:
+    members = {"_cpu": cpu, "configure": cpu.configure, "__doc__": cpu.__doc__, "__module__": "acl.cl"}
+    return type(cpu.__name__, (Function,), members)
 
 
 def _require_on_device(operator: Operator, inputs: Sequence[Any]) -> None:

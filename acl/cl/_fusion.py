@@ -10,11 +10,13 @@ from acl.cl._kernels.convolution import write_convolution
 from acl.cl._kernels.elementwise import Chain, Step, write_elementwise
 from acl.cl._kernels.memory import Layout
 from acl.cl._kernels.pooling import write_pooling
+from acl.cl._kernels.products import write_fully_connected, write_matrix_product
 from acl.cl._kernels.softmax import write_softmax
 from acl.core.tensor import Shape
 from acl.operators.base import Operator
 from acl.operators.convolution_base import ConvolutionBase
 from acl.operators.elementwise import Elementwise
+from acl.operators.matrix import FullyConnected, MatrixProduct
 from acl.operators.normalization.softmax import Softmax
 from acl.operators.pooling import Pooling
 
@@ -23,6 +25,8 @@ _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]
     Pooling: ("pooling", write_pooling),
     Softmax: ("softmax", write_softmax),
     ConvolutionBase: ("convolution", write_convolution),
+    MatrixProduct: ("matmul", write_matrix_product),
+    FullyConnected: ("fully_connected", write_fully_connected),
 }
 _MOST_STEPS = 32  # Keeps a kernel's arguments within what every device takes.
 
@@ -75,7 +79,9 @@ def grouped(steps: Sequence[Step], wanted: Collection[int]) -> list[Group]:
 
 def write_kernel(group: Group, layouts: Sequence[Layout], target: Target) -> Launch:
     steps = [group.first, *group.steps] if group.first else group.steps
-    extents = [layouts[number].extent for step in steps for number in (*step.inputs, *step.outputs) if number is not None]
+    extents = [
+        layouts[number].extent for step in steps for number in (*step.inputs, *step.outputs) if number is not None
+    ]
     builder = Builder(target, layouts, max(extents) * _overreach(steps[0].operator))
     chain = Chain(builder, group.shape, group.steps, group.stored, group.first)
     if group.first is None:

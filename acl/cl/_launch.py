@@ -6,8 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from acl import ckw
 from acl.ckw._types import fit
 from acl.cl._calls import device_tensor, errors_named

@@ -74,7 +74,9 @@ class Tensor:
             raise type(error)(f"Tensor: {error}") from None
 
     @classmethod
-    def empty(cls, shape: Any, dtype: Any, quantization: QuantizationInfo | None = None, *, queue: Any = None) -> Tensor:
+    def empty(
+        cls, shape: Any, dtype: Any, quantization: QuantizationInfo | None = None, *, queue: Any = None
+    ) -> Tensor:
         """A tensor whose elements aren't initialised."""
         tensor = cls()
         tensor._allocate(TensorInfo(shape, dtype, quantization), device_of(queue))

@@ -174,7 +174,9 @@ def test_address_modes(k):
         return tile
 
     k.expect(loaded(w.op_load, PLAIN, 3, 1, 2, 1), array[1, 2, 1:4, 3:7])
-    k.expect(loaded(w.op_load, TensorSampler(format="dim0_dim1xdim2_1"), 0, 4, 0, 1), array.reshape(2, 15, 8)[1, 4:7, :4])
+    k.expect(
+        loaded(w.op_load, TensorSampler(format="dim0_dim1xdim2_1"), 0, 4, 0, 1), array.reshape(2, 15, 8)[1, 4:7, :4]
+    )
     k.expect(loaded(w.op_load_dilated, TensorSampler(aligned=True), 4, dilation_y=2), array[0, 0, ::2, 4:])
     clamping = TensorSampler(address_mode_y="clamp_to_border_max_only")
     k.expect(loaded(w.op_load, clamping, 0, 3), [*array[0, 0, 3:, :4], [0] * 4])

@@ -10,7 +10,7 @@ from acl import cl
 from support.checks import assert_same
 
 # Each random case compiles a program or two, so there are a tenth as many as of Hypothesis's examples.
-RANDOM_CASES = range(int(os.environ.get("ACL_TEST_EXAMPLES", "40")) // 10)
+RANDOM_CASES = range(max(int(os.environ.get("ACL_TEST_EXAMPLES", "40")) // 10, 1))
 
 # Ways for the same values to lie in a buffer: its shape, and the part of it that holds them.
 VIEWS = {

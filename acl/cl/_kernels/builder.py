@@ -58,6 +58,9 @@ class Builder:
             self._memories[number] = Memory(self.writer, self._bind("tensor", number), self._layouts[number])
         return self._memories[number]
 
+    def tensors(self, numbers: Sequence[int | None]) -> list[Any]:
+        return [None if number is None else self.tensor(number) for number in numbers]
+
     def table(self, array: np.ndarray) -> Memory:
         """A constant array, which is uploaded once for the plan."""
         key = f"{array.dtype}{array.shape}", array.tobytes()

@@ -32,8 +32,7 @@ class _ConvolutionKernel:
     def __init__(self, builder: Builder, step: Step, chain: Chain) -> None:
         assert isinstance(step.operator, ConvolutionBase)
         self.builder, self.conv = builder, (conv := step.operator)
-        x, weights, bias, residual = (None if number is None else builder.tensor(number) for number in step.inputs)
-        assert x and weights
+        x, weights, bias, residual = builder.tensors(step.inputs)
         self.x, self.weights, self.finisher = x, weights, Finisher(builder, conv.stage, bias, residual, chain)
         self.groups, self.slides = conv.info.groups, (conv.vertical, conv.horizontal)
         self.filters, self.channels = conv.filters // self.groups, conv.channels // self.groups

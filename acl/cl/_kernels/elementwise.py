@@ -40,7 +40,9 @@ class Chain:
     `first`, if there is one, is the step that the kernel is built around; it hands its results to `finish`.
     """
 
-    def __init__(self, builder: Builder, shape: Shape, steps: Sequence[Step], stored: Sequence[int], first: Step | None) -> None:
+    def __init__(
+        self, builder: Builder, shape: Shape, steps: Sequence[Step], stored: Sequence[int], first: Step | None
+    ) -> None:
         self._builder, self.shape, self._stored = builder, shape, stored
         # An Input's index is a tensor's number, so that the steps' trees join into one.
         self._values: dict[int, Value] = {}

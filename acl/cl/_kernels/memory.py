@@ -89,7 +89,9 @@ def quotient(index: Index, divisor: Index) -> Index:
     if isinstance(index, int):
         return index // divisor
     natural = ckw.DataType(f"u{index.data_type.value}")
-    return (index.cast(natural) / (divisor if isinstance(divisor, int) else divisor.cast(natural))).cast(index.data_type)
+    return (index.cast(natural) / (divisor if isinstance(divisor, int) else divisor.cast(natural))).cast(
+        index.data_type
+    )
 
 
 def unravel(index: Index, shape: Sequence[int]) -> list[Index]:

@@ -42,7 +42,8 @@ class Finisher:
     def __init__(
         self, builder: Builder, stage: OutputStage, bias: Memory | None, residual: Memory | None, chain: Chain
     ) -> None:
-        self._builder, self._stage, self._bias, self._residual, self._chain = builder, stage, bias, residual, chain
+        self._builder, self._stage, self._bias, self._chain = builder, stage, bias, chain
+        self._residual = residual if stage.residual else None
 
     def finish(self, index: Tile, sums: Tile, channel: Index, channels: int) -> None:
         """Sums from the result's flat `index` on. `channels` is their width if they go along the channels, else 1."""
@@ -55,7 +56,9 @@ class Finisher:
             return
         sums = sums if bias is None else _wrapping_sum(sums, bias)
         if result.quantization:
-            codes = self._nearest(sums, residual) if self._stage.rounding is Rounding.NEAREST_EVEN else self._fixed(sums)
+            codes = (
+                self._nearest(sums, residual) if self._stage.rounding is Rounding.NEAREST_EVEN else self._fixed(sums)
+            )
             sums = (codes + self._number("offset", np.int32)).cast(tile_type(result.dtype))
         else:
             sums = sums if residual is None else _wrapping_sum(sums, residual)
@@ -70,8 +73,8 @@ class Finisher:
 
     def _floats(self, sums: Tile, bias: Tile | None, residual: Tile | None) -> Tile:
         activation = self._stage.activation
-        if not sums.data_type.is_float:
-            sums = sums.cast(DataType.FP32) * self._by_channel("multipliers")
+        if not sums.data_type.is_float or (self._stage.multipliers != 1).any():
+            sums = as_type(sums, DataType.FP32) * self._by_channel("multipliers")
         sums = sums if bias is None else sums + bias
         sums = sums if residual is None else ckw.fma(residual, self._number("residual_scale", np.float32), sums)
         if activation is None:

@@ -121,7 +121,9 @@ class _InStrips(_PoolingKernel):
             def vector(number: int) -> Tile:
                 at, is_in_row = within(first, number * width, last, across.extent * channels)
                 offset, multiple = at + dot(row[0], self.strides[:-1], base), self.multiple(width, self.strides[:-1])
-                return self._read_if(all_of([row[1], is_in_row]), lambda: self.x.load(offset, width, 1, multiple), width)
+                return self._read_if(
+                    all_of([row[1], is_in_row]), lambda: self.x.load(offset, width, 1, multiple), width
+                )
 
             def term(part: range, shift: int) -> Total:
                 at = [(lane // channels * across.stride + shift) * channels + lane % channels for lane in part]
@@ -209,7 +211,9 @@ class _InTeams(_PoolingKernel):
                 tap = builder.index(rest)
             return self.totals.term(self.read_channels(base, position), self.place(position, None))
 
-        nothing = self.totals.term(builder.variable("filler", self.x.type, width * run, self.totals.filler), self.nowhere)
+        nothing = self.totals.term(
+            builder.variable("filler", self.x.type, width * run, self.totals.filler), self.nowhere
+        )
         total = team.reduce(math.prod(counts) if run == 1 else terms, nothing, term, self.totals.combine)
         with team.leader():
             self.finish(index, across_lanes(total, self.totals.combine) if run > 1 else total, pixel)

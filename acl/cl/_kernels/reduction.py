@@ -43,7 +43,7 @@ class Team:
         self._arrays = 0
 
     def reduce(self, count: Index, nothing: Total, term: Callable[[Tile], Total], combine: Combine) -> Total:
-        """Combine `term(i)` for each i below `count`. `nothing` is the total of no terms. Every member gets the result."""
+        """Combine `term(i)` for each i below `count`. `nothing` is the total of no terms. All members get it."""
         builder, run = self._builder, _LONGEST_RUN * self.size
         total = self._variables(nothing)
         if self._terms <= run:

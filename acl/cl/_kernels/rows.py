@@ -1,7 +1,7 @@
 """The CPU's row kernels, by their names, on tiles.
 
-An elementwise operator describes itself as a tree of stages, each a row kernel with its constants. The operator has made
-every arithmetic decision by then, so a formula here only repeats the steps of the one in `_kernels/families/`.
+An elementwise operator describes itself as a tree of stages, each a row kernel with its constants. It has made every
+arithmetic decision by then, so a formula here only repeats the steps of the one in `_kernels/families/`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from acl.ckw import DataType, Tile
 from acl.cl._kernels.activations import CURVES
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import lanes, tile_type
-from acl.cl._kernels.numbers import as_type, clamped, limits, nearest_code, offset_code, unsigned, without_nan
+from acl.cl._kernels.numbers import as_type, clamped, is_nan, limits, nearest_code, offset_code, unsigned, without_nan
 from acl.core.activation import ActivationFunction
 from acl.core.errors import Error
 from acl.operators.elementwise import Stage
@@ -86,11 +86,38 @@ def _saturating_product(row: Row, a: Tile, b: Tile) -> Tile:
     return ckw.clamp(a.cast(wide) * b.cast(wide), *limits(row.dtype)).cast(row.type)
 
 
+def _saturating_long_product(row: Row, *factors: Tile) -> Tile:
+    if len(factors) == 1:
+        raise Error("acl.cl has no kernel for a product of 64 bits with a fraction or a larger number; use the CPU's")
+    low, high = _wrapping(operator.mul)(row, *factors), ckw.mul_hi(*factors)
+    if row.dtype.kind == "u":
+        return ckw.where(high == 0, low, limits(row.dtype)[1])
+    return ckw.where(high == low >> 63, low, high >> 63 ^ limits(row.dtype)[1])
+
+
+def _ratio(row: Row, a: Tile, b: Tile) -> Tile:
+    return a / b if row.type is DataType.FP64 else row.builder.divide_exactly(a, b)
+
+
+def _whole_ratio(row: Row, a: Tile, b: Tile) -> Tile:
+    ratio = _ratio(row, a, b)
+    return ckw.where(b == 0, 0, ckw.copysign(ckw.floor(abs(ratio)), ratio))
+
+
+def _extreme(pick: Callable[[Tile, Tile], Tile]) -> Callable[[Row, Tile, Tile], Tile]:
+    return lambda row, a, b: ckw.where(is_nan(a) | is_nan(b), a + b, pick(a, b)) if row.type.is_float else pick(a, b)
+
+
+def _distance(row: Row, a: Tile, b: Tile) -> Tile:
+    return abs(a - b) if row.type.is_float else ckw.sub_sat(ckw.maximum(a, b), ckw.minimum(a, b))
+
+
 def _quantized_product(row: Row, a: Tile, b: Tile) -> Tile:
-    """The CPU multiplies the centred codes in float32, which is exact for 8 bits."""
+    """The CPU multiplies the centred codes in float32, which for 8 bits is exact, and cheaper in int32."""
     a_offset, b_offset, multiplier, offset = row.constants()
-    a, b = (x.cast(DataType.INT32) - zero.cast(DataType.INT32) for x, zero in ((a, a_offset), (b, b_offset)))
-    return offset_code((a * b).cast(DataType.FP32) * multiplier, offset, row.dtype)
+    working = DataType.INT32 if row.dtype.itemsize == 1 else DataType.FP32
+    a, b = (x.cast(working) - as_type(zero, working) for x, zero in ((a, a_offset), (b, b_offset)))
+    return offset_code(as_type(a * b, DataType.FP32) * multiplier, offset, row.dtype)
 
 
 def _to_float(row: Row, x: Tile) -> Tile:
@@ -144,13 +171,22 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "addition.quantized_wide": _of_one_or_two(_sum_in_double),
     "arithmetic.mul": _wrapping(operator.mul),
     "arithmetic.mul_saturate": _saturating_product,
+    "arithmetic.exact_product": _saturating_long_product,
     "arithmetic.quantized_product": _quantized_product,
+    "arithmetic.div": _ratio,
+    "arithmetic.quotient": _whole_ratio,
+    "arithmetic.minimum": _extreme(ckw.minimum),
+    "arithmetic.maximum": _extreme(ckw.maximum),
+    "arithmetic.absdiff": _distance,
+    "arithmetic.shift_right": lambda row, x: x >> row.constants()[0],
     "conversion.wrap": lambda row, x: as_type(x, row.type),
     "conversion.saturate": lambda row, x: x.cast(row.type, "saturate"),
     "conversion.to_float": _to_float,
     "conversion.to_integer": _to_integer,
     "conversion.quantize": _quantize,
     "conversion.dequantize": _dequantize,
+    "logic.not_equal": lambda row, a, b: (a != b).cast(row.type),
+    "logic.logical_or": lambda row, a, b: (a | b != 0).cast(row.type),
     "logic.lookup": _look_up,
     **{f"unary.{function.name.lower()}": _activation(function) for function in CURVES},
 }

@@ -1,4 +1,4 @@
-"""Softmax and its logarithm. A team of work-items goes over a line three times: for its peak, its sum and its results."""
+"""Softmax and its logarithm. A team of work-items goes over a line three times: for its peak, sum and results."""
 
 from __future__ import annotations
 
@@ -34,7 +34,9 @@ def write_softmax(builder: Builder, step: Step, chain: Chain) -> None:
     def element(i: Tile) -> Tile:
         return as_type(x.load_flat(result.shape, first + i * (along * inner), width), DataType.FP32)
 
-    def fold(op: Callable[[Tile, Tile], Tile], nothing: float, data_type: DataType, term: Callable[[Tile], Tile]) -> Tile:
+    def fold(
+        op: Callable[[Tile, Tile], Tile], nothing: float, data_type: DataType, term: Callable[[Tile], Tile]
+    ) -> Tile:
         def combine(a: Total, b: Total) -> Total:
             return [op(a[0], b[0])]
 
@@ -52,7 +54,9 @@ def write_softmax(builder: Builder, step: Step, chain: Chain) -> None:
         return exp((element(i) - peak) * slope)
 
     if result.quantization:
-        exact = fold(operator.add, 0, DataType.INT64, lambda i: (exponential(i) * softmax.unit).cast("int64", nearest=True))
+        exact = fold(
+            operator.add, 0, DataType.INT64, lambda i: (exponential(i) * softmax.unit).cast("int64", nearest=True)
+        )
         total = exact.cast(DataType.FP32) * (1 / softmax.unit)
     else:
         total = fold(operator.add, 0, DataType.FP32, exponential)
