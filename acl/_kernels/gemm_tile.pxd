@@ -1,6 +1,6 @@
 """The register tiles of include/gemm_tile.h, the packed weights that they read, and the routines around them."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from acl._kernels.output_stage cimport Rows
 from acl._kernels.patch cimport CopyPixels, Source
@@ -13,9 +13,14 @@ cdef extern from "gemm_tile.h" nogil:
         FLOATS, WORD_PAIRS, BYTE_PAIRS, QUADS, LOOSE_FLOATS, LINES
 
     enum:
-        TILE_ROWS, TILE_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART
+        TILE_ROWS, TILE_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
 
     const Lane QUAD_INPUT_LANE
+
+    ctypedef struct Codes:
+        uint32_t offset, low, high, flip
+        int32_t residual_flip, residual_offset
+        float residual_scale
 
     ctypedef struct Tiles:
         char **inputs
@@ -31,6 +36,9 @@ cdef extern from "gemm_tile.h" nogil:
         bint is_final
         char **residuals
         float low, high
+        const float *multipliers
+        const float *biases
+        const Codes *codes
 
     Py_ssize_t step_bytes(Form form)
     Vec load_weights(Form form, const char *weights)

@@ -56,6 +56,14 @@ cdef inline void remove_weight_offsets(
             at += v.lanes(S32)
 
 
+cdef inline const float *multiplied(float *target, const float *scales, float factor, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < count:
+        v.store(target + at, v.mul(F32, v.splat_f32(factor), v.load(scales + at)))
+        at += v.lanes(F32)
+    return target
+
+
 cdef inline void rescale(
     const Rows *rows, bint are_integers, float factor, const float *scales, const float *biases
 ) noexcept nogil:

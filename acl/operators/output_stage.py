@@ -13,7 +13,7 @@ from acl.core.activation import ActivationFunction, ActivationLike, as_activatio
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, TensorInfo
-from acl.operators.addition import activation_bounds
+from acl.operators.elementwise.unary import activation_bounds
 from acl.operators.base import require_per_tensor
 from acl.runtime.kernels import lane_of
 
@@ -96,7 +96,8 @@ class OutputStage:
         return self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN and not self.residual
 
     @property
-    def _is_bounded(self) -> bool:
+    def is_bounded(self) -> bool:
+        """Whether it gives 8-bit codes, rounded to nearest even, from real values that always fit int32."""
         is_usual = self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN
         return is_usual and bool(self.multipliers.max(initial=0) <= 0.5) and self.residual_scale < 2**20
 
@@ -108,7 +109,7 @@ class OutputStage:
             "lane": lane_of(self.result.dtype),
             "rounding": self.rounding.value,
             "is_simple": self.is_simple,
-            "is_bounded": self._is_bounded,
+            "is_bounded": self.is_bounded,
             "has_residual": self.residual is not None,
             "low": self.low,
             "high": self.high,

@@ -11,8 +11,8 @@ from libc.string cimport memset
 from acl._kernels cimport gemm_tile as tile
 from acl._kernels cimport patch, product_output
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, MOST_ROWS, Form, Packed, Routines, Tiles, even_share
-from acl._kernels.integer_sums cimport remove_weight_offsets, rescale, start_integer_sums, sum_codes
+from acl._kernels.gemm_tile cimport LISTED_ROWS, MOST_ROWS, Codes, Form, Packed, Routines, Tiles, even_share
+from acl._kernels.integer_sums cimport multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
 from acl._kernels.outer_axes cimport OuterAxes, locate
 from acl._kernels.output_stage cimport OutputStage, Rows, finish
 from acl._kernels.patch cimport Source, Strides
@@ -44,9 +44,11 @@ cdef struct Product:
     # A block's rows pass the weights of `pass_columns`, which stay in the cache, `chunk` of the depth at a time, or all
     # of it if that is 0. Their sums are finished by the `slab_rows`.
     Py_ssize_t pass_columns, chunk, slab_rows
-    Py_ssize_t sums_at, sums_stride, patch_at  # In scratch, after the initial sums.
+    Py_ssize_t multipliers_at, sums_at, sums_stride, patch_at  # In scratch, after the initial sums.
     bint may_read_in_place
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
+    bint is_direct  # The tiles can do all of the output stage.
+    Codes codes
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
 
 
@@ -159,13 +161,17 @@ cdef void sum_inputs(Block *b) noexcept nogil:
         )
 
 
+cdef inline bint tiles_rescale(const Block *b) noexcept nogil:
+    return b.p.is_rescaled and has_codes(b) and not b.p.weight_offsets
+
+
 cdef void finish_sums(Block *b, Rows *rows, Py_ssize_t first, Py_ssize_t column) noexcept nogil:
     cdef const Product *p = b.p
     cdef const float *biases = <const float *>(b.matrix + p.packed.biases) + column if has_codes(b) else NULL
     rows.channel, rows.targets, rows.residuals = b.channel + column, b.targets + first, b.residuals + first
     if p.weight_offsets:
         remove_weight_offsets(rows, <const int32_t *>p.weight_offsets + rows.channel, b.input_sums + first)
-    if p.is_rescaled:
+    if p.is_rescaled and not tiles_rescale(b):
         rescale(rows, has_codes(b), b.x_scale, <const float *>p.output.stage.multipliers + rows.channel, biases)
     deliver(&p.output, rows, column)
 
@@ -174,9 +180,17 @@ cdef void run_last_chunk(Block *b, Tiles *t, Py_ssize_t column) noexcept nogil:
     cdef const Product *p = b.p
     cdef Py_ssize_t first = 0
     cdef Rows rows
-    t.is_final = p.output.is_direct and not p.is_rescaled and t.columns % v.lanes(F32) == 0 and b.form != tile.LINES
+    cdef const float *multipliers = <const float *>p.output.stage.multipliers + b.channel + column
+    cdef int size = v.size_of(<v.Lane>p.output.stage.lane)
+    if tiles_rescale(b):
+        t.multipliers = multiplied(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
+        t.biases = <const float *>(b.matrix + p.packed.biases) + column
+    t.is_final = p.is_direct and (tile.STORES_PARTS or t.columns % v.lanes(F32) == 0)
+    t.is_final &= size == 4 or not v.IS_SCALAR
     if t.is_final:
-        t.targets, t.target_shift = b.targets, 4 * column
+        if size == 1:
+            t.multipliers, t.codes = multipliers, &p.codes
+        t.targets, t.target_shift = b.targets, size * column
         tile.multiply_tiles(b.form, t, b.count)
         return
     rows.sums, rows.sums_stride, rows.columns = b.sums[0], p.sums_stride, t.columns
@@ -211,7 +225,7 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     t.weights, t.columns, t.loose_rows = weights, columns, <const void *>p.loose_rows
     t.panel_stride, t.weight_run_stride = p.packed.panel_stride, p.packed.run_stride
     t.initial, t.initial_stride = initial_sums(b, column, columns), 0
-    t.targets, t.target_shift, t.is_final = b.sums, 0, False
+    t.targets, t.target_shift, t.is_final, t.multipliers, t.codes = b.sums, 0, False, NULL, NULL
     t.low, t.high = p.output.stage.low, p.output.stage.high
     t.residuals = &b.residuals[0] if p.output.stage.has_residual else NULL
     while p.chunk:
@@ -271,7 +285,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     b.p, b.scratch = p, scratch
     list_pixels(b.sums, scratch + p.sums_at, p.sums_stride, height * width)
     if not p.packed.biases:
-        memset(scratch, 0, p.sums_at)
+        memset(scratch, 0, p.multipliers_at)
     for job in range(window.start[0], window.stop[0]):
         locate(&p.outer, job, offsets)
         for operand in range(4):

@@ -12,6 +12,12 @@ from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U32, VEC_BYTES, Lane, Vec
 from acl._kernels.winograd_transforms cimport gain, transform_weights
 
+
+cdef extern from "gemm_packing.h" nogil:
+    void transpose_square(char *panel, const char *source, Py_ssize_t column_stride)
+    void interleave_quads(char *panels, Py_ssize_t panel_stride, const char *source, Py_ssize_t row_stride, Vec flip)
+
+
 cdef enum:
     WEIGHTS, BIAS, MATRIX
     ROWS_TOGETHER = 16
@@ -51,16 +57,25 @@ cdef inline void pack_rows(
 ) noexcept nogil:
     """For a matrix whose columns are adjacent. A few rows go to all panels at a time, so that reads are sequential."""
     cdef Py_ssize_t per_word = 1 if v.is_float(lane) else 4, lanes = v.lanes(F32), depth = p.filter.channels
-    cdef Py_ssize_t stride = per_word * p.filter.strides.channel, top = 0, bottom, panel, word, columns
+    cdef Py_ssize_t row_stride = p.filter.strides.channel, panel_stride = p.packed.panel_stride
+    cdef Py_ssize_t stride = per_word * row_stride, top = 0, bottom, panel, word, columns, row
+    cdef Vec flip = v.splat(U8, p.filter.flip)
     cdef const char *source
     cdef char *target
     while top < p.words:
-        bottom = min(top + ROWS_TOGETHER, p.words)
-        for panel in range(first, stop):
-            source, target = weights + panel * lanes * v.size_of(lane), panels + panel * p.packed.panel_stride
+        bottom, panel = min(top + ROWS_TOGETHER // per_word, p.words), first
+        while panel < stop:
+            source, target = weights + panel * lanes * v.size_of(lane), panels + panel * panel_stride
             columns = min(p.columns - panel * lanes, lanes)
-            if columns == lanes and bottom * per_word <= depth:
+            if per_word == 4 and 4 * bottom <= depth and panel + 4 <= min(stop, p.columns // lanes):
                 for word in range(top, bottom):
+                    for row in range(4):
+                        v.prefetch(source + word * stride + (ROWS_TOGETHER + row) * row_stride)
+                    interleave_quads(target + word * VEC_BYTES, panel_stride, source + word * stride, row_stride, flip)
+                panel += 3
+            elif columns == lanes and bottom * per_word <= depth:
+                for word in range(top, bottom):
+                    v.prefetch(source + word * stride + ROWS_TOGETHER * row_stride)
                     v.store(target + word * VEC_BYTES, word_of_rows(lane, p, source + word * stride, 4, lanes))
             else:
                 for word in range(top, bottom):
@@ -68,7 +83,24 @@ cdef inline void pack_rows(
                         target + word * VEC_BYTES,
                         word_of_rows(lane, p, source + word * stride, depth - word * per_word, columns),
                     )
+            panel += 1
         top = bottom
+
+
+cdef void transpose_lines(char *panel, const char *lines, Py_ssize_t line_stride, Py_ssize_t words) noexcept nogil:
+    """A line for each of a panel's columns. The last square steps back."""
+    cdef Py_ssize_t lanes = v.lanes(F32), word = 0, column
+    if words >= lanes:
+        while word < words:
+            word = min(word, words - lanes)
+            transpose_square(panel + word * VEC_BYTES, lines + 4 * word, line_stride)
+            word += lanes
+    elif words >= 4:
+        transpose_words(panel, VEC_BYTES, lines, line_stride, lanes, words)
+    else:
+        for word in range(words):
+            for column in range(lanes):
+                v.copy_short(panel + word * VEC_BYTES + 4 * column, lines + column * line_stride + 4 * word, 4)
 
 
 cdef void pack_run(
@@ -76,13 +108,13 @@ cdef void pack_run(
 ) noexcept nogil:
     """`width` taps of any strides: they become a dense line per column, unless they are one, and are transposed."""
     cdef const Source *s = &p.filter
-    cdef Py_ssize_t lanes = v.lanes(F32), length = width * s.channels * s.size, column, word
+    cdef Py_ssize_t lanes = v.lanes(F32), length = width * s.channels * s.size, column
     cdef char *line
     if (
         v.size_of(<Lane>s.lane) == s.size == s.strides.channel and not s.flip and length == 4 * p.words
-        and (width == 1 or s.strides.pixel == s.channels * s.size) and columns == lanes and p.words >= 4
+        and (width == 1 or s.strides.pixel == s.channels * s.size) and columns == lanes
     ):
-        transpose_words(target, VEC_BYTES, weights, p.column_stride, lanes, p.words)
+        transpose_lines(target, weights, p.column_stride, p.words)
         return
     for column in range(columns):
         line = lines + column * p.line_bytes
@@ -90,12 +122,7 @@ cdef void pack_run(
         v.store(line + length, v.zero())
     if columns < lanes:
         memset(lines + columns * p.line_bytes, 0, (lanes - columns) * p.line_bytes)
-    if p.words >= 4:
-        transpose_words(target, VEC_BYTES, lines, p.line_bytes, lanes, p.words)
-        return
-    for word in range(p.words):
-        for column in range(lanes):
-            (<int32_t *>target)[word * lanes + column] = (<int32_t *>(lines + column * p.line_bytes))[word]
+    transpose_lines(target, lines, p.line_bytes, p.words)
 
 
 cdef void pack_lines(const Packing *p, char *target, const char *weights, Py_ssize_t columns) noexcept nogil:

@@ -74,7 +74,10 @@ INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
 }
 
 INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
-#if VEC_BYTES > 16
+#ifdef __AVX512VNNI__
+    (void)form;
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+#elif VEC_BYTES > 16
     static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
     Vec products;
     if (form == QUADS) {

@@ -7,6 +7,13 @@
 #define TILE_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
 #define WIDEST_TILE 4 /* For one or two rows, which need more sums in flight. */
 
+/* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
+typedef struct {
+    uint32_t offset, low, high, flip; /* The offset twice, as S16, and the others four times. */
+    int32_t residual_flip, residual_offset; /* The same for the residual, read as U8. */
+    float residual_scale;
+} Codes;
+
 typedef struct {
     /* Row i is `runs` runs of `steps` steps, from `inputs[i] + input_shift` on. */
     char **inputs;
@@ -21,10 +28,13 @@ typedef struct {
     ptrdiff_t initial_stride;
     char **targets;
     ptrdiff_t target_shift;
-    /* Floats may be final: they get their residual, if any, and are clamped. */
+    /* Final sums fill only their `columns`. Floats first get their residual, if any, and are clamped. */
     int is_final;
     char **residuals;
     float low, high;
+    /* Given multipliers, sums of bytes become floats, and then either get `biases` or become `codes`. */
+    const float *multipliers, *biases;
+    const Codes *codes;
 } Tiles;
 
 typedef Vec Sums[6][WIDEST_TILE];
@@ -78,22 +88,7 @@ INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, con
         add_step(FLOATS, rows, vectors, sums, inputs, 4 * k, weights + loose_rows[k], VEC_BYTES, bytes);
 }
 
-INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t shift) {
-    char *const *targets = t->targets + first;
-    if (is_float_form(form) && t->is_final) {
-        if (t->residuals) {
-            EACH_ROW EACH_VECTOR
-                sums[row][i] = v_add(F32, sums[row][i], v_load(t->residuals[first + row] + shift + i * VEC_BYTES));
-        }
-        const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
-        if (t->low > -__builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_max(F32, low, sums[row][i]);
-        if (t->high < __builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_min(F32, high, sums[row][i]);
-    }
-    EACH_ROW {
-        char *target = targets[row] + shift;
-        EACH_VECTOR v_store(target + i * VEC_BYTES, sums[row][i]);
-    }
-}
+#include "gemm_store.h"
 
 INLINE int widest_tile(int rows) { return rows <= 2 && !IS_SCALAR ? WIDEST_TILE : TILE_VECTORS; }
 
@@ -105,11 +100,11 @@ INLINE void run_tile(Form form, int rows, int vectors, const Tiles *t, ptrdiff_t
     EACH_ROW inputs[row] = t->inputs[first + row];
     if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
     else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
-    store_tile(form, rows, vectors, t, sums, first, t->target_shift + 4 * column);
+    store_tile(form, rows, vectors, t, sums, first, column);
 }
 
 INLINE int has_tile(Form form, int rows, int vectors) {
-    const int is_used = form == QUADS ? HAS_QUADS : is_float_form(form) || !HAS_DOT_PRODUCT;
+    const int is_used = form == QUADS ? HAS_QUADS : form != BYTE_PAIRS || !HAS_DOT_PRODUCT;
     return is_used && rows <= TILE_ROWS && vectors <= widest_tile(rows);
 }
 
@@ -123,8 +118,7 @@ INLINE int has_tile(Form form, int rows, int vectors) {
 
 #define EACH_WIDTH(X, form, rows) X(form, rows, 1) X(form, rows, 2) X(form, rows, 3) X(form, rows, 4)
 #define EACH_SHAPE(X, form) \
-    EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) \
-    EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 5) EACH_WIDTH(X, form, 6)
+    EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 6)
 #define EACH_TILE(X) \
     EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, WORD_PAIRS) EACH_SHAPE(X, BYTE_PAIRS) EACH_SHAPE(X, QUADS) EACH_SHAPE(X, LOOSE_FLOATS)
 
@@ -145,6 +139,7 @@ INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
     return left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
 }
 
+/* No tile has five rows: that would lengthen the build for little gain. */
 static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_t count) {
     if (form == LINES) return multiply_lines(t, count);
     const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
@@ -152,6 +147,7 @@ static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_
     const ptrdiff_t whole = form == LOOSE_FLOATS ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;
     for (ptrdiff_t first = 0, rows; first < count; first += rows, t->fetched++) {
         rows = next_extent(count - first, TILE_ROWS);
+        rows = rows == 5 ? 3 : rows;
         for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
             vectors = panel < whole ? next_extent(whole - panel, widest_tile(rows)) : 1;
             const ptrdiff_t ahead = t->fetched < vectors ? t->ahead + t->fetched * t->panel_stride : 0;

@@ -126,17 +126,20 @@ class Product:
         sums_stride = 4 * min(pass_columns + tiles.lanes, round_up(packing.columns, tiles.lanes))
         slab_rows = max(1, _SLAB_BYTES // sums_stride // tiles.rows) * tiles.rows
         sums_bytes = sums_stride * (rows if chunk else slab_rows + tiles.rows)
-        starts, scratch_bytes = lay_out(initial=sums_stride, sums=sums_bytes, patch=patch_bytes)
+        starts, scratch_bytes = lay_out(
+            initial=sums_stride, multipliers=sums_stride, sums=sums_bytes, patch=patch_bytes
+        )
         x = source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
         has_offsets = not packing.is_float and packing.offsets.any()
         column_unit = tiles.column_unit(packing.columns)
+        output = output_parameters(stage, channels, self.images)
         parameters = {
             "outer": outer_axes(self.repeats, 5),
             "vertical": vertical,
             "horizontal": horizontal,
             "x": x | {"padding": offset_of(self.x)},
             "packed": self._packed(),
-            "output": output_parameters(stage, channels, self.images),
+            "output": output,
             "form": self._form,
             "loose_rows": np.arange(chunk, dtype=np.int64) * self.loose_strides[0]
             if self._form is Form.LOOSE_FLOATS
@@ -150,6 +153,8 @@ class Product:
             "sums_stride": sums_stride,
             "may_read_in_place": self._may_read_in_place(horizontal["is_unfolded"]),
             "is_rescaled": stage.result.dtype.kind == "f" and not (packing.is_float and stage.multipliers[0] == 1),
+            "is_direct": output["is_dense"] and not has_offsets and self._tiles_can_finish(),
+            "codes": _codes(stage),
             "weight_offsets": per_channel(packing.offsets, channels) if has_offsets else 0,
             **starts,
         }
@@ -167,6 +172,14 @@ class Product:
             split_dimension=self._split_dimension(window),
             scratch_bytes=scratch_bytes,
         )
+
+    def _tiles_can_finish(self) -> bool:
+        stage, dtype = self.stage, self.stage.result.dtype
+        if self.packing.is_float:
+            return stage.is_simple and stage.multipliers[0] == 1 and self._form is not Form.LINES
+        if dtype == np.int32:
+            return not (stage.residual or stage.activation)
+        return stage.is_simple if dtype == np.float32 else stage.is_bounded
 
     def _packed(self) -> dict[str, int]:
         if not self.loose_strides:
@@ -223,6 +236,22 @@ class Product:
         weights = self.packing.columns * self.packing.height * self.packing.width
         has_few_pixels = window[pixels] < min(units, 4)
         return 3 if has_few_pixels or (units > 1 and weights > 2 * self.rows * self._item_bytes) else pixels
+
+
+def _codes(stage: OutputStage) -> dict[str, Any]:
+    """The `Codes` of `_kernels/include/gemm_tile.h`."""
+    flip = 128 * (stage.result.dtype == np.uint8)
+    offset = stage.offset - flip
+    low, high = (stage.low + offset, stage.high + offset) if stage.result.dtype.itemsize == 1 else (0, 0)
+    return {
+        "offset": offset % 2**16 * 0x00010001,
+        "low": low % 256 * 0x01010101,
+        "high": high % 256 * 0x01010101,
+        "flip": flip * 0x01010101,
+        "residual_flip": 128 - flip,
+        "residual_offset": stage.residual_offset + 128 - flip,
+        "residual_scale": stage.residual_scale,
+    }
 
 
 def _axis(slide: Slide, block: int, must_unfold: bool) -> tuple[dict[str, Any], int]:

@@ -27,6 +27,7 @@ A, B, ADDEND, OUT = range(4)
 _FEW_ROWS = 18  # Too few to repay packing.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
 _SLICE_BYTES = 384 << 10  # Of packed matrices that are used while they are still in the second cache.
+_WIDE_SLICE_BYTES = 3 << 19  # Where `a` is tall, and so takes long to read again for each slice.
 
 
 class MatrixProduct(Operator):
@@ -173,12 +174,13 @@ class MatrixProduct(Operator):
         b, size = self.inputs[B], packing.outputs[0].size
         axis = next((axis for axis, extent in enumerate(packing.batch) if extent > 1), None)
         unit = 1
-        if axis is None and rows <= packing.tiles.most_rows // 2 and packing.layout is Layout.PANELS:
-            axis, unit = self._b_axes.positions[0], 2 * packing.tiles.columns
-        if axis is None or size <= 2 * _SLICE_BYTES or self._bias or (b.quantization and b.quantization.is_per_channel):
+        if axis is None and packing.layout is Layout.PANELS:
+            axis, unit = self._b_axes.positions[0], packing.tiles.columns
+        budget = _SLICE_BYTES if unit == 1 or rows <= packing.tiles.most_rows // 2 else _WIDE_SLICE_BYTES
+        if axis is None or size <= 2 * budget or self._bias or (b.quantization and b.quantization.is_per_channel):
             return self._packed_and_multiplied(packing, strides)
         extent = b.shape[axis]
-        length = max(extent * _SLICE_BYTES // size // unit, 2 // unit or 1) * unit
+        length = max(extent * budget // size // unit, 2 // unit or 1) * unit
 
         @functools.cache
         def program(count: int) -> Program:

@@ -94,7 +94,7 @@ def source(info: TensorInfo, extents: Sequence[int], strides: Strides, code_size
         "lane": lane_of(info.dtype),
         "size": 4 if info.dtype.kind == "f" else code_size,
         "flip": flip,
-        "padding": offset_of(info) - flip,
+        "padding": 0 if info.quantization and info.quantization.is_per_channel else offset_of(info) - flip,
         **dict(zip(("height", "width", "channels"), extents, strict=True)),
         "strides": image_strides(strides),
     }

@@ -1,0 +1,28 @@
+/* The two transpositions that packing spends its time on, unrolled so that they stay in registers. */
+#pragma once
+
+#include "simd/simd.h"
+
+/* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. Each source vector is
+ * read in one go: columns a multiple of 4 KiB apart evict each other from the cache. */
+INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
+    Vec square[VEC_BLOCKS][4];
+    UNROLLED for (int i = 0; i < 4; i++) UNROLLED for (int block = 0; block < VEC_BLOCKS; block++)
+        square[block][i] = v_load_blocks(source + i * column_stride + block * BLOCK_BYTES, 4 * column_stride);
+    UNROLLED for (int block = 0; block < VEC_BLOCKS; block++) {
+        v_transpose_blocks(U32, square[block]);
+        UNROLLED for (int i = 0; i < 4; i++) v_store(panel + (4 * block + i) * VEC_BYTES, square[block][i]);
+    }
+}
+
+/* A vector of codes from each of four rows becomes one step of four panels. */
+INLINE void interleave_quads(char *panels, ptrdiff_t panel_stride, const char *source, ptrdiff_t row_stride, Vec flip) {
+    Vec rows[4];
+    UNROLLED for (int i = 0; i < 4; i++) rows[i] = v_spread_halves(v_xor(v_load(source + i * row_stride), flip));
+    UNROLLED for (int half = 0; half < 2; half++) {
+        const Vec upper = half ? v_zip_high(U8, rows[0], rows[1]) : v_zip_low(U8, rows[0], rows[1]);
+        const Vec lower = half ? v_zip_high(U8, rows[2], rows[3]) : v_zip_low(U8, rows[2], rows[3]);
+        v_store(panels + 2 * half * panel_stride, v_interleave_low(U16, upper, lower));
+        v_store(panels + (2 * half + 1) * panel_stride, v_interleave_high(U16, upper, lower));
+    }
+}

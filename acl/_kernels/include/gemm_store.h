@@ -1,0 +1,112 @@
+/* The end of a register tile: its sums go to memory as they are, or as results. */
+#pragma once
+
+#include "quarters.h"
+
+/* Whether a final tile may end in part of a vector. Elsewhere that would take branches for every row. */
+#define STORES_PARTS (VEC_BYTES == 64)
+
+/* These move no more than the constant `most` bytes, since a wide masked access is slow where it crosses a line. */
+INLINE Vec load_part(int most, const char *source, ptrdiff_t bytes) {
+#if STORES_PARTS
+    if (most == 16) return (Vec)_mm512_castsi128_si512(_mm_maskz_loadu_epi8(first_bytes(bytes), source));
+#endif
+    return v_load_first(source, STORES_PARTS ? bytes : most);
+}
+
+/* Stores from the `index`th `most` bytes of a vector. */
+INLINE void store_part(int most, int index, char *target, Vec a, ptrdiff_t bytes) {
+#if STORES_PARTS
+    const int block = index * most / BLOCK_BYTES;
+    if (block) a = (Vec)_mm512_permutexvar_epi64((Ints)v_add(S64, v_indices(S64), v_splat(S64, 2 * block)), (Ints)a);
+    if (most == 16) _mm_mask_storeu_epi8(target, first_bytes(bytes), FIRST_BLOCK(a));
+    else if (most == 32) _mm256_mask_storeu_epi8(target, first_bytes(bytes), _mm512_castsi512_si256((Ints)a));
+    else v_store_first(target, a, bytes);
+#else
+    if (index * most >= BLOCK_BYTES) a = v_swap_blocks(a, 1);
+    (void)bytes, memcpy(target, (const char *)&a + index * most % BLOCK_BYTES, most);
+#endif
+}
+
+/* `last` is the number of columns in a row's last vector. */
+INLINE void store_words(int rows, int vectors, Sums sums, char *const *targets, ptrdiff_t shift, ptrdiff_t last) {
+    EACH_ROW {
+        char *target = targets[row] + shift;
+        EACH_VECTOR {
+            if (i + 1 < vectors || !STORES_PARTS) v_store(target + i * VEC_BYTES, sums[row][i]);
+            else v_store_first(target + i * VEC_BYTES, sums[row][i], 4 * last);
+        }
+    }
+}
+
+INLINE void finish_floats(int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t shift,
+                          ptrdiff_t last) {
+    if (t->residuals) EACH_ROW {
+        const char *residual = t->residuals[first + row] + shift;
+        EACH_VECTOR {
+            const char *source = residual + i * VEC_BYTES;
+            sums[row][i] = v_add(F32, sums[row][i], i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last));
+        }
+    }
+    const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
+    if (t->low > -__builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_max(F32, low, sums[row][i]);
+    if (t->high < __builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_min(F32, high, sums[row][i]);
+}
+
+INLINE void add_residual_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *residuals,
+                               ptrdiff_t shift, ptrdiff_t last) {
+    const int lanes = v_lanes(S32);
+    const Vec flip = v_splat(S32, codes->residual_flip), offset = v_splat(S32, codes->residual_offset);
+    const Vec scale = v_splat_f32(codes->residual_scale);
+    EACH_ROW EACH_VECTOR {
+        const char *source = residuals[row] + shift + i * lanes;
+        const Vec bytes = i + 1 < vectors ? v_load_first(source, lanes) : load_part(lanes, source, last);
+        const Vec extra = v_s32_to_f32(v_sub(S32, v_xor(v_widen_quarter(U8, bytes), flip), offset));
+        sums[row][i] = v_add(F32, sums[row][i], v_mul(F32, extra, scale));
+    }
+}
+
+/* Four vectors are narrowed together, from as many rows as that takes. */
+INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *targets, ptrdiff_t shift,
+                        ptrdiff_t last) {
+    const int lanes = v_lanes(S32), width = vectors == 3 ? 4 : vectors, together = 4 / width;
+    const Vec offset = v_splat(S32, codes->offset), flip = v_splat(S32, codes->flip);
+    const Vec low = v_splat(S32, codes->low), high = v_splat(S32, codes->high);
+    UNROLLED for (int top = 0; top < rows; top += together) {
+        Vec words[4];
+        UNROLLED for (int k = 0; k < 4; k++) {
+            const int row = top + k / width, i = k % width;
+            words[k] = row < rows && i < vectors ? v_round_to_s32(sums[row][i]) : words[k & (k - 1)];
+        }
+        const Vec front = v_add_sat(S16, v_pack(S16, words[0], words[1]), offset);
+        const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
+        const Vec bytes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, front, back), low, high), flip));
+        UNROLLED for (int k = 0; k < together; k++) {
+            if (top + k < rows) store_part(vectors * lanes, k, targets[top + k] + shift, bytes, (vectors - 1) * lanes + last);
+        }
+    }
+}
+
+INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t column) {
+    const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
+    const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
+    const ptrdiff_t shift = t->target_shift + 4 * column;
+    const int is_scaled = (form == QUADS || form == BYTE_PAIRS) && t->multipliers;
+    if (is_scaled) {
+        EACH_VECTOR {
+            const Vec multipliers = v_load(t->multipliers + column + i * lanes);
+            EACH_ROW sums[row][i] = v_mul(F32, v_s32_to_f32(sums[row][i]), multipliers);
+        }
+        if (!IS_SCALAR && t->codes) {
+            const ptrdiff_t code_shift = t->target_shift + column;
+            if (t->residuals) add_residual_codes(rows, vectors, t->codes, sums, t->residuals + first, code_shift, last);
+            return store_codes(rows, vectors, t->codes, sums, t->targets + first, code_shift, last);
+        }
+        EACH_VECTOR {
+            const Vec biases = v_load(t->biases + column + i * lanes);
+            EACH_ROW sums[row][i] = v_add(F32, sums[row][i], biases);
+        }
+    }
+    if ((is_float_form(form) || is_scaled) && t->is_final) finish_floats(rows, vectors, t, sums, first, shift, last);
+    store_words(rows, vectors, sums, t->targets + first, shift, last);
+}
