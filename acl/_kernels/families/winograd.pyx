@@ -168,7 +168,7 @@ cdef void write_block(
     cdef char *targets[LISTED_ROWS]
     cdef char *residuals[LISTED_ROWS]
     cdef char *corner
-    cdef Rows rows = Rows(NULL, p.sums_line, 0, columns, channel + column, targets, residuals, 0)
+    cdef Rows rows = Rows(NULL, p.sums_line, 0, columns, channel + column, &targets[0], &residuals[0], 0)
     cdef Py_ssize_t y
     cdef Stretch s
     if p.x.size == 2:

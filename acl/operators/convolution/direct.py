@@ -77,7 +77,9 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "phases": len(starts),
         "overhang": overhang,
         "line_bytes": line_bytes,
-        "taps": np.add.outer(np.add.outer(np.arange(down.size) * row_bytes, across_taps), channel_lines).astype(np.int64),
+        "taps": np.add.outer(np.add.outer(np.arange(down.size) * row_bytes, across_taps), channel_lines).astype(
+            np.int64
+        ),
         "block_filters": block_filters,
         "block_rows": block_rows,
         "block_columns": block_columns,

@@ -19,7 +19,9 @@ class Operands(NamedTuple):
 
     @classmethod
     def of(cls, op: ConvolutionBase, packing: Packing, strides: Sequence[Strides]) -> Operands:
-        x, residual, out = (op.axes.strides(strides[each]) if strides[each] else (0,) * 4 for each in (X, RESIDUAL, OUT))
+        x, residual, out = (
+            op.axes.strides(strides[each]) if strides[each] else (0,) * 4 for each in (X, RESIDUAL, OUT)
+        )
         filters = packing.columns
         group = (packing.channels * x[3], packing.matrix_bytes, filters * residual[3], filters * out[3], filters)
         batch = Repeat(op.batch, (x[0], 0, residual[0], out[0], 0))

@@ -41,7 +41,10 @@ def _depthwise_row(row: MicroKernel) -> MicroKernel:
 
 
 class Convolution(ConvolutionBase):
-    """Any 2-D convolution. A `method` that is given is used, or refused if it doesn't apply."""
+    """Any 2-D convolution. A `method` that is given is used, or refused if it doesn't apply.
+
+    `like` is a convolution by the same weights, whose packed form this one is to read.
+    """
 
     kernels = (
         *map(_depthwise_row, DepthwiseConvolution.kernels),
@@ -62,10 +65,12 @@ class Convolution(ConvolutionBase):
         residual: TensorInfo | None = None,
         *,
         method: ConvolutionMethod | str | None = None,
+        like: Convolution | None = None,
         **options: Any,
     ) -> None:
         super().__init__(x, weights, bias, residual, **options)
-        self._options = options
+        self._options, self._like = options, like
+        method = like.method if like else method
         self._forced = None if method is None else arguments.member("method", method, ConvolutionMethod)
         obstacle = self._obstacle(self._forced)
         if self._forced and obstacle:
@@ -96,12 +101,16 @@ class Convolution(ConvolutionBase):
     @functools.cached_property
     def depthwise(self) -> Operator | None:
         """The operator that does the work, under that method."""
-        return DepthwiseConvolution(*self.inputs, **self._options) if self.method is ConvolutionMethod.DEPTHWISE else None
+        return (
+            DepthwiseConvolution(*self.inputs, **self._options) if self.method is ConvolutionMethod.DEPTHWISE else None
+        )
 
     @functools.cached_property
     def packing(self) -> Any:  # type: ignore[override]
         if self.depthwise:
             return self.depthwise.packing
+        if self._like:
+            return self._like.packing
         _, weights, bias, _ = self.inputs
         groups = self.info.groups
         layout = plain_layout(weights, self.filters // groups, self.horizontal.size * self.channels // groups)

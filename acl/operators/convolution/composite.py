@@ -1,0 +1,173 @@
+"""What the convolutions that are made of plain 2-D ones share."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.operators.base import Operator
+from acl.operators.convolution.operator import Convolution, ConvolutionMethod
+from acl.operators.convolution_base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
+from acl.operators.matrix.tiles import CACHE_LINE, round_up
+from acl.operators.sliding import ImageAxes, Slide
+from acl.runtime.kernels import MicroKernel, Program, Slot
+
+Step = tuple[Any, list[Any]]
+
+
+class Piece(NamedTuple):
+    """Some elements of an operand, with the channels as their last axis."""
+
+    slot: Slot
+    extents: Shape
+    strides: Strides
+
+    @classmethod
+    def whole(cls, slot: Slot, axes: ImageAxes, shape: Shape, strides: Strides) -> Piece:
+        return cls(slot, axes.extents(shape), axes.strides(strides))
+
+    def pick(self, *indices: range | None) -> Piece:
+        """Indexes the first axes. None takes all of one."""
+        offset, extents, strides = self.slot.offset, list(self.extents), list(self.strides)
+        for axis, picked in enumerate(indices):
+            if picked is not None:
+                offset += picked.start * strides[axis] if picked else 0
+                extents[axis], strides[axis] = len(picked), strides[axis] * (picked.step if len(picked) > 1 else 1)
+        return Piece(Slot(self.slot.index, offset), tuple(extents), tuple(strides))
+
+    def with_axis(self, axis: int) -> Piece:
+        """With a new axis of one index."""
+        extents, strides = self.extents, self.strides
+        return Piece(self.slot, (*extents[:axis], 1, *extents[axis:]), (*strides[:axis], 0, *strides[axis:]))
+
+    def without_axis(self, axis: int) -> Piece:
+        """At that axis's first index."""
+        extents, strides = self.extents, self.strides
+        return Piece(self.slot, extents[:axis] + extents[axis + 1 :], strides[:axis] + strides[axis + 1 :])
+
+
+def reading(extent: int, start: int, outputs: int, size: int, stride: int, dilation: int) -> tuple[range, Slide]:
+    """The part of an axis that windows read from index `start` on, and their way along that part alone."""
+    reach = (outputs - 1) * stride + (size - 1) * dilation + 1
+    inside, before = range(max(start, 0), min(start + reach, extent)), min(max(-start, 0), reach)
+    return inside, Slide(len(inside), size, stride, dilation, before, reach - before - len(inside), outputs)
+
+
+def _row_of_parts(row: MicroKernel) -> MicroKernel:
+    return MicroKernel(row.label, lambda op: op.leading_part.kernel is row, row.entry)
+
+
+class Composite(ConvolutionBase):
+    """A subclass says which pieces of its operands its parts convolve."""
+
+    kernels = tuple(map(_row_of_parts, Convolution.kernels))
+
+    @property
+    def leading_part(self) -> Convolution:
+        """The one whose kernel is reported."""
+        raise NotImplementedError
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return index != WEIGHTS and not self.leading_part.depthwise
+
+    @functools.cached_property
+    def part_axes(self) -> ImageAxes:
+        return ImageAxes.of("x", TensorInfo((1,) * 4, np.uint8), self.info.layout)
+
+    def _pieces(self, strides: Sequence[Strides] | None = None) -> tuple[Piece, Piece, Piece]:
+        """All of x, the residual (or else the result) and the result; by default contiguous."""
+        x, (result,) = self.inputs[X], self.outputs
+        shapes = {X: x, RESIDUAL: result, OUT: result}
+        first, second, third = (
+            Piece.whole(
+                Slot(index), self.axes, shapes[index].shape, (strides and strides[index]) or shapes[index].strides
+            )
+            for index in (X, RESIDUAL if self.stage.residual else OUT, OUT)
+        )
+        return first, second, third
+
+    def _part(self, x: Piece, out: Piece, slides: Sequence[Slide], **options: Any) -> Convolution:
+        """The 2-D convolution from a piece to a piece. The depthwise kernel is passed over if it can't reach them."""
+        (image, weights, bias, residual), result, shape = self.inputs, self.stage.result, self.part_axes.shape
+        batch, channels, groups = x.extents[0], x.extents[3], self.info.groups if x.extents[3] else 1
+        size = (slide.size for slide in slides)
+        make = functools.partial(
+            Convolution,
+            TensorInfo(shape((batch, *(slide.extent for slide in slides), channels)), image.dtype, image.quantization),
+            TensorInfo(shape((self.filters, *size, channels // groups)), weights.dtype, _by_first_axis(weights)),
+            bias,
+            residual and TensorInfo(shape(out.extents), result.dtype, residual.quantization),
+            stride=[slide.stride for slide in slides],
+            padding=[(slide.before, slide.after) for slide in slides],
+            dilation=[slide.dilation for slide in slides],
+            groups=groups,
+            activation=self.info.activation,
+            layout=self.info.layout,
+            rounding=self.info.rounding,
+            quantization=result.quantization,
+            dtype=result.dtype,
+            **options,
+        )
+        part = make()
+        if part.accepts(X, shape(x.strides)) and part.accepts(OUT, shape(out.strides)):
+            return part
+        return make(method=ConvolutionMethod.DIRECT if image.dtype.kind == "f" else ConvolutionMethod.GEMM_CONV2D)
+
+    def _program_of(self, part: Convolution, x: Piece, residual: Piece, out: Piece) -> Program:
+        of_x, of_residual, of_out = (self.part_axes.shape(piece.strides) for piece in (x, residual, out))
+        return part.program(
+            [of_x, part.packing.outputs[0].strides, (), of_residual if self.stage.residual else (), of_out]
+        )
+
+    def _slots(self, x: Piece, residual: Piece, out: Piece, packed_at: int = 0) -> list[Any]:
+        return [x.slot, Slot(WEIGHTS, packed_at), None, residual.slot if self.stage.residual else None, out.slot]
+
+
+def _by_first_axis(weights: TensorInfo) -> QuantizationInfo | None:
+    """Their quantization, for weights of any rank."""
+    scales = weights.quantization
+    return QuantizationInfo(scales.scale, scales.offset) if scales and scales.is_per_channel else scales
+
+
+class PackedParts(Operator):
+    """The packed weights of `parts`, one after another from `starts`.
+
+    `arrange` takes the weights, and gives each part's piece of them, the steps that make those, and their workspace.
+    """
+
+    def __init__(
+        self,
+        whole: Composite,
+        parts: Sequence[Convolution],
+        arrange: Callable[[Piece], tuple[list[Piece], list[Step], int]],
+        key: Hashable,
+    ) -> None:
+        self._whole, self._arrange = whole, arrange
+        self._packings = [part.packing for part in parts]
+        sizes = (round_up(packing.outputs[0].nbytes, CACHE_LINE) for packing in self._packings)
+        *self.starts, size = itertools.accumulate(sizes, initial=0)
+        self.inputs, self.outputs = (whole.inputs[WEIGHTS], whole.inputs[BIAS]), (TensorInfo(size, np.uint8),)
+        self.key = (type(whole), key, *(packing.key for packing in self._packings))
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return index == 0
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        (weights, bias), whole = self.inputs, self._whole
+        pieces, steps, workspace_bytes = self._arrange(
+            Piece.whole(Slot(0), whole.weight_axes, weights.shape, strides[0])
+        )
+
+        @functools.cache
+        def program(packing: Operator, of_weights: Strides) -> Program:
+            return packing.program([whole.part_axes.shape(of_weights), strides[1], packing.outputs[0].strides])
+
+        for packing, piece, start in zip(self._packings, pieces, self.starts, strict=True):
+            steps.append((program(packing, piece.strides), [piece.slot, bias and Slot(1), Slot(2, start)]))
+        return Program(steps, workspace_bytes)

@@ -1,0 +1,35 @@
+"""1-D convolution. The sequences of a batch are the rows of one image, so that short ones share tiles."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from acl.core.tensor import Strides
+from acl.operators.convolution.composite import Composite, PackedParts, Piece
+from acl.operators.convolution.operator import Convolution
+from acl.operators.convolution_base import Conv1dInfo
+from acl.operators.sliding import Slide
+from acl.runtime.kernels import Program
+
+
+class LineConvolution(Composite):
+    info_class = Conv1dInfo
+
+    def _images(self, strides: Sequence[Strides] | None = None) -> list[Piece]:
+        return [piece.pick(range(max(self.batch, 1))).with_axis(0) for piece in self._pieces(strides)]
+
+    @functools.cached_property
+    def leading_part(self) -> Convolution:
+        x, _, out = self._images()
+        rows = x.extents[1]
+        return self._part(x, out, (Slide(rows, 1, 1, 1, 0, 0, rows), self.horizontal))
+
+    @functools.cached_property
+    def packing(self) -> Any:  # type: ignore[override]
+        return PackedParts(self, [self.leading_part], lambda weights: ([weights.with_axis(1)], [], 0), None)
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        x, residual, out = self._images(strides)
+        return Program([(self._program_of(self.leading_part, x, residual, out), self._slots(x, residual, out))])

@@ -1,0 +1,144 @@
+"""Transposed convolution, with no multiplication by inserted zeros.
+
+Outputs that lie a stride apart meet the same taps. Each such *phase* is a plain convolution by those taps, reversed.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from acl.core import arguments
+from acl.core.border import BorderSize
+from acl.core.errors import Error
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.convolution.composite import Composite, PackedParts, reading
+from acl.operators.convolution.operator import Convolution
+from acl.operators.sliding import Slide
+from acl.runtime.kernels import Program
+
+_NOTHING = range(0)
+
+
+class _Phase(NamedTuple):
+    """Along one axis."""
+
+    taps: range
+    inputs: range
+    outputs: range
+    slide: Slide
+
+
+class _Part(NamedTuple):
+    """What it picks from the weights, from x, and from the result."""
+
+    taps: tuple[range | None, ...]
+    inputs: tuple[range | None, ...]
+    outputs: tuple[range | None, ...]
+    operator: Convolution
+
+
+def _period(slide: Slide) -> int:
+    """After so many taps, one falls on the same phase again."""
+    return slide.stride // math.gcd(slide.stride, slide.dilation)
+
+
+def _phases(slide: Slide) -> list[_Phase]:
+    """Those with both taps and outputs. Input `i` adds to output `i * stride - before + tap * dilation`."""
+    period, found = _period(slide), []
+    for first in range(min(period, slide.size)):
+        taps = range(first, slide.size, period)[::-1]
+        lead, residue = divmod(taps[0] * slide.dilation - slide.before, slide.stride)
+        if outputs := range(residue, slide.outputs, slide.stride):
+            inputs, way = reading(
+                slide.extent, -lead, len(outputs), len(taps), 1, period * slide.dilation // slide.stride
+            )
+            found.append(_Phase(taps, inputs, outputs, way))
+    return found
+
+
+class Deconvolution(Composite):
+    """`padding` is what is cropped from the full result, and `output_padding` what is then added at its far ends."""
+
+    def __init__(
+        self,
+        x: TensorInfo,
+        weights: TensorInfo,
+        bias: TensorInfo | None = None,
+        residual: TensorInfo | None = None,
+        *,
+        output_padding: Any = 0,
+        **options: Any,
+    ) -> None:
+        self._output_padding = arguments.integers("output_padding", output_padding, 2)
+        super().__init__(x, weights, bias, residual, **options)
+        self.border_size = BorderSize()
+        self._parts = self._divided()
+
+    def _slides(self, extents: Sequence[int], size: Sequence[int]) -> tuple[Slide, ...]:
+        info, found = self.info, []
+        for axis, extra in enumerate(self._output_padding):
+            extent, stride, dilation = extents[axis], info.stride[axis], info.dilation[axis]
+            if extra >= max(stride, dilation):
+                expected = f"less than the stride {info.stride} or the dilation {info.dilation}"
+                raise arguments.refusal("output_padding", self._output_padding, expected)
+            full = (extent - 1) * stride + (size[axis] - 1) * dilation + 1 + extra
+            if isinstance(info.padding, str):
+                before = max(full - extent * stride, 0) // 2
+                after = full - extent * stride - before
+            else:
+                before, after = info.padding[axis]
+            if not extent or full - before - after < 1:
+                raise Error(
+                    f"x must have pixels, and padding must leave some of the result, got {tuple(extents)} for x and "
+                    f"{tuple(size)} for the filters, with {info}"
+                )
+            found.append(Slide(extent, size[axis], stride, dilation, before, after, full - before - after))
+        return tuple(found)
+
+    def _taps_per_output(self) -> int:
+        return math.prod(len(range(0, slide.size, _period(slide))) for slide in self.slides)
+
+    def _divided(self) -> list[_Part]:
+        (x, _, out), parts = self._pieces(), []
+        phases = [_phases(slide) for slide in self.slides]
+        if any(len(found) < min(slide.stride, slide.outputs) for found, slide in zip(phases, self.slides, strict=True)):
+            # Some outputs meet no tap. A convolution over no channels first gives all of them the bias.
+            ways = [Slide(slide.outputs, 1, 1, 1, 0, 0, slide.outputs) for slide in self.slides]
+            none = (None, range(1), range(1), _NOTHING)
+            parts.append(_Part(none, (None, _NOTHING, _NOTHING, _NOTHING), (), self._part(x.pick(*none), out, ways)))
+        alike: dict[tuple[Slide, ...], Convolution] = {}
+        for down, across in itertools.product(*phases):
+            taps, inputs, outputs = ((None, down[field], across[field]) for field in range(3))
+            slides = down.slide, across.slide
+            if slides not in alike:
+                alike[slides] = self._part(x.pick(*inputs), out.pick(*outputs), slides)
+            parts.append(_Part(taps, inputs, outputs, alike[slides]))
+        return parts
+
+    @property
+    def leading_part(self) -> Convolution:
+        return self._parts[-1].operator
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return super().accepts(index, strides) and not any(part.operator.depthwise for part in self._parts)
+
+    @functools.cached_property
+    def packing(self) -> Any:  # type: ignore[override]
+        taps = tuple(part.taps for part in self._parts)
+        operators = [part.operator for part in self._parts]
+        return PackedParts(self, operators, lambda weights: ([weights.pick(*each) for each in taps], [], 0), taps)
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        x, residual, out = self._pieces(strides)
+        programs: dict[Convolution, Program] = {}
+        steps = []
+        for part, start in zip(self._parts, self.packing.starts, strict=True):
+            pieces = x.pick(*part.inputs), residual.pick(*part.outputs), out.pick(*part.outputs)
+            if part.operator not in programs:
+                programs[part.operator] = self._program_of(part.operator, *pieces)
+            steps.append((programs[part.operator], self._slots(*pieces, start)))
+        return Program(steps)

@@ -1,0 +1,238 @@
+import functools
+
+import numpy as np
+import pytest
+
+import acl
+from acl.operators.convolution import Convolution, winograd
+from support import assert_same, check_call, check_function, check_refused, quantized, random_array, real
+from support.convolutions import KINDS, LAYOUTS, check_geometry, random_geometry, through
+from support.taps import centred, correlate, moved_first
+
+CLASSES = [acl.GEMMConvolutionLayer, acl.GEMMConv2d, acl.DirectConvolutionLayer, acl.WinogradConvolutionLayer]
+Q = acl.QuantizationInfo
+check = functools.partial(check_geometry, acl.conv2d)
+
+
+@pytest.fixture(params=[2, 4])
+def winograd_size(request, monkeypatch):
+    monkeypatch.setattr(winograd, "best_size", lambda _: request.param)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_geometry(kind, layout):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        check(rng, kind, layout=layout, **random_geometry(rng, 2))
+
+
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [(function, kind) for function in CLASSES[:3] for kind in KINDS[: 2 if function is CLASSES[2] else 4]],
+)
+def test_each_method_on_any_geometry(function, kind):
+    rng = np.random.default_rng(1)
+    for layout in LAYOUTS * 12:
+        check_geometry(through(function), rng, kind, layout=layout, **random_geometry(rng, 2))
+
+
+@pytest.mark.usefixtures("winograd_size")
+@pytest.mark.parametrize("kind", ["float32", "float16"])
+def test_winograd_on_floats(kind):
+    rng = np.random.default_rng(2)
+    for layout in LAYOUTS * 12:
+        geometry = random_geometry(rng, 2, size=(3, 3), stride=(1, 1), dilation=(1, 1))
+        check_geometry(through(acl.WinogradConvolutionLayer), rng, kind, layout=layout, **geometry)
+
+
+@pytest.mark.usefixtures("winograd_size")
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("rounding", ["nearest_even", "single", "double"])
+def test_winograd_on_codes_is_exact(dtype, rounding):
+    rng = np.random.default_rng(3)
+    for channels, filters in ((1, 3), (7, 70), (48, 17), (131, 16)):
+        x = quantized(random_array(rng, (2, 9, 14, channels), dtype), 0.5, 77)
+        weights = quantized(random_array(rng, (filters, 3, 3, channels), "int8"), rng.uniform(0.5, 1, filters))
+        inputs = x, weights, rng.integers(-9999, 9999, filters, "int32")
+        options = {"padding": ((1, 2), (1, 0)), "rounding": rounding, "quantization": Q(300 * channels**0.5, 5)}
+        got, want = (through(each)(*inputs, **options) for each in (acl.WinogradConvolutionLayer, acl.GEMMConv2d))
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize("channels", [227, 228, 1000, 3640])
+def test_winograd_sums_at_their_limits(channels):
+    x, weights = np.full((9, 9, channels), -128, "int8"), np.full((5, 3, 3, channels), -128, "int8")
+    got = through(acl.WinogradConvolutionLayer)(x, weights, None)
+    assert_same(got, np.full((7, 7, 5), 9 * channels * 128 * 128, "int32"))
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize(
+    ("shape", "filters", "size", "options"),
+    [
+        ((1, 40, 37, 3), 32, (3, 3), {"stride": 2}),
+        ((1, 30, 33, 3), 24, (7, 7), {"stride": 2, "layout": "NCHW"}),
+        ((1, 3, 700, 5), 3, (3, 3), {}),
+        ((1, 3, 700, 5), 3, (3, 5), {"layout": "NCHW"}),
+        ((1, 300, 2, 16), 20, (3, 3), {}),
+        ((2, 22, 23, 32), 80, (3, 3), {}),
+        ((1, 5, 6, 300), 150, (3, 3), {}),
+        ((1, 4, 4, 1100), 70, (1, 1), {}),
+        ((1, 1, 2000, 2), 3, (1, 3), {"dilation": (1, 500), "layout": "NCHW"}),
+        ((1, 4, 5, 20), 9, (3, 3), {"stride": 2**31 - 1}),
+        ((1, 9, 20, 64), 64, (3, 3), {"groups": 16}),
+    ],
+)
+def test_large_images_and_filters_are_cut_up(kind, shape, filters, size, options):
+    check(np.random.default_rng(4), kind, shape, filters, size, **options)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "codes"])
+@pytest.mark.parametrize(
+    ("channels", "filters", "size", "layout"),
+    [(3, 20, 3, "NHWC"), (3, 5, 3, "NCHW"), (32, 32, 3, "NHWC"), (20, 17, 1, "NHWC"), (20, 17, 1, "NCHW")],
+)
+def test_views(kind, channels, filters, size, layout):
+    check(np.random.default_rng(5), kind, (2, 9, 13, channels), filters, (size, size), layout=layout, run=check_call)
+
+
+@pytest.mark.parametrize("function", CLASSES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_classes(function, layout):
+    shapes = (2, 19, 30, 24), (70, 3, 3, 24), (2, 19, 30, 70)
+    x, weights, residual = (random_array(0, shape, "float32") for shape in shapes)
+    x, weights, residual = map(moved_first, (x, weights, residual)) if layout == "NCHW" else (x, weights, residual)
+    layer, out = function(), acl.Tensor()
+    layer.configure(x, weights, None, out, acl.ConvolutionInfo(1, "same", layout=layout), residual=residual)
+    check_function(layer, [x, residual], [out])
+    assert layer.method.name == ["GEMM", "GEMM_CONV2D", "DIRECT", "WINOGRAD"][CLASSES.index(function)]
+    np.testing.assert_allclose(out, acl.conv2d(x, weights, padding=1, layout=layout) + residual, 0, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights", "options", "method"),
+    [
+        ((14, 14, 64), (64, 1, 1, 64), {}, "GEMM"),
+        ((56, 56, 64), (64, 3, 3, 64), {}, "WINOGRAD"),
+        ((56, 56, 64), (64, 3, 3, 64), {"stride": 2}, "GEMM_CONV2D"),
+        ((3, 99, 99), (4, 3, 5, 5), {"layout": "NCHW"}, "DIRECT"),
+        ((9, 9, 8), (8, 3, 3, 1), {"groups": 8}, "DEPTHWISE"),
+    ],
+)
+def test_the_method_suits_the_shapes(shape, weights, options, method):
+    layer = acl.ConvolutionLayer()
+    layer.configure(np.ones(shape, "f4"), np.ones(weights, "f4"), None, acl.Tensor(), acl.ConvolutionInfo(**options))
+    assert layer.method is acl.ConvolutionMethod[method]
+
+
+def test_weights_are_read_once():
+    x, weights, layer, out = np.ones((4, 4, 2), "f4"), np.ones((3, 3, 3, 2), "f4"), acl.ConvolutionLayer(), acl.Tensor()
+    layer.configure(x, weights, None, out)
+    layer.prepare()
+    weights[:], x[:] = 0, 2
+    layer.run()
+    assert_same(out, np.full((2, 2, 3), 36, "f4"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("channels", "filters", "size"), [(3, 3, 5), (3, 64, 7), (64, 64, 3), (2048, 512, 3)])
+def test_scratch_is_small_for_a_large_image(dtype, layout, channels, filters, size):
+    shapes = (1, 2160, 3840, channels), (filters, size, size, channels)
+    infos = [acl.TensorInfo([shape[axis] for axis in map("NHWC".index, layout)], dtype) for shape in shapes]
+    for method in [None, "gemm", "gemm_conv2d"]:
+        program = Convolution(*infos, padding="same", layout=layout, method=method).program()
+        assert program.scratch_bytes + program.workspace_bytes < 4e6
+
+
+def test_padding_is_real_zero():
+    x, weights = (
+        quantized(np.full((1, 3, 3, 1), -99), 1.0, -100, "int8"),
+        quantized(np.ones((1, 3, 3, 1)), 1.0, 0, "int8"),
+    )
+    assert_same(
+        acl.conv2d(x, weights, padding=1, quantization=Q(1.0)).numpy()[0, ..., 0],
+        np.int8([[4, 6, 4], [6, 9, 6], [4, 6, 4]]),
+    )
+
+
+def test_same_padding_counts_the_dilation():
+    got = acl.conv2d(np.float32([[1, 2, 3, 4, 5]]), np.ones((1, 1, 3, 1), "float32"), padding="same", dilation=2)
+    assert_same(got, np.float32([[4, 6, 9, 6, 8]]))
+
+
+def test_scales_follow_their_filters_across_groups():
+    x, weights = (
+        quantized([[[[1, 2, 3, 4]]]], 1.0, 0, "int8"),
+        quantized(np.ones((4, 1, 1, 2)), [1, 2, 4, 8], 0, "int8"),
+    )
+    assert_same(acl.conv2d(x, weights, groups=2, quantization=Q(1.0)), np.int8([[[[3, 6, 28, 56]]]]))
+
+
+@pytest.mark.parametrize(
+    ("rounding", "codes"), [("nearest_even", [1, 2, -2, -2]), ("single", [1, 3, -2, -1]), ("double", [2, 3, -3, -2])]
+)
+def test_ties(rounding, codes):
+    x, weights = quantized([[5, 10, -10, -6]], 1.0, 0, "int8"), quantized([[[[1]]]], 1.0, 0, "int8")
+    assert_same(acl.conv2d(x, weights, rounding=rounding, quantization=Q(4.0)), np.int8([codes]))
+
+
+def test_codes_give_real_values_to_a_float_output():
+    x = quantized(random_array(0, (1, 9, 9, 40), "uint8"), 0.25, 100)
+    weights = quantized(random_array(1, (21, 3, 3, 40), "int8"), np.linspace(0.5, 1, 21))
+    bias, out, layer = np.arange(21, dtype="f4"), np.empty((1, 7, 7, 21), "f4"), acl.ConvolutionLayer()
+    layer.configure(x, weights, bias, out)
+    layer.run()
+    np.testing.assert_allclose(
+        out, correlate(real(x), real(weights), (1, 1), [(0, 0)] * 2, (1, 1), 1) + bias, 1e-6, 1e-2
+    )
+
+
+@pytest.mark.parametrize("function", CLASSES)
+@pytest.mark.parametrize(
+    ("activation", "formula"),
+    [("relu6", lambda x: x.clip(0, 6)), ("hard_swish", lambda x: x * (x + 3).clip(0, 6) / 6), ("tanh", np.tanh)],
+)
+def test_activations_keep_nan(function, activation, formula):
+    x, weights = random_array(0, (1, 12, 20, 5), "float32"), random_array(1, (32, 3, 3, 5), "float32")
+    x[0, 0, 0, 1] = np.nan
+    want = formula(correlate(centred(x), centred(weights), (1, 1), [(0, 0)] * 2, (1, 1), 1))
+    np.testing.assert_allclose(through(function)(x, weights, None, activation=activation), want, 0, 2e-4)
+
+
+@pytest.mark.parametrize("function", [acl.ConvolutionLayer, *CLASSES])
+def test_empty_tensors(function):
+    weights, bias, call = np.ones((20, 3, 3, 4), "float32"), np.arange(20, dtype="float32"), through(function)
+    assert call(np.ones((0, 5, 5, 4), "float32"), weights, None).shape == (0, 3, 3, 20)
+    assert call(np.ones((5, 5, 4), "float32"), weights[:0], None).shape == (3, 3, 0)
+    for shape in ((0, 3, 4), (3, 0, 4), (3, 3, 0)):
+        got = call(np.ones(shape, "float32"), weights[..., : shape[2]], bias, padding=2)
+        assert_same(got, np.broadcast_to(bias, (shape[0] + 2, shape[1] + 2, 20)))
+
+
+def test_out_may_be_the_input_or_the_residual():
+    x, weights = random_array(0, (9, 9, 16), "float32"), random_array(1, (16, 3, 3, 16), "float32")
+    want = acl.conv2d(x, weights, padding=1, residual=x)
+    assert_same(acl.conv2d(x, weights, padding=1, residual=x, out=x), want)
+
+
+def test_bad_arguments_are_refused():
+    x, weights = np.ones((5, 5, 4), "float32"), np.ones((6, 3, 3, 4), "float32")
+    check_refused(acl.conv2d, x, weights[..., :3], match=r"conv2d: weights must be .* in = 4")
+    check_refused(acl.conv2d, x, weights[..., :1], groups=4, match="out a multiple of groups = 4")
+    check_refused(acl.conv2d, x, weights[0], match=r"weights must be \(out, kh, kw, in / groups\)")
+    check_refused(acl.conv2d, x, weights, dilation=3, match="must fit the padded input")
+    check_refused(acl.conv2d, x, weights, stride=0, match="stride must be")
+    check_refused(acl.conv2d, x, weights, np.ones(5, "float32"), match="bias must be")
+    check_refused(acl.conv2d, x, weights, residual=x, match="residual must have the result's shape")
+    check_refused(acl.conv2d, x, weights.astype("float16"), match="one float type")
+    check_refused(acl.conv2d, np.ones((3, 3, 3670), "uint8"), np.ones((1, 3, 3, 3670), "uint8"), match="at most 33025")
+    codes = [quantized(each, 1.0, 0, "int8") for each in (x, weights)]
+    check_refused(acl.conv2d, *codes, match="quantization")
+    for function, inputs, info, text in (
+        (acl.WinogradConvolutionLayer, (x, weights), acl.ConvolutionInfo(2), "a stride and a dilation of 1"),
+        (acl.DirectConvolutionLayer, (x.astype("int8"), weights.astype("int8")), None, "float32 or float16"),
+        (acl.ConvolutionLayer, (x, weights), acl.Conv3dInfo(), "info must be a ConvolutionInfo"),
+    ):
+        assert text in function.validate(*inputs, None, None, info).error_description
