@@ -143,5 +143,7 @@ def convnext(widths: tuple[int, ...]) -> nn.Module:
     for inputs, width in zip((3, *widths), widths, strict=False):
         shrink = 2 if layers else 4
         layers += [nn.Conv2d(inputs, width, shrink, shrink), _ChannelsLast(nn.LayerNorm(width))]
-        layers.append(Residual(nn.Conv2d(width, width, 7, padding=3, groups=width), _ChannelsLast(*_feed_forward(width))))
+        layers.append(
+            Residual(nn.Conv2d(width, width, 7, padding=3, groups=width), _ChannelsLast(*_feed_forward(width)))
+        )
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10))

@@ -67,7 +67,7 @@ class Draft:
 
     def op(self, op: str, /, *inputs: Any, name: str | None = None, outputs: int = 1, **attributes: Any) -> Any:
         """Add any ONNX operator, with its attributes. It returns a `Value`, or a tuple of `outputs` of them."""
-        like = next((x.dtype for x in inputs if isinstance(x, Value)), None)
+        like = next((x for x in inputs if isinstance(x, Value) and x.dtype != np.bool_), None)
         values = [None if x is None else self._as_value(x, like) for x in inputs]
         names = tuple(f"%{len(self._nodes)}.{index}" for index in range(outputs))
         reads = tuple(x._name if x else "" for x in values)
@@ -98,10 +98,14 @@ class Draft:
             raise Error(f"Graph: the name {name!r} is taken")
         return name
 
-    def _as_value(self, given: Any, like: np.dtype | None = None) -> Value:
+    def _as_value(self, given: Any, like: Value | None = None) -> Value:
+        if type(given) in (int, float) and like:  # Python's numbers take the other operand's type.
+            if like.dtype is None:
+                return self.op("CastLike", self.constant(given), like)
+            if like.dtype.kind == "f" or type(given) is int:
+                return self.constant(given, like.dtype)
         if not isinstance(given, Value):
-            is_number = type(given) in (int, float) and like is not None and (like.kind == "f" or type(given) is int)
-            return self.constant(given, like if is_number else FLOAT32 if type(given) is float else None)
+            return self.constant(given, FLOAT32 if type(given) is float else None)
         if given._owner is not self:
             raise Error(f"Graph: {given} belongs to another graph")
         return given

@@ -143,13 +143,14 @@ def test_attention_is_recognised(length, masking):
 
 
 def test_an_image_is_transposed_once_each_way_and_layers_write_into_their_concatenation():
+    first, factors, second = normal(5, 32, 5, 3, 3), normal(6, 32, 1, 1), normal(7, 4, 64, 1, 1)
+
     def layers(g, x):
-        a = g.conv2d(x, KERNEL, padding=1, activation="relu")
-        b = g.max_pool2d(g.multiply(a, BIAS[:, None, None]), 3, 1, 1)
-        return g.conv2d(g.concatenate([a, b], 1), normal(7, 4, 10, 1, 1))
+        a = g.conv2d(x, first, padding=1, activation="relu")
+        return g.conv2d(g.concatenate([a, g.max_pool2d(g.multiply(a, factors), 3, 1, 1)], 1), second)
 
     model, feed = build(layers, IMAGE)
     assert sum("copy" in row.kernel for row in model.profile(feed)) <= 2
-    a = np.maximum(conv(IMAGE, KERNEL, padding=1), 0)
-    b = windows(a * BIAS[:, None, None], (3, 3), 1, 1, -np.inf).max((4, 5))
-    assert_near(model.run(feed)["y0"], conv(np.concatenate([a, b], 1), normal(7, 4, 10, 1, 1)))
+    a = np.maximum(conv(IMAGE, first, padding=1), 0)
+    b = windows(a * factors, (3, 3), 1, 1, -np.inf).max((4, 5))
+    assert_near(model.run(feed)["y0"], conv(np.concatenate([a, b], 1), second))

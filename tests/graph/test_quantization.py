@@ -63,6 +63,21 @@ def test_a_layer_between_pairs_runs_on_codes(operator, dtype):
     assert_codes_near(model.run(feed)["y0"], reference(rounded(IMAGE, before, dtype)), after, dtype)
 
 
+def test_a_filter_that_is_tiny_beside_its_bias_runs_on_codes_too():
+    before, after = scaling(0.03, "uint8"), scaling(0.0217, "uint8")
+    shrink = np.float32([1, 1e-9, 1, 1e-20, 1e-6, 1, 1])
+    kernel, each = KERNEL * shrink[:, None, None, None], acl.QuantizationInfo(PER_CHANNEL.scale * shrink)
+
+    def layers(g, x):
+        y = g.conv2d(g.quantize(x, before, "uint8"), g.quantize(kernel, each, "int8"), BIAS)
+        return g.quantize(y, after, "uint8")
+
+    model, feed = build(layers, IMAGE)
+    assert sum(row.operator == "QuantizeLinear" for row in model.profile(feed)) == 1
+    real = conv(rounded(IMAGE, before, "uint8"), rounded(kernel, each, "int8"), BIAS)
+    assert_codes_near(model.run(feed)["y0"], real, after, "uint8")
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 def test_a_chain_over_one_tensor_becomes_an_exact_table(dtype):
     before, gate, after = scaling(0.03, dtype, 7), scaling(1 / 256, dtype, -128), scaling(0.02, dtype, -100)

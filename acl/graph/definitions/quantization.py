@@ -265,7 +265,7 @@ def qlinear_concat(scale: Symbol, zero: Symbol, *triples: Any, axis: int) -> Sym
     return _codes(primitives.concat(parts, axis), scale, zero, triples[0])
 
 
-@define("com.microsoft.DynamicQuantizeLSTM", direction=recurrent.DIRECTIONS, input_forget=(0,))
+@recurrent.define_layer("com.microsoft.DynamicQuantizeLSTM")
 def dynamic_quantize_lstm(
     *inputs: Any,
     activations: list[str] | None = None,

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from acl.core.errors import Error
 from acl.graph import primitives
 from acl.graph.definitions import elementwise
 from acl.graph.definitions.registry import define
@@ -28,7 +27,7 @@ _ACTIVATIONS: dict[str, Activation] = {
     "hardsigmoid": elementwise.hard_sigmoid,
     "softsign": elementwise.softsign,
 }
-DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+_DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
 def _parts(x: Symbol, count: int) -> list[Symbol]:
@@ -68,9 +67,12 @@ def _while_running(cell: Cell, count: int, running: Symbol, x: Symbol, *others: 
     return [where(running, new, old) for new, old in zip(cell(x, *others), others[:count], strict=True)]
 
 
+def _unknown_activations(attributes: dict[str, Any]) -> str | None:
+    unknown = [name for name in attributes.get("activations") or () if name.lower() not in _ACTIVATIONS]
+    return f"the activations {unknown}" if unknown else None
+
+
 def _activations(names: Sequence[str], limit: float | None) -> list[Activation]:
-    if unknown := [name for name in names if name.lower() not in _ACTIVATIONS]:
-        raise Error(f"the activations {unknown} are not supported")
     functions = [_ACTIVATIONS[name.lower()] for name in names]
     if limit is None:
         return functions
@@ -93,7 +95,7 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
     if options["layout"]:
         x, *initial = (tensor and tensor.swapaxes(0, 1) for tensor in (x, *initial))
     (steps, batch, _), (_, gates, hidden) = x.shape, recurrent.shape
-    directions, zero, running = DIRECTIONS[options["direction"]], constant(0, x.dtype), _running(lengths, steps)
+    directions, zero, running = _DIRECTIONS[options["direction"]], constant(0, x.dtype), _running(lengths, steps)
     acts = _activations(options["activations"] or defaults * len(directions), options["clip"])
     bias = bias or zero.broadcast_to((len(directions), 2 * gates))
     initial = [given or zero.broadcast_to((len(directions), batch, hidden)) for given in initial[:states]]
@@ -131,8 +133,7 @@ def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., t
     return apply
 
 
-define("RNN", since=7, direction=DIRECTIONS)(_definition(_rnn_cell, ["tanh"], 1))
-define("GRU", since=7, direction=DIRECTIONS)(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
-lstm = define("LSTM", since=7, direction=DIRECTIONS, input_forget=(0,))(
-    _definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2)
-)
+define_layer = partial(define, since=7, refuses=_unknown_activations, direction=_DIRECTIONS, input_forget=(0,))
+define_layer("RNN")(_definition(_rnn_cell, ["tanh"], 1))
+define_layer("GRU")(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
+lstm = define_layer("LSTM")(_definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2))

@@ -22,7 +22,8 @@ class Definition:
     """An operator. Its function also gets the node's `opset` and number of `outputs`, if it names them.
 
     An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments.
-    A `random` one is never folded. `choices` lists the supported values of attributes.
+    A `random` one is never folded. `choices` lists the supported values of attributes, and `refuses` describes what
+    it doesn't support about them together, if anything.
     """
 
     def __init__(
@@ -32,10 +33,11 @@ class Definition:
         max_outputs: int | None = None,
         eager: bool = False,
         random: bool = False,
+        refuses: Callable[[dict[str, Any]], str | None] | None = None,
         **choices: Collection[Any],
     ) -> None:
         self.function, self.since, self.max_outputs = function, since, max_outputs
-        self.eager, self.random, self.choices = eager, random, choices
+        self.eager, self.random, self.refuses, self.choices = eager, random, refuses, choices
 
     @cached_property
     def _parameters(self) -> frozenset[str]:
@@ -47,6 +49,8 @@ class Definition:
             yield f"{node.op} before opset {self.since}"
         if self.max_outputs and any(node.outputs[self.max_outputs :]):
             yield f"{node.op} with {len(node.outputs)} outputs"
+        if self.refuses and (reason := self.refuses(node.attributes)):
+            yield f"{node.op} with {reason}"
         for name, value in node.attributes.items():
             if name not in self._parameters or name in ("opset", "outputs"):
                 yield f"{node.op} attribute {name}"

@@ -76,11 +76,12 @@ def convolve_patches(
 
 def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int) -> Symbol:
     counts = window.positions(x.shape[2:])
-    if x.ndim > 4 or not primitives.has_kernels(x):
+    if x.ndim > 5 or not primitives.has_kernels(x):
         y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
         return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
     options = {"sliding": _over_planes(window), "groups": groups}
-    y = primitives.convolve("conv", _as_planes(x), _as_planes(weights), bias, (1, *counts)[-2:], **options)
+    sizes = (1, *counts) if x.ndim == 3 else counts
+    y = primitives.convolve("conv", _as_planes(x), _as_planes(weights), bias, sizes, **options)
     return y.reshape((*y.shape[:2], *counts))
 
 
@@ -215,7 +216,14 @@ def max_pool(
     return (y,) if outputs == 1 else (y, _maximum_indices(x, window, y.shape[2:], bool(storage_order)))
 
 
-@define("AveragePool", auto_pad=AUTO_PAD)
+def _disputed_divisor(attributes: dict[str, Any]) -> str | None:
+    """ONNX's tests count the taps of a dilated window that overhang the padding, and the runtimes don't."""
+    is_dilated = np.any(np.not_equal(attributes.get("dilations") or 1, 1))
+    is_disputed = is_dilated and attributes.get("ceil_mode") and attributes.get("count_include_pad")
+    return "dilations, ceil_mode and count_include_pad together" if is_disputed else None
+
+
+@define("AveragePool", auto_pad=AUTO_PAD, refuses=_disputed_divisor)
 def average_pool(
     x: Symbol,
     *,

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from acl.core.activation import ActivationLayerInfo
 from acl.core.errors import Error
 from acl.core.tensor import TensorInfo
@@ -40,6 +42,14 @@ _PLAIN = {
 }
 
 
+class _Lookup(operators.Elementwise, row="logic.lookup"):
+    def __init__(self, codes: TensorInfo, table: np.ndarray) -> None:
+        self.inputs, self.outputs, self._table = (codes,), (TensorInfo(codes.shape, table.dtype),), table
+
+    def compute(self, codes: operators.Value) -> operators.Value:
+        return operators.looked_up(codes, self._table)
+
+
 def activation_info(op: str, a: float | None = None, b: float | None = None) -> ActivationLayerInfo:
     if op != "clamp":
         return ActivationLayerInfo(_ACTIVATIONS[op], a)
@@ -61,7 +71,7 @@ def _operators(symbol: Symbol, *infos: TensorInfo) -> list[Any]:
     if op == "dequantize":
         return [operators.Dequantization(x)]
     if op == "lookup":
-        return [operators.Lookup(x, table=options["table"])]
+        return [_Lookup(x, options["table"])]
     if op == "cast" and x.dtype.kind == "f" and symbol.dtype.kind in "iu":
         return [operators.unary_operator("trunc")(x), operators.Cast(x, dtype=symbol.dtype)]
     if op == "cast":

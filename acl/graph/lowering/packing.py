@@ -28,7 +28,7 @@ def packed_weights(packing: Any, sources: Sequence[Symbol | None]) -> list[np.nd
     key = (type(packing), packing.key, *map(_describe, steps), *(x and x.value().tobytes() for x in others))
     if key not in weights.packed:
         weights.packed[key] = packed = _pack(packing, sources)
-        if hasattr(packing, "unpack") and all(step.op in ("transpose", "reshape") for step in steps):
+        if getattr(packing, "unpack", None) and all(step.op in ("transpose", "reshape") for step in steps):
             undoing = [(step.options.get("axes"), step.inputs[0].shape) for step in steps]
             weights.release(partial(_unpack, packing, packed, undoing))
     return weights.packed[key]

@@ -7,11 +7,11 @@ from typing import Any
 from acl.core.tensor import TensorInfo
 from acl.graph.lowering.elementwise import activation_info
 from acl.graph.lowering.emitter import Emitter, info
-from acl.graph.lowering.views import CHANNELS_LAST, View
+from acl.graph.lowering.views import View
 from acl.graph.primitives import Scaling
 from acl.graph.symbols import Shape, Symbol
 from acl.operators.attention import Attention
-from acl.operators.convolution import Convolution
+from acl.operators.convolution import Convolution, Deconvolution, VolumeConvolution
 from acl.operators.dynamic_quantization import DynamicCodes, DynamicScaling
 from acl.operators.matrix import FullyConnected, MatrixProduct
 
@@ -43,22 +43,22 @@ def _laid_out(emitter: Emitter, symbol: Symbol, source: Symbol | None, order: Sh
 
 def _convolve(emitter: Emitter, symbol: Symbol) -> View:
     (x, weights, bias, residual), window, groups = symbol.inputs, symbol.options["sliding"], symbol.options["groups"]
+    order = (0, *range(2, x.ndim), 1)
     if x.shape[1] <= _MOST_PLANES and groups == 1:
-        image = emitter.view(x).transpose(CHANNELS_LAST)
+        image = emitter.view(x).transpose(order)
     else:
-        image = _laid_out(emitter, symbol, x, CHANNELS_LAST)
-    weights = weights.transpose(CHANNELS_LAST) if weights.is_static else emitter.view(weights).transpose(CHANNELS_LAST)
-    operands = image, weights, bias, _laid_out(emitter, symbol, residual, CHANNELS_LAST)
+        image = _laid_out(emitter, symbol, x, order)
+    weights = (weights if weights.is_static else emitter.view(weights)).transpose(order)
+    operands = image, weights, bias, _laid_out(emitter, symbol, residual, order)
     options = {"stride": window.stride, "dilation": window.dilation, "groups": groups, **_output_stage(symbol)}
     if symbol.op == "conv":
-        operator = Convolution(*_infos(symbol, *operands), padding=window.padding, **options)
+        convolution = Convolution if x.ndim == 4 else VolumeConvolution
+        operator = convolution(*_infos(symbol, *operands), padding=window.padding, **options)
     else:
-        from acl.operators.deconvolution import Deconvolution
-
         padding = [(before, max(after, 0)) for before, after in window.padding]
         extra = [max(-after, 0) for _, after in window.padding]
         operator = Deconvolution(*_infos(symbol, *operands), padding=padding, output_padding=extra, **options)
-    return emitter.run(symbol, operator, operands, CHANNELS_LAST)
+    return emitter.run(symbol, operator, operands, order)
 
 
 def _dense(emitter: Emitter, symbol: Symbol) -> View:

@@ -20,6 +20,7 @@ Coded = tuple[Symbol, Scaling]
 _BY_TABLE = formulas.ELEMENTWISE | {"quantize", "dequantize"}
 _MAX_TABLE_STEPS = 32
 _MAX_DEPTH = 33_025  # Past this, sums of 8-bit products could overflow int32.
+_MAX_BIAS = 2**30
 _LAYERS = ("conv", "conv_transpose", "dense")
 _MOVES = VIEWS | {"gather"}
 
@@ -63,7 +64,7 @@ def _activation_codes(symbol: Symbol) -> Coded | None:
 
 
 def _all_codes(dtype: np.dtype) -> np.ndarray:
-    return np.arange(256, dtype=np.uint8).view(dtype)
+    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, dtype=dtype)
 
 
 def _tabulate(symbol: Symbol, tables: dict[Symbol, np.ndarray], roots: set[Symbol], depth: int = 0) -> bool:
@@ -89,7 +90,7 @@ def _tabulate(symbol: Symbol, tables: dict[Symbol, np.ndarray], roots: set[Symbo
 
 
 def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return table[codes.view(np.uint8)]
+    return table[codes.astype(np.intp) - np.iinfo(codes.dtype).min]
 
 
 def _by_table(quantized: Symbol) -> Symbol | None:
@@ -103,30 +104,49 @@ def _by_table(quantized: Symbol) -> Symbol | None:
     return codes.reshape(quantized.shape)
 
 
-def _integer_bias(bias: Symbol, units: np.ndarray) -> Symbol | None:
-    if not bias.is_static:
-        return None
+def _in_float64(bias: Symbol) -> np.ndarray:
     if found := _coded(bias):
         arrays = found[1].arrays(1)
-        real = (found[0].value().astype(np.float64) - arrays["offset"]) * arrays["scale"]
-    else:
-        real = bias.value().astype(np.float64)
-    codes = np.rint(real / units)
-    return constant(codes, INT32) if np.all(np.abs(codes) < 2**30) else None
+        return (found[0].value().astype(np.float64) - arrays["offset"]) * arrays["scale"]
+    return bias.value().astype(np.float64)
+
+
+def _coarser(weights: Symbol, scaling: Scaling, factors: np.ndarray) -> Coded:
+    """The weights with each filter's scale multiplied by its factor."""
+    offsets = scaling.arrays(weights.ndim)["offset"]
+    codes = np.rint((weights.value() - offsets) / formulas.along(factors, 0, weights.ndim)) + offsets
+    scales, offsets = np.broadcast_arrays(np.float32(scaling.scale * factors), scaling.offset)
+    return constant(codes, weights.dtype), Scaling(tuple(scales.tolist()), tuple(offsets.tolist()))
+
+
+def _with_integer_bias(layer: Symbol) -> Symbol | None:
+    """A filter that is tiny beside its bias, as training leaves some, is coarsened until the bias fits in int32."""
+    (x, weights, bias, residual), (of_x, of_weights) = layer.inputs, layer.options["reads"]
+    if bias is None:
+        return layer
+    if not bias.is_static:
+        return None
+    real = _in_float64(bias) / np.float32(of_x.scale[0])
+    factors = np.maximum(np.abs(real) / np.float32(of_weights.scale) / _MAX_BIAS, 1)
+    if not (factors == 1).all():
+        if not (weights.is_static and (factors * of_weights.scale < 1e30).all()):
+            return None
+        weights, of_weights = _coarser(weights, of_weights, factors)
+    bias = constant(np.rint(real / np.float32(of_weights.scale)), INT32)
+    return layer.with_inputs([x, weights, bias, residual], reads=(of_x, of_weights))
 
 
 def _layer(real: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol | None:
     """Give codes as its result to a layer that multiplies codes."""
-    reads, (x, weights, bias, residual, *dynamic) = real.options.get("reads"), real.inputs
-    if not reads or dynamic or x.dtype != dtype or real.options.get("activation", ["clamp"])[0] != "clamp":
-        return None
-    units = np.float32(reads[0].scale) * np.float32(reads[1].scale)
-    if bias and not (bias := _integer_bias(bias, np.asarray(units))):
+    x, _, _, residual, *dynamic = real.inputs
+    is_clamped = real.options.get("activation", ["clamp"])[0] == "clamp"
+    if "reads" not in real.options or dynamic or x.dtype != dtype or not is_clamped:
         return None
     added = _activation_codes(residual) if residual else (None, None)
-    if not added or (added[0] and added[0].dtype != dtype):
+    if not added or (added[0] and added[0].dtype != dtype) or not (layer := _with_integer_bias(real)):
         return None
-    return real.with_inputs([x, weights, bias, added[0]], dtype, reads=(*reads, None, added[1]), writes=scaling)
+    reads = (*layer.options["reads"], None, added[1])
+    return layer.with_inputs([*layer.inputs[:3], added[0]], dtype, reads=reads, writes=scaling)
 
 
 def _multiply_codes(layer: Symbol) -> Symbol | None:
