@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import math
 import statistics
 import time
@@ -68,11 +69,8 @@ def elementwise_cases() -> Iterator[Case]:
     yield Case("multiply float32", [floats] * 2, cl.multiply, torch.mul, cupy.multiply)
     yield Case("multiply uint8, saturating", [pixels] * 2, cl.multiply, lambda a, b: (a.int() * b).clamp(0, 255).byte())
     yield Case("multiply quantized", [codes] * 2, cl.multiply, lambda a, b: coded(real(a) * real(b)))
-    for name, each, peer in (
-        ("relu", floats, torch.relu),
-        ("gelu", floats, functional.gelu),
-        ("tanh", halves, torch.tanh),
-    ):
+    curves = {"relu": torch.relu, "logistic": torch.sigmoid, "tanh": torch.tanh, "gelu": functional.gelu}
+    for (name, peer), each in itertools.product(curves.items(), (floats, halves)):
         yield Case(f"{name} {each[1]}", [each], functools.partial(cl.activation, name=name), peer)
     swish = functools.partial(cl.activation, name="swish")
     yield Case("swish quantized", [codes], swish, lambda x: coded(functional.silu(real(x))))
@@ -125,7 +123,13 @@ def fused_cases() -> Iterator[Case]:
 def matrix_cases() -> Iterator[Case]:
     for n in 2048, 4096, 4095, 8192:
         yield Case(f"matmul float32 {n}", [((n, n), "float32")] * 2, cl.matmul, torch.matmul, cupy.matmul, n)
-    for side, channels, size, stride in (56, 64, 3, 1), (28, 256, 3, 1), (56, 128, 3, 2), (28, 512, 1, 1):
+    for side, channels, size, stride in (
+        (56, 64, 3, 1),
+        (28, 256, 3, 1),
+        (14, 512, 3, 1),
+        (56, 128, 3, 2),
+        (28, 512, 1, 1),
+    ):
         options = {"stride": stride, "padding": size // 2}
         for layout, order in ("NHWC", (0, 1, 2, 3)), ("NCHW", (0, 3, 1, 2)):
             shapes = (64, side, side, channels), (channels, size, size, channels)

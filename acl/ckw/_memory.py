@@ -150,9 +150,7 @@ class Transfer:
         kind = "f" if part.data_type is DataType.FP32 else "h"
         if not self._is_load:
             return f"write_image{kind}({self._storage}, {position}, {part._text()});"
-        border = "NONE" if self._sampler.address_mode_y is AddressModeY.NONE else "CLAMP"
-        sampler = f"CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_{border} | CLK_FILTER_NEAREST"
-        return f"{part._text()} = read_image{kind}({self._storage}, {sampler}, {position});"
+        return f"{part._text()} = read_image{kind}({self._storage}, {position});"  # `_guard` keeps the border.
 
 
 class Array:

@@ -156,3 +156,8 @@ def test_random_convolutions(seed):
     compare(
         lambda m, *each: m.conv2d(*each, groups=groups, layout=layout, **options), *inputs, tolerance=5e-4, view=view
     )
+
+
+def test_every_operand_may_be_a_view():
+    inputs = sample(1, (4, 5, 4), "float32"), sample(2, (8, 2, 2, 4), "float32"), bias_for("float32", 8)
+    compare(lambda m, *inputs: m.conv2d(*inputs), *inputs, tolerance=1e-5, view="every other")

@@ -15,7 +15,7 @@ import acl
 from acl import cl
 from acl.cl import _device
 from support import VIEWS, assert_same, random_array, random_tensor
-from support.device import on_device
+from support.device import compare, on_device
 
 X = random_array(0, (4, 8), "float32")
 
@@ -164,3 +164,15 @@ def test_without_pyopencl_the_error_says_what_to_install():
 def test_without_a_device_the_error_says_what_to_install():
     code = "import acl.cl, pyopencl; pyopencl.get_platforms = list; acl.cl.Tensor([1.0])"
     assert "found no OpenCL device: install your GPU's OpenCL driver" in run_python(code, PYOPENCL_CTX="")
+
+
+@pytest.mark.parametrize("largest_group", [64, 256])
+def test_the_kernels_that_a_gpu_gets(monkeypatch, largest_group):
+    device = cl.Tensor(X)._device
+    monkeypatch.setattr(device, "target", device.target._replace(is_gpu=True, largest_group=largest_group))
+
+    def function(m, x):
+        product = m.matmul(m.softmax(x), x, quantization=acl.QuantizationInfo(0.04))
+        return product, m.activation(x, "swish")
+
+    compare(function, random_tensor(0, (largest_group // 2 + 3,) * 2, "int8"))

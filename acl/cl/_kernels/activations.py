@@ -26,6 +26,19 @@ def _hard_swish(x: Tile) -> Tile:
     return floored * at_most((floored + 3) * (1 / 6), 1)
 
 
+def _gelu(x: Tile) -> Tile:
+    """float32 takes the steps of `v_gelu` in `_kernels/include/maths.h`, which cost a fraction of `erfc`."""
+    if x.data_type is ckw.DataType.FP64:
+        return _gated(x, 0.5 * ckw.erfc(x * -math.sqrt(0.5)))
+    below = ckw.maximum(-abs(x), -10.4)
+    tail = ckw.fma(1.3034614e-05, below, 0.00024951383)
+    for coefficient in 0.0008966263, -0.009418603, 0.024401665, 0.97857213:
+        tail = ckw.fma(tail, below, coefficient)
+    for _ in range(5):
+        tail = tail * tail
+    return ckw.fma(below, tail, at_least(x, 0))
+
+
 CURVES: dict[ActivationFunction, Callable[[Tile, Any, Any], Tile]] = {
     ActivationFunction.LOGISTIC: lambda x, a, b: _logistic(x),
     ActivationFunction.TANH: lambda x, a, b: a * ckw.tanh(b * x),
@@ -38,5 +51,5 @@ CURVES: dict[ActivationFunction, Callable[[Tile, Any, Any], Tile]] = {
     ActivationFunction.LINEAR: lambda x, a, b: a * x + b,
     ActivationFunction.HARD_SWISH: lambda x, a, b: _hard_swish(x),
     ActivationFunction.SWISH: lambda x, a, b: _gated(x, _logistic(a * x)),
-    ActivationFunction.GELU: lambda x, a, b: _gated(x, 0.5 * ckw.erfc(x * -math.sqrt(0.5))),
+    ActivationFunction.GELU: lambda x, a, b: _gelu(x),
 }

@@ -10,7 +10,7 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.cl._kernels.memory import Layout, Memory, tile_type
+from acl.cl._kernels.memory import Layout, Memory, lanes, tile_type
 from acl.core.errors import Error
 
 VECTOR_BYTES = 16  # The most that a GPU moves for a work-item in one instruction.
@@ -49,6 +49,7 @@ class Builder:
         self._bindings: dict[str, Any] = {}
         self._memories: dict[int, Memory] = {}
         self._tables: dict[tuple[str, bytes], Memory] = {}
+        self._local_tables: dict[tuple[str, bytes], ckw.Array] = {}
         self._scalars: dict[object, Tile] = {}
         self._variables = 0
         self._range = (0, 1)
@@ -63,11 +64,25 @@ class Builder:
 
     def table(self, array: np.ndarray) -> Memory:
         """A constant array, which is uploaded once for the plan."""
-        key = f"{array.dtype}{array.shape}", array.tobytes()
-        if key not in self._tables:
+        if (key := _contents(array)) not in self._tables:
             name = self._bind("table", np.ascontiguousarray(array))
             self._tables[key] = Memory(self.writer, name, Layout.contiguous(array.shape, array.dtype))
         return self._tables[key]
+
+    def keep_local(self, table: np.ndarray) -> None:
+        """Copy a table to local memory, where a GPU gathers faster. Every work-item must reach this."""
+        if _contents(table) in self._local_tables:
+            return
+        writer, name = self.writer, f"local{len(self._local_tables)}"
+        array = writer.declare_array(name, tile_type(table.dtype), len(table), local=True)
+        with writer.op_range(writer.local_id(0), len(table), self.target.largest_group) as at:
+            array.store(at, self.table(table).load(at))
+        writer.op_barrier()
+        self._local_tables[_contents(table)] = array
+
+    def look_up(self, table: np.ndarray, indices: Tile) -> Tile:
+        memory = self._local_tables.get(_contents(table)) or self.table(table)
+        return ckw.concatenate([memory.load(index) for index in lanes(indices)])
 
     def scalar(self, key: object, value: Any) -> Tile:
         """A NumPy scalar, passed as an argument so that another value needs no other program. `key` names it."""
@@ -119,3 +134,7 @@ class Builder:
         name = f"{kind}{len(self._bindings)}"
         self._bindings[name] = value
         return name
+
+
+def _contents(array: np.ndarray) -> tuple[str, bytes]:
+    return f"{array.dtype}{array.shape}", array.tobytes()

@@ -158,7 +158,7 @@ class Memory:
         else:
             self._writer.op_store(self._tensor, tile, *self._address(offset, tile.width, multiple))
 
-    def load_flat(self, shape: Shape, index: Tile, width: int) -> Tile:
+    def load_flat(self, shape: Shape, index: Index, width: int) -> Tile:
         """The elements from flat `index` on, a multiple of `width`, of this tensor broadcast to `shape`."""
         extents, steps = merged(shape, self.layout.broadcast_strides(shape))
         if len(extents) > 1 and extents[-1] % width:

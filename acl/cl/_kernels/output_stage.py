@@ -49,7 +49,7 @@ class Finisher:
         """Sums from the result's flat `index` on. `channels` is their width if they go along the channels, else 1."""
         self._channel, self._channels = channel, channels
         result = self._stage.result
-        bias = self._bias and self._bias.load(channel, channels, self._bias.layout.strides[0], channels)
+        bias = self._bias and self._bias.load_flat(self._bias.layout.shape, channel, channels)
         residual = self._residual and self._residual.load_flat(result.shape, index, sums.width)
         if result.dtype.kind == "f":
             self._chain.finish(index, self._floats(sums, bias, residual))

@@ -10,7 +10,7 @@ import numpy as np
 from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
-from acl.cl._kernels.memory import Index, lanes, tile_type
+from acl.cl._kernels.memory import Index, tile_type
 from acl.cl._kernels.numbers import as_type, limits, nearest_code, unsigned
 from acl.cl._kernels.windows import real_taps
 from acl.operators.pooling import Pooling, PoolingType
@@ -73,7 +73,7 @@ class Results:
         if is_known:
             factor = self._builder.scalar(("pooling factor", divisor), factors[0])
         else:
-            factor = ckw.concatenate([self._builder.table(factors).load(each) for each in lanes(divisor)])
+            factor = self._builder.look_up(factors, divisor)
         return nearest_code(centred.cast(DataType.FP32) * factor + pooling.offsets[1], self._dtype)
 
     def _nearest_away(self, mean: Tile) -> Tile:

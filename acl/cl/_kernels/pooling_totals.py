@@ -50,7 +50,7 @@ class SumOfSquares(Totals):
 
 
 class PackedSum(Totals):
-    """Adds bytes without unpacking them: two to a 32-bit word, the even ones apart from the odd."""
+    """Adds bytes without unpacking them: the odd ones two to a word, and whole words, which then give the even ones."""
 
     word = DataType.UINT32
 
@@ -59,10 +59,11 @@ class PackedSum(Totals):
 
     def term(self, values: Tile, place: Index) -> Total:
         words = values ^ self._bias * 0x01010101
-        return [words & 0x00FF00FF, words >> 8 & 0x00FF00FF]
+        return [words, words >> 8 & 0x00FF00FF]
 
     def settle(self, total: Total) -> Tile:
-        parts = (lanes(each) for each in (total[0] & 0xFFFF, total[1] & 0xFFFF, total[0] >> 16, total[1] >> 16))
+        even, odd = total[0] - (total[1] << 8), total[1]
+        parts = (lanes(each) for each in (even & 0xFFFF, odd & 0xFFFF, even >> 16, odd >> 16))
         sums = ckw.concatenate([lane for word in zip(*parts, strict=True) for lane in word])
         return sums.bitcast(DataType.INT32) - self._bias * self._taps
 

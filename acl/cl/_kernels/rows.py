@@ -15,7 +15,7 @@ from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.activations import CURVES
 from acl.cl._kernels.builder import Builder
-from acl.cl._kernels.memory import lanes, tile_type
+from acl.cl._kernels.memory import tile_type
 from acl.cl._kernels.numbers import as_type, clamped, is_nan, limits, nearest_code, offset_code, unsigned, without_nan
 from acl.core.activation import ActivationFunction
 from acl.core.errors import Error
@@ -146,8 +146,7 @@ def _dequantize(row: Row, codes: Tile) -> Tile:
 
 def _look_up(row: Row, x: Tile) -> Tile:
     assert row.stage.constants is not None
-    table, lowest = row.builder.table(row.stage.constants), limits(x.data_type.value)[0]
-    return ckw.concatenate([table.load(index) for index in lanes(x.cast(DataType.INT32) - lowest)])
+    return row.builder.look_up(row.stage.constants, x.cast(DataType.INT32) - limits(x.data_type.value)[0])
 
 
 def _activation(function: ActivationFunction) -> Callable[[Row, Tile], Tile]:
