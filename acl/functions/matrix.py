@@ -104,7 +104,11 @@ class FullyConnectedLayer(Function):
     ) -> None:
         """`bias` may be None. `out`'s quantization is the result's. `run` takes `x`, any residual, and `out`."""
         self._bind(
-            (x, weights, bias, residual, None), (out,), activation=activation, rounding=rounding, quantization=FROM_OUTPUT
+            (x, weights, bias, residual, None),
+            (out,),
+            activation=activation,
+            rounding=rounding,
+            quantization=FROM_OUTPUT,
         )
 
 
@@ -257,5 +261,12 @@ def requantize(
     ONNX), "single" (LiteRT's) or "double" (gemmlowp's).
     """
     return call(
-        "requantize", Requantization, (int32s, None), out, multiplier=multiplier, offset=offset, dtype=dtype, rounding=rounding
+        "requantize",
+        Requantization,
+        (int32s, None),
+        out,
+        multiplier=multiplier,
+        offset=offset,
+        dtype=dtype,
+        rounding=rounding,
     )

@@ -6,51 +6,55 @@
 /* Whether a final tile may end in part of a vector. Elsewhere that would take branches for every row. */
 #define STORES_PARTS (VEC_BYTES == 64)
 
+#if STORES_PARTS
+/* For 1 to 64 bytes. With no branch in it, the compiler keeps one copy of the code that follows. */
+INLINE __mmask64 part_mask(ptrdiff_t bytes) { return UINT64_MAX >> (64 - bytes); }
+#endif
+
 /* These move no more than the constant `most` bytes, since a wide masked access is slow where it crosses a line. */
 INLINE Vec load_part(int most, const char *source, ptrdiff_t bytes) {
 #if STORES_PARTS
-    if (most == 16) return (Vec)_mm512_castsi128_si512(_mm_maskz_loadu_epi8(first_bytes(bytes), source));
+    if (most == 16) return (Vec)_mm512_castsi128_si512(_mm_maskz_loadu_epi8(part_mask(bytes), source));
+    return (Vec)_mm512_maskz_loadu_epi8(part_mask(bytes), source);
+#else
+    return (void)bytes, v_load_first(source, most);
 #endif
-    return v_load_first(source, STORES_PARTS ? bytes : most);
 }
 
 /* Stores from the `index`th `most` bytes of a vector. */
 INLINE void store_part(int most, int index, char *target, Vec a, ptrdiff_t bytes) {
 #if STORES_PARTS
-    const int block = index * most / BLOCK_BYTES;
-    if (block) a = (Vec)_mm512_permutexvar_epi64((Ints)v_add(S64, v_indices(S64), v_splat(S64, 2 * block)), (Ints)a);
-    if (most == 16) _mm_mask_storeu_epi8(target, first_bytes(bytes), FIRST_BLOCK(a));
-    else if (most == 32) _mm256_mask_storeu_epi8(target, first_bytes(bytes), _mm512_castsi512_si256((Ints)a));
-    else v_store_first(target, a, bytes);
+    if (index * most & 32) a = v_swap_blocks(a, 2);
+    if (index * most & 16) a = v_swap_blocks(a, 1);
+    if (most == 16) _mm_mask_storeu_epi8(target, part_mask(bytes), FIRST_BLOCK(a));
+    else if (most == 32) _mm256_mask_storeu_epi8(target, part_mask(bytes), _mm512_castsi512_si256((Ints)a));
+    else _mm512_mask_storeu_epi8(target, part_mask(bytes), (Ints)a);
 #else
     if (index * most >= BLOCK_BYTES) a = v_swap_blocks(a, 1);
     (void)bytes, memcpy(target, (const char *)&a + index * most % BLOCK_BYTES, most);
 #endif
 }
 
-/* `last` is the number of columns in a row's last vector. */
-INLINE void store_words(int rows, int vectors, Sums sums, char *const *targets, ptrdiff_t shift, ptrdiff_t last) {
+/* `last` is the number of columns in a row's last vector. Stores are slow enough to hide the clamping between them. */
+INLINE void store_words(int rows, int vectors, int clamps, const Tiles *t, Sums sums, char *const *targets,
+                        ptrdiff_t shift, ptrdiff_t last) {
+    const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
     EACH_ROW {
         char *target = targets[row] + shift;
         EACH_VECTOR {
-            if (i + 1 < vectors || !STORES_PARTS) v_store(target + i * VEC_BYTES, sums[row][i]);
-            else v_store_first(target + i * VEC_BYTES, sums[row][i], 4 * last);
+            const Vec words = clamps ? v_clamp(F32, sums[row][i], low, high) : sums[row][i];
+            if (i + 1 < vectors) v_store(target + i * VEC_BYTES, words);
+            else store_part(VEC_BYTES, 0, target + i * VEC_BYTES, words, 4 * last);
         }
     }
 }
 
-INLINE void finish_floats(int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t shift,
-                          ptrdiff_t last) {
-    if (t->residuals) EACH_ROW {
-        const char *residual = t->residuals[first + row] + shift;
-        EACH_VECTOR {
-            const char *source = residual + i * VEC_BYTES;
-            sums[row][i] = v_add(F32, sums[row][i], i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last));
-        }
+INLINE void add_residual_floats(int rows, int vectors, Sums sums, char *const *residuals, ptrdiff_t shift,
+                                ptrdiff_t last) {
+    EACH_ROW EACH_VECTOR {
+        const char *source = residuals[row] + shift + i * VEC_BYTES;
+        sums[row][i] = v_add(F32, sums[row][i], i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last));
     }
-    const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
-    if (t->low > -__builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_max(F32, low, sums[row][i]);
-    if (t->high < __builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_min(F32, high, sums[row][i]);
 }
 
 INLINE void add_residual_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *residuals,
@@ -91,6 +95,7 @@ INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums su
     const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
     const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
     const ptrdiff_t shift = t->target_shift + 4 * column;
+    char *const *targets = opaque(t->targets + first);
     const int is_scaled = (form == QUADS || form == BYTE_PAIRS) && t->multipliers;
     if (is_scaled) {
         EACH_VECTOR {
@@ -99,14 +104,18 @@ INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums su
         }
         if (!IS_SCALAR && t->codes) {
             const ptrdiff_t code_shift = t->target_shift + column;
-            if (t->residuals) add_residual_codes(rows, vectors, t->codes, sums, t->residuals + first, code_shift, last);
-            return store_codes(rows, vectors, t->codes, sums, t->targets + first, code_shift, last);
+            if (t->residuals) add_residual_codes(rows, vectors, t->codes, sums, opaque(t->residuals + first), code_shift, last);
+            return store_codes(rows, vectors, t->codes, sums, targets, code_shift, last);
         }
         EACH_VECTOR {
             const Vec biases = v_load(t->biases + column + i * lanes);
             EACH_ROW sums[row][i] = v_add(F32, sums[row][i], biases);
         }
     }
-    if ((is_float_form(form) || is_scaled) && t->is_final) finish_floats(rows, vectors, t, sums, first, shift, last);
-    store_words(rows, vectors, sums, t->targets + first, shift, last);
+    const int gives_floats = (is_float_form(form) || is_scaled) && t->is_final;
+    if (gives_floats && t->residuals) add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
+    if (gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()))
+        store_words(rows, vectors, 1, t, sums, targets, shift, last);
+    else
+        store_words(rows, vectors, 0, t, sums, targets, shift, last);
 }

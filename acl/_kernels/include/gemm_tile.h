@@ -5,6 +5,7 @@
 
 #define TILE_ROWS (IS_SCALAR ? 2 : 6)
 #define TILE_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
+#define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
 #define WIDEST_TILE 4 /* For one or two rows, which need more sums in flight. */
 
 /* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
@@ -42,6 +43,12 @@ typedef Vec Sums[6][WIDEST_TILE];
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)
 
+/* Hides where a pointer comes from. Otherwise the compiler works out each offset from it early, and spills them. */
+INLINE const void *opaque(const void *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at,
                      const char *weights, ptrdiff_t panel_stride, ptrdiff_t bytes) {
     Vec loaded[WIDEST_TILE];
@@ -66,10 +73,9 @@ INLINE void sum_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums
         const char *weights = run;
         ptrdiff_t at = start;
         for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
-            const char *next = weights + ahead;
-            __asm__("" : "+r"(next)); /* Or each prefetch gets an index register of its own. */
+            const char *next = opaque(weights + ahead);
             UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
-                if (k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
+                if (2 * vectors > TILE_VECTORS && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
                 add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
             }
         }
@@ -92,15 +98,27 @@ INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, con
 
 INLINE int widest_tile(int rows) { return rows <= 2 && !IS_SCALAR ? WIDEST_TILE : TILE_VECTORS; }
 
-INLINE void run_tile(Form form, int rows, int vectors, const Tiles *t, ptrdiff_t first, ptrdiff_t column,
-                     ptrdiff_t ahead) {
-    const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[6];
-    Sums sums;
-    EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + row * t->initial_stride + i * VEC_BYTES);
-    EACH_ROW inputs[row] = t->inputs[first + row];
-    if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
-    else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
-    store_tile(form, rows, vectors, t, sums, first, column);
+/* The tiles of one column, from row `first` down to `stop`. */
+INLINE void run_tiles(Form form, int rows, int vectors, const Tiles *t, ptrdiff_t first, ptrdiff_t stop,
+                      ptrdiff_t column) {
+    ptrdiff_t fetched = t->fetched;
+    do {
+        const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[6];
+        char *const *listed = opaque(t->inputs + first);
+        const ptrdiff_t ahead = fetched < vectors ? t->ahead + fetched * t->panel_stride : 0;
+        Sums sums;
+        EACH_ROW inputs[row] = listed[row];
+        if (rows == TILE_ROWS && !t->initial_stride) {
+            EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES); /* The rows share these loads. */
+        } else EACH_ROW {
+            EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES);
+            initial = opaque(initial + t->initial_stride);
+        }
+        if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
+        else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
+        store_tile(form, rows, vectors, opaque(t), sums, first, column);
+        first += rows, fetched++;
+    } while (rows == TILE_ROWS && first < stop);
 }
 
 INLINE int has_tile(Form form, int rows, int vectors) {
@@ -123,8 +141,8 @@ INLINE int has_tile(Form form, int rows, int vectors) {
     EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, WORD_PAIRS) EACH_SHAPE(X, BYTE_PAIRS) EACH_SHAPE(X, QUADS) EACH_SHAPE(X, LOOSE_FLOATS)
 
 #define DEFINE_TILE(form, rows, vectors) \
-    static void tile_##form##_##rows##x##vectors(const Tiles *t, ptrdiff_t first, ptrdiff_t column, ptrdiff_t ahead) { \
-        if (has_tile(form, rows, vectors)) run_tile(form, rows, vectors, t, first, column, ahead); \
+    static void tile_##form##_##rows##x##vectors(const Tiles *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column) { \
+        if (has_tile(form, rows, vectors)) run_tiles(form, rows, vectors, t, first, stop, column); \
     }
 #define LIST_TILE(form, rows, vectors) [form][rows - 1][vectors - 1] = tile_##form##_##rows##x##vectors,
 EACH_TILE(DEFINE_TILE)
@@ -145,13 +163,14 @@ static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_
     const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of a loose one. */
     const ptrdiff_t whole = form == LOOSE_FLOATS ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;
-    for (ptrdiff_t first = 0, rows; first < count; first += rows, t->fetched++) {
-        rows = next_extent(count - first, TILE_ROWS);
-        rows = rows == 5 ? 3 : rows;
+    for (ptrdiff_t first = 0, stop; first < count; first = stop) {
+        const ptrdiff_t extent = next_extent(count - first, TILE_ROWS), rows = extent == 5 ? 3 : extent;
+        stop = first + rows;
+        while (rows == TILE_ROWS && stop - first < STRIP_ROWS && next_extent(count - stop, rows) == rows) stop += rows;
         for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
             vectors = panel < whole ? next_extent(whole - panel, widest_tile(rows)) : 1;
-            const ptrdiff_t ahead = t->fetched < vectors ? t->ahead + t->fetched * t->panel_stride : 0;
-            TILES[form][rows - 1][vectors - 1](t, first, panel * lanes, ahead);
+            TILES[form][rows - 1][vectors - 1](t, first, stop, panel * lanes);
         }
+        t->fetched += (size_t)(stop - first + TILE_ROWS - 1) / TILE_ROWS;
     }
 }

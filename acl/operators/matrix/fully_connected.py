@@ -78,7 +78,9 @@ class FullyConnected(Operator):
     def plan(self, strides: Sequence[Strides]) -> Program:
         x, result = self.inputs[X], self.stage.result
         *leading, last = zip(strides[X], strides[RESIDUAL] or (0,) * x.ndim, strides[OUT], strict=True)
-        axes = [Repeat(extent, (of_x, 0, *rest, 0)) for extent, (of_x, *rest) in zip(result.shape, leading, strict=False)]
+        axes = [
+            Repeat(extent, (of_x, 0, *rest, 0)) for extent, (of_x, *rest) in zip(result.shape, leading, strict=False)
+        ]
         plan = Product.of_rows(x, self.packing, self.stage, axes, last).plan(self.kernel)
         order = (X, WEIGHTS, RESIDUAL, OUT, X_QUANTIZATION)
         return Program([(plan, [Slot(index) if self.operands[index] else None for index in order])])

@@ -253,7 +253,11 @@ def _matrix_axes(info: TensorInfo, is_depth_first: bool) -> ImageAxes:
 def _broadcast(first: Shape, second: Shape) -> Shape | None:
     rank = max(len(first), len(second))
     pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (first, second)), strict=True))
-    return tuple(math.prod(set(pair)) for pair in pairs) if all(1 in pair or len(set(pair)) == 1 for pair in pairs) else None
+    return (
+        tuple(math.prod(set(pair)) for pair in pairs)
+        if all(1 in pair or len(set(pair)) == 1 for pair in pairs)
+        else None
+    )
 
 
 def _stretched(shape: Shape, strides: Strides, rank: int) -> Strides:
