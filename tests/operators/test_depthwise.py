@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -75,6 +77,39 @@ def test_every_tile_at_every_height(kind, size, stride):
 )
 def test_large_images_and_filters_are_cut_up(kind, shape, size, options):
     check(np.random.default_rng(1), kind, shape, size, **options)
+
+
+def check_symmetric(rng, shape, size, stride, padding, dilation=(1, 1), run=on_guarded):
+    """Weights without an offset, as models have them, are multiplied as integers on most tiers."""
+    dtype, weights_type = rng.choice(["uint8", "int8"], 2)
+    low, channels = np.iinfo(dtype).min, shape[3]
+    x = quantized(random_array(rng, shape, dtype), 0.5, low + rng.integers(256))
+    scales = rng.uniform(0.5, 1, channels).astype("float32")
+    weights = quantized(random_array(rng, (channels, *size, 1), weights_type), scales, 128 * (weights_type == "uint8"))
+    bias = rng.integers(-9999, 9999, channels, "int32") if rng.random() < 0.8 else None
+    sums = correlate(centred(x), centred(weights), stride, padding, dilation, channels) + (0 if bias is None else bias)
+    result, has_relu = acl.QuantizationInfo(rng.choice([1, 64, 100]), low + rng.integers(256)), rng.random() < 0.5
+    want = np.rint(np.float32(sums) * (np.float32(0.5) * scales / np.float32(result.scale))) + result.offset
+    options = {"stride": stride, "padding": padding, "dilation": dilation, "activation": "relu" if has_relu else None}
+    got = run(partial(acl.depthwise_convolution, quantization=result, **options), x, weights, bias)
+    assert_same(got, want.clip(result.offset if has_relu else low, low + 255).astype(dtype))
+
+
+def test_symmetric_weights_in_any_geometry():
+    rng = np.random.default_rng(3)
+    for _ in range(150):
+        size, stride = rng.choice([1, 2, 3, 3, 3, 4, 5, 5, 7, 9], 2), rng.choice([1, 1, 1, 2, 2, 3, 4], 2)
+        dilation, padding = rng.choice([1, 1, 1, 1, 2, 4], 2), rng.choice([0, 0, 1, 1, 2, 3, 11], (2, 2))
+        extents = np.maximum(rng.choice([1, 2, 5, 8, 15, 23], 2), (size - 1) * dilation + 1 - padding.sum(1))
+        shape = (rng.integers(1, 3), *extents, rng.choice([16, 17, 24, 48, 64, 83]))
+        check_symmetric(rng, shape, size, stride, padding, dilation)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 700, 17), (1, 5, 19, 641), (1, 7, 7, 1050), (2, 9, 11, 70)])
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
+def test_symmetric_weights_in_chunks_slabs_and_views(shape, size, stride):
+    run = check_call if shape[0] == 2 else on_guarded
+    check_symmetric(np.random.default_rng(size), shape, (size, size), (stride, stride), [(size // 2,) * 2] * 2, run=run)
 
 
 @pytest.mark.parametrize("kind", KINDS)

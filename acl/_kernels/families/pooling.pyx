@@ -8,8 +8,10 @@ from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
 from acl._kernels.families.pooling_geometry cimport Axis, Geometry, Run, Steps, channel_at, offset_of, run_at
-from acl._kernels.families.pooling_jobs cimport AVG, L2, MAX, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
-from acl._kernels.families.pooling_loops cimport PREFETCH_BYTES, combine
+from acl._kernels.families.pooling_jobs cimport (
+    AVG, L2, MAX, PREFETCH_BYTES, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
+)
+from acl._kernels.families.pooling_loops cimport combine
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.repack cimport Repack, repack
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
@@ -25,6 +27,7 @@ cdef struct Pooling:
     int sum_lane
     Address combiner
     Address requantizer  # Finishes maxima whose quantization changes, as averages of one tap.
+    int advance  # For the jobs that have all their taps.
     Py_ssize_t band_planes
     Py_ssize_t band_rows
     Py_ssize_t band_columns
@@ -80,7 +83,7 @@ cdef void launch(const Pooling *p, Address combiner, Job job) noexcept nogil:
     """Merge the levels that continue the elements, and move the others inward."""
     cdef int size = v.size_of(<Lane>p.scaling.lane), sum_size = v.size_of(<Lane>p.sum_lane), index, innermost = 2
     cdef Level level
-    for index in range(2, -1, -1):
+    for index in range(2, 1 if job.advance else -1, -1):
         level, job.levels[index].count = job.levels[index], 1
         if (innermost == 2 and level.source_step == job.elements * (sum_size if job.from_sums else size)
                 and level.target_step == job.elements * (sum_size if job.to_sums else size)):
@@ -100,7 +103,7 @@ cdef inline void read_input(const Pooling *p, const Band *band, Job *job, Run de
     job.levels[0].count, job.levels[1].count = band.planes, down.count
     job.taps[0] = Taps(deep.taps, geometry.axes[0].dilation * steps[0])
     job.taps[1] = Taps(down.taps, geometry.axes[1].dilation * steps[1])
-    job.from_sums = False
+    job.from_sums, job.advance = False, 0
 
 
 cdef inline void set_divisor(Job *job, Run deep, Run down, Run across) noexcept nogil:
@@ -130,6 +133,7 @@ cdef void pool_directly(const Pooling *p, const Band *band, const char *source, 
             job.source = source + down.first * geometry.source.spatial[1] + across.first * pixel
             job.target = target + row * geometry.target.spatial[1] + column * geometry.target.spatial[2]
             job.taps[2] = Taps(across.taps, axis.dilation * pixel)
+            job.advance = p.advance if down.taps == across.taps == 3 else 0
             launch(p, p.combiner, job)
             column += across.count
         row += down.count
@@ -203,7 +207,7 @@ cdef void sum_along(
     cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
     cdef Job job
     job.taps[0], job.taps[1], job.taps[2] = Taps(1, 0), Taps(1, 0), Taps(axis.size, axis.dilation * pixel)
-    job.levels[0], job.from_sums = Level(band.planes, band.rows * pitch, plane_step), True
+    job.levels[0], job.from_sums, job.advance = Level(band.planes, band.rows * pitch, plane_step), True, 0
     while row < band.rows:
         down = run_at(geometry, 1, band.row + row, band.row + band.rows) if divides else Run(band.rows, 0, 1, 1)
         job.levels[1], column = Level(down.count, pitch, row_step), 0
@@ -230,7 +234,7 @@ cdef void requantize(const Pooling *p, char *target, const char *maxima, Py_ssiz
     job.source, job.target, job.elements = maxima, target, size // v.size_of(<Lane>p.scaling.lane)
     job.levels[0] = job.levels[1] = job.levels[2] = Level(1, 0, 0)
     job.taps[0] = job.taps[1] = job.taps[2] = Taps(1, 0)
-    job.from_sums, job.to_sums, job.divisor, job.real_taps = False, False, 1, 1
+    job.from_sums, job.to_sums, job.divisor, job.real_taps, job.advance = False, False, 1, 1, 0
     launch(p, p.requantizer, job)
 
 

@@ -7,6 +7,14 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F32, F64, S16, S32, S64, U16, U64, VEC_BYTES, Lane, Vec
 
 
+cdef extern from "pooling.h" nogil:
+    Vec running_maximum(Lane lane, Vec total, Vec value)
+
+
+cdef enum:
+    PREFETCH_BYTES = 1024  # Asking for the output's lines ahead nearly doubles the rate of stores past the caches.
+
+
 cdef enum Kind:
     MAX, AVG, L2
 
@@ -37,6 +45,7 @@ cdef struct Job:
     Level[3] levels  # Outermost first. Each iteration makes `elements` consecutive outputs.
     Py_ssize_t elements
     Taps[3] taps
+    int advance  # 1 or 2 for 3x3 taps whose rows of outputs, level 1, are so many rows of taps apart. Else 0.
     bint from_sums  # The source holds an earlier pass's sums, not the input.
     bint to_sums
     double divisor
@@ -67,10 +76,14 @@ cdef struct Finish:
 
 cdef inline Vec identity(Kind kind, Lane sum_lane) noexcept nogil:
     if kind != MAX:
-        return v.zero()
+        return v.splat_f32(-0.0) if sum_lane == F32 else v.zero()
     if v.is_float(sum_lane):
         return v.splat(sum_lane, 0xFF800000LL if sum_lane == F32 else <int64_t>0xFFF0000000000000ULL)
     return v.splat(sum_lane, v.lowest(sum_lane))
+
+
+cdef inline Vec combined(Form form, Vec total, Vec value) noexcept nogil:
+    return running_maximum(form.sum_lane, total, value) if form.kind == MAX else v.add(form.sum_lane, total, value)
 
 
 cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil:

@@ -12,6 +12,7 @@ from acl.core import arguments
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.convolution_base import OUT, RESIDUAL, ConvolutionBase, X
+from acl.operators.depthwise import words
 from acl.operators.depthwise.geometry import Geometry, strip_heights, vector_lanes
 from acl.operators.depthwise.packing import DepthwisePacking
 from acl.operators.sliding import ImageAxes
@@ -28,8 +29,14 @@ def _kernel(label: str, dtype: str) -> MicroKernel:
 class DepthwiseConvolution(ConvolutionBase):
     """A convolution with a group for each channel. Filter `c * multiplier + j` reads channel `c`."""
 
-    kernels = (_kernel("fp32", "float32"), _kernel("fp16", "float16"), _kernel("u8", "uint8"), _kernel("s8", "int8"))
-    packing: DepthwisePacking
+    kernels = (
+        MicroKernel("q8_depthwise_integer", lambda op: op.is_in_words, "depthwise_words.convolution"),
+        _kernel("fp32", "float32"),
+        _kernel("fp16", "float16"),
+        _kernel("u8", "uint8"),
+        _kernel("s8", "int8"),
+    )
+    packing: DepthwisePacking | words.WordPacking
 
     def __init__(
         self,
@@ -49,7 +56,11 @@ class DepthwiseConvolution(ConvolutionBase):
         self.multiplier = self.filters // self.info.groups
         self._is_planar = self.info.layout is DataLayout.NCHW
         self._pixel_channels = 1 if self._is_planar else self.filters
-        self.packing = DepthwisePacking(weights, bias, self.weight_axes, strip_heights(self.vertical))
+        self.is_in_words = words.applies(self)
+        if self.is_in_words:
+            self.packing = words.WordPacking(self)
+        else:
+            self.packing = DepthwisePacking(weights, bias, self.weight_axes, strip_heights(self.vertical))
 
     @property
     def _is_flat(self) -> bool:
@@ -59,7 +70,7 @@ class DepthwiseConvolution(ConvolutionBase):
     def _is_turned(self) -> bool:
         """A single row or column is laid as the kernel likes it: tiles are tall, and flat rows are wide."""
         across = self.horizontal if self._is_flat else self.vertical
-        return across.extent == across.size == across.outputs == 1 and not across.before
+        return across.extent == across.size == across.outputs == 1 and not across.before and not self.is_in_words
 
     def _steps(self, strides: Strides) -> dict[str, int]:
         image, row, pixel, plane = self.axes.strides(strides) if strides else (0, 0, 0, 0)
@@ -75,6 +86,9 @@ class DepthwiseConvolution(ConvolutionBase):
         return all(given[name] == dense[name] for name in needed)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
+        steps = {name: self._steps(strides[index]) for name, index in (("x", X), ("residual", RESIDUAL), ("out", OUT))}
+        if isinstance(self.packing, words.WordPacking):
+            return words.plan(self, self.packing, steps)
         x, (result,), stage = self.inputs[X], self.outputs, self.stage
         slides = (self.horizontal, self.vertical) if self._is_turned else (self.vertical, self.horizontal)
         is_float32 = x.dtype == np.float32
@@ -87,7 +101,6 @@ class DepthwiseConvolution(ConvolutionBase):
         planes = self.filters if self._is_planar else 1
         jobs = [self.batch, planes, *geometry.vertical.jobs, *geometry.horizontal.jobs, geometry.groups]
         scratch, scratch_bytes = geometry.scratch(self.packing.rows, self.multiplier > 1 and not self._is_planar)
-        steps = {name: self._steps(strides[index]) for name, index in (("x", X), ("residual", RESIDUAL), ("out", OUT))}
         parameters = steps | geometry.parameters(steps["x"]["pixel"])
         parameters |= {
             "stage": stage.parameters(self.filters),

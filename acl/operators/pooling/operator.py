@@ -22,6 +22,7 @@ from acl.operators.sliding import ImageAxes, Slide, border_size, slides
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 
 _TYPES = ("u8", "s8", "u16", "s16", "u32", "s32", "fp16", "fp32", "fp64", "qu8", "qs8", "qu16", "qs16")
+_PLANAR_TYPES = ("u8", "s8", "fp32", "qu8", "qs8")
 _LONGEST_FLOAT32_SUM = 1024
 _SMALL_PLANE = 1024
 
@@ -30,7 +31,8 @@ def _row(label: str, kind: PoolingType, method: str) -> MicroKernel:
     def is_selected(operator: Pooling) -> bool:
         return (type_label(operator.inputs[0]), operator.info.type, operator.method) == (label, kind, method)
 
-    return MicroKernel(f"{label}_{kind.name.lower()}_pool_{method}", is_selected, "pooling.plan")
+    entry = "pooling_planes.plan" if method == "planar" else "pooling.plan"
+    return MicroKernel(f"{label}_{kind.name.lower()}_pool_{method}", is_selected, entry)
 
 
 class Pooling(Operator):
@@ -46,6 +48,7 @@ class Pooling(Operator):
 
     kernels = (
         *(_row(label, kind, method) for label in _TYPES for kind in PoolingType for method in ("direct", "separable")),
+        *(_row(label, kind, "planar") for label in _PLANAR_TYPES for kind in (PoolingType.MAX, PoolingType.AVG)),
         MicroKernel("whole_plane_pool", lambda operator: operator.method == "reduction", "reduction.plan"),
         MicroKernel("wide_integer_pool", lambda operator: True, "pooling_indices.wide_values"),
     )

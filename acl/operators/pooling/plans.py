@@ -10,6 +10,7 @@ import numpy as np
 
 from acl.core.tensor import Strides
 from acl.core.types import DataLayout
+from acl.operators.pooling import planes
 from acl.operators.pooling.info import PoolingType
 from acl.operators.repack import NO_REPACK, repack
 from acl.operators.sliding import Slide
@@ -27,13 +28,17 @@ _VECTOR_BYTES = 64  # The widest tier's.
 _BAND_BYTES = 128 << 10  # Of input, which a direct band's edges find in the second-level cache.
 _LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
+_LONG_ROW_BYTES = 2048  # Its edges, which go a pixel at a time, then cost little.
 _SLACK_BYTES = 512
+_SLIDE_ROWS = 4
 
 
 def method(pooling: Pooling) -> str:
     """Chosen from the infos alone, since it fixes the order of float sums."""
     *others, across = pooling.slides
     channels, size = pooling.pixel_channels, pooling.inputs[0].dtype.itemsize
+    if planes.applies(pooling):
+        return "planar"
     if across.span > 4 * across.extent + 64 or across.span * channels * 4 > _LONGEST_LINE_BYTES:
         return "direct"
     is_max = pooling.info.type is PoolingType.MAX
@@ -41,18 +46,33 @@ def method(pooling: Pooling) -> str:
     widens = size == 1 and not is_max  # Each load then costs a shuffle too.
     saves_loads = down * across.size > (1 if widens else 1.5) * (down * across.extent / across.outputs + across.size + 2)
     fills_a_vector = channels * size * (1 + widens) >= _VECTOR_BYTES
-    return "direct" if fills_a_vector and not saves_loads and not (is_max and pooling.requantizes) else "separable"
+    is_direct = fills_a_vector and not saves_loads
+    if _advance(pooling) and pooling.inputs[0].dtype.name in ("float32", "uint8", "int8") and not pooling.requantizes:
+        is_direct = fills_a_vector or (across.stride == 1 and across.extent * channels * size >= _LONG_ROW_BYTES)
+    return "direct" if is_direct and not (is_max and pooling.requantizes) else "separable"
+
+
+def _advance(pooling: Pooling) -> int:
+    """The stride of 3x3 windows that share rows of taps with those below them; otherwise 0."""
+    *others, down, across = pooling.slides
+    is_3x3 = down.size == across.size == 3 and all(slide.size == 1 for slide in others)
+    return down.stride if is_3x3 and down.stride <= 2 and down.dilation == 1 else 0
 
 
 def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
     parameters, window = _shared(pooling, source, target)
     if pooling.sum_type is None:
         return pooling.kernel.plan(parameters, window=window, nanoseconds=5 * _loads(pooling))
+    nanoseconds = max(_loads(pooling) * pooling.sum_type.itemsize / 130, pooling.inputs[0].nbytes / 60)
+    if pooling.method == "planar":
+        parameters |= {"lane": parameters["scaling"]["lane"], "divisors": planes.divisors(pooling)}
+        return pooling.kernel.plan(parameters, window=window[:2], nanoseconds=nanoseconds)
     combiners = cpu.load_family("pooling").COMBINERS
     is_max = pooling.info.type is PoolingType.MAX
     bands = _direct_bands(pooling) if pooling.method == "direct" else _separable_bands(pooling, pooling.sum_type)
     parameters |= bands | {
         "sum_lane": lane_of(pooling.sum_type),
+        "advance": _advance(pooling),
         "combiner": combiners[pooling.info.type.name.lower(), None if is_max else pooling.sum_type.name],
         "requantizer": combiners["avg", "int32"] if is_max and pooling.requantizes else 0,
     }
@@ -61,7 +81,7 @@ def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
         parameters,
         window=(*window, max(blocks, 1)),
         split_dimension=_split_dimension((*window, blocks)),
-        nanoseconds=max(_loads(pooling) * pooling.sum_type.itemsize / 130, pooling.inputs[0].nbytes / 60),
+        nanoseconds=nanoseconds,
         scratch_bytes=3 * bands["buffer_bytes"],
     )
 
@@ -108,9 +128,9 @@ def _shared(pooling: Pooling, source: Strides, target: Strides) -> tuple[dict[st
         "output_offset": pooling.offsets[1],
         "multiplier": pooling.multiplier,
     }
-    planes = pooling.batch * pooling.channels // pooling.pixel_channels
+    count = pooling.batch * pooling.channels // pooling.pixel_channels
     parameters = {"geometry": geometry, "scaling": scaling, "kind": list(PoolingType).index(pooling.info.type)}
-    return parameters, (planes, deep.outputs * down.outputs, across.outputs)
+    return parameters, (count, deep.outputs * down.outputs, across.outputs)
 
 
 def _band(pooling: Pooling, rows: int, columns: int) -> dict[str, int]:
@@ -121,7 +141,7 @@ def _band(pooling: Pooling, rows: int, columns: int) -> dict[str, int]:
 def _direct_bands(pooling: Pooling) -> dict[str, Any]:
     down, across = pooling.slides[-2:]
     row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
-    band = _band(pooling, _BAND_BYTES // row_bytes, across.outputs)
+    band = _band(pooling, max(_BAND_BYTES // row_bytes // _SLIDE_ROWS, 1) * _SLIDE_ROWS, across.outputs)
     return band | {"line_pixels": 0, "buffer_bytes": 0, "is_staged": False, "repack": NO_REPACK}
 
 

@@ -1,0 +1,201 @@
+"""Small windows over planes of one channel, in one pass. The window is (planes, rows).
+
+A row of outputs combines its input rows a vector at a time. The taps along the row are then those vectors, moved by a
+lane or two in registers, so padding is only a vector that was never loaded.
+"""
+
+from acl._kernels cimport simd as v
+from acl._kernels.families.pooling_geometry cimport Geometry, Run, offset_of, run_at
+from acl._kernels.families.pooling_jobs cimport AVG, MAX, PREFETCH_BYTES, Form, combined, identity, quotient
+from acl._kernels.plan cimport Address, Window, bind
+from acl._kernels.simd cimport F32, S8, S16, U8, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "pooling.h" nogil:
+    Vec moved_on(Vec current, Vec next, int size)
+    Vec moved_back(Vec previous, Vec current, int size)
+
+
+cdef extern from *:
+    bint likely(bint condition) nogil
+
+
+VECTOR_BYTES = VEC_BYTES
+
+cdef enum:
+    PLACES = 4  # A vector of outputs is its row's first, an inner one, the last but one or the last.
+
+
+cdef struct Planes:
+    Geometry geometry
+    int lane
+    int kind
+    # By the rows' divisor and the vector's place: the negated divisors and their reciprocals, or Q15 ones for codes.
+    Address divisors
+
+
+# The first of `count` rows of outputs whose windows are clipped alike.
+cdef struct Row:
+    const char *source
+    char *target
+    Py_ssize_t count, source_step, target_step
+    Py_ssize_t taps, tap_step
+    Py_ssize_t extent, outputs, stride
+    Py_ssize_t left, right  # How far a window reaches from column `stride * output`: at most 2.
+    const char *divisors
+
+
+# With a stride of 1, all the columns count as even.
+cdef struct Columns:
+    Vec even, odd
+
+
+cdef inline Vec sum_of_rows(Form form, const Row *row, const char *source, Py_ssize_t count) noexcept nogil:
+    cdef Vec total = v.load_as(form.sum_lane, form.lane, source, count)
+    cdef Py_ssize_t tap
+    if row.taps > 1:
+        total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + row.tap_step, count))
+    if row.taps > 2:
+        total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + 2 * row.tap_step, count))
+        for tap in range(3, row.taps):
+            total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + tap * row.tap_step, count))
+    return total
+
+
+cdef inline Vec sum_down(Form form, int stride, const Row *row, Py_ssize_t column) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(form.sum_lane), tail = row.extent & (lanes - 1)
+    cdef const char *source = row.source + column * v.size_of(form.lane)
+    cdef Vec padding = identity(form.kind, form.sum_lane)
+    v.prefetch(source + (row.taps - 1) * row.tap_step + PREFETCH_BYTES)
+    if stride == 2:
+        v.prefetch(source + (row.taps - 2) * row.tap_step + PREFETCH_BYTES)
+    if likely(column + lanes <= row.extent):
+        return sum_of_rows(form, row, source, lanes)
+    if column >= row.extent:
+        return padding
+    return v.select(form.sum_lane, v.first_lanes(form.sum_lane, tail), sum_of_rows(form, row, source, tail), padding)
+
+
+cdef inline Columns columns_at(Form form, int stride, const Row *row, Py_ssize_t output) noexcept nogil:
+    cdef Columns columns
+    cdef Vec first = sum_down(form, stride, row, stride * output), second
+    columns.even = columns.odd = first
+    if stride == 2:
+        second = sum_down(form, stride, row, 2 * output + v.lanes(form.sum_lane))
+        columns.even, columns.odd = v.even(form.sum_lane, first, second), v.odd(form.sum_lane, first, second)
+    return columns
+
+
+cdef inline Vec sum_along(
+    Form form, int stride, const Row *row, Columns previous, Columns current, Columns next
+) noexcept nogil:
+    cdef int size = v.size_of(form.sum_lane)
+    cdef Vec total = current.even
+    if row.right > 0:
+        total = combined(form, total, current.odd if stride == 2 else moved_on(current.even, next.even, size))
+    if row.left > 0:
+        total = combined(form, total, moved_back(previous.odd, current.odd, size))
+    if row.right > 1:
+        total = combined(form, total, moved_on(current.even, next.even, size if stride == 2 else 2 * size))
+    if row.left > 1:
+        total = combined(form, total, moved_back(previous.even, current.even, size if stride == 2 else 2 * size))
+    return total
+
+
+cdef inline Vec mean(Form form, const Row *row, Py_ssize_t at, Vec sums) noexcept nogil:
+    cdef Py_ssize_t vectors_after = <size_t>(row.outputs - 1 - at) // v.lanes(form.sum_lane)
+    cdef const char *divisors = row.divisors + 2 * VEC_BYTES * (max(PLACES - 1 - vectors_after, 1) if at else 0)
+    if form.sum_lane == S16:
+        return v.mul_q15(sums, v.load(divisors))
+    return quotient(sums, v.load(divisors), v.load(divisors + VEC_BYTES))
+
+
+cdef inline void pool_row(Form form, int stride, const Row *row) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(form.sum_lane), at = -lanes
+    cdef Columns previous, current, next
+    cdef char *target
+    cdef Vec total
+    current.even = current.odd = identity(form.kind, form.sum_lane)
+    previous = current
+    while True:
+        next = columns_at(form, stride, row, at + lanes)
+        if likely(at >= 0):
+            total, target = sum_along(form, stride, row, previous, current, next), row.target + at * v.size_of(form.lane)
+            total = mean(form, row, at, total) if form.kind == AVG else total
+            v.prefetch(target + PREFETCH_BYTES)
+            if at + lanes >= row.outputs:
+                v.store_as(form.lane, form.sum_lane, target, total, row.outputs - at)
+                return
+            v.store_as(form.lane, form.sum_lane, target, total, lanes)
+        previous, current, at = current, next, at + lanes
+
+
+cdef inline void pool_rows(Form form, int size, int stride, const Row *first) noexcept nogil:
+    """`size` is that of a square window, or 0 for any."""
+    cdef Row row = first[0]
+    cdef Py_ssize_t _
+    if size:
+        row.taps, row.left = size, size == 3 and row.left != 0
+        row.right = size - 1 - row.left
+    for _ in range(first.count):
+        pool_row(form, stride, &row)
+        row.source += row.source_step
+        row.target += row.target_step
+
+
+cdef inline void pool_run(Form form, const Row *row) noexcept nogil:
+    cdef Py_ssize_t width = row.left + 1 + row.right
+    cdef bint is_usual = not v.IS_SCALAR and form.lane != S8 and row.taps == width and row.left <= row.right
+    if is_usual and width == 3 and row.stride == 1:
+        pool_rows(form, 3, 1, row)
+    elif is_usual and width == 3:
+        pool_rows(form, 3, 2, row)
+    elif is_usual and width == 2 and row.stride == 2:
+        pool_rows(form, 2, 2, row)
+    else:
+        pool_rows(form, 0, row.stride, row)
+
+
+cdef void largest(Lane lane, const Row *row) noexcept nogil:
+    if lane == F32:
+        pool_run(Form(MAX, F32, F32, False), row)
+    elif lane == U8:
+        pool_run(Form(MAX, U8, U8, False), row)
+    else:
+        pool_run(Form(MAX, S8, S8, False), row)
+
+
+cdef void average(Lane lane, const Row *row) noexcept nogil:
+    if lane == F32:
+        pool_run(Form(AVG, F32, F32, False), row)
+    elif lane == U8:
+        pool_run(Form(AVG, U8, S16, False), row)
+    else:
+        pool_run(Form(AVG, S8, S16, False), row)
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Planes *p = <const Planes *>parameters
+    cdef const Geometry *geometry = &p.geometry
+    cdef Py_ssize_t plane, output
+    cdef Run down
+    cdef Row row
+    row.tap_step = geometry.axes[1].dilation * geometry.source.spatial[1]
+    row.source_step, row.target_step = geometry.axes[1].stride * geometry.source.spatial[1], geometry.target.spatial[1]
+    row.extent, row.outputs, row.stride = geometry.axes[2].extent, geometry.axes[2].outputs, geometry.axes[2].stride
+    row.left, row.right = geometry.axes[2].before, geometry.axes[2].size - 1 - geometry.axes[2].before
+    for plane in range(window.start[0], window.stop[0]):
+        source = operands[0] + offset_of(geometry, &geometry.source, plane, 0, 0, 0)
+        target = operands[1] + offset_of(geometry, &geometry.target, plane, 0, 0, 0)
+        output = window.start[1]
+        while output < window.stop[1]:
+            down = run_at(geometry, 1, output, window.stop[1])
+            row.source, row.taps = source + down.first * geometry.source.spatial[1], down.taps
+            row.target, row.count = target + output * row.target_step, down.count
+            row.divisors = <const char *>(p.divisors + (down.divisor - 1) * PLACES * 2 * VEC_BYTES)
+            (largest if p.kind == MAX else average)(<Lane>p.lane, &row)
+            output += down.count
+
+
+def plan(Planes parameters):
+    return bind(run, &parameters, sizeof(parameters))

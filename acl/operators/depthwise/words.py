@@ -1,0 +1,123 @@
+"""The usual quantized layers, which `_kernels/families/depthwise_words.pyx` computes in integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DataLayout
+from acl.operators.base import Operator
+from acl.operators.convolution_base import ConvolutionBase
+from acl.operators.depthwise.geometry import Axis
+from acl.operators.output_stage import per_channel
+from acl.runtime import cpu
+from acl.runtime.kernels import MicroKernel, Plan, lane_of
+
+_GROUP_CHANNELS = 16
+_GROUP_BYTES = 64
+_SLAB_UNIT = 64  # A cache line of codes.
+_STAGED_BYTES = 20 << 10
+_EXCESS_BYTES = 256  # Staging writes four whole vectors at a time.
+_LARGEST_SIZE, _LARGEST_STEP = 16, 4
+
+
+def applies(layer: ConvolutionBase) -> bool:
+    x, weights, *_ = layer.inputs
+    stage, across = layer.stage, layer.horizontal
+    if not (x.quantization and stage.result.quantization and stage.is_simple):
+        return False
+    is_symmetric = np.all(np.equal(weights.quantization.offset, 128 if weights.dtype == np.uint8 else 0))
+    fills_groups = layer.info.layout is DataLayout.NHWC and layer.filters == layer.channels >= _GROUP_CHANNELS
+    is_compact = max(layer.vertical.size, across.size) <= _LARGEST_SIZE and across.outputs > 1
+    is_compact &= max(across.stride, across.dilation) <= _LARGEST_STEP
+    stays_in_int32 = stage.multipliers.max(initial=0) <= 0.5
+    return bool(is_symmetric and fills_groups and is_compact and stays_in_int32 and _family().PAYS)
+
+
+def _family() -> Any:
+    return cpu.load_family("depthwise_words")
+
+
+class WordPacking(Operator):
+    """For each group of channels, the biases and then the weights of `depth` rows of words, for `rows` rows of outputs."""
+
+    kernels = (MicroKernel("depthwise_word_packing", lambda _: True, "depthwise_words.packing"),)
+
+    def __init__(self, layer: ConvolutionBase) -> None:
+        x, weights, bias, _ = layer.inputs
+        down, word_rows = layer.vertical, _family().ROWS
+        self._axes, self.depth = layer.weight_axes, -(-down.size // word_rows)
+        self.rows = (self.depth * word_rows - down.size) // down.stride + 1 if down.dilation == 1 else 1
+        self._parameters = {
+            "lane": lane_of(weights.dtype),
+            "input_lane": lane_of(x.dtype),
+            "input_offset": x.quantization.offset,
+            "channels": layer.channels,
+            "height": down.size,
+            "width": layer.horizontal.size,
+            "rows": self.rows,
+            "stride": down.stride,
+            "group_bytes": _GROUP_BYTES * (1 + self.depth * layer.horizontal.size * self.rows),
+        }
+        self._groups = -(-layer.channels // _GROUP_CHANNELS)
+        self.inputs = (weights, bias)
+        self.outputs = (TensorInfo((self._groups * self._parameters["group_bytes"],), "uint8"),)
+        self.key = "depthwise words", *self._parameters.values(), weights, bias
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return index == 0
+
+    def plan(self, strides: Sequence[Strides]) -> Plan:
+        steps = dict(zip(("channel_step", "row_step", "column_step"), self._axes.strides(strides[0]), strict=False))
+        return self.kernel.plan(self._parameters | steps, window=(self._groups,), nanoseconds=self.inputs[0].size)
+
+
+def plan(layer: ConvolutionBase, packing: WordPacking, steps: dict[str, Any]) -> Plan:
+    stage, across, tile = layer.stage, layer.horizontal, _family().PIXELS
+
+    def staged_pixels(tiles: int) -> int:
+        return (tiles * tile - 1) * across.stride + across.span
+
+    # Chunks are at least this long, so that the pixels which two of them stage are few.
+    row_tiles = -(-across.outputs // tile)
+    least = min(row_tiles, -(-max(8, 2 * across.span // across.stride) // tile))
+    room = _STAGED_BYTES // (4 * packing.depth)
+    slabs = -(-layer.channels * staged_pixels(least) // room)
+    slab = -(-layer.channels // slabs // _SLAB_UNIT) * _SLAB_UNIT
+    slabs = max(1, -(-(layer.channels - _GROUP_CHANNELS + 1) // slab))
+    widest = max(layer.channels - (slabs - 1) * slab, slab * (slabs > 1))
+    most = max(least, (room // widest - across.span + across.stride) // (across.stride * tile))
+    chunks = -(-row_tiles // most)
+    tiles = -(-row_tiles // chunks)
+    staged_pixel = 4 * widest
+    staged_row = -(-staged_pixels(tiles) * staged_pixel // 64) * 64 + _EXCESS_BYTES
+    taps = np.add.outer(np.arange(packing.depth) * staged_row, np.arange(across.size) * across.dilation * staged_pixel)
+    parameters = steps | {
+        "lane": lane_of(stage.result.dtype),
+        "input_offset": layer.inputs[0].quantization.offset,
+        "output_offset": stage.offset,
+        "low": int(stage.low) + stage.offset,
+        "high": int(stage.high) + stage.offset,
+        "multipliers": per_channel(stage.multipliers, layer.channels),
+        "vertical": vars(replace(Axis.of(layer.vertical, False), length=packing.rows)),
+        "horizontal": vars(replace(Axis.of(across, False), length=tiles * tile)),
+        "channels": layer.channels,
+        "slab_channels": slab,
+        "slabs": slabs,
+        "height": layer.vertical.size,
+        "width": across.size,
+        "staged_pixel": staged_pixel,
+        "staged_row": staged_row,
+        "taps": taps.astype(np.intp),
+        "tap_count": taps.size,
+    }
+    return layer.kernel.plan(
+        parameters,
+        window=(layer.batch, -(-layer.vertical.outputs // packing.rows), -(-row_tiles // tiles), slabs),
+        nanoseconds=stage.result.size * (taps.size + 4) / 60,
+        scratch_bytes=packing.depth * staged_row,
+    )
