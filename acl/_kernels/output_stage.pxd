@@ -1,7 +1,6 @@
 """What happens to sums of products before they are stored. acl.operators.output_stage states the arithmetic.
 
-The bias is already in the sums. `finish` does any stage for a few rows. A kernel that keeps its sums in registers uses
-`Limits` and `scaled` when `is_simple`.
+The bias is already in the sums. `finish` does any stage for a few rows.
 """
 
 from libc.stdint cimport int32_t
@@ -52,26 +51,13 @@ cdef struct Rows:
     Py_ssize_t shift
 
 
-cdef inline Limits limits_of(const OutputStage *stage) noexcept nogil:
-    cdef Limits limits
-    limits.low, limits.high = v.splat_f32(stage.low), v.splat_f32(stage.high)
-    limits.offset = v.splat(S32, stage.offset)
-    return limits
-
-
 cdef inline Vec rounded(const Limits *limits, Vec real) noexcept nogil:
     return v.add(S32, v.round_to_s32(v.clamp(F32, real, limits.low, limits.high)), limits.offset)
 
 
-cdef inline Vec scaled(const Limits *limits, Vec sums, Vec multipliers) noexcept nogil:
-    """S32 codes, rounded to nearest even."""
-    return rounded(limits, v.mul(F32, v.s32_to_f32(sums), multipliers))
-
-
-cdef inline Vec scaled_in_fixed_point(const OutputStage *stage, Vec sums, Py_ssize_t channel) noexcept nogil:
+cdef inline Vec scaled_in_fixed_point(Vec sums, Vec fraction, Vec shift, Vec twice) noexcept nogil:
     """`sums * fraction * 2^(shift - 31)`. Flooring the product and then rounding the shift is to round only once."""
-    cdef Vec fraction = v.load(<const int32_t *>stage.fractions + channel), zero = v.zero(), one = v.splat(S32, 1)
-    cdef Vec shift = v.load(<const int32_t *>stage.shifts + channel), twice = v.splat(S32, -(stage.rounding == DOUBLE))
+    cdef Vec zero = v.zero(), one = v.splat(S32, 1)
     cdef Vec left = v.max(S32, shift, zero), right = v.sub(S32, left, shift)
     cdef Vec largest = v.shift_right_each(S32, v.splat(S32, 0x7fffffff), left)
     cdef Vec nudge = v.bit_and(v.bit_or(twice, v.equal(S32, right, zero)), v.splat(S32, 1 << 30))
@@ -103,48 +89,48 @@ cdef inline void store_integers(Lane lane, char *target, Vec values, Py_ssize_t 
         v.store_first(target, values, 4 * count)
 
 
-cdef inline void finish_integer_vector(
-    const OutputStage *stage, const Limits *limits, Vec sums, Py_ssize_t channel, const char *residual, char *target,
-    Py_ssize_t count
+cdef inline void finish_integer_column(
+    const OutputStage *stage, const Limits *limits, const Rows *rows, Py_ssize_t at, Py_ssize_t count
 ) noexcept nogil:
-    cdef Vec real, extra
-    if stage.lane == S32:
-        if stage.has_residual:
-            sums = v.add(S32, sums, v.load_first(residual, 4 * count))
-        sums = v.max(S32, sums, v.zero()) if stage.low == 0 else sums
-    elif stage.rounding == NEAREST_EVEN:
-        real = v.mul(F32, v.s32_to_f32(sums), v.load(<const float *>stage.multipliers + channel))
-        if stage.has_residual:
-            extra = v.sub(F32, load_codes(<Lane>stage.lane, residual, count), v.splat_f32(stage.residual_offset))
-            real = v.add(F32, real, v.mul(F32, extra, v.splat_f32(stage.residual_scale)))
-        sums = rounded(limits, real)
-    else:
-        sums = rounded(limits, v.s32_to_f32(scaled_in_fixed_point(stage, sums, channel)))
-    store_integers(<Lane>stage.lane, target, sums, count)
+    """A vector of sums from each row, so that what depends on the channel is worked out once."""
+    cdef Lane lane = <Lane>stage.lane
+    cdef Py_ssize_t shift = rows.shift + at * v.size_of(lane), channel = rows.channel + at, row
+    cdef Vec multipliers = v.load(<const float *>stage.multipliers + channel), sums, real, extra
+    cdef Vec fractions, shifts, twice = v.splat(S32, -(stage.rounding == DOUBLE))
+    if stage.rounding != NEAREST_EVEN and lane != S32:
+        fractions = v.load(<const int32_t *>stage.fractions + channel)
+        shifts = v.load(<const int32_t *>stage.shifts + channel)
+        for row in range(rows.count):
+            sums = scaled_in_fixed_point(v.load(rows.sums + row * rows.sums_stride + 4 * at), fractions, shifts, twice)
+            store_integers(lane, rows.targets[row] + shift, rounded(limits, v.s32_to_f32(sums)), count)
+        return
+    for row in range(rows.count):
+        sums = v.load(rows.sums + row * rows.sums_stride + 4 * at)
+        if lane == S32:
+            if stage.has_residual:
+                sums = v.add(S32, sums, v.load_first(rows.residuals[row] + shift, 4 * count))
+            sums = v.max(S32, sums, v.zero()) if stage.low == 0 else sums
+        else:
+            real = v.mul(F32, v.s32_to_f32(sums), multipliers)
+            if stage.has_residual:
+                extra = load_codes(lane, rows.residuals[row] + shift, count)
+                extra = v.sub(F32, extra, v.splat_f32(stage.residual_offset))
+                real = v.add(F32, real, v.mul(F32, extra, v.splat_f32(stage.residual_scale)))
+            sums = rounded(limits, real)
+        store_integers(lane, rows.targets[row] + shift, sums, count)
 
 
 cdef inline void finish_integers(const OutputStage *shared, const Rows *given) noexcept nogil:
     cdef OutputStage stage = shared[0]
     cdef Rows rows = given[0]
-    cdef Limits limits = limits_of(&stage)
-    cdef Py_ssize_t lanes = v.lanes(S32), size = v.size_of(<Lane>stage.lane), row, at
-    cdef const int32_t *sums
-    cdef char *target
-    cdef char *residual
-    for row in range(rows.count):
-        sums, target = <int32_t *>(rows.sums + row * rows.sums_stride), rows.targets[row] + rows.shift
-        residual = rows.residuals[row] + rows.shift if stage.has_residual else target
-        at = 0
-        while at + lanes <= rows.columns:
-            finish_integer_vector(
-                &stage, &limits, v.load(sums + at), rows.channel + at, residual + at * size, target + at * size, lanes
-            )
-            at += lanes
-        if at < rows.columns:
-            finish_integer_vector(
-                &stage, &limits, v.load(sums + at), rows.channel + at, residual + at * size, target + at * size,
-                rows.columns - at
-            )
+    cdef Py_ssize_t lanes = v.lanes(S32), at = 0
+    cdef Limits limits
+    limits.low, limits.high, limits.offset = v.splat_f32(stage.low), v.splat_f32(stage.high), v.splat(S32, stage.offset)
+    while at + lanes <= rows.columns:
+        finish_integer_column(&stage, &limits, &rows, at, lanes)
+        at += lanes
+    if at < rows.columns:
+        finish_integer_column(&stage, &limits, &rows, at, rows.columns - at)
 
 
 cdef inline Vec unclamped_codes(

@@ -17,6 +17,7 @@ from acl.operators.elementwise.unary import activation_bounds
 from acl.operators.base import require_per_tensor
 from acl.runtime.kernels import lane_of
 
+_FACTOR_TYPES = frozenset(map(np.dtype, (np.float32, np.float16, np.uint8, np.int8)))
 _WIDEST_LANES = 16
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -183,7 +184,7 @@ def _check_factors(factors: dict[str, TensorInfo], depth: int, channel_axis: int
     (x_name, x), (weights_name, weights) = factors.items()
     both = f"{x_name} and {weights_name}"
     for name, info in factors.items():
-        if info.dtype.name not in ("float32", "float16", "uint8", "int8"):
+        if info.dtype not in _FACTOR_TYPES:
             raise Error(f"{name} must be float32, float16, uint8 or int8, got {info}; cast it to float32")
     if "f" in (x.dtype.kind, weights.dtype.kind):
         if x.dtype != weights.dtype:
@@ -225,6 +226,7 @@ def _result_type(x: TensorInfo, quantization: Any, dtype: Any) -> tuple[np.dtype
 
 
 def _check_bias(bias: TensorInfo | None, channels: int, result: TensorInfo) -> None:
-    types = sorted({"float32", result.dtype.name}) if result.dtype.kind == "f" else ["int32"]
-    if bias and (bias.shape != (channels,) or bias.dtype.name not in types):
-        raise Error(f"bias must be {' or '.join(types)} {(channels,)} for a result of {result}, got {bias}")
+    types = {np.dtype(np.float32), result.dtype} if result.dtype.kind == "f" else {np.dtype(np.int32)}
+    if bias and (bias.shape != (channels,) or bias.dtype not in types):
+        names = " or ".join(sorted(map(str, types)))
+        raise Error(f"bias must be {names} {(channels,)} for a result of {result}, got {bias}")

@@ -9,6 +9,8 @@ INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_s
     Vec square[VEC_BLOCKS][4];
     UNROLLED for (int i = 0; i < 4; i++) UNROLLED for (int block = 0; block < VEC_BLOCKS; block++)
         square[block][i] = v_load_blocks(source + i * column_stride + block * BLOCK_BYTES, 4 * column_stride);
+    for (int column = 0; column < 4 * VEC_BLOCKS; column++)
+        __builtin_prefetch(source + (4 * VEC_BLOCKS + column) * column_stride, 0, 2);
     UNROLLED for (int block = 0; block < VEC_BLOCKS; block++) {
         v_transpose_blocks(U32, square[block]);
         UNROLLED for (int i = 0; i < 4; i++) v_store(panel + (4 * block + i) * VEC_BYTES, square[block][i]);

@@ -45,7 +45,7 @@ typedef Vec Sums[6][WIDEST_TILE];
 
 /* Hides where a pointer comes from. Otherwise the compiler works out each offset from it early, and spills them. */
 INLINE const void *opaque(const void *pointer) {
-    __asm__("" : "+r"(pointer));
+    __asm__ volatile("" : "+r"(pointer));
     return pointer;
 }
 
@@ -116,7 +116,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const Tiles *t, ptrdiff_
         }
         if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
         else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
-        store_tile(form, rows, vectors, opaque(t), sums, first, column);
+        store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
     } while (rows == TILE_ROWS && first < stop);
 }

@@ -62,9 +62,9 @@ def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict
 
 def gemm_kernels(label: str, applies: Any = lambda _: True) -> tuple[MicroKernel, ...]:
     """A row for each kind of input, for an operator whose first input is the one that is multiplied."""
-    kinds = {"fp32": ("float32",), "fp16": ("float16",), "int8": ("uint8", "int8")}
+    kinds = {"fp32": "f", "fp16": "e", "int8": "Bb"}  # NumPy's type characters.
     return tuple(
-        MicroKernel(f"{kind}_{label}", lambda op, of=of: op.inputs[0].dtype.name in of and applies(op), "gemm.multiply")
+        MicroKernel(f"{kind}_{label}", lambda op, of=of: op.inputs[0].dtype.char in of and applies(op), "gemm.multiply")
         for kind, of in kinds.items()
     )
 
