@@ -33,11 +33,12 @@ Feed = dict[str, np.ndarray]
 Runner = Callable[[Feed], np.ndarray]
 
 
-def feed(folder: Path, network: str) -> Feed:
+def feeds(folder: Path, network: str) -> list[Feed]:
+    """Each is a batch of one. The first is timed."""
     if network != "minilm":
-        return {"x": np.load(folder / "photos.npy")[:1]}
-    ids = np.random.default_rng(0).integers(1000, 20000, (1, TOKENS))
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return [{"x": photo[None]} for photo in np.load(folder / "photos.npy")]
+    texts = np.random.default_rng(0).integers(1000, 20000, (4, 1, TOKENS))
+    return [{"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids} for ids in texts]
 
 
 def load_ours(path: Path, threads: int) -> Runner:
@@ -82,16 +83,16 @@ def cold_start(prefix: str, path: Path, threads: int, inputs: Feed) -> tuple[flo
 
 def measure(folder: Path, network: str, kind: str, threads: int, cold: bool) -> dict[str, Any]:
     """A row of figures. An `error` is the relative L2 distance from ONNX Runtime's float model."""
-    path, inputs = folder / f"{network}{SUFFIXES[kind]}.onnx", feed(folder, network)
-    exact = load_theirs(folder / f"{network}.onnx", 1)(inputs)
-    runs = {prefix: partial(load(path, threads), inputs) for prefix, load in LOADERS.items()}
-    times = race(runs, threads)
+    path, inputs = folder / f"{network}{SUFFIXES[kind]}.onnx", feeds(folder, network)
+    exact = np.stack(list(map(load_theirs(folder / f"{network}.onnx", 1), inputs)))
+    runners = {prefix: load(path, threads) for prefix, load in LOADERS.items()}
+    times = race({prefix: partial(run, inputs[0]) for prefix, run in runners.items()}, threads)
     row: dict[str, Any] = {"model": network, "kind": kind, "threads": threads, "ratio": times["ort_"] / times[""]}
-    for prefix, run in runs.items():
+    for prefix, run in runners.items():
         row[f"{prefix}seconds"] = times[prefix]
-        row[f"{prefix}error"] = float(np.linalg.norm(run() - exact) / np.linalg.norm(exact))
+        row[f"{prefix}error"] = float(np.linalg.norm(list(map(run, inputs)) - exact) / np.linalg.norm(exact))
         if cold:
-            starts = (cold_start(prefix, path, threads, inputs) for _ in range(COLD_STARTS))
+            starts = (cold_start(prefix, path, threads, inputs[0]) for _ in range(COLD_STARTS))
             row[f"{prefix}load_seconds"], row[f"{prefix}peak_megabytes"] = min(starts)
     if not row["error"] <= max(2e-4, 1.25 * row["ort_error"]):
         raise AssertionError(f"acl's result is wrong: {row}")

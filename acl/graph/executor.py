@@ -22,7 +22,7 @@ from acl.graph.network import Node, Subgraph
 from acl.graph.symbols import Symbol, constant, placeholder
 from acl.graph.tracing import Stop, blaming, trace
 
-MAX_PLANS = 64
+MAX_PLANS = 128
 
 Values = dict[str, Any]  # Arrays, and lists of arrays for sequences.
 

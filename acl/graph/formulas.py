@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from acl.core.quantization import QuantizationInfo
+
 Formula = Callable[..., Any]
 
 
@@ -88,11 +90,17 @@ def along(values: Any, axis: int, ndim: int) -> np.ndarray:
     return values.reshape(()) if values.size == 1 else values.reshape(-1, *[1] * (ndim - 1 - axis % ndim))
 
 
-def quantize(x: np.ndarray, scale: np.ndarray, offset: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    limits = np.iinfo(dtype)
+def scale_and_offset(scaling: QuantizationInfo, ndim: int) -> tuple[np.ndarray, np.ndarray]:
+    """Shaped to broadcast against a tensor of that rank."""
+    return along(np.float32(scaling.scale), scaling.axis, ndim), along(np.int32(scaling.offset), scaling.axis, ndim)
+
+
+def quantize(scaling: QuantizationInfo, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
+    (scale, offset), limits = scale_and_offset(scaling, x.ndim), np.iinfo(dtype)
     codes = np.nan_to_num(np.rint(x / scale).astype(np.float64)) + offset
     return np.clip(codes, limits.min, limits.max).astype(dtype)
 
 
-def dequantize(codes: np.ndarray, scale: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    return (codes.astype(np.int32) - offset).astype(np.float32) * np.asarray(scale, np.float32)
+def dequantize(scaling: QuantizationInfo, codes: np.ndarray) -> np.ndarray:
+    scale, offset = scale_and_offset(scaling, codes.ndim)
+    return (codes.astype(np.int32) - offset).astype(np.float32) * scale

@@ -55,31 +55,17 @@ class Sliding(NamedTuple):
         return tuple(counts)
 
 
-class Scaling(NamedTuple):
-    """real = scale * (code - offset), with one value of each or one per channel of `axis`."""
-
-    scale: tuple[float, ...]
-    offset: tuple[int, ...]
-    axis: int = 0
-
-    @property
-    def per_tensor(self) -> bool:
-        return len(self.scale) == 1
-
-    @property
-    def info(self) -> QuantizationInfo:
-        return _quantization_info(self)
-
-    def arrays(self, ndim: int) -> dict[str, np.ndarray]:
-        return {
-            "scale": formulas.along(np.array(self.scale, np.float32), self.axis, ndim),
-            "offset": formulas.along(np.array(self.offset, np.int32), self.axis, ndim),
-        }
+def scaling(scales: np.ndarray, offsets: np.ndarray, axis: int = 0) -> QuantizationInfo | None:
+    """One scale and offset, or one for each index of `axis`. None unless the scales are positive and finite."""
+    return _scaling(scales.astype(FLOAT32).tobytes(), offsets.astype(INT32).tobytes(), axis)
 
 
-@lru_cache(16)  # A layer's result is soon another's input.
-def _quantization_info(scaling: Scaling) -> QuantizationInfo:
-    return QuantizationInfo(*scaling)
+@lru_cache(1024)  # They recur from a layer to the next, and in the plans for every input shape.
+def _scaling(scales: bytes, offsets: bytes, axis: int) -> QuantizationInfo | None:
+    try:
+        return QuantizationInfo(np.frombuffer(scales, FLOAT32), np.frombuffer(offsets, INT32), axis)
+    except Error:
+        return None
 
 
 def has_kernels(x: Symbol) -> bool:
@@ -233,11 +219,9 @@ def scan(
     return Symbol("scan", inputs, shape, states[0].dtype, None, backwards=backwards, **options)
 
 
-def quantize(x: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol:
-    formula = partial(formulas.quantize, **scaling.arrays(x.ndim), dtype=dtype)
-    return emit("quantize", [x], x.shape, dtype, formula, writes=scaling)
+def quantize(x: Symbol, writes: QuantizationInfo, dtype: np.dtype) -> Symbol:
+    return emit("quantize", [x], x.shape, dtype, partial(formulas.quantize, writes, dtype), writes=writes)
 
 
-def dequantize(codes: Symbol, scaling: Scaling) -> Symbol:
-    formula = partial(formulas.dequantize, **scaling.arrays(codes.ndim))
-    return emit("dequantize", [codes], codes.shape, FLOAT32, formula, reads=(scaling,))
+def dequantize(codes: Symbol, reads: QuantizationInfo) -> Symbol:
+    return emit("dequantize", [codes], codes.shape, FLOAT32, partial(formulas.dequantize, reads), reads=(reads,))

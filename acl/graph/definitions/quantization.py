@@ -8,27 +8,24 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
 from acl.graph import primitives
 from acl.graph.definitions import elementwise, matrix, recurrent, reduction, windows
 from acl.graph.definitions.registry import define
 from acl.graph.definitions.windows import AUTO_PAD, Sizes
-from acl.graph.primitives import Scaling
 from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
 
 UINT8 = np.dtype(np.uint8)
 
 
-def _scaling(x: Symbol, scale: Symbol, zero: Symbol | None, axis: int) -> Scaling | None:
+def _scaling(x: Symbol, scale: Symbol, zero: Symbol | None, axis: int) -> QuantizationInfo | None:
     """The parameters in the form that kernels take, if they are constants that allow it."""
     if not scale.is_static or scale.ndim > 1 or not (zero is None or zero.is_static):
         return None
-    scales = scale.value().ravel()
-    if not scales.size or not (scales.min() > 0 and scales.max() < np.inf):
-        return None
-    offsets = np.broadcast_to(0 if zero is None else zero.value().ravel(), scales.shape)
-    if scales.size > 1 and scales.size != x.shape[x.axis(axis)]:
-        raise Error(f"{scales.size} scales don't suit axis {axis} of {x}")
-    return Scaling(tuple(scales.tolist()), tuple(offsets.tolist()), x.axis(axis) if scales.size > 1 else 0)
+    count = max(scale.size, zero.size if zero else 1)
+    if count > 1 and count != x.shape[x.axis(axis)]:
+        raise Error(f"{count} scales don't suit axis {axis} of {x}")
+    return primitives.scaling(scale.value(), (zero or constant(0)).value(), x.axis(axis) if count > 1 else 0)
 
 
 def _spread(values: Symbol, x: Symbol, axis: int, block_size: int) -> Symbol:
@@ -142,7 +139,7 @@ def conv_integer(
 
     def in_float(x: Symbol, weights: Symbol, fill: Symbol, zero: Symbol) -> Symbol:
         if weights.is_static and zero.is_static:  # As a lazy step, so that the plans share its packing.
-            real = primitives.dequantize(weights, Scaling((1.0,) * zero.size, tuple(zero.value().ravel().tolist())))
+            real = primitives.dequantize(weights, QuantizationInfo(1, zero.value().ravel()))
         else:
             real = weights.astype(FLOAT32) - _spread(zero, weights, 0, 0).astype(FLOAT32)
         return windows.convolve(x.astype(FLOAT32) - fill.reshape(()).astype(FLOAT32), real, None, window, group)

@@ -31,6 +31,8 @@ class TensorReader:
         if min(tensor.dims, default=0) < 0:
             raise Error(f"tensor {tensor.name!r} has a negative size")
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            if raw := tensor.raw_data:
+                return np.frombuffer(raw, DTYPES[tensor.data_type]).reshape(tensor.dims)
             return onnx.numpy_helper.to_array(tensor)
         place = {entry.key: entry.value for entry in tensor.external_data}
         if place.get("location") == IN_MODEL_FILE and self._stream:

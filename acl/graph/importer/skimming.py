@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from operator import length_hint
 from typing import BinaryIO
 
 import onnx
@@ -15,6 +16,8 @@ from google.protobuf.message import DecodeError
 
 IN_MODEL_FILE = "#model"
 _LARGE = 4096
+_LONGEST_HEADER = 20  # A field's key and its length.
+_FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 
 # Protobuf keys of length-delimited fields.
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER << 3 | 2
@@ -22,15 +25,13 @@ _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER << 3 | 2
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER << 3 | 2
 
 
-def _varint(stream: BinaryIO) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        byte = stream.read(1)
-        if not byte:
-            break
-        value |= (byte[0] & 127) << shift
-        if byte[0] < 128:
+def _varint(header: Iterator[int]) -> int:
+    value = shift = 0
+    for byte in header:
+        value |= (byte & 127) << shift
+        if byte < 128:
             return value
+        shift += 7
     raise DecodeError("a number is cut short")
 
 
@@ -39,9 +40,10 @@ def _merge_except(stream: BinaryIO, start: int, end: int, message: object, wante
     parsed = position = start
     while position < end:
         stream.seek(position)
-        key = _varint(stream)
-        size = {1: 8, 5: 4}.get(key & 7) or _varint(stream) * (key & 7 == 2)
-        content = stream.tell()
+        read = stream.read(_LONGEST_HEADER)
+        key = _varint(header := iter(read))
+        size = _FIXED_SIZES.get(key & 7) or _varint(header) * (key & 7 == 2)
+        content = position + len(read) - length_hint(header)
         if content + size > end:
             raise DecodeError("a field runs past the end")
         if key == wanted and size >= _LARGE:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -50,37 +50,38 @@ class _Lookup(operators.Elementwise, row="logic.lookup"):
         return operators.looked_up(codes, self._table)
 
 
+@lru_cache(64)
 def activation_info(op: str, a: float | None = None, b: float | None = None) -> ActivationLayerInfo:
     if op != "clamp":
         return ActivationLayerInfo(_ACTIVATIONS[op], a)
     return ActivationLayerInfo("relu") if (a, b) == (0, math.inf) else ActivationLayerInfo("lu_bounded_relu", b, a)
 
 
-def _operators(symbol: Symbol, *infos: TensorInfo) -> list[Any]:
+def _operators(make: Callable[..., Any], symbol: Symbol, *infos: TensorInfo) -> list[Any]:
     """Those that compute the primitive, each from the one before. None for integers that ONNX wraps and they don't."""
     op, options, (x, *_) = symbol.op, symbol.options, infos
-    writes = options["writes"].info if "writes" in options else None
+    writes = options.get("writes")
     if op in _WRAPPING:
-        return [_WRAPPING[op](*infos, policy="saturate" if writes else "wrap", quantization=writes)]
+        return [make(_WRAPPING[op], *infos, policy="saturate" if writes else "wrap", quantization=writes)]
     if op in _PLAIN:
-        return [_PLAIN[op](*infos)]
+        return [make(_PLAIN[op], *infos)]
     if op in formulas.PREDICATES:
-        return [operators.Comparison(*infos, operation=op)]
+        return [make(operators.Comparison, *infos, operation=op)]
     if op == "quantize":
-        return [operators.Quantization(x, quantization=writes, dtype=symbol.dtype)]
+        return [make(operators.Quantization, x, quantization=writes, dtype=symbol.dtype)]
     if op == "dequantize":
-        return [operators.Dequantization(x)]
+        return [make(operators.Dequantization, x)]
     if op == "lookup":
         return [_Lookup(x, options["table"])]
     if op == "cast" and x.dtype.kind == "f" and symbol.dtype.kind in "iu":
-        return [operators.unary_operator("trunc")(x), operators.Cast(x, dtype=symbol.dtype)]
+        return [make(operators.unary_operator("trunc"), x), make(operators.Cast, x, dtype=symbol.dtype)]
     if op == "cast":
-        return [operators.Cast(x, dtype=symbol.dtype, policy="wrap")]
+        return [make(operators.Cast, x, dtype=symbol.dtype, policy="wrap")]
     if x.dtype.kind != "f":
         return []
     if op == "clamp" or op in _ACTIVATIONS:
-        return [operators.Activation(x, activation=activation_info(op, **options))]
-    return [operators.unary_operator(op)(x)]
+        return [make(operators.Activation, x, activation=activation_info(op, **options))]
+    return [make(operators.unary_operator(op), x)]
 
 
 class _Link:
@@ -105,7 +106,7 @@ class _Link:
         if len(steps) == 1:
             operator, leaves = steps[0][0], [leaves[index] for index in steps[0][1]]
         else:
-            operator = operators.Chain(*map(info, leaves), steps=steps)
+            operator = emitter.operator(operators.Chain, *map(info, leaves), steps=tuple(steps))
         whole = (leaf.broadcast_to(symbol.shape) for leaf in leaves)
         leader = max(whole, key=lambda view: (math.prod(view.without_repeats.shape), view.buffer.array is None))
         result = emitter.allocate(symbol, leader.order)
@@ -127,7 +128,7 @@ class _Link:
 def _link(emitter: Emitter, symbol: Symbol) -> Callable[[], View] | None:
     scalings = symbol.options.get("reads") or [None] * len(symbol.inputs)
     try:
-        steps = _operators(symbol, *map(info, symbol.inputs, scalings))
+        steps = _operators(emitter.operator, symbol, *map(info, symbol.inputs, scalings))
     except Error:  # A type that the kernels lack.
         if symbol.formula is None:
             raise

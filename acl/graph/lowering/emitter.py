@@ -8,15 +8,15 @@ on the way in and once on the way out, at most.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.graph.lowering.packing import packed_weights
 from acl.graph.lowering.views import ARENA, View, inverse
-from acl.graph.primitives import Scaling
 from acl.graph.symbols import Shape, Symbol
 from acl.operators.base import Operator, PackedOnEveryRun
 from acl.operators.movement import copy_plan
@@ -42,6 +42,9 @@ class Emitter:
         self._homes = _places_in_concatenations(order)
         self._reserved: dict[Symbol, View] = {}
         self._copies: dict[View, View] = {}
+        # Layers that are alike, as a transformer's are, share an operator and its programs.
+        self.operator: Callable[..., Any] = cache(lambda kind, /, *inputs, **options: kind(*inputs, **options))
+        self._program, self._copy_plan = cache(lambda operator, strides: operator.program(strides)), cache(copy_plan)
 
     def view(self, source: Symbol | View) -> View:
         if isinstance(source, View):
@@ -68,7 +71,7 @@ class Emitter:
     def copy(self, source: View, target: View, symbol: Symbol) -> View:
         if source != target and 0 not in target.shape:
             source = source.broadcast_to(target.shape)
-            plan = copy_plan(target.shape, target.dtype.itemsize, source.strides, target.strides)
+            plan = self._copy_plan(target.shape, target.dtype.itemsize, source.strides, target.strides)
             self.steps.append(Step(Program([(plan, [Slot(0), Slot(1)])]), [source, target], symbol))
         return target
 
@@ -105,16 +108,17 @@ class Emitter:
         if operator.packing:
             weights = [operands[index] for index in operator.weights]
             if all(x is None or (isinstance(x, Symbol) and x.is_static) for x in weights):
-                packed = packed_weights(operator.packing, weights)  # type: ignore[arg-type]
+                packed = packed_weights(operator.packing, weights, self._program)  # type: ignore[arg-type]
                 operands = operator.with_packed(operands, list(map(View.dense, packed)))
             else:
-                operator = PackedOnEveryRun(operator, operator.packing)
+                operator = self.operator(PackedOnEveryRun, operator, operator.packing)
         views = [operand and self.view(operand) for operand in operands]
         for index, view in enumerate(views):
             if view and not view.is_contiguous and not operator.accepts(index, view.tidy_strides):
                 views[index] = self.contiguous(view, symbol)
         views += results
-        self.steps.append(Step(operator.program([view.tidy_strides if view else () for view in views]), views, symbol))
+        strides = tuple(view.tidy_strides if view else () for view in views)
+        self.steps.append(Step(self._program(operator, strides), views, symbol))
 
     def deliver(self, symbol: Symbol, slot: int) -> None:
         """Put an output in its slot: by having its kernel write there if it is a whole contiguous buffer."""
@@ -130,9 +134,12 @@ def _evaluate(formula: Callable[..., Any], result: np.ndarray, *arrays: np.ndarr
     np.copyto(result, formula(*arrays), "unsafe")
 
 
-def info(tensor: Any, scaling: Scaling | None = None) -> Any:
+def info(tensor: Any, scaling: QuantizationInfo | None = None) -> Any:
     """The `TensorInfo` of a symbol or view, if there is one."""
-    return tensor and TensorInfo(tensor.shape, tensor.dtype, scaling and scaling.info)
+    return tensor and _tensor_info(tensor.shape, tensor.dtype, scaling)
+
+
+_tensor_info = lru_cache(256)(TensorInfo)
 
 
 def _places_in_concatenations(order: Sequence[Symbol]) -> dict[Symbol, tuple[Symbol, Shape, int]]:

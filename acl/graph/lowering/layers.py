@@ -23,8 +23,8 @@ def _apply(emitter: Emitter, symbol: Symbol, x: View, order: Shape, operator: An
     """Run an operator of one input, which sees the axes in `order`."""
     x, reads = x.transpose(order), symbol.options.get("reads")
     if reads:
-        options["quantization"] = symbol.options["writes"].info
-    return emitter.run(symbol, operator(info(x, reads and reads[0]), **options), [x], order)
+        options["quantization"] = symbol.options["writes"]
+    return emitter.run(symbol, emitter.operator(operator, info(x, reads and reads[0]), **options), [x], order)
 
 
 def _image_layout(x: View) -> tuple[Shape, str]:
@@ -54,7 +54,7 @@ def _reduce(emitter: Emitter, symbol: Symbol) -> View | None:
     is_as_in_onnx = how not in ("sum", "prod", "mean") or (x.dtype == INT64 and how == "sum")
     if not (x.dtype.kind == "f" or "reads" in symbol.options or (x.dtype.kind != "b" and is_as_in_onnx)):
         return None
-    axes = [x.order.index(axis) for axis in symbol.options["axes"]]
+    axes = tuple(map(x.order.index, symbol.options["axes"]))
     axis = axes[0] if how.startswith("arg") else axes
     return _apply(emitter, symbol, x, x.order, Reduction, op=how, axis=axis, keepdims=True)
 
@@ -70,7 +70,7 @@ def _softmax(emitter: Emitter, symbol: Symbol) -> View | None:
 
 def _standardize(emitter: Emitter, symbol: Symbol) -> View:
     x, axes = emitter.view(symbol.inputs[0]), symbol.options["axes"]
-    places = sorted(map(x.order.index, axes))
+    places = tuple(sorted(map(x.order.index, axes)))
     order, axes = (x.order, places) if places[-1] - places[0] < len(axes) else (tuple(range(symbol.ndim)), axes)
     return _apply(emitter, symbol, x, order, Standardization, axes=axes, epsilon=symbol.options["epsilon"])
 
@@ -79,7 +79,7 @@ def _layer_norm(emitter: Emitter, symbol: Symbol) -> View:
     x, gamma, beta = (source and emitter.view(source) for source in symbol.inputs)
     operands = [x.transpose(x.rows_order), gamma, beta][: 3 if symbol.options["centred"] else 2]
     normalization = LayerNormalization if symbol.options["centred"] else RMSNormalization
-    operator = normalization(*map(info, operands), epsilon=symbol.options["epsilon"])
+    operator = emitter.operator(normalization, *map(info, operands), epsilon=symbol.options["epsilon"])
     return emitter.run(symbol, operator, operands, x.rows_order)
 
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from acl.graph.lowering.views import inverse, tidy_strides
-from acl.graph.symbols import Symbol
+from acl.graph.symbols import Shape, Symbol
 from acl.operators.base import Operator
-from acl.runtime.kernels import aligned_empty
+from acl.runtime.kernels import Program, aligned_empty
+
+Planner = Callable[[Operator, tuple[Shape, ...]], Program]
 
 
-def packed_weights(packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
+def packed_weights(packing: Any, sources: Sequence[Symbol | None], program: Planner) -> list[np.ndarray]:
     """The outputs of an operator's `packing` for constant weights and a bias. The weights are freed if they can be."""
     root, *others = sources
     assert root is not None
@@ -23,11 +25,11 @@ def packed_weights(packing: Any, sources: Sequence[Symbol | None]) -> list[np.nd
         steps.append(root)
         root = root.inputs[0]
     if root.op != "weights":
-        return _pack(packing, sources)
+        return _pack(packing, sources, program)
     weights = root.options["weights"]
     key = (type(packing), packing.key, *map(_describe, steps), *(x and x.value().tobytes() for x in others))
     if key not in weights.packed:
-        weights.packed[key] = packed = _pack(packing, sources)
+        weights.packed[key] = packed = _pack(packing, sources, program)
         if getattr(packing, "unpack", None) and all(step.op in ("transpose", "reshape") for step in steps):
             undoing = [(step.options.get("axes"), step.inputs[0].shape) for step in steps]
             weights.release(partial(_unpack, packing, packed, undoing))
@@ -38,14 +40,14 @@ def _describe(step: Symbol) -> Hashable:
     return step.op, step.shape, *step.options.values()
 
 
-def _pack(packing: Operator, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
+def _pack(packing: Operator, sources: Sequence[Symbol | None], program: Planner) -> list[np.ndarray]:
     arrays = [source and np.require(source.value(), requirements="A") for source in sources]
     for index, array in enumerate(arrays):
         if array is not None and not packing.accepts(index, array.strides):
             arrays[index] = np.ascontiguousarray(array)
     strides = [() if array is None else tidy_strides(array.shape, array.strides, array.itemsize) for array in arrays]
     packed = [aligned_empty(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
-    packing.program([*strides, *(output.strides for output in packing.outputs)]).run([*arrays, *packed])
+    program(packing, (*strides, *(output.strides for output in packing.outputs))).run([*arrays, *packed])
     return packed
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.graph.lowering.elementwise import activation_info
 from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import View
-from acl.graph.primitives import Scaling
 from acl.graph.symbols import Shape, Symbol
 from acl.operators.attention import Attention
 from acl.operators.convolution import Convolution, Deconvolution, VolumeConvolution
@@ -16,7 +16,7 @@ from acl.operators.dynamic_quantization import DynamicCodes, DynamicScaling
 from acl.operators.matrix import FullyConnected, MatrixProduct
 
 _MOST_PLANES = 4  # A convolution interleaves so many channels itself, as it pads.
-_CODES_THEMSELVES = Scaling((1.0,), (0,))
+_CODES_THEMSELVES = QuantizationInfo(1)
 
 
 def _infos(symbol: Symbol, *operands: Any) -> list[TensorInfo]:
@@ -28,7 +28,7 @@ def _output_stage(symbol: Symbol) -> dict[str, Any]:
     activation, writes = symbol.options.get("activation"), symbol.options.get("writes")
     return {
         "activation": activation and activation_info(*activation),
-        "quantization": writes and writes.info,
+        "quantization": writes,
         "dtype": symbol.dtype,
     }
 
@@ -53,11 +53,11 @@ def _convolve(emitter: Emitter, symbol: Symbol) -> View:
     options = {"stride": window.stride, "dilation": window.dilation, "groups": groups, **_output_stage(symbol)}
     if symbol.op == "conv":
         convolution = Convolution if x.ndim == 4 else VolumeConvolution
-        operator = convolution(*_infos(symbol, *operands), padding=window.padding, **options)
+        operator = emitter.operator(convolution, *_infos(symbol, *operands), padding=window.padding, **options)
     else:
-        padding = [(before, max(after, 0)) for before, after in window.padding]
-        extra = [max(-after, 0) for _, after in window.padding]
-        operator = Deconvolution(*_infos(symbol, *operands), padding=padding, output_padding=extra, **options)
+        options["padding"] = tuple((before, max(after, 0)) for before, after in window.padding)
+        options["output_padding"] = tuple(max(-after, 0) for _, after in window.padding)
+        operator = emitter.operator(Deconvolution, *_infos(symbol, *operands), **options)
     return emitter.run(symbol, operator, operands, order)
 
 
@@ -69,11 +69,11 @@ def _dense(emitter: Emitter, symbol: Symbol) -> View:
     infos = _infos(symbol, *operands)
     if scaling:
         infos[0] = info(rows, _CODES_THEMSELVES)
-    return emitter.run(symbol, FullyConnected(*infos, **_output_stage(symbol)), operands, order)
+    return emitter.run(symbol, emitter.operator(FullyConnected, *infos, **_output_stage(symbol)), operands, order)
 
 
 def _matmul(emitter: Emitter, symbol: Symbol) -> View:
-    operator = MatrixProduct(*_infos(symbol, *symbol.inputs), **_output_stage(symbol))
+    operator = emitter.operator(MatrixProduct, *_infos(symbol, *symbol.inputs), **_output_stage(symbol))
     return emitter.run(symbol, operator, [*symbol.inputs, None])
 
 
@@ -86,7 +86,7 @@ def _attention(emitter: Emitter, symbol: Symbol) -> View:
         mask = mask if mask.tidy_strides[-1] == 4 else emitter.contiguous(mask, symbol)
         mask = mask.broadcast_to((*heads, k.shape[-1], mask.shape[-1]))
     q, k, v = (view.broadcast_to((*heads, *view.shape[-2:])) for view in (q, k, v))
-    operator = Attention(*map(info, (q, k, v, mask)), scale=symbol.options["scale"], guarded=symbol.options["guarded"])
+    operator = emitter.operator(Attention, *map(info, (q, k, v, mask)), **symbol.options)
     # The heads are written side by side, if that is how the result is next read.
     user = emitter.users.get(symbol)
     order = user.options["axes"] if user and user.op == "transpose" else tuple(range(rank))
@@ -100,13 +100,13 @@ def _attention(emitter: Emitter, symbol: Symbol) -> View:
 def _dynamic_range(emitter: Emitter, symbol: Symbol) -> View:
     x = emitter.view(symbol.inputs[0])
     x = x.transpose(x.order)
-    return emitter.run(symbol, DynamicScaling(info(x)), [x])
+    return emitter.run(symbol, emitter.operator(DynamicScaling, info(x)), [x])
 
 
 def _dynamic_quantize(emitter: Emitter, symbol: Symbol) -> View:
     x, scaling = map(emitter.view, symbol.inputs)
     operands = x.transpose(x.order), scaling
-    return emitter.run(symbol, DynamicCodes(*map(info, operands)), operands, x.order)
+    return emitter.run(symbol, emitter.operator(DynamicCodes, *map(info, operands)), operands, x.order)
 
 
 RULES = {

@@ -14,8 +14,9 @@ from acl.graph.symbols import Symbol, constant
 def _fold_node(node: Node, constants: dict[str, np.ndarray]) -> bool:
     if node.captures or DEFINITIONS[node.op].random or not all(name in constants for name in node.inputs if name):
         return False
+    if node.op == "DequantizeLinear":  # Quantized weights stay as codes, for the integer kernels.
+        return False
     results = tracing.apply(node, [constant(constants[name]) if name else None for name in node.inputs])
-    # Quantized weights have no data yet: they stay as codes, for the integer kernels.
     if not results or not all(isinstance(x, Symbol) and x.data is not None for x in results):
         return False
     constants.update((name, x.value()) for name, x in zip(node.outputs, results, strict=False) if name)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import numpy as np
-
+from acl.core.quantization import QuantizationInfo
+from acl.graph import primitives
 from acl.graph.passes.rewriting import either_way, is_private
-from acl.graph.primitives import Scaling
-from acl.graph.symbols import FLOAT32, Symbol
+from acl.graph.symbols import FLOAT32, Symbol, constant
 from acl.graph.tracing import label
 
 
-def _weight_scaling(scale: Symbol, zero: Symbol | None, columns: int) -> Scaling | None:
+def _weight_scaling(scale: Symbol, zero: Symbol | None, columns: int) -> QuantizationInfo | None:
     if not scale.is_static or scale.shape not in ((), (1,), (columns,)) or not (zero is None or zero.is_static):
         return None
-    scales, offsets = np.broadcast_arrays(scale.value().ravel(), zero.value().ravel() if zero else 0)
-    return (
-        Scaling(tuple(scales.tolist()), tuple(offsets.tolist())) if 0 < scales.min() <= scales.max() < np.inf else None
-    )
+    return primitives.scaling(scale.value(), (zero or constant(0)).value())
 
 
 def _recognise(symbol: Symbol) -> Symbol | None:

@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
+from acl.core.quantization import QuantizationInfo
 from acl.graph import formulas, primitives
 from acl.graph.passes.rewriting import is_private
-from acl.graph.primitives import Scaling
 from acl.graph.symbols import FLOAT32, INT32, VIEWS, Symbol, constant
 
-Coded = tuple[Symbol, Scaling]
+Coded = tuple[Symbol, QuantizationInfo]
 
 _BY_TABLE = formulas.ELEMENTWISE | {"quantize", "dequantize"}
 _MAX_TABLE_STEPS = 32
@@ -54,13 +54,16 @@ def _coded(symbol: Symbol) -> Coded | None:
     if symbol.op not in _MOVES or not (found := _coded(symbol.inputs[0])):
         return None
     codes, scaling = found
-    axis = 0 if scaling.per_tensor else _moved_axis(symbol, scaling.axis)
-    return None if axis is None else (_moved(symbol, codes), scaling._replace(axis=axis))
+    axis = _moved_axis(symbol, scaling.axis) if scaling.is_per_channel else 0
+    if axis is None:
+        return None
+    moved = axis != scaling.axis and primitives.scaling(scaling.scale, scaling.offset, axis)
+    return _moved(symbol, codes), moved or scaling
 
 
 def _activation_codes(symbol: Symbol) -> Coded | None:
     found = _coded(symbol)
-    return found if found and _is_byte(found[0].dtype) and found[1].per_tensor else None
+    return found if found and _is_byte(found[0].dtype) and not found[1].is_per_channel else None
 
 
 def _all_codes(dtype: np.dtype) -> np.ndarray:
@@ -81,7 +84,7 @@ def _tabulate(symbol: Symbol, tables: dict[Symbol, np.ndarray], roots: set[Symbo
         return len(roots) == 1
     if (symbol.op not in _BY_TABLE and symbol.op != "lookup") or depth + len(tables) > _MAX_TABLE_STEPS:
         return False
-    if not all(scaling.per_tensor for scaling in symbol.options.get("reads", ())):
+    if any(scaling.is_per_channel for scaling in symbol.options.get("reads", ())):
         return False
     if symbol.formula is None or not all(_tabulate(source, tables, roots, depth + 1) for source in symbol.inputs):
         return False
@@ -106,17 +109,15 @@ def _by_table(quantized: Symbol) -> Symbol | None:
 
 def _in_float64(bias: Symbol) -> np.ndarray:
     if found := _coded(bias):
-        arrays = found[1].arrays(1)
-        return (found[0].value().astype(np.float64) - arrays["offset"]) * arrays["scale"]
+        return (found[0].value().astype(np.float64) - found[1].offset) * found[1].scale
     return bias.value().astype(np.float64)
 
 
-def _coarser(weights: Symbol, scaling: Scaling, factors: np.ndarray) -> Coded:
+def _coarser(weights: Symbol, scaling: QuantizationInfo, factors: np.ndarray) -> Coded:
     """The weights with each filter's scale multiplied by its factor."""
-    offsets = scaling.arrays(weights.ndim)["offset"]
+    offsets = formulas.along(scaling.offset, 0, weights.ndim)
     codes = np.rint((weights.value() - offsets) / formulas.along(factors, 0, weights.ndim)) + offsets
-    scales, offsets = np.broadcast_arrays(np.float32(scaling.scale * factors), scaling.offset)
-    return constant(codes, weights.dtype), Scaling(tuple(scales.tolist()), tuple(offsets.tolist()))
+    return constant(codes, weights.dtype), QuantizationInfo(scaling.scale * factors, scaling.offset)
 
 
 def _with_integer_bias(layer: Symbol) -> Symbol | None:
@@ -126,17 +127,17 @@ def _with_integer_bias(layer: Symbol) -> Symbol | None:
         return layer
     if not bias.is_static:
         return None
-    real = _in_float64(bias) / np.float32(of_x.scale[0])
-    factors = np.maximum(np.abs(real) / np.float32(of_weights.scale) / _MAX_BIAS, 1)
+    real = _in_float64(bias) / of_x.scale
+    factors = np.maximum(np.abs(real) / of_weights.scale / _MAX_BIAS, 1)
     if not (factors == 1).all():
         if not (weights.is_static and (factors * of_weights.scale < 1e30).all()):
             return None
         weights, of_weights = _coarser(weights, of_weights, factors)
-    bias = constant(np.rint(real / np.float32(of_weights.scale)), INT32)
+    bias = constant(np.rint(real / of_weights.scale), INT32)
     return layer.with_inputs([x, weights, bias, residual], reads=(of_x, of_weights))
 
 
-def _layer(real: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol | None:
+def _layer(real: Symbol, scaling: QuantizationInfo, dtype: np.dtype) -> Symbol | None:
     """Give codes as its result to a layer that multiplies codes."""
     x, _, _, residual, *dynamic = real.inputs
     is_clamped = real.options.get("activation", ["clamp"])[0] == "clamp"
@@ -168,7 +169,7 @@ def _runs_on_codes(real: Symbol) -> bool:
     return real.op in ("add", "subtract", "multiply", "pool", "resize") or (real.op == "softmax" and not options["log"])
 
 
-def _on_codes(real: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol | None:
+def _on_codes(real: Symbol, scaling: QuantizationInfo, dtype: np.dtype) -> Symbol | None:
     found = [coded for source in real.inputs if (coded := _activation_codes(source)) and coded[0].dtype == dtype]
     if len(found) < len(real.inputs):
         return None
@@ -180,14 +181,14 @@ def _on_codes(real: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol | None:
     return _requantized(primitives.dequantize(step, reads[0]), scaling, dtype) if selects else step
 
 
-def _requantized(real: Symbol, scaling: Scaling, dtype: np.dtype) -> Symbol:
+def _requantized(real: Symbol, scaling: QuantizationInfo, dtype: np.dtype) -> Symbol:
     quantized = primitives.quantize(real, scaling, dtype)
     return quantized if quantized.is_static else _fuse(quantized) or quantized
 
 
 def _fuse(quantized: Symbol) -> Symbol | None:
     real, scaling, dtype = quantized.inputs[0], quantized.options["writes"], quantized.dtype
-    if not _is_byte(dtype) or not scaling.per_tensor or real.dtype != FLOAT32:
+    if not _is_byte(dtype) or scaling.is_per_channel or real.dtype != FLOAT32:
         return None
     if table := _by_table(quantized):
         return table
