@@ -14,9 +14,9 @@ Q = acl.QuantizationInfo
 check = functools.partial(check_geometry, acl.conv2d)
 
 
-@pytest.fixture(params=[2, 4])
+@pytest.fixture(params=[winograd.SMALL, winograd.LARGE], ids=["2x2", "4x4"])
 def winograd_size(request, monkeypatch):
-    monkeypatch.setattr(winograd, "best_size", lambda _: request.param)
+    monkeypatch.setattr(winograd, "best_variant", lambda _: request.param)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -44,6 +44,15 @@ def test_winograd_on_floats(kind):
     for layout in LAYOUTS * 12:
         geometry = random_geometry(rng, 2, size=(3, 3), stride=(1, 1), dilation=(1, 1))
         check_geometry(through(acl.WinogradConvolutionLayer), rng, kind, layout=layout, **geometry)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_winograd_with_late_weights(monkeypatch, kind, layout):
+    monkeypatch.setattr(winograd, "best_variant", lambda _: winograd.LATE)
+    rng, call = np.random.default_rng(3), through(acl.WinogradConvolutionLayer)
+    for shape, filters, groups in (((1, 7, 7, 144), 70, 1), ((3, 1, 9, 32), 6, 2), ((2, 30, 21, 48), 17, 1)):
+        check_geometry(call, rng, kind, shape, filters, (3, 3), layout=layout, groups=groups)
 
 
 @pytest.mark.usefixtures("winograd_size")

@@ -18,19 +18,39 @@ from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
 from acl._kernels.winograd_transforms cimport transform_inputs, transform_sums, without_gain
 
+
+cdef extern from "winograd_tile.h" nogil:
+    enum:
+        TILES_TOGETHER, TILE_BYTES
+
+    ctypedef struct LateTiles:
+        const char *inputs
+        Py_ssize_t vector_stride, vectors
+        const char *weights
+        Py_ssize_t row_stride
+        const char *ahead
+        char *sums
+        Py_ssize_t sums_line, sums_tile
+        bint is_first
+
+    void multiply_late(const LateTiles *t)
+
+
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, CHANNEL
+    LATE_TAP_BYTES = 2048  # Nine times this stay in the first cache.
 
 
 cdef struct Winograd:
     Address routines
     OuterAxes groups
     Source x
-    Packed packed  # A run is a position.
+    Packed packed  # A run is a position, or a row of the filter if `is_late`.
+    bint is_late  # The weights are transformed as they are read.
     Output output
     int size
     Py_ssize_t height, width, top, left  # Of the result, and the padding.
-    Py_ssize_t tiles_down, tiles_across, tile_count
+    Py_ssize_t tiles_down, tiles_across, tile_count, tile_unit
     Py_ssize_t[4] image_strides  # Per operand.
     Py_ssize_t columns, column_unit, pass_columns
     Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
@@ -39,6 +59,7 @@ cdef struct Winograd:
     # a strip of padded input or a slab of results.
     Py_ssize_t biases_at, inputs_at, sums_at, strip_at
     Py_ssize_t input_line, input_tile, sums_line, sums_tile
+    Py_ssize_t input_spread  # Vectors of a line of inputs lie so many vectors apart.
 
 
 cdef struct Stretch:
@@ -59,6 +80,7 @@ cdef inline void transform_tiles_as(
 ) noexcept nogil:
     """The last vector of channels steps back, or overhangs a pixel that is shorter than a vector."""
     cdef Py_ssize_t side = size + 2, line = p.input_line, end = p.x.channels * v.size_of(lane), at, index, _
+    cdef char *lines
     cdef Vec[36] halfway
     for _ in range(count):
         at = 0
@@ -68,10 +90,9 @@ cdef inline void transform_tiles_as(
                 transform_inputs(
                     lane, size, <char *>&halfway[index], side * VEC_BYTES, source + index * pixel_stride + at, row_stride
                 )
+            lines = target + at * p.input_spread
             for index in range(side):
-                transform_inputs(
-                    lane, size, target + index * side * line + at, line, <char *>&halfway[index * side], VEC_BYTES
-                )
+                transform_inputs(lane, size, lines + index * side * line, line, <char *>&halfway[index * side], VEC_BYTES)
             at += VEC_BYTES
         target += p.input_tile
         source += size * pixel_stride
@@ -208,13 +229,45 @@ cdef void multiply_block(
         (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.WORD_PAIRS, t, count)
 
 
+cdef void multiply_block_late(
+    const Winograd *p, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t columns, char *scratch
+) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), vectors = p.x.channels // lanes, vector_bytes = 3 * lanes * VEC_BYTES
+    cdef Py_ssize_t panel, vector, first
+    cdef const char *weights = matrix + p.packed.panels + column // lanes * p.packed.panel_stride
+    cdef LateTiles t
+    t.vector_stride, t.row_stride = p.input_spread * VEC_BYTES, p.packed.run_stride
+    t.sums_line, t.sums_tile = p.sums_line, p.sums_tile
+    for vector in range(vectors if count % TILES_TOGETHER else 0):
+        # Whatever the spare tiles held might be subnormal, which is slow.
+        memset(
+            scratch + p.inputs_at + vector * t.vector_stride + count * TILE_BYTES, 0,
+            (TILES_TOGETHER - count % TILES_TOGETHER) * TILE_BYTES,
+        )
+    for panel in range((columns + lanes - 1) // lanes):
+        vector = 0
+        while vector < vectors:
+            t.vectors, t.is_first = min(vectors - vector, LATE_TAP_BYTES // VEC_BYTES // lanes), vector == 0
+            t.weights, first = weights + vector * vector_bytes, 0
+            t.ahead = t.weights + t.vectors * vector_bytes
+            if vector + t.vectors == vectors:
+                t.ahead = weights + p.packed.panel_stride
+            while first < count:
+                t.inputs = scratch + p.inputs_at + vector * t.vector_stride + first * TILE_BYTES
+                t.sums = scratch + p.sums_at + first * p.sums_tile + panel * VEC_BYTES
+                multiply_late(&t)
+                first += TILES_TOGETHER
+            vector += t.vectors
+        weights += p.packed.panel_stride
+
+
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The window is (groups, units of tiles, units of columns)."""
     cdef const Winograd *p = <const Winograd *>parameters
-    cdef Py_ssize_t lowest = window.start[1] * tile.TILE_ROWS, highest = min(window.stop[1] * tile.TILE_ROWS, p.tile_count)
-    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, tile.TILE_ROWS)
+    cdef Py_ssize_t lowest = window.start[1] * p.tile_unit, highest = min(window.stop[1] * p.tile_unit, p.tile_count)
+    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit)
     cdef Py_ssize_t start = window.start[2] * p.column_unit, end = min(window.stop[2] * p.column_unit, p.columns)
-    cdef Py_ssize_t group, operand, first, stop, column
+    cdef Py_ssize_t group, operand, first, stop, column, following
     cdef Py_ssize_t[5] offsets
     cdef char *located[4]
     cdef char *inputs[LISTED_ROWS]
@@ -236,9 +289,11 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
             read_block(p, located, first, stop, scratch)
             while column < end:
                 t.columns = min(end - column, p.pass_columns)
-                multiply_block(
-                    p, &t, located[MATRIX], stop - first, column, column + t.columns if column + t.columns < end else start
-                )
+                following = column + t.columns if column + t.columns < end else start
+                if p.is_late:
+                    multiply_block_late(p, located[MATRIX], stop - first, column, t.columns, scratch)
+                else:
+                    multiply_block(p, &t, located[MATRIX], stop - first, column, following)
                 write_block(p, located, first, stop, offsets[CHANNEL], column, t.columns, scratch)
                 column += t.columns
             first = stop

@@ -23,6 +23,12 @@ class Operands(NamedTuple):
             op.axes.strides(strides[each]) if strides[each] else (0,) * 4 for each in (X, RESIDUAL, OUT)
         )
         filters = packing.columns
-        group = (packing.channels * x[3], packing.matrix_bytes, filters * residual[3], filters * out[3], filters)
+        group = (
+            op.channels // packing.groups * x[3],
+            packing.matrix_bytes,
+            filters * residual[3],
+            filters * out[3],
+            filters,
+        )
         batch = Repeat(op.batch, (x[0], 0, residual[0], out[0], 0))
         return cls(batch, Repeat(packing.groups, group), Images(x[1:], residual[1:], out[1:]))

@@ -111,12 +111,12 @@ class Convolution(ConvolutionBase):
             return self.depthwise.packing
         if self._like:
             return self._like.packing
+        if self.method is ConvolutionMethod.WINOGRAD:
+            return winograd.packing_for(self)
         _, weights, bias, _ = self.inputs
         groups = self.info.groups
         layout = plain_layout(weights, self.filters // groups, self.horizontal.size * self.channels // groups)
-        if self.method is ConvolutionMethod.WINOGRAD:
-            layout = Layout(winograd.best_size(self))
-        elif self.method is ConvolutionMethod.DIRECT:
+        if self.method is ConvolutionMethod.DIRECT:
             layout = Layout.LINES
         return Packing(weights, bias, axes=self.weight_axes, layout=layout, groups=groups)
 

@@ -1,26 +1,40 @@
 """Winograd's method: a tile of 2x2 or 4x4 outputs takes 16 or 36 products for each pair of channels, not 36 or 144.
 
-For codes it is exact, so a tier may choose it freely. For floats the choice depends on one image's shapes alone.
+For codes it is exact, so a tier may choose it freely. For floats the choice depends on the shapes alone.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import WEIGHTS, ConvolutionBase, X
-from acl.operators.matrix.packing import Packing
+from acl.operators.convolution_base import BIAS, WEIGHTS, ConvolutionBase, X
+from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.plans import output_parameters
 from acl.operators.matrix.tiles import ceil_div, lay_out, offset_of, outer_axes, round_up, source, staggered, tiles
+from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Plan
 
-# The transforms multiply integer sums by 4 or 64, and the sums must still fit int32.
-_MOST_CODE_CHANNELS = {2: (2**29 - 1) // (9 * 128 * 128), 4: (2**25 - 1) // (9 * 128 * 128)}
 
-# Rough cycles of a core that does 32 products in each.
-_TRANSFORM_CYCLES = {2: 75, 4: 190}  # For 16 channels of a tile, in or out.
-_WEIGHT_BYTES_PER_CYCLE = 6
+class Variant(NamedTuple):
+    """Cycles are rough ones, of a core that multiplies a vector of 16 words in each."""
 
+    size: int
+    layout: Layout
+    tiles_together: int
+    product_cycles: float  # For each position of a tile, channel, and vector of filters.
+    transform_cycles: int  # For 16 channels of a tile, in or out.
+    most_code_channels: int  # The transforms multiply integer sums by 4 or 64, and the sums must still fit int32.
+
+
+SMALL = Variant(2, Layout.WINOGRAD_2, 1, 1.1, 110, (2**29 - 1) // (9 * 128 * 128))
+LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 330, (2**25 - 1) // (9 * 128 * 128))
+# The weights stay as they are in memory, and the kernel transforms them in its registers.
+LATE = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35, most_code_channels=0)
+
+_WEIGHT_BYTES_PER_CYCLE = 3
 _CACHE_BYTES = 640 << 10
 _MOST_BLOCK_BYTES = 2 << 20
 _STRIP_BYTES = 16 << 10
@@ -29,54 +43,76 @@ _SLAB_BYTES = 16 << 10
 
 def obstacle(op: ConvolutionBase) -> str | None:
     """What the method needs and the convolution lacks."""
-    if any((slide.size, slide.stride, slide.dilation) != (3, 1, 1) for slide in (op.vertical, op.horizontal)):
+    if any((slide.size, slide.stride, slide.dilation) != (3, 1, 1) for slide in op.slides):
         return "3x3 filters, with a stride and a dilation of 1"
     weights = op.inputs[WEIGHTS]
     if weights.dtype.kind != "f":
         is_centred = np.all(offset_of(weights) == 128 * (weights.dtype == np.uint8))
-        if not is_centred or op.stage.result.dtype.kind == "f" or not _sizes(op):
-            return f"floats, or at most {_MOST_CODE_CHANNELS[2]} channels of symmetric weights and an integer result"
+        if not is_centred or op.stage.result.dtype.kind == "f" or not _variants(op):
+            return f"floats, or at most {SMALL.most_code_channels} channels of symmetric weights and an integer result"
     return None
 
 
-def _sizes(op: ConvolutionBase) -> list[int]:
-    is_float = op.inputs[X].dtype.kind == "f"
-    return [size for size, most in _MOST_CODE_CHANNELS.items() if is_float or op.channels // op.info.groups <= most]
+def _variants(op: ConvolutionBase) -> list[Variant]:
+    channels = op.channels // op.info.groups
+    if op.inputs[X].dtype.kind != "f":
+        return [each for each in (SMALL, LARGE) if channels <= each.most_code_channels]
+    return [SMALL, LARGE, LATE] if channels and channels % 16 == 0 else [SMALL, LARGE]
 
 
-def _cycles(op: ConvolutionBase, size: int) -> float:
-    """For one group of one image. A size of 1 stands for a plain convolution."""
-    channels, filters = op.channels // op.info.groups, round_up(op.filters // op.info.groups, 16)
-    count = ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
-    weights = (size + 2) ** 2 * channels * filters
-    weight_bytes = 4 if op.inputs[X].dtype.kind == "f" else 1 if size == 1 else 2
-    multiplying, reading = count * weights / 32, weights * weight_bytes / _WEIGHT_BYTES_PER_CYCLE
-    transforms = count * (ceil_div(channels, 16) + filters // 16) * _TRANSFORM_CYCLES.get(size, 0)
+def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
+    """For one group. None stands for a plain convolution."""
+    channels, vectors = op.channels // op.info.groups, ceil_div(op.filters // op.info.groups, 16)
+    size, is_float = variant.size if variant else 1, op.inputs[X].dtype.kind == "f"
+    count = op.batch * ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
+    products = (size + 2) ** 2 * channels * vectors
+    if variant:
+        multiplying = round_up(count, variant.tiles_together) * products * variant.product_cycles / (2 - is_float)
+        transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
+    else:
+        multiplying, transforms = count * products / (1 if is_float else 4 if tiles().has_dot_product else 2), 0
+    if variant and variant is not LATE:
+        weight_bytes = products * (64 if is_float else 32)
+    else:
+        weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
+    reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
     return max(multiplying, reading) + min(multiplying, reading) / 3 + transforms
 
 
-def best_size(op: ConvolutionBase) -> int:
-    return min(_sizes(op), key=lambda size: _cycles(op, size))
+def best_variant(op: ConvolutionBase) -> Variant:
+    return min(_variants(op), key=lambda variant: _cycles(op, variant))
 
 
 def pays(op: ConvolutionBase) -> bool:
     if obstacle(op) or op.filters // op.info.groups <= 4:
         return False
-    if op.inputs[X].dtype.kind != "f" and tiles().has_dot_product:
-        return False
-    return 1.15 * _cycles(op, best_size(op)) < _cycles(op, 1)
+    return _cycles(op, best_variant(op)) < _cycles(op, None)
+
+
+def packing_for(op: ConvolutionBase) -> Packing:
+    variant, axes = best_variant(op), op.weight_axes
+    if variant is LATE:
+        filters, rows, columns, channels = axes.positions
+        axes = ImageAxes((filters, rows, channels, columns))
+    return Packing(op.inputs[WEIGHTS], op.inputs[BIAS], axes=axes, layout=variant.layout, groups=op.info.groups)
 
 
 def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
-    tile, size, x, images = packing.tiles, packing.layout.winograd_size, op.inputs[X], operands.images
-    item, vector, positions = 4 if packing.is_float else 2, 4 * tile.lanes, (size + 2) ** 2
-    pixel_bytes = packing.channels * item
-    tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in (op.vertical, op.horizontal))
-    count = op.batch * tiles_down * tiles_across
+    variant = next(each for each in (SMALL, LARGE, LATE) if each.layout is packing.layout)
+    tile, size, x, images = packing.tiles, variant.size, op.inputs[X], operands.images
+    is_late, channels, vector, positions = (
+        variant is LATE,
+        op.channels // packing.groups,
+        4 * tile.lanes,
+        (size + 2) ** 2,
+    )
+    pixel_bytes = channels * (4 if packing.is_float else 2)
+    tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
+    count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_late else tile.rows
     pass_columns = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
     input_line, sums_line = round_up(pixel_bytes, vector), 4 * pass_columns
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
-    block = min(_block_tiles(packing, input_tile + sums_tile), count)
+    block = round_up(min(_block_tiles(packing, input_tile + sums_tile, unit), count), variant.tiles_together)
     strip_tiles = max(_STRIP_BYTES // max(size * (size + 2) * pixel_bytes, 1), 2)
     slab_tiles = max(min(_SLAB_BYTES // (size * size * sums_line), tile.most_rows // size), 1)
     strip_bytes = max((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * sums_line)
@@ -87,8 +123,9 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     parameters = {
         "routines": tile.routines,
         "groups": outer_axes([operands.groups], 5),
-        "x": source(x, (op.vertical.extent, op.horizontal.extent, packing.channels), images.x, 2),
+        "x": source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, 2),
         "packed": packing.packed,
+        "is_late": is_late,
         "output": output_parameters(op.stage, op.filters, images),
         "size": size,
         "height": op.vertical.outputs,
@@ -97,6 +134,8 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "left": op.horizontal.before,
         "tiles_down": tiles_down,
         "tiles_across": tiles_across,
+        "tile_count": count,
+        "tile_unit": unit,
         "image_strides": list(operands.batch.strides[:4]),
         "columns": packing.columns,
         "column_unit": column_unit,
@@ -105,26 +144,28 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "strip_tiles": strip_tiles,
         "slab_tiles": slab_tiles,
         "may_read_in_place": x.dtype == np.float32 and images.x[2] == 4 and pixel_bytes >= vector,
-        "input_line": input_line,
-        "input_tile": input_tile,
+        "input_line": vector if is_late else input_line,
+        "input_tile": positions * vector if is_late else input_tile,
+        "input_spread": block * positions if is_late else 1,
         "sums_line": sums_line,
         "sums_tile": sums_tile,
         **starts,
     }
-    # Whole rows of a register tile go to each thread.
-    window = (packing.groups, ceil_div(count, tile.rows), ceil_div(packing.columns, column_unit))
-    by_columns = packing.matrix_bytes > _CACHE_BYTES and count < 2 * block and window[2] > 1
+    window = (packing.groups, ceil_div(count, unit), ceil_div(packing.columns, column_unit))
+    by_columns = window[2] > 1 and (window[1] == 1 or (packing.matrix_bytes > _CACHE_BYTES and count < 2 * block))
     return op.kernel.plan(
-        parameters | {"tile_count": count},
+        parameters,
         window=window,
-        nanoseconds=packing.groups * positions * tile.nanoseconds(count, packing.channels, packing.columns),
+        nanoseconds=packing.groups * positions * tile.nanoseconds(count, channels, packing.columns),
         split_dimension=0 if window[0] >= min(8, max(window[1:])) else 2 if by_columns else 1,
         scratch_bytes=scratch_bytes,
     )
 
 
-def _block_tiles(packing: Packing, tile_bytes: int) -> int:
+def _block_tiles(packing: Packing, tile_bytes: int, unit: int) -> int:
     """Small weights share the cache with a small block. Large ones are read from memory once for each block."""
-    rows = packing.tiles.rows
-    wanted = 2 * rows if packing.matrix_bytes <= _CACHE_BYTES else max(_CACHE_BYTES // tile_bytes // rows, 5) * rows
+    fewest = 4 if packing.layout is LATE.layout else 5
+    wanted = (
+        2 * unit if packing.matrix_bytes <= _CACHE_BYTES else max(_CACHE_BYTES // tile_bytes // unit, fewest) * unit
+    )
     return max(min(wanted, _MOST_BLOCK_BYTES // tile_bytes, packing.tiles.most_rows), 1)
