@@ -6,6 +6,7 @@ from acl._kernels.yuv cimport Rgb, first_of_pairs, rgb
 
 
 cdef extern from "permuting.h" nogil:
+    void load_triples(const char *source, Vec *planes)
     void store_triples(char *target, Vec first, Vec second, Vec third)
 
 
@@ -70,7 +71,7 @@ cdef inline Rgb read_rgb(Format form, const char *row, Py_ssize_t x) noexcept no
     elif form == RGBA:
         v.load_interleaved(U8, 4, row + 4 * x, planes)
     else:
-        v.load_interleaved(U8, 3, row + 3 * x, planes)
+        load_triples(row + 3 * x, planes)
     return rgb(planes[2], planes[1], planes[0]) if form == BGR else rgb(planes[0], planes[1], planes[2])
 
 

@@ -1,57 +1,81 @@
-"""Integral images. Along a row, a sum is the one GROUP pixels earlier plus the pixels between, so whole vectors of
-sums are made at once for any number of channels.
-"""
+"""Integral images: a row of the result is the one above it plus the running sums along the image's row."""
 
 from libc.stdint cimport uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.neighbourhood cimport Frame, plane_of
 from acl._kernels.plan cimport Window
-from acl._kernels.simd cimport U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport S32, U8, U32, U64, VEC_BYTES, Lane, Vec
 
-cdef enum:
-    GROUP = 16
+
+cdef extern from "permuting.h" nogil:
+    Vec permute_words(Vec a, Vec indices)
 
 
 cdef struct Integral:
     Frame frame
     Py_ssize_t sum_bytes
     Py_ssize_t band  # Rows per iteration of the window.
-    # Places in scratch, which starts with the sums of GROUP pixels. Lines have GROUP pixels of zeros before them.
-    Py_ssize_t pixels, fours, sixteens, above
-    Py_ssize_t scratch_bytes
+    Py_ssize_t above  # Where a row of sums lies in scratch, after one pixel's.
 
 
-cdef inline void sum_fours(Lane stored, char *target, const char *x, Py_ssize_t count, Py_ssize_t back) noexcept nogil:
-    """Each element and the three that lie multiples of `back` bytes before it."""
-    cdef Py_ssize_t lanes = v.lanes(U16)
-    while count > 0:
-        v.store(target, v.add(
-            U16, v.add(U16, v.load_as(U16, stored, x, lanes), v.load_as(U16, stored, x - back, lanes)),
-            v.add(U16, v.load_as(U16, stored, x - 2 * back, lanes), v.load_as(U16, stored, x - 3 * back, lanes))))
-        x += lanes * v.size_of(stored)
-        target += VEC_BYTES
-        count -= lanes
+cdef struct SumRows:
+    char *target
+    const char *above
+    const char *source
+    Py_ssize_t count, channels, stride  # The stride is the target's.
 
 
-cdef inline void accumulate(Lane lane, char *target, const char *above, const char *sixteens, char *earlier,
-                            Py_ssize_t size, Py_ssize_t group_bytes, const char *ahead) noexcept nogil:
-    cdef Py_ssize_t at = 0, turn = 0
+cdef inline Vec with_earlier(Lane lane, Vec sums, int words) noexcept nogil:
+    """Each lane plus the one that many 4-byte words before it, if there is one."""
+    cdef Vec places = v.sub(S32, v.indices(S32), v.splat(S32, words))
+    cdef Vec order = v.max(S32, places, v.zero()), missing = v.shift_right(S32, places, 31)
+    return v.add(lane, sums, v.and_not(permute_words(sums, order), missing)) if words < v.lanes(U32) else sums
+
+
+cdef inline void store_sums(Lane lane, const SumRows *rows, Py_ssize_t at, Vec sums, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t size = count * v.size_of(lane)
+    at *= v.size_of(lane)
+    v.prefetch(rows.target + rows.stride + at)
+    v.store_first(rows.target + at, v.add(lane, sums, v.load_first(rows.above + at, size)), size)
+
+
+cdef inline Vec scanned(Lane lane, const SumRows *rows, Py_ssize_t at, Py_ssize_t count, int words) noexcept nogil:
+    """The running sums within a vector, in steps of 1, 2, 4 and 8 pixels."""
+    cdef Vec sums = with_earlier(lane, v.load_as(lane, U8, rows.source + at, count), words)
+    return with_earlier(lane, with_earlier(lane, with_earlier(lane, sums, 2 * words), 4 * words), 8 * words)
+
+
+cdef inline void sum_narrow_pixels(Lane lane, int words, SumRows rows, Vec carry_order) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(lane), at = 0
+    cdef Vec carry = v.zero(), sums
+    while at + lanes <= rows.count:
+        sums = v.add(lane, scanned(lane, &rows, at, lanes, words), carry)
+        store_sums(lane, &rows, at, sums, lanes)
+        at, carry = at + lanes, permute_words(sums, carry_order)
+    lanes = (rows.count - at) & (lanes - 1)
+    store_sums(lane, &rows, at, v.add(lane, scanned(lane, &rows, at, lanes, words), carry), lanes)
+
+
+cdef inline void sum_wide_pixels(Lane lane, SumRows rows, char *totals) noexcept nogil:
+    """A pixel's last vector may spill over the next pixel, which then overwrites that."""
+    cdef Py_ssize_t lanes = v.lanes(lane), first = 0, at, count
+    cdef char *total
     cdef Vec sums
-    while at < size:
-        v.prefetch(ahead + at)
-        sums = v.load_as(lane, U16, sixteens, v.lanes(lane))
-        if at >= group_bytes:
-            sums = v.add(lane, sums, v.load(earlier + turn))
-        v.store(earlier + turn, sums)
-        if at + VEC_BYTES <= size:
-            v.store(target + at, v.add(lane, sums, v.load(above + at)))
-        else:
-            v.store_first(target + at, v.add(lane, sums, v.load_first(above + at, size - at)), size - at)
-        sixteens += 2 * v.lanes(lane)
-        at += VEC_BYTES
-        turn = 0 if turn + VEC_BYTES == group_bytes else turn + VEC_BYTES
+    memset(totals, 0, rows.channels * v.size_of(lane))
+    while first < rows.count:
+        at, first, total = first, first + rows.channels, totals
+        while at < first:
+            count = rows.count - at
+            if count >= lanes:
+                sums = v.add(lane, v.load(total), v.load_as(lane, U8, rows.source + at, lanes))
+                store_sums(lane, &rows, at, sums, lanes)
+            else:
+                sums = v.add(lane, v.load(total), v.load_as(lane, U8, rows.source + at, count & (lanes - 1)))
+                store_sums(lane, &rows, at, sums, count & (lanes - 1))
+            v.store(total, sums)
+            at, total = at + lanes, total + VEC_BYTES
 
 
 cdef inline void sum_rows_above(Lane lane, const Frame *frame, char *sums, const char *source,
@@ -77,16 +101,20 @@ cdef inline void sum_rows_above(Lane lane, const Frame *frame, char *sums, const
 cdef inline void integrate_plane(Lane lane, const Integral *job, char *target, const char *source, Py_ssize_t first,
                                  Py_ssize_t stop, char *scratch) noexcept nogil:
     cdef const Frame *frame = &job.frame
-    cdef Py_ssize_t channels = frame.pixel_bytes, count = frame.width * channels, pitch = frame.strides[1].row, y
-    cdef const char *above = scratch + job.above
+    cdef Py_ssize_t words = frame.pixel_bytes * (v.size_of(lane) // 4), y, word
+    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * frame.pixel_bytes, frame.pixel_bytes,
+                                frame.strides[1].row)
+    cdef uint32_t[16] carry_order  # For each lane, the last one of its channel in the vector before.
+    for word in range(v.lanes(U32)):
+        carry_order[word] = v.lanes(U32) - words + word % words
     sum_rows_above(lane, frame, scratch + job.above, source, first)
     for y in range(first, stop):
-        memcpy(scratch + job.pixels, source + y * frame.strides[0].row, count)
-        sum_fours(U8, scratch + job.fours, scratch + job.pixels, count, channels)
-        sum_fours(U16, scratch + job.sixteens, scratch + job.fours, count, 8 * channels)
-        accumulate(lane, target + y * pitch, above, scratch + job.sixteens, scratch, count * v.size_of(lane),
-                   GROUP * channels * v.size_of(lane), target + (y + 1) * pitch)
-        above = target + y * pitch
+        rows.target, rows.source = target + y * rows.stride, source + y * frame.strides[0].row
+        if words > v.lanes(U32):
+            sum_wide_pixels(lane, rows, scratch)
+        else:
+            sum_narrow_pixels(lane, words, rows, v.load(carry_order))
+        rows.above = rows.target
 
 
 cdef inline void integrate_bands(const void *parameters, char **operands, const Window *window,
@@ -97,7 +125,6 @@ cdef inline void integrate_bands(const void *parameters, char **operands, const 
     cdef Py_ssize_t image, plane
     cdef char *source
     cdef char *target
-    memset(scratch, 0, job.scratch_bytes)
     for image in range(window.start[0], window.stop[0]):
         for plane in range(window.start[1], window.stop[1]):
             source = plane_of(&job.frame, operands, 0, image, plane)

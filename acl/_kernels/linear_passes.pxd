@@ -16,8 +16,6 @@ cdef inline void fold_unrolled(const Pass *how, const Row *row, Lane stored, Lan
         fold_taps(how, row, 3, stored, lane, result, symmetric, start, join, finish)
     elif row.taps == 5 and not IS_SCALAR:
         fold_taps(how, row, 5, stored, lane, result, symmetric, start, join, finish)
-    elif row.taps == 2 and lane == U8 and not IS_SCALAR:
-        fold_taps(how, row, 2, stored, lane, result, symmetric, start, join, finish)
     else:
         fold_taps(how, row, 0, stored, lane, result, symmetric, start, join, finish)
 
@@ -51,12 +49,22 @@ cdef inline void slide_u8_u32(const Pass *how, const Row *row) noexcept nogil:
     slide(how, row, U32)
 
 
+cdef inline void extreme_of_bytes(const Pass *how, const Row *row, Join join) noexcept nogil:
+    """Large windows are made of passes with two or three taps."""
+    if row.taps == 2 and not IS_SCALAR:
+        fold_taps(how, row, 2, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
+    elif row.taps == 3 and not IS_SCALAR:
+        fold_taps(how, row, 3, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
+    else:
+        fold_taps(how, row, 0, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
+
+
 cdef inline void min_u8_u8(const Pass *how, const Row *row) noexcept nogil:
-    fold_unrolled(how, row, U8, U8, U8, False, p.first_tap, p.least, p.as_it_is)
+    extreme_of_bytes(how, row, p.least)
 
 
 cdef inline void max_u8_u8(const Pass *how, const Row *row) noexcept nogil:
-    fold_unrolled(how, row, U8, U8, U8, False, p.first_tap, p.greatest, p.as_it_is)
+    extreme_of_bytes(how, row, p.greatest)
 
 
 cdef inline void min_f32_f32(const Pass *how, const Row *row) noexcept nogil:

@@ -1,4 +1,4 @@
-"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.picking makes the tables.
+"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.images.picking makes the tables.
 
 A block of results is made of one or more parts, each of which has a window of its own.
 """

@@ -24,13 +24,21 @@ cdef struct Geometry:
     bint is_nearest
     bint blends  # Then a point's first pixel has a next one, unless the image is too thin.
     int32_t height, width
+    int32_t[2] strides  # Of rows and pixels, if a point's place is to be one offset; else 0.
+    int32_t safe_column  # From a later one, a whole slot would reach past the end of the row.
+
+
+cdef struct Placing:
+    bint has_coverage
+    bint is_outside  # No point has any, and nothing else is known about them.
+    bint is_near_end  # Some point lies past the safe column.
 
 
 cdef struct Points:
     float[TILE] x  # A position, and later the weight of the next column.
     float[TILE] y
     float[TILE] coverage
-    int32_t[TILE] columns
+    int32_t[TILE] offsets  # In bytes; or columns, with their rows.
     int32_t[TILE] rows
 
 
@@ -87,39 +95,49 @@ cdef inline Vec moved_inside(Edge edge, bint is_nearest, Vec position, int32_t e
     return inside
 
 
-cdef inline void move_inside(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
-    cdef Vec coverage
+cdef inline bint move_inside(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
+    """Returns whether any point has some coverage."""
+    cdef Vec coverage, most = v.zero()
     cdef Py_ssize_t at = 0
     while at < count:
         coverage = v.splat_f32(1)
         v.store(&points.x[at], moved_inside(g.edge, g.is_nearest, v.load(&points.x[at]), g.width, &coverage))
         v.store(&points.y[at], moved_inside(g.edge, g.is_nearest, v.load(&points.y[at]), g.height, &coverage))
         v.store(&points.coverage[at], coverage)
-        at += v.lanes(F32)
+        at, most = at + v.lanes(F32), v.max(F32, most, coverage)
+    return v.any(v.less(F32, v.zero(), most))
 
 
-cdef inline void split(Geometry g, float *positions, int32_t *pixels, Py_ssize_t count, int32_t extent) noexcept nogil:
-    """Into first pixels, and the weights of the next ones."""
-    cdef Vec highest = v.splat(S32, max(extent - 2, 0)), position, first
-    cdef Py_ssize_t at = 0
-    while at < count:
-        position = v.load(positions + at)
-        if g.blends:
-            if g.is_nearest:
-                position = v.floor(F32, v.add(F32, position, v.splat_f32(0.5)))
-            first = v.min(S32, v.trunc_to_s32(position), highest)
-            v.store(positions + at, v.sub(F32, position, v.s32_to_f32(first)))
-        else:
-            first = v.round_to_s32(position)
-        v.store(pixels + at, first)
-        at += v.lanes(F32)
+cdef inline Vec split(Geometry g, float *positions, int32_t extent) noexcept nogil:
+    """Returns first pixels, and leaves the weights of the next ones."""
+    cdef Vec position = v.load(positions), first
+    if not g.blends:
+        return v.round_to_s32(position)
+    if g.is_nearest:
+        position = v.floor(F32, v.add(F32, position, v.splat_f32(0.5)))
+    first = v.min(S32, v.trunc_to_s32(position), v.splat(S32, max(extent - 2, 0)))
+    v.store(positions, v.sub(F32, position, v.s32_to_f32(first)))
+    return first
 
 
-cdef inline bint place(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
-    """Turns positions into pixels and weights. Returns whether the points have a coverage."""
+cdef inline Placing place(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
+    """Turns positions into pixels and weights."""
     cdef bint has_outsiders = not (is_inside(points.x, count, g.width) and is_inside(points.y, count, g.height))
-    if has_outsiders:
-        move_inside(g, points, count)
-    split(g, points.x, points.columns, count, g.width)
-    split(g, points.y, points.rows, count, g.height)
-    return has_outsiders and g.edge >= CONSTANT
+    cdef Placing placing = Placing(has_outsiders and g.edge >= CONSTANT, False, False)
+    cdef Vec columns, rows, rightmost = v.zero()
+    cdef Py_ssize_t at = 0
+    if has_outsiders and not move_inside(g, points, count):
+        placing.is_outside = True
+        return placing
+    while at < count:
+        columns, rows = split(g, &points.x[at], g.width), split(g, &points.y[at], g.height)
+        rightmost = v.max(S32, rightmost, columns)
+        if g.strides[1]:
+            columns = v.add(S32, v.mul(S32, rows, v.splat(S32, g.strides[0])),
+                            v.mul(S32, columns, v.splat(S32, g.strides[1])))
+        else:
+            v.store(&points.rows[at], rows)
+        v.store(&points.offsets[at], columns)
+        at += v.lanes(F32)
+    placing.is_near_end = v.any(v.less(S32, v.splat(S32, g.safe_column), rightmost))
+    return placing

@@ -1,157 +1,226 @@
 """Reads and blends the pixels at a tile of points.
 
-A pixel of at most four bytes is gathered into a 32-bit lane. Wider ones are done a point at a time.
+Pixels of up to four channels are first fetched into dense slots by plain moves, which beat the gather instructions of
+most CPUs, and then blended in whole vectors. Wider ones are done a point at a time.
 """
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
 from acl._kernels.plan cimport Address
 from acl._kernels.rounding_store cimport store_rounded
-from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, U32, Lane, Vec
-from acl._kernels.warp_points cimport TILE, Points
+from acl._kernels.simd cimport F32, IS_SCALAR, S8, S16, S32, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.warp_points cimport TILE, Placing, Points
 
 
 cdef extern from "permuting.h" nogil:
     Vec permute_words(Vec a, Vec indices)
 
 
+cdef enum:
+    SLOTS_BYTES = 16 * TILE  # For one corner of every point.
+
+
 cdef struct Pixels:
     Lane stored, result
-    Py_ssize_t channels, size, row_stride, row_bytes
+    Py_ssize_t channels, size, row_stride
     Py_ssize_t right, below  # The offsets of a pixel's neighbours; 0 if the image is too thin to have them.
-    bint gathers  # Then a row has at least four bytes, and offsets fit 32 bits.
+    Py_ssize_t slot  # The bytes of a move, which is a power of two; 0 if nothing is fetched.
     float gain, shift, constant  # A result is gain * element + shift, or the constant.
-    Address constant_pixel  # Repeated to at least four bytes.
-    uint8_t[16] compaction  # Closes the gaps between the pixels in a block, and then between the blocks' words.
+    Address constant_pixel  # Repeated to at least eight bytes.
+    uint8_t[16] pairing  # Puts each byte of a slot's two pixels beside its neighbour.
+    uint8_t[16] compaction  # Keeps the first `channels` of every four bytes or words.
 
 
 cdef struct Tile:
     char *target
     const char *source
     const Points *points
+    char *slots
     Py_ssize_t count
-    bint has_coverage
+    Placing placing
 
 
-cdef struct Gatherer:
-    Vec row_stride, size, last_word, block_compaction, word_compaction
+cdef inline void fill_with_constant(const Pixels *p, char *target, Py_ssize_t count) noexcept nogil:
+    cdef Vec constant = v.broadcast(U64, <const char *>p.constant_pixel)
+    cdef char *end = target + count * p.channels * v.size_of(p.result)
+    while target + VEC_BYTES <= end:
+        v.store(target, constant)
+        target += VEC_BYTES
+    v.store_first(target, constant, end - target)
 
 
-cdef inline Gatherer gatherer(const Pixels *p) noexcept nogil:
-    cdef Gatherer g
-    g.row_stride, g.size, g.last_word = v.splat(S32, p.row_stride), v.splat(S32, p.size), v.splat(S32, p.row_bytes - 4)
-    g.block_compaction, g.word_compaction = v.repeat_block(p.compaction), v.load_as(U32, U8, p.compaction, v.lanes(U32))
-    return g
+cdef inline void prefetch_next_tile(const Pixels *p, const Tile *t, Py_ssize_t y) noexcept nogil:
+    """Its points are taken to go on as these did. The rows of a band share cache lines, so each takes a few."""
+    cdef const char *source = t.source + t.points.offsets[t.count - 1] - t.points.offsets[0]
+    cdef Py_ssize_t step = min(64 // p.slot, 16), at = 5 * y & (step - 1)
+    while at < t.count:
+        v.prefetch(source + t.points.offsets[at])
+        at += step
 
 
-cdef inline Vec gathered(const Gatherer *g, bint is_short, const char *source, Vec rows, Vec columns) noexcept nogil:
-    """Words that start with these pixels. What is shorter than a word is read so as to stay inside its row."""
-    cdef Vec wanted = v.mul(S32, columns, g.size), start = v.min(S32, wanted, g.last_word) if is_short else wanted
-    cdef Vec words = v.gather(source, v.add(S32, v.mul(S32, rows, g.row_stride), start))
-    return v.shift_right_each(U32, words, v.shift_left(U32, v.sub(S32, wanted, start), 3)) if is_short else words
-
-
-cdef inline void store_words(int size, const Gatherer *g, const Tile *t, Py_ssize_t at, Vec words) noexcept nogil:
-    if size < 4:
-        words = permute_words(v.shuffle_bytes(words, g.block_compaction), g.word_compaction)
-    v.prefetch(t.target + (at + TILE) * size)
-    if at + v.lanes(U32) <= t.count:
-        v.store_first(t.target + at * size, words, v.lanes(U32) * size)
+cdef inline void move(int slot, char *target, const char *source, Py_ssize_t size) noexcept nogil:
+    """A whole slot, or if that is 0, exactly `size` bytes."""
+    if slot:
+        memcpy(target, source, slot)
     else:
-        v.store_first(t.target + at * size, words, ((t.count - at) & (v.lanes(U32) - 1)) * size)
+        v.copy_short(target, source, size)
+
+
+cdef inline void fetch_as(
+    int slot, char *slots, Py_ssize_t pitch, const char *source, Py_ssize_t below, const int32_t *offsets,
+    Py_ssize_t count, Py_ssize_t size
+) noexcept nogil:
+    """For an even `count`."""
+    cdef const int32_t *end = offsets + count
+    cdef const char *lower = source + below
+    cdef Py_ssize_t first, second
+    while offsets < end:
+        first, second = offsets[0], offsets[1]
+        move(slot, slots, source + first, size)
+        move(slot, slots + pitch, source + second, size)
+        move(slot, slots + SLOTS_BYTES, lower + first, size)
+        move(slot, slots + SLOTS_BYTES + pitch, lower + second, size)
+        slots, offsets = slots + 2 * pitch, offsets + 2
+
+
+cdef inline void fetch_any(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+    """`size` bytes of each point's upper and lower row, from the left pixel on (corner 0) or the right one (2)."""
+    cdef const char *source = t.source + p.right * (corner >> 1)
+    cdef char *slots = t.slots + corner * SLOTS_BYTES
+    cdef Py_ssize_t count = t.count + (t.count & 1)
+    if t.placing.is_near_end or IS_SCALAR:
+        fetch_as(0, slots, p.slot, source, p.below, t.points.offsets, count, size)
+    elif p.slot == 2:
+        fetch_as(2, slots, 2, source, p.below, t.points.offsets, count, 0)
+    elif p.slot == 4:
+        fetch_as(4, slots, 4, source, p.below, t.points.offsets, count, 0)
+    elif p.slot == 8:
+        fetch_as(8, slots, 8, source, p.below, t.points.offsets, count, 0)
+    else:
+        fetch_as(16, slots, 16, source, p.below, t.points.offsets, count, 0)
+
+
+cdef inline void copy_slots(int slot, Py_ssize_t size, Tile t) noexcept nogil:
+    """Each move overwrites what the one before wrote too much."""
+    cdef const int32_t *offsets = <const int32_t *>t.points.offsets
+    cdef const int32_t *end = offsets + t.count
+    while slot and offsets + 4 < end:
+        v.prefetch(t.target + TILE * size)
+        memcpy(t.target, t.source + offsets[0], slot)
+        memcpy(t.target + size, t.source + offsets[1], slot)
+        memcpy(t.target + 2 * size, t.source + offsets[2], slot)
+        memcpy(t.target + 3 * size, t.source + offsets[3], slot)
+        t.target, offsets = t.target + 4 * size, offsets + 4
+    while offsets < end:
+        v.copy_short(t.target, t.source + offsets[0], size)
+        t.target, offsets = t.target + size, offsets + 1
 
 
 cdef inline const char *first_pixel(const Pixels *p, const Tile *t, Py_ssize_t at) noexcept nogil:
-    return t.source + t.points.rows[at] * p.row_stride + t.points.columns[at] * p.size
+    return t.source + t.points.rows[at] * p.row_stride + t.points.offsets[at] * p.size
 
 
-cdef inline void copy_words(int size, const Pixels *p, Tile t) noexcept nogil:
-    cdef Gatherer g = gatherer(p)
-    cdef Vec constant = v.broadcast(U32, <const char *>p.constant_pixel), words
-    cdef Py_ssize_t at = 0
-    while at < t.count:
-        words = gathered(&g, size < 4, t.source, v.load(&t.points.rows[at]), v.load(&t.points.columns[at]))
-        if t.has_coverage:
-            words = v.select(U32, v.equal(F32, v.load(&t.points.coverage[at]), v.zero()), constant, words)
-        store_words(size, &g, &t, at, words)
-        at += v.lanes(U32)
+cdef inline void copy_pixel(char *target, const char *pixel, Py_ssize_t size) noexcept nogil:
+    if size <= 32:
+        v.copy_short(target, pixel, size)
+    else:
+        memcpy(target, pixel, size)
 
 
-cdef inline void copy_each(Py_ssize_t size, Pixels p, Tile t) noexcept nogil:
-    cdef const char *pixel
+cdef inline void copy_pixels(Pixels p, Tile t) noexcept nogil:
     cdef Py_ssize_t at
-    for at in range(t.count):
-        pixel = <const char *>p.constant_pixel if t.has_coverage and not t.points.coverage[at] else first_pixel(&p, &t, at)
-        v.prefetch(t.target + (at + TILE) * size)
-        if size <= 32:
-            v.copy_short(t.target + at * size, pixel, size)
-        else:
-            memcpy(t.target + at * size, pixel, size)
+    if not p.slot:
+        for at in range(t.count):
+            v.prefetch(t.target + (at + TILE) * p.size)
+            copy_pixel(t.target + at * p.size, first_pixel(&p, &t, at), p.size)
+    elif t.placing.is_near_end:
+        copy_slots(0, p.size, t)
+    elif p.slot == 1:
+        copy_slots(1, 1, t)
+    elif p.slot == 2:
+        copy_slots(2, 2, t)
+    elif p.slot == 4:
+        copy_slots(4, p.size, t)
+    elif p.slot == 8:
+        copy_slots(8, p.size, t)
+    else:
+        copy_slots(16, p.size, t)
+    for at in range(t.count if t.placing.has_coverage else 0):
+        if not t.points.coverage[at]:
+            copy_pixel(t.target + at * p.size, <const char *>p.constant_pixel, p.size)
 
 
-cdef inline Vec q15_pairs(const float *weights) noexcept nogil:
-    """Each weight in both halves of its lane."""
-    cdef Vec fixed = v.min(S32, v.round_to_s32(v.mul(F32, v.load(weights), v.splat_f32(1 << 15))), v.splat(S32, 0x7fff))
-    return v.bit_or(fixed, v.shift_left(U32, fixed, 16))
+cdef inline Vec q15(const float *weights) noexcept nogil:
+    return v.round_to_s32(v.mul(F32, v.load(weights), v.splat_f32(1 << 15)))
+
+
+cdef inline Vec lane_weights(bint is_plane, const float *weights, int half) noexcept nogil:
+    """In Q15. A point has one 16-bit lane, or else four, and then the points make two halves."""
+    if is_plane:
+        return v.narrow(S16, q15(weights + half * v.lanes(U16)), q15(weights + half * v.lanes(U16) + v.lanes(F32)))
+    cdef Vec packed = v.pack(S16, q15(weights), v.zero())
+    cdef Vec points = v.add(U32, v.shift_right(U32, v.indices(U32), 1), v.splat(U32, half * v.lanes(U64)))
+    return permute_words(v.zip_low(U16, packed, packed), points)
 
 
 cdef inline Vec between(Vec first, Vec second, Vec weight) noexcept nogil:
     return v.add(S16, first, v.mul_q15(v.sub(S16, second, first), weight))
 
 
-cdef inline Vec blended_bytes(
-    int parity, const Vec *corners, Vec across, Vec down, const Tile *t, Py_ssize_t at, Vec constant
-) noexcept nogil:
-    """The even or the odd bytes of the words, worked on with 6 fraction bits. Full coverage changes none of 14 bits."""
-    cdef Vec pick = v.splat(U16, 64 << 8 * parity)
-    cdef Vec top = between(v.dot_byte_pairs(corners[0], pick), v.dot_byte_pairs(corners[1], pick), across)
-    cdef Vec bottom = between(v.dot_byte_pairs(corners[2], pick), v.dot_byte_pairs(corners[3], pick), across)
-    cdef Vec value = between(top, bottom, down)
-    if t.has_coverage:
-        value = between(v.dot_byte_pairs(constant, pick), value, q15_pairs(&t.points.coverage[at]))
-    return v.shift_left(U16, v.mul_q15(value, v.splat(S16, 1 << 9)), 8 * parity)
+cdef struct Blender:
+    Vec pairing, sign, constant
 
 
-cdef inline void gather_neighbours(
-    int size, const Gatherer *g, const char *source, Vec rows, Vec columns, Vec sign, Vec *two
-) noexcept nogil:
-    """Three-byte pixels share their middle two bytes between the words, which then end where the pixels do."""
-    two[0] = two[1] = v.bit_xor(gathered(g, size == 1, source, rows, columns), sign)
-    if size > 2:
-        two[1] = v.bit_xor(gathered(g, False, source + 2 * size - 4, rows, columns), sign)
-    if size < 4:
-        two[1] = v.shift_right(U32, two[1], 16 if size == 2 else 8)
+cdef inline Vec blended_across(bint is_plane, const Blender *k, const char *slots, Vec weights) noexcept nogil:
+    cdef Vec pairs = v.bit_xor(v.load(slots) if is_plane else v.shuffle_bytes(v.load(slots), k.pairing), k.sign)
+    cdef Vec change = v.dot_byte_pairs(pairs, v.splat(U16, 0x40c0))  # Factors -64 and 64.
+    return v.add(S16, v.dot_byte_pairs(pairs, v.splat(U16, 64)), v.mul_q15(change, weights))
 
 
-cdef inline void blend_bytes(int size, const Pixels *p, Tile t) noexcept nogil:
-    """For an image at least two pixels wide."""
-    cdef Gatherer g = gatherer(p)
-    cdef Vec sign = v.splat(U8, 0x80 * (p.stored == S8)), rows, columns, across, down, words
-    cdef Vec constant = v.bit_xor(v.broadcast(U8, <const char *>p.constant_pixel), sign)
-    cdef Vec corners[4]
-    cdef Py_ssize_t at = 0
+cdef inline Vec blended_half(bint is_plane, const Blender *k, const Tile *t, Py_ssize_t at, int half) noexcept nogil:
+    """Worked on with 6 fraction bits. Full coverage changes none of 14 bits."""
+    cdef const char *slots = t.slots + at * (2 if is_plane else 8) + half * VEC_BYTES
+    cdef Vec across = lane_weights(is_plane, &t.points.x[at], half)
+    cdef Vec value = between(blended_across(is_plane, k, slots, across),
+                             blended_across(is_plane, k, slots + SLOTS_BYTES, across),
+                             lane_weights(is_plane, &t.points.y[at], half))
+    if t.placing.has_coverage:
+        value = between(k.constant, value, lane_weights(is_plane, &t.points.coverage[at], half))
+    return v.mul_q15(value, v.splat(S16, 1 << 9))
+
+
+cdef inline void blend_bytes(bint is_plane, const Pixels *p, Tile t) noexcept nogil:
+    """From slots that hold a pixel and its right neighbour."""
+    cdef Blender k
+    k.pairing, k.sign = v.repeat_block(p.pairing), v.splat(U8, 0x80 * (p.stored == S8))
+    k.constant = v.dot_byte_pairs(v.bit_xor(v.broadcast(U8, <const char *>p.constant_pixel), k.sign), v.splat(U16, 64))
+    cdef Vec in_blocks = v.repeat_block(p.compaction), of_words = v.load_as(U32, U8, p.compaction, v.lanes(U32)), result
+    cdef Py_ssize_t size = p.size, at = 0
+    cdef char *end = t.target + t.count * size
+    cdef char *target
     while at < t.count:
-        rows, columns = v.load(&t.points.rows[at]), v.load(&t.points.columns[at])
-        gather_neighbours(size, &g, t.source, rows, columns, sign, corners)
-        gather_neighbours(size, &g, t.source + p.below, rows, columns, sign, corners + 2)
-        across, down = q15_pairs(&t.points.x[at]), q15_pairs(&t.points.y[at])
-        words = blended_bytes(0, corners, across, down, &t, at, constant)
-        if size > 1:
-            words = v.bit_or(words, blended_bytes(1, corners, across, down, &t, at, constant))
-        store_words(size, &g, &t, at, v.bit_xor(words, sign))
-        at += v.lanes(U32)
+        result = v.narrow(U8, blended_half(is_plane, &k, &t, at, 0), blended_half(is_plane, &k, &t, at, 1))
+        if not is_plane:
+            result = permute_words(v.shuffle_bytes(result, in_blocks), of_words)
+        target = t.target + at * size
+        v.prefetch(target + TILE * size)
+        if target + VEC_BYTES <= end:
+            v.store(target, v.bit_xor(result, k.sign))
+        else:
+            v.store_first(target, v.bit_xor(result, k.sign), end - target)
+        at += v.lanes(U8 if is_plane else U32)
 
 
 cdef inline void corner_weights(const Pixels *p, const Tile *t, Py_ssize_t at, Vec *five) noexcept nogil:
-    """Those of the four corners, and then what is added to their sum."""
-    cdef Vec one = v.splat_f32(1), coverage = v.load(&t.points.coverage[at]) if t.has_coverage else one
+    """Those of the four corners, left ones first, and then what is added to their sum."""
+    cdef Vec one = v.splat_f32(1), coverage = v.load(&t.points.coverage[at]) if t.placing.has_coverage else one
     cdef Vec gain = v.mul(F32, coverage, v.splat_f32(p.gain)), right = v.load(&t.points.x[at])
     cdef Vec left = v.sub(F32, one, right), bottom = v.mul(F32, gain, v.load(&t.points.y[at]))
     cdef Vec top = v.sub(F32, gain, bottom)
-    five[0], five[1] = v.mul(F32, top, left), v.mul(F32, top, right)
-    five[2], five[3] = v.mul(F32, bottom, left), v.mul(F32, bottom, right)
+    five[0], five[1] = v.mul(F32, top, left), v.mul(F32, bottom, left)
+    five[2], five[3] = v.mul(F32, top, right), v.mul(F32, bottom, right)
     five[4] = v.add(F32, v.mul(F32, coverage, v.splat_f32(p.shift)),
                     v.mul(F32, v.sub(F32, one, coverage), v.splat_f32(p.constant)))
 
@@ -170,33 +239,47 @@ cdef inline void store_result(Lane stored, const Pixels *p, char *target, Vec va
         store_rounded(stored, F32, target, values, count)
 
 
-cdef inline Vec gathered_floats(Lane stored, const Gatherer *g, const char *source, Vec rows, Vec columns) noexcept nogil:
-    cdef int spare = 32 - 8 * v.size_of(stored)
-    cdef Vec words = gathered(g, spare > 0, source, rows, columns)
-    if stored == F32:
-        return words
-    if stored == F16:
-        return v.widen_low(F16, v.even(U16, words, words))
-    return v.s32_to_f32(v.shift_right(S32 if v.is_signed(stored) else U32, v.shift_left(U32, words, spare), spare))
+cdef inline void load_corners(Lane stored, bint is_plane, const char *slots, Vec *four) noexcept nogil:
+    """A plane's slots hold a pixel and its right neighbour."""
+    cdef Py_ssize_t lanes = v.lanes(F32), second = lanes * v.size_of(stored) if is_plane else 2 * SLOTS_BYTES
+    four[0], four[2] = v.load_as(F32, stored, slots, lanes), v.load_as(F32, stored, slots + second, lanes)
+    slots += SLOTS_BYTES
+    four[1], four[3] = v.load_as(F32, stored, slots, lanes), v.load_as(F32, stored, slots + second, lanes)
+    if is_plane:
+        four[0], four[2] = v.even(F32, four[0], four[2]), v.odd(F32, four[0], four[2])
+        four[1], four[3] = v.even(F32, four[1], four[3]), v.odd(F32, four[1], four[3])
 
 
-cdef inline void blend_elements(Lane stored, const Pixels *p, Tile t) noexcept nogil:
-    """One channel."""
-    cdef Gatherer g = gatherer(p)
-    cdef Vec next_column = v.splat(S32, p.right != 0), rows, left, right, total
+cdef inline void blend_slots(Lane stored, Pixels p, Tile t) noexcept nogil:
+    """A point has 1, 2 or 4 lanes."""
+    cdef int spread = (p.channels + 1) >> 1 if p.channels > 1 else 0
+    cdef Py_ssize_t lanes = v.lanes(F32), points = lanes >> spread, size = v.size_of(p.result), at = 0, left
+    cdef Vec compaction = v.load_as(U32, U8, p.compaction, lanes), total
+    cdef Vec firsts = v.shift_right(U32, v.indices(U32), spread), order = firsts
     cdef Vec weights[5]
-    cdef Py_ssize_t at = 0, size = v.size_of(p.result)
-    while at < t.count:
-        rows, left = v.load(&t.points.rows[at]), v.load(&t.points.columns[at])
-        right = v.add(S32, left, next_column)
-        corner_weights(p, &t, at, weights)
-        total = with_corner(stored, weights[4], gathered_floats(stored, &g, t.source, rows, left), weights[0])
-        total = with_corner(stored, total, gathered_floats(stored, &g, t.source, rows, right), weights[1])
-        total = with_corner(stored, total, gathered_floats(stored, &g, t.source + p.below, rows, left), weights[2])
-        total = with_corner(stored, total, gathered_floats(stored, &g, t.source + p.below, rows, right), weights[3])
-        v.prefetch(t.target + (at + TILE) * size)
-        store_result(stored, p, t.target + at * size, total, min(t.count - at, v.lanes(F32)))
-        at += v.lanes(F32)
+    cdef Vec corners[4]
+    corner_weights(&p, &t, 0, weights)
+    while True:
+        load_corners(stored, not spread, t.slots + at * p.slot, corners)
+        total = with_corner(stored, permute_words(weights[4], order), corners[0], permute_words(weights[0], order))
+        total = with_corner(stored, total, corners[1], permute_words(weights[1], order))
+        total = with_corner(stored, total, corners[2], permute_words(weights[2], order))
+        total = with_corner(stored, total, corners[3], permute_words(weights[3], order))
+        if p.channels == 3:
+            total = permute_words(total, compaction)
+        v.prefetch(t.target + TILE * p.channels * size)
+        left = (t.count - at) * p.channels
+        if left >= lanes:
+            store_result(stored, &p, t.target, total, lanes)
+        else:
+            store_result(stored, &p, t.target, total, left & (lanes - 1))
+        at, t.target = at + points, t.target + points * p.channels * size
+        if at >= t.count:
+            return
+        order = v.add(U32, order, v.splat(U32, points))
+        if not at & (lanes - 1):
+            corner_weights(&p, &t, at, weights)
+            order = firsts
 
 
 cdef inline Vec with_pixel(Lane stored, Vec total, const char *pixel, Py_ssize_t count, const Vec *weights,
@@ -205,7 +288,7 @@ cdef inline Vec with_pixel(Lane stored, Vec total, const char *pixel, Py_ssize_t
                        v.broadcast(F32, <const float *>weights + point))
 
 
-cdef inline void blend_each(Lane stored, Py_ssize_t channels, Pixels p, Tile t) noexcept nogil:
+cdef inline void blend_each(Lane stored, Pixels p, Tile t) noexcept nogil:
     cdef Py_ssize_t at, point, channel, count, size = v.size_of(p.result)
     cdef const char *pixel
     cdef Vec weights[5]
@@ -214,12 +297,13 @@ cdef inline void blend_each(Lane stored, Py_ssize_t channels, Pixels p, Tile t) 
         point, channel = at & (v.lanes(F32) - 1), 0
         if not point:
             corner_weights(&p, &t, at, weights)
-        while channel < channels:
-            pixel, count = first_pixel(&p, &t, at) + channel * v.size_of(stored), min(channels - channel, v.lanes(F32))
+        while channel < p.channels:
+            pixel = first_pixel(&p, &t, at) + channel * v.size_of(stored)
+            count = min(p.channels - channel, v.lanes(F32))
             total = with_pixel(stored, v.broadcast(F32, <const float *>(weights + 4) + point), pixel, count, weights, point)
-            total = with_pixel(stored, total, pixel + p.right, count, weights + 1, point)
-            total = with_pixel(stored, total, pixel + p.below, count, weights + 2, point)
+            total = with_pixel(stored, total, pixel + p.below, count, weights + 1, point)
+            total = with_pixel(stored, total, pixel + p.right, count, weights + 2, point)
             total = with_pixel(stored, total, pixel + p.below + p.right, count, weights + 3, point)
-            v.prefetch(t.target + TILE * channels * size)
+            v.prefetch(t.target + TILE * p.channels * size)
             store_result(stored, &p, t.target, total, count)
             t.target, channel = t.target + count * size, channel + v.lanes(F32)

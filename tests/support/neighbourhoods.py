@@ -11,7 +11,7 @@ EDGES = st.fixed_dictionaries({"border": st.sampled_from(list(BORDERS)), "border
 
 def images(*dtypes):
     """With rows shorter than a vector, around one, and of several with a tail."""
-    widths = st.sampled_from([1, 2, 5, 15, 16, 17, 21, 22, 32, 63, 64, 65, 131])
+    widths = st.sampled_from([1, 2, 5, 15, 16, 17, 21, 22, 32, 63, 64, 65, 131, 144, 193])
     shapes = st.tuples(st.sampled_from([1, 2, 3, 7, 19]), widths, st.sampled_from([1, 1, 2, 3, 4, 5]))
     return st.builds(random_array, SEEDS, shapes, st.sampled_from(dtypes))
 

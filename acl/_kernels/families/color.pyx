@@ -27,7 +27,7 @@ from acl._kernels.color_formats cimport (
     yuv,
 )
 from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, VEC_BYTES, Vec
+from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
 from acl._kernels.yuv cimport (
     FRACTION_BITS,
     Decoder,
@@ -42,6 +42,10 @@ from acl._kernels.yuv cimport (
 )
 
 
+cdef extern from "permuting.h" nogil:
+    Vec permute_words(Vec a, Vec indices)
+
+
 cdef struct Encoding:
     int32_t[3] luma  # Q16, for R, G and B.
     int32_t black  # Q8, with a half for rounding.
@@ -54,6 +58,8 @@ cdef struct Conversion:
     Py_ssize_t height, width, source_stride, target_stride
     Decoding decoding
     Encoding encoding
+    # Among RGB formats: the words that each block of four pixels takes, its shuffle, and the words that are kept.
+    uint8_t[16] spreading, reordering, compaction
 
 
 cdef struct Encoder:
@@ -121,16 +127,14 @@ cdef inline void encode(Format form, Rows rows, Py_ssize_t x, Rgb top, Rgb botto
 
 # How the colour model changes. Each has a loop of its own, in which the formats are well-predicted branches.
 ctypedef enum Change:
-    REORDER, TO_GRAY, ENCODE, DECODE, REPACK
+    TO_GRAY, ENCODE, DECODE, REPACK
 
 
 cdef inline void convert_vector(
     Change change, Format source, Format target, Rows given, Rows made, Py_ssize_t x, const Decoder *d, const Encoder *e
 ) noexcept nogil:
     cdef Yuv top, bottom
-    if change == REORDER:
-        write_rgb(target, made.top, x, read_rgb(source, given.top, x))
-    elif change == TO_GRAY:
+    if change == TO_GRAY:
         v.store(made.top + x, luma_of(e, read_rgb(source, given.top, x)))
     elif change == ENCODE:
         encode(target, made, x, read_rgb(source, given.top, x), read_rgb(source, given.bottom, x), e)
@@ -179,6 +183,36 @@ cdef inline void convert_as(
         given.top, made.top = given.bottom, made.bottom
 
 
+cdef struct Reorderer:
+    Vec spreading, reordering, compaction, alpha
+
+
+cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
+    if v.VEC_BLOCKS == 1:
+        return v.bit_or(v.shuffle_bytes(pixels, k.reordering), k.alpha)
+    pixels = v.shuffle_bytes(permute_words(pixels, k.spreading), k.reordering)
+    return v.bit_or(permute_words(pixels, k.compaction), k.alpha)
+
+
+cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
+    """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
+    cdef Py_ssize_t read = pixel_bytes(p.source), written = pixel_bytes(p.target), lanes = v.lanes(U32)
+    cdef Py_ssize_t source_stride = p.source_stride, target_stride = p.target_stride
+    cdef Py_ssize_t enough = VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1
+    cdef Reorderer k
+    k.spreading, k.compaction = v.load_as(U32, U8, p.spreading, lanes), v.load_as(U32, U8, p.compaction, lanes)
+    k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if written == 4 else 0)
+    while width >= enough:
+        v.prefetch(source + source_stride)
+        v.prefetch(target + target_stride)
+        v.store(target, reordered(&k, v.load(source)))
+        target, source, width = target + lanes * written, source + lanes * read, width - lanes
+    while width > 0:
+        lanes = min(lanes, width)
+        v.store_first(target, reordered(&k, v.load_first(source, lanes * read)), lanes * written)
+        target, source, width = target + lanes * written, source + lanes * read, width - lanes
+
+
 cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t width) noexcept nogil:
     """At least a vector wide. The commonest pairs are worth loops without branches."""
     cdef Format source = p.source, target = p.target
@@ -197,7 +231,8 @@ cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t wi
     elif target == GRAY:
         convert_as(TO_GRAY, source, GRAY, p, given, made, width)
     else:
-        convert_as(REORDER, source, target, p, given, made, width)
+        reorder(p, made.top, given.top, width)
+        reorder(p, made.bottom, given.bottom, width)
 
 
 cdef inline Rows rows_at(Format form, char *image, Py_ssize_t stride, const Conversion *p, Py_ssize_t y) noexcept nogil:

@@ -12,8 +12,11 @@ from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.repack cimport Repack, repack
 from acl._kernels.row_pass cimport Pass, Row, RowPass
 from acl._kernels.simd cimport U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.small_squares cimport small_squares
+from acl._kernels.square_rows cimport Square, filter_squares
 
 PASSES = linear_passes() | median_passes()
+SQUARES = small_squares()
 
 cdef enum:
     DIRECT, RUNNING, BANDED, RING  # How the lines are made: see the functions below.
@@ -293,6 +296,10 @@ cdef void sweep_rows(const void *parameters, char **operands, const Window *wind
                 at.ahead[1] = planes[outputs] + y * frame.strides[outputs].row
                 make_lines(&at, y << sweep.halves, y == first, frame.border)
                 finish_row(&at, planes, y)
+
+
+def small_square(Square parameters):
+    return bind(filter_squares, &parameters, sizeof(parameters))
 
 
 def sweep(Sweep parameters):

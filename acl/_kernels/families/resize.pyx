@@ -82,33 +82,32 @@ cdef inline void blend_shared_vectors(bint is_float, Py_ssize_t taps, Columns c)
         c.target, c.group = c.target + 4 * c.step, c.group + 1
 
 
-cdef inline Vec blended_pixel(
-    Lane lane, bint is_float, Py_ssize_t taps, int size, const char *source, Py_ssize_t pixel_bytes, const char *weights,
-    Vec total
+cdef inline Vec with_pair(
+    Lane lane, bint is_float, int size, Vec total, const char *source, Py_ssize_t pixel_bytes, Vec first, Vec second
 ) noexcept nogil:
-    cdef Py_ssize_t tap = 0
-    while tap < taps:
-        total = with_column(lane, is_float, total, v.load_first(source, size), weight(lane, weights, tap))
-        total = with_column(lane, is_float, total, v.load_first(source + pixel_bytes, size),
-                            weight(lane, weights, tap + 1))
-        tap, source = tap + 2, source + 2 * pixel_bytes
-    return total
+    total = with_column(lane, is_float, total, v.load_first(source, size), first)
+    return with_column(lane, is_float, total, v.load_first(source + pixel_bytes, size), second)
 
 
 cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int size, Columns c) noexcept nogil:
     """`size` bytes at a time, for an even number of taps."""
-    cdef Vec shift = weight(lane, c.shift, 0), total
+    cdef Vec shift = weight(lane, c.shift, 0), total, first, second
     cdef const char *source
     cdef const char *weights
-    cdef Py_ssize_t at
+    cdef Py_ssize_t at, tap, ahead = (WRITE_AHEAD + c.pixel_bytes - 1) // c.pixel_bytes * c.target_stride
     for _ in range(c.pixels):
         source, weights, at = c.source + c.group.source, c.weights + c.group.weights, 0
-        while size == VEC_BYTES and at < c.pixel_bytes - size:
-            v.prefetch(c.target + at + WRITE_AHEAD)
-            v.store(c.target + at, blended_pixel(lane, is_float, taps, size, source + at, c.pixel_bytes, weights, shift))
+        first, second = weight(lane, weights, 0), weight(lane, weights, 1)
+        while True:
+            v.prefetch(c.target + at + ahead)
+            total = with_pair(lane, is_float, size, shift, source + at, c.pixel_bytes, first, second)
+            for tap in range(2, taps, 2):
+                total = with_pair(lane, is_float, size, total, source + at + tap * c.pixel_bytes, c.pixel_bytes,
+                                  weight(lane, weights, tap), weight(lane, weights, tap + 1))
+            if size < VEC_BYTES or at + size >= c.pixel_bytes:
+                break
+            v.store(c.target + at, total)
             at += size
-        v.prefetch(c.target + at + WRITE_AHEAD)
-        total = blended_pixel(lane, is_float, taps, size, source + at, c.pixel_bytes, weights, shift)
         if c.target + at + size <= c.target_end or at + size == c.pixel_bytes:
             v.store_first(c.target + at, total, size)
         else:

@@ -28,10 +28,11 @@ cdef struct Nearest:
 cdef inline void copy_pixels(const Nearest *p, char *target, const char *source) noexcept nogil:
     cdef const Py_ssize_t *offsets = <const Py_ssize_t *>p.column_offsets
     cdef Py_ssize_t size = p.pixel_bytes, stride = p.rows.target.pixel, column, at
+    cdef Py_ssize_t ahead = (WRITE_AHEAD + size - 1) // size * stride
     cdef const char *pixel
     for column in range(p.rows.width):
         pixel, at = source + offsets[column], 0
-        v.prefetch(target + WRITE_AHEAD)
+        v.prefetch(target + ahead)
         if size <= 32:
             v.copy_short(target, pixel, size)
         elif size < VEC_BYTES:
@@ -40,7 +41,7 @@ cdef inline void copy_pixels(const Nearest *p, char *target, const char *source)
             while at < size - VEC_BYTES:
                 v.store(target + at, v.load(pixel + at))
                 at += VEC_BYTES
-                v.prefetch(target + at + WRITE_AHEAD)
+                v.prefetch(target + at + ahead)
             v.store(target + size - VEC_BYTES, v.load(pixel + size - VEC_BYTES))
         target += stride
 
@@ -80,6 +81,7 @@ cdef struct TwoTaps:
     ImageRows rows
     Address row_pairs  # For each row and one more.
     Address column_pairs  # For the pixels that `picking` doesn't serve.
+    Py_ssize_t last_whole_vector  # The last of their offsets from which one may be read.
     Picking picking  # Two parts, of pairs of bytes, with the Q15 weight of the second.
     uint8_t[16] compaction
     uint8_t sign  # Makes a byte unsigned.
@@ -117,7 +119,8 @@ cdef inline Vec between(bint ties_up, Vec near, Vec far, Vec weight, Vec sign) n
 
 
 cdef inline void blend_run(
-    bint ties_up, char *target, const char *near, const char *far, Py_ssize_t size, Py_ssize_t far_weight, Vec sign
+    bint ties_up, char *target, const char *near, const char *far, Py_ssize_t size, Py_ssize_t far_weight, Vec sign,
+    Py_ssize_t ahead
 ) noexcept nogil:
     cdef Vec weight = v.splat(S16, far_weight)
     cdef Py_ssize_t at = 0, last = size - VEC_BYTES
@@ -125,7 +128,8 @@ cdef inline void blend_run(
         v.store_first(target, between(ties_up, v.load_first(near, size), v.load_first(far, size), weight, sign), size)
         return
     while at < last:
-        v.prefetch(target + at + WRITE_AHEAD)
+        if ahead:
+            v.prefetch(target + at + ahead)
         v.store(target + at, between(ties_up, v.load(near + at), v.load(far + at), weight, sign))
         at += VEC_BYTES
     v.store(target + last, between(ties_up, v.load(near + last), v.load(far + last), weight, sign))
@@ -135,12 +139,15 @@ cdef void blend_columns(
     const TwoTaps *p, char *target, const char *source, const char *upcoming, const char *also_upcoming
 ) noexcept nogil:
     cdef const Pair *pair = <const Pair *>p.column_pairs
-    cdef Py_ssize_t channels = p.rows.channels
+    cdef Py_ssize_t channels = p.rows.channels, last = p.last_whole_vector
     cdef Across k
     k.compaction, k.sign = v.repeat_block(p.compaction), v.splat(U8, p.sign)
     if not p.picking.parts:
         for _ in range(p.rows.width):
-            blend_run(True, target, source + pair.near, source + pair.far, channels, pair.weight, k.sign)
+            if channels < VEC_BYTES and max(pair.near, pair.far) <= last:
+                blend_run(True, target, source + pair.near, source + pair.far, VEC_BYTES, pair.weight, k.sign, 0)
+            else:
+                blend_run(True, target, source + pair.near, source + pair.far, channels, pair.weight, k.sign, 0)
             target, pair = target + channels, pair + 1
     elif p.sign or IS_SCALAR:
         produce_row(&p.picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
@@ -153,9 +160,26 @@ cdef void blend_rows(
     const TwoTaps *p, char *target, const char *near, const char *far, Py_ssize_t size, Py_ssize_t far_weight
 ) noexcept nogil:
     if p.sign or IS_SCALAR:
-        blend_run(False, target, near, far, size, far_weight, v.splat(U8, p.sign))
+        blend_run(False, target, near, far, size, far_weight, v.splat(U8, p.sign), WRITE_AHEAD)
     else:
-        blend_run(False, target, near, far, size, far_weight, v.zero())
+        blend_run(False, target, near, far, size, far_weight, v.zero(), WRITE_AHEAD)
+
+
+cdef void blend_rows_apart(
+    const TwoTaps *p, char *target, const char *near, const char *far, Py_ssize_t far_weight
+) noexcept nogil:
+    """From scratch, into pixels with gaps between them."""
+    cdef Py_ssize_t channels = p.rows.channels, stride = p.rows.target.pixel, at
+    cdef Py_ssize_t ahead = (WRITE_AHEAD + channels - 1) // channels * stride
+    cdef Vec weight = v.splat(S16, far_weight), sign = v.splat(U8, p.sign)
+    for _ in range(p.rows.width):
+        at = 0
+        while at < channels:
+            v.prefetch(target + at + ahead)
+            v.store_first(target + at, between(False, v.load(near + at), v.load(far + at), weight, sign),
+                          min(channels - at, VEC_BYTES))
+            at += VEC_BYTES
+        target, near, far = target + stride, near + channels, far + channels
 
 
 cdef inline const char *resized_row(
@@ -172,9 +196,6 @@ cdef inline const char *resized_row(
 cdef void run_two_taps(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const TwoTaps *p = <const TwoTaps *>parameters
     cdef Cursor at = cursor_at(&p.rows, window.start[0])
-    cdef bint is_dense = p.rows.target.pixel == p.rows.channels
-    cdef Py_ssize_t runs = 1 if is_dense else p.rows.width, run
-    cdef Py_ssize_t size = p.rows.channels * (p.rows.width if is_dense else 1)
     cdef const Pair *pair
     cdef const char *plane
     cdef const char *near
@@ -188,9 +209,10 @@ cdef void run_two_taps(const void *parameters, char **operands, const Window *wi
         if p.columns_first:
             near = resized_row(p, near, plane + pair[1].near, far, held, scratch)
             far = resized_row(p, far, plane + pair[1].far, plane + pair.near, held, scratch)
-            for run in range(runs):
-                blend_rows(p, target, near + run * size, far + run * size, size, pair.weight)
-                target += p.rows.target.pixel
+            if p.rows.target.pixel == p.rows.channels:
+                blend_rows(p, target, near, far, p.rows.width * p.rows.channels, pair.weight)
+            else:
+                blend_rows_apart(p, target, near, far, pair.weight)
         else:
             if pair.weight:
                 blend_rows(p, scratch, near, far, p.picking.source_bytes, pair.weight)

@@ -1,14 +1,27 @@
 """Warps, remapping and crops. A tile of output pixels becomes points in the source, which a sampler then reads."""
 
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport Cursor, ImageRows, target_row
 from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport F16, F32, IS_SCALAR, S8, S16, S32, U8, U16, VEC_BYTES, Lane
+from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
 from acl._kernels.warp_points cimport TILE, Geometry, Points, place, transform
-from acl._kernels.warp_samplers cimport Pixels, Tile, blend_bytes, blend_each, blend_elements, copy_each, copy_words
+from acl._kernels.warp_samplers cimport (
+    SLOTS_BYTES,
+    Pixels,
+    Tile,
+    blend_bytes,
+    blend_each,
+    blend_slots,
+    copy_pixels,
+    fetch_any,
+    fill_with_constant,
+    prefetch_next_tile,
+)
+
+SCRATCH_BYTES = sizeof(Points) + 4 * SLOTS_BYTES
 
 
 # In the order of acl.operators.images.warp.Mapping.
@@ -34,40 +47,35 @@ cdef enum:
     BAND = 16  # Rows that are done together, so that a rotation uses the cache lines that it reads.
 
 
+cdef void fetch(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+    fetch_any(p, t, corner, size)
+
+
 cdef void sample_nearest(const Pixels *p, const Tile *t) noexcept nogil:
-    if not p.gathers:
-        copy_each(p.size, p[0], t[0])
-    elif p.size == 4:
-        copy_words(4, p, t[0])
-    elif p.size == 3 and not IS_SCALAR:
-        copy_words(3, p, t[0])
-    elif p.size == 1 and not IS_SCALAR:
-        copy_words(1, p, t[0])
-    else:
-        copy_words(p.size, p, t[0])
+    copy_pixels(p[0], t[0])
 
 
 cdef void sample_bytes(const Pixels *p, const Tile *t) noexcept nogil:
-    if p.size == 1 and not IS_SCALAR:
-        blend_bytes(1, p, t[0])
-    elif p.size == 3 and not IS_SCALAR:
-        blend_bytes(3, p, t[0])
+    fetch(p, t, 0, 2 * p.size)
+    if p.size == 1:
+        blend_bytes(True, p, t[0])
     else:
-        blend_bytes(p.size, p, t[0])
+        blend_bytes(False, p, t[0])
 
 
 cdef inline void sample_as(Lane stored, const Pixels *p, const Tile *t) noexcept nogil:
-    if p.gathers:
-        blend_elements(stored, p, t[0])
-    elif stored == F32 and p.channels == 3 and not IS_SCALAR:
-        blend_each(stored, 3, p[0], t[0])
-    elif stored == F32 and p.channels == 4 and not IS_SCALAR:
-        blend_each(stored, 4, p[0], t[0])
+    if p.slot:
+        blend_slots(stored, p[0], t[0])
     else:
-        blend_each(stored, p.channels, p[0], t[0])
+        blend_each(stored, p[0], t[0])
 
 
 cdef void sample_floats(const Pixels *p, const Tile *t) noexcept nogil:
+    if p.slot and p.channels == 1:
+        fetch(p, t, 0, 2 * p.size)
+    elif p.slot:
+        fetch(p, t, 0, p.size)
+        fetch(p, t, 2, p.size)
     if p.stored == F32:
         sample_as(F32, p, t)
     elif p.stored == F16:
@@ -118,11 +126,17 @@ cdef inline void warp_tile(
         read_map(points.y, operands[2] + at.row * p.map_strides[1] + 4 * x, count)
     else:
         transform(points, count, matrix, p.mapping == PERSPECTIVE, x, at.row)
-    cdef Tile tile = Tile(target_row(&p.rows, operands[p.target_operand], at) + x * p.rows.target.pixel,
-                          operands[0] + source_image * p.rows.source.batch, points, count,
-                          place(p.geometry, points, count))
+    cdef Tile tile
+    tile.target = target_row(&p.rows, operands[p.target_operand], at) + x * p.rows.target.pixel
+    tile.source, tile.slots = operands[0] + source_image * p.rows.source.batch, <char *>(points + 1)
+    tile.points, tile.count, tile.placing = points, count, place(p.geometry, points, count)
     for _ in range(p.rows.planes):
-        sample(&p.pixels, &tile)
+        if tile.placing.is_outside:
+            fill_with_constant(&p.pixels, tile.target, count)
+        else:
+            if p.pixels.slot:
+                prefetch_next_tile(&p.pixels, &tile, at.row)
+            sample(&p.pixels, &tile)
         tile.target, tile.source = tile.target + p.rows.target.plane, tile.source + p.rows.source.plane
 
 
@@ -130,6 +144,7 @@ cdef void warp(const Warp *p, char **operands, const Window *window, char *scrat
     cdef Py_ssize_t image, source_image, band, tile, y
     cdef double matrix[9]
     memcpy(matrix, p.matrix, sizeof(matrix))
+    memset(scratch, 0, sizeof(Points) + 4 * SLOTS_BYTES)  # Spare lanes are computed too, and mustn't be subnormal.
     for image in range(window.start[0], window.stop[0]):
         source_image, band = read_box(p, operands, image, matrix) if p.mapping == BOXES else image, window.start[1]
         while band < window.stop[1]:

@@ -94,6 +94,19 @@ def _encoding(matrix: ColorMatrix, full_range: bool) -> dict[str, Any]:
     return {name: [round(each) for each in row] for name, row in factors.items()} | {"black": 256 * black + 128 + 1}
 
 
+def _reordering(source: ColorFormat, target: ColorFormat) -> dict[str, bytes]:
+    """The tables that turn one RGB format, or gray, into another."""
+    read, written = _CHANNELS.get(source, 1), _CHANNELS.get(target, 1)
+    group, place = np.divmod(np.arange(16), written)
+    is_reversed = (source is ColorFormat.BGR) != (target is ColorFormat.BGR)
+    tables = {
+        "spreading": np.arange(4)[:, None] * read + np.arange(4),
+        "reordering": group * read + (abs(2 - place) if is_reversed else place) % read,
+        "compaction": 4 * group + place,
+    }
+    return {name: bytes((table.ravel() % 16).tolist()) for name, table in tables.items()}
+
+
 class ColorConversion(Operator):
     kernels = (MicroKernel("u8_color_convert", lambda op: True, "color.convert"),)
 
@@ -120,10 +133,11 @@ class ColorConversion(Operator):
             "target_stride": strides[1][0],
             "decoding": decoding(self.matrix, self.full_range),
             "encoding": _encoding(self.matrix, self.full_range or self.target is ColorFormat.GRAY),
+            **_reordering(self.source, self.target),
         }
         return self.kernel.plan(
             parameters,
             window=[(self.height + 1) // 2],
-            nanoseconds=self.height * (10 + self.width / 8),
+            nanoseconds=self.height * (10 + self.width / 10),
             scratch_bytes=_NARROW_ROWS_BYTES,
         )

@@ -15,8 +15,8 @@ from acl.core.types import DataLayout
 from acl.operators.base import Operator, is_dense, require_per_tensor, require_tensor
 from acl.operators.images.base import image_size
 from acl.operators.images.color import FRACTION_BITS, PLANAR, YUV, ColorFormat, ColorMatrix, decoding, frame_size
+from acl.operators.images.picking import LONGEST_ROW_BYTES, NO_PICKING, picking, with_last_repeated
 from acl.operators.images.sampling import Axis, Sampling, q15
-from acl.operators.picking import LONGEST_ROW_BYTES, NO_PICKING, picking, with_last_repeated
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _FACTOR_PERIOD = 48

@@ -14,8 +14,8 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.images import resize_tables
 from acl.operators.images.base import ImageSampler, image_size, require_interpolable
+from acl.operators.images.picking import LONGEST_ROW_BYTES
 from acl.operators.images.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
-from acl.operators.picking import LONGEST_ROW_BYTES
 from acl.operators.repack import BLOCK_BYTES
 from acl.runtime.kernels import MicroKernel, Plan
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from acl.core.border import BorderMode
 from acl.operators.images.base import stored_value
-from acl.operators.images.sampling import Taps, q15
-from acl.operators.picking import (
+from acl.operators.images.picking import (
     LONGEST_ROW_BYTES,
     NO_PICKING,
     picking,
@@ -20,6 +19,7 @@ from acl.operators.picking import (
     weighted_picking,
     with_last_repeated,
 )
+from acl.operators.images.sampling import Taps, q15
 from acl.operators.repack import BLOCK_BYTES
 from acl.runtime.kernels import lane_of
 
@@ -52,6 +52,7 @@ def two_taps(op: Resample, source: dict[str, int]) -> Tables:
     parameters = {
         "row_pairs": with_last_repeated(_pairs(op.rows.taps(), source["row"])),
         "sign": 0x80 * (op.inputs[0].dtype.kind == "i"),
+        "last_whole_vector": source_bytes - 64 if source["pixel"] == op.channels else -(2**63),
     }
     # The costs are in bytes of vector work for each output row.
     if op.channels <= NARROW_CHANNELS and source_bytes <= LONGEST_ROW_BYTES:
@@ -66,7 +67,7 @@ def two_taps(op: Resample, source: dict[str, int]) -> Tables:
         parameters["compaction"] = bytes(BLOCK_BYTES)
         across, rows_first = 2 * target_bytes, math.inf
     columns_first = min(op.height / op.rows.outputs, 2) * across + target_bytes
-    pitch = -(-(target_bytes if columns_first < rows_first else source_bytes) // 64) * 64
+    pitch = -(-(target_bytes if columns_first < rows_first else source_bytes) // 64) * 64 + 64
     parameters |= {"columns_first": columns_first < rows_first, "pitch": pitch}
     return parameters, 2 * pitch, min(rows_first, columns_first) / 25
 

@@ -15,11 +15,12 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import is_dense, require_tensor
 from acl.operators.images.base import ImageSampler, image_size, require_interpolable, stored_value
 from acl.operators.images.sampling import InterpolationPolicy
+from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
-_POINTS_BYTES = 5 * 4 * 128  # A tile of them, as in _kernels/warp_points.pxd.
 _LONGEST_SIDE = 2**23  # Positions are float32.
-_FARTHEST_GATHER = 2**31 - 1
+_FARTHEST_FETCH = 2**31 - 1
+_WIDEST_SLOT = 16
 
 
 class Mapping(enum.IntEnum):
@@ -41,11 +42,23 @@ def _copies(op: _PointSampler) -> bool:
 
 
 def _blends_bytes(op: _PointSampler) -> bool:
-    return op.outputs[0].dtype.itemsize == 1 and op.width > 1 and op.fits_words
+    return op.outputs[0].dtype.itemsize == 1 and _fetches(op)
 
 
-def _gathers(op: _PointSampler) -> bool:
-    return op.fits_words and (_copies(op) or _blends_bytes(op) or op.channels == 1)
+def _fetches(op: _PointSampler) -> bool:
+    """Whether pixels are moved into slots, from 32-bit offsets."""
+    is_narrow = op.pixel_bytes <= _WIDEST_SLOT if _copies(op) else op.channels <= 4 and op.width > 1
+    return is_narrow and op.height * op.width * op.pixel_bytes <= _FARTHEST_FETCH
+
+
+def _slot(op: _PointSampler) -> tuple[int, int]:
+    """Its bytes, and the last column of a point from which whole ones lie inside the row."""
+    if not _fetches(op):
+        return 0, 0
+    has_pairs = not _copies(op) and (op.channels == 1 or _blends_bytes(op))
+    slot = 1 << (op.pixel_bytes * (1 + has_pairs) - 1).bit_length()
+    slot = 8 if has_pairs and op.channels > 1 else slot
+    return slot, op.width - -(-slot // op.pixel_bytes) - (not has_pairs and not _copies(op))
 
 
 class _PointSampler(ImageSampler):
@@ -62,8 +75,6 @@ class _PointSampler(ImageSampler):
         x = self._read_image(x, layout)
         if max(self.height, self.width) > _LONGEST_SIDE:
             raise Error(f"x must have sides of at most {_LONGEST_SIDE} pixels, got {x}")
-        row_bytes = self.width * self.pixel_bytes
-        self.fits_words = self.pixel_bytes <= 4 <= row_bytes and self.height * row_bytes <= _FARTHEST_GATHER
         mode = arguments.member("mode", mode, InterpolationPolicy)
         if mode not in (InterpolationPolicy.NEAREST, InterpolationPolicy.BILINEAR):
             raise arguments.refusal("mode", mode.name.lower(), "'nearest' or 'bilinear'")
@@ -81,11 +92,12 @@ class _PointSampler(ImageSampler):
         if 0 < index < len(self.inputs):
             return self.mapping is Mapping.MAPS and is_dense(self.inputs[index], strides, from_axis=1)
         reach = abs(self.axes.strides(strides)[1]) * (self.height - 1) + self.width * self.pixel_bytes
-        return self._has_dense_rows(strides) and (index > 0 or reach <= _FARTHEST_GATHER or not _gathers(self))
+        return self._has_dense_rows(strides) and (index > 0 or reach <= _FARTHEST_FETCH or not _fetches(self))
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         rows, count = self._image_rows(strides[0], strides[-1]), self.axes.extents(self.outputs[0].shape)[0]
         is_crop = self.mapping is Mapping.BOXES
+        (slot, safe_column), row_stride = _slot(self), rows["source"]["row"] * (self.height > 1)
         parameters = {
             "rows": rows,
             "geometry": {
@@ -94,6 +106,8 @@ class _PointSampler(ImageSampler):
                 "blends": not _copies(self),
                 "height": self.height,
                 "width": self.width,
+                "strides": [row_stride, self.pixel_bytes] if slot else [0, 0],
+                "safe_column": safe_column,
             },
             "mapping": self.mapping,
             "matrix": self.matrix.reshape(-1).tolist(),
@@ -102,19 +116,19 @@ class _PointSampler(ImageSampler):
             "index_lane": lane_of(self.inputs[2].dtype) if is_crop else 0,
             "images": self.batch,
             "target_operand": len(self.inputs),
-            "pixels": self._pixels(rows["source"]["row"]),
+            "pixels": self._pixels(row_stride, slot),
         }
         return self.kernel.plan(
             parameters,
             window=[count, rows["height"]],
-            nanoseconds=count * rows["height"] * (50 + rows["width"] * self.planes * (1 + self.pixel_bytes / 4)),
-            scratch_bytes=_POINTS_BYTES,
+            nanoseconds=count * rows["height"] * (50 + rows["width"] * self.planes * (0.5 + self.pixel_bytes / 6)),
+            scratch_bytes=cpu.load_family("warp").SCRATCH_BYTES,
         )
 
-    def _pixels(self, row_stride: int) -> dict[str, Any]:
-        result, size = self.outputs[0], min(self.pixel_bytes, 4)
+    def _pixels(self, row_stride: int, slot: int) -> dict[str, Any]:
+        result, size = self.outputs[0], min(self.channels, 4)
         constant = stored_value(self.border_value, result)
-        # The first `size` of every four: bytes in a block, and then words in a vector.
+        pairing = [first + side * size + each for first in (0, 8) for each in range(4) for side in range(2)]
         compaction = [4 * group + each for group in range(4) for each in range(size)] + [0] * (16 - 4 * size)
         return {
             "stored": lane_of(self.inputs[0].dtype),
@@ -122,14 +136,14 @@ class _PointSampler(ImageSampler):
             "channels": self.channels,
             "size": self.pixel_bytes,
             "row_stride": row_stride,
-            "row_bytes": self.width * self.pixel_bytes,
             "right": self.pixel_bytes * (self.width > 1),
-            "below": row_stride * (self.height > 1),
-            "gathers": _gathers(self),
+            "below": row_stride,
+            "slot": slot,
             "gain": self.gain,
             "shift": self.shift,
             "constant": constant,
-            "constant_pixel": np.full(max(self.channels, 4), constant, result.dtype),
+            "constant_pixel": np.full(max(self.channels, 8), constant, result.dtype),
+            "pairing": bytes(pairing),
             "compaction": bytes(compaction),
         }
 

@@ -10,6 +10,7 @@ import numpy as np
 from acl.core import arguments
 from acl.core.tensor import TensorInfo
 from acl.operators.images.filters.frame import odd_size
+from acl.operators.images.filters.square import Square
 from acl.operators.images.filters.sweep import (
     LARGEST_SIZE,
     Filter,
@@ -40,6 +41,9 @@ class BoxBlur(Filter):
     ) -> None:
         self._read_image(x, layout, takes_floats=True, takes_codes=True)
         self._read_window(odd_size(size, LARGEST_SIZE), border, border_value)
+
+    def square(self) -> Square:
+        return Square("mean")
 
     def sweep(self) -> Sweep:
         (height, width), area = self.size, math.prod(self.size)
@@ -82,6 +86,10 @@ class GaussianBlur(Filter):
         self._read_window(odd_size(size, LARGEST_SIZE), border, border_value)
         self.is_exact = self.sigmas is None and sum(self.size) - 2 <= _MOST_EXACT_BITS
         self.fits_fractions = max(self.size) <= _MOST_FRACTION_TAPS
+
+    def square(self) -> Square | None:
+        weights = [packed_weights(each, "f32") for each in self._weights()]
+        return Square("blur", weights) if min(map(len, weights)) > self.radii[0] else None
 
     def sweep(self) -> Sweep:
         if self.size == (1, 1):

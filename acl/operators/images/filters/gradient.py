@@ -8,6 +8,7 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.tensor import TensorInfo
+from acl.operators.images.filters.square import Square
 from acl.operators.images.filters.sweep import Filter, Pass, Sweep, across, binomial, packed_weights, sweep_kernel
 
 _LARGEST_FOR_BYTES = 13  # The gradients of larger sizes overflow int32.
@@ -29,6 +30,12 @@ class _Gradient(Filter):
         highest = 255 * sum(smoothing) * sum(weight for weight in slope if weight > 0)
         dtype = "float32" if self.is_float else "int16" if highest < 2**15 else "int32"
         self.outputs = (TensorInfo(self.x.shape, dtype),) * len(wanted)
+
+    def square(self) -> Square | None:
+        smoothing = self._weights["even"]
+        if len(smoothing) != 3 or self._wanted != "xy":
+            return None
+        return Square("gradients", [packed_weights(smoothing[1:], "f32" if self.is_float else "u16")] * 2)
 
     def sweep(self) -> Sweep:
         item_bytes = self.outputs[0].dtype.itemsize

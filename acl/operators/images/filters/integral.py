@@ -10,7 +10,6 @@ from acl.operators.images.filters.frame import ImageOperator, whole_lines
 from acl.operators.images.filters.histogram import sum_type
 from acl.runtime.kernels import MicroKernel, Plan
 
-_GROUP = 16
 _MOST_BANDS = 16  # Each thread first sums all the rows above its own.
 
 
@@ -23,13 +22,10 @@ class Integration(ImageOperator):
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         sum_bytes, band = self.outputs[0].dtype.itemsize, -(-self.height // _MOST_BANDS)
-        places, size = {}, whole_lines(_GROUP * self.channels * sum_bytes)
-        for name, item_bytes in (("pixels", 1), ("fours", 2), ("sixteens", 2), ("above", sum_bytes)):
-            places[name] = size + whole_lines(_GROUP * self.channels * item_bytes)
-            size = places[name] + whole_lines(self.width * self.channels * item_bytes) + 64
+        above = whole_lines(self.channels * sum_bytes)
         return self.kernel.plan(
-            {"frame": self.frame(strides), "sum_bytes": sum_bytes, "band": band, "scratch_bytes": size, **places},
+            {"frame": self.frame(strides), "sum_bytes": sum_bytes, "band": band, "above": above},
             window=(self.batch, self.planes, -(-self.height // band)),
-            nanoseconds=self.outputs[0].nbytes / 10,
-            scratch_bytes=size,
+            nanoseconds=self.outputs[0].nbytes / 25,
+            scratch_bytes=above + whole_lines(self.width * self.channels * sum_bytes) + 64,
         )

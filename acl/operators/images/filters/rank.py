@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.images.filters.frame import odd_size
+from acl.operators.images.filters.square import Square
 from acl.operators.images.filters.sweep import (
     LARGEST_SIZE,
     Filter,
@@ -36,27 +37,30 @@ class _RankFilter(Filter):
         self._read_image(x, layout, takes_floats=True, takes_codes=True)
         self._read_window(odd_size(size, self._largest_size), border, border_value)
 
-    def _extreme(self, which: str) -> Sweep:
-        name = f"{which}_{self._type}_{self._type}"
+
+class _Extreme(_RankFilter):
+    _which: ClassVar[str]
+
+    def square(self) -> Square:
+        return Square(self._which)
+
+    def sweep(self) -> Sweep:
+        name = f"{self._which}_{self._type}_{self._type}"
         passes = in_spans(name, Pass(name, output=0), self.size[1], may_overlap=True)
         return down(name, self.size[0], self.x.dtype.itemsize, passes)
 
 
-class Erosion(_RankFilter):
+class Erosion(_Extreme):
     kernels = (sweep_kernel("fp32_erode", lambda erode: erode.is_float), sweep_kernel("u8_erode", lambda erode: True))
-
-    def sweep(self) -> Sweep:
-        return self._extreme("min")
+    _which = "min"
 
 
-class Dilation(_RankFilter):
+class Dilation(_Extreme):
     kernels = (
         sweep_kernel("fp32_dilate", lambda dilate: dilate.is_float),
         sweep_kernel("u8_dilate", lambda dilate: True),
     )
-
-    def sweep(self) -> Sweep:
-        return self._extreme("max")
+    _which = "max"
 
 
 _BY_HISTOGRAMS = MicroKernel(
@@ -79,6 +83,9 @@ class Median(_RankFilter):
     @property
     def has_network(self) -> bool:
         return self.size in ((3, 3), (5, 5))
+
+    def square(self) -> Square | None:
+        return Square("median", band=4) if self.size == (3, 3) else None
 
     def sweep(self) -> Sweep:
         (height, width), item_bytes = self.size, self.x.dtype.itemsize

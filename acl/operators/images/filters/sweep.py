@@ -14,6 +14,7 @@ import numpy as np
 
 from acl.core.tensor import Strides
 from acl.operators.images.filters.frame import ImageOperator, whole_lines
+from acl.operators.images.filters.square import Square, plan_square
 from acl.operators.repack import NO_REPACK, repack
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, Program
@@ -71,6 +72,10 @@ class Filter(ImageOperator):
     def sweep(self) -> Sweep:
         raise NotImplementedError
 
+    def square(self) -> Square | None:
+        """The same filter in one pass. It is asked only at sizes 3 and 5."""
+        return None
+
     @property
     def _type(self) -> str:
         return "f32" if self.is_float else "u8"
@@ -83,6 +88,10 @@ class Filter(ImageOperator):
         return Sweep([self._copy(rows=1), self._copy(taps=[(0, 0)], output=0)], self.x.dtype.itemsize)
 
     def plan(self, strides: Sequence[Strides]) -> Plan | Program:
+        square = self.square() if self.size in ((3, 3), (5, 5)) and not self.halves else None
+        return (square and plan_square(self, square, strides)) or self._plan_sweep(strides)
+
+    def _plan_sweep(self, strides: Sequence[Strides]) -> Plan:
         sweep, item_bytes = self.sweep(), self.x.dtype.itemsize
         scratch = _Scratch(self, sweep)
         chain = [self._pass(index, each, scratch) for index, each in enumerate(sweep.passes)]

@@ -1,0 +1,45 @@
+/* The bytes beside a vector's own, taken from the vectors before and after it instead of from memory. */
+#pragma once
+
+#include "simd/simd.h"
+
+/* The last block of a, and then all but the last of b. */
+INLINE Vec blocks_before(Vec a, Vec b) {
+#if VEC_BYTES == 64
+    return (Vec)_mm512_alignr_epi64((Ints)b, (Ints)a, 6);
+#elif VEC_BYTES == 32
+    return (Vec)_mm256_permute2x128_si256((Ints)a, (Ints)b, 0x21);
+#else
+    return (void)b, a;
+#endif
+}
+
+/* All but the first block of a, and then the first of b. */
+INLINE Vec blocks_after(Vec a, Vec b) {
+#if VEC_BYTES == 64
+    return (Vec)_mm512_alignr_epi64((Ints)b, (Ints)a, 2);
+#elif VEC_BYTES == 32
+    return blocks_before(a, b);
+#else
+    return (void)a, b;
+#endif
+}
+
+typedef struct {
+    Vec order, from_second;
+} Slide;
+
+/* By 0 to 16 bytes. */
+INLINE Slide slide_by(ptrdiff_t bytes) {
+    const Vec places = v_and(v_indices(U8), v_splat(U8, 15)), count = v_splat(U8, bytes);
+    return (Slide){v_add(U8, places, count), v_less(S8, places, count)};
+}
+
+/* In each block, 16 consecutive bytes of a's block followed by b's. */
+INLINE Vec slid(Vec a, Vec b, Slide slide) {
+#if defined(ACL_TIER_NEON) || defined(ACL_TIER_NEONDOT)
+    return (Vec)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)slide.order);
+#else
+    return v_shuffle_bytes(v_select(U8, slide.from_second, b, a), v_and(slide.order, v_splat(U8, 15)));
+#endif
+}
