@@ -1,4 +1,4 @@
-"""Prints the coefficients of acl/_kernels/include/maths.h, lowest power first, with each fit's largest error."""
+"""Prints the coefficients of maths.h and gelu_pieces.h in acl/_kernels/include, lowest power first, with each error."""
 
 import math
 
@@ -9,6 +9,10 @@ erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
 
 def nodes(low: float, high: float, count: int = 600) -> np.ndarray:
     return low + (high - low) * (1 - np.cos((np.arange(count) + 0.5) * np.pi / count)) / 2
+
+
+def show(coefficients: np.ndarray) -> None:
+    print("   ", ", ".join(f"{np.float32(each)!s}f" for each in coefficients))
 
 
 def fit(name: str, x: np.ndarray, y: np.ndarray, weight: np.ndarray, degree: int, divisor_degree: int = 0) -> None:
@@ -26,12 +30,26 @@ def fit(name: str, x: np.ndarray, y: np.ndarray, weight: np.ndarray, degree: int
             emphasis = emphasis * error / (emphasis @ error) + 1e-12
     print(f"{name}: {error.max():.2g}")
     for coefficients in (p, q)[: 1 + bool(divisor_degree)]:
-        print("   ", ", ".join(f"{np.float32(each)!s}f" for each in coefficients))
+        show(coefficients)
+
+
+def fit_gelu_pieces(count: int = 32, per_unit: float = 5.8125) -> None:
+    """Cubics through Chebyshev nodes. The first passes through 0, and the last is 0."""
+    pieces, error = np.zeros((count, 4)), 0.0
+    for index in range(count - 1):
+        low, high = max(index - 0.5, 0) / per_unit, (index + 0.5) / per_unit
+        t, dense = nodes(low, high, 4) if index else np.append(0, nodes(low, high, 3)), nodes(low, high)
+        pieces[index] = np.linalg.solve(np.vander(t, increasing=True), -t * erfc(t / 2**0.5) / 2)
+        error = max(error, abs(np.polyval(pieces[index, ::-1], dense) + dense * erfc(dense / 2**0.5) / 2).max())
+    print(f"-t times the normal tail, a piece per column: {error:.2g}")
+    for coefficients in pieces.T:
+        show(coefficients)
 
 
 def main() -> None:
     r = nodes(-0.3467, 0.3467)
     fit("(expm1(r) - r) / r^2", r, (np.expm1(r) - r) / r**2, abs(r**2 / np.expm1(r)), 4)
+    fit("expm1(r) / r", r, np.expm1(r) / r, abs(r) / np.exp(r), 4)
     f = nodes(-0.5, 0.5)
     fit("(2^f - 1) / f", f, (2**f - 1) / f, abs(f) / 2**f, 3)
     m = nodes(0.5**0.5 - 1, 2**0.5 - 1)
@@ -48,6 +66,7 @@ def main() -> None:
     t = nodes(0, 5.5)
     tail = erfc(t / 2**0.5) / 2
     fit("the 32nd root of the normal tail, in -t", -t, tail ** (1 / 32), 32 * tail ** (31 / 32) * np.maximum(t, 0.1), 5)
+    fit_gelu_pieces()
 
 
 if __name__ == "__main__":

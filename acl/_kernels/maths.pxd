@@ -1,6 +1,6 @@
 """Vector maths on F32 and F64 lanes, used as `from acl._kernels cimport maths as m`.
 
-The errors are F32's on any tier, over all arguments; F64 has the C library's. NaN propagates, and infinities give the
+The errors are F32's on any tier, over all arguments; F64's are at most 4 ulp. NaN propagates, and infinities give the
 function's limit. Tiers differ in the last bits, so only `turns` may lead to an integer result.
 """
 
@@ -14,7 +14,7 @@ cdef extern from "maths.h" nogil:
     Vec exp "v_exp" (Lane lane, Vec x)  # 2 ulp, subnormal results too.
     Vec exp_nonpositive "v_exp_nonpositive" (Vec x)  # F32, x <= 0: 1e-5 relative; 1 at 0, and 0 below -87.7.
     Vec expm1_nonpositive "v_expm1_nonpositive" (Lane lane, Vec x)  # exp(x) - 1 for x <= 0: 2 ulp.
-    Vec one_plus_exp "v_one_plus_exp" (Lane lane, Vec x)  # 2 ulp; infinite from 88.4 on.
+    Vec one_plus_exp "v_one_plus_exp" (Lane lane, Vec x)  # 3 ulp; infinite from 88.4 on.
     Vec log "v_log" (Lane lane, Vec x)  # 2 ulp; -inf at 0, and NaN below.
     Vec power "v_power" (Lane lane, Vec x, Vec y)  # 1 ulp, with the special values of C's pow.
 

@@ -8,6 +8,10 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
+cdef extern from "quarters.h" nogil:
+    Vec join_quarters(Vec a)
+
+
 cdef struct Row:
     Py_ssize_t count
     char *target
@@ -26,6 +30,7 @@ ctypedef Vec (*Expression)(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil
 
 cdef enum:
     MOST_CONSTANTS = 4
+    LOOKAHEAD_BYTES = 256
 
 
 # All that a loop is made from. Every field is known at compile time, so none of it remains in memory.
@@ -42,10 +47,6 @@ cdef inline Vec evaluated(Mapping how, const char *a, const char *b, int index) 
                           v.load_as(how.working, how.stored, b + at, lanes), how.k)
 
 
-cdef inline Lane doubled(Lane lane) noexcept nogil:
-    return v.wider(lane) if v.is_float(lane) else v.as_signed(v.wider(lane))
-
-
 cdef inline Vec halved(Lane to, Vec first, Vec second) noexcept nogil:
     return v.even(U32, first, second) if to == U32 or to == S32 else v.narrow(to, first, second)
 
@@ -54,8 +55,22 @@ cdef inline Vec two_evaluated(Lane to, Mapping how, const char *a, const char *b
     return halved(to, evaluated(how, a, b, index), evaluated(how, a, b, index + 1))
 
 
+cdef inline Vec quartered(Lane to, Vec first, Vec second, Vec third, Vec fourth) noexcept nogil:
+    """S32 lanes saturate to bytes, and S64 lanes that fit 32 bits to 16."""
+    if v.size_of(to) == 1:
+        return join_quarters(v.pack(to, v.pack(S16, first, second), v.pack(S16, third, fourth)))
+    return join_quarters(v.pack(to, v.unzip_even(U32, first, second), v.unzip_even(U32, third, fourth)))
+
+
 cdef inline Vec four_evaluated(Lane to, Mapping how, const char *a, const char *b, int index) noexcept nogil:
-    return halved(to, two_evaluated(doubled(to), how, a, b, index), two_evaluated(doubled(to), how, a, b, index + 2))
+    return quartered(to, evaluated(how, a, b, index), evaluated(how, a, b, index + 1),
+                     evaluated(how, a, b, index + 2), evaluated(how, a, b, index + 3))
+
+
+cdef inline void prepare_to_store(const char *target) noexcept nogil:
+    """Some x86 cores fetch ahead for loads only. Short vectors can't afford a prefetch each, and Arm needs none."""
+    if v.VEC_BLOCKS > 1:
+        v.prefetch(target + LOOKAHEAD_BYTES)
 
 
 cdef inline void map_as(
@@ -73,6 +88,7 @@ cdef inline void map_as(
     cdef char *target
     while at < count:
         a, b, target = first + at * v.size_of(stored), second + at * v.size_of(stored), targets + at * v.size_of(to)
+        prepare_to_store(target)
         if shrink == 1 or v.is_float(to):
             v.store_as(to, working if shrink > 1 else to, target, evaluated(how, a, b, 0), v.lanes(working))
             at += v.lanes(working)

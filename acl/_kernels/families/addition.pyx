@@ -1,10 +1,8 @@
 """Row kernels for addition and subtraction. Quantized subtraction is addition with a negated multiplier."""
 
-from libc.stdint cimport int16_t
-
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Row, for_codes, map_integers, map_modular, map_numbers
-from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
+from acl._kernels.rows cimport Row, for_codes, load_constants, map_as, map_integers, map_modular, map_numbers
+from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, Lane, Vec
 
 
 cdef inline Vec wrapping_sum(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
@@ -56,29 +54,27 @@ cdef api void add_number(const Row *row) noexcept nogil:
     map_integers(row, shifted, 4)
 
 
-cdef inline void weigh_in_fixed_point(const Row *row, Lane lane) noexcept nogil:
+cdef inline Vec weighed_halves(Vec a, Vec b, const Vec *k) noexcept nogil:
+    cdef Vec total = v.add_sat(S16, v.add(S16, v.mul_q15(a, k[0]), v.mul_q15(b, k[1])), k[2])
+    return v.shift_right(S16, total, v.first_s32(k[3]) & 15)
+
+
+cdef inline Vec sum_in_fixed_point(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
     """Codes are centred on zero and moved to the high byte, so that one Q15 multiply scales them."""
-    cdef const int16_t *k = <const int16_t *>row.constants
-    cdef Vec a_weight = v.splat(S16, k[0]), b_weight = v.splat(S16, k[1]), bias = v.splat(S16, k[2])
-    cdef Vec centre = v.splat(U8, 128 if lane == U8 else 0), zero = v.zero(), a, b, low, high
-    cdef int fraction_bits = k[3]
-    cdef Row r = row[0]
-    cdef Py_ssize_t at = 0
-    while at < r.count:
-        a, b = v.bit_xor(v.load(r.a + at), centre), v.bit_xor(v.load(r.b + at), centre)
-        low = v.add(S16, v.mul_q15(v.zip_low(U8, zero, a), a_weight), v.mul_q15(v.zip_low(U8, zero, b), b_weight))
-        high = v.add(S16, v.mul_q15(v.zip_high(U8, zero, a), a_weight), v.mul_q15(v.zip_high(U8, zero, b), b_weight))
-        low = v.shift_right(S16, v.add_sat(S16, low, bias), fraction_bits)
-        high = v.shift_right(S16, v.add_sat(S16, high, bias), fraction_bits)
-        v.store(r.target + at, v.bit_xor(v.pack(S8, low, high), centre))
-        at += VEC_BYTES
+    cdef Vec centre = v.splat(U8, 128 if lane == U8 else 0), zero = v.zero()
+    a, b = v.bit_xor(a, centre), v.bit_xor(b, centre)
+    return v.bit_xor(centre, v.pack(S8, weighed_halves(v.zip_low(U8, zero, a), v.zip_low(U8, zero, b), k),
+                                    weighed_halves(v.zip_high(U8, zero, a), v.zip_high(U8, zero, b), k)))
 
 
 cdef api void quantized_fixedpoint(const Row *row) noexcept nogil:
+    """The constants are two weights, the bias and the number of fraction bits, in int16."""
+    cdef Vec k[4]
+    load_constants(row, S16, 4, k)
     if row.lane == U8:
-        weigh_in_fixed_point(row, U8)
+        map_as(row, U8, U8, U8, sum_in_fixed_point, k)
     else:
-        weigh_in_fixed_point(row, S8)
+        map_as(row, S8, S8, S8, sum_in_fixed_point, k)
 
 
 cdef inline void weigh_in_float(const Row *row, Lane lane) noexcept nogil:

@@ -5,7 +5,6 @@ from acl._kernels cimport simd as v
 from acl._kernels.families.exact_integers cimport integer_power, integer_product, integer_quotient, map_exactly
 from acl._kernels.rows cimport (
     Row,
-    for_codes,
     load_constants,
     map_as,
     map_floats,
@@ -16,7 +15,7 @@ from acl._kernels.rows cimport (
     map_numbers,
     map_reals,
 )
-from acl._kernels.simd cimport F32, S16, S32, U8, U16, U32, U64, Lane, Vec
+from acl._kernels.simd cimport F32, S8, S16, S32, U8, U16, U32, U64, Lane, Vec
 
 
 cdef inline Vec product(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
@@ -65,7 +64,36 @@ cdef inline Vec product_code(Lane lane, Vec a, Vec b, const Vec *k) noexcept nog
                  v.round_to_s32(k[3]))
 
 
-cdef inline void multiply_codes(const Row *row, Lane lane) noexcept nogil:
+cdef inline Vec rescaled(Vec products, const Vec *k) noexcept nogil:
+    return v.round_to_s32(v.mul(F32, v.s32_to_f32(products), k[2]))
+
+
+cdef inline Vec product_halves(Vec a, Vec b, const Vec *k) noexcept nogil:
+    cdef Vec low, high
+    a, b = v.sub(S16, a, k[0]), v.sub(S16, b, k[1])
+    low, high = v.mul(S16, a, b), v.mul_high(S16, a, b)
+    low, high = rescaled(v.zip_low(S16, low, high), k), rescaled(v.zip_high(S16, low, high), k)
+    return v.add_sat(S16, v.pack(S16, low, high), k[3])
+
+
+cdef inline Vec product_byte(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    """As `product_code`, with the exact products taken in 16-bit lanes. Signed codes are moved up by 128."""
+    cdef Vec sign = v.splat(U8, v.lowest(lane)), zero = v.zero()
+    a, b = v.bit_xor(a, sign), v.bit_xor(b, sign)
+    return v.pack(lane, product_halves(v.zip_low(U8, a, zero), v.zip_low(U8, b, zero), k),
+                  product_halves(v.zip_high(U8, a, zero), v.zip_high(U8, b, zero), k))
+
+
+cdef inline void multiply_bytes(const Row *row, Lane lane) noexcept nogil:
+    """From a multiplier of 256 on, every product but 0 saturates."""
+    cdef const float *given = <const float *>row.constants
+    cdef Vec k[4]
+    k[0], k[1] = v.splat(S16, <int>given[0] - v.lowest(lane)), v.splat(S16, <int>given[1] - v.lowest(lane))
+    k[2], k[3] = v.splat_f32(min(max(given[2], -256), 256)), v.splat(S16, <int>given[3])
+    map_as(row, lane, lane, lane, product_byte, k)
+
+
+cdef inline void multiply_words(const Row *row, Lane lane) noexcept nogil:
     cdef Vec k[4]
     load_constants(row, F32, 4, k)
     map_as(row, lane, F32, lane, product_code, k)
@@ -73,7 +101,14 @@ cdef inline void multiply_codes(const Row *row, Lane lane) noexcept nogil:
 
 cdef api void quantized_product(const Row *row) noexcept nogil:
     """The constants are the operands' offsets, the multiplier and the result's offset."""
-    for_codes(row, row.lane, multiply_codes)
+    if row.lane == U8:
+        multiply_bytes(row, U8)
+    elif row.lane == S8:
+        multiply_bytes(row, S8)
+    elif row.lane == U16:
+        multiply_words(row, U16)
+    else:
+        multiply_words(row, S16)
 
 
 cdef inline Vec complex_times(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:

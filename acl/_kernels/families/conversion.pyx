@@ -4,12 +4,27 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Row, for_codes, load_constants, map_as
-from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
+from acl._kernels.rows cimport (
+    Mapping,
+    Row,
+    for_codes,
+    four_evaluated,
+    load_constants,
+    map_as,
+    prepare_to_store,
+    quartered,
+)
+from acl._kernels.simd cimport F16, F32, F64, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
 cdef extern from "division.h" nogil:
     Vec divide_by "v_divide_by" (Vec x, Vec divisor, Vec reciprocal)
+
+cdef extern from * nogil:
+    bint unlikely(bint condition)
+
+cdef enum:
+    DOUBT = 4  # How near a tie an estimated code may be wrong, in units of 2^-16.
 
 
 cdef inline Vec unchanged(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
@@ -186,12 +201,44 @@ cdef inline Vec code_of(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
     return v.add(S32, v.round_to_s32(divide_by(bounded(F32, x, k[3], k[4]), k[0], k[2])), k[1])
 
 
+cdef inline Vec estimated(const char *x, int index, Vec multiplier, Vec bias) noexcept nogil:
+    return v.round_to_s32(v.fma(F32, v.load(x + index * v.VEC_BYTES), multiplier, bias))
+
+
+cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
+    """Estimates each code plus a half with 16 fraction bits, and divides only where that is close to a whole number.
+
+    Within the codes' range an estimate is at most 3 units out, so elsewhere it rounds as the quotient does. Every tier
+    converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that has its sign.
+    """
+    cdef const float *given = <const float *>row.constants
+    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT)
+    cdef Vec a, b, c, d, least, codes
+    cdef Row r = row[0]
+    cdef const char *end = r.target + r.count
+    while r.target < end:
+        a, b = estimated(r.a, 0, multiplier, bias), estimated(r.a, 1, multiplier, bias)
+        c, d = estimated(r.a, 2, multiplier, bias), estimated(r.a, 3, multiplier, bias)
+        least = v.bit_and(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), v.splat(U32, 65536 - 2 * DOUBT))
+        if unlikely(v.any(v.equal(U32, least, v.zero()))):
+            codes = four_evaluated(to, Mapping(F32, F32, code_of, k), r.a, r.a, 0)
+        else:
+            codes = quartered(to, v.shift_right(S32, a, 16), v.shift_right(S32, b, 16), v.shift_right(S32, c, 16),
+                              v.shift_right(S32, d, 16))
+        prepare_to_store(r.target)
+        v.store(r.target, codes)
+        r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES
+
+
 cdef inline void quantize_to(const Row *row, Lane to) noexcept nogil:
     cdef const float *given = <const float *>row.constants
     cdef Vec k[5]
     k[0], k[1], k[2] = v.splat_f32(given[0]), v.splat(S32, <int>given[1]), v.splat_f32(<float>1 / given[0])
     k[3], k[4] = v.splat_f32(given[0] * -65536), v.splat_f32(given[0] * 65536)
-    map_as(row, F32, F32, to, code_of, k)
+    if v.size_of(to) == 1 and not v.IS_SCALAR:
+        quantize_to_bytes(row, to, k)
+    else:
+        map_as(row, F32, F32, to, code_of, k)
 
 
 cdef api void quantize(const Row *row) noexcept nogil:

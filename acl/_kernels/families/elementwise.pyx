@@ -1,30 +1,30 @@
 """The elementwise driver: walks broadcast operands of any strides, and runs a list of row kernels over them.
 
-The window counts the output's elements. They are taken in blocks: part of a long row, or several short ones. An operand
-that is dense over a block is used where it lies; any other passes through a tile of scratch, as do intermediate results.
+The window counts the output's elements. They are taken in blocks: part of a long row, several short rows, or several
+small planes. An operand that is dense over a block is used where it lies; any other passes through a tile of scratch,
+as do intermediate results.
 """
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
-from libc.string cimport memcpy
 
-from acl._kernels cimport simd as v
+from acl._kernels.families.elementwise_tiles cimport (
+    Block,
+    Operand,
+    copy_row,
+    gather,
+    is_dense,
+    offset_of,
+    scatter,
+    size_of,
+)
 from acl._kernels.plan cimport MAX_OPERANDS, Address, Window, bind
-from acl._kernels.repack cimport Repack, repack
 from acl._kernels.rows cimport Row, RowKernel
-from acl._kernels.simd cimport U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport VEC_BYTES, Lane
 
 cdef enum:
     MOST_VALUES = 48  # Operands, then intermediate results.
     GRANULE = VEC_BYTES  # Row kernels take multiples of this many elements.
-    WORTH_ALIGNING = 32 * VEC_BYTES
-
-
-cdef struct Operand:
-    Py_ssize_t size
-    Py_ssize_t row_stride
-    Py_ssize_t column_stride
-    Repack columns  # For a part of one row.
-    Repack rows  # For whole rows.
+    WORTH_ALIGNING = 128 * GRANULE
 
 
 cdef struct Stage:
@@ -38,8 +38,8 @@ cdef struct Stage:
 
 
 cdef struct Elementwise:
-    Py_ssize_t rows
-    Py_ssize_t columns
+    Block shape  # Of the last three axes.
+    Block largest_block
     Py_ssize_t outer_rank
     Address outer_shape
     Address outer_strides  # By operand, then by axis.
@@ -49,21 +49,21 @@ cdef struct Elementwise:
     int operand_count
     int value_count
     int stage_count
-    Py_ssize_t block_rows
-    Py_ssize_t block_columns
+    int widest  # The operand whose alignment matters most.
     Py_ssize_t tile_bytes
-
-
-cdef struct Block:
-    Py_ssize_t rows
-    Py_ssize_t columns
 
 
 # What an input's tile holds, so that a broadcast operand is gathered only once.
 cdef struct Tile:
     const char *source
-    Py_ssize_t count
-    Py_ssize_t columns
+    Block block
+
+
+# Equal blocks that follow one another along an axis.
+cdef struct Series:
+    Block block
+    Block step
+    Py_ssize_t length
 
 
 def plan(Elementwise parameters):
@@ -86,92 +86,141 @@ def pack_stage(Stage stage):
 cdef void run(const void *parameters, char **data, const Window *window, char *scratch) noexcept nogil:
     cdef const Elementwise *p = <const Elementwise *>parameters
     cdef const Operand *operands = <const Operand *>p.operands
-    cdef Py_ssize_t left = window.stop[0] - window.start[0], plane = 0, row = 0, column = 0
-    cdef char *planes[MAX_OPERANDS]
+    cdef Py_ssize_t left = window.stop[0] - window.start[0], outer = 0
+    cdef char *origins[MAX_OPERANDS]
     cdef char *corners[MAX_OPERANDS]
     cdef Tile tiles[MAX_OPERANDS]
-    cdef Block block
+    cdef Block at = Block(0, 0, 0), shape = p.shape
+    cdef Series series
     cdef int index
     if window.start[0]:
-        column, row = window.start[0] % p.columns, window.start[0] // p.columns
-        plane, row = row // p.rows, row % p.rows
+        at.columns, outer = window.start[0] % shape.columns, window.start[0] // shape.columns
+        at.rows, outer = outer % shape.rows, outer // shape.rows
+        at.planes, outer = outer % shape.planes, outer // shape.planes
     for index in range(p.input_count):
         tiles[index].source = NULL
-    locate_plane(p, data, plane, planes)
+    locate(p, data, outer, origins)
     while left:
+        if at.planes == shape.planes:
+            outer, at.planes = outer + 1, 0
+            locate(p, data, outer, origins)
         for index in range(p.operand_count):
-            corners[index] = planes[index] + row * operands[index].row_stride + column * operands[index].column_stride
-        if column == 0 and p.block_rows > 1 and left >= p.columns:
-            block = Block(min(p.block_rows, p.rows - row, left // p.columns), p.columns)
-            row += block.rows
-        else:
-            block = Block(1, columns_to_take(p, min(p.columns - column, left), corners[p.input_count]))
-            column += block.columns
-            if column == p.columns:
-                row, column = row + 1, 0
-        run_block(p, data, corners, block, tiles, scratch)
-        left -= block.rows * block.columns
-        if row == p.rows and left:
-            plane, row = plane + 1, 0
-            locate_plane(p, data, plane, planes)
+            corners[index] = origins[index] + offset_of(&operands[index], at)
+        series = next_series(p, at, left, corners[p.widest])
+        run_series(p, data, corners, series, tiles, scratch)
+        left -= series.length * size_of(series.block)
+        at = after(at, series, shape)
 
 
-cdef inline Py_ssize_t columns_to_take(const Elementwise *p, Py_ssize_t left, const char *target) noexcept nogil:
-    """A long row starts with a short block that ends on a vector boundary, since split stores are slow."""
-    cdef Py_ssize_t size = (<const Operand *>p.operands)[p.input_count].size
-    cdef Py_ssize_t unaligned_bytes = -<size_t>target % VEC_BYTES
-    if unaligned_bytes and left >= WORTH_ALIGNING * 4 and (<const Operand *>p.operands)[p.input_count].column_stride == size:
-        return GRANULE + unaligned_bytes // size
-    return min(left, p.block_columns)
+cdef inline Series next_series(const Elementwise *p, Block at, Py_ssize_t left, const char *widest) noexcept nogil:
+    """The largest blocks that start at `at`."""
+    cdef Block shape = p.shape, most = p.largest_block
+    cdef Py_ssize_t room, count
+    cdef Series series
+    if at.columns or left < shape.columns or most.columns < shape.columns or is_worth_aligning(p, left, widest):
+        room = min(shape.columns - at.columns, left)
+        count = min(room, aligning_columns(p, widest) if is_worth_aligning(p, room, widest) else most.columns)
+        series.block, series.step = Block(1, 1, count), Block(0, 0, count)
+        room = room if count == most.columns else count
+    elif at.rows or most.planes == 1 or left < shape.rows * shape.columns:
+        room = min(shape.rows - at.rows, quotient(left, shape.columns))
+        count = min(room, most.rows)
+        series.block, series.step = Block(1, count, shape.columns), Block(0, count, 0)
+    else:
+        room = min(shape.planes - at.planes, quotient(left, shape.rows * shape.columns))
+        count = min(room, most.planes)
+        series.block, series.step = Block(count, shape.rows, shape.columns), Block(count, 0, 0)
+    series.length = quotient(room, count)
+    return series
 
 
-cdef inline void locate_plane(const Elementwise *p, char **data, Py_ssize_t plane, char **planes) noexcept nogil:
+cdef inline Py_ssize_t quotient(Py_ssize_t dividend, Py_ssize_t divisor) noexcept nogil:
+    """Spares small calls a division."""
+    return 1 if dividend == divisor else dividend // divisor
+
+
+cdef inline Block after(Block at, Series series, Block shape) noexcept nogil:
+    at.planes += series.length * series.step.planes
+    at.rows += series.length * series.step.rows
+    at.columns += series.length * series.step.columns
+    if at.columns == shape.columns:
+        at.rows, at.columns = at.rows + 1, 0
+    if at.rows == shape.rows:
+        at.planes, at.rows = at.planes + 1, 0
+    return at
+
+
+cdef inline bint is_worth_aligning(const Elementwise *p, Py_ssize_t left, const char *widest) noexcept nogil:
+    cdef const Operand *operand = <const Operand *>p.operands + p.widest
+    return (min(left, p.shape.columns) >= WORTH_ALIGNING and <size_t>widest % VEC_BYTES
+            and operand.column_stride == operand.size)
+
+
+cdef inline Py_ssize_t aligning_columns(const Elementwise *p, const char *widest) noexcept nogil:
+    """A long row starts with a short block that ends on a vector boundary, since split loads and stores are slow."""
+    return GRANULE + -<size_t>widest % VEC_BYTES // (<const Operand *>p.operands)[p.widest].size
+
+
+cdef void locate(const Elementwise *p, char **data, Py_ssize_t outer, char **origins) noexcept nogil:
+    """Where each operand's last three axes start."""
     cdef const Py_ssize_t *shape = <const Py_ssize_t *>p.outer_shape
     cdef const Py_ssize_t *strides = <const Py_ssize_t *>p.outer_strides
-    cdef Py_ssize_t axis, index
+    cdef Py_ssize_t axis, index, place
     for index in range(p.operand_count):
-        planes[index] = data[index]
+        origins[index] = data[index]
     for axis in range(p.outer_rank - 1, -1, -1):
+        place, outer = outer % shape[axis], outer // shape[axis]
         for index in range(p.operand_count):
-            planes[index] += plane % shape[axis] * strides[index * p.outer_rank + axis]
-        plane //= shape[axis]
+            origins[index] += place * strides[index * p.outer_rank + axis]
 
 
-cdef inline bint is_dense(const Operand *operand, Block block) noexcept nogil:
-    return operand.column_stride == operand.size and (block.rows == 1 or operand.row_stride == block.columns * operand.size)
-
-
-cdef inline void run_block(
-    const Elementwise *p, char **data, char **corners, Block block, Tile *tiles, char *scratch
+cdef inline void run_series(
+    const Elementwise *p, char **data, char **corners, Series series, Tile *tiles, char *scratch
 ) noexcept nogil:
     cdef const Operand *operands = <const Operand *>p.operands
-    cdef Py_ssize_t count = block.rows * block.columns, whole = count - count % GRANULE
+    cdef Py_ssize_t count = size_of(series.block), whole = count - count % GRANULE, _
     cdef char *values[MOST_VALUES]
-    cdef int index
+    cdef Py_ssize_t steps[MAX_OPERANDS]
+    cdef unsigned tiled = 0, moving = 0  # A bit per operand.
+    cdef int index, input_count = p.input_count, operand_count = p.operand_count
     for index in range(p.value_count):
         values[index] = scratch + index * p.tile_bytes
-    for index in range(p.operand_count):
-        if is_dense(&operands[index], block):
-            values[index] = corners[index]
-        elif index < p.input_count and not holds(&tiles[index], &operands[index], corners[index], block):
-            gather(&operands[index], values[index], corners[index], block)
-            tiles[index] = Tile(corners[index], count, block.columns)
-    if whole:
-        run_stages(p, data, values, whole)
-    if whole < count:
-        run_tail(p, data, values, whole, count, scratch + p.value_count * p.tile_bytes)
-    for index in range(p.input_count, p.operand_count):
-        if values[index] != corners[index]:
-            scatter(&operands[index], corners[index], values[index], block)
+    for index in range(operand_count):
+        steps[index] = offset_of(&operands[index], series.step)
+        if not is_dense(&operands[index], series.block):
+            tiled |= 1 << index
+            moving |= (steps[index] != 0) << index
+    cdef unsigned stale = tiled
+    for _ in range(series.length):
+        for index in range(operand_count):
+            if not tiled >> index & 1:
+                values[index] = corners[index]
+            elif stale >> index & 1 and index < input_count:
+                refresh(&tiles[index], &operands[index], values[index], corners[index], series.block)
+        if whole:
+            run_stages(p, data, values, whole)
+        if whole < count:
+            run_tail(p, data, values, whole, count, scratch + p.value_count * p.tile_bytes)
+        for index in range(operand_count):
+            if tiled >> index & 1 and index >= input_count:
+                scatter(&operands[index], corners[index], values[index], series.block)
+            corners[index] += steps[index]
+        stale = moving
 
 
-cdef inline bint holds(const Tile *tile, const Operand *operand, const char *source, Block block) noexcept nogil:
-    if tile.source != source or tile.count < block.rows * block.columns:
-        return False
-    return tile.columns == block.columns or (block.rows == 1 and tile.columns > block.columns)
+cdef void refresh(Tile *tile, const Operand *operand, char *target, const char *source, Block block) noexcept nogil:
+    if not holds(tile, source, block):
+        gather(operand, target, source, block)
+        tile.source, tile.block = source, block
 
 
-cdef void run_stages(const Elementwise *p, char **data, char **values, Py_ssize_t count) noexcept nogil:
+cdef inline bint holds(const Tile *tile, const char *source, Block block) noexcept nogil:
+    """A block that fits in another is the start of it, since only whole rows and planes are stacked."""
+    return (tile.source == source and tile.block.columns >= block.columns and tile.block.rows >= block.rows
+            and tile.block.planes >= block.planes)
+
+
+cdef inline void run_stages(const Elementwise *p, char **data, char **values, Py_ssize_t count) noexcept nogil:
     cdef const Stage *stage = <const Stage *>p.stages
     cdef Row row
     cdef int _
@@ -187,102 +236,28 @@ cdef void run_stages(const Elementwise *p, char **data, char **values, Py_ssize_
 cdef void run_tail(
     const Elementwise *p, char **data, char **values, Py_ssize_t done, Py_ssize_t count, char *spare
 ) noexcept nogil:
-    """Less than a granule goes through the same row kernels, so a result never depends on its position."""
+    """Less than a granule goes through the same row kernels, so a result never depends on its position.
+
+    If no output replaces an input, the last whole granule is simply computed again.
+    """
     cdef const Operand *operands = <const Operand *>p.operands
-    cdef char *targets[MAX_OPERANDS]
+    cdef char *tails[MOST_VALUES]
     cdef bint can_repeat = done > 0
+    cdef Py_ssize_t size
     cdef int index, other
     for index in range(p.input_count, p.operand_count):
-        targets[index] = values[index]
         for other in range(p.input_count):
             can_repeat &= values[index] != values[other]
-    if can_repeat:
-        for index in range(p.operand_count):
-            values[index] += (count - GRANULE) * operands[index].size
-        run_stages(p, data, values, GRANULE)
-    else:
-        for index in range(p.operand_count):
-            if index < p.input_count:
-                copy_row(spare, values[index] + done * operands[index].size, (count - done) * operands[index].size)
-            values[index] = spare
-            spare += GRANULE * 8
-        run_stages(p, data, values, GRANULE)
-    for index in range(p.input_count, p.operand_count):
-        if not can_repeat:
-            copy_row(targets[index] + done * operands[index].size, values[index], (count - done) * operands[index].size)
-        values[index] = targets[index]
-
-
-cdef inline void copy_row(char *target, const char *source, Py_ssize_t size) noexcept nogil:
-    if size <= 32:
-        v.copy_short(target, source, size)
-    else:
-        memcpy(target, source, size)
-
-
-cdef void gather(const Operand *operand, char *tile, const char *source, Block block) noexcept nogil:
-    cdef Py_ssize_t row, row_bytes = block.columns * operand.size
-    if block.rows > 1 and operand.rows.units_per_block:
-        repack(&operand.rows, tile, source, block.rows)
-    elif operand.column_stride == 0:
-        if operand.size == 1:
-            fill_rows(U8, tile, source, operand.row_stride, block)
-        elif operand.size == 2:
-            fill_rows(U16, tile, source, operand.row_stride, block)
-        elif operand.size == 4:
-            fill_rows(U32, tile, source, operand.row_stride, block)
-        else:
-            fill_rows(U64, tile, source, operand.row_stride, block)
-    elif operand.columns.units_per_block:
-        for row in range(block.rows):
-            repack(&operand.columns, tile + row * row_bytes, source + row * operand.row_stride, block.columns)
-    else:
-        copy_block(operand.size, tile, row_bytes, operand.size, source, operand.row_stride, operand.column_stride, block)
-
-
-cdef void scatter(const Operand *operand, char *target, const char *tile, Block block) noexcept nogil:
-    copy_block(operand.size, target, operand.row_stride, operand.column_stride,
-               tile, block.columns * operand.size, operand.size, block)
-
-
-cdef inline void fill_rows(Lane lane, char *tile, const char *source, Py_ssize_t row_stride, Block block) noexcept nogil:
-    """Each row's last store runs on into the next row, or into the slack after the tile."""
-    cdef Py_ssize_t at, _, row_bytes = block.columns * v.size_of(lane)
-    cdef Vec repeated
-    for _ in range(block.rows):
-        repeated, at = v.broadcast(lane, source), 2 * VEC_BYTES
-        v.store(tile, repeated)
-        v.store(tile + VEC_BYTES, repeated)
-        while at < row_bytes:
-            v.store(tile + at, repeated)
-            at += VEC_BYTES
-        tile += row_bytes
-        source += row_stride
-
-
-cdef void copy_block(
-    Py_ssize_t size, char *target, Py_ssize_t target_row, Py_ssize_t target_column,
-    const char *source, Py_ssize_t source_row, Py_ssize_t source_column, Block block
-) noexcept nogil:
-    cdef Py_ssize_t _
-    for _ in range(block.rows):
-        if target_column == size and source_column == size:
-            copy_row(target, source, block.columns * size)
-        elif size == 1:
-            copy_elements(1, target, target_column, source, source_column, block.columns)
-        elif size == 2:
-            copy_elements(2, target, target_column, source, source_column, block.columns)
-        elif size == 4:
-            copy_elements(4, target, target_column, source, source_column, block.columns)
-        else:
-            copy_elements(8, target, target_column, source, source_column, block.columns)
-        target += target_row
-        source += source_row
-
-
-cdef inline void copy_elements(
-    int size, char *target, Py_ssize_t target_stride, const char *source, Py_ssize_t source_stride, Py_ssize_t count
-) noexcept nogil:
-    cdef Py_ssize_t index
-    for index in range(count):
-        memcpy(target + index * target_stride, source + index * source_stride, size)
+    for index in range(p.value_count):
+        tails[index] = values[index]
+        if index >= p.operand_count:
+            continue
+        size = operands[index].size
+        tails[index] = values[index] + (count - GRANULE) * size if can_repeat else spare + index * GRANULE * 8
+        if not can_repeat and index < p.input_count:
+            copy_row(tails[index], values[index] + done * size, (count - done) * size)
+    run_stages(p, data, tails, GRANULE)
+    if not can_repeat:
+        for index in range(p.input_count, p.operand_count):
+            size = operands[index].size
+            copy_row(values[index] + done * size, tails[index], (count - done) * size)

@@ -36,7 +36,7 @@ cdef inline Integer integer_product(Integer a, Integer b, int shift) noexcept no
 
 
 cdef inline Integer integer_quotient(Integer a, Integer b, int shift) noexcept nogil:
-    return Integer(a.size // b.size if b.size else 0, a.is_negative != b.is_negative)
+    return Integer(a.size // (b.size | (b.size == 0)) * (b.size != 0), a.is_negative != b.is_negative)
 
 
 cdef inline Integer integer_power(Integer a, Integer b, int shift) noexcept nogil:
@@ -49,9 +49,14 @@ cdef inline Integer integer_power(Integer a, Integer b, int shift) noexcept nogi
     return result
 
 
+cdef inline uint64_t negated_if(bint condition, uint64_t bits) noexcept nogil:
+    """Signs are as good as random, so a branch would be slow."""
+    return (bits ^ (0 - <uint64_t>condition)) + condition
+
+
 cdef inline Integer read(v.Lane lane, uint64_t bits) noexcept nogil:
-    cdef bint is_negative = lane == v.S64 and <int64_t>bits < 0
-    return Integer(<uint64_t>(0 - bits) if is_negative else bits, is_negative)
+    cdef bint is_negative = (lane == v.S64) & (<int64_t>bits < 0)
+    return Integer(negated_if(is_negative, bits), is_negative)
 
 
 cdef inline void map_exactly(const Row *row, Operation operation) noexcept nogil:
@@ -59,12 +64,13 @@ cdef inline void map_exactly(const Row *row, Operation operation) noexcept nogil
     cdef Row r = row[0]
     cdef Exact k = (<const Exact *>r.constants)[0]
     cdef Integer number = Integer(<uint128>k.number_high << 64 | k.number_low, k.number_is_negative), result
-    cdef uint64_t most, highest = v.highest(r.lane), deepest = 0 - <uint64_t>v.lowest(r.lane)
+    cdef uint64_t size
+    cdef uint64_t[2] largest = [v.highest(r.lane), 0 - <uint64_t>v.lowest(r.lane)]  # By sign.
     cdef Py_ssize_t at
     for at in range(r.count):
         result = operation(number if k.number_place == 1 else read(r.lane, (<const uint64_t *>r.a)[at]),
                            number if k.number_place == 2 else read(r.lane, (<const uint64_t *>r.b)[at]), k.shift)
-        most = deepest if result.is_negative else highest
-        if k.wraps or result.size < most:
-            most = <uint64_t>result.size
-        (<uint64_t *>r.target)[at] = 0 - most if result.is_negative else most
+        size = <uint64_t>result.size
+        if not k.wraps:
+            size = min(size | (0 - <uint64_t>(result.size >> 64 != 0)), largest[result.is_negative])
+        (<uint64_t *>r.target)[at] = negated_if(result.is_negative, size)

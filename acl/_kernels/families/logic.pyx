@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Expression, Row, map_as, map_lane, map_numbers
+from acl._kernels.rows cimport Expression, Row, map_as, map_lane, map_numbers, prepare_to_store
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
@@ -135,6 +135,7 @@ cdef inline void select_lane(const Row *row, Lane lane) noexcept nogil:
     cdef Vec is_false
     while at < r.count:
         is_false = v.equal(lane, v.load_as(lane, U8, r.a + at, v.lanes(lane)), v.zero())
+        prepare_to_store(r.target + at * size)
         v.store(r.target + at * size, v.select(lane, is_false, v.load(r.c + at * size), v.load(r.b + at * size)))
         at += v.lanes(lane)
 
@@ -164,6 +165,7 @@ cdef inline void look_up_bytes(const Row *row, Vec sign) noexcept nogil:
     cdef Row r = row[0]
     cdef Py_ssize_t at = 0
     while at < r.count:
+        prepare_to_store(r.target + at)
         v.store(r.target + at, v.lookup(<const uint8_t *>r.constants, v.bit_xor(v.load(r.a + at), sign)))
         at += v.VEC_BYTES
 

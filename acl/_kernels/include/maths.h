@@ -1,10 +1,13 @@
 /* Vector maths. maths.pxd states each function's error, and tools/fit_maths.py makes the coefficients.
- * F32 lanes have the polynomials below; F64 lanes go through the C library one at a time. */
+ * F64 lanes have their own exponential and logarithm, and go through the C library for the rest. */
 #pragma once
 
 #include <math.h>
 
 #include "simd/simd.h"
+#if VEC_BYTES == 64
+#include "gelu_pieces.h"
+#endif
 
 #define K(value) v_splat_f32(value)
 #define ADD(a, b) v_add(F32, a, b)
@@ -45,6 +48,65 @@ static __attribute__((noinline, unused)) Vec each_pair(double (*function)(double
     return v_load(first);
 }
 
+/* `usual` where x is positive and finite, and the logarithm's special values elsewhere. */
+INLINE Vec with_log_limits(Lane lane, Vec x, Vec usual) {
+    usual = v_select(lane, v_less(lane, x, v_number(lane, INFINITY)), usual, x);
+    usual = v_select(lane, v_equal(lane, x, v_zero()), v_number(lane, -INFINITY), usual);
+    return v_or(usual, v_less(lane, x, v_zero()));
+}
+
+/* ---- F64 lanes. Tables of codes come from these, so they fuse no multiply. ---- */
+
+#define D(value) v_splat_f64(value)
+#define LN2_HIGH_F64 0x1.62e42feep-1
+#define LN2_LOW_F64 0x1.a39ef35793c76p-33
+
+/* For a whole n from -1022 to 1023. */
+INLINE Vec power_of_two_f64(Vec n) { return v_shift_left(U64, v_add(F64, n, D(F64_INTEGER_SHIFT + 1023)), 52); }
+
+/* exp(x) - less, which is 0 or 1. The series is split by parity, to halve its chain of dependent steps. */
+static __attribute__((noinline, unused)) Vec exp_f64(Vec x, double less) {
+    x = v_clamp(F64, x, D(-746), D(710));
+    const Vec n = v_round(F64, v_mul(F64, x, D(M_LOG2E))), half = v_trunc(F64, v_mul(F64, n, D(0.5)));
+    const Vec r = v_sub(F64, v_sub(F64, x, v_mul(F64, n, D(LN2_HIGH_F64))), v_mul(F64, n, D(LN2_LOW_F64)));
+    const Vec square = v_mul(F64, r, r);
+    const Vec even = HORNER(F64, 0, square, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const Vec odd = HORNER(F64, 0, square, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    const Vec fraction = v_add(F64, r, v_mul(F64, square, v_add(F64, even, v_mul(F64, r, odd))));
+    const Vec first = power_of_two_f64(half), second = power_of_two_f64(v_sub(F64, n, half));
+    if (less == 0) return v_mul(F64, v_mul(F64, v_add(F64, fraction, D(1)), first), second);
+    const Vec factor = v_mul(F64, first, second);
+    return v_add(F64, v_mul(F64, fraction, factor), v_sub(F64, factor, D(1)));
+}
+
+/* x = 2^n * (1 + f), and log(1 + f) = 2 atanh(s). */
+static __attribute__((noinline, unused)) Vec log_f64(Vec x) {
+    const Vec is_subnormal = v_less(F64, x, D(0x1p-1022));
+    const Vec normal = v_select(F64, is_subnormal, v_mul(F64, x, D(0x1p54)), x);
+    const Vec biased = v_shift_right(U64, v_add(U64, normal, v_sub(U64, D(1), D(M_SQRT1_2))), 52);
+    const Vec exponent = v_sub(S64, biased, v_splat(S64, 1023));
+    const Vec n = v_sub(F64, v_s64_to_f64(exponent), v_and(is_subnormal, D(54)));
+    const Vec f = v_sub(F64, v_sub(U64, normal, v_shift_left(U64, exponent, 52)), D(1));
+    const Vec s = v_div(F64, f, v_add(F64, f, D(2))), z = v_mul(F64, s, s), square = v_mul(F64, z, z);
+    const Vec rest = v_add(F64, v_mul(F64, z, HORNER(F64, 0, square, 2. / 3, 2. / 7, 2. / 11, 2. / 15, 2. / 19)),
+                           v_mul(F64, square, HORNER(F64, 0, square, 2. / 5, 2. / 9, 2. / 13, 2. / 17, 2. / 21)));
+    const Vec small = v_sub(F64, v_mul(F64, n, D(LN2_LOW_F64)), v_mul(F64, s, v_sub(F64, f, rest)));
+    return with_log_limits(F64, x, v_add(F64, v_mul(F64, n, D(LN2_HIGH_F64)), v_add(F64, f, small)));
+}
+
+/* For x from 0 to 1. What 1 + x loses to rounding is put back. */
+INLINE Vec log1p_f64(Vec x) {
+    const Vec sum = v_add(F64, x, D(1));
+    return v_add(F64, log_f64(sum), v_div(F64, v_sub(F64, x, v_sub(F64, sum, D(1))), sum));
+}
+
+INLINE Vec tanh_f64(Vec x) {
+    const Vec e = exp_f64(v_or(v_add(F64, x, x), D(-0.0)), 1);
+    return v_or(v_abs(F64, v_div(F64, e, v_add(F64, e, D(2)))), v_and(x, D(-0.0)));
+}
+
+#undef D
+
 /* ---- Exponentials ---- */
 
 /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits. */
@@ -53,10 +115,16 @@ static __attribute__((noinline, unused)) Vec each_pair(double (*function)(double
 #define LN2_HIGH 0x1.62e4p-1f
 #define LN2_LOW 1.4286068e-6f
 
-/* exp(x) = 2^n * (1 + result). `shifted` is n + EXPONENT_SHIFT. */
-INLINE Vec exp_fraction(Vec x, Vec *shifted) {
+/* x - n ln 2 for the nearest whole n. `shifted` is n + EXPONENT_SHIFT. */
+INLINE Vec exp_remainder(Vec x, Vec *shifted) {
     *shifted = FMA(x, K((float)M_LOG2E), EXPONENT_SHIFT);
-    const Vec n = SUB(*shifted, EXPONENT_SHIFT), r = FMA(n, K(-LN2_LOW), FMA(n, K(-LN2_HIGH), x));
+    const Vec n = SUB(*shifted, EXPONENT_SHIFT);
+    return FMA(n, K(-LN2_LOW), FMA(n, K(-LN2_HIGH), x));
+}
+
+/* exp(x) = 2^n * (1 + result). */
+INLINE Vec exp_fraction(Vec x, Vec *shifted) {
+    const Vec r = exp_remainder(x, shifted);
     return FMA(POLYNOMIAL(r, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366538f, 0.0013882518f), MUL(r, r), r);
 }
 
@@ -64,7 +132,7 @@ INLINE Vec exp_fraction(Vec x, Vec *shifted) {
 INLINE Vec power_of_two(Vec shifted) { return v_shift_left(U32, shifted, 23); }
 
 INLINE Vec v_exp(Lane lane, Vec x) {
-    if (lane == F64) return each_double(exp, x);
+    if (lane == F64) return exp_f64(x, 0);
     Vec shifted;
     const Vec fraction = exp_fraction(v_clamp(F32, x, K(-104), K(89)), &shifted);
     /* Two factors, to reach the subnormals and the largest numbers. */
@@ -88,15 +156,17 @@ INLINE Vec v_exp_nonpositive(Vec x) {
 }
 
 INLINE Vec v_expm1_nonpositive(Lane lane, Vec x) {
-    if (lane == F64) return each_double(expm1, x);
+    if (lane == F64) return exp_f64(x, 1);
     Vec shifted;
     const Vec fraction = exp_fraction(v_max(F32, K(-20), x), &shifted), factor = power_of_two(shifted);
     return FMA(fraction, factor, SUB(factor, K(1)));
 }
 
 INLINE Vec v_one_plus_exp(Lane lane, Vec x) {
-    const Vec power = lane == F64 ? each_double(exp, x) : exp_in_range(v_clamp(F32, x, K(-20), K(89)));
-    return v_add(lane, power, v_number(lane, 1));
+    if (lane == F64) return v_add(F64, exp_f64(x, 0), v_splat_f64(1));
+    Vec shifted;
+    const Vec r = exp_remainder(v_clamp(F32, x, K(-20), K(89)), &shifted);
+    return FMA(POLYNOMIAL(r, 1, 0.9999997f, 0.49999148f, 0.16667637f, 0.041898098f, 0.008290283f), power_of_two(shifted), K(1));
 }
 
 INLINE Vec v_logistic(Lane lane, Vec x) { return v_div(lane, v_number(lane, 1), v_one_plus_exp(lane, v_negate(lane, x))); }
@@ -117,24 +187,18 @@ INLINE Vec split_any_positive(Vec x, Vec *exponent) {
     return mantissa;
 }
 
-/* `usual` where x is positive and finite, and the logarithm's special values elsewhere. */
-INLINE Vec with_log_limits(Vec x, Vec usual) {
-    usual = v_select(F32, v_less(F32, x, K(INFINITY)), usual, x);
-    return v_or(v_select(F32, v_equal(F32, x, v_zero()), K(-INFINITY), usual), v_less(F32, x, v_zero()));
-}
-
 INLINE Vec v_log(Lane lane, Vec x) {
-    if (lane == F64) return each_double(log, x);
+    if (lane == F64) return log_f64(x);
     Vec n;
     const Vec m = SUB(split_any_positive(x, &n), K(1));
     const Vec rest = POLYNOMIAL(
         m, -0.4999999f, 0.3333395f, -0.25001755f, 0.19962072f, -0.16570508f, 0.14917974f, -0.14307518f, 0.08734836f);
-    return with_log_limits(x, FMA(n, K((float)M_LN2), FMA(rest, MUL(m, m), m)));
+    return with_log_limits(F32, x, FMA(n, K((float)M_LN2), FMA(rest, MUL(m, m), m)));
 }
 
 INLINE Vec v_softplus(Lane lane, Vec x) {
     const Vec below = v_or(x, v_number(lane, -0.0)), ramp = v_max(lane, v_zero(), x);
-    if (lane == F64) return v_add(F64, ramp, each_double(log1p, each_double(exp, below)));
+    if (lane == F64) return v_add(F64, ramp, log1p_f64(exp_f64(below, 0)));
     const Vec e = exp_in_range(v_max(F32, K(-88), below));
     const Vec rest = POLYNOMIAL(
         e, -0.49999648f, 0.33321324f, -0.24857163f, 0.19153653f, -0.13753799f, 0.07920449f, -0.030065766f, 0.0053648176f);
@@ -157,7 +221,7 @@ INLINE Vec v_power(Lane lane, Vec x, Vec y) {
     if (lane == F64) return each_pair(pow, x, y);
     Vec n;
     const Vec size = v_abs(F32, x), m = split_any_positive(size, &n), half_y = MUL(y, K(0.5f));
-    n = with_log_limits(size, n);
+    n = with_log_limits(F32, size, n);
     Vec result = v_narrow(F32, power_in_double(v_widen_low(F32, m), v_widen_low(F32, n), v_widen_low(F32, y)),
                           power_in_double(v_widen_high(F32, m), v_widen_high(F32, n), v_widen_high(F32, y)));
     const Vec is_whole = v_equal(F32, y, v_round(F32, y)), is_even = v_equal(F32, half_y, v_round(F32, half_y));
@@ -171,7 +235,7 @@ INLINE Vec v_power(Lane lane, Vec x, Vec y) {
 
 /* Both ratios pass 1 just before the end of their range. */
 INLINE Vec v_tanh(Lane lane, Vec x) {
-    if (lane == F64) return each_double(tanh, x);
+    if (lane == F64) return tanh_f64(x);
     x = v_clamp(F32, x, K(-9.5f), K(9.5f));
     const Vec square = MUL(x, x);
     const Vec above = POLYNOMIAL(square, 1, 0.13413249f, 0.0035340285f, 2.1251071e-05f, 1.4269264e-08f);
@@ -190,13 +254,17 @@ INLINE Vec v_erf(Lane lane, Vec x) {
 
 static __attribute__((unused)) double gelu_of(double x) { return x < -40 ? 0 : x / 2 * erfc(-x * M_SQRT1_2); }
 
-/* max(x, 0) - |x| * tail(|x|). The normal tail's 32nd root is nearly a quintic, so nothing is divided. */
 INLINE Vec v_gelu(Lane lane, Vec x) {
     if (lane == F64) return each_double(gelu_of, x);
+#if VEC_BYTES == 64
+    return gelu_by_pieces(x);
+#else
+    /* max(x, 0) - |x| * tail(|x|). The normal tail's 32nd root is nearly a quintic, so nothing is divided. */
     const Vec below = v_min(U32, v_or(x, SIGN_BIT), K(-10.4f)); /* The quintic's root. */
     Vec tail = POLYNOMIAL(below, 0.97857213f, 0.024401665f, -0.009418603f, 0.0008966263f, 0.00024951383f, 1.3034614e-05f);
     UNROLLED for (int i = 0; i < 5; i++) tail = MUL(tail, tail);
     return FMA(below, tail, v_max(F32, v_zero(), x));
+#endif
 }
 
 /* ---- Angles ---- */

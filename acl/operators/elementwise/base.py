@@ -38,13 +38,14 @@ class Elementwise(Operator):
     """
 
     row: ClassVar[str]
+    types: ClassVar[Sequence[str]] = INTEGERS + FLOATS + CODES
     in_place = True
     # A method from the inputs to a `Value`, or to one per output. Tensors arrive as values, and numbers as themselves.
     compute: Callable[..., Any]
 
-    def __init_subclass__(cls, row: str = "", types: Sequence[str] = INTEGERS + FLOATS + CODES) -> None:
+    def __init_subclass__(cls, row: str = "", types: Sequence[str] = types) -> None:
         if row:
-            cls.row, cls.kernels = row, kernel_rows(row.partition(".")[2], row, types)
+            cls.row, cls.types, cls.kernels = row, types, kernel_rows(row.partition(".")[2], row, types)
 
     @property
     def typed(self) -> TensorInfo:

@@ -59,6 +59,8 @@ class BinaryOperator(Elementwise):
             raise Error(f"a or b must be an array or a Tensor, got the numbers {a!r} and {b!r}")
         first, dtype = next(iter(tensors.values())), common_type(tensors, dtype, self.takes_booleans)
         self.common = TensorInfo(self.broadcast(a=a, b=b), dtype, result_quantization(first, quantization))
+        if type_label(self.common) not in self.types:
+            raise Error(f"a and b must be one of {', '.join(self.types)}, got {first}; cast them")
         self.inputs, self.outputs, self.number = (a, b), (self.common,), None
         if len(tensors) == 1:
             name, value = ("b", b) if "a" in tensors else ("a", a)

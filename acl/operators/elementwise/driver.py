@@ -17,7 +17,7 @@ from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, address_of, la
 
 MOST_OPERANDS, MOST_VALUES = 16, 48  # The driver's limits.
 
-_TILE_BYTES = 4096  # A few of these stay in the first-level cache.
+_TILE_BYTES = 8192  # A few of these stay in the first-level cache. Longer chains take half.
 _WIDEST_GRANULE = 64
 _SHORT_ROW_BYTES = 512  # Shorter rows are cheaper to gather than to visit one by one.
 
@@ -70,7 +70,7 @@ def _places(operands: Sequence[Value], stages: Sequence[Stage]) -> dict[Value, i
 
 
 def _merged(shape: Shape, layouts: Sequence[Strides]) -> tuple[list[int], list[Strides]]:
-    """At least two axes, in the output's memory order, with neighbours merged wherever every operand allows it."""
+    """At least three axes, in the output's memory order, with neighbours merged wherever every operand allows it."""
     axes = [(extent, strides) for extent, *strides in zip(shape, *layouts, strict=True) if extent > 1]
     extents: list[int] = []
     by_axis: list[list[int]] = []
@@ -80,7 +80,7 @@ def _merged(shape: Shape, layouts: Sequence[Strides]) -> tuple[list[int], list[S
             by_axis.pop()
         extents.append(extent)
         by_axis.append(strides)
-    missing = max(0, 2 - len(extents))
+    missing = max(0, 3 - len(extents))
     return [1] * missing + extents, list(zip(*[[0] * len(layouts)] * missing, *by_axis, strict=True))
 
 
@@ -93,30 +93,31 @@ def _plan(
     layouts: list[Strides],
 ) -> Plan:
     module = cpu.load_family("elementwise")
-    *outer_shape, rows, columns = shape
+    *outer_shape, planes, rows, columns = shape
     sizes, value_count = [operand.dtype.itemsize for operand in operands], max(places.values()) + 1
-    tile = _TILE_BYTES // max(value.dtype.itemsize for value in places)
-    needs_tiles = value_count > len(operands) or any(
-        each[-1] != size for each, size in zip(layouts, sizes, strict=True)
-    )
+    tile = _TILE_BYTES // (1 if value_count <= 4 else 2) // max(value.dtype.itemsize for value in places)
+    is_dense = [strides[-1] == size for strides, size in zip(layouts, sizes, strict=True)]
     tables = {stage: len(operands) + i for i, stage in enumerate(stage for stage in stages if stage.table)}
     packed_stages = [module.pack_stage(_stage(module, stage, places, tables.get(stage, 0))) for stage in stages]
     packed_operands = [module.pack_operand(_operand(*each, columns)) for each in zip(sizes, layouts, strict=True)]
     tile_bytes = _TILE_BYTES + 3 * _WIDEST_GRANULE  # Slack for the stores that run past a tile's end.
     parameters = {
-        "rows": rows,
-        "columns": columns,
+        "shape": {"planes": planes, "rows": rows, "columns": columns},
+        "largest_block": {
+            "planes": max(1, tile // (rows * columns)),
+            "rows": _block_rows(columns, tile, sizes, layouts),
+            "columns": columns if value_count == len(operands) and all(is_dense) else tile,
+        },
         "outer_rank": len(outer_shape),
         "outer_shape": np.array(outer_shape, np.intp),
-        "outer_strides": np.array([strides[:-2] for strides in layouts], np.intp),
+        "outer_strides": np.array([strides[:-3] for strides in layouts], np.intp),
         "operands": np.frombuffer(b"".join(packed_operands), np.uint8),
         "stages": np.frombuffer(b"".join(packed_stages), np.uint8),
         "input_count": sum(not isinstance(operand, Stage) for operand in operands),
         "operand_count": len(operands),
         "value_count": value_count,
         "stage_count": len(stages),
-        "block_rows": _block_rows(columns, tile, sizes, layouts),
-        "block_columns": tile if needs_tiles else columns,
+        "widest": max(range(len(operands)), key=lambda index: (is_dense[index], sizes[index], index)),
         "tile_bytes": tile_bytes,
         "kept": [stage.constants for stage in stages if stage.constants is not None],
     }
@@ -142,13 +143,14 @@ def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence
 
 
 def _operand(size: int, strides: Strides, columns: int) -> dict[str, Any]:
-    *_, row_stride, column_stride = strides
+    *_, plane_stride, row_stride, column_stride = strides
     row = [column * column_stride for column in range(min(columns, BLOCK_BYTES + 1))]
     return {
         "size": size,
+        "plane_stride": plane_stride,
         "row_stride": row_stride,
         "column_stride": column_stride,
-        "columns": repack([0], size, column_stride) if size < column_stride < BLOCK_BYTES else NO_REPACK,
+        "columns": repack([0], size, column_stride) if size < column_stride <= BLOCK_BYTES // 3 else NO_REPACK,
         "rows": repack(row, size, row_stride),
     }
 

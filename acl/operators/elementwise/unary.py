@@ -62,9 +62,8 @@ def activated(x: Value, activation: ActivationLayerInfo | None, quantization: Qu
     if activation is None or activation.function is ActivationFunction.IDENTITY:
         return x
     if activation.bounds:
-        return apply(
-            "addition.clamp", x, constants=activation_bounds(activation, TensorInfo((), x.dtype, quantization))
-        )
+        bounds = activation_bounds(activation, TensorInfo((), x.dtype, quantization))
+        return x if x.dtype.kind != "f" and bounds == limits(x.dtype) else apply("addition.clamp", x, constants=bounds)
     return function_of(activation.function.name.lower(), x, activation.a, activation.b)
 
 

@@ -1,7 +1,7 @@
 """The arithmetic of quantized addition, in the three precisions that its kernels offer.
 
-In codes, `result = a_weight * a + b_weight * b + bias`. A result may be 0.6 of a code from the exact value, and the last
-rounding takes 0.5, so each precision is used only where its own error stays below 0.1.
+In codes, `result = a_weight * a + b_weight * b + bias`. A result may be 0.6 of a code from the exact value, and the
+last rounding takes 0.5, so each precision is used only where its own error stays below 0.1.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ class WeightedSum:
 
     @functools.cached_property
     def fraction_bits(self) -> int | None:
-        """For 8-bit codes in int16. Two weights, two products and the bias each round by half a unit: 2.5 / 32 < 0.1."""
+        """For bytes in int16. Two weights, two products and the bias each round by half a unit: 2.5 / 32 < 0.1."""
         for bits in (8, 7, 6, 5):
             a_weight, b_weight, bias = map(abs, self._in_fixed_point(bits))
             if a_weight + b_weight + 1 <= _INT16_MAX and bias <= _INT16_MAX:
