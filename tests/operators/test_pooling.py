@@ -17,6 +17,7 @@ from support import (
     check_function,
     check_refused,
     exact_codes,
+    guarded,
     quantized,
     random_array,
     random_tensor,
@@ -83,8 +84,8 @@ def pooled(call, x, layout, check=check_call, **options):
     return tuple(moved(each, 1, -1) for each in result) if isinstance(result, tuple) else moved(result, 1, -1)
 
 
-def check_values(kind, x, layout="NHWC", call=None, quantization=None, **window):
-    got = pooled(call or CALLS[kind], x, layout, quantization=quantization, **window)
+def check_values(kind, x, layout="NHWC", call=None, quantization=None, check=check_call, **window):
+    got = pooled(call or CALLS[kind], x, layout, check, quantization=quantization, **window)
     array, own = np.asarray(x), getattr(x, "quantization", None)
     if kind == "max" and quantization is None:
         assert_same(got, reference(REAL["max"], array, **window))
@@ -148,6 +149,35 @@ def test_every_type(dtype, channels):
         check_values(kind, x, size=(3, 3), stride=(2, 2), padding=((1, 1), (1, 1)))
 
 
+def checked_once(call, x, **options):
+    return call(guarded(x), **options)
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("float32", 1), ("uint8", 1), ("int8", 1), ("uint8", 3)])
+@pytest.mark.parametrize("kind", ["max", "avg"])
+def test_small_windows_at_every_end_of_a_row(kind, dtype, channels):
+    rng = np.random.default_rng(0)
+    for width in [*range(5, 20), 31, 32, 33, 63, 64, 65, 66, 127, 128, 129, 130, 261]:
+        size = int(rng.choice([2, 3, 3, 4, 5]))
+        before, after = rng.integers(max(size - 3, 0), min(size, 3)), rng.integers(size)
+        window = {
+            "size": (size, size),
+            "stride": (2, 2 if channels == 3 else rng.integers(1, 3)),
+            "padding": ((before, after),) * 2,
+            "ceil_mode": bool(rng.integers(2)),
+            "exclude_padding": bool(rng.integers(2)),
+        }
+        check_values(kind, random_array(rng, (1, 5, width, channels), dtype), check=checked_once, **window)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
+@pytest.mark.parametrize(("width", "channels", "stride"), [(5, 70, 1), (7, 64, 2), (4, 600, 1), (701, 3, 1)])
+def test_3x3_windows_share_their_rows(dtype, width, channels, stride):
+    x = random_array(0, (1, 4 if width > 9 else 16, width, channels), dtype)
+    for kind in ("max", "avg"):
+        check_values(kind, x, size=(3, 3), stride=(stride, stride), padding=((1, 1),) * 2, exclude_padding=True)
+
+
 @given(cases(rank=3), st.sampled_from(list(CALLS)), st.sampled_from(["int8", "float32"]), SEEDS)
 def test_volumes(case, kind, dtype, seed):
     shape, layout, window = case
@@ -198,11 +228,12 @@ def test_indices_are_the_first_maximum_or_nan(case, dtype, seed):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("channels", [1, 19, 70])
-def test_nan_propagates_from_anywhere(dtype, channels):
-    for row, column in np.ndindex(2, 2):
-        x = np.float32([[1, np.inf], [-np.inf, 2]])[..., None].repeat(channels, 2).astype(dtype)
+@pytest.mark.parametrize("size", [2, 3])
+def test_nan_propagates_from_anywhere(dtype, channels, size):
+    for row, column in np.ndindex(size, size):
+        x = np.resize([1, np.inf, -np.inf, 2], (size, size, 1)).repeat(channels, 2).astype(dtype)
         x[row, column] = np.nan
-        assert np.isnan(acl.max_pool2d(np.tile(x, (2, 9, 1)), 2)).all()
+        assert np.isnan(acl.max_pool2d(np.tile(x, (2, 19, 1)), size, 2)).all()
 
 
 def test_known_faults_of_other_libraries():

@@ -190,7 +190,6 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
     cdef char *totals = scratch + p.scratch.totals
     cdef Sweep s
     s.layout.clamps, s.layout.low, s.layout.high = p.writes_in_place, p.stage.low, p.stage.high
-    s.layout.prefetches = p.prefetches
     s.rows, s.pixels, s.size, s.columns = job.rows.count, job.columns.count, 4 * job.channels.count, <Py_ssize_t *>p.columns
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
     s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
@@ -225,9 +224,6 @@ cdef void list_targets(const Depthwise *p, const Job *job, const Steps *steps, c
 
 
 cdef void finish_sums(const Depthwise *p, const OutputStage *stage, const Rows *rows, const char *biases) noexcept nogil:
-    if p.lane <= S8 and stage.is_simple and stage.lane <= S8 and p.piece_count == 1:
-        runs.store_codes(stage, rows, <const int32_t *>biases)
-        return
     if p.lane <= S8:
         runs.add_biases(stage, rows, <const float *>biases, p.piece_count == 1)
     finish(stage, rows)

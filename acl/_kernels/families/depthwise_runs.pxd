@@ -1,14 +1,8 @@
 """Loops over runs of elements, before and after a depthwise sweep. In scratch they may overrun by a vector."""
 
-from libc.stdint cimport int32_t
-
 from acl._kernels cimport simd as v
 from acl._kernels.output_stage cimport OutputStage, Rows
-from acl._kernels.simd cimport F32, IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Lane, Vec
-
-
-cdef extern from "quarters.h" nogil:
-    Vec join_quarters(Vec a)
+from acl._kernels.simd cimport F32, IS_SCALAR, S32, VEC_BYTES, Lane, Vec
 
 
 cdef struct Repeat:
@@ -135,59 +129,3 @@ cdef inline void add_biases(const OutputStage *stage, const Rows *rows, const fl
                 values = v.add(S32, values, v.load(biases + at))
             v.store(sums + at, values)
             at += v.lanes(F32)
-
-
-cdef struct Scaling:
-    Vec bias, multiplier
-
-
-cdef inline Scaling scaling_at(const int32_t *biases, const float *multipliers, Py_ssize_t at) noexcept nogil:
-    cdef Scaling scaling
-    scaling.bias, scaling.multiplier = v.s32_to_f32(v.load(biases + at)), v.load(multipliers + at)
-    return scaling
-
-
-cdef inline Vec code_of(const float *sums, Scaling scaling, Vec high) noexcept nogil:
-    """Whatever is below int32 converts to its lowest value on every tier."""
-    return v.round_to_s32(v.min(F32, high, v.mul(F32, v.add(F32, v.load(sums), scaling.bias), scaling.multiplier)))
-
-
-cdef inline void store_code_vectors(
-    int vectors, const OutputStage *stage, Rows rows, const int32_t *biases, Py_ssize_t at, Py_ssize_t count
-) noexcept nogil:
-    """Unsigned codes are packed as signed ones, 128 lower."""
-    cdef Py_ssize_t lanes = v.lanes(F32), row
-    cdef const float *multipliers = <const float *>stage.multipliers + rows.channel
-    cdef const float *sums = <const float *>rows.sums + at
-    cdef int lowering = 128 if stage.lane == U8 else 0
-    cdef Vec high = v.splat_f32(stage.high), offset = v.splat(S16, stage.offset - lowering), sign = v.splat(U8, lowering)
-    cdef Vec low = v.splat(S8, <int>stage.low + stage.offset - lowering), left, right
-    cdef Scaling first = scaling_at(biases, multipliers, at)
-    cdef Scaling second = scaling_at(biases, multipliers, at + lanes) if vectors > 1 else first
-    cdef Scaling third = scaling_at(biases, multipliers, at + 2 * lanes) if vectors > 2 else first
-    cdef Scaling fourth = scaling_at(biases, multipliers, at + 3 * lanes) if vectors > 2 else first
-    for row in range(rows.count):
-        left = code_of(sums, first, high)
-        left = v.pack(S16, left, code_of(sums + lanes, second, high) if vectors > 1 else left)
-        right = left = v.add_sat(S16, left, offset)
-        if vectors > 2:
-            right = v.pack(S16, code_of(sums + 2 * lanes, third, high), code_of(sums + 3 * lanes, fourth, high))
-            right = v.add_sat(S16, right, offset)
-        left = v.bit_xor(v.max(S8, v.pack(S8, left, right), low), sign)
-        v.store_first(rows.targets[row] + at, join_quarters(left), count)
-        sums = <const float *>(<const char *>sums + rows.sums_stride)
-
-
-cdef inline void store_codes(const OutputStage *stage, const Rows *rows, const int32_t *biases) noexcept nogil:
-    """A simple stage, straight from whole sums in floats. The biases are exact in float32, so adding one rounds just as
-    converting the int32 total would."""
-    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
-    while at + 4 * lanes <= rows.columns:
-        store_code_vectors(4, stage, rows[0], biases, at, 4 * lanes)
-        at += 4 * lanes
-    if at + 2 * lanes <= rows.columns:
-        store_code_vectors(2, stage, rows[0], biases, at, 2 * lanes)
-        at += 2 * lanes
-    while at < rows.columns:
-        store_code_vectors(1, stage, rows[0], biases, at, min(lanes, rows.columns - at))
-        at += lanes

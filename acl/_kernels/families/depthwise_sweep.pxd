@@ -11,7 +11,7 @@ cdef extern from "depthwise_tile.h" nogil:
     ctypedef struct TileLayout:
         Py_ssize_t source_row, target_row, weights_row
         Py_ssize_t first_row, last_row
-        bint clamps, prefetches
+        bint clamps
         float low, high
 
     void depthwise_tile(

@@ -27,7 +27,7 @@ cdef struct Pooling:
     int sum_lane
     Address combiner
     Address requantizer  # Finishes maxima whose quantization changes, as averages of one tap.
-    int advance  # For the jobs that have all their taps.
+    int advance, slide_rows  # For the jobs that have all their taps.
     Py_ssize_t band_planes
     Py_ssize_t band_rows
     Py_ssize_t band_columns
@@ -122,7 +122,7 @@ cdef void pool_directly(const Pooling *p, const Band *band, const char *source, 
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, 0) + channel_offset
     target += offset_of(geometry, &geometry.target, band.plane, band.depth, 0, 0) + channel_offset
     job.levels[0].target_step, job.levels[1].target_step = geometry.target.plane, geometry.target.spatial[1]
-    job.elements = band.channels
+    job.elements, job.slide_rows = band.channels, p.slide_rows
     while row < band.row + band.rows:
         down, column = run_at(geometry, 1, row, band.row + band.rows), band.column
         read_input(p, band, &job, deep, down)

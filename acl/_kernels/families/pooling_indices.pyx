@@ -1,7 +1,7 @@
 """Where each window's maximum lies, its inverse (unpooling), and pooling of the integers that no vector sum can hold."""
 
 from libc.math cimport floor, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
@@ -67,12 +67,9 @@ cdef void visit_runs(const Search *p, char **operands, const Window *window, Vis
 
 
 cdef inline Vec first_maxima(
-    Lane lane, const Windows *windows, const char *source, const int32_t *offsets, Py_ssize_t count
+    Lane lane, const Windows *windows, const char *source, Py_ssize_t spacing, Py_ssize_t count
 ) noexcept nogil:
-    """How far, in elements of the plane, each lane's first maximum or first NaN lies from its window's start.
-
-    The lanes are consecutive, or at `offsets`.
-    """
+    """How far, in elements of the plane, each lane's first maximum or first NaN lies from its window's start."""
     cdef Lane wide = F32 if v.is_float(lane) else S32
     cdef Vec best = v.zero(), found = v.zero(), value, wins
     cdef Py_ssize_t deep, down, across, distance
@@ -81,7 +78,7 @@ cdef inline Vec first_maxima(
         for down in range(windows.taps[1]):
             for across in range(windows.taps[2]):
                 tap = source + deep * windows.tap_bytes[0] + down * windows.tap_bytes[1] + across * windows.tap_bytes[2]
-                value = gathered(lane, wide, tap, offsets) if offsets != NULL else v.load_as(wide, lane, tap, count)
+                value = load_spaced(lane, wide, tap, spacing, count)
                 distance = deep * windows.tap_indices[0] + down * windows.tap_indices[1] + across * windows.tap_indices[2]
                 best = best if distance else value
                 wins = v.and_not(v.equal(wide, best, best), v.less_equal(wide, value, best))
@@ -89,14 +86,19 @@ cdef inline Vec first_maxima(
     return found
 
 
-cdef inline Vec gathered(Lane lane, Lane wide, const char *source, const int32_t *offsets) noexcept nogil:
+cdef inline Vec load_spaced(Lane lane, Lane wide, const char *source, Py_ssize_t spacing, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t size = v.size_of(lane), lanes = v.lanes(wide), span = 2 * count - 1, index
     cdef char[VEC_BYTES] elements
-    cdef int index
-    if v.size_of(lane) == 4:
-        return v.gather(source, v.load(offsets))
-    for index in range(v.lanes(wide)):
-        memcpy(elements + index * v.size_of(lane), source + offsets[index], v.size_of(lane))
-    return v.load_as(wide, lane, elements, v.lanes(wide))
+    if spacing == 2:
+        return v.even(
+            wide, v.load_as(wide, lane, source, min(span, lanes)),
+            v.load_as(wide, lane, source + lanes * size, span - lanes) if span > lanes else v.zero()
+        )
+    if spacing > 2:
+        for index in range(count):
+            memcpy(elements + index * size, source + index * spacing * size, size)
+        source = elements
+    return v.load_as(wide, lane, source, count)
 
 
 cdef inline void locate_in_lane(Lane lane, const Search *p, const Windows *windows) noexcept nogil:
@@ -105,19 +107,13 @@ cdef inline void locate_in_lane(Lane lane, const Search *p, const Windows *windo
     cdef bint across = geometry.channels == 1
     cdef Py_ssize_t stride = geometry.axes[2].stride, step = stride * geometry.source.spatial[2]
     cdef Py_ssize_t lanes = v.lanes(S32), total = windows.count if across else geometry.channels, pixel, at, count
-    cdef int32_t[VEC_BYTES] offsets
-    cdef Vec found, which
+    cdef Vec found, apart = v.mul(S32, v.indices(S32), v.splat(S32, stride if across else 0))
     for pixel in range(1 if across else windows.count):
         at = 0
         while at < total:
             count = min(lanes, total - at)
-            if across:
-                which = v.min(S32, v.indices(S32), v.splat(S32, count - 1))
-                v.store(offsets, v.mul(S32, which, v.splat(S32, step)))
-                found = first_maxima(lane, windows, windows.source + at * step, offsets, count)
-                found = v.add(S32, found, v.mul(S32, which, v.splat(S32, stride)))
-            else:
-                found = first_maxima(lane, windows, windows.source + pixel * step + at * v.size_of(lane), NULL, count)
+            source = windows.source + (at * step if across else pixel * step + at * v.size_of(lane))
+            found = v.add(S32, first_maxima(lane, windows, source, stride if across else 1, count), apart)
             found = v.add(S32, found, v.splat(S32, windows.index + (at if across else pixel) * stride))
             store_indices(windows.target + pixel * geometry.target.spatial[2] + 8 * at, found, count)
             at += lanes

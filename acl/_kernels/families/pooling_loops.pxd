@@ -10,9 +10,6 @@ from acl._kernels.families.pooling_jobs cimport (
 )
 from acl._kernels.simd cimport F32, F64, S32, Vec
 
-cdef enum:
-    SLIDE_ROWS = 4  # Taller slides save few loads, and their streams crowd the first-level cache.
-
 
 cdef inline bint is_tuned(Form form) noexcept nogil:
     cdef bint is_usual_type = form.lane == F32 or v.size_of(form.lane) == 1
@@ -214,48 +211,44 @@ cdef inline void combine_few(
 
 cdef struct Slide:
     Py_ssize_t rows, down, across, target_step
-    bint is_strided
 
 
-cdef inline Vec row_of_three(Form form, const Finish *finish, const char *row, Py_ssize_t across) noexcept nogil:
-    v.prefetch(row + 2 * across + PREFETCH_BYTES // 2)
-    return few_taps(form, finish, False, row, 3, across)
-
-
-cdef inline void slide_down(Form form, const Finish *finish, Slide slide, const char *source, char *target) noexcept nogil:
+cdef inline void slide_down(
+    Form form, const Finish *finish, bint is_strided, Slide slide, const char *source, char *target
+) noexcept nogil:
     """A vector of each of some rows of outputs, which share the sums of their rows of taps."""
-    cdef Vec top = row_of_three(form, finish, source, slide.across), middle = top, bottom
+    cdef Vec top = few_taps(form, finish, False, source, 3, slide.across), middle = top, bottom
     cdef Py_ssize_t _
-    if not slide.is_strided:
+    if not is_strided:
         source += slide.down
-        middle = row_of_three(form, finish, source, slide.across)
+        middle = few_taps(form, finish, False, source, 3, slide.across)
     for _ in range(slide.rows):
-        if slide.is_strided:
+        if is_strided:
             source += slide.down
-            middle = row_of_three(form, finish, source, slide.across)
+            middle = few_taps(form, finish, False, source, 3, slide.across)
         source += slide.down
-        bottom = row_of_three(form, finish, source, slide.across)
-        v.prefetch(target + PREFETCH_BYTES // 2)
+        bottom = few_taps(form, finish, False, source, 3, slide.across)
+        v.prefetch(target + PREFETCH_BYTES // 4)
         store_result(form, finish, target, combined(form, combined(form, top, middle), bottom), v.lanes(form.sum_lane))
-        top, middle = bottom if slide.is_strided else middle, bottom
+        top, middle = bottom if is_strided else middle, bottom
         target += slide.target_step
 
 
-cdef inline void combine_sliding(Form form, const Finish *finish, const Job *job) noexcept nogil:
+cdef inline void combine_sliding(Form form, const Finish *finish, const Job *job, bint is_strided) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(form.sum_lane), last = job.elements - lanes, plane, row, at, second, _
     cdef int size = v.size_of(form.lane)
     cdef Level rows = job.levels[1], pixels = job.levels[2]
-    cdef Slide slide = Slide(0, job.taps[1].step, job.taps[2].step, rows.target_step, job.advance == 2)
+    cdef Slide slide = Slide(0, job.taps[1].step, job.taps[2].step, rows.target_step)
     for plane in range(job.levels[0].count):
         row = 0
         while row < rows.count:
-            slide.rows = min(SLIDE_ROWS, rows.count - row)
+            slide.rows = min(job.slide_rows, rows.count - row)
             source = job.source + plane * job.levels[0].source_step + row * rows.source_step
             target = job.target + plane * job.levels[0].target_step + row * rows.target_step
             for _ in range(pixels.count):
                 at, second = 0, first_step(form, job, source, size)
                 while True:
-                    slide_down(form, finish, slide, source + at * size, target + at * size)
+                    slide_down(form, finish, is_strided, slide, source + at * size, target + at * size)
                     if at == last:
                         break
                     at, second = min(second, last), second + lanes
@@ -270,8 +263,10 @@ cdef inline bint combine_usual(Form form, const Finish *finish, const Job *job) 
     cdef bint widens = form.lane != form.sum_lane
     if job.taps[0].count > 1 or job.elements < v.lanes(form.sum_lane) or not 2 <= columns <= 3:
         return False
-    if job.advance:
-        combine_sliding(form, finish, job)
+    if job.advance == 1:
+        combine_sliding(form, finish, job, False)
+    elif job.advance == 2:
+        combine_sliding(form, finish, job, True)
     elif rows == 1 and job.to_sums:
         combine_row(form, finish, job, False, True)
     elif rows == 1 and (job.from_sums or not widens):

@@ -4,13 +4,13 @@
 
 #include "simd/simd.h"
 
-enum { TILE_ROWS = 7, TALLEST_FILTER = 7, PREFETCH_BYTES = 256 };
+enum { TILE_ROWS = 7, TALLEST_FILTER = 7 };
 
 /* All steps are in bytes. */
 typedef struct {
     ptrdiff_t source_row, target_row, weights_row;
     ptrdiff_t first_row, last_row; /* Inputs outside these are padding. Only size / 2 rows at either end may be. */
-    int clamps, prefetches;
+    int clamps;
     float low, high;
 } TileLayout;
 
@@ -58,10 +58,6 @@ INLINE void depthwise_tile(int size, int stride, int rows, const TileLayout *lay
     if (layout->clamps) {
         const Vec low = v_splat_f32(layout->low), high = v_splat_f32(layout->high);
         UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(F32, sums[row], low, high);
-        if (rows == TILE_ROWS && layout->prefetches) {
-            row_pointer = target + PREFETCH_BYTES;
-            UNROLLED for (int row = 0; row < rows; row++) v_prefetch(next_row(&row_pointer, layout->target_row, row));
-        }
     }
     row_pointer = target;
     UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&row_pointer, layout->target_row, row), sums[row]);

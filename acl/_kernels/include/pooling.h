@@ -1,7 +1,7 @@
 /* What pooling adds to the vocabulary. */
 #pragma once
 
-#include "simd/simd.h"
+#include "permuting.h"
 
 /* v_maximum in fewer steps, only one of which waits for `total`. */
 INLINE Vec running_maximum(Lane lane, Vec total, Vec value) {
@@ -50,4 +50,22 @@ INLINE Vec moved_back(Vec previous, Vec current, int size) {
 #endif
     const Vec a = PREVIOUS_BLOCKS(previous, current), b = current;
     return size == 1 ? BLOCKS_FROM(a, b, 15) : size == 2 ? BLOCKS_FROM(a, b, 14) : size == 4 ? BLOCKS_FROM(a, b, 12) : BLOCKS_FROM(a, b, 8);
+}
+
+/* Pixels of three lanes of `size` bytes (1 or 2), in the first three quarters of `a`, get a fourth lane of zeros. */
+INLINE Vec pad_triples(Vec a, int size) {
+    static const int32_t words[16] = {0, 1, 2, 0, 3, 4, 5, 0, 6, 7, 8, 0, 9, 10, 11, 0};
+    static const int8_t bytes[2][16] = {
+        {0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1},
+        {0, 1, 2, 3, 4, 5, -1, -1, 6, 7, 8, 9, 10, 11, -1, -1},
+    };
+    return v_shuffle_bytes(VEC_BLOCKS > 1 ? permute_words(a, v_load(words)) : a, v_repeat_block(bytes[size - 1]));
+}
+
+/* The inverse of pad_triples. */
+INLINE Vec close_triples(Vec a, int size) {
+    static const int32_t words[16] = {0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14};
+    static const int8_t bytes[2][16] = {{0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14}, {0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13}};
+    a = v_shuffle_bytes(a, v_repeat_block(bytes[size - 1]));
+    return VEC_BLOCKS > 1 ? permute_words(a, v_load(words)) : a;
 }

@@ -20,7 +20,6 @@ _CACHE_BYTES = 28 << 10
 _STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
-_DIRECT = 7
 
 
 def vector_lanes() -> int:
@@ -91,7 +90,7 @@ class Geometry:
         self._set_bands(cpu.load_family("depthwise").BAND_ROWS)
         is_whole = len(self.pieces) == 1
         tile_skips_padding = max(vertical.before, vertical.after) <= tallest // 2 * vertical.dilation
-        self.reads_in_place = is_whole and not self.period and is_float32 and tile_skips_padding and tallest <= _DIRECT
+        self.reads_in_place = is_whole and not self.period and is_float32 and tile_skips_padding
         self.writes_in_place = is_whole and is_simple
         self.stride_phases = 0
         self.groups, self.group_channels = 1, channels

@@ -19,7 +19,6 @@ from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 _MULTIPLIES_PER_NANOSECOND = 25
-_PREFETCHES = 0
 
 
 def _kernel(label: str, dtype: str) -> MicroKernel:
@@ -111,7 +110,6 @@ class DepthwiseConvolution(ConvolutionBase):
             "packed_row": self.packing.row_bytes,
             "packed_rows": self.packing.rows,
             "is_planar": self._is_planar,
-            "prefetches": _PREFETCHES,
             "scratch": scratch,
         }
         nanoseconds = result.size * self.packing.rows / _MULTIPLIES_PER_NANOSECOND

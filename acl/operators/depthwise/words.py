@@ -20,7 +20,7 @@ from acl.runtime.kernels import MicroKernel, Plan, lane_of
 _GROUP_CHANNELS = 16
 _GROUP_BYTES = 64
 _SLAB_UNIT = 64  # A cache line of codes.
-_STAGED_BYTES = 20 << 10
+_STAGED_BYTES = 24 << 10
 _EXCESS_BYTES = 256  # Staging writes four whole vectors at a time.
 _LARGEST_SIZE, _LARGEST_STEP = 16, 4
 

@@ -30,7 +30,8 @@ _LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
 _LONG_ROW_BYTES = 2048  # Its edges, which go a pixel at a time, then cost little.
 _SLACK_BYTES = 512
-_SLIDE_ROWS = 4
+# By the stride. The rows that a taller slide reads may all fall in one set of the first-level cache.
+_SLIDE_ROWS = {0: 1, 1: 4, 2: 3}
 
 
 def method(pooling: Pooling) -> str:
@@ -73,6 +74,7 @@ def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
     parameters |= bands | {
         "sum_lane": lane_of(pooling.sum_type),
         "advance": _advance(pooling),
+        "slide_rows": _SLIDE_ROWS[_advance(pooling)],
         "combiner": combiners[pooling.info.type.name.lower(), None if is_max else pooling.sum_type.name],
         "requantizer": combiners["avg", "int32"] if is_max and pooling.requantizes else 0,
     }
@@ -88,9 +90,8 @@ def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
 
 def indices(pooling: Pooling, source: Strides, target: Strides) -> Plan:
     parameters, window = _shared(pooling, source, target)
-    dtype, columns = pooling.inputs[0].dtype, pooling.slides[-1]
-    reach = max(math.prod(slide.extent for slide in pooling.slides), columns.extent * dtype.itemsize)
-    fits_int32 = reach < 2**31 and dtype.itemsize <= 4 and dtype != np.uint32
+    dtype, pixels = pooling.inputs[0].dtype, math.prod(slide.extent for slide in pooling.slides)
+    fits_int32 = pixels < 2**31 and dtype.itemsize <= 4 and dtype != np.uint32
     kernel = replace(pooling.kernel, entry=f"pooling_indices.{'indices' if fits_int32 else 'wide_indices'}")
     return kernel.plan(parameters, window=window, nanoseconds=_loads(pooling) / 4)
 
@@ -141,7 +142,8 @@ def _band(pooling: Pooling, rows: int, columns: int) -> dict[str, int]:
 def _direct_bands(pooling: Pooling) -> dict[str, Any]:
     down, across = pooling.slides[-2:]
     row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
-    band = _band(pooling, max(_BAND_BYTES // row_bytes // _SLIDE_ROWS, 1) * _SLIDE_ROWS, across.outputs)
+    slide_rows = _SLIDE_ROWS[_advance(pooling)]
+    band = _band(pooling, max(_BAND_BYTES // row_bytes // slide_rows, 1) * slide_rows, across.outputs)
     return band | {"line_pixels": 0, "buffer_bytes": 0, "is_staged": False, "repack": NO_REPACK}
 
 
