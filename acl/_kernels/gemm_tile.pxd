@@ -10,7 +10,7 @@ from acl._kernels.simd cimport Lane, Vec
 
 cdef extern from "gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, WORD_PAIRS, BYTE_PAIRS, QUADS, LOOSE_FLOATS, LINES
+        FLOATS, WORD_PAIRS, BYTE_PAIRS, QUADS, LOOSE_FLOATS, LINES, TURNED_LINES
 
     enum:
         TILE_ROWS, TILE_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS

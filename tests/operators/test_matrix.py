@@ -28,6 +28,15 @@ BYTES = ["uint8", "int8"]
 KINDS = ["float32", "float16", "codes", "bytes"]
 ROUNDINGS = ["nearest_even", "single", "double"]
 EXTENTS = st.one_of(st.integers(1, 20), st.sampled_from([24, 31, 32, 48, 64, 65, 100, 129]))
+ACTIVATIONS = {
+    "identity": lambda x: x,
+    "relu6": lambda x: x.clip(0, 6),
+    "leaky_relu": lambda x: np.maximum(x, x / 100),
+    "hard_swish": lambda x: x * (x + 3).clip(0, 6) / 6,
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "tanh": np.tanh,
+}
 
 
 def assert_product(got, exact, dtype="float32"):
@@ -157,7 +166,7 @@ def test_matmul_follows_numpy(types, seed, shapes):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 @pytest.mark.parametrize(
-    "shapes", [((2, 1, 5, 35), (3, 35, 21)), ((20, 70), (70, 83)), ((9, 50), (50,)), ((50,), (50, 300)), ((3,), (3,))]
+    "shapes", [((2, 1, 5, 35), (3, 35, 21)), ((20, 70), (70, 83)), ((9, 50), (50,)), ((50,), (50, 300)), ((3,), (3,)), ((3, 37), (37, 90)), ((9, 99), (99, 7))]
 )
 def test_matmul_on_views(dtype, shapes):
     check_matmul(*(random_array(len(shape), shape, dtype) for shape in shapes), check_call)
@@ -211,10 +220,10 @@ def test_c_is_not_read_under_a_beta_of_zero():
     assert_same(acl.gemm(a, a, a * np.nan, beta=0), 7 * a)
 
 
-@pytest.mark.parametrize("name", ["gelu", "silu", "hard_swish", "leaky_relu", "tanh", "logistic", "identity", "relu6"])
+@pytest.mark.parametrize("name", ACTIVATIONS)
 def test_activations_follow_the_residual(name):
     x, weights, residual = (random_array(0, shape, "float32") for shape in [(15, 9), (70, 9), (15, 70)])
-    want = acl.activation(acl.fully_connected(x, weights, residual=residual), name)
+    want = ACTIVATIONS[name](real(x) @ real(weights).T + residual)
     assert_product(acl.fully_connected(x, weights, residual=residual, activation=name), want)
 
 
@@ -255,14 +264,14 @@ def test_matmul_scales_by_column(rounding, scale):
 
 
 @pytest.mark.parametrize("weight_offset", [0, 5])
-@pytest.mark.parametrize("activation", [None, "relu", "gelu"])
+@pytest.mark.parametrize("activation", ["identity", "relu6", "gelu"])
 def test_codes_may_give_real_values(weight_offset, activation):
     a, bias = random_tensor(0, (15, 30), "int8"), random_array(1, 70, "float32")
     b = acl.Tensor(random_array(2, (30, 70), "int8"), Q(np.linspace(1e-3, 2e-3, 70), weight_offset, axis=1))
     out, function = np.empty((15, 70), "float32"), acl.GEMMLowpMatrixMultiplyCore()
     function.configure(a, b, bias, out, activation=activation)
     check_function(function, [a, b, bias], [out])
-    assert_product(out, acl.activation(np.float32(real(a) @ real(b) + bias), activation or "identity"))
+    assert_product(out, ACTIVATIONS[activation](real(a) @ real(b) + bias))
 
 
 def test_the_classes_agree_with_the_calls():

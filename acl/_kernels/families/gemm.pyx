@@ -219,7 +219,8 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     cdef const Product *p = b.p
     cdef Py_ssize_t lanes = v.lanes(F32), steps = (p.packed.run_length * b.x.size + 3) >> 2, run = 0, step = 0
     cdef Py_ssize_t step_bytes = (<const Py_ssize_t *>p.loose_rows)[1] if p.loose_rows else tile.step_bytes(b.form)
-    cdef const char *weights = b.matrix + p.packed.panels + column // lanes * p.packed.panel_stride
+    cdef Py_ssize_t panel = column if b.form == tile.TURNED_LINES else column // lanes
+    cdef const char *weights = b.matrix + p.packed.panels + panel * p.packed.panel_stride
     cdef Tiles t
     t.inputs, t.input_shift, t.run_stride, t.runs, t.steps = b.inputs, 0, b.run_stride, p.packed.runs, steps
     t.weights, t.columns, t.loose_rows = weights, columns, <const void *>p.loose_rows

@@ -5,16 +5,16 @@
 
 /* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. Each source vector is
  * read in one go: columns a multiple of 4 KiB apart evict each other from the cache. */
-INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
-    Vec square[VEC_BLOCKS][4];
+INLINE void load_square(Vec steps[4 * VEC_BLOCKS], const char *source, ptrdiff_t column_stride) {
     UNROLLED for (int i = 0; i < 4; i++) UNROLLED for (int block = 0; block < VEC_BLOCKS; block++)
-        square[block][i] = v_load_blocks(source + i * column_stride + block * BLOCK_BYTES, 4 * column_stride);
-    for (int column = 0; column < 4 * VEC_BLOCKS; column++)
-        __builtin_prefetch(source + (4 * VEC_BLOCKS + column) * column_stride, 0, 2);
-    UNROLLED for (int block = 0; block < VEC_BLOCKS; block++) {
-        v_transpose_blocks(U32, square[block]);
-        UNROLLED for (int i = 0; i < 4; i++) v_store(panel + (4 * block + i) * VEC_BYTES, square[block][i]);
-    }
+        steps[4 * block + i] = v_load_blocks(source + i * column_stride + block * BLOCK_BYTES, 4 * column_stride);
+    UNROLLED for (int block = 0; block < VEC_BLOCKS; block++) v_transpose_blocks(U32, steps + 4 * block);
+}
+
+INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
+    Vec steps[4 * VEC_BLOCKS];
+    load_square(steps, source, column_stride);
+    UNROLLED for (int k = 0; k < 4 * VEC_BLOCKS; k++) v_store(panel + k * VEC_BYTES, steps[k]);
 }
 
 /* A vector of codes from each of four rows becomes one step of four panels. */

@@ -9,7 +9,8 @@ typedef enum {
     BYTE_PAIRS,   /* Two S16 by S8, which are widened as they are loaded. */
     QUADS,        /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
     LOOSE_FLOATS, /* As FLOATS, from rows of weights that lie anywhere. */
-    LINES         /* Float32 with the vectors along the depth, for few columns. See gemm_lines.h. */
+    LINES,        /* Float32 with the vectors along the depth, for few columns. See gemm_lines.h. */
+    TURNED_LINES  /* As FLOATS, from lines of weights, for at most TURNED_ROWS rows. */
 } Form;
 
 #if defined(ACL_TIER_NEON) || defined(ACL_TIER_NEONDOT)

@@ -44,6 +44,7 @@ INLINE void store_words(int rows, int vectors, int clamps, const Tiles *t, Sums 
         EACH_VECTOR {
             const Vec words = clamps ? v_clamp(F32, sums[row][i], low, high) : sums[row][i];
             if (i + 1 < vectors) v_store(target + i * VEC_BYTES, words);
+            else if (STORES_PARTS && vectors == 1 && last <= 4) store_part(BLOCK_BYTES, 0, target, words, 4 * last);
             else store_part(VEC_BYTES, 0, target + i * VEC_BYTES, words, 4 * last);
         }
     }

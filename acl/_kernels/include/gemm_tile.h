@@ -22,7 +22,8 @@ typedef struct {
     const char *weights;
     ptrdiff_t columns, panel_stride, weight_run_stride;
     const void *loose_rows; /* A ptrdiff_t per step, for where its loose weights lie. They have one run. */
-    /* The weights that are needed next lie `ahead` bytes on. Each row of tiles fetches one more panel of them. */
+    /* The weights that are needed next lie `ahead` bytes on. Each row of tiles fetches one more panel of them,
+     * except that the first fetches all loose ones. */
     ptrdiff_t ahead, fetched;
     /* Sums start from `initial + i * initial_stride`, and go to `targets[i] + target_shift` in whole vectors. */
     const char *initial;
@@ -85,13 +86,17 @@ INLINE void sum_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums
     } while (--runs);
 }
 
-INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, const char **inputs, ptrdiff_t column) {
+INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, const char **inputs, ptrdiff_t column,
+                           ptrdiff_t ahead) {
     const ptrdiff_t bytes = vectors == 1 ? 4 * (t->columns - column) : VEC_BYTES, steps = t->steps;
     const ptrdiff_t *loose_rows = t->loose_rows;
     const char *weights = t->weights + 4 * column;
     EACH_ROW inputs[row] += t->input_shift;
-    for (ptrdiff_t k = 0; k < steps; k++)
-        add_step(FLOATS, rows, vectors, sums, inputs, 4 * k, weights + loose_rows[k], VEC_BYTES, bytes);
+    for (ptrdiff_t k = 0; k < steps; k++) {
+        const char *line = weights + loose_rows[k];
+        if (ahead) EACH_VECTOR if (i * VEC_BYTES % 64 == 0) __builtin_prefetch(line + ahead + i * VEC_BYTES, 0, 2);
+        add_step(FLOATS, rows, vectors, sums, inputs, 4 * k, line, VEC_BYTES, bytes);
+    }
 }
 
 #include "gemm_store.h"
@@ -114,7 +119,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const Tiles *t, ptrdiff_
             EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES);
             initial = opaque(initial + t->initial_stride);
         }
-        if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column);
+        if (form == LOOSE_FLOATS) sum_loose_tile(rows, vectors, t, sums, inputs, column, fetched ? 0 : t->ahead);
         else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
         store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
@@ -160,6 +165,7 @@ INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
 /* No tile has five rows: that would lengthen the build for little gain. */
 static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_t count) {
     if (form == LINES) return multiply_lines(t, count);
+    if (form == TURNED_LINES) return multiply_turned(t, count);
     const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of a loose one. */
     const ptrdiff_t whole = form == LOOSE_FLOATS ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;

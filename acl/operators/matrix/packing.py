@@ -31,8 +31,7 @@ from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of
 
 _SPLIT = MicroKernel("split_quads", lambda _: True, "gemm_packing.split_quads")
-_MOST_LINES = 4
-_SHORTEST_LINE = 24
+_SHORTEST_LINE = 24  # For up to four columns; more need longer ones.
 
 
 class Layout(enum.Enum):
@@ -53,8 +52,8 @@ class Layout(enum.Enum):
 
 def plain_layout(weights: TensorInfo, columns: int, run_length: int) -> Layout:
     """Lines sum in another order than panels, so only shapes may decide."""
-    is_narrow = weights.dtype.kind == "f" and columns <= _MOST_LINES and run_length >= _SHORTEST_LINE
-    return Layout.LINES if is_narrow else Layout.PANELS
+    is_narrow = columns <= max(tiles().lanes // 2, 4) and run_length >= _SHORTEST_LINE * ceil_div(columns, 4) ** 2
+    return Layout.LINES if is_narrow and weights.dtype.kind == "f" else Layout.PANELS
 
 
 class Packing(Operator):

@@ -32,11 +32,12 @@ _STILL = Repeat(1, (0,) * 5)
 
 _PASS_BYTES = 24 << 10  # Of weights that stay in the first cache.
 _CHUNK_STEPS = 512
+_CHUNK_COLUMNS = 128  # So many share a chunk of the inputs, since whole rows may not fit the second cache.
 _BLOCK_BYTES = 256 << 10  # Of inputs that stay in the second cache.
 _SLAB_BYTES = 6 << 10
 _MOST_PATCH_BYTES = 2 << 20
 _FEWEST_BLOCK_ROWS = 60
-_LOOSE_STREAMS = 16
+_LINE_FORMS = (Form.LINES, Form.TURNED_LINES)
 
 
 class Images(NamedTuple):
@@ -114,7 +115,9 @@ class Product:
     @property
     def _form(self) -> Form:
         form = self.packing.form
-        return Form.LOOSE_FLOATS if self.loose_strides and form is Form.FLOATS else form
+        if not self.loose_strides or form is Form.LINES:
+            return form
+        return Form.LOOSE_FLOATS if self.loose_strides[1] == 4 or self.packing.columns == 1 else Form.TURNED_LINES
 
     def plan(self, kernel: MicroKernel) -> Plan:
         """Its operands are x, the matrix, the residual, the result and x's quantization."""
@@ -176,7 +179,7 @@ class Product:
     def _tiles_can_finish(self) -> bool:
         stage, dtype = self.stage, self.stage.result.dtype
         if self.packing.is_float:
-            return stage.is_simple and stage.multipliers[0] == 1 and self._form is not Form.LINES
+            return stage.is_simple and stage.multipliers[0] == 1 and self._form not in _LINE_FORMS
         if dtype == np.int32:
             return not (stage.residual or stage.activation)
         return stage.is_simple if dtype == np.float32 else stage.is_bounded
@@ -184,7 +187,7 @@ class Product:
     def _packed(self) -> dict[str, int]:
         if not self.loose_strides:
             return self.packing.packed
-        panel_stride = self.loose_strides[1] * (1 if self._form is Form.LINES else self.packing.tiles.lanes)
+        panel_stride = self.loose_strides[1] * (1 if self._form in _LINE_FORMS else self.packing.tiles.lanes)
         return self.packing.packed | {"biases": 0, "panels": 0, "panel_stride": panel_stride}
 
     def _may_read_in_place(self, is_unfolded: bool) -> bool:
@@ -214,18 +217,20 @@ class Product:
         """The columns of a pass, and the steps of a chunk."""
         tiles, packed = self.packing.tiles, self.packing.packed
         widest = 4 * tiles.lanes
-        if self._form is Form.LINES:
+        if self._form in _LINE_FORMS:
             return widest, 0
         if self._form is Form.LOOSE_FLOATS:
-            # A few long rows at a time are streams that the hardware follows.
+            # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
             columns = max(_PASS_BYTES // (4 * rows) // widest, 1) * widest
-            return columns, _LOOSE_STREAMS if self.packing.columns > 4 * widest else _CHUNK_STEPS
+            return columns, (8 if rows <= 2 else 32) if self.packing.columns > 4 * widest else _CHUNK_STEPS
         if rows <= 2:
             return 4 * widest, 0
         tile_bytes = packed["panel_stride"] * tiles.vectors
         steps = ceil_div(packed["runs"] * packed["run_length"] * self._item_bytes, 4)
         chunk = _CHUNK_STEPS if steps > 2 * _CHUNK_STEPS and rows > tiles.rows else 0
-        return min(max(_PASS_BYTES // tile_bytes, 1) * tiles.columns, 8 * widest), chunk
+        if chunk:
+            return _CHUNK_COLUMNS, chunk
+        return min(max(_PASS_BYTES // tile_bytes, 1) * tiles.columns, 8 * widest), 0
 
     def _split_dimension(self, window: Sequence[int]) -> int:
         """Threads that divide the rows each read all the weights; those that divide the columns, all of x."""

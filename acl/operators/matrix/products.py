@@ -17,14 +17,14 @@ from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.matrix.packing import Layout, Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
-from acl.operators.matrix.tiles import Repeat
+from acl.operators.matrix.tiles import TURNED_ROWS, Repeat
 from acl.operators.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
 
 A, B, ADDEND, OUT = range(4)
 
-_FEW_ROWS = 18  # Too few to repay packing.
+_FEW_ROWS = 32  # Too few to repay packing.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
 _SLICE_BYTES = 384 << 10  # Of packed matrices that are used while they are still in the second cache.
 _WIDE_SLICE_BYTES = 3 << 19  # Where `a` is tall, and so takes long to read again for each slice.
@@ -139,6 +139,8 @@ class MatrixProduct(Operator):
             return False
         if packing.layout is Layout.LINES:
             return depth_stride == 4
+        if depth_stride == 4 and rows <= TURNED_ROWS:
+            return True
         is_small = 4 * self.depth * self.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
         return (column_stride == 4 or self.columns == 1) and (rows <= _FEW_ROWS or is_small)
 

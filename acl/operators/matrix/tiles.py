@@ -13,6 +13,7 @@ from acl.runtime import cpu
 from acl.runtime.kernels import lane_of
 
 CACHE_LINE = 64
+TURNED_ROWS = 4  # As in `_kernels/include/gemm_lines.h`.
 
 
 class Form(enum.IntEnum):
@@ -24,6 +25,7 @@ class Form(enum.IntEnum):
     QUADS = 3
     LOOSE_FLOATS = 4
     LINES = 5
+    TURNED_LINES = 6
 
 
 class Tiles(NamedTuple):
