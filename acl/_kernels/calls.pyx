@@ -13,7 +13,7 @@ import enum
 
 import numpy as np
 
-from acl.core import quantization, tensor, types
+from acl.core import errors, quantization, tensor, types
 
 cnp.import_array()
 
@@ -26,6 +26,8 @@ cdef enum:
     MOST_OPERANDS = 64
     DEEPEST_OPTION = 8
     CACHE_ENTRIES = 256
+    CACHE_LINE = 64
+    ALIGNED_FROM = 32768  # Bytes. Below this, a second array object costs more than split stores do.
 
 
 cdef struct Key:
@@ -154,9 +156,10 @@ cdef class Shortcut:
     cdef Program program
     cdef Py_ssize_t input_count
     cdef bint in_place
+    cdef object inspect
 
-    def __init__(self, Program program not None, input_count, in_place):
-        self.program, self.input_count, self.in_place = program, input_count, in_place
+    def __init__(self, Program program not None, input_count, in_place, inspect):
+        self.program, self.input_count, self.in_place, self.inspect = program, input_count, in_place, inspect
 
     cdef bint run(self, list arrays) except -1:
         cdef char *slots[MOST_OPERANDS]
@@ -172,6 +175,11 @@ cdef class Shortcut:
                 for other in range(index):
                     if slots[other] != NULL and collide(array, arrays[other], self.in_place and other < self.input_count):
                         return False
+        if self.inspect is not None:
+            try:
+                self.inspect(arrays[:self.input_count])
+            except errors.Error:
+                return False  # The slow way raises it again, under the function's name.
         self.program.execute(slots)
         return True
 
@@ -201,13 +209,31 @@ cdef class CachedCall:
         return tuple(results) if self.returns_tuple else results[0]
 
 
-cdef new_result(tuple result, list arrays):
+cpdef new_array(tuple shape, cnp.dtype dtype):
+    """An uninitialised array. A large one starts on a cache line, which NumPy's don't."""
     cdef cnp.npy_intp extents[64]
-    cdef tuple shape = result[0]
+    cdef cnp.npy_intp padded_size
+    cdef double size = dtype.itemsize
     cdef Py_ssize_t axis
+    if len(shape) > 64:
+        raise MemoryError(f"can't allocate an array of {len(shape)} dimensions")
     for axis in range(len(shape)):
         extents[axis] = shape[axis]
-    array = cnp.PyArray_EMPTY(len(shape), extents, (<cnp.dtype>result[1]).type_num, False)
+        size *= extents[axis]
+    if size > 2.0 ** 52:
+        raise MemoryError(f"can't allocate {dtype} {shape}")
+    if size < ALIGNED_FROM:
+        return cnp.PyArray_EMPTY(len(shape), extents, dtype.type_num, False)
+    padded_size = <cnp.npy_intp>size + CACHE_LINE
+    cdef cnp.ndarray padded = cnp.PyArray_EMPTY(1, &padded_size, cnp.NPY_UINT8, False)
+    cdef size_t start = (<size_t>cnp.PyArray_DATA(padded) + CACHE_LINE - 1) & ~<size_t>(CACHE_LINE - 1)
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(len(shape), extents, dtype.type_num, <void *>start)
+    cnp.set_array_base(array, padded)
+    return array
+
+
+cdef new_result(tuple result, list arrays):
+    array = new_array(result[0], result[1])
     arrays.append(array)
     if not result[3]:
         return array

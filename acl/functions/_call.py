@@ -8,10 +8,12 @@ from __future__ import annotations
 from typing import Any
 
 from acl._kernels.calls import CachedCall, CallCache
+from acl.core.arguments import refusal
 from acl.core.errors import Error
-from acl.core.tensor import Tensor, allocate
+from acl.core.quantization import QuantizationInfo
+from acl.core.tensor import Tensor
 from acl.functions import _operands
-from acl.functions._launcher import Launcher
+from acl.functions._launcher import Launcher, allocate
 from acl.operators.base import Operator, PackedOnEveryRun
 
 # What a tensor argument may be: an array, a Tensor, or anything with the buffer protocol, `__array__` or DLPack.
@@ -30,6 +32,8 @@ def _slow_call(
 ) -> tuple[Any, CachedCall]:
     try:
         infos, arrays = _operands.read_inputs(operator_class, inputs)
+        if not isinstance(options.get("quantization"), QuantizationInfo | None):
+            raise refusal("quantization", options["quantization"], "a QuantizationInfo or None")
         targets = () if out is None else out if isinstance(out, (tuple, list)) else (out,)
         given = list(map(_operands.read_output, _operands.output_names(len(targets)), targets))
         if given and given[0][0].quantization and "quantization" in options:

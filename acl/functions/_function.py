@@ -13,10 +13,10 @@ from acl._kernels.calls import Bound, Runnable
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error, Status
-from acl.core.tensor import Tensor, TensorInfo, TensorPack, allocate
+from acl.core.tensor import Tensor, TensorInfo, TensorPack
 from acl.core.window import ThreadInfo, Window
 from acl.functions import _operands
-from acl.functions._launcher import Launcher
+from acl.functions._launcher import Launcher, allocate
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
 from acl.runtime.kernels import MicroKernel, Plan, Program, aligned_empty

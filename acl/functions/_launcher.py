@@ -7,13 +7,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from acl._kernels.calls import Shortcut, collide
-from acl.core.tensor import Strides, TensorInfo, allocate
+from acl._kernels.calls import Shortcut, collide, new_array
+from acl.core.tensor import Strides, TensorInfo
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
 from acl.runtime.kernels import Program
 
 _LAYOUTS_KEPT = 8
+
+
+def allocate(info: TensorInfo) -> np.ndarray:
+    return new_array(info.shape, info.dtype)
 
 
 class Launcher:
@@ -29,11 +33,11 @@ class Launcher:
         return self._program(self._layouts(arrays)[0])
 
     def shortcut(self, arrays: Arrays) -> Shortcut | None:
-        """The compiled way to run arrays of these layouts, unless one needs staging or inspection."""
+        """The compiled way to run arrays of these layouts, unless one needs staging."""
         strides, staged = self._layouts(arrays, ignore_collisions=True)
-        if staged or self.operator.inspect:
+        if staged:
             return None
-        return Shortcut(self._program(strides), self._input_count, self.operator.in_place)
+        return Shortcut(self._program(strides), self._input_count, self.operator.in_place, self.operator.inspect)
 
     def stages_output(self, arrays: Arrays) -> bool:
         return any(index >= self._input_count for index in self._layouts(arrays)[1])

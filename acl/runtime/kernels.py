@@ -19,6 +19,7 @@ _PART_NANOSECONDS = 2500
 # A dimension this long balances the threads well enough, and the outermost such keeps each part's memory together.
 _AMPLE_ITERATIONS = 32
 
+_PLAIN = {int, float, bool, tuple}
 _LANES = {
     np.dtype(code): lane for lane, code in enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"))
 }
@@ -70,7 +71,7 @@ class MicroKernel:
         """
         family, _, function = self.entry.partition(".")
         tables: list[np.ndarray] = []
-        bound = getattr(cpu.load_family(family), function)(_with_addresses(parameters, tables))
+        bound = getattr(cpu.load_family(family), function)(_with_addresses(dict(parameters), tables))
         if split_dimension is None:
             split_dimension = max(range(len(window)), key=lambda axis: min(window[axis], _AMPLE_ITERATIONS))
         workload = max(1, math.ceil(window[split_dimension] * min(1.0, _PART_NANOSECONDS / max(nanoseconds, 1))))
@@ -78,12 +79,15 @@ class MicroKernel:
 
 
 def _with_addresses(value: Any, tables: list[np.ndarray]) -> Any:
+    """Most items are plain numbers, and skip the call: a model makes hundreds of plans at load."""
+    if isinstance(value, dict):
+        return {key: item if type(item) in _PLAIN else _with_addresses(item, tables) for key, item in value.items()}
+    if isinstance(value, list):
+        return [item if type(item) in _PLAIN else _with_addresses(item, tables) for item in value]
     if isinstance(value, np.ndarray):
         tables.append(np.ascontiguousarray(value))
         return address_of(tables[-1])
-    if isinstance(value, Mapping):
-        return {key: _with_addresses(item, tables) for key, item in value.items()}
-    return [_with_addresses(item, tables) for item in value] if isinstance(value, list) else value
+    return value
 
 
 def select(table: Iterable[MicroKernel], operator: object) -> MicroKernel:

@@ -106,6 +106,24 @@ def test_equal_options_of_other_types_are_not_confused():
     check_refused(acl.max_pool2d, x, True, match="size")
 
 
+@pytest.mark.parametrize("quantization", [0, "", np.ones(2)])
+def test_a_quantization_of_another_type_is_refused(quantization):
+    x = acl.Tensor(np.ones((4, 4), "uint8"), acl.QuantizationInfo(0.5))
+    check_refused(acl.resize, x, (2, 2), quantization=quantization, match="resize: quantization")
+
+
+def test_large_results_start_on_a_cache_line():
+    for size in (40_000, 40_000, 50_001):
+        result = acl.add(np.ones(size, "int16"), 1)
+        assert result.ctypes.data % 64 == 0 and result.flags.writeable and (result == 2).all()
+
+
+def test_values_are_inspected_on_a_cached_call():
+    table, out = np.arange(4, dtype="int32"), np.int32([7])
+    acl.take(table, np.int32([3]), out=out)
+    check_refused(acl.take, table, np.int32([4]), out=out, match="take")
+
+
 def test_the_plan_cache_is_bounded():
     for size in range(1, 600):
         assert acl.add(np.ones(size, "uint8"), 1).sum() == 2 * size
