@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-peers lint bench wheels test-cross test-sanitizers test-vnni test-full build clean
+.PHONY: demo test test-peers lint bench neon-estimates wheels test-cross test-sanitizers test-vnni test-full build clean
 
 ## Compare two photographs: make demo, or make demo PHOTOS="a.jpg b.jpg"
 demo: build $(VENV)/has-demo
@@ -36,6 +36,11 @@ wheels: build $(VENV)/has-release
 test-cross: wheels $(VENV)/has-test
 	tools/test_cross.sh
 
+## The NEON register tiles: no spills, and their share of the multiply peak by llvm-mca
+neon-estimates: $(VENV)/has-build
+	bash -c 'source tools/debian.sh && need_sysroot && need_packages llvm-19'
+	$(BIN)/python -m tools.neon_estimates
+
 test-sanitizers: $(VENV)/has-build $(VENV)/has-test
 	tools/test_variant.sh address
 
@@ -44,7 +49,7 @@ test-vnni: build $(VENV)/has-test
 	tools/test_variant.sh vnni
 
 ## Everything, with the slow checks: all tests under QEMU, Clang, ThreadSanitizer and other ways to install
-test-full: lint test test-peers test-sanitizers test-vnni wheels $(VENV)/has-demo
+test-full: lint test test-peers test-sanitizers test-vnni neon-estimates wheels $(VENV)/has-demo
 	tools/test_cross.sh all
 	tools/test_variant.sh clang
 	tools/test_variant.sh thread

@@ -3,6 +3,13 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define UNROLLED _Pragma("GCC unroll 16")
+#if defined(ACL_TIER_SCALAR) /* OPAQUE keeps the compiler from hoisting a product out of its loop. */
+#define OPAQUE(vector) __asm__ volatile("" : "+m"(vector))
+#elif defined(__aarch64__)
+#define OPAQUE(vector) __asm__ volatile("" : "+w"(vector))
+#else
+#define OPAQUE(vector) __asm__ volatile("" : "+x"(vector))
+#endif
 #define SUMS 12 /* Enough independent sums to hide a multiply-add's latency on two ports. */
 
 /* Reads two thirds of the buffer and writes the last third. */
@@ -44,7 +51,8 @@ EXPORT long multiply_codes(char *buffer, long repeats) {
 #elif defined(ACL_TIER_NEONDOT)
         sums[i] = (Vec)vdotq_s32((int32x4_t)sums[i], (int8x16_t)factor, (int8x16_t)factor);
 #else
-        sums[i] = v_add(S32, v_dot_pairs(sums[i], factor), factor);
+        OPAQUE(factor);
+        sums[i] = v_add(S32, sums[i], v_dot_pairs(factor, factor));
 #endif
     }
     UNROLLED for (int i = 0; i < SUMS; i++) v_store(buffer + i * VEC_BYTES, sums[i]);

@@ -1,0 +1,171 @@
+"""Runs every benchmark on this machine, and writes docs/benchmarks.md with its chart."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+import acl
+
+ROOT = Path(__file__).parent.parent
+WORK = ROOT / "build/benchmarks"
+THREADS = 1, 2
+PEERS = "numpy", "opencv-python-headless", "torch", "onnxruntime", "ai-edge-litert"
+GROUPS = {
+    "core": "subtraction and pooling",
+    "functions": "tensor and image functions",
+    "matrix": "GEMM and convolution",
+    "float": "float32 models",
+    "int8": "int8 models",
+}
+
+Row = dict[str, Any]
+
+
+def run(name: str, module: str, *arguments: object, reuse: bool, **variables: str) -> Any:
+    """A benchmark's figures. Each has a process of its own, since the peers' thread pools can't be undone."""
+    path = WORK / f"{name}.json"
+    if not (reuse and path.exists()):
+        command = [sys.executable, "-m", f"benchmarks.{module}", *map(str, arguments), "--json", path]
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
+        subprocess.run(command, check=True, cwd=ROOT, env=environment | variables)
+    return json.loads(path.read_text())
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def machine() -> str:
+    described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    names = re.findall(r"^(model name|cpu family|model)\s*: (.+)", described.partition("\n\n")[0], re.MULTILINE)
+    cpu = ", ".join(value if key == "model name" else f"{key} {value}" for key, value in reversed(names))
+    peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    return (
+        f"{cpu or platform.machine()}; {os.cpu_count()} CPUs, the `{acl.cpu_info().isa}` tier, "
+        f"Python {platform.python_version()}.\nPeers: {peers}."
+    )
+
+
+def chart(groups: dict[int, dict[str, list[float]]], path: Path) -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for threads, shift in zip(THREADS, (-0.15, 0.15), strict=True):
+        points = [(ratio, row + shift) for row, group in enumerate(GROUPS) for ratio in groups[threads][group]]
+        axes.plot(*zip(*points, strict=True), "o", alpha=0.6, label=f"{threads} thread{'s' * (threads > 1)}")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("x{x:g}")
+    axes.set_yticks(range(len(GROUPS)), GROUPS.values())
+    axes.set_xlabel("speed over the fastest peer; a dot per headline case")
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "acl"}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def summary(groups: dict[int, dict[str, list[float]]]) -> str:
+    def cells(ratios: list[float]) -> list[str]:
+        return [f"x{statistics.geometric_mean(ratios):.2f}", f"x{min(ratios):.2f}"]
+
+    rows = [
+        [title, len(groups[1][group]), *(cell for threads in THREADS for cell in cells(groups[threads][group]))]
+        for group, title in GROUPS.items()
+    ]
+    return table(["headline cases", "count", "1 thread: geometric mean", "worst", "2 threads: mean", "worst"], rows)
+
+
+def model_table(models: dict[int, list[Row]]) -> str:
+    rows = [
+        [
+            one["model"],
+            f"{one['seconds'] * 1e3:.2f}",
+            f"x{one['ratio']:.2f}",
+            f"x{two['ratio']:.2f}",
+            f"{one['error']:.1e} ({one['ort_error']:.1e})",
+            f"{one['load_seconds'] * 1e3:.0f} ({one['ort_load_seconds'] * 1e3:.0f})",
+            f"{one['peak_megabytes']:.0f} ({one['ort_peak_megabytes']:.0f})",
+        ]
+        for one, two in zip(models[1], models[2], strict=True)
+    ]
+    return table(["model", "ms", "1 thread", "2 threads", "error", "first result, ms", "peak, MB"], rows)
+
+
+def case_table(rows: Iterable[Row], on_two_threads: Iterable[Row] = ()) -> str:
+    seconds = {row["title"]: f"x{row['ratio']:.2f}" for row in on_two_threads}
+    lines = [
+        [
+            row["title"].replace("|", "\\|"),
+            f"{row['seconds'] * 1e6:.1f}",
+            f"x{row['ratio']:.2f}",
+            row["peer"],
+            f"{row['share']:.0%} of {row['limit']}",
+            *([seconds[row["title"]]] if seconds else []),
+        ]
+        for row in rows
+    ]
+    return table(["case", "µs", "ratio", "fastest peer", "share", *(["2 threads"] if seconds else [])], lines)
+
+
+def cost_tables(costs: dict[str, Any]) -> str:
+    rows = [(f"`{call}` on 16 elements", f"{share:.2f} of `np.subtract`") for call, share in costs["overheads"].items()]
+    rows.append(("`import acl`, after NumPy", f"{costs['import_seconds'] * 1e3:.1f} ms"))
+    for job, megabytes in costs["extra_megabytes"].items():
+        rows.append((f"`{job}` of a 100 MB image", f"{max(megabytes, 0):.1f} MB beyond its input and output"))
+    cases = list(next(iter(costs["tiers"].values())))
+    gains = [[tier, *(f"x{each[case]:.1f}" for case in cases)] for tier, each in costs["tiers"].items()]
+    return f"{table(['what', 'cost'], rows)}\n\n{table(['tier, over `scalar`', *cases], gains)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
+    parser.add_argument("--reuse", action="store_true", help="keep the figures that an interrupted run left")
+    reuse = parser.parse_args().reuse
+    WORK.mkdir(parents=True, exist_ok=True)
+    if not reuse or not (WORK / "models-2.json").exists():
+        subprocess.run([sys.executable, "-m", "benchmarks.make_models", WORK / "models"], check=True, cwd=ROOT)
+
+    cases = run("operators-1", "operators", "--rounds", 3, reuse=reuse)
+    headline = {1: [row for row in cases if row["group"]]}
+    headline[2] = run("operators-2", "operators", "--headline", "--threads", 2, "--rounds", 3, reuse=reuse)
+    models = {n: run(f"models-{n}", "models", WORK / "models", "--threads", n, reuse=reuse) for n in THREADS}
+    groups = {
+        n: {
+            group: [row["ratio"] for row in (*headline[n], *models[n]) if group in (row.get("group"), row.get("kind"))]
+            for group in GROUPS
+        }
+        for n in THREADS
+    }
+    chart(groups, ROOT / "docs/benchmarks.svg")
+    others = [row for row in cases if not row["group"]]
+    sections = {
+        "machine": machine(),
+        "summary": summary(groups),
+        "models": model_table(models),
+        "headline": case_table(headline[1], headline[2]),
+        "costs": cost_tables(run("costs", "costs", reuse=reuse)),
+        "losses": case_table(sorted((row for row in others if row["ratio"] < 1), key=lambda row: row["ratio"])),
+        "wins": case_table(row for row in others if row["ratio"] >= 1),
+        "other_count": len(others),
+        "other_mean": f"{statistics.geometric_mean(row['ratio'] for row in others):.2f}",
+    }
+    template = Path(__file__).with_name("report_template.md").read_text("utf-8")
+    (ROOT / "docs/benchmarks.md").write_text(template.format(**sections), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
