@@ -59,6 +59,10 @@ cdef inline void put_layout(Key *key, cnp.ndarray array) noexcept:
         put(key, cnp.PyArray_STRIDES(array), rank * sizeof(cnp.npy_intp))
 
 
+cdef bint is_small_and_numeric(array) except -1:
+    return array.dtype.kind in "biuf" and array.nbytes < KEY_BYTES
+
+
 cdef int put_value(Key *key, value, int depth) except -1:
     """Add an option by type and value, so that 1, 1.0 and True differ. Unknown kinds make the call uncacheable."""
     cdef Py_ssize_t size
@@ -89,7 +93,7 @@ cdef int put_value(Key *key, value, int depth) except -1:
                 put_value(key, item, depth + 1)
     elif isinstance(value, SINGLETONS):
         put_word(key, <size_t><void *>value)  # The cached call keeps it alive.
-    elif (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf" and value.nbytes < KEY_BYTES:
+    elif (kind is np.ndarray or isinstance(value, np.generic)) and is_small_and_numeric(value):
         put_layout(key, np.asarray(value))
         encoded = <bytes>value.tobytes()
         put_sized(key, <const char *>encoded, len(encoded))
@@ -164,6 +168,7 @@ cdef class Shortcut:
     cdef bint run(self, list arrays) except -1:
         cdef char *slots[MOST_OPERANDS]
         cdef Py_ssize_t index, other
+        cdef bint may_share
         if len(arrays) > MOST_OPERANDS:
             return False
         for index in range(len(arrays)):
@@ -173,7 +178,8 @@ cdef class Shortcut:
                 if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
                     return False
                 for other in range(index):
-                    if slots[other] != NULL and collide(array, arrays[other], self.in_place and other < self.input_count):
+                    may_share = self.in_place and other < self.input_count
+                    if slots[other] != NULL and collide(array, arrays[other], may_share):
                         return False
         if self.inspect is not None:
             try:

@@ -13,12 +13,21 @@ from acl._kernels.pool cimport run_in_parallel, thread_limit
 
 cnp.import_array()
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__ /* Memory left from a larger job would hide an overrun. */
+    #define KEPT_BYTES 0
+    #else
+    #define KEPT_BYTES (32 << 20)
+    #endif
+    """
+    const Py_ssize_t KEPT_BYTES  # A thread keeps this much memory between runs.
+
 cdef enum:
     CONSTANT = -1  # In place of a slot: the offset is an address.
     WORKSPACE = -2
     BRIEF_NANOSECONDS = 2_000  # Shorter programs keep the GIL, since releasing it costs more than it frees.
     SIGNAL_NANOSECONDS = 50_000_000  # How often a long program looks for Ctrl-C.
-    KEPT_BYTES = 32 << 20  # A thread keeps this much memory between runs.
     MOST_PARTS_EACH = 4
     WORKLOADS_PER_PART = 16  # Parts beyond one a thread only balance the load, so they must be large.
 
@@ -105,7 +114,8 @@ cdef class Program:
 
     def run(self, arrays, Py_ssize_t first=0, stop=None):
         """Run some or all steps on arrays that have the planned shapes and strides. Nothing checks that."""
-        run_on(self, tuple(arrays), max(first, 0), self.step_count if stop is None else min(stop, self.step_count), NULL)
+        stop = self.step_count if stop is None else min(stop, self.step_count)
+        run_on(self, tuple(arrays), max(first, 0), stop, NULL)
 
     def run_part(self, arrays, bounds):
         """Run a (start, stop) per dimension of the only step's window, or all steps if None, on this thread alone."""

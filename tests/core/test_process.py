@@ -54,7 +54,8 @@ def test_only_the_chosen_tier_is_loaded():
     passes(
         """
         add_correctly()
-        loaded = {name.split(".")[2] for name in sys.modules if name.startswith("acl._kernels.") and name.count(".") > 2}
+        paths = [name.split(".") for name in sys.modules if name.startswith("acl._kernels.")]
+        loaded = {path[2] for path in paths if len(path) > 3}
         assert loaded - {"families"} == {"scalar"}, loaded
         """,
         ACL_ISA="Scalar",
