@@ -49,14 +49,16 @@ class Builder:
         self._bindings: dict[str, Any] = {}
         self._memories: dict[int, Memory] = {}
         self._tables: dict[tuple[str, bytes], Memory] = {}
-        self._local_tables: dict[tuple[str, bytes], ckw.Array] = {}
         self._scalars: dict[object, Tile] = {}
         self._variables = 0
         self._range = (0, 1)
 
     def tensor(self, number: int) -> Memory:
         if number not in self._memories:
-            self._memories[number] = Memory(self.writer, self._bind("tensor", number), self._layouts[number])
+            layout, words = self._layouts[number], None
+            if self.target.is_gpu and layout.dtype.itemsize == 1:
+                words = Memory(self.writer, self._bind("words", number), layout.as_words)
+            self._memories[number] = Memory(self.writer, self._bind("tensor", number), layout, words)
         return self._memories[number]
 
     def tensors(self, numbers: Sequence[int | None]) -> list[Any]:
@@ -64,24 +66,14 @@ class Builder:
 
     def table(self, array: np.ndarray) -> Memory:
         """A constant array, which is uploaded once for the plan."""
-        if (key := _contents(array)) not in self._tables:
+        key = f"{array.dtype}{array.shape}", array.tobytes()
+        if key not in self._tables:
             name = self._bind("table", np.ascontiguousarray(array))
             self._tables[key] = Memory(self.writer, name, Layout.contiguous(array.shape, array.dtype))
         return self._tables[key]
 
-    def keep_local(self, table: np.ndarray) -> None:
-        """Copy a table to local memory, where a GPU gathers faster. Every work-item must reach this."""
-        if _contents(table) in self._local_tables:
-            return
-        writer, name = self.writer, f"local{len(self._local_tables)}"
-        array = writer.declare_array(name, tile_type(table.dtype), len(table), local=True)
-        with writer.op_range(writer.local_id(0), len(table), self.target.largest_group) as at:
-            array.store(at, self.table(table).load(at))
-        writer.op_barrier()
-        self._local_tables[_contents(table)] = array
-
     def look_up(self, table: np.ndarray, indices: Tile) -> Tile:
-        memory = self._local_tables.get(_contents(table)) or self.table(table)
+        memory = self.table(table)
         return ckw.concatenate([memory.load(index) for index in lanes(indices)])
 
     def scalar(self, key: object, value: Any) -> Tile:
@@ -134,7 +126,3 @@ class Builder:
         name = f"{kind}{len(self._bindings)}"
         self._bindings[name] = value
         return name
-
-
-def _contents(array: np.ndarray) -> tuple[str, bytes]:
-    return f"{array.dtype}{array.shape}", array.tobytes()

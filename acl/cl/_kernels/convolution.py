@@ -88,7 +88,8 @@ class _ConvolutionKernel:
             image, *pixel = unravel(line, (self.conv.batch, *(slide.outputs for slide in self.slides)))
             return self._patch_reader(group, image, pixel, width)
 
-        return Factor(pixels, not self.is_planar, width, reader)
+        # Planes are gathered element by element, whose addresses would crowd the sums out of a GPU's registers.
+        return Factor(pixels, not self.is_planar, width, reader, most_vectors=1 if self.is_planar else 2)
 
     def _patch_reader(self, group: Index, image: Index, pixel: Sequence[Index], width: int) -> Reader:
         """Reads `width` channels of an output's patch, whose elements are numbered as a filter's weights are."""

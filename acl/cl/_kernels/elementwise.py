@@ -16,7 +16,6 @@ from acl.cl._kernels.numbers import rounded_to_half
 from acl.core.tensor import Shape, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.elementwise import Constant, Elementwise, Input, Stage, Value
-from acl.operators.elementwise.stages import in_order
 
 
 class Step(NamedTuple):
@@ -59,12 +58,6 @@ class Chain:
         read = [value for value in self._values.values() if isinstance(value, Input)]
         return max(value.dtype.itemsize for value in (*read, *(self._values[number] for number in self._stored)))
 
-    @property
-    def short_tables(self) -> list[Any]:
-        """Those that bytes are looked up in."""
-        _, stages = in_order([self._values[number] for number in self._stored])
-        return [each.constants for each in stages if each.row == "logic.lookup" and each.sources[0].dtype.itemsize == 1]
-
     def finish(self, index: Tile, results: Tile) -> None:
         """Take the first step's results from flat `index` on, which is a multiple of their width."""
         assert self._first
@@ -102,8 +95,6 @@ def write_elementwise(builder: Builder, chain: Chain) -> None:
     """A vector for each work-item. The size is an argument, so contiguous tensors of any shape share a program."""
     writer, size = builder.writer, math.prod(chain.shape)
     width = min(VECTOR_BYTES // chain.largest_element, WIDEST)
-    for table in chain.short_tables * builder.target.is_gpu:
-        builder.keep_local(table)
     index = builder.work_item(-(-size // width)) * width
     count = builder.scalar("size", builder.index_dtype.type(size))
     with writer.op_if(index + width, "<=", count):

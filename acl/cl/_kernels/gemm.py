@@ -7,6 +7,7 @@ memory, the next is on its way into registers. Each work-item keeps up to 8 by 8
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Factor(NamedTuple):
     along_depth: bool
     width: int
     reader: Callable[[Index, Tile], Reader]
+    most_vectors: int = 2  # Of lines, for a work-item.
 
 
 def write_gemm(
@@ -47,7 +49,7 @@ def write_gemm(
 ) -> None:
     """`finish(batch, row, column, sums)` gets a few sums of a row, from a column that is a multiple of their width."""
     writer, side = builder.writer, 1 << (builder.target.largest_group.bit_length() - 1) // 2
-    vectors = _vectors_per_item(builder, batches, left.size, right.size, side)
+    vectors = _vectors_per_item(builder, batches, left, right, side)
     blocks = [-(-factor.size // (side * VECTOR * count)) for factor, count in zip((left, right), vectors, strict=True)]
     group, item = builder.work_group(batches * blocks[0] * blocks[1], side * side)
     batch, block_row, block_column = unravel(group, (batches, *blocks))
@@ -80,12 +82,13 @@ def write_gemm(
             finish(batch, row_at, column_at, spilled.load(at, width))
 
 
-def _vectors_per_item(builder: Builder, batches: int, rows: int, columns: int, side: int) -> tuple[int, int]:
+def _vectors_per_item(builder: Builder, batches: int, left: Factor, right: Factor, side: int) -> tuple[int, int]:
     """The largest block that isn't mostly empty and still gives every compute unit one."""
     small = side * VECTOR
     for choice in (2, 2), (2, 1), (1, 2):
-        fills = all(count == 1 or size > small for count, size in zip(choice, (rows, columns), strict=True))
-        groups = batches * -(-rows // (small * choice[0])) * -(-columns // (small * choice[1]))
+        pairs = list(zip(choice, (left, right), strict=True))
+        fills = all(count <= factor.most_vectors and factor.size > small * (count - 1) for count, factor in pairs)
+        groups = batches * math.prod(-(-factor.size // (small * count)) for count, factor in pairs)
         if fills and groups >= builder.target.compute_units:
             return choice
     return 1, 1

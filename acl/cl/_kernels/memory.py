@@ -50,6 +50,11 @@ class Layout(NamedTuple):
         lowest, highest = reach(self.shape, self.strides)
         return max(math.prod(self.shape), self.base + highest - lowest)
 
+    @property
+    def as_words(self) -> Layout:
+        """For aligned vectors of bytes. Only the start and its alignment keep their meaning."""
+        return self._replace(dtype=np.dtype(np.uint32), alignment=self.alignment // 4, base=self.base // 4)
+
     def broadcast_strides(self, shape: Shape) -> Strides:
         return (0,) * (len(shape) - len(self.shape)) + self.strides
 
@@ -134,13 +139,16 @@ def lanes(tile: Tile) -> list[Tile]:
 
 
 class Memory:
-    """A tensor as one kernel reads or writes it."""
+    """A tensor as one kernel reads or writes it.
 
-    def __init__(self, writer: ckw.KernelWriter, name: str, layout: Layout) -> None:
+    `words` is a tensor of bytes as uint32. NVIDIA's compiler cuts a vector of bytes into moves of only four.
+    """
+
+    def __init__(self, writer: ckw.KernelWriter, name: str, layout: Layout, words: Memory | None = None) -> None:
         self.layout, self.type, self._writer = layout, tile_type(layout.dtype), writer
         stored = ckw.DataType.FP16 if layout.dtype == np.float16 else self.type
         self._tensor = writer.declare_tensor_argument(name, ckw.TensorInfo(stored))
-        self._name, self._loads = name, 0
+        self._name, self._words, self._loads = name, words, 0
 
     def load(self, offset: Index, width: int = 1, step: int = 1, multiple: int = 1) -> Tile:
         """`width` elements, `step` apart. `multiple` is known to divide `offset`. A step of 0 gives a scalar."""
@@ -155,6 +163,9 @@ class Memory:
         if tile.width > 1 and step != 1:
             for lane, value in enumerate(lanes(tile)):
                 self.store(offset + lane * step, value)
+        elif words := self._words_for(tile.width, step, multiple):
+            a, b, c, d = (tile.bitcast("uint8")[0, byte::4].cast("uint32") for byte in range(4))
+            words.store(offset >> 2, a | b << 8 | c << 16 | d << 24, 1, multiple // 4)
         else:
             self._writer.op_store(self._tensor, tile, *self._address(offset, tile.width, multiple))
 
@@ -163,7 +174,11 @@ class Memory:
         extents, steps = merged(shape, self.layout.broadcast_strides(shape))
         if len(extents) > 1 and extents[-1] % width:
             return ckw.concatenate([self.load(offset_of(index + lane, extents, steps)) for lane in range(width)])
-        return self.load(offset_of(index, extents, steps), width, steps[-1], math.gcd(width, *steps[:-1]))
+        offset, multiple = offset_of(index, extents, steps), math.gcd(width, *steps[:-1])
+        if words := self._words_for(width, steps[-1], multiple):
+            packed = lanes(words.load(offset >> 2, width // 4, 1, multiple // 4))
+            return ckw.concatenate([(word >> 8 * byte).cast(self.type) for word in packed for byte in range(4)])
+        return self.load(offset, width, steps[-1], multiple)
 
     def store_flat(self, index: Tile, tile: Tile) -> None:
         extents, steps = merged(self.layout.shape, self.layout.strides)
@@ -172,6 +187,9 @@ class Memory:
                 self.store(offset_of(index + lane, extents, steps), value)
         else:
             self.store(offset_of(index, extents, steps), tile, steps[-1], math.gcd(tile.width, *steps[:-1]))
+
+    def _words_for(self, width: int, step: int, multiple: int) -> Memory | None:
+        return self._words if width > 4 and step == 1 and math.gcd(multiple, self.layout.alignment) >= width else None
 
     def _address(self, offset: Index, width: int, multiple: int) -> tuple[ckw.TensorSampler, Index]:
         layout = self.layout
