@@ -1,6 +1,6 @@
 """Kernels that turn a reduction's dense totals into its results. Their windows are (results,)."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.plan cimport Address, Window
@@ -23,18 +23,19 @@ cdef struct WideMean:
 cdef inline void run_wide_mean(
     const void *parameters, char **operands, const Window *window, char *scratch
 ) noexcept nogil:
-    """Rounded means of 32-bit or 64-bit integers, from the sums of their low words and of their high words, if any."""
+    """Rounded means of 32-bit or 64-bit integers, from their wrapped sums and, for the latter, those of their words."""
     cdef const WideMean *p = <const WideMean *>parameters
     cdef Py_ssize_t first = window.start[0], count, at
     cdef int64_t exact_in_float64 = <int64_t>1 << 51
     cdef int64_t means[BATCH]
-    cdef int128 total
+    cdef int128 total, high
     while first < window.stop[0]:
         count = min(<Py_ssize_t>BATCH, window.stop[0] - first)
         for at in range(count):
             total = (<const int64_t *>operands[0])[first + at]
             if operands[1] != NULL:
-                total += <int128>(<const int64_t *>operands[1])[first + at] << 32
+                high = <int128>(<const int64_t *>operands[1])[2 * (first + at) + 1] * (<int64_t>1 << 32)
+                total = high + <uint64_t>(total - high)
             total += (p.count >> 1) * (1 - 2 * (total < 0))
             if -exact_in_float64 < total < exact_in_float64:
                 means[at] = <int64_t>(<double><int64_t>total / p.count)

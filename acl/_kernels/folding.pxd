@@ -14,6 +14,8 @@ cdef enum Operation:
 
 cdef enum:
     GROUP_BYTES = 8 * VEC_BYTES
+    PART_VECTORS = 128  # A line is summed in parts, so that narrow vectors lose no more accuracy than wide ones.
+    ROWS_TOGETHER = 16
 
 
 cdef struct Rows:
@@ -26,6 +28,7 @@ cdef struct Rows:
     Py_ssize_t first_position
     int64_t identity
     int64_t flip
+    bint is_fresh  # When folding across: the values are yet to be set.
 
 
 cdef inline Vec term(Operation operation, Lane lane, Lane stored, const char *source, Vec flip) noexcept nogil:
@@ -56,23 +59,23 @@ cdef inline Vec four_terms(
 
 
 cdef inline void fold_along(const Rows *rows, Operation operation, Lane lane, Lane stored) noexcept nogil:
-    """Each row is at least a vector long."""
+    """Sums and products. Each row is at least a vector long."""
     cdef Rows r = rows[0]
-    cdef Vec flip = v.splat(lane, r.flip), identity = flipped(operation, v.splat(lane, r.identity), flip), total
-    cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), row, at
+    cdef Vec unused = v.zero(), identity = v.splat(lane, r.identity), total, part
+    cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), row, at, stop
     cdef Vec overlap = v.first_lanes(lane, (step - r.size % step) // v.size_of(stored))
     for row in range(r.count):
-        total, at = v.select(lane, overlap, identity, term(operation, lane, stored, r.source + r.size - step, flip)), 0
+        total, at = v.select(lane, overlap, identity, term(operation, lane, stored, r.source + r.size - step, unused)), 0
         while at + 4 * step <= r.size:
-            total = joined(operation, lane, total, four_terms(operation, lane, stored, r.source + at, step, flip))
-            at += 4 * step
+            part, stop = identity, min(at + PART_VECTORS * step, r.size)
+            while at + 4 * step <= stop:
+                part = joined(operation, lane, part, four_terms(operation, lane, stored, r.source + at, step, unused))
+                at += 4 * step
+            total = joined(operation, lane, total, part)
         while at + step <= r.size:
-            total = joined(operation, lane, total, term(operation, lane, stored, r.source + at, flip))
+            total = joined(operation, lane, total, term(operation, lane, stored, r.source + at, unused))
             at += step
-        if operation == EXTREME:
-            total = v.bit_xor(v.fold(lane, total, v.maximum), flip)
-        else:
-            total = v.fold(lane, total, v.mul) if operation == PRODUCT else v.fold(lane, total, v.add)
+        total = v.fold(lane, total, v.mul) if operation == PRODUCT else v.fold(lane, total, v.add)
         v.store_first(r.values + row * v.size_of(lane), total, v.size_of(lane))
         r.source += r.stride
 
@@ -94,79 +97,127 @@ cdef inline void fold_across(const Rows *rows, Operation operation, Lane lane, L
     cdef Rows r = rows[0]
     cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), body = r.size - r.size % step, at, taken, row
     cdef Vec flip = v.splat(lane, r.flip), in_tail = v.first_lanes(lane, (r.size - body) // v.size_of(stored)), new
+    cdef Vec identity = v.splat(lane, r.identity), old
     cdef Vec tails[4]
     cdef char *values
     while r.count > 0:
         taken, at, values = 4 if r.count >= 4 else 1, 0, r.values
         while at < body:
-            v.store(values, with_rows(operation, lane, stored, v.load(values), r.source + at, taken, r.stride, flip))
+            old = identity if r.is_fresh else v.load(values)
+            v.store(values, with_rows(operation, lane, stored, old, r.source + at, taken, r.stride, flip))
             at, values = at + step, values + VEC_BYTES
         if at < r.size:
             for row in range(taken):
                 tails[row] = v.load_first(r.source + row * r.stride + at, r.size - at)
-            new = with_rows(operation, lane, stored, v.load(values), <const char *>tails, taken, VEC_BYTES, flip)
-            v.store(values, v.select(lane, in_tail, new, v.load(values)))
-        r.source, r.count = r.source + taken * r.stride, r.count - taken
+            old = identity if r.is_fresh else v.load(values)
+            new = with_rows(operation, lane, stored, old, <const char *>tails, taken, VEC_BYTES, flip)
+            v.store(values, v.select(lane, in_tail, new, old))
+        r.source, r.count, r.is_fresh = r.source + taken * r.stride, r.count - taken, False
 
 
-cdef inline Vec larger_of_pair(Lane lane, const char *source, Vec flip, Vec *nans) noexcept nogil:
-    cdef Vec a = v.bit_xor(v.load(source), flip), b = v.bit_xor(v.load(source + VEC_BYTES), flip)
+cdef inline Vec larger_of_pair(Lane lane, const char *first, const char *second, Vec flip, Vec *nans) noexcept nogil:
+    cdef Vec a = v.bit_xor(v.load(first), flip), b = v.bit_xor(v.load(second), flip)
     if v.is_float(lane):
         nans[0] = v.bit_or(nans[0], v.either_nan(lane, a, b))
     return v.max(lane, a, b)
 
 
-cdef inline Py_ssize_t group_of_extreme(
-    Lane lane, const char *source, Py_ssize_t size, Vec flip, Vec *best
+cdef inline Vec largest_of_four(Lane lane, const char *source, Vec flip, Vec *nans) noexcept nogil:
+    cdef Vec a = larger_of_pair(lane, source, source + VEC_BYTES, flip, nans)
+    return v.max(lane, a, larger_of_pair(lane, source + 2 * VEC_BYTES, source + 3 * VEC_BYTES, flip, nans))
+
+
+cdef inline Lane counting(Lane lane) noexcept nogil:
+    return v.as_unsigned(lane) if v.size_of(lane) < 4 else v.U32
+
+
+cdef inline Py_ssize_t least_number(Lane lane, Vec numbers, Vec is_eligible) noexcept nogil:
+    return v.first_s32(v.fold(counting(lane), v.bit_or(numbers, v.bit_not(is_eligible)), v.min)) & 255
+
+
+cdef inline Vec peaks_of(
+    Lane lane, const char *source, Py_ssize_t size, Vec flip, Vec *groups, Vec *nans
 ) noexcept nogil:
-    """The offset of the first group that holds the extreme, or 0 if there is a NaN. There are 256 groups at most."""
-    cdef Lane counting = v.as_unsigned(lane)
-    cdef Vec group = v.zero(), where = v.zero(), nans = v.zero(), top = v.bit_xor(v.load(source), flip), a, b
+    """Each lane's flipped extreme, and the first group in which it has it. The last group overlaps the one before."""
+    cdef Vec peaks = v.bit_xor(v.load(source), flip), group = v.zero(), a
+    cdef const char *last = source + size - (GROUP_BYTES if size >= GROUP_BYTES else VEC_BYTES)
+    if size < GROUP_BYTES:
+        while source < last + VEC_BYTES:
+            peaks = v.max(lane, peaks, larger_of_pair(lane, source, last, flip, nans))
+            source, last = source + VEC_BYTES, last - VEC_BYTES
+        return peaks
+    while True:
+        a = largest_of_four(lane, source, flip, nans)
+        a = v.max(lane, a, largest_of_four(lane, source + 4 * VEC_BYTES, flip, nans))
+        groups[0], peaks = v.select(lane, v.less(lane, peaks, a), group, groups[0]), v.max(lane, peaks, a)
+        if source == last:
+            return peaks
+        source, group = min(source + GROUP_BYTES, last), v.add(counting(lane), group, v.splat(counting(lane), 1))
+
+
+cdef inline Py_ssize_t vector_with(
+    Lane lane, const char *row, Py_ssize_t size, Py_ssize_t at, Vec wanted
+) noexcept nogil:
+    """The offset of the first vector that holds a value, in the group at `at`. No branch depends on the data."""
+    cdef Py_ssize_t last = size - VEC_BYTES, start = at
+    cdef Vec is_found = v.zero(), misses = v.zero()
+    while at < min(start + GROUP_BYTES, size):
+        is_found = v.bit_or(is_found, v.equal(lane, v.load(row + min(at, last)), wanted))
+        misses, at = v.sub(counting(lane), misses, v.bit_not(is_found)), at + VEC_BYTES
+    return min(start + least_number(lane, misses, is_found) * VEC_BYTES, last)
+
+
+cdef inline Py_ssize_t vector_with_nan(Lane lane, const char *row, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t at = 0
-    while at < size:
-        if at + GROUP_BYTES <= size:
-            a = v.max(lane, larger_of_pair(lane, source + at, flip, &nans),
-                      larger_of_pair(lane, source + at + 2 * VEC_BYTES, flip, &nans))
-            b = v.max(lane, larger_of_pair(lane, source + at + 4 * VEC_BYTES, flip, &nans),
-                      larger_of_pair(lane, source + at + 6 * VEC_BYTES, flip, &nans))
-            a, at = v.max(lane, a, b), at + GROUP_BYTES
-        else:
-            a = top
-            while at < size:
-                b = v.bit_xor(v.load(source + min(at, size - VEC_BYTES)), flip)
-                nans = v.bit_or(nans, v.either_nan(lane, b, b)) if v.is_float(lane) else nans
-                a, at = v.max(lane, a, b), at + VEC_BYTES
-        where, top = v.select(lane, v.less(lane, top, a), group, where), v.max(lane, top, a)
-        group = v.add(counting, group, v.splat(counting, 1))
-    if v.is_float(lane) and v.any(nans):
-        best[0] = v.splat(lane, -1)
-        return 0
-    best[0] = v.fold(lane, top, v.max)
-    where = v.fold(counting, v.bit_or(where, v.bit_not(v.equal(lane, top, best[0]))), v.min)
-    return (v.first_s32(where) & 255) * GROUP_BYTES
+    while at < size - VEC_BYTES and not v.any(v.either_nan(lane, v.load(row + at), v.load(row + at))):
+        at += VEC_BYTES
+    return min(at, size - VEC_BYTES)
 
 
-cdef inline void find_along(const Rows *rows, Lane lane) noexcept nogil:
-    """The first extreme or NaN of each row, which is from one vector to 32 KB long."""
-    cdef Rows r = rows[0]
-    cdef Vec flip = v.splat(lane, r.flip), best, a, hits
-    cdef Py_ssize_t row, at
+cdef inline void locate_extremes(Lane lane, Rows r, const Vec *peaks, const Vec *groups) noexcept nogil:
+    """From the group to the vector to the lane, each in a loop of its own, in which the rows' latencies overlap."""
+    cdef Py_ssize_t[ROWS_TOGETHER] offsets
+    cdef Py_ssize_t size = v.size_of(lane), row
+    cdef Vec best, hits, a
     for row in range(r.count):
-        at = group_of_extreme(lane, r.source, r.size, flip, &best)
-        best = v.bit_xor(best, flip)
-        while True:
-            at = min(at, r.size - VEC_BYTES)
-            a = v.load(r.source + at)
-            hits = v.equal(lane, a, best)
-            hits = v.bit_or(hits, v.either_nan(lane, a, a)) if v.is_float(lane) else hits
-            # Another thread may have overwritten the extreme by now.
-            if v.any(hits) or at == r.size - VEC_BYTES:
-                break
-            at += VEC_BYTES
-        v.store_first(r.values + row * v.size_of(lane), best, v.size_of(lane))
-        at = at // v.size_of(lane) + (v.first_set(lane, hits) if v.any(hits) else 0)
-        (<int32_t *>(r.positions + row * max(4, v.size_of(lane))))[0] = <int32_t>at
-        r.source += r.stride
+        offsets[row] = 0
+        if r.size > GROUP_BYTES:
+            hits = v.equal(lane, v.bit_xor(peaks[row], v.splat(lane, r.flip)), v.broadcast(lane, r.values + row * size))
+            offsets[row] = min(least_number(lane, groups[row], hits) * GROUP_BYTES, r.size - GROUP_BYTES)
+    for row in range(r.count):
+        best = v.broadcast(lane, r.values + row * size)
+        if v.is_float(lane) and v.any(v.either_nan(lane, best, best)):
+            offsets[row] = vector_with_nan(lane, r.source + row * r.stride, r.size)
+        else:
+            offsets[row] = vector_with(lane, r.source + row * r.stride, r.size, offsets[row], best)
+    for row in range(r.count):
+        a = v.load(r.source + row * r.stride + offsets[row])
+        hits = v.equal(lane, a, v.broadcast(lane, r.values + row * size))
+        hits = v.bit_or(hits, v.either_nan(lane, a, a)) if v.is_float(lane) else hits
+        # Another thread may have overwritten the extreme by now.
+        (<int32_t *>(r.positions + row * max(4, size)))[0] = <int32_t>(
+            offsets[row] // size + (v.first_set(lane, hits) if v.any(hits) else 0))
+
+
+cdef inline void find_along(const Rows *rows, Lane lane, bint locates) noexcept nogil:
+    """The first extreme or NaN of each row, which is from one vector to 256 groups long."""
+    cdef Rows r = rows[0]
+    cdef Vec[ROWS_TOGETHER] peaks, groups
+    cdef Vec best, group, nans
+    cdef Py_ssize_t size = v.size_of(lane), left = r.count, row
+    while left > 0:
+        r.count = min(left, <Py_ssize_t>ROWS_TOGETHER)
+        for row in range(r.count):
+            group = nans = v.zero()
+            best = peaks_of(lane, r.source + row * r.stride, r.size, v.splat(lane, r.flip), &group, &nans)
+            peaks[row], groups[row] = best, group
+            best = v.bit_xor(v.fold(lane, best, v.max), v.splat(lane, r.flip))
+            best = v.splat(lane, -1) if v.is_float(lane) and v.any(nans) else best
+            v.store_first(r.values + row * size, best, v.BLOCK_BYTES)
+        if locates:
+            locate_extremes(lane, r, peaks, groups)
+        r.source, r.values, left = r.source + r.count * r.stride, r.values + r.count * size, left - r.count
+        r.positions += r.count * max(4, size)
 
 
 cdef inline void find_across(const Rows *rows, Lane lane) noexcept nogil:

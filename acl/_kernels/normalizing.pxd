@@ -1,7 +1,6 @@
-"""The inner loops of softmax and the normalisations: one step over a panel of float32 rows.
+"""The steps of softmax and the normalisations, and their loop across a panel of float32 rows: each column is a line.
 
-Along, each row is a line with statistics of its own; across, each column is. Every step gives the same bits on every
-tier, except EXPONENTIALS and, along, DEVIATIONS and SQUARES.
+All but the inexact exponentials give the same bits on every tier here. normalizing_lines.pxd goes along the rows.
 """
 
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT1_2
@@ -11,12 +10,20 @@ from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F32, S32, S64, U8, U32, VEC_BYTES, Vec
 
+
+cdef extern from "raised_power.h" nogil:
+    Vec raised_power(Vec t)
+
 cdef enum Step:
+    NOTHING
     PEAK  # The total is the greatest x, or minus the least if the slope is negative.
     DEVIATIONS  # The total is that of x - centre.
     SQUARES  # The total is that of (x - centre)^2.
-    EXPONENTIALS  # Stores and totals exp(slope * (x - centre)).
-    EXACT_EXPONENTIALS  # Likewise, in fixed point: into `exact_totals` when across.
+    MOMENTS  # Both of those at once, into `totals` and `squares`.
+    TIES  # The total is the number of x that equal the centre.
+    LESSER_EXPONENTIALS  # The total is that of exp(slope * (x - centre)) for the other x.
+    EXPONENTIALS  # Stores and totals exp(slope * (x - centre)) times a constant.
+    EXACT_EXPONENTIALS  # Likewise with no constant, and totals in fixed point: into `exact_totals` when across.
     SCALE  # Stores x * factor.
     SHIFT  # Stores (x - centre) * factor + shift.
     WEIGH  # Stores (x - centre) * factor * gamma + beta.
@@ -25,6 +32,7 @@ cdef enum Step:
 cdef struct Statistics:  # A number per line, with a vector's slack.
     float *centres
     float *totals
+    float *squares
     int64_t *exact_totals
     float *factors
     float *shifts
@@ -39,10 +47,9 @@ cdef struct Panel:
     Py_ssize_t target_stride
     const char *gamma  # One row along, and dense rows across; with a vector's slack.
     const char *beta
-    const char *next_source  # To be fetched into the cache meanwhile.
-    const char *next_target
     Statistics lines
     float slope
+    float binary_slope  # The same for powers of two.
     float unit  # What stands for 1 in the exact totals.
 
 
@@ -96,80 +103,50 @@ cdef inline void join(Step step, Vec x, float unit, Vec *total, Vec *high) noexc
         total[0] = joined(step, total[0], x)
 
 
-cdef inline Vec visit(
-    Step step, const Panel *p, const Line *line, Py_ssize_t row, Py_ssize_t at, Py_ssize_t size
-) noexcept nogil:
-    """Take the step on `size` bytes, and return what they add to the total."""
-    cdef Vec x = v.load_first(p.source + row * p.source_stride + at, size), y = v.sub(F32, x, line.centre)
+cdef inline Line line_of(Step step, const Panel *p, Vec centre, Vec factor, Vec shift) noexcept nogil:
+    cdef Line line
+    line.centre, line.factor, line.shift = centre, factor, shift
+    line.slope = v.splat_f32(p.binary_slope if step == EXPONENTIALS else p.slope)
+    return line
+
+
+cdef inline Vec outcome(Step step, Vec x, const Line *line, const char *gamma, const char *beta) noexcept nogil:
+    """What the step stores, or adds to the total."""
+    cdef Vec y = v.sub(F32, x, line.centre)
     if step == PEAK:
         return v.bit_xor(x, v.bit_and(line.slope, v.splat_f32(-0.0)))
-    if step == DEVIATIONS:
+    if step == DEVIATIONS or step == MOMENTS:
         return y
     if step == SQUARES:
         return v.mul(F32, y, y)
+    if step == TIES:
+        return v.bit_and(v.equal(F32, x, line.centre), v.splat_f32(1))
+    if step == LESSER_EXPONENTIALS:
+        return v.and_not(m.exp_nonpositive(v.mul(F32, y, line.slope)), v.equal(F32, y, v.zero()))
     if step == EXPONENTIALS:
-        y = m.exp_nonpositive(v.mul(F32, y, line.slope))
-    elif step == EXACT_EXPONENTIALS:
-        y = exact_exp(v.mul(F32, y, line.slope))
-    elif step == SCALE:
-        y = v.mul(F32, x, line.factor)
-    elif step == SHIFT:
-        y = v.add(F32, v.mul(F32, y, line.factor), line.shift)
-    else:
-        y = v.mul(F32, v.mul(F32, y, line.factor), v.load(p.gamma + row * p.size + at))
-        y = v.add(F32, y, v.load(p.beta + row * p.size + at))
-    v.store_first(p.target + row * p.target_stride + at, y, size)
-    return y
-
-
-cdef inline Vec visit_along(Step step, const Panel *p, const Line *line, Py_ssize_t at) noexcept nogil:
-    if SQUARES <= step < SCALE:
-        v.prefetch(p.next_source + at)
-        v.prefetch(p.next_target + at)
-    return visit(step, p, line, 0, at, VEC_BYTES)
-
-
-cdef inline void sweep_along(Step step, const Panel *panel) noexcept nogil:
-    """Sets the totals."""
-    cdef Panel p = panel[0]
-    cdef Py_ssize_t body = p.size - p.size % VEC_BYTES, row, at
-    cdef Vec in_tail = v.first_lanes(U8, p.size - body), total, a, b
-    cdef Line line
-    line.slope = v.splat_f32(p.slope)
-    for row in range(p.rows):
-        line.centre, line.factor = v.splat_f32(p.lines.centres[row]), v.splat_f32(p.lines.factors[row])
-        line.shift, total, at = v.splat_f32(p.lines.shifts[row]), identity(step), 0
-        while step != EXACT_EXPONENTIALS and (step < SCALE or not v.IS_SCALAR) and at + 4 * VEC_BYTES <= body:
-            a = visit_along(step, &p, &line, at)
-            a = joined(step, a, visit_along(step, &p, &line, at + VEC_BYTES))
-            b = visit_along(step, &p, &line, at + 2 * VEC_BYTES)
-            b = joined(step, b, visit_along(step, &p, &line, at + 3 * VEC_BYTES))
-            total, at = joined(step, total, joined(step, a, b)), at + 4 * VEC_BYTES
-        while at < body:
-            join(step, visit_along(step, &p, &line, at), p.unit, &total, &total)
-            at += VEC_BYTES
-        if at < p.size:
-            a = visit(step, &p, &line, 0, at, p.size - at)
-            join(step, v.select(F32, in_tail, a, identity(step)), p.unit, &total, &total)
-        if step == EXACT_EXPONENTIALS:
-            p.lines.totals[row] = <float>v.first_s64(v.fold(S64, total, v.add)) / p.unit
-        elif step < SCALE:
-            p.lines.totals[row] = v.first_f32(v.fold(F32, total, v.max) if step == PEAK else v.fold(F32, total, v.add))
-        p.source, p.target = p.source + p.source_stride, p.target + p.target_stride
-        p.next_source, p.next_target = p.next_source + p.size, p.next_target + p.size
+        return raised_power(v.mul(F32, y, line.slope))
+    if step == EXACT_EXPONENTIALS:
+        return exact_exp(v.mul(F32, y, line.slope))
+    if step == SCALE:
+        return v.mul(F32, x, line.factor)
+    if step == SHIFT:
+        return v.add(F32, v.mul(F32, y, line.factor), line.shift)
+    return v.add(F32, v.mul(F32, v.mul(F32, y, line.factor), v.load(gamma)), v.load(beta))
 
 
 cdef inline void visit_columns(
     Step step, const Panel *p, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at, Py_ssize_t size
 ) noexcept nogil:
     cdef Py_ssize_t column = at >> 2, row
-    cdef Line line
+    cdef Line line = line_of(step, p, v.load(p.lines.centres + column), v.load(p.lines.factors + column),
+                             v.load(p.lines.shifts + column))
     cdef Vec total = identity(step), high = v.zero(), x
     cdef int64_t *exact = p.lines.exact_totals + column
-    line.centre, line.factor = v.load(p.lines.centres + column), v.load(p.lines.factors + column)
-    line.shift, line.slope = v.load(p.lines.shifts + column), v.splat_f32(p.slope)
     for row in range(first, stop):
-        x = visit(step, p, &line, row, at, size)
+        x = v.load_first(p.source + row * p.source_stride + at, size)
+        x = outcome(step, x, &line, p.gamma + row * p.size + at, p.beta + row * p.size + at)
+        if step >= EXPONENTIALS:
+            v.store_first(p.target + row * p.target_stride + at, x, size)
         x = x if size == VEC_BYTES else v.select(F32, v.first_lanes(U8, size), x, identity(step))
         join(step, x, p.unit, &total, &high)
     if step == EXACT_EXPONENTIALS:

@@ -61,6 +61,45 @@ cdef inline void copy_unit(char *target, const char *source, Py_ssize_t size, in
         v.store(target + size - v.VEC_BYTES, v.load(source + size - v.VEC_BYTES))
 
 
+cdef inline void copy_spaced(
+    char *target, const char *source, Axis axis, Py_ssize_t size, int piece
+) noexcept nogil:
+    while piece and size <= 4 and axis.extent >= 4:
+        copy_unit(target, source, size, piece)
+        copy_unit(target + axis.target, source + axis.source, size, piece)
+        copy_unit(target + 2 * axis.target, source + 2 * axis.source, size, piece)
+        copy_unit(target + 3 * axis.target, source + 3 * axis.source, size, piece)
+        target, source, axis.extent = target + 4 * axis.target, source + 4 * axis.source, axis.extent - 4
+    while axis.extent > 0:
+        copy_unit(target, source, size, piece)
+        target, source, axis.extent = target + axis.target, source + axis.source, axis.extent - 1
+
+
+cdef struct Listed:  # Rows of units that lie at listed offsets on one side, and `step` bytes apart on the other.
+    char *target
+    const char *source
+    const Py_ssize_t *offsets
+    Py_ssize_t count
+    Py_ssize_t step
+    Axis rows
+
+
+cdef inline void gather_loop(const void *listed, Py_ssize_t size, int piece) noexcept nogil:
+    cdef Listed job = (<const Listed *>listed)[0]
+    cdef Py_ssize_t at, _, body = job.count & ~3 if piece and size <= 4 and job.step == size else 0
+    for _ in range(job.rows.extent):
+        at = 0
+        while at < body:
+            copy_unit(job.target + at * size, job.source + job.offsets[at], size, piece)
+            copy_unit(job.target + (at + 1) * size, job.source + job.offsets[at + 1], size, piece)
+            copy_unit(job.target + (at + 2) * size, job.source + job.offsets[at + 2], size, piece)
+            copy_unit(job.target + (at + 3) * size, job.source + job.offsets[at + 3], size, piece)
+            at += 4
+        for at in range(body, job.count):
+            copy_unit(job.target + at * job.step, job.source + job.offsets[at], size, piece)
+        job.target, job.source = job.target + job.rows.target, job.source + job.rows.source
+
+
 ctypedef void (*UnitLoop)(const void *job, Py_ssize_t size, int piece) noexcept nogil
 
 

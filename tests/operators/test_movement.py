@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -61,6 +63,16 @@ def test_images_change_layout(dtype, channels):
         function.configure(guarded(x), out, axes)
         check_function(function, [x], [out])
         assert_same(out, x.transpose(axes))
+
+
+@pytest.mark.parametrize("dtype", SIZES)
+def test_crowded_columns_and_many_short_axes(dtype):
+    wide = guarded(random_array(0, (259, 512), dtype))
+    for x in (wide, wide[:70, 3:134], wide[::-1, 67::-1]):
+        assert_same(acl.transpose(x), x.T)
+    x = guarded(random_array(1, (5, 7, 3, 2, 7), dtype))
+    for axes in itertools.permutations(range(5)):
+        assert_same(acl.permute(x, axes), x.transpose(axes))
 
 
 def shuffled(x, groups):

@@ -16,7 +16,7 @@ from support import (
 )
 
 # Every route, with tails, several chunks and several strips.
-LINES = [(5, 33), (40, 128), (2, 2501), (130, 5), (3, 32), (2, 8300), (4, 1)]
+LINES = [(5, 33), (40, 128), (3, 2501), (130, 5), (200, 16), (3, 32), (2, 8300), (4, 1)]
 LAYOUTS = [
     *((shape, -1) for shape in LINES),
     ((37, 7, 3), 1),
@@ -82,6 +82,25 @@ def test_the_exponential_stays_in_range(repeats):
     for got in (acl.softmax(x), acl.softmax(x.T.copy(), 0).T, np.exp(acl.log_softmax(x))):
         np.testing.assert_allclose(got, want, 1e-6)
     assert_same(acl.softmax(x[:2, :4]), np.float32([[0.5, 0.5, 0, 0], [0.25] * 4]))
+
+
+@pytest.mark.parametrize("length", [7, 16, 100, 2000])
+def test_a_line_far_from_zero_is_as_accurate_and_leaves_its_neighbours_alone(length):
+    x = random_array(1, (150, length), "float32")
+    moved = x + np.resize(np.float32([0, 1, -25, 0, -31, 50, 57, 0, 90, -200, 3000]), (150, 1))
+    assert_close(acl.softmax(moved), np.exp(log_softmax(real(moved), -1)), "float32", 2e-5, 0)
+    assert_close(acl.layer_norm(moved), standardized(real(moved), -1, 1e-5), "float32", atol=1e-3)
+    for call in (acl.softmax, acl.layer_norm):
+        assert_same(call(moved), [call(line) for line in moved])
+
+
+@pytest.mark.parametrize("length", [3, 40, 9000])
+def test_a_likely_class_keeps_its_small_logarithm(length):
+    x = np.full((3, length), -30, "float32")
+    x[0, 0] = x[1, -1] = x[2, 1] = x[2, 2] = 0
+    want = x - np.log1p([[(length - 1) * np.exp(-30)]] * 2 + [[1]])
+    for got in (acl.log_softmax(x), acl.log_softmax(x.T.copy(), 0).T):
+        np.testing.assert_allclose(got, want, 1e-4)
 
 
 @pytest.mark.parametrize("length", [8192, 1_000_000])

@@ -36,6 +36,7 @@ LAYOUTS = [
     ((9, 83), 0),
     ((530, 19), 0),
     ((3, 1100), 0),
+    ((2, 5, 128), 1),
     ((4, 5, 6, 7), (0, 2)),
     ((4, 5, 6, 7), (1, 3)),
     ((40000,), None),
@@ -115,6 +116,19 @@ def test_nan_wins_and_infinities_count(op, dtype):
             x = random_array(2, shape, dtype)
             x[np.random.default_rng(0).random(shape) < share] = special
             check_values(acl.reduce(x, op, axis), x, op, axis)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+def test_the_first_extreme_is_found_wherever_it_lies(dtype):
+    for length in (33, 64, 65, 127, 129, 200, 520):
+        for x in (np.eye(length, dtype=dtype), np.triu(np.ones((length, length), dtype))):
+            assert_same(acl.reduce(guarded(x), "argmax", 1), np.arange(length))
+            if x.dtype.kind == "f":
+                assert_same(acl.reduce(np.where(x, np.nan, x), "argmin", 1), np.arange(length))
+    x = np.ones(131_071, dtype)
+    for at in (131_070, 65_536, 32_766, 0):
+        x[at] = 0
+        assert acl.reduce(x, "argmin") == at
 
 
 @pytest.mark.parametrize("op", OPS[:6])

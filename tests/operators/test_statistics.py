@@ -75,6 +75,15 @@ def test_top_k(dtype, largest):
         check_top_k(acl.top_k(x, k, largest=largest), x, k, largest=largest)
 
 
+@pytest.mark.parametrize(("length", "k"), [(1, 1), (2, 2), (8, 2), (32, 32), (100, 5), (256, 1)])
+def test_top_k_of_many_short_lines_with_ties(length, k):
+    x = guarded(
+        np.random.default_rng(k).choice(np.int32([-(2**31), -1, 0, 7, 2**31 - 1]), (2100 // length + 19, length))
+    )
+    for largest in (True, False):
+        check_top_k(acl.top_k(x, k, largest=largest), x, k, largest=largest)
+
+
 @pytest.mark.parametrize("k", [1, 20, 500])
 def test_top_k_of_sorted_and_flat_lines(k):
     rising = np.arange(30000, dtype="int32")

@@ -76,12 +76,15 @@ cdef void respond(
         at += v.lanes(F32)
 
 
-cdef void run_local_response(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+cdef void run_local_response(
+    const void *parameters, char **operands, const Window *window, char *scratch
+) noexcept nogil:
     """The tensor is one run of elements, and each tap a shifted copy of it, masked where it crosses an edge."""
     cdef const LocalResponse *p = <const LocalResponse *>parameters
     cdef float *sums = <float *>scratch + 2 * p.tile
     cdef int *phases = <int *>scratch + 4 * p.tile
     cdef Py_ssize_t first = window.start[0], count, down, right, start, skipped, taken
+    cdef const char *source
     cdef char *target
     while first < window.stop[0]:
         count = min(p.tile, window.stop[0] - first)
@@ -94,8 +97,9 @@ cdef void run_local_response(const void *parameters, char **operands, const Wind
                 skipped = max(0, -start)
                 taken = min(count, p.count - start) - skipped
                 if taken > 0:
-                    add_squares(p, sums + skipped, <float *>read(&p.source, operands[0], start + skipped, taken, scratch),
-                                phases + skipped, taken, down * p.outer.step, right * p.inner.step)
+                    source = read(&p.source, operands[0], start + skipped, taken, scratch)
+                    add_squares(p, sums + skipped, <const float *>source, phases + skipped, taken, down * p.outer.step,
+                                right * p.inner.step)
         target = place(&p.target, operands[1], first, scratch)
         respond(p, <float *>target, <float *>read(&p.source, operands[0], first, count, scratch), sums, count)
         write(&p.target, operands[1], first, count, target)

@@ -7,10 +7,12 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.plan cimport Window, bind
+from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.repack cimport Repack, repack
 from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
-from acl._kernels.strided cimport Axis, Outer, Place, copy_unit, for_unit_size, place_after, place_of
+from acl._kernels.strided cimport (
+    Axis, Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
+)
 
 
 cdef extern from "lines.h" nogil:
@@ -24,6 +26,7 @@ cdef enum:
     STRIP_BYTES = 256  # A transposition writes this much of a row before it turns to the next ones,
     STRIP_ROWS = 256  # and reads this much of a column.
     FARTHEST_NEIGHBOUR = 256  # A load may run on into the next columns only if they are this near.
+    STAGED_ROWS = 64
     REPEAT_BYTES = 4096
 
 
@@ -33,7 +36,8 @@ cdef struct Tile:
     Axis rows
     Axis columns
     Py_ssize_t unit
-    const Py_ssize_t *planes  # For `interleave`: where each row starts in the source.
+    const Py_ssize_t *starts  # In the source: of each row for `interleaved`, and of each unit for `listed`.
+    Py_ssize_t start_count
     const Repack *shuffle
 
 
@@ -49,25 +53,29 @@ cdef inline Tile part_of(Tile t, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t col
 
 cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcept nogil:
     cdef Tile t = (<const Tile *>tile)[0]
-    cdef Py_ssize_t first = 0, row, _
+    cdef Py_ssize_t first = 0, row
     cdef bint crosses = llabs(t.rows.source) < llabs(t.columns.source) or llabs(t.rows.target) < t.columns.target
     cdef Py_ssize_t strip = UNIT_COLUMNS if crosses else t.columns.extent
-    cdef const char *source
-    cdef char *target
+    cdef Axis columns = t.columns
     while first < t.columns.extent:
+        columns.extent = min(strip, t.columns.extent - first)
         for row in range(t.rows.extent):
-            source = t.source + row * t.rows.source + first * t.columns.source
-            target = t.target + row * t.rows.target + first * t.columns.target
-            for _ in range(min(strip, t.columns.extent - first)):
-                copy_unit(target, source, size, piece)
-                source += t.columns.source
-                target += t.columns.target
+            copy_spaced(t.target + row * t.rows.target + first * columns.target,
+                        t.source + row * t.rows.source + first * columns.source, columns, size, piece)
         first += strip
 
 
 cdef void units(const Tile *tile) noexcept nogil:
     """Any strides, a unit at a time."""
     for_unit_size(unit_loop, tile, tile.unit)
+
+
+cdef void listed(const Tile *tile) noexcept nogil:
+    """Each row is several short axes, which are dense in the target."""
+    cdef Listed job
+    job.target, job.source, job.offsets = tile.target, tile.source, tile.starts
+    job.count, job.step, job.rows = tile.start_count, tile.unit, tile.rows
+    for_unit_size(gather_loop, &job, tile.unit)
 
 
 cdef void runs(const Tile *tile) noexcept nogil:
@@ -200,6 +208,24 @@ cdef void transposed(const Tile *tile) noexcept nogil:
     for_lane(transpose_lanes, tile)
 
 
+cdef void staged(const Tile *tile) noexcept nogil:
+    """The same through a buffer, for columns so far apart that they would evict each other from the cache."""
+    cdef char[STAGED_ROWS * STRIP_BYTES] buffer
+    cdef Py_ssize_t strip = STRIP_BYTES // tile.unit, row = 0, column
+    cdef Tile part
+    while row < tile.rows.extent:
+        column = 0
+        while column < tile.columns.extent:
+            part = part_of(tile[0], row, min(<Py_ssize_t>STAGED_ROWS, tile.rows.extent - row), column,
+                           min(strip, tile.columns.extent - column))
+            copy_spaced(buffer, part.source, Axis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit),
+                        part.rows.extent * part.unit, 0)
+            part.source, part.columns.source = &buffer[0], STAGED_ROWS * part.unit
+            transposed(&part)
+            column += strip
+        row += STAGED_ROWS
+
+
 cdef inline void split_channels(Tile t, Lane lane, int count) noexcept nogil:
     # Unless all channels are wanted, the last pixel may lack the others.
     cdef Py_ssize_t lanes = v.lanes(lane), columns = t.columns.extent - (t.rows.extent < count), column = 0
@@ -215,7 +241,7 @@ cdef inline void split_channels(Tile t, Lane lane, int count) noexcept nogil:
 
 
 cdef inline void merge_channels(Tile t, Lane lane, int count) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(lane), second = t.planes[1], third = t.planes[2], fourth = t.planes[3], column = 0
+    cdef Py_ssize_t lanes = v.lanes(lane), second = t.starts[1], third = t.starts[2], fourth = t.starts[3], column = 0
     cdef Vec[4] planes
     cdef const char *source
     while column < t.columns.extent:
@@ -265,7 +291,7 @@ cdef void interleaved(const Tile *tile) noexcept nogil:
         return
     for row in range(tile.rows.extent):
         plane = part_of(tile[0], row, 1, 0, tile.columns.extent)
-        plane.source = tile.source + tile.planes[row]
+        plane.source = tile.source + tile.starts[row]
         units(&plane)
 
 
@@ -281,6 +307,8 @@ cdef struct Copy:
     bint rows_are_operands  # Each row has a source of its own; those after the first follow the target.
     bint is_identity  # Onto the source itself there is nothing to do.
     Repack shuffle
+    Address starts
+    Py_ssize_t start_count
 
 
 cdef void run_copy(const void *parameters, char **operands, const Window *window, char *_scratch) noexcept nogil:
@@ -291,7 +319,8 @@ cdef void run_copy(const void *parameters, char **operands, const Window *window
     first.source, first.target = operands[0] + p.source_start, operands[1] + p.target_start
     first.rows = p.rows
     first.columns = p.columns
-    first.unit, first.planes, first.shuffle = p.unit, &planes[0], &p.shuffle
+    first.unit, first.shuffle, first.start_count = p.unit, &p.shuffle, p.start_count
+    first.starts = <const Py_ssize_t *>p.starts if p.start_count else &planes[0]
     first = part_of(first, window.start[1], rows, window.start[2], window.stop[2] - window.start[2])
     cdef Tile tile = first
     cdef Place place = place_of(&p.outer, window.start[0])
@@ -311,7 +340,7 @@ def strided(dict parameters):
     cdef dict methods = {
         "units": <size_t>units, "runs": <size_t>runs, "shuffled": <size_t>shuffled, "splat": <size_t>splat,
         "repeated": <size_t>repeated, "transposed": <size_t>transposed, "deinterleaved": <size_t>deinterleaved,
-        "interleaved": <size_t>interleaved,
+        "interleaved": <size_t>interleaved, "listed": <size_t>listed, "staged": <size_t>staged,
     }
     cdef Copy record = parameters | {"method": methods[parameters["method"]]}
     return bind(run_copy, &record, sizeof(record))

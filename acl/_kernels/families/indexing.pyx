@@ -4,11 +4,12 @@ The operators refuse bad indices beforehand. The kernels still clamp them, since
 """
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport llabs
 
 from acl._kernels cimport simd as v
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
-from acl._kernels.strided cimport Axis, Outer, Place, copy_unit, for_unit_size, place_after, place_of
+from acl._kernels.strided cimport Axis, Listed, Outer, Place, copy_unit, for_unit_size, gather_loop, place_of
 
 cdef enum:
     BATCH = 512  # Indices that are decoded at a time.
@@ -29,14 +30,6 @@ cdef struct Indexing:
     int reduction
 
 
-cdef struct Batch:
-    char *target
-    const char *source
-    const Py_ssize_t *offsets
-    Py_ssize_t count
-    Py_ssize_t step
-
-
 cdef inline int64_t index_at(const char *indices, int lane, Py_ssize_t at) noexcept nogil:
     if lane == S64 or lane == U64:
         return (<const int64_t *>indices)[at]
@@ -47,31 +40,45 @@ cdef inline int64_t index_at(const char *indices, int lane, Py_ssize_t at) noexc
     return <int64_t>(<const int8_t *>indices)[at] if lane == S8 else <int64_t>(<const uint8_t *>indices)[at]
 
 
+cdef inline Py_ssize_t decode_vectors(
+    Lane lane, const char *indices, Py_ssize_t count, Axis axis, Py_ssize_t *offsets
+) noexcept nogil:
+    """Whole vectors of single numbers, for an axis whose extent and stride fit 32 bits. Returns how many it did."""
+    cdef Vec extent = v.splat(S32, axis.extent), last = v.splat(S32, axis.extent - 1)
+    cdef Vec stride = v.splat(S32, axis.source), index
+    cdef Py_ssize_t at = 0
+    while at + v.lanes(S64) <= count:
+        v.prefetch(indices + (at + BATCH) * v.size_of(lane))
+        index = v.load_as(S64, lane, indices + at * v.size_of(lane), v.lanes(S64))
+        index = v.min(U32, v.add(S32, index, v.bit_and(extent, v.shift_right(S32, index, 31))), last)
+        v.store(offsets + at, v.mul_even(S32, index, stride))
+        at += v.lanes(S64)
+    return at
+
+
 cdef void decode(
     const Indexing *p, const char *indices, Py_ssize_t first, Py_ssize_t count, Py_ssize_t *offsets
 ) noexcept nogil:
-    cdef Py_ssize_t depth = p.depth, at, number
+    cdef Axis axis = (<const Axis *>p.indexed)[0]
+    cdef Py_ssize_t depth = p.depth, done = 0, at, number
     cdef int lane = p.index_lane
     cdef int64_t index
-    cdef Axis axis
+    if depth == 1 and max(axis.extent, llabs(axis.source)) <= v.highest(S32):
+        if lane == S64 or lane == U64:
+            done = decode_vectors(S64, indices + 8 * first, count, axis, offsets)
+        elif lane == S32 or lane == U32:
+            done = decode_vectors(S32, indices + 4 * first, count, axis, offsets)
     for number in range(depth):
         axis = (<const Axis *>p.indexed)[number]
-        for at in range(count):
+        for at in range(done, count):
             index = index_at(indices, lane, (first + at) * depth + number)
             index += axis.extent & (index >> 63)
             index = <int64_t>min(<uint64_t>index, <uint64_t>(axis.extent - 1))
             offsets[at] = (offsets[at] if number else 0) + index * axis.source
 
 
-cdef inline void gather_loop(const void *batch, Py_ssize_t size, int piece) noexcept nogil:
-    cdef Batch b = (<const Batch *>batch)[0]
-    cdef Py_ssize_t at
-    for at in range(b.count):
-        copy_unit(b.target + at * b.step, b.source + b.offsets[at], size, piece)
-
-
 cdef inline void update_loop(const void *batch, Py_ssize_t size, int piece) noexcept nogil:
-    cdef Batch b = (<const Batch *>batch)[0]
+    cdef Listed b = (<const Listed *>batch)[0]
     cdef Py_ssize_t at
     for at in range(b.count):
         copy_unit(b.target + b.offsets[at], b.source + at * b.step, size, piece)
@@ -89,7 +96,7 @@ cdef inline void reduce_vector(
     v.store_as(stored, lane, target, a, count)
 
 
-cdef inline void reduce_loop(const Indexing *p, Batch b, Lane stored) noexcept nogil:
+cdef inline void reduce_loop(const Indexing *p, Listed b, Lane stored) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(stored), lanes = v.lanes(F32 if stored == F16 else stored), at, done
     cdef Py_ssize_t count = p.unit // size
     cdef int reduction = p.reduction
@@ -100,19 +107,18 @@ cdef inline void reduce_loop(const Indexing *p, Batch b, Lane stored) noexcept n
         while done + lanes <= count:
             reduce_vector(stored, reduction, target + done * size, source + done * size, lanes)
             done += lanes
-        while done < count:
-            reduce_vector(stored, reduction, target + done * size, source + done * size, 1)
-            done += 1
+        if done < count:
+            reduce_vector(stored, reduction, target + done * size, source + done * size, count - done)
 
 
-cdef inline void reduce_either(const Indexing *p, const Batch *batch, Lane first, Lane second) noexcept nogil:
+cdef inline void reduce_either(const Indexing *p, const Listed *batch, Lane first, Lane second) noexcept nogil:
     if <Lane>p.lane == first:
         reduce_loop(p, batch[0], first)
     elif <Lane>p.lane == second:
         reduce_loop(p, batch[0], second)
 
 
-cdef void scatter_batch(const Indexing *p, const Batch *batch) noexcept nogil:
+cdef void scatter_batch(const Indexing *p, const Listed *batch) noexcept nogil:
     if p.reduction == UPDATE:
         for_unit_size(update_loop, batch, p.unit)
     elif p.lane == F16:
@@ -129,20 +135,23 @@ cdef inline void run_indexed(const Indexing *p, char **operands, const Window *w
     """The operands are the source, the indices and the target; the window is outer places by indices."""
     cdef Py_ssize_t[BATCH] offsets
     cdef Py_ssize_t first = window.start[1], index
-    cdef Batch batch = Batch(NULL, NULL, &offsets[0], 0, p.step)
+    cdef Listed batch
     cdef Place place
+    batch.offsets, batch.step, batch.rows = &offsets[0], p.step, (<const Axis *>p.outer.axes)[0]
     while first < window.stop[1]:
-        batch.count, place = min(<Py_ssize_t>BATCH, window.stop[1] - first), place_of(&p.outer, window.start[0])
+        batch.count, index = min(<Py_ssize_t>BATCH, window.stop[1] - first), window.start[0]
         decode(p, operands[1], first, batch.count, offsets)
-        for index in range(window.start[0], window.stop[0]):
+        while index < window.stop[0]:
+            place = place_of(&p.outer, index)
             batch.source, batch.target = operands[0] + place.source, operands[2] + place.target
+            batch.rows.extent = min(place.left, window.stop[0] - index) if gathers else 1
             if gathers:
                 batch.target += first * p.step
                 for_unit_size(gather_loop, &batch, p.unit)
             else:
                 batch.source += first * p.step
                 scatter_batch(p, &batch)
-            place = place_after(&p.outer, place, index)
+            index += batch.rows.extent
         first += batch.count
 
 

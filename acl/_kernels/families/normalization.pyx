@@ -9,13 +9,14 @@ from libc.string cimport memcpy, memset
 from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
 from acl._kernels.normalizing cimport (
-    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, PEAK, SCALE, SHIFT, SQUARES, WEIGH, Panel, Statistics, Step, exact_log,
-    identity, joined, sweep_across, sweep_along
+    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, SCALE, SHIFT, SQUARES,
+    TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
 )
+from acl._kernels.normalizing_lines cimport MOST_LINES, sweep_lines
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, Vec
 from acl._kernels.stream cimport (
-    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, write
+    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, whole_vectors, write
 )
 
 
@@ -36,6 +37,7 @@ cdef struct Normalization:
     bint is_exact
     bint is_weighted
     float slope
+    float binary_slope
     float unit
     float epsilon
     float gain  # Multiplies the result, unless it is weighted.
@@ -60,8 +62,8 @@ cdef struct Work:
 
 
 cdef inline void sweep_with(Step step, const Panel *panel, bint is_along) noexcept nogil:
-    if is_along:
-        sweep_along(step, panel)
+    if step == MOMENTS or (is_along and step != DEVIATIONS and step != SQUARES):
+        sweep_lines(step, panel, NOTHING, panel)
     else:
         sweep_across(step, panel)
 
@@ -73,6 +75,12 @@ cdef void sweep(Step step, const Panel *panel, bint is_along) noexcept nogil:
         sweep_with(DEVIATIONS, panel, is_along)
     elif step == SQUARES:
         sweep_with(SQUARES, panel, is_along)
+    elif step == MOMENTS:
+        sweep_with(MOMENTS, panel, is_along)
+    elif step == TIES:
+        sweep_with(TIES, panel, is_along)
+    elif step == LESSER_EXPONENTIALS:
+        sweep_with(LESSER_EXPONENTIALS, panel, is_along)
     elif step == EXPONENTIALS:
         sweep_with(EXPONENTIALS, panel, is_along)
     elif step == EXACT_EXPONENTIALS:
@@ -90,7 +98,9 @@ cdef inline Step centring(const Normalization *p) noexcept nogil:
 
 
 cdef inline Step spreading(const Normalization *p) noexcept nogil:
-    return SQUARES if p.method >= STANDARD else EXACT_EXPONENTIALS if p.is_exact else EXPONENTIALS
+    if p.method >= STANDARD:
+        return SQUARES
+    return EXACT_EXPONENTIALS if p.is_exact else EXPONENTIALS if p.method == SOFTMAX else LESSER_EXPONENTIALS
 
 
 cdef inline Step writing(const Normalization *p) noexcept nogil:
@@ -104,7 +114,13 @@ cdef void fill(float *target, Py_ssize_t count, float value) noexcept nogil:
         at += v.lanes(F32)
 
 
-cdef void conclude(const Normalization *p, Step step, Statistics lines, Py_ssize_t count) noexcept nogil:
+cdef inline Vec log_of_one_plus(Vec x) noexcept nogil:
+    """It keeps the digits of a small x, so that a likely class's logarithm doesn't collapse to zero."""
+    cdef Vec one = v.splat_f32(1), rounded = v.add(F32, one, x)
+    return v.add(F32, exact_log(rounded), v.div(F32, v.sub(F32, x, v.sub(F32, rounded, one)), rounded))
+
+
+cdef void conclude(const Normalization *p, Step step, const Statistics *lines, Py_ssize_t count) noexcept nogil:
     """From a step's totals to what the next step needs."""
     cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), epsilon = v.splat_f32(p.epsilon), total
     cdef Py_ssize_t at = 0
@@ -114,9 +130,12 @@ cdef void conclude(const Normalization *p, Step step, Statistics lines, Py_ssize
             v.store(lines.centres + at, m.negate(F32, total) if v.first_s32(v.splat_f32(p.slope)) < 0 else total)
         elif step == DEVIATIONS:
             v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), v.div(F32, total, length)))
+        elif step == TIES:
+            v.store(lines.shifts + at, v.sub(F32, total, v.splat_f32(1)))
         elif p.method == LOG_SOFTMAX:
+            total = exact_log(total) if p.is_exact else log_of_one_plus(v.add(F32, total, v.load(lines.shifts + at)))
             v.store(lines.factors + at, v.mul(F32, gain, v.splat_f32(p.slope)))
-            v.store(lines.shifts + at, v.mul(F32, gain, v.sub(F32, v.zero(), exact_log(total))))
+            v.store(lines.shifts + at, v.mul(F32, gain, v.sub(F32, v.zero(), total)))
         else:
             if p.method == UNIT_LENGTH:
                 total = v.sqrt(F32, v.max(F32, epsilon, total))
@@ -138,31 +157,121 @@ cdef void fetch_weights(const Work *w, Py_ssize_t first, Py_ssize_t count) noexc
             read_into(&w.p.gamma if operand == GAMMA else &w.p.beta, w.operands[operand], first, count, tile)
 
 
-cdef void along(Work *w, Py_ssize_t outer, Py_ssize_t slabs) noexcept nogil:
-    """Contiguous lines that fit a tile."""
-    cdef const Normalization *p = w.p
-    cdef Panel *panel = &w.panel
-    cdef Py_ssize_t first = outer * p.length, count = slabs * p.length, line
-    cdef char *target = place(&p.target, w.operands[TARGET], first, w.tile)
-    panel.source = read(&p.source, w.operands[SOURCE], first, count, w.tile)
-    panel.rows = slabs
-    panel.size = panel.source_stride = panel.target_stride = 4 * p.length
-    panel.next_source = panel.source + 4 * count * p.source.is_direct
-    panel.next_target = target + 4 * count * (p.target.is_direct and p.method == SOFTMAX)
-    if p.method == STANDARD:
-        for line in range(slabs):
-            panel.lines.centres[line] = (<const float *>panel.source)[line * p.length]
-    if p.method <= STANDARD:
-        sweep(centring(p), panel, True)
-        conclude(p, centring(p), panel.lines, slabs)
-    panel.target = w.spare if p.method == LOG_SOFTMAX else target
-    sweep(spreading(p), panel, True)
-    conclude(p, spreading(p), panel.lines, slabs)
+cdef struct Batch:  # Some contiguous lines, or none.
+    Panel panel
+    Py_ssize_t first
+    char *tile
+    float[5][MOST_LINES] numbers
+
+
+cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
+    """Lines are first measured around zero, which saves most of them a pass. This centres the others, if there are any.
+
+    A variance must not cancel, and a sum of exponentials must stay in range.
+    """
+    cdef Statistics lines = panel.lines
+    cdef Vec length = m.number(F32, p.length), are_far = v.zero(), total, is_near
+    cdef Py_ssize_t at = 0
+    while at < panel.rows:
+        total = v.load(lines.totals + at)
+        if p.method == STANDARD:
+            is_near = v.less(F32, v.mul(F32, v.mul(F32, total, total), v.splat_f32(1.5)),
+                             v.mul(F32, length, v.load(lines.squares + at)))
+        else:
+            is_near = v.equal(F32, total, v.clamp(F32, total, v.splat_f32(1), v.splat_f32(1e36)))
+        v.store(lines.factors + at, is_near)
+        are_far = v.bit_or(are_far, v.and_not(v.first_lanes(F32, min(panel.rows - at, v.lanes(F32))), is_near))
+        at += v.lanes(F32)
+    if not v.any(are_far):
+        return False
     if p.method == SOFTMAX:
-        panel.source = target
-    panel.target = target
-    sweep(writing(p), panel, True)
-    write(&p.target, w.operands[TARGET], first, count, target)
+        sweep(PEAK, panel, True)
+    conclude(p, centring(p), &lines, panel.rows)
+    while at > 0:
+        at -= v.lanes(F32)
+        v.store(lines.centres + at, v.and_not(v.load(lines.centres + at), v.load(lines.factors + at)))
+    return True
+
+
+cdef void conclude_moments(const Normalization *p, Statistics lines, Py_ssize_t count) noexcept nogil:
+    cdef Vec length = m.number(F32, p.length), total, mean
+    cdef Py_ssize_t at = 0
+    while p.method == STANDARD and at < count:
+        total = v.load(lines.totals + at)
+        mean = v.div(F32, total, length)
+        v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), mean))
+        total = v.sub(F32, v.load(lines.squares + at), v.mul(F32, total, mean))
+        v.store(lines.squares + at, v.max(F32, v.zero(), total))
+        at += v.lanes(F32)
+    lines.totals = lines.squares
+    conclude(p, SQUARES, &lines, count)
+
+
+cdef void measure(const Normalization *p, Step step, const Panel *panel) noexcept nogil:
+    sweep(step, panel, True)
+    conclude(p, step, &panel.lines, panel.rows)
+
+
+cdef void advance(const Normalization *p, const Panel *new, const Panel *old) noexcept nogil:
+    """Write the old lines and measure the new ones."""
+    cdef Step step = MOMENTS if p.method >= STANDARD else spreading(p)
+    cdef bint is_centred = step != MOMENTS and step != EXPONENTIALS
+    if is_centred:
+        measure(p, PEAK, new)
+    else:
+        fill(new.lines.centres, new.rows, 0)
+    if step == LESSER_EXPONENTIALS:
+        measure(p, TIES, new)
+    if new.rows != old.rows or step == EXACT_EXPONENTIALS:
+        sweep(writing(p), old, True)
+        sweep(step, new, True)
+    elif step == LESSER_EXPONENTIALS:
+        sweep_lines(LESSER_EXPONENTIALS, new, SHIFT, old)
+    elif step == EXPONENTIALS:
+        sweep_lines(EXPONENTIALS, new, SCALE, old)
+    elif p.is_weighted:
+        sweep_lines(MOMENTS, new, WEIGH, old)
+    else:
+        sweep_lines(MOMENTS, new, SHIFT, old)
+    if not is_centred and p.method <= STANDARD and recentre(p, new):
+        sweep(step, new, True)
+    if step == MOMENTS:
+        conclude_moments(p, new.lines, new.rows)
+    else:
+        conclude(p, step, &new.lines, new.rows)
+
+
+cdef void start_batch(const Work *w, Batch *batch, char *tile) noexcept nogil:
+    cdef Py_ssize_t kind
+    for kind in range(5):
+        fill(batch.numbers[kind], w.p.slabs, 1)
+    batch.panel, batch.first, batch.tile = w.panel, 0, tile
+    batch.panel.size = 4 * w.p.length
+    batch.panel.lines = Statistics(&batch.numbers[0][0], &batch.numbers[1][0], &batch.numbers[2][0], NULL,
+                                   &batch.numbers[3][0], &batch.numbers[4][0])
+
+
+cdef void along(const Work *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) noexcept nogil:
+    """Contiguous lines that fit a tile, a batch at a time."""
+    cdef const Normalization *p = w.p
+    cdef Batch[2] batches
+    cdef Batch *new = &batches[0]
+    cdef Batch *old = &batches[1]
+    start_batch(w, new, tiles)
+    start_batch(w, old, tiles + p.tile_bytes)
+    while outer < stop or old.panel.rows:
+        new.first, new.panel.rows = outer * p.length, min(p.slabs, stop - outer)
+        if new.panel.rows:
+            new.panel.source = read(&p.source, w.operands[SOURCE], new.first, new.panel.rows * p.length, new.tile)
+        new.panel.source_stride = old.panel.target_stride = 4 * p.length
+        new.panel.target, new.panel.target_stride = w.spare, 4 * whole_vectors(p.length)
+        old.panel.target = place(&p.target, w.operands[TARGET], old.first, w.tile)
+        if p.method == SOFTMAX:
+            old.panel.source, old.panel.source_stride = new.panel.target, new.panel.target_stride
+        advance(p, &new.panel, &old.panel)
+        if old.panel.rows:
+            write(&p.target, w.operands[TARGET], old.first, old.panel.rows * p.length, old.panel.target)
+        outer, old, new = outer + new.panel.rows, new, old
 
 
 cdef struct Strip:  # Columns of a slab, a chunk of rows at a time. It has no streams if it is in the `turned` tile.
@@ -280,12 +389,14 @@ cdef void take_step(Work *w, const Strip *strip, Step step, bint is_first) noexc
         row += panel.rows
     if step < SCALE:
         gather_totals(w, step, strip.width, is_banked)
-        conclude(p, step, panel.lines, strip.width)
+        conclude(p, step, &panel.lines, strip.width)
 
 
 cdef void across(Work *w, Strip strip) noexcept nogil:
     if w.p.method <= STANDARD:
         take_step(w, &strip, centring(w.p), True)
+    if spreading(w.p) == LESSER_EXPONENTIALS:
+        take_step(w, &strip, TIES, False)
     take_step(w, &strip, spreading(w.p), w.p.method > STANDARD)
     take_step(w, &strip, writing(w.p), False)
 
@@ -308,22 +419,24 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef const Normalization *p = <const Normalization *>parameters
     cdef Py_ssize_t size = p.tile_bytes, outer = window.start[0], rows = p.length // p.abreast, at, column
     cdef Work w
-    w.p, w.operands, w.panel.slope, w.panel.unit = p, operands, p.slope, p.unit
+    memset(&w, 0, sizeof(w))
+    w.p, w.operands = p, operands
+    w.panel.slope, w.panel.binary_slope, w.panel.unit = p.slope, p.binary_slope, p.unit
     w.tile, w.turned, w.spare = scratch, scratch + size, scratch + 2 * size
     w.panel.gamma, w.panel.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
-    w.panel.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), <int64_t *>w.grand_totals,
-                               <float *>(scratch + 7 * size), <float *>(scratch + 8 * size))
-    fill(w.panel.lines.centres, p.slabs * p.strip * p.abreast, 0)
-    fill(w.panel.lines.totals, p.slabs, 1)
+    w.panel.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,
+                               <int64_t *>w.grand_totals, <float *>(scratch + 7 * size), <float *>(scratch + 8 * size))
     if p.is_weighted and p.route != ACROSS:
         fetch_weights(&w, 0, p.length)
         for at in reversed(range(0 if p.route == ALONG else p.length)):
             fill(<float *>w.panel.gamma + at * p.slabs, p.slabs, (<const float *>w.panel.gamma)[at])
             fill(<float *>w.panel.beta + at * p.slabs, p.slabs, (<const float *>w.panel.beta)[at])
+    if p.route == ALONG:
+        along(&w, outer, window.stop[0], scratch + 5 * size)
+        return
+    fill(w.panel.lines.centres, p.slabs * p.strip * p.abreast, 0)
     while outer < window.stop[0]:
-        if p.route == ALONG:
-            along(&w, outer, min(p.slabs, window.stop[0] - outer))
-        elif p.route == ACROSS:
+        if p.route == ACROSS:
             for at in range(window.start[1], window.stop[1]):
                 column = at * p.strip
                 across(&w, Strip(&p.source, &p.target, outer * p.length * p.inner + column, p.inner * p.abreast,

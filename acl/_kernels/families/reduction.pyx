@@ -3,7 +3,7 @@
 The window is (outer, blocks, strips of columns). Blocks are fixed by the shape, so threads never change a sum's order.
 """
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from acl._kernels cimport fold_results as finish
@@ -12,9 +12,9 @@ from acl._kernels.folding cimport (
     EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along
 )
 from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane
+from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
 from acl._kernels.stream cimport (
-    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TURNED, Route, Stream, read, read_into, turn, whole_vectors, write
+    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TURNED, Route, Stream, place, read, read_into, turn, whole_vectors, write
 )
 
 
@@ -40,6 +40,7 @@ cdef struct Pass:
     Py_ssize_t strip
     Py_ssize_t abreast  # How many narrow rows count as one, a power of two.
     Py_ssize_t tile_bytes
+    bint folds_in_place  # Whole vectors of accumulators may lie in the result itself.
 
 
 cdef struct Passes:  # Two that have one layout take turns on each block, while it is in the cache.
@@ -63,22 +64,20 @@ cdef struct Item:
 
 
 cdef inline void fold_with(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
-    if operation == POSITION:
-        if is_along:
-            find_along(rows, lane)
-        elif v.size_of(lane) >= 4:
-            find_across(rows, lane)
-    elif is_along:
+    if is_along:
         fold_along(rows, operation, lane, stored)
     else:
         fold_across(rows, operation, lane, stored)
 
 
 cdef inline void fold_lane(const Rows *rows, bint is_along, Operation operation, Lane lane) noexcept nogil:
-    if operation == POSITION:
-        fold_with(rows, is_along, POSITION, lane, lane)
-    elif operation == EXTREME or v.size_of(lane) < 4:
-        fold_with(rows, is_along, EXTREME, lane, lane)
+    cdef bint is_narrow = v.size_of(lane) < 4
+    if is_along and (operation >= EXTREME or is_narrow):
+        find_along(rows, lane, operation == POSITION)
+    elif operation == EXTREME or is_narrow:
+        fold_across(rows, EXTREME, lane, lane)
+    elif operation == POSITION:
+        find_across(rows, lane)
     elif operation == SUM:
         fold_with(rows, is_along, SUM, lane, lane)
     elif operation == SUM_OF_SQUARES or lane == S32:
@@ -87,7 +86,9 @@ cdef inline void fold_lane(const Rows *rows, bint is_along, Operation operation,
         fold_with(rows, is_along, PRODUCT, lane, lane)
 
 
-cdef inline void fold_widening(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
+cdef inline void fold_widening(
+    const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored
+) noexcept nogil:
     if operation == SUM:
         fold_with(rows, is_along, SUM, lane, stored)
     else:
@@ -97,6 +98,8 @@ cdef inline void fold_widening(const Rows *rows, bint is_along, Operation operat
 cdef void fold(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
     if stored == U8 and lane == S32:
         fold_widening(rows, is_along, operation, S32, U8)
+    elif stored == S8 and lane == S32:
+        fold_with(rows, is_along, SUM, S32, S8)
     elif stored == F32 and lane == F64:
         fold_widening(rows, is_along, operation, F64, F32)
     elif lane == F32:
@@ -117,17 +120,20 @@ cdef inline Rows rows_of(
     const Pass *p, const Item *item, const char *source, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(p.source.working)
-    return Rows(source, count, stride * size, width * size, item.values, item.positions, 0, p.identity, p.flip)
+    return Rows(source, count, stride * size, width * size, item.values, item.positions, 0, p.identity, p.flip, False)
 
 
-cdef void start_columns(const Pass *p, const Item *item, Py_ssize_t width) noexcept nogil:
-    cdef v.Vec identity = v.splat(p.lane, p.identity)
+cdef bint start_columns(const Pass *p, const Item *item, Py_ssize_t width) noexcept nogil:
+    """Set the accumulators, or return that the first fold will."""
+    cdef Vec identity = v.splat(p.lane, p.identity)
     cdef Py_ssize_t at = 0, size = width * v.size_of(p.lane)
+    if p.operation != POSITION and item.length:
+        return True
     while at < size:
         v.store(item.values + at, identity)
         at += VEC_BYTES
-    if p.operation == POSITION:
-        memset(item.positions, 0, size)
+    memset(item.positions, 0, size)
+    return False
 
 
 cdef void along(const Pass *p, Item *item) noexcept nogil:
@@ -151,7 +157,7 @@ cdef void turned(const Pass *p, Item *item) noexcept nogil:
     cdef char *source = read(&p.source, item.source, item.first, item.slabs * slab, item.tile)
     cdef Rows rows = rows_of(p, item, item.turned, p.length, width, width)
     turn(INTO_TILE, &p.source, source, item.slabs, slab, item.turned, pitch)
-    start_columns(p, item, width)
+    rows.is_fresh = start_columns(p, item, width)
     fold(&rows, False, p.operation, p.lane, p.source.working)
     if p.inner > 1:
         turn(OUT_OF_TILE, &p.source, item.tile, item.slabs, p.inner, item.values, pitch)
@@ -162,12 +168,14 @@ cdef void turned(const Pass *p, Item *item) noexcept nogil:
 
 
 cdef void join_rows(
-    const Pass *p, const Item *item, Py_ssize_t first, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width
+    const Pass *p, const Item *item, Py_ssize_t first, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width,
+    bint is_fresh
 ) noexcept nogil:
-    cdef Rows rows = rows_of(p, item, item.tile, count, width, width)
+    cdef Rows rows = rows_of(p, item, item.tile, count, stride if p.source.is_direct else width, width)
     cdef Py_ssize_t done = 0, row
+    rows.is_fresh = is_fresh
     if p.source.is_direct:
-        rows = rows_of(p, item, read(&p.source, item.source, first, 0, NULL), count, stride, width)
+        rows.source = place(&p.source, item.source, first, NULL)
         fold(&rows, False, p.operation, p.lane, p.source.working)
         return
     while done < count:
@@ -179,7 +187,7 @@ cdef void join_rows(
             for row in range(rows.count):
                 read_into(&p.source, item.source, first + (done + row) * stride, width, item.tile + row * rows.size)
         fold(&rows, False, p.operation, p.lane, p.source.working)
-        done += rows.count
+        done, rows.is_fresh = done + rows.count, False
 
 
 cdef void across(const Pass *p, Item *item) noexcept nogil:
@@ -187,10 +195,9 @@ cdef void across(const Pass *p, Item *item) noexcept nogil:
     cdef Py_ssize_t width = item.width * p.abreast, count = item.length // p.abreast
     cdef Py_ssize_t left_over = item.length % p.abreast * p.inner
     cdef Rows half = rows_of(p, item, NULL, 1, 0, 0)
-    start_columns(p, item, width)
-    join_rows(p, item, item.first, count, p.inner * p.abreast, width)
+    join_rows(p, item, item.first, count, p.inner * p.abreast, width, start_columns(p, item, width))
     if left_over:
-        join_rows(p, item, item.first + count * width, 1, left_over, left_over)
+        join_rows(p, item, item.first + count * width, 1, left_over, left_over, False)
     while width > item.width:
         width //= 2
         half.size = width * v.size_of(p.lane)
@@ -198,35 +205,56 @@ cdef void across(const Pass *p, Item *item) noexcept nogil:
         fold(&half, False, SUM if p.operation == SUM_OF_SQUARES else p.operation, p.lane, p.lane)
 
 
+cdef void widen_positions(const Pass *p, const Item *item, Py_ssize_t count, int64_t *positions) noexcept nogil:
+    cdef Vec start = v.splat(S64, item.start), found
+    cdef const char *narrow = item.positions
+    cdef bint are_spaced = v.size_of(p.lane) == 8
+    cdef Py_ssize_t at = 0
+    while at < count:
+        if are_spaced:
+            found = v.bit_and(v.load(narrow + 8 * at), v.splat(S64, v.highest(S32)))
+        else:
+            found = v.load_as(S64, S32, narrow + 4 * at, v.lanes(S64))
+        if at + v.lanes(S64) <= count:
+            v.store(positions + at, v.add(S64, found, start))
+        else:
+            v.store_first(positions + at, v.add(S64, found, start), 8 * (count - at))
+        at += v.lanes(S64)
+
+
 cdef void emit(const Pass *p, const Item *item, char **operands, Py_ssize_t first) noexcept nogil:
-    cdef Py_ssize_t count = item.slabs * item.width, spacing = max(1, v.size_of(p.lane) // 4), at, slab
+    cdef Py_ssize_t count = item.slabs * item.width, at, slab
     cdef const int64_t *earlier = <const int64_t *>operands[EARLIER_POSITIONS]
-    cdef const int32_t *found = <const int32_t *>item.positions
-    cdef int64_t *positions = <int64_t *>item.tile
-    cdef int64_t start = item.start
+    cdef int64_t *positions
     if operands[VALUES] != NULL:
         write(&p.values, operands[VALUES], first, count, read(&p.finish, item.values, 0, count, item.tile))
     if operands[POSITIONS] != NULL:
-        for at in range(count):
-            positions[at] = start + found[at * spacing]
+        positions = <int64_t *>place(&p.positions, operands[POSITIONS], first, item.tile)
+        widen_positions(p, item, count, positions)
         if earlier != NULL:
             for at in range(count):
                 slab = item.outer + at // item.width
                 positions[at] = earlier[(slab * p.length + positions[at]) * p.inner + item.column + at % item.width]
-        write(&p.positions, operands[POSITIONS], first, count, item.tile)
+        write(&p.positions, operands[POSITIONS], first, count, <char *>positions)
 
 
 cdef inline void fold_item(const Pass *p, Item *item, char **operands, Py_ssize_t block) noexcept nogil:
+    cdef Py_ssize_t first = (item.outer * p.blocks + block) * p.inner + item.column
+    cdef char *own_values = item.values
     item.source = operands[SOURCE]
     if p.route == ALONG:
         along(p, item)
     elif p.route == ACROSS:
+        if p.folds_in_place and item.width * v.size_of(p.lane) % VEC_BYTES == 0:
+            item.values = place(&p.values, operands[VALUES], first, own_values)
         across(p, item)
     elif p.route == TURNED:
         turned(p, item)
     else:
         planes(p, item)
-    emit(p, item, operands, (item.outer * p.blocks + block) * p.inner + item.column)
+    emit(p, item, operands, first)
+    if p.route == ACROSS:
+        item.values = own_values
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
@@ -248,6 +276,9 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 for index in range(passes.count):
                     fold_item(p + index, &item, operands + index * OPERAND_COUNT, block)
         item.outer += item.slabs
+
+
+VECTOR_BYTES = VEC_BYTES
 
 
 def plan(Passes parameters):

@@ -7,6 +7,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.maths cimport number
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
 from acl._kernels.stream cimport INTO_TILE, Direction, Movers, Stream, locate
+from acl._kernels.strided cimport Axis, copy_spaced, for_unit_size
 
 cdef enum:
     PACKED_BYTES = 4096
@@ -113,28 +114,33 @@ cdef void convert(Direction direction, const Stream *stream, char *stored, Py_ss
         convert_with(&job, narrow, S64, widens)
 
 
+cdef struct Runs:
+    char *target
+    const char *source
+    Axis axis
+
+
+cdef inline void runs_loop(const void *runs, Py_ssize_t size, int piece) noexcept nogil:
+    cdef const Runs *job = <const Runs *>runs
+    copy_spaced(job.target, job.source, job.axis, size, piece)
+
+
 cdef void copy_runs(
     Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *packed
 ) noexcept nogil:
-    cdef Py_ssize_t size = v.size_of(stream.stored), run = stream.run * size, left = count * size, part
+    """Each step takes part of a run, or whole runs up to the end of the next axis."""
+    cdef Py_ssize_t size = v.size_of(stream.stored), stop = first + count, part, whole
     cdef Py_ssize_t extent = (<const Py_ssize_t *>stream.extents)[0], stride = (<const Py_ssize_t *>stream.strides)[0]
-    cdef Py_ssize_t skipped = first % stream.run * size, row = first // stream.run % extent
-    cdef char *stored = locate(stream, data, first)
-    cdef char *target
-    cdef char *source
-    while True:
-        part = min(run - skipped, left)
-        target, source = (packed, stored) if direction == INTO_TILE else (stored, packed)
-        if part <= 32:
-            v.copy_short(target, source, part)
+    cdef Runs runs
+    while first < stop:
+        part = min(stream.run - first % stream.run, stop - first)
+        whole = min((stop - first) // part, extent - first // part % extent) if part == stream.run else 1
+        if direction == INTO_TILE:
+            runs = Runs(packed, locate(stream, data, first), Axis(whole, stride, part * size))
         else:
-            memcpy(target, source, part)
-        packed, left, row = packed + part, left - part, row + 1
-        if left == 0:
-            return
-        stored, skipped = stored - skipped + stride, 0
-        if row == extent:
-            stored, row = locate(stream, data, first + count - left // size), 0
+            runs = Runs(locate(stream, data, first), packed, Axis(whole, part * size, stride))
+        for_unit_size(runs_loop, &runs, part * size)
+        first, packed = first + whole * part, packed + whole * part * size
 
 
 cdef void move(

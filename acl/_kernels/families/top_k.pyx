@@ -2,6 +2,8 @@
 
 Elements become signed keys that grow with merit. Bisection finds a floor that few more than k keys reach, and only
 those are sorted. Candidates stay in the order of their positions, and the sorts are stable.
+
+Short lines are instead transposed, so that each lane can run an insertion sort of its own.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -10,7 +12,7 @@ from libc.string cimport memset
 from acl._kernels cimport simd as v
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, S32, S64, VEC_BYTES, Lane, Vec
-from acl._kernels.stream cimport Stream, locate, read, write
+from acl._kernels.stream cimport INTO_TILE, Stream, locate, read, turn, write
 
 
 cdef extern from *:
@@ -18,6 +20,7 @@ cdef extern from *:
 
 cdef enum:
     MOST_RANKED = 2 * VEC_BYTES  # Past this many candidates, a radix sort beats comparing all pairs.
+    MOST_INSERTED = 32
 
 
 cdef struct Selection:
@@ -30,6 +33,7 @@ cdef struct Selection:
     Py_ssize_t enough  # Bisection stops at this many keys.
     Py_ssize_t tile  # In elements.
     Py_ssize_t capacity
+    Py_ssize_t slabs  # How many short lines are taken at once; 0 if they are long.
 
 
 cdef struct Keys:  # With a vector's slack.
@@ -197,19 +201,59 @@ cdef inline int64_t *best_of_line(
     return other.positions
 
 
+cdef inline void insert(Vec *best, Vec *places, Py_ssize_t last, Vec is_better, Vec key, Vec place) noexcept nogil:
+    """Into the list that ends at `last`, in the lanes where the key is better than that end."""
+    cdef Vec moves
+    while last > 0:
+        moves = v.less(S32, best[last - 1], key)
+        best[last] = v.select(S32, moves, best[last - 1], v.select(S32, is_better, key, best[last]))
+        places[last] = v.select(S32, moves, places[last - 1], v.select(S32, is_better, place, places[last]))
+        is_better, last = moves, last - 1
+    best[0], places[0] = v.select(S32, is_better, key, best[0]), v.select(S32, is_better, place, places[0])
+
+
+cdef int64_t *best_of_short_lines(
+    const Selection *p, const char *data, Py_ssize_t first, Py_ssize_t lines, char *scratch
+) noexcept nogil:
+    cdef Py_ssize_t length = p.length, k = p.k, pitch = p.slabs, line = 0, at, index
+    cdef char *turned = scratch + 8 * p.capacity
+    cdef int64_t *positions = <int64_t *>(scratch + 16 * p.capacity)
+    cdef Vec[MOST_INSERTED] best, places
+    cdef Vec key
+    make_keys(S32, p, read(&p.source, data, first, lines * length, scratch), Keys(scratch, NULL, lines * length))
+    turn(INTO_TILE, &p.source, scratch, lines, length, turned, pitch)
+    while line < lines:
+        for at in range(length):
+            key = v.load(turned + 4 * (at * pitch + line))
+            if at < k:
+                best[at], places[at] = key, v.splat(S32, at)
+            insert(best, places, min(at, k - 1), v.less(S32, best[min(at, k - 1)], key), key, v.splat(S32, at))
+        for at in range(min(v.lanes(S32), lines - line)):
+            for index in range(k):
+                positions[(line + at) * k + index] = key_at(S32, <const char *>&places[index], at)
+        line += v.lanes(S32)
+    return positions
+
+
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Selection *p = <const Selection *>parameters
-    cdef Py_ssize_t size = v.size_of(p.source.stored), line, index
+    cdef Py_ssize_t size = v.size_of(p.source.stored), first = window.start[0], k = p.k, lines = 1, line, at
     cdef int64_t *positions
-    for line in range(window.start[0], window.stop[0]):
-        if v.size_of(p.source.working) == 4:
-            positions = best_of_line(S32, p, operands[0], line * p.length, scratch)
+    while first < window.stop[0]:
+        if p.slabs:
+            lines = min(p.slabs, window.stop[0] - first)
+            positions = best_of_short_lines(p, operands[0], first * p.length, lines, scratch)
+        elif v.size_of(p.source.working) == 4:
+            positions = best_of_line(S32, p, operands[0], first * p.length, scratch)
         else:
-            positions = best_of_line(S64, p, operands[0], line * p.length, scratch)
-        for index in range(p.k):
-            v.copy_short(scratch + index * size, locate(&p.source, operands[0], line * p.length + positions[index]), size)
-        write(&p.values, operands[1], line * p.k, p.k, scratch)
-        write(&p.positions, operands[2], line * p.k, p.k, <char *>positions)
+            positions = best_of_line(S64, p, operands[0], first * p.length, scratch)
+        for line in range(lines):
+            for at in range(line * k, line * k + k):
+                v.copy_short(scratch + at * size,
+                             locate(&p.source, operands[0], (first + line) * p.length + positions[at]), size)
+        write(&p.values, operands[1], first * k, lines * k, scratch)
+        write(&p.positions, operands[2], first * k, lines * k, <char *>positions)
+        first += lines
 
 
 def plan(Selection parameters):

@@ -17,7 +17,9 @@ KERNEL = MicroKernel("strided_copy", lambda _: True, "copy.strided")
 _LANE_SIZES = (1, 2, 4, 8)
 _LONG_RUN_BYTES = 1024
 _SHORT_AXIS = 8  # A loop over fewer units than this costs more to start than to run.
-_BYTES_PER_NANOSECOND = 20
+_MOST_LISTED, _LISTED_SPAN = 2048, 32768  # Units, and their bytes in the source: both stay in the first-level cache.
+_CROWDED_STRIDE = 512  # Lines that are a multiple of this apart share a few sets of that cache.
+_BYTES_PER_NANOSECOND = 30
 
 
 class Axis(NamedTuple):
@@ -37,6 +39,7 @@ class _Tile(NamedTuple):
     columns: Axis
     outer: list[Axis]
     shuffle: dict[str, Any] = NO_REPACK
+    starts: Any = ()
 
 
 def copy_plan(shape: Sequence[int], itemsize: int, source: Sequence[int], target: Sequence[int]) -> Plan:
@@ -45,7 +48,7 @@ def copy_plan(shape: Sequence[int], itemsize: int, source: Sequence[int], target
     backwards = [axis for axis in axes if axis.target < 0]
     unit, axes = simplified([_reversed(axis) if axis.target < 0 else axis for axis in axes], itemsize)
     tile = _tile(unit, axes)
-    if tile.method in ("transposed", "deinterleaved") and tile.rows.source < 0:
+    if tile.method in ("transposed", "staged", "deinterleaved") and tile.rows.source < 0:
         backwards.append(tile.rows)
         tile = tile._replace(rows=_reversed(tile.rows))
     return _plan(tile, unit, math.prod(shape) * itemsize, backwards, is_identity=tuple(source) == tuple(target))
@@ -91,7 +94,11 @@ def _tile(unit: int, axes: list[Axis]) -> _Tile:
     if not axes or unit >= _LONG_RUN_BYTES:
         return _next_as_rows("runs", Axis(unit, 1, 1), axes)
     dense = axes[0].target == unit
-    return (dense and (_few_channels(unit, axes) or _dense_rows(unit, axes))) or _any_units(axes)
+    tile = (dense and (_few_channels(unit, axes) or _dense_rows(unit, axes))) or _any_units(axes)
+    is_small = tile.method == "transposed" and max(tile.rows.extent, tile.columns.extent) < 2 * _SHORT_AXIS
+    if is_small or (tile.method == "units" and axes[0].extent < 2 * _SHORT_AXIS):
+        return _listed(unit, axes) or tile
+    return tile
 
 
 def _next_as_rows(method: str, columns: Axis, others: list[Axis], shuffle: dict[str, Any] = NO_REPACK) -> _Tile:
@@ -124,7 +131,10 @@ def _dense_rows(unit: int, axes: list[Axis]) -> _Tile | None:
         return shuffled
     rows = next((axis for axis in others if abs(axis.source) == unit), None)
     if rows and unit in _LANE_SIZES and max(rows.extent, first.extent) * unit >= BLOCK_BYTES:
-        return _Tile("transposed", rows, first, [axis for axis in others if axis is not rows])
+        is_crowded = first.source % _CROWDED_STRIDE == 0 and min(rows.extent, first.extent) >= 8 * _SHORT_AXIS
+        return _Tile(
+            "staged" if is_crowded else "transposed", rows, first, [axis for axis in others if axis is not rows]
+        )
     return _shuffled(unit, axes, 0)
 
 
@@ -146,6 +156,20 @@ def _shuffled(unit: int, axes: list[Axis], inner: int) -> _Tile | None:
         how["units_per_block"] + how["margin"]
     )
     return _next_as_rows("shuffled", columns, axes[inner + 1 :], how) if is_worthwhile else None
+
+
+def _listed(unit: int, axes: list[Axis]) -> _Tile | None:
+    """The target's fastest axes as one list of offsets, if several fit. At least one axis is left for threads."""
+    starts, taken = np.zeros(1, np.intp), 0
+    for axis in axes[:-1]:
+        fits = axis.extent * len(starts) <= _MOST_LISTED and axis.extent * abs(axis.source) <= _LISTED_SPAN
+        if axis.target != unit * len(starts) or not fits:
+            break
+        starts, taken = np.add.outer(np.arange(axis.extent) * axis.source, starts).reshape(-1), taken + 1
+    if taken < 2:
+        return None
+    rows = min(axes[taken:], key=lambda axis: abs(axis.source))
+    return _Tile("listed", rows, _NO_AXIS, [axis for axis in axes[taken:] if axis is not rows], starts=starts)
 
 
 def _any_units(axes: list[Axis]) -> _Tile:
@@ -170,7 +194,9 @@ def _plan(
 ) -> Plan:
     """`backwards` are the axes that the tile walks from their ends."""
     keeps_rows_whole = tile.method in ("interleaved", "deinterleaved")
-    keeps_rows_whole |= tile.method in ("transposed", "units") and tile.rows.extent < min(tile.columns.extent, 256)
+    keeps_rows_whole |= tile.method in ("transposed", "staged", "units") and tile.rows.extent < min(
+        tile.columns.extent, 256
+    )
     parameters = {
         "method": tile.method,
         "outer": outer_walk(tile.outer),
@@ -183,8 +209,10 @@ def _plan(
         "rows_are_operands": rows_are_operands,
         "is_identity": is_identity,
         "shuffle": tile.shuffle,
+        "starts": np.asarray(tile.starts, np.intp),
+        "start_count": len(tile.starts),
     }
     places = math.prod(axis.extent for axis in tile.outer)
     window = places, 1 if keeps_rows_whole else tile.rows.extent, tile.columns.extent
-    steps = size // unit if tile.method == "units" else 0
+    steps = size // unit if tile.method in ("units", "listed") else 0
     return KERNEL.plan(parameters, window=window, nanoseconds=size / _BYTES_PER_NANOSECOND + steps / 2)

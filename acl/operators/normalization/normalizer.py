@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,10 +26,11 @@ from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # These are in elements.
 _TILE = 8192
-_LINES_TOGETHER = 2048  # They stay in the first-level cache with their results and the next ones.
-_SHORT_LINE, _SMALL_SLAB = 32, 256  # Up to these, transposing costs less than folding each vector.
+_LINES_TOGETHER = 1920  # Enough to hide their folds. At whole pages apart, loads would wait for unrelated stores.
+_SMALL_SLAB = 256  # Up to this, transposing costs less than folding each vector.
 _NARROW_STRIP, _WIDE_STRIP = 128, 1024
 
+_MOST_LINES = 64  # As in `_kernels/normalizing_lines.pxd`.
 _MOST_ROWS = 256  # Of a sum in float32.
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
@@ -103,13 +105,14 @@ class Normalizer(Streamed):
             outer, inner = 1, outer * inner
         layout = _layout(outer, length, inner, is_ordered=is_quantized and self.method >= Method.STANDARD)
         tile = layout["slabs"] * layout["strip"] * layout["abreast"] * min(length, layout["chunk"])
-        tile_bytes = (tile // WIDEST_LANES + 5) * WIDEST_BYTES
+        tile_bytes = (tile // WIDEST_LANES + 5 + min(layout["slabs"], _MOST_LINES)) * WIDEST_BYTES
         parameters = {
             **layout,
             **self._streams(source, target),
             "gamma": (gamma or View.dense("f4")).stream("f4"),
             "beta": (beta or View.dense("f4")).stream("f4"),
             **{name: getattr(self, name) for name in ("method", "slope", "unit", "epsilon", "gain", "bias")},
+            "binary_slope": in_float32(self.slope / math.log(2)),
             "is_exact": is_quantized,
             "is_weighted": bool(gamma or beta),
             "length": length,
@@ -118,7 +121,7 @@ class Normalizer(Streamed):
         }
         window = outer, -(-inner // layout["strip"])
         plan = self.kernel.plan(
-            parameters, window=window, nanoseconds=outer * length * inner / 3, scratch_bytes=11 * tile_bytes
+            parameters, window=window, nanoseconds=outer * length * inner / 5, scratch_bytes=11 * tile_bytes
         )
         return Program([(plan, [Slot(0), gamma and Slot(1), beta and Slot(2), Slot(len(self.inputs))])])
 
@@ -126,8 +129,8 @@ class Normalizer(Streamed):
 def _layout(outer: int, length: int, inner: int, is_ordered: bool) -> dict[str, Any]:
     """How to walk the lines. Sums along a line are the only ones whose order depends on the tier."""
     whole = {"slabs": 1, "strip": inner, "abreast": 1, "chunk": length}
-    if inner == 1 and _SHORT_LINE < length <= _TILE and not is_ordered:
-        return whole | {"route": Route.ALONG, "slabs": max(1, _LINES_TOGETHER // length)}
+    if inner == 1 and WIDEST_LANES <= length <= _TILE and not is_ordered:
+        return whole | {"route": Route.ALONG, "slabs": min(max(1, _LINES_TOGETHER // length), _MOST_LINES)}
     if inner < WIDEST_LANES and length * inner <= _SMALL_SLAB:
         return whole | {"route": Route.TURNED, "slabs": turned_slabs(4 * length * inner)}
     strip = min(max(_TILE // length // WIDEST_LANES * WIDEST_LANES, _NARROW_STRIP), _WIDE_STRIP)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from acl.operators.reduction.stream import TILE_BYTES, WIDEST_BYTES, Route, View, Workspace, around, turned_slabs
+from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Slot, lane_of
 
 Step = tuple[Any, list[Any]]
@@ -19,9 +20,10 @@ Step = tuple[Any, list[Any]]
 _BLOCK_ROWS = 256  # Of a sum across rows: few enough to stay accurate.
 _MOST_TERMS = 16384  # Twice as many 16-bit terms, or squares of 8-bit ones, fit int32.
 _STRIP_BYTES = TILE_BYTES // 4
+_SEARCHED_VECTORS, _LINES_SEARCHED = 1024, 256  # At once, for extremes that need no tile. Bytes number the groups.
 _MOST_RESULTS = TILE_BYTES // 8
 _TILE_WITH_SLACK = 2 * TILE_BYTES + 4 * WIDEST_BYTES
-_WIDENED_ON_LOAD = {(np.dtype("u1"), np.dtype("i4")), (np.dtype("f4"), np.dtype("f8"))}
+_SQUARED_ON_LOAD = {("uint8", "int32"), ("float32", "float64")}
 
 
 class Operation(enum.IntEnum):
@@ -30,6 +32,10 @@ class Operation(enum.IntEnum):
     PRODUCT = 2
     EXTREME = 3
     POSITION = 4
+
+
+# The types that a sum widens as it loads them, with their accumulators'.
+_WIDENED_ON_LOAD = {Operation.SUM: {*_SQUARED_ON_LOAD, ("int8", "int32")}, Operation.SUM_OF_SQUARES: _SQUARED_ON_LOAD}
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ class Fold:
         fold, earlier, passes = self, ABSENT, []
         while True:
             axis = max(reduced, key=shape.__getitem__)
-            layout = fold._layout(source.view.dtype, *around(shape, axis, axis + 1))
+            layout = fold._layout(source, *around(shape, axis, axis + 1))
             shape[axis] = layout.blocks
             if all(shape[each] == 1 for each in reduced):
                 return [*passes, fold._pass(layout, source, values, positions, earlier)]
@@ -123,11 +129,11 @@ class Fold:
             return np.dtype("i4")
         return np.dtype("u1") if dtype.kind == "b" else dtype
 
-    def _layout(self, dtype: np.dtype[Any], outer: int, length: int, inner: int) -> _Layout:
+    def _layout(self, source: Operand, outer: int, length: int, inner: int) -> _Layout:
         route, finds = Route.of(length, inner), self.operation is Operation.POSITION
         if (route is Route.PLANES and not finds) or (route is Route.ALONG and self.is_ordered):
             route = Route.ACROSS
-        lane = self._lane(dtype, route, length)
+        lane = self._lane(source.view.dtype, route, length)
         row_bytes = inner * lane.itemsize
         layout = _Layout(route, lane, outer, length, inner, block=length, strip=inner)
         if route is Route.TURNED:
@@ -138,12 +144,15 @@ class Fold:
             strip = min(inner, _STRIP_BYTES // lane.itemsize, _MOST_RESULTS)
             return replace(layout, block=min(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
         block = TILE_BYTES // row_bytes
+        if route is Route.ALONG and self.operation >= Operation.EXTREME and source.stream(lane)["is_direct"]:
+            block = _SEARCHED_VECTORS * cpu.load_family("reduction").VECTOR_BYTES // row_bytes
+            return replace(layout, block=block, slabs=_LINES_SEARCHED)
         return replace(layout, block=block, slabs=max(1, block // length) if route is Route.ALONG else 1)
 
     def _pass(self, layout: _Layout, source: Operand, target: Operand, positions: Operand, earlier: Operand) -> Pass:
         lane = loaded = layout.lane
-        is_plain_sum = self.operation < Operation.PRODUCT and (source.offset, source.divisor) == (0, 1)
-        if is_plain_sum and layout.route is not Route.TURNED and (source.view.dtype, lane) in _WIDENED_ON_LOAD:
+        widens = (source.view.dtype.name, lane.name) in _WIDENED_ON_LOAD.get(self.operation, ())
+        if widens and layout.route is not Route.TURNED and (source.offset, source.divisor) == (0, 1):
             loaded = source.view.dtype
         is_scaled = (self.offset, self.divisor, target.offset, target.divisor) != (0, 1, 0, 1)
         finished = np.dtype("f8") if is_scaled else lane
@@ -158,6 +167,7 @@ class Fold:
             "operation": self.operation,
             "identity": _bits(self._identity(lane), lane),
             "flip": self._flip(lane),
+            "folds_in_place": target.slot is not None and not is_scaled and layout.length < 8,
             "tile_bytes": _TILE_WITH_SLACK,
         }
         return Pass(layout, parameters, [each.slot for each in (source, target, positions, earlier)])

@@ -152,13 +152,15 @@ class Reduction(Streamed):
         return replace(fold, offset=terms * given.offset, divisor=divisor), source, target
 
     def _wide_mean(self, fold: Fold, source: View, target: View) -> Program:
-        """A sum of 64-bit integers may not fit 64 bits, so their low and high words are summed apart."""
+        """A sum of 64-bit integers may wrap. The sum of their high words, the second of each pair, says how often."""
         memory, size, steps = Workspace(), self.outputs[0].size, []
-        words = ["u4"] * (source.dtype.itemsize == 8) + [f"{source.dtype.kind}4"]
-        sums = [memory.take(8 * size) for _ in words]
-        for index, word in enumerate(words):
-            part = Operand(Slot(0, 4 * index), replace(source, dtype=np.dtype(word)))
-            steps += steps_of(self.kernel, fold.passes(part, self.axes, memory, Operand(sums[index], View.dense("i8"))))
+        views = [source]
+        if source.dtype.itemsize == 8:
+            views.append(View((*source.shape, 2), (*source.strides, 4), np.dtype(f"{source.dtype.kind}4")))
+        sums = [memory.take(8 * size * words) for words, _ in enumerate(views, 1)]
+        for view, slot in zip(views, sums, strict=True):
+            passes = fold.passes(Operand(Slot(0), view), self.axes, memory, Operand(slot, View.dense("i8")))
+            steps += steps_of(self.kernel, passes)
         mean = _WIDE_MEAN.plan(
             {"target": target.stream("i8"), "count": self.count}, window=(size,), nanoseconds=4 * size
         )

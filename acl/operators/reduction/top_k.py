@@ -9,8 +9,11 @@ import numpy as np
 from acl.core import arguments
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, turned_slabs
 from acl.runtime.kernels import MicroKernel, Plan
+
+_MOST_INSERTED = 32  # As in `_kernels/families/top_k.pyx`.
+_MOST_COMPARISONS = 1024  # Per line, for an insertion sort to beat bisection.
 
 
 class TopK(Streamed):
@@ -31,7 +34,9 @@ class TopK(Streamed):
         kind = "i" if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x.dtype.kind
         lane = np.dtype(f"{kind}{max(4, x.dtype.itemsize)}")
         length, tile, enough = x.shape[self.axis], TILE_BYTES // lane.itemsize, k + k // 4 + 12
-        capacity = min(length, 3 * enough + tile) + 2 * WIDEST_LANES
+        is_short = lane.itemsize == 4 and k <= _MOST_INSERTED and length * max(k, 4) <= _MOST_COMPARISONS
+        slabs = turned_slabs(4 * length) if is_short else 0
+        capacity = (slabs * length or min(length, 3 * enough + tile)) + 2 * WIDEST_LANES
         parameters = {
             "source": source.stream(lane),
             "values": values.stream(x.dtype),
@@ -42,7 +47,8 @@ class TopK(Streamed):
             "enough": enough,
             "tile": tile,
             "capacity": capacity,
+            "slabs": slabs,
         }
         lines = x.size // length
-        nanoseconds = lines * (length / 4 + 20 * k + 50)
+        nanoseconds = lines * (length / 4 + 20 * k + (0 if slabs else 50))
         return self.kernel.plan(parameters, window=(lines,), nanoseconds=nanoseconds, scratch_bytes=32 * capacity)
