@@ -91,7 +91,7 @@ class _SelfAttention(nn.Module):
         q, k, v = self.project(x).reshape(batch, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
         if self.causal:
             future = torch.ones(length, length, dtype=torch.bool).triu(1)
-            scores = (q @ k.mT / math.sqrt(self.mix.in_features // self.heads)).masked_fill(future, -math.inf)
+            scores = (q @ k.transpose(2, 3) / math.sqrt(self.mix.in_features // self.heads)).masked_fill(future, -math.inf)
             heads = scores.softmax(-1) @ v
         else:
             heads = functional.scaled_dot_product_attention(q, k, v)

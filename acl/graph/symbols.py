@@ -233,7 +233,10 @@ def binary(op: str, a: Symbol, b: Symbol | float) -> Symbol:
 
 def where(condition: Symbol, a: Symbol, b: Symbol) -> Symbol:
     shape = broadcast_shape(condition.shape, a.shape, b.shape)
-    return emit("where", [condition, a, b], shape, same_type(a, b), np.where)
+    dtype = same_type(a, b)
+    if condition.data is not None and ((always := condition.data.all()) or not condition.data.any()):
+        return (a if always else b).broadcast_to(shape)
+    return emit("where", [condition, a, b], shape, dtype, np.where)
 
 
 def through_numpy(function: Callable[..., Any], *inputs: Symbol) -> Symbol:

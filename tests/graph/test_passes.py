@@ -119,10 +119,10 @@ def test_gelu_by_tanh_silu_and_hard_swish_are_recognised():
 
 
 @pytest.mark.parametrize("length", [5, 300])
-@pytest.mark.parametrize("masking", ["none", "added", "selected", "guarded"])
+@pytest.mark.parametrize("masking", ["none", "added", "selected", "guarded", "cleared"])
 def test_attention_is_recognised(length, masking):
     x = normal(7, 2, length, 3, 3, 8)
-    visible = np.tril(np.ones((length, length), bool), -(masking == "guarded"))
+    visible = np.tril(np.ones((length, length), bool), -(masking in ("guarded", "cleared")))
     mask = np.where(visible, 0, -np.inf).astype("float32")
 
     def layers(g, x, mask):
@@ -130,12 +130,13 @@ def test_attention_is_recognised(length, masking):
         scores = g.divide(g.matmul(q, g.permute(k, (0, 1, 3, 2))), math.sqrt(8))
         if masking == "selected":
             scores = g.op("Where", visible, scores, -math.inf)
-        weights = g.softmax(g.add(scores, mask) if masking in ("added", "guarded") else scores)
+        weights = g.softmax(scores if masking in ("none", "selected") else g.add(scores, mask))
+        weights = g.op("Where", ~visible.any(1, keepdims=True), 0, weights) if masking == "cleared" else weights
         weights = g.op("Where", g.op("IsNaN", weights), np.float32(0), weights) if masking == "guarded" else weights
         return g.reshape(g.permute(g.matmul(weights, v), (0, 2, 1, 3)), (2, length, 24))
 
     y, steps = run(layers, x, mask)
-    assert steps == ["Attention"]
+    assert steps == ["Attention", "Where"][: 1 + (masking == "cleared")]
     q, k, v = x.transpose(2, 0, 3, 1, 4).astype("float64")
     with np.errstate(invalid="ignore"):
         weights = np.nan_to_num(softmax(q @ k.swapaxes(2, 3) / math.sqrt(8) + (0 if masking == "none" else mask)))

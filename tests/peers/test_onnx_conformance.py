@@ -1,6 +1,5 @@
 """ONNX's own node tests and its nine light models, through the backend."""
 
-import functools
 import warnings
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 
 import acl
 
-onnx, reference = pytest.importorskip("onnx"), pytest.importorskip("onnx.reference")
+onnx = pytest.importorskip("onnx")
 LIGHT_MODELS = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 
 
@@ -20,28 +19,6 @@ def as_array(value):
 def matches(got, wanted, case):
     same_form = (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     return same_form and np.allclose(got, wanted, case.rtol, case.atol, equal_nan=True)
-
-
-def is_nearer_the_truth(results, inputs, outputs, case):
-    """Expected float16 results were rounded after every step, and can be further than the tolerance from the truth."""
-    if not all(x.dtype == np.float16 for x in (*inputs, *outputs)):
-        return False
-    feed = {spec.name: x.astype("float32") for spec, x in zip(case.model.graph.input, inputs, strict=True)}
-    plain = next(each for each in node_tests() if each.name == case.name.removesuffix("_expanded"))
-    trios = zip(results, outputs, reference.ReferenceEvaluator(plain.model).run(None, feed), strict=True)
-    return all(
-        np.allclose(got, truth, case.rtol, case.atol) and not np.allclose(wanted, truth, case.rtol, case.atol)
-        for got, wanted, truth in trios
-    )
-
-
-@functools.cache
-def node_tests():
-    from onnx.backend.test.loader import load_model_tests
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return load_model_tests(kind="node")
 
 
 def outcome(case):
@@ -55,13 +32,18 @@ def outcome(case):
         except acl.Error as error:  # Whether Dropout is training can be an input.
             return "refused" if "training mode" in str(error) else f"failed: {error}"
         if not all(matches(got, as_array(wanted), case) for got, wanted in zip(results, outputs, strict=True)):
-            return "more exact" if is_nearer_the_truth(results, inputs, outputs, case) else "wrong"
+            return "wrong"
     return "passed"
 
 
 def test_each_node_test_passes_or_is_refused():
-    outcomes = {case.name: outcome(case) for case in node_tests()}
-    assert {name: each for name, each in outcomes.items() if each not in ("passed", "refused", "more exact")} == {}
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = load_model_tests(kind="node")
+    outcomes = {case.name: outcome(case) for case in cases}
+    assert {name: each for name, each in outcomes.items() if each not in ("passed", "refused")} == {}
     assert list(outcomes.values()).count("passed") > 0.8 * len(outcomes)
 
 

@@ -45,6 +45,10 @@ def test_every_kind_of_source_loads_and_is_left_as_it_was(tmp_path):
     assert message.SerializeToString() == data
 
 
+def test_a_model_whose_external_data_was_taken_back_in_loads(tmp_path):
+    check_dense(acl.load(onnx.load(save_with_external_data(tmp_path)).SerializeToString()))
+
+
 def test_a_model_outlives_its_files(tmp_path):
     path = save_with_external_data(tmp_path)
     model = acl.load(path)

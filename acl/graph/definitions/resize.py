@@ -77,7 +77,7 @@ def _blend(x: Symbol, axis: int, indices: np.ndarray, weights: np.ndarray) -> Sy
 
 def _on_kernel(x: Symbol, positions: dict[int, np.ndarray], mode: str) -> Symbol | None:
     """Try the image kernel, which scales two neighbouring axes."""
-    first = min(*positions, 2) if positions and x.ndim == 4 else 2
+    first = min(*positions, 2) if x.ndim == 4 else 2
     if x.ndim not in (3, 4) or first == 0 or not set(positions) <= {first, first + 1} or not primitives.has_kernels(x):
         return None
     shape = [len(positions[axis]) if axis in positions else size for axis, size in enumerate(x.shape)]
@@ -135,6 +135,8 @@ def resize(
                 # Exporters and other runtimes work in float32, where a near tie is a tie.
                 at = ROUNDINGS[rounding](at.astype(np.float32)).clip(0, x.shape[axis] - 1).astype(INT64)
             positions[axis] = at
+    if not positions:
+        return x
     squeezes = [min(scale, 1.0) if antialias else 1.0 for _, scale in targets]
     usual_filter = min(squeezes) == 1 and (mode != "cubic" or (cubic_coeff_a == -0.75 and not exclude_outside))
     if usual_filter and x.size and all(map(len, positions.values())) and (y := _on_kernel(x, positions, mode)):

@@ -64,7 +64,8 @@ def skim(stream: BinaryIO) -> onnx.ModelProto:
     for graph in _merge_except(stream, 0, stream.seek(0, os.SEEK_END), model, _GRAPH):
         for initializer in _merge_except(stream, *graph, model.graph, _INITIALIZER):
             tensor = model.graph.initializer.add()
-            for start, end in _merge_except(stream, *initializer, tensor, _RAW_DATA):
+            spans = list(_merge_except(stream, *initializer, tensor, _RAW_DATA))  # Later fields may name a location.
+            for start, end in spans:
                 tensor.data_location = onnx.TensorProto.EXTERNAL
                 for key, value in {"location": IN_MODEL_FILE, "offset": start, "length": end - start}.items():
                     tensor.external_data.add(key=key, value=str(value))

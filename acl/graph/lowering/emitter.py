@@ -54,6 +54,11 @@ class Emitter:
             view = self.views[source] = view() if view else View.of(source.value())
         return view
 
+    def is_final(self, symbol: Symbol) -> bool:
+        """Whether only steps that keep its order lie between it and an output, which is contiguous."""
+        user = self.users.get(symbol)
+        return user is None or (user.op in ("dequantize", "cast", "logistic", "softmax") and self.is_final(user))
+
     def allocate(self, symbol: Symbol, order: Shape | None = None) -> View:
         """A place for a result: its part of a concatenation, which then needs no copy, or a buffer of its own."""
         if symbol not in self._reserved:

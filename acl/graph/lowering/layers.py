@@ -43,6 +43,8 @@ def _pool(emitter: Emitter, symbol: Symbol) -> View:
 
 def _resize(emitter: Emitter, symbol: Symbol) -> View:
     x = emitter.view(symbol.inputs[0])
+    if emitter.is_final(symbol) and symbol.size > 2 * symbol.inputs[0].size:  # Transpose while it is small.
+        x = emitter.contiguous(x, symbol)
     order, layout = _image_layout(x)
     options = {"sampling": symbol.options["sampling"], "size": symbol.shape[2:], "layout": layout}
     return _apply(emitter, symbol, x, order, Resample, **options)

@@ -29,10 +29,20 @@ def _is_scores(symbol: Symbol) -> bool:
     return is_private(_unscaled(symbol)[0], "matmul")
 
 
+def _without_reshapes(symbol: Symbol) -> Symbol:
+    """Windowed attention splits the batch axis to add a constant mask to each window, and then joins it again."""
+    if is_private(symbol, "reshape") and is_private(symbol.inputs[0], "add"):
+        for split, mask in either_way(symbol.inputs[0], "add"):
+            if is_private(split, "reshape") and mask.is_static and split.inputs[0].shape == symbol.shape:
+                return split.inputs[0] + mask.broadcast_to(split.shape).reshape(symbol.shape)
+    return symbol
+
+
 def _unmasked(symbol: Symbol, depth: int = 2) -> tuple[Symbol, Symbol | None] | None:
     """The scores, and the sum of the masks that are added to them or selected into them."""
     if _is_scores(symbol):
         return symbol, None
+    symbol = _without_reshapes(symbol)
     choices = list(either_way(symbol, "add"))
     if symbol.op == "where":
         condition, a, b = symbol.inputs
@@ -79,4 +89,17 @@ def _recognise(symbol: Symbol) -> Symbol | None:
     return result
 
 
-RULES = {"matmul": _recognise}
+def _clearing_rows(symbol: Symbol) -> Symbol | None:
+    """ONNX's Attention clears the weights of a query that sees no key, which is to clear its result."""
+    weights, v = symbol.inputs
+    if not is_private(weights, "where"):
+        return None
+    condition, zero, inner = weights.inputs
+    if condition.shape[-1:] != (1,) or zero.scalar() != 0 or inner.shape != weights.shape:
+        return None
+    if result := _recognise(symbol.with_inputs([inner, v])):
+        label(result := where(condition, zero, result), weights.node)
+    return result
+
+
+RULES = {"matmul": lambda symbol: _clearing_rows(symbol) or _recognise(symbol)}
