@@ -87,7 +87,7 @@ def main() -> None:
         )
         model = dask.delayed(locator())  # A model pickles, and each worker's threads share one copy.
         scores = cells.map_blocks(
-            scores_of, model, chunks=(*numbers.chunks, 4), drop_axis=(2, 3), dtype="float32"
+            scores_of, model, chunks=(*numbers.chunks, 4), drop_axis=(2, 3), meta=np.empty((0, 0), "float32")
         ).compute()
         threads = client.run(acl.get_num_threads)
         client.unregister_worker_plugin(plugin)

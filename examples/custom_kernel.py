@@ -55,7 +55,8 @@ def main() -> None:
         parser.error(f"{options.output} exists; name a new file")
     try:
         if options.picture:
-            picture = ImageOps.exif_transpose(Image.open(options.picture)).convert("L")
+            with options.picture.open("rb") as file:
+                picture = ImageOps.exif_transpose(Image.open(file)).convert("L")
         else:
             picture = Image.effect_mandelbrot((640, 480), (-2.2, -1.2, 1.0, 1.2), 64)
         Image.fromarray(find_edges(np.asarray(picture), options.gain)).save(options.output)

@@ -1,4 +1,7 @@
-"""Ranks sentences by how close they are in meaning to the first, with MiniLM (Xenova/all-MiniLM-L6-v2)."""
+"""Ranks sentences by how close they are in meaning to the first, with MiniLM (Xenova/all-MiniLM-L6-v2).
+
+It needs the [onnx] extra, huggingface_hub, and tokenizers 1.0 or later.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import argparse
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 import acl
 from acl.graph import Model
@@ -37,11 +40,11 @@ def main() -> None:
         parser.error("give at least two sentences")
     model = acl.load(hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx" if options.int8 else "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.padding, tokenizer.truncation = None, Truncation(MOST_TOKENS)
+    encode = tokenizer.compile().encode
 
     first, *others = options.sentences
-    vectors = np.stack([embedding(model, tokenizer.encode(sentence).ids) for sentence in options.sentences])
+    vectors = np.stack([embedding(model, encode(sentence).ids) for sentence in options.sentences])
     print(first)
     for cosine, index in zip(*acl.top_k(acl.matmul(vectors[1:], vectors[0]), len(others)), strict=True):
         print(f"{cosine:6.2f}  {others[index]}")

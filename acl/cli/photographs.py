@@ -31,7 +31,8 @@ def read(path: Path, least_side: int) -> np.ndarray:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They are about size and metadata.
-            with Image.open(path, formats=_FORMATS) as file:
+            # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it is also turned.
+            with path.open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
                 file.draft(None, (least_side, least_side))
                 image = ImageOps.exif_transpose(file)
             return _as_rgb(image)

@@ -60,8 +60,8 @@ def test_several_inputs(command, inputs):
 
 
 def test_top_classes(command):
-    lines = command("run colours.onnx green.png --labels labels.txt --top 2 --mean 0 --std 1").out.splitlines()
-    assert [line.split() for line in lines] == [["green.png"], ["57.6%", "1", "green"], ["21.2%", "0", "red"]]
+    lines = command("run colours.onnx green.png --labels labels.txt --top 2 --mean 0 --std 0.5").out.splitlines()
+    assert [line.split() for line in lines] == [["green.png"], ["78.7%", "1", "green"], ["10.7%", "0", "red"]]
 
 
 def test_outputs_are_never_replaced_silently(command):
