@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks.race import Case, Runs, nbytes, require_close, sample
 
 Shape = tuple[int, ...]
 CODES = (0.031, 3)
+PLANES, VOLUMES = (1, 64, 56, 56), (1, 16, 16, 56, 56)
 
 
 def by_torch(kind: str, planes: torch.Tensor, size: int, stride: int, padding: int) -> torch.Tensor:
@@ -78,8 +80,8 @@ def pooling(
 def against_torch(title: str, shape: Shape, ours: Callable[..., Any], theirs: Callable[..., Any]) -> Case:
     def build(threads: int) -> Runs:
         x = sample(shape, "float32")
-        require_close(ours(x), theirs(torch.from_numpy(x)), 1e-4)
-        return {"acl": lambda: ours(x), "torch": lambda: theirs(torch.from_numpy(x))}
+        require_close(ours(x, layout="NCHW"), theirs(torch.from_numpy(x)), 1e-4)
+        return {"acl": lambda: ours(x, layout="NCHW"), "torch": lambda: theirs(torch.from_numpy(x))}
 
     return Case(f"{title}, float32 NCHW {shape}", build, nbytes(shape, "float32"))
 
@@ -93,22 +95,22 @@ CASES = [
     pooling("max", "float32", (1, 20, 20, 512), 13, 1, 6),
     pooling("avg", "float32", (1, 192, 35, 35), 3, 1, 1, "NCHW"),
     pooling("avg", "float32", (1, 2048, 7, 7), 7, 1, 0, "NCHW"),
+    pooling("avg", "uint8", (1, 1080, 1920, 3), 2, 2, 0),
+    pooling("max", "uint8", (1, 1080, 1920, 1), 3, 2, 1),
+    pooling("max", "float32", (1, 512, 14, 14), 2, 2, 0, "NCHW"),
+    against_torch("l2 pool 2x2", PLANES, partial(acl.l2_pool2d, size=2), lambda x: functional.lp_pool2d(x, 2, 2) / 2),
+    against_torch("global max pool", PLANES, acl.global_max_pool2d, lambda x: x.amax((2, 3), keepdim=True)),
+    against_torch("global avg pool", PLANES, acl.global_avg_pool2d, lambda x: x.mean((2, 3), keepdim=True)),
+    against_torch("global l2 pool", PLANES, acl.global_l2_pool2d, lambda x: x.norm(2, (2, 3), True) / 56),
+    against_torch("max pool 2x2x2", VOLUMES, partial(acl.max_pool3d, size=2), lambda x: functional.max_pool3d(x, 2)),
+    against_torch("avg pool 2x2x2", VOLUMES, partial(acl.avg_pool3d, size=2), lambda x: functional.avg_pool3d(x, 2)),
     against_torch(
-        "l2 pool 2x2",
-        (1, 64, 56, 56),
-        lambda x: acl.l2_pool2d(x, 2, layout="NCHW"),
-        lambda x: functional.lp_pool2d(x, 2, 2) / 2,
-    ),
-    against_torch(
-        "max pool 2x2x2",
-        (1, 16, 16, 56, 56),
-        lambda x: acl.max_pool3d(x, 2, layout="NCDHW"),
-        lambda x: functional.max_pool3d(x, 2),
+        "l2 pool 2x2x2", VOLUMES, partial(acl.l2_pool3d, size=2), lambda x: functional.lp_pool3d(x, 2, 2) / 8**0.5
     ),
     against_torch(
         "max pool 2x2 with indices, and unpool",
-        (1, 64, 56, 56),
-        lambda x: acl.max_unpool2d(*acl.max_pool2d(x, 2, layout="NCHW", return_indices=True), 2, layout="NCHW"),
+        PLANES,
+        lambda x, **layout: acl.max_unpool2d(*acl.max_pool2d(x, 2, return_indices=True, **layout), 2, **layout),
         lambda x: functional.max_unpool2d(*functional.max_pool2d(x, 2, return_indices=True), 2),
     ),
 ]

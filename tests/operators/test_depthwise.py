@@ -43,7 +43,7 @@ def test_any_geometry(kind, layout):
         size, stride = rng.choice([1, 2, 3, 3, 3, 4, 5, 7, 9], 2), rng.choice([1, 1, 1, 2, 2, 3, 7], 2)
         dilation, padding = rng.choice([1, 1, 1, 2, 3, 4], 2), rng.choice([0, 0, 1, 1, 2, 3, 11], (2, 2))
         extents = np.maximum(rng.choice([1, 2, 5, 8, 15, 23], 2), (size - 1) * dilation + 1 - padding.sum(1))
-        channels = rng.choice([1, 2, 3, 4, 7, 8, 12, 16, 21, 83] if layout == "NHWC" else [1, 3])
+        channels = rng.choice([1, 2, 3, 4, 7, 8, 12, 16, 21, 83] if layout == "NHWC" else [1, 3, 17])
         multiplier = rng.choice([1, 1, 1, 2, 3, 19] if channels < 9 else [1, 1, 1, 3])
         check(rng, kind, (rng.integers(1, 3), *extents, channels), size, stride, padding, dilation, multiplier, layout)
 
@@ -70,6 +70,7 @@ def test_every_tile_at_every_height(kind, size, stride):
         ((2, 1, 90, 40), (1, 9), {"stride": (1, 2)}),
         ((2, 90, 1, 3), (5, 1), {"layout": "NCHW"}),
         ((1, 1, 2000, 2), (1, 3), {"dilation": (1, 500), "layout": "NCHW"}),
+        ((7, 40, 40, 24), (3, 3), {"layout": "NCHW"}),
         ((1, 4, 5, 2), (3, 3), {"multiplier": 150}),
         ((1, 4, 5, 20), (3, 3), {"stride": (2**31 - 1, 2**31 - 1)}),
         ((1, 4, 5, 3), (3, 3), {"stride": (2**31 - 1, 2**31 - 1)}),
@@ -113,7 +114,7 @@ def test_symmetric_weights_in_chunks_slabs_and_views(shape, size, stride):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("channels", "layout"), [(3, "NHWC"), (70, "NHWC"), (3, "NCHW")])
+@pytest.mark.parametrize(("channels", "layout"), [(3, "NHWC"), (70, "NHWC"), (3, "NCHW"), (20, "NCHW")])
 def test_views(kind, channels, layout):
     check(np.random.default_rng(2), kind, (2, 9, 11, channels), (3, 3), layout=layout, run=check_call)
 

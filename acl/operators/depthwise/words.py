@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from acl.core.tensor import Strides, TensorInfo
-from acl.core.types import DataLayout
 from acl.operators.base import Operator
 from acl.operators.convolution_base import ConvolutionBase
 from acl.operators.depthwise.geometry import Axis
 from acl.operators.output_stage import per_channel
+from acl.operators.sliding import Slide
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
@@ -31,7 +31,7 @@ def applies(layer: ConvolutionBase) -> bool:
     if not (x.quantization and stage.result.quantization and stage.is_simple):
         return False
     is_symmetric = np.all(np.equal(weights.quantization.offset, 128 if weights.dtype == np.uint8 else 0))
-    fills_groups = layer.info.layout is DataLayout.NHWC and layer.filters == layer.channels >= _GROUP_CHANNELS
+    fills_groups = layer.filters == layer.channels >= _GROUP_CHANNELS
     is_compact = max(layer.vertical.size, across.size) <= _LARGEST_SIZE and across.outputs > 1
     is_compact &= max(across.stride, across.dilation) <= _LARGEST_STEP
     stays_in_int32 = stage.multipliers.max(initial=0) <= 0.5
@@ -76,25 +76,36 @@ class WordPacking(Operator):
         return self.kernel.plan(self._parameters | steps, window=(self._groups,), nanoseconds=self.inputs[0].size)
 
 
-def plan(layer: ConvolutionBase, packing: WordPacking, steps: dict[str, Any]) -> Plan:
-    stage, across, tile = layer.stage, layer.horizontal, _family().PIXELS
+def _rounded_up(count: int, unit: int) -> int:
+    return count + -count % unit
 
-    def staged_pixels(tiles: int) -> int:
-        return (tiles * tile - 1) * across.stride + across.span
 
-    # Chunks are at least this long, so that the pixels which two of them stage are few.
-    row_tiles = -(-across.outputs // tile)
-    least = min(row_tiles, -(-max(8, 2 * across.span // across.stride) // tile))
-    room = _STAGED_BYTES // (4 * packing.depth)
-    slabs = -(-layer.channels * staged_pixels(least) // room)
-    slab = -(-layer.channels // slabs // _SLAB_UNIT) * _SLAB_UNIT
-    slabs = max(1, -(-(layer.channels - _GROUP_CHANNELS + 1) // slab))
-    widest = max(layer.channels - (slabs - 1) * slab, slab * (slabs > 1))
-    most = max(least, (room // widest - across.span + across.stride) // (across.stride * tile))
-    chunks = -(-row_tiles // most)
-    tiles = -(-row_tiles // chunks)
+def _even_share(total: int, most: int, unit: int) -> int:
+    """The size, in whole units, that cuts `total` into the fewest and most even parts of about `most`."""
+    return _rounded_up(-(-total // -(-total // most)), unit)
+
+
+def _inputs(across: Slide, outputs: int) -> int:
+    return (outputs - 1) * across.stride + across.span
+
+
+def _cut(across: Slide, channels: int, room: int) -> tuple[int, int, int, int]:
+    """For about `room` words: the pixels of a chunk, the channels of a slab, the slabs, and the widest one's channels."""
+    tile = _family().PIXELS
+    # Neighbouring chunks both stage the pixels between them, so none is much shorter than the filter.
+    shortest = _rounded_up(min(across.outputs, max(8, 2 * across.span // across.stride)), tile)
+    slab = _even_share(channels, max(room // _inputs(across, shortest), 1), _SLAB_UNIT)
+    slabs = (channels - _GROUP_CHANNELS) // slab + 1
+    widest = max(channels - (slabs - 1) * slab, min(slab, channels))
+    longest = ((room // widest - across.span) // across.stride + 1) // tile * tile
+    return _even_share(across.outputs, max(shortest, longest), tile), slab, slabs, widest
+
+
+def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: dict[str, Any]) -> Plan:
+    stage, across = layer.stage, layer.horizontal
+    chunk, slab, slabs, widest = _cut(across, layer.channels, _STAGED_BYTES // (4 * packing.depth))
     staged_pixel = 4 * widest
-    staged_row = -(-staged_pixels(tiles) * staged_pixel // 64) * 64 + _EXCESS_BYTES
+    staged_row = _rounded_up(_inputs(across, chunk) * staged_pixel, 64) + _EXCESS_BYTES
     taps = np.add.outer(np.arange(packing.depth) * staged_row, np.arange(across.size) * across.dilation * staged_pixel)
     parameters = steps | {
         "lane": lane_of(stage.result.dtype),
@@ -104,7 +115,7 @@ def plan(layer: ConvolutionBase, packing: WordPacking, steps: dict[str, Any]) ->
         "high": int(stage.high) + stage.offset,
         "multipliers": per_channel(stage.multipliers, layer.channels),
         "vertical": vars(replace(Axis.of(layer.vertical, False), length=packing.rows)),
-        "horizontal": vars(replace(Axis.of(across, False), length=tiles * tile)),
+        "horizontal": vars(replace(Axis.of(across, False), length=chunk)),
         "channels": layer.channels,
         "slab_channels": slab,
         "slabs": slabs,
@@ -117,7 +128,7 @@ def plan(layer: ConvolutionBase, packing: WordPacking, steps: dict[str, Any]) ->
     }
     return layer.kernel.plan(
         parameters,
-        window=(layer.batch, -(-layer.vertical.outputs // packing.rows), -(-row_tiles // tiles), slabs),
-        nanoseconds=stage.result.size * (taps.size + 4) / 60,
+        window=(batch, -(-layer.vertical.outputs // packing.rows), -(-across.outputs // chunk), slabs),
+        nanoseconds=stage.result.size // layer.batch * batch * (taps.size + 4) / 60,
         scratch_bytes=packing.depth * staged_row,
     )

@@ -24,7 +24,7 @@ from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 _TYPES = ("u8", "s8", "u16", "s16", "u32", "s32", "fp16", "fp32", "fp64", "qu8", "qs8", "qu16", "qs16")
 _PLANAR_TYPES = ("u8", "s8", "fp32", "qu8", "qs8")
 _LONGEST_FLOAT32_SUM = 1024
-_SMALL_PLANE = 1024
+_SMALL_PLANE = 128 * 128
 
 
 def _row(label: str, kind: PoolingType, method: str) -> MicroKernel:

@@ -45,7 +45,9 @@ def method(pooling: Pooling) -> str:
     is_max = pooling.info.type is PoolingType.MAX
     down = math.prod(slide.size for slide in others)
     widens = size == 1 and not is_max  # Each load then costs a shuffle too.
-    saves_loads = down * across.size > (1 if widens else 1.5) * (down * across.extent / across.outputs + across.size + 2)
+    saves_loads = down * across.size > (1 if widens else 1.5) * (
+        down * across.extent / across.outputs + across.size + 2
+    )
     fills_a_vector = channels * size * (1 + widens) >= _VECTOR_BYTES
     is_direct = fills_a_vector and not saves_loads
     if _advance(pooling) and pooling.inputs[0].dtype.name in ("float32", "uint8", "int8") and not pooling.requantizes:
@@ -156,7 +158,9 @@ def _separable_bands(pooling: Pooling, sum_type: np.dtype[Any]) -> dict[str, Any
     result_pixel = pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
     strided = repack([0], result_pixel, across.stride * result_pixel)
     is_max = pooling.info.type is PoolingType.MAX
-    has_edge_jobs = not is_max and (across.before > 0 or (across.outputs - 1) * across.stride + across.span > across.extent)
+    has_edge_jobs = not is_max and (
+        across.before > 0 or (across.outputs - 1) * across.stride + across.span > across.extent
+    )
     if across.stride == 1 or across.stride * pixel > _VECTOR_BYTES // 2 or strided["units_per_block"] < 2:
         strided = NO_REPACK
     else:
