@@ -15,7 +15,7 @@ from acl.operators.base import Operator
 from acl.operators.output_stage import OutputStage, Rounding
 from acl.runtime.kernels import MicroKernel, Plan
 
-_SPAN = 1024
+_BLOCK_ROWS, _BLOCK_COLUMNS = 16, 256  # As in `_kernels/families/requantization.pyx`.
 
 
 class Requantization(Operator):
@@ -66,10 +66,11 @@ class Requantization(Operator):
     def plan(self, strides: Sequence[Strides]) -> Plan:
         (sums, bias), period = self.inputs, self.columns if len(self.stage.multipliers) > 1 else 1
         # Short rows are joined, with their multipliers repeated.
-        columns = self.columns if bias else period * max(_SPAN // period, 1)
-        parameters = {"stage": self.stage.parameters(columns), "total": sums.size, "columns": columns, "span": _SPAN}
-        window = (-(-sums.size // columns), -(-columns // _SPAN))
-        return self.kernel.plan(parameters, window=window, nanoseconds=sums.size / 4, scratch_bytes=4 * _SPAN + 64)
+        columns = self.columns if bias else period * max(_BLOCK_COLUMNS // period, 1)
+        parameters = {"stage": self.stage.parameters(columns), "total": sums.size, "columns": columns}
+        window = (-(-sums.size // (columns * _BLOCK_ROWS)), -(-columns // _BLOCK_COLUMNS))
+        scratch_bytes = 4 * _BLOCK_ROWS * _BLOCK_COLUMNS
+        return self.kernel.plan(parameters, window=window, nanoseconds=sums.size / 4, scratch_bytes=scratch_bytes)
 
 
 def _multipliers(value: Any, columns: int) -> np.ndarray:

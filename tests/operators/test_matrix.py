@@ -166,7 +166,16 @@ def test_matmul_follows_numpy(types, seed, shapes):
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 @pytest.mark.parametrize(
-    "shapes", [((2, 1, 5, 35), (3, 35, 21)), ((20, 70), (70, 83)), ((9, 50), (50,)), ((50,), (50, 300)), ((3,), (3,)), ((3, 37), (37, 90)), ((9, 99), (99, 7))]
+    "shapes",
+    [
+        ((2, 1, 5, 35), (3, 35, 21)),
+        ((20, 70), (70, 83)),
+        ((9, 50), (50,)),
+        ((50,), (50, 300)),
+        ((3,), (3,)),
+        ((3, 37), (37, 90)),
+        ((9, 99), (99, 7)),
+    ],
 )
 def test_matmul_on_views(dtype, shapes):
     check_matmul(*(random_array(len(shape), shape, dtype) for shape in shapes), check_call)
@@ -366,7 +375,7 @@ def test_requantize(rounding, seed, dtype, columns, exponent, is_per_channel):
     assert_same(got, want.clip(limits.min, limits.max).astype(dtype))
 
 
-@pytest.mark.parametrize("shape", [(), (0, 3), (3, 0), (2, 2500), (700, 3)])
+@pytest.mark.parametrize("shape", [(), (0, 3), (3, 0), (2, 2500), (700, 3), (4100,), (1500, 3)])
 def test_requantize_any_shape(shape):
     sums = random_array(0, shape, "int16").astype("int32")
     for multiplier in [2.0**-8, *([2.0 ** -(np.arange(shape[-1]) % 3 + 8)] if sums.size > 1 else [])]:
