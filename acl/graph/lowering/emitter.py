@@ -16,7 +16,7 @@ import numpy as np
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.graph.lowering.packing import packed_weights
-from acl.graph.lowering.views import ARENA, View, inverse
+from acl.graph.lowering.views import ARENA, Buffer, View, inverse
 from acl.graph.symbols import Shape, Symbol
 from acl.operators.base import Operator, PackedOnEveryRun
 from acl.operators.movement import copy_plan
@@ -121,6 +121,8 @@ class Emitter:
         for index, view in enumerate(views):
             if view and not view.is_contiguous and not operator.accepts(index, view.tidy_strides):
                 views[index] = self.contiguous(view, symbol)
+        if operator.in_place and results[0].is_whole:
+            results[0].buffer.may_replace = _lying_as(results[0], list(filter(None, views)))
         views += results
         strides = tuple(view.tidy_strides if view else () for view in views)
         self.steps.append(Step(self._program(operator, strides), views, symbol))
@@ -129,10 +131,17 @@ class Emitter:
         """Put an output in its slot: by having its kernel write there if it is a whole contiguous buffer."""
         view = self.view(symbol)
         buffer = view.buffer
-        if buffer.slot == ARENA and buffer.array is None and view.is_contiguous and buffer.size == info(view).nbytes:
+        if buffer.slot == ARENA and buffer.array is None and view.is_contiguous and view.is_whole:
             buffer.slot = slot
         else:
             self.copy(view, View.new(view.shape, view.dtype, slot=slot), symbol)
+
+
+def _lying_as(result: View, views: Sequence[View]) -> list[Buffer]:
+    """The buffers that are read only where the result has the same element."""
+    form = result.shape, result.strides, result.offset, result.buffer.size
+    others = {x.buffer for x in views if not x.is_whole or (x.shape, x.strides, x.offset, x.buffer.size) != form}
+    return [x.buffer for x in views if x.buffer not in others]
 
 
 def _evaluate(formula: Callable[..., Any], result: np.ndarray, *arrays: np.ndarray) -> None:

@@ -22,14 +22,19 @@ def place(steps: Sequence[Sequence[Buffer]]) -> int:
     for index, buffers in enumerate(steps):
         own = [buffer for buffer in dict.fromkeys(buffers) if buffer.slot == ARENA and buffer.array is None]
         for buffer in own:
-            if buffer not in spans:
+            if buffer in spans:
+                continue
+            if spent := next((old for old in buffer.may_replace if old in spans and last_step.get(old) == index), None):
+                buffer.offset, spans[buffer] = spent.offset, spans[spent]
+                del last_step[spent]
+            else:
                 length = -(-buffer.size // ALIGNMENT) * ALIGNMENT
                 buffer.offset = _smallest_gap(taken, length)
                 spans[buffer] = (buffer.offset, buffer.offset + length)
                 bisect.insort(taken, spans[buffer])
                 size = max(size, buffer.offset + length)
         for buffer in own:
-            if last_step[buffer] == index:
+            if last_step.get(buffer) == index:
                 del taken[bisect.bisect_left(taken, spans[buffer])]
     return size
 

@@ -15,12 +15,16 @@ ARENA = 0  # The slot of the memory that holds the intermediates. The inputs and
 
 
 class Buffer:
-    """A run of bytes: a constant `array`, or from `offset` on in one of a run's slots."""
+    """A run of bytes: a constant `array`, or from `offset` on in one of a run's slots.
 
-    __slots__ = ("array", "offset", "size", "slot")
+    Its first step can write it over any of the buffers that it `may_replace`, if that step is their last.
+    """
+
+    __slots__ = ("array", "may_replace", "offset", "size", "slot")
 
     def __init__(self, size: int, slot: int = ARENA, array: np.ndarray | None = None) -> None:
         self.size, self.slot, self.array, self.offset = size, slot, array, 0
+        self.may_replace: Sequence[Buffer] = ()
 
 
 def dense_strides(shape: Shape, itemsize: int, order: Sequence[int] | None = None) -> Shape:
@@ -96,6 +100,13 @@ class View(NamedTuple):
     @property
     def is_contiguous(self) -> bool:
         return self.tidy_strides == dense_strides(self.shape, self.dtype.itemsize)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has each element of its buffer once."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        has_repeats = any(size > 1 and not stride for size, stride in pairs)
+        return math.prod(self.shape) * self.dtype.itemsize == self.buffer.size and not has_repeats
 
     @property
     def innermost(self) -> int | None:
