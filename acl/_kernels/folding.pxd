@@ -65,7 +65,7 @@ cdef inline void fold_along(const Rows *rows, Operation operation, Lane lane, La
     cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), row, at, stop
     cdef Vec overlap = v.first_lanes(lane, (step - r.size % step) // v.size_of(stored))
     for row in range(r.count):
-        total, at = v.select(lane, overlap, identity, term(operation, lane, stored, r.source + r.size - step, unused)), 0
+        total, at = identity, 0
         while at + 4 * step <= r.size:
             part, stop = identity, min(at + PART_VECTORS * step, r.size)
             while at + 4 * step <= stop:
@@ -75,8 +75,31 @@ cdef inline void fold_along(const Rows *rows, Operation operation, Lane lane, La
         while at + step <= r.size:
             total = joined(operation, lane, total, term(operation, lane, stored, r.source + at, unused))
             at += step
+        part = v.select(lane, overlap, identity, term(operation, lane, stored, r.source + r.size - step, unused))
+        total = joined(operation, lane, total, part)
         total = v.fold(lane, total, v.mul) if operation == PRODUCT else v.fold(lane, total, v.add)
         v.store_first(r.values + row * v.size_of(lane), total, v.size_of(lane))
+        r.source += r.stride
+
+
+cdef inline Vec byte_terms(Operation operation, Vec a, Vec flip) noexcept nogil:
+    cdef Vec low = v.bit_and(a, v.splat(v.U16, 255)), high = v.shift_right(v.U16, a, 8)
+    if operation == SUM:
+        return v.sum_octets(v.bit_xor(a, flip))
+    return v.add(v.S32, v.dot_pairs(low, low), v.dot_pairs(high, high))
+
+
+cdef inline void sum_bytes_along(const Rows *rows, Operation operation, Lane stored) noexcept nogil:
+    """Into S32, a whole vector at a time. Signed bytes, which are never squared, are summed 128 too high at first."""
+    cdef Rows r = rows[0]
+    cdef Py_ssize_t body = (r.size - 1) // VEC_BYTES * VEC_BYTES, bias = 128 if stored == v.S8 else 0, row, at
+    cdef Vec flip = v.splat(v.U8, bias), total
+    for row in range(r.count):
+        total, at = v.zero(), 0
+        while at < body:
+            total, at = v.add(v.S32, total, byte_terms(operation, v.load(r.source + at), flip)), at + VEC_BYTES
+        total = v.add(v.S32, total, byte_terms(operation, v.load_first(r.source + at, r.size - at), flip))
+        (<int32_t *>r.values)[row] = v.first_s32(v.fold(v.S32, total, v.add)) - <int32_t>(bias * (body + VEC_BYTES))
         r.source += r.stride
 
 

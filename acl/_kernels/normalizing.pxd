@@ -12,7 +12,8 @@ from acl._kernels.simd cimport F32, S32, S64, U8, U32, VEC_BYTES, Vec
 
 
 cdef extern from "raised_power.h" nogil:
-    Vec raised_power(Vec t)
+    const float RAISE
+    Vec raised_power(Vec t)  # 2^t times RAISE.
 
 cdef enum Step:
     NOTHING
@@ -21,9 +22,9 @@ cdef enum Step:
     SQUARES  # The total is that of (x - centre)^2.
     MOMENTS  # Both of those at once, into `totals` and `squares`.
     TIES  # The total is the number of x that equal the centre.
-    LESSER_EXPONENTIALS  # The total is that of exp(slope * (x - centre)) for the other x.
-    EXPONENTIALS  # Stores and totals exp(slope * (x - centre)) times a constant.
-    EXACT_EXPONENTIALS  # Likewise with no constant, and totals in fixed point: into `exact_totals` when across.
+    LESSER_EXPONENTIALS  # The total is that of RAISE * exp(slope * (x - centre)) for the other x.
+    EXPONENTIALS  # Stores and totals RAISE * exp(slope * (x - centre)).
+    EXACT_EXPONENTIALS  # Likewise without RAISE, and totals in fixed point: into `exact_totals` when across.
     SCALE  # Stores x * factor.
     SHIFT  # Stores (x - centre) * factor + shift.
     WEIGH  # Stores (x - centre) * factor * gamma + beta.
@@ -106,7 +107,7 @@ cdef inline void join(Step step, Vec x, float unit, Vec *total, Vec *high) noexc
 cdef inline Line line_of(Step step, const Panel *p, Vec centre, Vec factor, Vec shift) noexcept nogil:
     cdef Line line
     line.centre, line.factor, line.shift = centre, factor, shift
-    line.slope = v.splat_f32(p.binary_slope if step == EXPONENTIALS else p.slope)
+    line.slope = v.splat_f32(p.binary_slope if LESSER_EXPONENTIALS <= step <= EXPONENTIALS else p.slope)
     return line
 
 
@@ -122,7 +123,7 @@ cdef inline Vec outcome(Step step, Vec x, const Line *line, const char *gamma, c
     if step == TIES:
         return v.bit_and(v.equal(F32, x, line.centre), v.splat_f32(1))
     if step == LESSER_EXPONENTIALS:
-        return v.and_not(m.exp_nonpositive(v.mul(F32, y, line.slope)), v.equal(F32, y, v.zero()))
+        return v.and_not(raised_power(v.mul(F32, y, line.slope)), v.equal(F32, y, v.zero()))
     if step == EXPONENTIALS:
         return raised_power(v.mul(F32, y, line.slope))
     if step == EXACT_EXPONENTIALS:

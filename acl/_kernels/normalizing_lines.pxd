@@ -6,8 +6,8 @@ gets the same bits whether or not its steps share a loop.
 
 from acl._kernels cimport simd as v
 from acl._kernels.normalizing cimport (
-    EXACT_EXPONENTIALS, EXPONENTIALS, MOMENTS, NOTHING, PEAK, SCALE, Line, Panel, Step, identity, join, joined,
-    line_of, outcome
+    EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, SCALE, Line, Panel, Step, identity,
+    join, joined, line_of, outcome
 )
 from acl._kernels.simd cimport BLOCK_BYTES, F32, S64, U8, VEC_BLOCKS, VEC_BYTES, Vec
 
@@ -23,7 +23,7 @@ cdef struct Cursor:
     Line line
     Vec total
     Vec squares
-    Vec last  # The last vector overlaps the others, so it is read before they are written.
+    Vec last  # The last vector overlaps the others, so a step that may work in place reads it first.
 
 
 cdef struct Partials:  # The totals of each line, lane by lane.
@@ -41,15 +41,15 @@ cdef inline void add_term(Step step, Cursor *c, Vec term, float unit) noexcept n
         c.squares = v.fma(F32, term, term, c.squares)
 
 
-cdef inline void open_line(Step step, const Panel *p, Py_ssize_t row, Vec overlap, Cursor *c) noexcept nogil:
+cdef inline void open_line(Step step, const Panel *p, Py_ssize_t row, Cursor *c) noexcept nogil:
     if step == NOTHING:
         return
     c.source, c.target = p.source + row * p.source_stride, p.target + row * p.target_stride
     c.gamma, c.beta, c.total, c.squares = p.gamma, p.beta, identity(step), v.zero()
     c.line = line_of(step, p, v.splat_f32(p.lines.centres[row]), v.splat_f32(p.lines.factors[row]),
                      v.splat_f32(p.lines.shifts[row]))
-    c.last = outcome_at(step, c, p.size - VEC_BYTES)
-    add_term(step, c, c.last if step == PEAK else v.and_not(c.last, overlap), p.unit)
+    if step >= SCALE:
+        c.last = outcome_at(step, c, p.size - VEC_BYTES)
 
 
 cdef inline void take_one(Step step, Cursor *c, Py_ssize_t at, float unit) noexcept nogil:
@@ -73,7 +73,12 @@ cdef inline void take_two(Step step, Cursor *c, Py_ssize_t at) noexcept nogil:
         c.squares = v.add(F32, c.squares, v.fma(F32, a, a, v.mul(F32, b, b)))
 
 
-cdef inline void close_line(Step step, const Panel *p, Py_ssize_t row, const Cursor *c, Partials *sums) noexcept nogil:
+cdef inline void close_line(
+    Step step, const Panel *p, Py_ssize_t row, Vec overlap, Cursor *c, Partials *sums
+) noexcept nogil:
+    if NOTHING < step < SCALE:
+        c.last = outcome_at(step, c, p.size - VEC_BYTES)
+        add_term(step, c, c.last if step == PEAK else v.and_not(c.last, overlap), p.unit)
     if step >= EXPONENTIALS:
         v.store(c.target + p.size - VEC_BYTES, c.last)
     if step == EXACT_EXPONENTIALS:
@@ -113,19 +118,22 @@ cdef inline void sweep_lines(Step step, const Panel *panel, Step writing, const 
     cdef Partials sums
     q.size = p.size
     for row in range(p.rows):
-        open_line(writing, &q, row, overlap, &b)
-        open_line(step, &p, row, overlap, &a)
+        open_line(writing, &q, row, &b)
+        open_line(step, &p, row, &a)
         at = 0
         while step != EXACT_EXPONENTIALS and at + VEC_BYTES < body:
             take_two(writing, &b, at)
             take_two(step, &a, at)
+            if step == LESSER_EXPONENTIALS:  # The next panel's peaks are sought in a loop with nothing else to do.
+                v.prefetch(a.source + p.rows * p.size + at)
+                v.prefetch(a.source + p.rows * p.size + at + VEC_BYTES)
             at += 2 * VEC_BYTES
         while at < body:
             take_one(writing, &b, at, p.unit)
             take_one(step, &a, at, p.unit)
             at += VEC_BYTES
-        close_line(writing, &q, row, &b, NULL)
-        close_line(step, &p, row, &a, &sums)
+        close_line(writing, &q, row, overlap, &b, NULL)
+        close_line(step, &p, row, overlap, &a, &sums)
     if step <= EXPONENTIALS:
         fold_lines(step, sums.totals, p.rows, p.lines.totals)
     if step == MOMENTS:

@@ -67,7 +67,10 @@ cdef inline void turn(
     Direction direction, const Stream *stream, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile,
     Py_ssize_t pitch
 ) noexcept nogil:
-    """Transpose working elements of 4 or 8 bytes: column c of `dense` is the tile from element `c * pitch` on."""
+    """Transpose working elements: column c of `dense` is the tile from element `c * pitch` on.
+
+    They have 4 or 8 bytes; or one, on the way into the tile.
+    """
     (<const Movers *>stream.movers).turn(direction, v.size_of(stream.working), dense, rows, columns, tile, pitch)
 
 

@@ -31,6 +31,9 @@ OPS = ["sum", "mean", "prod", "sum_square", "min", "max", "argmin", "argmax"]
 LAYOUTS = [
     ((3, 77), 1),
     ((70, 5), 1),
+    ((2200, 3), 1),
+    ((70, 2), 1),
+    ((70, 4), 1),
     ((37, 7, 3), 1),
     ((2, 301, 3), 1),
     ((9, 83), 0),
@@ -134,7 +137,7 @@ def test_the_first_extreme_is_found_wherever_it_lies(dtype):
 @pytest.mark.parametrize("op", OPS[:6])
 @pytest.mark.parametrize("dtype", CODES)
 def test_quantized(op, dtype):
-    for shape, axis in LAYOUTS[:3] if op != "prod" else [((70, 5), 1), ((3, 40), 0)]:
+    for shape, axis in LAYOUTS[:6] if op != "prod" else [((70, 5), 1), ((3, 40), 0)]:
         x = random_tensor(3, shape, dtype, 4 / np.iinfo(dtype).max)
         values = lines(real(x), axis)
         want = (values * values).sum(-1) if op == "sum_square" else getattr(values, op)(-1)
@@ -155,6 +158,7 @@ def test_long_sums_stay_accurate_on_any_number_of_threads():
     np.testing.assert_allclose(acl.reduce(x.reshape(-1, 3), "mean", 0), 0.1, rtol=2e-6)
     assert acl.reduce(np.full(6400, 20, "float16"), "mean") == 20
     assert acl.reduce(np.full(70_000, 255, "uint8"), "sum_square") == 70_000 * 255**2
+    assert acl.reduce(np.full(32_767, 255, "uint8"), "sum_square") == 32_767 * 255**2
     noise = random_array(4, 300_000, "float32")
     with using_threads(1):
         alone = acl.reduce(noise, "sum")

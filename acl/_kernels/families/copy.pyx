@@ -7,19 +7,13 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.lines cimport load_lines, load_rows, store_lines, store_rows
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.repack cimport Repack, repack
 from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 from acl._kernels.strided cimport (
     Axis, Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
 )
-
-
-cdef extern from "lines.h" nogil:
-    void load_rows(int side, Vec *square, const char *rows, Py_ssize_t pitch)
-    void store_rows(int side, char *rows, Py_ssize_t pitch, const Vec *square)
-    void load_lines(int side, Py_ssize_t count, Vec *square, const char *lines, Py_ssize_t pitch)
-    void store_lines(int side, Py_ssize_t count, char *lines, Py_ssize_t pitch, const Vec *square)
 
 cdef enum:
     UNIT_COLUMNS = 128  # So many lines of a transposed source stay in the first cache.

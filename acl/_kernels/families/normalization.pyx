@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
 from acl._kernels.normalizing cimport (
-    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, SCALE, SHIFT, SQUARES,
-    TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
+    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, RAISE, SCALE, SHIFT,
+    SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
 )
 from acl._kernels.normalizing_lines cimport MOST_LINES, sweep_lines
 from acl._kernels.plan cimport Window, bind
@@ -133,7 +133,10 @@ cdef void conclude(const Normalization *p, Step step, const Statistics *lines, P
         elif step == TIES:
             v.store(lines.shifts + at, v.sub(F32, total, v.splat_f32(1)))
         elif p.method == LOG_SOFTMAX:
-            total = exact_log(total) if p.is_exact else log_of_one_plus(v.add(F32, total, v.load(lines.shifts + at)))
+            if p.is_exact:
+                total = exact_log(total)
+            else:
+                total = log_of_one_plus(v.fma(F32, total, v.splat_f32(1 / RAISE), v.load(lines.shifts + at)))
             v.store(lines.factors + at, v.mul(F32, gain, v.splat_f32(p.slope)))
             v.store(lines.shifts + at, v.mul(F32, gain, v.sub(F32, v.zero(), total)))
         else:

@@ -9,7 +9,8 @@ from libc.string cimport memset
 from acl._kernels cimport fold_results as finish
 from acl._kernels cimport simd as v
 from acl._kernels.folding cimport (
-    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along
+    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along,
+    sum_bytes_along
 )
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
@@ -64,7 +65,9 @@ cdef struct Item:
 
 
 cdef inline void fold_with(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
-    if is_along:
+    if is_along and v.size_of(stored) == 1:
+        sum_bytes_along(rows, operation, stored)
+    elif is_along:
         fold_along(rows, operation, lane, stored)
     else:
         fold_across(rows, operation, lane, stored)

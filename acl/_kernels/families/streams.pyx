@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.lines cimport load_lines, load_rows, store_lines, store_rows
 from acl._kernels.maths cimport number
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
 from acl._kernels.stream cimport INTO_TILE, Direction, Movers, Stream, locate
@@ -163,17 +164,28 @@ cdef void move(
             first, count, tile = first + part, count - part, tile + part * v.size_of(stream.working)
 
 
-cdef inline void turn_few(Direction direction, int columns, char *dense, char *tile, Py_ssize_t pitch) noexcept nogil:
-    """A vector's worth of rows of two or three elements."""
-    cdef Vec planes[3]
+cdef inline void turn_few(
+    Direction direction, Lane lane, int columns, char *dense, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    """A vector's worth of rows of two to four elements."""
+    cdef Vec planes[4]
     if direction == INTO_TILE:
-        v.load_interleaved(U32, columns, dense, planes)
-        v.store(tile, planes[0])
-        v.store(tile + pitch, planes[1])
-        v.store(tile + (columns - 1) * pitch, planes[columns - 1])
+        v.load_interleaved(lane, columns, dense, planes)
+        store_lines(columns, columns, tile, pitch, planes)
     else:
-        planes[0], planes[1], planes[2] = v.load(tile), v.load(tile + pitch), v.load(tile + (columns - 1) * pitch)
-        v.store_interleaved(U32, columns, dense, planes)
+        load_lines(columns, columns, planes, tile, pitch)
+        v.store_interleaved(lane, columns, dense, planes)
+
+
+cdef inline Py_ssize_t turn_pixels(
+    Direction direction, Lane lane, int columns, char *dense, Py_ssize_t rows, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    """Returns how many rows it did."""
+    cdef Py_ssize_t size = v.size_of(lane), row = 0
+    while row + v.lanes(lane) <= rows:
+        turn_few(direction, lane, columns, dense + row * columns * size, tile + row * size, pitch)
+        row += v.lanes(lane)
+    return row
 
 
 cdef inline void turn_four(
@@ -182,20 +194,13 @@ cdef inline void turn_four(
     """Four columns of a vector's worth of rows."""
     cdef Vec a[4]
     if direction == INTO_TILE:
-        a[0], a[1] = v.load_blocks(dense, 4 * stride), v.load_blocks(dense + stride, 4 * stride)
-        a[2], a[3] = v.load_blocks(dense + 2 * stride, 4 * stride), v.load_blocks(dense + 3 * stride, 4 * stride)
+        load_rows(4, a, dense, stride)
         v.transpose_blocks(U32, a)
-        v.store(tile, a[0])
-        v.store(tile + pitch, a[1])
-        v.store(tile + 2 * pitch, a[2])
-        v.store(tile + 3 * pitch, a[3])
+        store_lines(4, 4, tile, pitch, a)
     else:
-        a[0], a[1], a[2], a[3] = v.load(tile), v.load(tile + pitch), v.load(tile + 2 * pitch), v.load(tile + 3 * pitch)
+        load_lines(4, 4, a, tile, pitch)
         v.transpose_blocks(U32, a)
-        v.store_blocks(dense, 4 * stride, a[0])
-        v.store_blocks(dense + stride, 4 * stride, a[1])
-        v.store_blocks(dense + 2 * stride, 4 * stride, a[2])
-        v.store_blocks(dense + 3 * stride, 4 * stride, a[3])
+        store_rows(4, dense, stride, a)
 
 
 cdef void turn(
@@ -205,13 +210,19 @@ cdef void turn(
     cdef char *start
     cdef char *turned
     pitch *= size
-    while size == 4 and columns > 1 and row + v.lanes(U32) <= rows:
+    if size == 1 and columns == 2:
+        row = turn_pixels(INTO_TILE, U8, 2, dense, rows, tile, pitch)
+    elif size == 1 and columns == 3:
+        row = turn_pixels(INTO_TILE, U8, 3, dense, rows, tile, pitch)
+    elif size == 1 and columns == 4:
+        row = turn_pixels(INTO_TILE, U8, 4, dense, rows, tile, pitch)
+    elif size == 4 and columns == 2:
+        row = turn_pixels(direction, U32, 2, dense, rows, tile, pitch)
+    elif size == 4 and columns == 3:
+        row = turn_pixels(direction, U32, 3, dense, rows, tile, pitch)
+    while size == 4 and columns >= 4 and row + v.lanes(U32) <= rows:
         start, turned, column = dense + row * stride, tile + row * 4, 0
-        if columns == 2:
-            turn_few(direction, 2, start, turned, pitch)
-        elif columns == 3:
-            turn_few(direction, 3, start, turned, pitch)
-        while 4 <= columns and column < columns:
+        while column < columns:
             column = min(column, columns - 4)
             turn_four(direction, start + column * 4, stride, turned + column * pitch, pitch)
             column += 4
@@ -221,7 +232,9 @@ cdef void turn(
             start, turned = dense + row * stride + column * size, tile + column * pitch + row * size
             if direction != INTO_TILE:
                 start, turned = turned, start
-            if size == 4:
+            if size == 1:
+                turned[0] = start[0]
+            elif size == 4:
                 (<uint32_t *>turned)[0] = (<uint32_t *>start)[0]
             else:
                 (<uint64_t *>turned)[0] = (<uint64_t *>start)[0]

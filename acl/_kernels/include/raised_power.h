@@ -4,7 +4,8 @@
 
 #include "simd/simd.h"
 
-#define RAISE 43
+#define RAISE_BITS 43
+#define RAISE ((float)(INT64_C(1) << RAISE_BITS))
 
 INLINE Vec power_of_fraction(Vec f, float gain) {
     static const float coefficients[] = {0.055906426f, 0.24024099f, 0.6931242f, 1};
@@ -15,16 +16,14 @@ INLINE Vec power_of_fraction(Vec f, float gain) {
 
 INLINE Vec raised_power(Vec t) {
 #if VEC_BYTES == 64
-    const Vec n = v_round(F32, t), power = power_of_fraction(v_sub(F32, t, n), INT64_C(1) << RAISE);
-    const __mmask16 is_normal = _mm512_cmp_ps_mask((Floats)t, _mm512_set1_ps(-126 - RAISE), _CMP_NLT_UQ);
+    const Vec n = v_round(F32, t), power = power_of_fraction(v_sub(F32, t, n), RAISE);
+    const __mmask16 is_normal = _mm512_cmp_ps_mask((Floats)t, _mm512_set1_ps(-126 - RAISE_BITS), _CMP_NLT_UQ);
     return (Vec)_mm512_maskz_scalef_ps(is_normal, (Floats)power, (Floats)n);
 #else
     /* Adding this rounds to an integer, and leaves the exponent field in the lowest bits. */
-    const Vec shift = v_splat_f32(0x1.8p23f + 127 + RAISE);
-    t = v_clamp(F32, t, v_splat_f32(-127 - RAISE), v_splat_f32(128 - RAISE));
+    const Vec shift = v_splat_f32(0x1.8p23f + 127 + RAISE_BITS);
+    t = v_clamp(F32, t, v_splat_f32(-127 - RAISE_BITS), v_splat_f32(128 - RAISE_BITS));
     const Vec shifted = v_add(F32, t, shift), fraction = v_sub(F32, t, v_sub(F32, shifted, shift));
     return v_mul(F32, power_of_fraction(fraction, 1), v_shift_left(U32, shifted, 23));
 #endif
 }
-
-#undef RAISE

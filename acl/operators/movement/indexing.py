@@ -45,6 +45,9 @@ class _Indexed(Operator):
         numbers = arrays[_INDICES].reshape(-1, len(self._indexed))
         for axis, column in zip(self._indexed, numbers.T, strict=True):
             extent = self._table.shape[axis]
+            # Seen as unsigned, the usual indices take one pass to check.
+            if int(column.view(column.dtype.str.replace("i", "u")).max()) < min(extent, 2 ** (8 * column.itemsize - 1)):
+                continue
             for index in (int(column.min()), int(column.max())):
                 if not -extent <= index < extent:
                     raise Error(

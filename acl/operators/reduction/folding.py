@@ -50,6 +50,10 @@ class Operand:
     def stream(self, working: Any) -> dict[str, Any]:
         return self.view.stream(working, self.offset, self.divisor)
 
+    def is_direct(self, working: Any) -> bool:
+        """Whether a kernel reads it in place. Only an exact result may be planned differently for that."""
+        return self.view.dtype == working and bool(self.stream(working)["is_direct"])
+
 
 ABSENT = Operand(None, View.dense("i8"))
 
@@ -114,7 +118,7 @@ class Fold:
             return replace(self, operation=Operation.SUM, in_float64=lane.kind == "f")
         return self
 
-    def _lane(self, dtype: np.dtype[Any], route: Route, length: int) -> np.dtype[Any]:
+    def _lane(self, dtype: np.dtype[Any], route: Route, length: int, inner: int) -> np.dtype[Any]:
         """The accumulators' type."""
         if self.in_float64 or dtype.kind == "f":
             return np.dtype("f8" if self.in_float64 or dtype.itemsize == 8 else "f4")
@@ -124,7 +128,8 @@ class Fold:
         if route is Route.ALONG:
             stays_narrow = length * dtype.itemsize >= WIDEST_BYTES
         else:
-            stays_narrow = route is Route.ACROSS and self.operation is Operation.EXTREME
+            has_byte_pixels = dtype.itemsize == inner == 1 and length <= 4
+            stays_narrow = self.operation is Operation.EXTREME and (route is Route.ACROSS or has_byte_pixels)
         if dtype.itemsize < 4 and not stays_narrow:
             return np.dtype("i4")
         return np.dtype("u1") if dtype.kind == "b" else dtype
@@ -133,18 +138,20 @@ class Fold:
         route, finds = Route.of(length, inner), self.operation is Operation.POSITION
         if (route is Route.PLANES and not finds) or (route is Route.ALONG and self.is_ordered):
             route = Route.ACROSS
-        lane = self._lane(source.view.dtype, route, length)
+        lane = self._lane(source.view.dtype, route, length, inner)
         row_bytes = inner * lane.itemsize
         layout = _Layout(route, lane, outer, length, inner, block=length, strip=inner)
         if route is Route.TURNED:
-            return replace(layout, slabs=turned_slabs(length * row_bytes))
+            return replace(layout, slabs=min(turned_slabs(length * row_bytes), _MOST_RESULTS))
         if route is Route.ACROSS:
             most = 1 if finds else max(1, min(_STRIP_BYTES // 2 // row_bytes, length // 8))
             abreast = 1 << most.bit_length() - 1
             strip = min(inner, _STRIP_BYTES // lane.itemsize, _MOST_RESULTS)
             return replace(layout, block=min(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
         block = TILE_BYTES // row_bytes
-        if route is Route.ALONG and self.operation >= Operation.EXTREME and source.stream(lane)["is_direct"]:
+        if route is Route.ALONG and lane == "i4" and self.operation < Operation.PRODUCT and source.is_direct("u1"):
+            block = _MOST_TERMS
+        if route is Route.ALONG and self.operation >= Operation.EXTREME and source.is_direct(lane):
             block = _SEARCHED_VECTORS * cpu.load_family("reduction").VECTOR_BYTES // row_bytes
             return replace(layout, block=block, slabs=_LINES_SEARCHED)
         return replace(layout, block=block, slabs=max(1, block // length) if route is Route.ALONG else 1)
