@@ -4,6 +4,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
+from acl._kernels.image_rows cimport WRITE_AHEAD
 from acl._kernels.neighbourhood cimport Frame, plane_of
 from acl._kernels.plan cimport Window
 from acl._kernels.simd cimport S32, U8, U32, U64, VEC_BYTES, Lane, Vec
@@ -24,7 +25,7 @@ cdef struct SumRows:
     char *target
     const char *above
     const char *source
-    Py_ssize_t count, channels, stride  # The stride is the target's.
+    Py_ssize_t count, channels
 
 
 cdef inline Vec with_earlier(Lane lane, Vec sums, int words) noexcept nogil:
@@ -37,23 +38,37 @@ cdef inline Vec with_earlier(Lane lane, Vec sums, int words) noexcept nogil:
 cdef inline void store_sums(Lane lane, const SumRows *rows, Py_ssize_t at, Vec sums, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t size = count * v.size_of(lane)
     at *= v.size_of(lane)
-    v.prefetch(rows.target + rows.stride + at)
+    v.prefetch(rows.target + at + WRITE_AHEAD)
     v.store_first(rows.target + at, v.add(lane, sums, v.load_first(rows.above + at, size)), size)
+
+
+cdef inline Vec sums_of_four(const char *source) noexcept nogil:
+    """A byte for each 32-bit lane, plus up to three before it. A shuffle makes zeros of negative places."""
+    cdef Vec places = v.sub(U8, v.shift_right(U8, v.indices(U8), 2), v.splat(U32, 0x03020100))
+    cdef Lane unit = U64 if VEC_BYTES == 32 else U32
+    cdef Vec copies = v.repeat_block(source) if VEC_BYTES == 64 else v.broadcast(unit, source)
+    return v.dot_pairs(v.dot_byte_pairs(v.shuffle_bytes(copies, places), v.splat(U8, 1)), v.splat(v.U16, 1))
 
 
 cdef inline Vec scanned(Lane lane, const SumRows *rows, Py_ssize_t at, Py_ssize_t count, int words) noexcept nogil:
     """The running sums within a vector, in steps of 1, 2, 4 and 8 pixels."""
-    cdef Vec sums = with_earlier(lane, v.load_as(lane, U8, rows.source + at, count), words)
-    return with_earlier(lane, with_earlier(lane, with_earlier(lane, sums, 2 * words), 4 * words), 8 * words)
+    cdef Vec sums
+    if words == 1 and count == v.lanes(U32):
+        sums = sums_of_four(rows.source + at)
+    else:
+        sums = with_earlier(lane, with_earlier(lane, v.load_as(lane, U8, rows.source + at, count), words), 2 * words)
+    return with_earlier(lane, with_earlier(lane, sums, 4 * words), 8 * words)
 
 
 cdef inline void sum_narrow_pixels(Lane lane, int words, SumRows rows, Vec carry_order) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(lane), at = 0
     cdef Vec carry = v.zero(), sums
     while at + lanes <= rows.count:
-        sums = v.add(lane, scanned(lane, &rows, at, lanes, words), carry)
-        store_sums(lane, &rows, at, sums, lanes)
-        at, carry = at + lanes, permute_words(sums, carry_order)
+        sums = scanned(lane, &rows, at, lanes, words)
+        store_sums(lane, &rows, at, v.add(lane, sums, carry), lanes)
+        if words > 1:  # One channel's carry is the same in every lane.
+            carry = permute_words(carry, carry_order)
+        at, carry = at + lanes, v.add(lane, carry, permute_words(sums, carry_order))
     lanes = (rows.count - at) & (lanes - 1)
     store_sums(lane, &rows, at, v.add(lane, scanned(lane, &rows, at, lanes, words), carry), lanes)
 
@@ -81,10 +96,10 @@ cdef inline void sum_wide_pixels(Lane lane, SumRows rows, char *totals) noexcept
 cdef inline void sum_rows_above(Lane lane, const Frame *frame, char *sums, const char *source,
                                 Py_ssize_t rows) noexcept nogil:
     """The result's row before the first that this thread makes."""
-    cdef Py_ssize_t count = frame.width * frame.pixel_bytes, lanes = v.lanes(lane), y, at
+    cdef Py_ssize_t count = frame.width * frame.pixel_bytes, lanes = v.lanes(lane), at
     cdef char *target
     memset(sums, 0, count * v.size_of(lane))
-    for y in range(rows):
+    for _ in range(rows):
         at, target = 0, sums
         while at + lanes <= count:
             v.store(target, v.add(lane, v.load(target), v.load_as(lane, U8, source + at, lanes)))
@@ -102,17 +117,18 @@ cdef inline void integrate_plane(Lane lane, const Integral *job, char *target, c
                                  Py_ssize_t stop, char *scratch) noexcept nogil:
     cdef const Frame *frame = &job.frame
     cdef Py_ssize_t words = frame.pixel_bytes * (v.size_of(lane) // 4), y, word
-    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * frame.pixel_bytes, frame.pixel_bytes,
-                                frame.strides[1].row)
+    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * frame.pixel_bytes, frame.pixel_bytes)
     cdef uint32_t[16] carry_order  # For each lane, the last one of its channel in the vector before.
     for word in range(v.lanes(U32)):
         carry_order[word] = v.lanes(U32) - words + word % words
     sum_rows_above(lane, frame, scratch + job.above, source, first)
     for y in range(first, stop):
-        rows.target, rows.source = target + y * rows.stride, source + y * frame.strides[0].row
+        rows.target, rows.source = target + y * frame.strides[1].row, source + y * frame.strides[0].row
         if words > v.lanes(U32):
             sum_wide_pixels(lane, rows, scratch)
-        else:
+        elif words == 1 and lane == U32:
+            sum_narrow_pixels(lane, 1, rows, v.load(carry_order))
+        elif words > 1:
             sum_narrow_pixels(lane, words, rows, v.load(carry_order))
         rows.above = rows.target
 

@@ -50,11 +50,15 @@ cdef inline void slide_u8_u32(const Pass *how, const Row *row) noexcept nogil:
 
 
 cdef inline void extreme_of_bytes(const Pass *how, const Row *row, Join join) noexcept nogil:
-    """Large windows are made of passes with two or three taps."""
+    """Large windows are made of passes with these numbers of taps."""
     if row.taps == 2 and not IS_SCALAR:
         fold_taps(how, row, 2, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
     elif row.taps == 3 and not IS_SCALAR:
         fold_taps(how, row, 3, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
+    elif row.taps == 5 and not IS_SCALAR:
+        fold_taps(how, row, 5, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
+    elif row.taps == 7 and not IS_SCALAR:
+        fold_taps(how, row, 7, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
     else:
         fold_taps(how, row, 0, U8, U8, U8, False, p.first_tap, join, p.as_it_is)
 

@@ -1,4 +1,4 @@
-"""The median of size 3, four rows at a time. Each row's three pixels are sorted once, for all the windows that hold them.
+"""The median of size 3, four rows at a time. Each row's three pixels are sorted once, for all their windows.
 
 It has three lines to `small_squares`' one or two, so loading the neighbours is cheaper than sliding them in.
 """

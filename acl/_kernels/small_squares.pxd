@@ -65,6 +65,11 @@ cdef inline Vec weighted(Lane lane, int size, Five x, Weights w) noexcept nogil:
     return total if size == 3 else join(lane, total, x.e, x.a, w.far)
 
 
+cdef inline Vec slope(Lane lane, int size, Five x) noexcept nogil:
+    cdef Vec near = v.sub(lane, x.d, x.b)
+    return near if size == 3 else v.add(lane, v.add(lane, near, near), v.sub(lane, x.e, x.a))
+
+
 cdef inline Vec combined(const Recipe *r, Five x, Weights w) noexcept nogil:
     if r.combination == MEAN:
         return all_joined(MEAN, r.lane, r.size, x)
@@ -75,7 +80,7 @@ cdef inline Vec combined(const Recipe *r, Five x, Weights w) noexcept nogil:
 
 cdef inline Column column_of(const Recipe *r, Five x) noexcept nogil:
     cdef Column lines
-    lines.first, lines.second = combined(r, x, r.down), v.sub(r.lane, x.d, x.b)
+    lines.first, lines.second = combined(r, x, r.down), slope(r.lane, r.size, x)
     return lines
 
 
@@ -98,10 +103,11 @@ cdef inline Column all_turned(Column lines, Vec shuffle, bint is_left) noexcept 
 
 cdef inline Column beyond(const Recipe *r, const Square *square, Column end, bint is_left) noexcept nogil:
     """What lies before the row's first vector, or after its last."""
+    cdef uint32_t bits = square.frame.border_bits >> (24 if r.stored == U8 else 0)
     cdef Five x
     if square.frame.border != CONSTANT:
         return all_turned(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
-    x.a = x.b = x.c = x.d = x.e = v.splat(U32, square.frame.border_bits & (0x00ff00ff if r.lane == U16 else 0xffffffffU))
+    x.a = x.b = x.c = x.d = x.e = v.splat(v.as_unsigned(r.lane), bits)
     return column_of(r, x)
 
 
@@ -122,8 +128,8 @@ cdef inline void finish(
     cdef Vec result
     v.prefetch(rows.source[2 + r.size // 2] + at * v.size_of(r.stored) + WRITE_AHEAD)
     if r.combination == GRADIENTS:
-        store(rows.target[0] + at * v.size_of(lane), v.sub(lane, first.d, first.b))
-        store(rows.target[1] + at * v.size_of(lane), weighted(lane, 3, second, r.across))
+        store(rows.target[0] + at * v.size_of(lane), slope(lane, r.size, first))
+        store(rows.target[1] + at * v.size_of(lane), weighted(lane, r.size, second, r.across))
         return
     result = combined(r, first, r.across)
     if r.combination == MEAN:
@@ -147,7 +153,8 @@ cdef inline void filter_row(const Square *square, Rows rows, Combination how, La
     r.combination, r.stored, r.size = how, stored, size
     r.lane = U16 if stored == U8 and how == GRADIENTS else stored
     r.down, r.across = weights_of(square.down), weights_of(square.across)
-    cdef Py_ssize_t lanes = v.lanes(r.lane), last = square.frame.width * square.frame.pixel_bytes // v.size_of(stored) - lanes, at = 0
+    cdef Py_ssize_t lanes = v.lanes(r.lane), at = 0
+    cdef Py_ssize_t last = square.frame.width * square.frame.pixel_bytes // v.size_of(stored) - lanes
     cdef Py_ssize_t pixel = square.frame.pixel_bytes * (v.size_of(r.lane) // v.size_of(stored))
     r.far_left, r.left = slide_by(BLOCK_BYTES - 2 * pixel), slide_by(BLOCK_BYTES - pixel)
     r.right, r.far_right = slide_by(pixel), slide_by(2 * pixel)
@@ -205,7 +212,7 @@ cdef inline void square_median_f32(const Square *square, const Rows *rows) noexc
 
 
 cdef inline void square_gradients_u8(const Square *square, const Rows *rows) noexcept nogil:
-    filter_row(square, rows[0], GRADIENTS, U8, 3)
+    filter_either(square, rows, GRADIENTS, U8)
 
 
 cdef inline void square_gradients_f32(const Square *square, const Rows *rows) noexcept nogil:

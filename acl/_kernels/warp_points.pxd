@@ -11,7 +11,7 @@ from acl._kernels.simd cimport F32, S32, U32, Vec
 
 
 cdef enum:
-    TILE = 128
+    TILE = 256
 
 
 # In the order of acl.operators.images.warp.Edge. Beyond a SHARP edge a point is the constant alone.
@@ -42,27 +42,36 @@ cdef struct Points:
     int32_t[TILE] rows
 
 
-cdef inline Vec linear(const double *row, Py_ssize_t x, Py_ssize_t y, Vec steps) noexcept nogil:
-    return v.add(F32, v.mul(F32, steps, v.splat_f32(row[0])), v.splat_f32(row[0] * x + row[1] * y + row[2]))
+# A linear function of the place in a tile.
+cdef struct Line:
+    float start, step
 
 
-cdef inline void transform(
-    Points *points, Py_ssize_t count, const double *matrix, bint divides, Py_ssize_t x, Py_ssize_t y
-) noexcept nogil:
-    """The tile that starts at (x, y), through a 3x3 matrix."""
-    cdef double m[9]
-    cdef Vec steps = v.s32_to_f32(v.indices(S32)), across, down, depth
+cdef inline Line line_of(const double *row, Py_ssize_t x, Py_ssize_t y) noexcept nogil:
+    """By that row of a matrix, for the tile that starts at (x, y)."""
+    return Line(row[0] * x + row[1] * y + row[2], row[0])
+
+
+cdef inline Vec along(Line line, Vec places) noexcept nogil:
+    return v.add(F32, v.mul(F32, places, v.splat_f32(line.step)), v.splat_f32(line.start))
+
+
+cdef inline void transform(Points *points, Py_ssize_t count, Line across, Line down, const Line *depth) noexcept nogil:
+    cdef Vec places = v.s32_to_f32(v.indices(S32)), x, y
     cdef Py_ssize_t at = 0
-    m[0], m[1], m[2], m[3], m[4], m[5] = matrix[0], matrix[1], matrix[2], matrix[3], matrix[4], matrix[5]
-    m[6], m[7], m[8] = matrix[6], matrix[7], matrix[8]
     while at < count:
-        across, down = linear(m, x, y, steps), linear(m + 3, x, y, steps)
-        if divides:
-            depth = linear(m + 6, x, y, steps)
-            across, down = v.div(F32, across, depth), v.div(F32, down, depth)
-        v.store(&points.x[at], across)
-        v.store(&points.y[at], down)
-        at, steps = at + v.lanes(F32), v.add(F32, steps, v.splat_f32(v.lanes(F32)))
+        x, y = along(across, places), along(down, places)
+        if depth:
+            x, y = v.div(F32, x, along(depth[0], places)), v.div(F32, y, along(depth[0], places))
+        v.store(&points.x[at], x)
+        v.store(&points.y[at], y)
+        at, places = at + v.lanes(F32), v.add(F32, places, v.splat_f32(v.lanes(F32)))
+
+
+cdef inline bint stays_inside(Line line, Py_ssize_t count, int32_t extent) noexcept nogil:
+    """Rounding keeps the order of its points, so the ends tell. Spare lanes count too."""
+    cdef float end = <float>((count - 1) | (v.lanes(F32) - 1)) * line.step + line.start
+    return 0 <= line.start <= extent - 1 and 0 <= end <= extent - 1
 
 
 cdef inline bint is_inside(const float *positions, Py_ssize_t count, int32_t extent) noexcept nogil:
@@ -108,36 +117,55 @@ cdef inline bint move_inside(Geometry g, Points *points, Py_ssize_t count) noexc
     return v.any(v.less(F32, v.zero(), most))
 
 
-cdef inline Vec split(Geometry g, float *positions, int32_t extent) noexcept nogil:
-    """Returns first pixels, and leaves the weights of the next ones."""
-    cdef Vec position = v.load(positions), first
+cdef inline Vec split(Geometry g, Vec position, float *weights, int32_t extent) noexcept nogil:
+    """Returns first pixels, and stores the weights of the next ones."""
     if not g.blends:
         return v.round_to_s32(position)
     if g.is_nearest:
         position = v.floor(F32, v.add(F32, position, v.splat_f32(0.5)))
-    first = v.min(S32, v.trunc_to_s32(position), v.splat(S32, max(extent - 2, 0)))
-    v.store(positions, v.sub(F32, position, v.s32_to_f32(first)))
+    cdef Vec first = v.min(S32, v.trunc_to_s32(position), v.splat(S32, max(extent - 2, 0)))
+    v.store(weights, v.sub(F32, position, v.s32_to_f32(first)))
     return first
 
 
-cdef inline Placing place(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
-    """Turns positions into pixels and weights."""
-    cdef bint has_outsiders = not (is_inside(points.x, count, g.width) and is_inside(points.y, count, g.height))
-    cdef Placing placing = Placing(has_outsiders and g.edge >= CONSTANT, False, False)
-    cdef Vec columns, rows, rightmost = v.zero()
+cdef inline bint locate(Geometry g, Points *points, Py_ssize_t count, const Line *lines) noexcept nogil:
+    """Turns positions inside the image into pixels and weights. They lie on the two lines, or else are the points'.
+
+    Returns whether any is past the safe column.
+    """
+    cdef Vec places = v.s32_to_f32(v.indices(S32)), rightmost = v.zero(), columns, rows
     cdef Py_ssize_t at = 0
-    if has_outsiders and not move_inside(g, points, count):
-        placing.is_outside = True
-        return placing
     while at < count:
-        columns, rows = split(g, &points.x[at], g.width), split(g, &points.y[at], g.height)
+        columns = split(g, along(lines[0], places) if lines else v.load(&points.x[at]), &points.x[at], g.width)
+        rows = split(g, along(lines[1], places) if lines else v.load(&points.y[at]), &points.y[at], g.height)
         rightmost = v.max(S32, rightmost, columns)
-        if g.strides[1]:
+        if lines or g.strides[1]:
             columns = v.add(S32, v.mul(S32, rows, v.splat(S32, g.strides[0])),
                             v.mul(S32, columns, v.splat(S32, g.strides[1])))
         else:
             v.store(&points.rows[at], rows)
         v.store(&points.offsets[at], columns)
-        at += v.lanes(F32)
-    placing.is_near_end = v.any(v.less(S32, v.splat(S32, g.safe_column), rightmost))
-    return placing
+        at, places = at + v.lanes(F32), v.add(F32, places, v.splat_f32(v.lanes(F32)))
+    return v.any(v.less(S32, v.splat(S32, g.safe_column), rightmost))
+
+
+cdef inline bint place_lines(Geometry g, Points *points, Py_ssize_t count, Line across, Line down,
+                             Placing *placing) noexcept nogil:
+    """The short way for an affine tile. Returns False if it is of no use."""
+    cdef Line lines[2]
+    if not (g.strides[1] and stays_inside(across, count, g.width) and stays_inside(down, count, g.height)):
+        return False
+    lines[0], lines[1] = across, down
+    placing.has_coverage = placing.is_outside = False
+    if not g.blends:  # Each call gets a loop without branches.
+        placing.is_near_end = locate(g, points, count, lines)
+    elif not g.is_nearest:
+        placing.is_near_end = locate(g, points, count, lines)
+    return not (g.blends and g.is_nearest)
+
+
+cdef inline void place(Geometry g, Points *points, Py_ssize_t count, Placing *placing) noexcept nogil:
+    cdef bint has_outsiders = not (is_inside(points.x, count, g.width) and is_inside(points.y, count, g.height))
+    placing.has_coverage = has_outsiders and g.edge >= CONSTANT
+    placing.is_outside = has_outsiders and not move_inside(g, points, count)
+    placing.is_near_end = not placing.is_outside and locate(g, points, count, NULL)

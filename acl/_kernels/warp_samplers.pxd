@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 from acl._kernels cimport simd as v
 from acl._kernels.plan cimport Address
 from acl._kernels.rounding_store cimport store_rounded
-from acl._kernels.simd cimport F32, IS_SCALAR, S8, S16, S32, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport BLOCK_BYTES, F32, IS_SCALAR, S8, S16, S32, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 from acl._kernels.warp_points cimport TILE, Placing, Points
 
 
@@ -19,7 +19,7 @@ cdef extern from "permuting.h" nogil:
 
 
 cdef enum:
-    SLOTS_BYTES = 16 * TILE  # For one corner of every point.
+    SLOTS_BYTES = 16 * TILE + 512  # For one corner of every point. Corners mustn't lie a multiple of 4 KB apart.
 
 
 cdef struct Pixels:
@@ -54,7 +54,7 @@ cdef inline void fill_with_constant(const Pixels *p, char *target, Py_ssize_t co
 cdef inline void prefetch_next_tile(const Pixels *p, const Tile *t, Py_ssize_t y) noexcept nogil:
     """Its points are taken to go on as these did. The rows of a band share cache lines, so each takes a few."""
     cdef const char *source = t.source + t.points.offsets[t.count - 1] - t.points.offsets[0]
-    cdef Py_ssize_t step = min(64 // p.slot, 16), at = 5 * y & (step - 1)
+    cdef Py_ssize_t step = 8 if p.size == 1 else 4 if p.size <= 4 else 2, at = 3 * y & (step - 1)
     while at < t.count:
         v.prefetch(source + t.points.offsets[at])
         at += step
@@ -250,6 +250,18 @@ cdef inline void load_corners(Lane stored, bint is_plane, const char *slots, Vec
         four[1], four[3] = v.even(F32, four[1], four[3]), v.odd(F32, four[1], four[3])
 
 
+cdef inline bint reads_in_place(const Pixels *p, const Tile *t) noexcept nogil:
+    """A slot of a whole block can go straight into a vector."""
+    return p.slot == BLOCK_BYTES and p.stored == F32 and not t.placing.is_near_end
+
+
+cdef inline void load_corners_in_place(const Pixels *p, const Tile *t, Py_ssize_t at, Vec *four) noexcept nogil:
+    cdef const int32_t *offsets = <const int32_t *>t.points.offsets + at
+    four[0], four[1] = v.load_blocks_at(t.source, offsets), v.load_blocks_at(t.source + p.below, offsets)
+    four[2] = v.load_blocks_at(t.source + p.right, offsets)
+    four[3] = v.load_blocks_at(t.source + p.right + p.below, offsets)
+
+
 cdef inline void blend_slots(Lane stored, Pixels p, Tile t) noexcept nogil:
     """A point has 1, 2 or 4 lanes."""
     cdef int spread = (p.channels + 1) >> 1 if p.channels > 1 else 0
@@ -260,7 +272,10 @@ cdef inline void blend_slots(Lane stored, Pixels p, Tile t) noexcept nogil:
     cdef Vec corners[4]
     corner_weights(&p, &t, 0, weights)
     while True:
-        load_corners(stored, not spread, t.slots + at * p.slot, corners)
+        if stored == F32 and reads_in_place(&p, &t):
+            load_corners_in_place(&p, &t, at, corners)
+        else:
+            load_corners(stored, not spread, t.slots + at * p.slot, corners)
         total = with_corner(stored, permute_words(weights[4], order), corners[0], permute_words(weights[0], order))
         total = with_corner(stored, total, corners[1], permute_words(weights[1], order))
         total = with_corner(stored, total, corners[2], permute_words(weights[2], order))
@@ -300,7 +315,8 @@ cdef inline void blend_each(Lane stored, Pixels p, Tile t) noexcept nogil:
         while channel < p.channels:
             pixel = first_pixel(&p, &t, at) + channel * v.size_of(stored)
             count = min(p.channels - channel, v.lanes(F32))
-            total = with_pixel(stored, v.broadcast(F32, <const float *>(weights + 4) + point), pixel, count, weights, point)
+            total = v.broadcast(F32, <const float *>(weights + 4) + point)
+            total = with_pixel(stored, total, pixel, count, weights, point)
             total = with_pixel(stored, total, pixel + p.below, count, weights + 1, point)
             total = with_pixel(stored, total, pixel + p.right, count, weights + 2, point)
             total = with_pixel(stored, total, pixel + p.below + p.right, count, weights + 3, point)

@@ -217,7 +217,10 @@ def median_blur(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The median of each window, with the arguments of `box_blur` and sizes up to 255. NaN propagates."""
+    """The median of each window, with the arguments of `box_blur` and sizes up to 255.
+
+    NaN propagates. A boolean mask gives the majority.
+    """
     return call(
         "median_blur", rank.Median, (x,), out, size=size, border=border, border_value=border_value, layout=layout
     )
@@ -232,7 +235,7 @@ def erode(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The minimum of each window, with the arguments of `box_blur`. NaN propagates."""
+    """The minimum of each window, with the arguments of `box_blur`. It also takes a boolean mask. NaN propagates."""
     return call("erode", rank.Erosion, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
 
@@ -245,7 +248,7 @@ def dilate(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The maximum of each window, with the arguments of `box_blur`. NaN propagates."""
+    """The maximum of each window, with the arguments of `box_blur`. It also takes a boolean mask. NaN propagates."""
     return call("dilate", rank.Dilation, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
 

@@ -94,6 +94,35 @@ def test_median(x, size, edge):
     assert_same(acl.median_blur(guarded(x), size, **edge), want)
 
 
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("uint8", 8), ("float32", 1), ("float32", 4)]
+)
+def test_small_squares_at_every_kind_of_row_end(border, dtype, channels):
+    edge, pixel_bytes = {"border": border, "border_value": 77}, channels * np.dtype(dtype).itemsize
+    for size, row_bytes in itertools.product((3, 5), (144, 160, 192, 200, 255, 273)):
+        x = guarded(random_array(row_bytes, (6, -(-row_bytes // pixel_bytes), channels), dtype), at_end=size == 3)
+        each = windows(x, (size, size), **edge)
+        for call, reference in ((acl.erode, np.min), (acl.dilate, np.max), (acl.median_blur, np.median)):
+            assert_same(call(x, size, **edge), reference(each, (-2, -1)).astype(dtype))
+        assert_average(acl.box_blur(x, size, **edge), each.mean((-2, -1)), dtype)
+        assert_average(acl.gaussian_blur(x, size, **edge), each @ binomial(size) @ binomial(size), dtype)
+
+
+@pytest.mark.parametrize("call", FILTERS)
+def test_small_squares_in_views_and_parts(call):
+    x = random_array(5, (2, 7, 150, 1), "float32" if call in FILTERS[:2] else "uint8")
+    assert_same(check_call(call, x, size=3)[1], call(x[1], 3))
+
+
+@pytest.mark.parametrize("call", [acl.erode, acl.dilate, acl.median_blur])
+@pytest.mark.parametrize("size", [3, 15])
+def test_masks_stay_boolean(call, size):
+    mask = random_array(4, (9, 150), "uint8") > (5 if call is acl.erode else 250 if call is acl.dilate else 127)
+    for edge in ({}, {"border": "constant", "border_value": 1}):
+        assert_same(call(mask, size, **edge), call(mask.astype("uint8"), size, **edge).astype(bool))
+
+
 def test_the_median_networks_sort_every_input():
     # A network is right if it is right for zeros and ones. Columns are sorted first, so only their counts matter.
     for size in (3, 5):
@@ -199,5 +228,6 @@ def test_other_refusals():
     x = np.zeros((4, 4), "uint8")
     for sigma in (0, -1, np.nan, (1, 2, 3), "1", 1e308):
         check_refused(acl.gaussian_blur, x, sigma=sigma, match="sigma must be")
+    check_refused(acl.gaussian_blur, x, match="given if sigma is not")
     for levels in (0, 33, 1.5):
         check_refused(acl.gaussian_pyramid, x, levels, match="levels must be")

@@ -153,10 +153,11 @@ def test_aligned_corners_at_size_one():
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_the_same_size_copies_even_nan_and_infinity(mode):
-    x = random_array(6, (5, 21), "float32")
+@pytest.mark.parametrize("channels", [1, 3, 12, 19])
+def test_the_same_size_copies_even_nan_and_infinity(mode, channels):
+    x = random_array(6, (5, 21, channels), "float32")
     x[1, 3], x[3, 9] = np.nan, np.inf
-    assert_same(acl.resize(x, x.shape, mode), x)
+    assert_same(acl.resize(x, x.shape[:2], mode), x)
 
 
 @pytest.mark.parametrize("options", [{"mode": "area"}, {"mode": "bicubic", "antialias": True}, {}])

@@ -4,7 +4,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import acl
-from support import SEEDS, assert_same, check_call, check_function, check_refused, random_array, random_tensor, real
+from support import (
+    SEEDS,
+    assert_same,
+    check_call,
+    check_function,
+    check_refused,
+    guarded,
+    random_array,
+    random_tensor,
+    real,
+)
 
 BORDERS = ["constant", "replicate", "reflect"]
 MARGIN = 300
@@ -72,6 +82,17 @@ def test_views_and_tiers(mode, dtype, channels):
     check_call(acl.remap, x, *maps(1, x.shape, (5, 70)), mode=mode)
     got = check_call(acl.warp_affine, x, matrix=AFFINE, size=(19, 66), mode=mode, border="reflect")
     assert_near(got, exact(x, *points(AFFINE, (19, 66)), mode, "reflect"))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 5])
+def test_tiles_inside_outside_and_in_the_last_corner(mode, dtype, channels):
+    x = guarded(random_array(channels, (4, 150, channels), dtype))
+    matrix = np.array([[0.25, 0, 149 - 511 / 4], [0, 0.5, 0]])  # The second tile ends on the last column.
+    for border in ("constant", "replicate"):
+        got = acl.warp_affine(x, matrix, (10, 800), mode, border=border, border_value=7)
+        assert_near(got, exact(x, *points(matrix, (10, 800)), mode, border, 7))
 
 
 @pytest.mark.parametrize("border", BORDERS)

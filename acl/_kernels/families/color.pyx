@@ -26,6 +26,7 @@ from acl._kernels.color_formats cimport (
     write_rgb,
     yuv,
 )
+from acl._kernels.image_rows cimport WRITE_AHEAD
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
 from acl._kernels.yuv cimport (
@@ -197,14 +198,15 @@ cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
 cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
     """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
     cdef Py_ssize_t read = pixel_bytes(p.source), written = pixel_bytes(p.target), lanes = v.lanes(U32)
-    cdef Py_ssize_t source_stride = p.source_stride, target_stride = p.target_stride
-    cdef Py_ssize_t enough = VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1
+    cdef Py_ssize_t enough = (VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1) + lanes * (VEC_BYTES < 64)
     cdef Reorderer k
     k.spreading, k.compaction = v.load_as(U32, U8, p.spreading, lanes), v.load_as(U32, U8, p.compaction, lanes)
     k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if written == 4 else 0)
     while width >= enough:
-        v.prefetch(source + source_stride)
-        v.prefetch(target + target_stride)
+        if VEC_BYTES < 64:
+            v.store(target, reordered(&k, v.load(source)))
+            target, source, width = target + lanes * written, source + lanes * read, width - lanes
+        v.prefetch(target + WRITE_AHEAD)
         v.store(target, reordered(&k, v.load(source)))
         target, source, width = target + lanes * written, source + lanes * read, width - lanes
     while width > 0:

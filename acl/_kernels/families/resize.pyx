@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
 from acl._kernels.plan cimport Address, Window, bind
+from acl._kernels.resize_corners cimport Corners, blend_corners
 from acl._kernels.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
 from acl._kernels.simd cimport BLOCK_BYTES, F32, F64, IS_SCALAR, VEC_BYTES, Lane, Vec
 
@@ -184,6 +185,10 @@ cdef void run_separable(const void *parameters, char **operands, const Window *w
     for _ in range(window.stop[0] - window.start[0]):
         resize_row(p, target_row(&p.rows, operands[1], at), source_plane(&p.rows, operands[0], at), at.row, scratch)
         advance(&p.rows, &at)
+
+
+def four_corners(Corners parameters):
+    return bind(blend_corners, &parameters, sizeof(parameters))
 
 
 def separable(Separable parameters):

@@ -275,17 +275,18 @@ cdef void sum_rows(const ManyTaps *p, char *target, const char *plane, Py_ssize_
                     lead if at + lead < size else wrapped, sign)
         at += 2 * VEC_BYTES
     while at < size:
-        sum_vectors(False, min(size - at, VEC_BYTES), target + 2 * at, plane + at, offsets, weights, taps, wrapped, sign)
+        sum_vectors(False, min(size - at, VEC_BYTES), target + 2 * at, plane + at, offsets, weights, taps, wrapped,
+                    sign)
         at += VEC_BYTES
 
 
 cdef inline Vec quarter_across(Windows w, int part, const Across *k) noexcept nogil:
     cdef const char *weights = w.recipe + (part * (k.tap_pairs + 1) + 1) * VEC_BYTES
-    cdef Vec total = v.add(S32, v.splat(S32, 1 << 20), v.dot_pairs(picked_part(w, part, k.tap_pairs + 1), v.load(weights)))
+    cdef Vec total = v.dot_pairs(picked_part(w, part, k.tap_pairs + 1), v.load(weights))
     for _ in range(1, k.tap_pairs):
         w.source, weights = w.source + k.pair_bytes, weights + VEC_BYTES
         total = v.add(S32, total, v.dot_pairs(picked_part(w, part, k.tap_pairs + 1), v.load(weights)))
-    return v.shift_right(S32, total, 21)
+    return v.shift_right(S32, v.add(S32, total, v.splat(S32, 1 << 20)), 21)
 
 
 cdef inline Vec many_across(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:

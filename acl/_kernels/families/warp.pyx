@@ -7,7 +7,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.image_rows cimport Cursor, ImageRows, target_row
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
-from acl._kernels.warp_points cimport TILE, Geometry, Points, place, transform
+from acl._kernels.warp_points cimport TILE, Geometry, Line, Points, line_of, place, place_lines, transform
 from acl._kernels.warp_samplers cimport (
     SLOTS_BYTES,
     Pixels,
@@ -19,6 +19,7 @@ from acl._kernels.warp_samplers cimport (
     fetch_any,
     fill_with_constant,
     prefetch_next_tile,
+    reads_in_place,
 )
 
 SCRATCH_BYTES = sizeof(Points) + 4 * SLOTS_BYTES
@@ -44,7 +45,7 @@ cdef struct Warp:
 ctypedef void (*Sampler)(const Pixels *p, const Tile *t) noexcept nogil
 
 cdef enum:
-    BAND = 16  # Rows that are done together, so that a rotation uses the cache lines that it reads.
+    BAND = 8  # Rows that are done together, so that a rotation uses the cache lines that it reads.
 
 
 cdef void fetch(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
@@ -73,7 +74,7 @@ cdef inline void sample_as(Lane stored, const Pixels *p, const Tile *t) noexcept
 cdef void sample_floats(const Pixels *p, const Tile *t) noexcept nogil:
     if p.slot and p.channels == 1:
         fetch(p, t, 0, 2 * p.size)
-    elif p.slot:
+    elif p.slot and not reads_in_place(p, t):
         fetch(p, t, 0, p.size)
         fetch(p, t, 2, p.size)
     if p.stored == F32:
@@ -116,23 +117,34 @@ cdef inline void read_map(float *target, const char *row, Py_ssize_t count) noex
         at += v.lanes(F32)
 
 
+cdef inline void find_points(
+    const Warp *p, char **operands, const double *matrix, Py_ssize_t x, Py_ssize_t y, Points *points, Tile *tile
+) noexcept nogil:
+    cdef Line across = line_of(matrix, x, y), down = line_of(matrix + 3, x, y), depth = line_of(matrix + 6, x, y)
+    if p.mapping == MAPS:
+        read_map(points.x, operands[1] + y * p.map_strides[0] + 4 * x, tile.count)
+        read_map(points.y, operands[2] + y * p.map_strides[1] + 4 * x, tile.count)
+    elif p.mapping == PERSPECTIVE:
+        transform(points, tile.count, across, down, &depth)
+    elif place_lines(p.geometry, points, tile.count, across, down, &tile.placing):
+        return
+    else:
+        transform(points, tile.count, across, down, NULL)
+    place(p.geometry, points, tile.count, &tile.placing)
+
+
 cdef inline void warp_tile(
     const Warp *p, char **operands, Sampler sample, const double *matrix, Py_ssize_t source_image, Cursor at,
     Py_ssize_t x, Points *points
 ) noexcept nogil:
-    cdef Py_ssize_t count = min(TILE, p.rows.width - x)
-    if p.mapping == MAPS:
-        read_map(points.x, operands[1] + at.row * p.map_strides[0] + 4 * x, count)
-        read_map(points.y, operands[2] + at.row * p.map_strides[1] + 4 * x, count)
-    else:
-        transform(points, count, matrix, p.mapping == PERSPECTIVE, x, at.row)
     cdef Tile tile
     tile.target = target_row(&p.rows, operands[p.target_operand], at) + x * p.rows.target.pixel
     tile.source, tile.slots = operands[0] + source_image * p.rows.source.batch, <char *>(points + 1)
-    tile.points, tile.count, tile.placing = points, count, place(p.geometry, points, count)
+    tile.points, tile.count = points, min(TILE, p.rows.width - x)
+    find_points(p, operands, matrix, x, at.row, points, &tile)
     for _ in range(p.rows.planes):
         if tile.placing.is_outside:
-            fill_with_constant(&p.pixels, tile.target, count)
+            fill_with_constant(&p.pixels, tile.target, tile.count)
         else:
             if p.pixels.slot:
                 prefetch_next_tile(&p.pixels, &tile, at.row)

@@ -31,7 +31,7 @@ typedef Vec (*Start)(Lane lane, Vec x, Vec weight);
 typedef Vec (*Join)(Lane lane, Vec total, Vec x, Vec mirror, Vec weight);
 typedef Vec (*Finish)(Lane lane, Vec total, const Pass *how);
 
-enum { MOST_UNROLLED_TAPS = 5 };
+enum { MOST_UNROLLED_TAPS = 7 };
 
 INLINE const char *tap_of(const Row *row, ptrdiff_t tap) { return (const char *)(row->base + row->offsets[tap]); }
 

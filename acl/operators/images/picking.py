@@ -40,8 +40,8 @@ def weighted_picking(
 ) -> tuple[dict[str, Any], bytes]:
     """For results that are each worked out in a lane of their own, from the bytes at a row of `units`.
 
-    `weights` is (results, vectors, int16s in a lane). Packing the lanes of a block's parts into bytes leaves gaps, which
-    the shuffle that is returned with the tables closes.
+    `weights` is (results, vectors, int16s in a lane). Packing the lanes of a block's parts into bytes leaves gaps,
+    which the shuffle that is returned with the tables closes.
     """
     count, parts = units_per_window(units), units.shape[1]
     lanes = BLOCK_BYTES // parts

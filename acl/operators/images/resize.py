@@ -43,6 +43,12 @@ def _fits_fixed_point(op: Resample) -> bool:
     return _keeps_bytes(op) and is_short and is_narrow and -0.75 <= op.sampling.cubic_coefficient <= 0
 
 
+def _has_four_corners(op: Resample) -> bool:
+    """A pixel must fill the widest vector."""
+    is_short = max(op.rows.tap_count, op.columns.tap_count) <= 2 and op.border_mode is not BorderMode.CONSTANT
+    return op.inputs[0].dtype == np.float32 and op.pixel_bytes >= 64 and is_short
+
+
 def _fits_float32(op: Resample) -> bool:
     """Whether the sums' rounding stays far below a code of the result."""
     dtype, taps = op.inputs[0].dtype, op.rows.tap_count + op.columns.tap_count
@@ -56,6 +62,7 @@ class Resample(ImageSampler):
         MicroKernel("resize_nearest", _copies, "resize_direct.nearest"),
         MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps"),
         MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps"),
+        MicroKernel("resize_fp32_corners", _has_four_corners, "resize.four_corners"),
         MicroKernel("resize_fp32", _fits_float32, "resize.separable"),
         MicroKernel("resize_fp64", lambda op: True, "resize.separable"),
     )
@@ -104,6 +111,8 @@ class Resample(ImageSampler):
             tables = resize_tables.two_taps(self, image_rows["source"])
         elif _fits_fixed_point(self):
             tables = resize_tables.many_taps(self, image_rows["source"])
+        elif _has_four_corners(self):
+            tables = resize_tables.four_corners(self, image_rows["source"])
         else:
             working = "float32" if _fits_float32(self) else "float64"
             tables = resize_tables.separable(self, image_rows["source"], np.dtype(working))

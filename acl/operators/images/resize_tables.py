@@ -72,12 +72,27 @@ def two_taps(op: Resample, source: dict[str, int]) -> Tables:
     return parameters, 2 * pitch, min(rows_first, columns_first) / 25
 
 
-def _pairs(taps: Taps, stride: int) -> np.ndarray:
-    """The offsets of the nearer and the farther source, and the farther's weight. One of no weight isn't read."""
+def _nearer_first(taps: Taps, stride: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The offsets of the nearer and the farther source, and the farther's weight."""
     (first, last), weight = taps.indices[:, [0, -1]].T * stride, 1 - taps.weights[:, 0]
     near, far = np.where(weight > 0.5, [last, first], [first, last])
-    weight = q15(np.minimum(weight, 1 - weight))
-    return np.column_stack([near, np.where(weight, far, near), weight]).astype(np.intp)
+    return near, far, np.minimum(weight, 1 - weight)
+
+
+def _pairs(taps: Taps, stride: int) -> np.ndarray:
+    """A source of no weight isn't read."""
+    near, far, weight = _nearer_first(taps, stride)
+    return np.column_stack([near, np.where(q15(weight), far, near), q15(weight)]).astype(np.intp)
+
+
+def four_corners(op: Resample, source: dict[str, int]) -> Tables:
+    parameters = {}
+    for name, axis, stride in (("row_pairs", op.rows, source["row"]), ("column_pairs", op.columns, source["pixel"])):
+        near, far, weight = _nearer_first(axis.taps(), stride)
+        weight = np.where(near == far, 0, weight)
+        weights = np.column_stack([1 - weight, weight]).astype(np.float32).view(np.intp)
+        parameters[name] = np.column_stack([near, np.where(weight, far, near), weights])
+    return parameters, op.pixel_bytes, op.columns.outputs * op.pixel_bytes / 35
 
 
 def many_taps(op: Resample, source: dict[str, int]) -> Tables:

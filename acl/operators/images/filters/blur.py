@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from acl.core import arguments
+from acl.core.errors import Error
 from acl.core.tensor import TensorInfo
 from acl.operators.images.filters.frame import odd_size
 from acl.operators.images.filters.square import Square
@@ -79,7 +80,9 @@ class GaussianBlur(Filter):
     ) -> None:
         self._read_image(x, layout, takes_floats=True, takes_codes=True)
         self.sigmas = None if sigma is None else _sigmas(sigma)
-        if size is None and self.sigmas:
+        if size is None:
+            if not self.sigmas:
+                raise Error("size must be given if sigma is not, got None for both")
             size = [int(min(each * (8 if self.is_float else 6) + 1.5, 2**31)) | 1 for each in self.sigmas]
             if max(size) > LARGEST_SIZE:
                 raise arguments.refusal("sigma", sigma, f"small enough for a window of size {LARGEST_SIZE}")

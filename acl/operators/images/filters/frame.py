@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,11 +22,13 @@ _BORDERS = (BorderMode.CONSTANT, BorderMode.REPLICATE, BorderMode.REFLECT)
 class ImageOperator(Operator):
     """Takes one image, batch or plane, and uses it in place if its rows are dense."""
 
+    takes_masks: ClassVar[bool] = False  # Booleans are filtered as bytes.
     radii = (0, 0)
     border_value = 0.0  # As stored.
 
     def _read_image(self, x: Any, layout: Any, *, takes_floats: bool = False, takes_codes: bool = False) -> TensorInfo:
-        self.x = x = require_pixels(x, takes_floats=takes_floats, takes_codes=takes_codes)
+        is_mask = self.takes_masks and require_tensor("x", x).dtype == np.bool_
+        self.x = x = x if is_mask else require_pixels(x, takes_floats=takes_floats, takes_codes=takes_codes)
         self.layout = arguments.member("layout", layout, DataLayout)
         self.axes = ImageAxes.of("x", x, self.layout)
         self.batch, self.height, self.width, depth = self.axes.extents(x.shape)

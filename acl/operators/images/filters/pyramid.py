@@ -7,8 +7,10 @@ from typing import Any
 
 from acl.core import arguments
 from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import Operator
 from acl.operators.images.filters.blur import GaussianBlur
 from acl.operators.images.filters.frame import ImageOperator
+from acl.operators.movement.shapes import Copy
 from acl.runtime.kernels import Program, Slot
 
 _MOST_LEVELS = 32
@@ -33,7 +35,7 @@ class Pyramid(ImageOperator):
     ) -> None:
         self._read_image(x, layout, takes_floats=True, takes_codes=True)
         self._read_window((5, 5), border, border_value)
-        self._steps = [GaussianBlur(x, size=1, layout=layout)]
+        self._steps: list[Operator] = [Copy(x)]
         for _ in range(1, arguments.integer("levels", levels, 1, _MOST_LEVELS)):
             larger = self._steps[-1].outputs[0]
             self._steps.append(_Halving(larger, border=border, border_value=border_value, layout=layout))

@@ -29,6 +29,7 @@ _BINS = 256
 
 
 class _RankFilter(Filter):
+    takes_masks = True
     _largest_size: ClassVar[int] = LARGEST_SIZE
 
     def __init__(

@@ -198,6 +198,8 @@ def in_spans(name: str, last: Pass, size: int, may_overlap: bool) -> list[Pass]:
         line = len(passes) if may_overlap else max(i for i, span in enumerate(spans) if span <= size - covered)
         taps.append((line, min(covered, size - spans[line]) - radius))
         covered += spans[line]
+    if may_overlap and len(taps) in (4, 6):  # Odd numbers have unrolled loops.
+        taps.append(taps[-1])
     return [*passes, replace(last, taps=taps)]
 
 
