@@ -60,7 +60,7 @@ def test_winograd_with_late_weights(monkeypatch, kind, layout):
 @pytest.mark.parametrize("rounding", ["nearest_even", "single", "double"])
 def test_winograd_on_codes_is_exact(dtype, rounding):
     rng = np.random.default_rng(3)
-    for channels, filters in ((1, 3), (7, 70), (48, 17), (131, 16)):
+    for channels, filters in ((1, 3), (7, 70), (48, 17), (131, 16), (501, 70)):
         x = quantized(random_array(rng, (2, 9, 14, channels), dtype), 0.5, 77)
         weights = quantized(random_array(rng, (filters, 3, 3, channels), "int8"), rng.uniform(0.5, 1, filters))
         inputs = x, weights, rng.integers(-9999, 9999, filters, "int32")
@@ -69,7 +69,8 @@ def test_winograd_on_codes_is_exact(dtype, rounding):
         assert_same(got, want)
 
 
-@pytest.mark.parametrize("channels", [227, 228, 1000, 3640])
+@pytest.mark.usefixtures("winograd_size")
+@pytest.mark.parametrize("channels", [226, 227, 228, 453, 3640, 3642, 14563])
 def test_winograd_sums_at_their_limits(channels):
     x, weights = np.full((9, 9, channels), -128, "int8"), np.full((5, 3, 3, channels), -128, "int8")
     got = through(acl.WinogradConvolutionLayer)(x, weights, None)
@@ -84,6 +85,10 @@ def test_winograd_sums_at_their_limits(channels):
         ((1, 30, 33, 3), 24, (7, 7), {"stride": 2, "layout": "NCHW"}),
         ((1, 3, 700, 5), 3, (3, 3), {}),
         ((1, 3, 700, 5), 3, (3, 5), {"layout": "NCHW"}),
+        ((2, 9, 107, 3), 40, (3, 3), {"stride": 2}),
+        ((1, 4, 243, 2), 16, (3, 5), {"dilation": 2, "layout": "NCHW"}),
+        ((1, 2, 500, 4), 48, (2, 4), {"groups": 2, "padding": [(3, 0), (270, 5)]}),
+        ((1, 70, 70, 24), 24, (3, 3), {}),
         ((1, 300, 2, 16), 20, (3, 3), {}),
         ((2, 22, 23, 32), 80, (3, 3), {}),
         ((1, 5, 6, 300), 150, (3, 3), {}),
@@ -104,6 +109,16 @@ def test_large_images_and_filters_are_cut_up(kind, shape, filters, size, options
 )
 def test_views(kind, channels, filters, size, layout):
     check(np.random.default_rng(5), kind, (2, 9, 13, channels), filters, (size, size), layout=layout, run=check_call)
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16"])
+def test_long_rows_of_few_channels(kind):
+    rng, call = np.random.default_rng(6), through(acl.GEMMConv2d)
+    for layout in LAYOUTS * 15:
+        case = random_geometry(rng, 2, stride=rng.integers(1, 4, 2))
+        case["shape"] = (1, case["shape"][1], rng.integers(160, 300), case["groups"] * rng.integers(1, 4))
+        check_geometry(call, rng, kind, layout=layout, **case)
+    check(rng, kind, (1, 4, 99, 3), 32, (3, 3), run=check_call)
 
 
 @pytest.mark.parametrize("function", CLASSES)

@@ -89,7 +89,7 @@ cdef void run_block(
     const Direct *p, char **operands, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height, Py_ssize_t width,
     char *scratch
 ) noexcept nogil:
-    cdef Py_ssize_t row_bytes = 4 * p.block_columns, first = 0, row
+    cdef Py_ssize_t row_bytes = 4 * p.block_columns, filter_bytes = p.packed.panel_stride, first = 0, row
     cdef Py_ssize_t patch_step = p.row_stride * p.channels * p.phases * p.line_bytes
     cdef char *filters[LISTED_ROWS]
     cdef char *sums[LISTED_ROWS]
@@ -107,9 +107,7 @@ cdef void run_block(
     while first < p.filters:
         rows.count = min(p.filters - first, p.block_filters)
         spread_biases(scratch, <const float *>(operands[MATRIX] + p.packed.biases) + first, rows.count, row_bytes)
-        list_pixels(
-            filters, operands[MATRIX] + p.packed.panels + first * p.packed.panel_stride, p.packed.panel_stride, rows.count
-        )
+        list_pixels(filters, operands[MATRIX] + p.packed.panels + first * filter_bytes, filter_bytes, rows.count)
         for row in range(height):
             list_filters(targets, operands[OUT], &p.output.strides, top + row, first, rows.count)
             list_filters(residuals, operands[RESIDUAL], &p.output.residual_strides, top + row, first, rows.count)

@@ -3,6 +3,7 @@
 Codes are transformed in 16 bits and summed in 32, exactly. See acl.operators.convolution.winograd.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -10,13 +11,30 @@ from acl._kernels cimport gemm_tile as tile
 from acl._kernels cimport simd as v
 from acl._kernels.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles, even_share
 from acl._kernels.integer_sums cimport start_integer_sums
+from acl._kernels.lookahead cimport Lookahead, expect_rows, fetch_lines
 from acl._kernels.outer_axes cimport OuterAxes, locate
 from acl._kernels.output_stage cimport Rows
-from acl._kernels.patch cimport Source
+from acl._kernels.patch cimport Source, Strides
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
-from acl._kernels.winograd_transforms cimport transform_inputs, transform_sums, without_gain
+
+
+cdef extern from "winograd_transforms.h" nogil:
+    ctypedef struct Grid:
+        char *corner
+        Py_ssize_t row, pixel
+
+    ctypedef struct Results:
+        Grid target, residual
+        float low, high
+
+    void transform_tile(
+        Lane lane, int size, char *target, Py_ssize_t step, char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride
+    )
+    void restore_tile(
+        Lane lane, int size, const Results *results, Py_ssize_t shift, char *sums, Py_ssize_t step, Vec bias
+    )
 
 
 cdef extern from "winograd_tile.h" nogil:
@@ -54,11 +72,13 @@ cdef struct Winograd:
     Py_ssize_t[4] image_strides  # Per operand.
     Py_ssize_t columns, column_unit, pass_columns
     Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
-    bint may_read_in_place
+    bint may_read_in_place, looks_ahead
     # In scratch, after a pass's zeros: its biases; a line of inputs and one of sums for each tile and position; and
     # a strip of padded input or a slab of results.
     Py_ssize_t biases_at, inputs_at, sums_at, strip_at
     Py_ssize_t input_line, input_tile, sums_line, sums_tile
+    # Codes are summed in parts of so many steps, which can't overflow. A line has each part's sums in turn.
+    Py_ssize_t steps, parts, part_steps, part_bytes
     Py_ssize_t input_spread  # Vectors of a line of inputs lie so many vectors apart.
 
 
@@ -67,11 +87,10 @@ cdef struct Stretch:
     Py_ssize_t image, y, x, count
 
 
-cdef inline Stretch stretch_at(const Winograd *p, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+cdef inline void find_stretch(Stretch *s, const Winograd *p, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t row = first // p.tiles_across, across = first % p.tiles_across
-    return Stretch(
-        row // p.tiles_down, row % p.tiles_down * p.size, across * p.size, min(stop - first, p.tiles_across - across)
-    )
+    s.image, s.y, s.x = row // p.tiles_down, row % p.tiles_down * p.size, across * p.size
+    s.count = min(stop - first, p.tiles_across - across)
 
 
 cdef inline void transform_tiles_as(
@@ -79,27 +98,20 @@ cdef inline void transform_tiles_as(
     Py_ssize_t pixel_stride, Py_ssize_t count
 ) noexcept nogil:
     """The last vector of channels steps back, or overhangs a pixel that is shorter than a vector."""
-    cdef Py_ssize_t side = size + 2, line = p.input_line, end = p.x.channels * v.size_of(lane), at, index, _
-    cdef char *lines
-    cdef Vec[36] halfway
+    cdef Py_ssize_t line = p.input_line, spread = p.input_spread, end = p.x.channels * v.size_of(lane), at, _
     for _ in range(count):
         at = 0
         while at < end:
             at = max(min(at, end - VEC_BYTES), 0)
-            for index in range(side):
-                transform_inputs(
-                    lane, size, <char *>&halfway[index], side * VEC_BYTES, source + index * pixel_stride + at, row_stride
-                )
-            lines = target + at * p.input_spread
-            for index in range(side):
-                transform_inputs(lane, size, lines + index * side * line, line, <char *>&halfway[index * side], VEC_BYTES)
+            transform_tile(lane, size, target + at * spread, line, <char *>source + at, row_stride, pixel_stride)
             at += VEC_BYTES
         target += p.input_tile
         source += size * pixel_stride
 
 
 cdef void transform_tiles(
-    const Winograd *p, char *target, const char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride, Py_ssize_t count
+    const Winograd *p, char *target, const char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride,
+    Py_ssize_t count
 ) noexcept nogil:
     if p.x.size == 4 and p.size == 4:
         transform_tiles_as(F32, 4, p, target, source, row_stride, pixel_stride, count)
@@ -111,7 +123,9 @@ cdef void transform_tiles(
         transform_tiles_as(S16, 2, p, target, source, row_stride, pixel_stride, count)
 
 
-cdef void read_block(const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, char *scratch) noexcept nogil:
+cdef void read_block(
+    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, char *scratch
+) noexcept nogil:
     cdef const Routines *routines = <const Routines *>p.routines
     cdef char *target = scratch + p.inputs_at
     cdef char *strip = scratch + p.strip_at
@@ -120,7 +134,7 @@ cdef void read_block(const Winograd *p, char **operands, Py_ssize_t first, Py_ss
     cdef bint has_rows
     cdef Stretch s
     while first < stop:
-        s = stretch_at(p, first, stop)
+        find_stretch(&s, p, first, stop)
         image, y, x = operands[X] + s.image * p.image_strides[X], s.y - p.top, s.x - p.left
         has_rows = p.may_read_in_place and 0 <= y <= p.x.height - p.size - 2
         if has_rows and 0 <= x <= p.x.width - p.size - 2:
@@ -138,45 +152,65 @@ cdef void read_block(const Winograd *p, char **operands, Py_ssize_t first, Py_ss
 
 
 cdef inline void restore_tiles_as(
-    Lane lane, int size, const Winograd *p, char *slab, const char *sums, const char *biases, Py_ssize_t columns,
+    Lane lane, int size, const Winograd *p, Results results, char *sums, const char *biases, Py_ssize_t end,
     Py_ssize_t count
 ) noexcept nogil:
-    """The slab has `size` rows of `count * size` pixels."""
-    cdef Py_ssize_t side = size + 2, line = p.sums_line, at, index, _
-    cdef Vec[24] halfway
-    cdef Vec[4] results
-    cdef Vec bias
-    cdef char *target
+    """A pixel takes `end` bytes. Its last vector steps back."""
+    cdef Py_ssize_t line = p.sums_line, at, _
     for _ in range(count):
         at = 0
-        while at < 4 * columns:
-            for index in range(side):
-                transform_sums(lane, size, &halfway[index * size], sums + index * line + at, side * line)
-            bias, target = v.load(biases + at), slab + at
-            for index in range(size):
-                transform_sums(lane, size, results, <char *>&halfway[index], size * VEC_BYTES)
-                v.store(target, v.add(lane, without_gain(lane, size, results[0]), bias))
-                v.store(target + line, v.add(lane, without_gain(lane, size, results[1]), bias))
-                if size == 4:
-                    v.store(target + 2 * line, v.add(lane, without_gain(lane, size, results[2]), bias))
-                    v.store(target + 3 * line, v.add(lane, without_gain(lane, size, results[3]), bias))
-                target += count * size * line
+        while at < end:
+            at = max(min(at, end - VEC_BYTES), 0)
+            restore_tile(lane, size, &results, at, sums + at, line, v.load(biases + at))
             at += VEC_BYTES
-        slab += size * line
+        results.target.corner += size * results.target.pixel
+        results.residual.corner += size * results.residual.pixel
         sums += p.sums_tile
 
 
 cdef void restore_tiles(
-    const Winograd *p, char *slab, const char *sums, const char *biases, Py_ssize_t columns, Py_ssize_t count
+    const Winograd *p, const Results *results, char *sums, const char *biases, Py_ssize_t end, Py_ssize_t count
 ) noexcept nogil:
     if p.x.size == 4 and p.size == 4:
-        restore_tiles_as(F32, 4, p, slab, sums, biases, columns, count)
+        restore_tiles_as(F32, 4, p, results[0], sums, biases, end, count)
     elif p.x.size == 4:
-        restore_tiles_as(F32, 2, p, slab, sums, biases, columns, count)
+        restore_tiles_as(F32, 2, p, results[0], sums, biases, end, count)
     elif p.size == 4:
-        restore_tiles_as(S32, 4, p, slab, sums, biases, columns, count)
+        restore_tiles_as(S32, 4, p, results[0], sums, biases, end, count)
     else:
-        restore_tiles_as(S32, 2, p, slab, sums, biases, columns, count)
+        restore_tiles_as(S32, 2, p, results[0], sums, biases, end, count)
+
+
+cdef inline void find(
+    Grid *grid, const Winograd *p, char **operands, int operand, const Strides *strides, const Stretch *s
+) noexcept nogil:
+    """An absent residual has no corner and no strides."""
+    grid.row, grid.pixel = strides.row, strides.pixel
+    grid.corner = operands[operand] + s.image * p.image_strides[operand] + s.y * grid.row + s.x * grid.pixel
+
+
+cdef void write_through_slab(
+    const Winograd *p, const Results *results, const Stretch *s, char *sums, const char *biases, Rows rows,
+    Py_ssize_t column, const char *zeros
+) noexcept nogil:
+    """For any output stage, and for tiles that overhang the result. `rows.sums` is the slab."""
+    cdef char *targets[LISTED_ROWS]
+    cdef char *residuals[LISTED_ROWS]
+    cdef Py_ssize_t row_bytes = s.count * p.size * p.part_bytes, end = (4 * rows.columns + VEC_BYTES - 1) & -VEC_BYTES
+    cdef Py_ssize_t part, y
+    cdef Results slab = Results(Grid(rows.sums, row_bytes, p.part_bytes), Grid(NULL, 0, 0), -INFINITY, INFINITY)
+    for part in range(p.parts):
+        restore_tiles(p, &slab, sums + part * p.part_bytes, biases, end, s.count)
+        slab.residual, biases = slab.target, zeros
+    rows.targets, rows.residuals, rows.count = &targets[0], &residuals[0], min(s.count * p.size, p.width - s.x)
+    for y in range(min(p.size, p.height - s.y)):
+        list_pixels(targets, results.target.corner + y * results.target.row, results.target.pixel, rows.count)
+        if results.residual.corner != NULL:
+            list_pixels(
+                residuals, results.residual.corner + y * results.residual.row, results.residual.pixel, rows.count
+            )
+        (<const Routines *>p.routines).deliver(&p.output, &rows, column)
+        rows.sums += row_bytes
 
 
 cdef void write_block(
@@ -185,13 +219,12 @@ cdef void write_block(
 ) noexcept nogil:
     cdef const Output *output = &p.output
     cdef const char *biases = operands[MATRIX] + p.packed.biases + 4 * column
-    cdef const char *sums = scratch + p.sums_at
-    cdef char *targets[LISTED_ROWS]
-    cdef char *residuals[LISTED_ROWS]
-    cdef char *corner
-    cdef Rows rows = Rows(NULL, p.sums_line, 0, columns, channel + column, &targets[0], &residuals[0], 0)
-    cdef Py_ssize_t y
+    cdef char *sums = scratch + p.sums_at
+    cdef bint is_direct = output.is_direct and 4 * columns >= VEC_BYTES
+    cdef Rows rows = Rows(scratch + p.strip_at, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
+    cdef Results results
     cdef Stretch s
+    results.low, results.high = output.stage.low, output.stage.high
     if p.x.size == 2:
         start_integer_sums(
             <int32_t *>(scratch + p.biases_at), <const int32_t *>biases,
@@ -199,34 +232,58 @@ cdef void write_block(
         )
         biases = scratch + p.biases_at
     while first < stop:
-        s = stretch_at(p, first, min(stop, first + p.slab_tiles))
-        restore_tiles(p, scratch + p.strip_at, sums, biases, columns, s.count)
-        rows.sums, rows.count = scratch + p.strip_at, min(s.count * p.size, p.width - s.x)
-        for y in range(s.y, min(s.y + p.size, p.height)):
-            corner = operands[OUT] + s.image * p.image_strides[OUT] + y * output.strides.row
-            list_pixels(targets, corner + s.x * output.strides.pixel, output.strides.pixel, rows.count)
-            if output.stage.has_residual:
-                corner = operands[RESIDUAL] + s.image * p.image_strides[RESIDUAL] + y * output.residual_strides.row
-                corner += s.x * output.residual_strides.pixel
-                list_pixels(residuals, corner, output.residual_strides.pixel, rows.count)
-            (<const Routines *>p.routines).deliver(output, &rows, column)
-            rows.sums += s.count * p.size * p.sums_line
+        find_stretch(&s, p, first, stop)
+        find(&results.target, p, operands, OUT, &output.strides, &s)
+        find(&results.residual, p, operands, RESIDUAL, &output.residual_strides, &s)
+        if is_direct and s.y + p.size <= p.height and s.x + p.size <= p.width:
+            s.count -= s.x + s.count * p.size > p.width
+            results.target.corner += 4 * column
+            results.residual.corner += 4 * column * output.stage.has_residual
+            restore_tiles(p, &results, sums, biases, 4 * columns, s.count)
+        else:
+            s.count = min(s.count, p.slab_tiles)
+            write_through_slab(p, &results, &s, sums, biases, rows, column, scratch)
         first += s.count
         sums += s.count * p.sums_tile
 
 
-cdef void multiply_block(
-    const Winograd *p, Tiles *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column
+cdef void expect(
+    Lookahead *ahead, const Winograd *p, char **operands, int operand, const Strides *strides, Py_ssize_t first,
+    Py_ssize_t stop
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32), position
+    """Some tiles' pixels in an operand. Of x, those that the tiles above and before them haven't read."""
+    cdef Stretch s
+    cdef Grid grid
+    while first < stop:
+        find_stretch(&s, p, first, stop)
+        if operand == X:
+            s.y, s.x = s.y + 2 - p.top, s.x + 2 - p.left
+        find(&grid, p, operands, operand, strides, &s)
+        expect_rows(ahead, grid.corner, grid.row, p.size, s.count * p.size * grid.pixel)
+        first += s.count
+
+
+cdef void multiply_block(
+    const Winograd *p, Tiles *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
+    Lookahead *ahead
+) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), lines = ahead.lines // p.packed.runs + 1, position, part, step
     cdef const char *panels = matrix + p.packed.panels
+    cdef const char *weights = panels + column // lanes * t.panel_stride
+    cdef const char *following
     for position in range(p.packed.runs):
-        t.input_shift, t.target_shift = position * p.input_line, position * p.sums_line
-        t.weights = panels + position * p.packed.run_stride + column // lanes * t.panel_stride
-        t.ahead, t.fetched = p.packed.run_stride, 0
+        following = weights + p.packed.run_stride
         if position + 1 == p.packed.runs:
-            t.ahead = panels + next_column // lanes * t.panel_stride - t.weights
-        (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.WORD_PAIRS, t, count)
+            following = panels + next_column // lanes * t.panel_stride
+        fetch_lines(ahead, lines)
+        for part in range(p.parts):
+            step = part * p.part_steps
+            t.weights, t.steps = weights + step * VEC_BYTES, min(p.steps - step, p.part_steps)
+            t.input_shift = position * p.input_line + 4 * step
+            t.target_shift = position * p.sums_line + part * p.part_bytes
+            t.ahead, t.fetched = following - weights, 0
+            (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.WORD_PAIRS, t, count)
+        weights = following
 
 
 cdef void multiply_block_late(
@@ -272,13 +329,14 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef char *located[4]
     cdef char *inputs[LISTED_ROWS]
     cdef char *sums[LISTED_ROWS]
+    cdef Lookahead ahead
     cdef Tiles t
     memset(&t, 0, sizeof(t))
     memset(scratch, 0, p.biases_at)
     list_pixels(inputs, scratch + p.inputs_at, p.input_tile, block)
     list_pixels(sums, scratch + p.sums_at, p.sums_tile, block)
     t.inputs, t.targets, t.initial, t.panel_stride = inputs, sums, scratch, p.packed.panel_stride
-    t.runs, t.steps = 1, (p.x.channels * p.x.size + 3) // 4
+    t.runs = 1
     for group in range(window.start[0], window.stop[0]):
         locate(&p.groups, group, offsets)
         for operand in range(4):
@@ -287,13 +345,19 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         while first < highest:
             stop, column = min(first + block, highest), start
             read_block(p, located, first, stop, scratch)
+            ahead.count = ahead.done = ahead.lines = 0
+            if p.looks_ahead:
+                expect(&ahead, p, located, OUT, &p.output.strides, first, stop)
+                expect(&ahead, p, located, X, &p.x.strides, stop, min(stop + block, highest))
+                if p.output.stage.has_residual:
+                    expect(&ahead, p, located, RESIDUAL, &p.output.residual_strides, first, stop)
             while column < end:
                 t.columns = min(end - column, p.pass_columns)
                 following = column + t.columns if column + t.columns < end else start
                 if p.is_late:
                     multiply_block_late(p, located[MATRIX], stop - first, column, t.columns, scratch)
                 else:
-                    multiply_block(p, &t, located[MATRIX], stop - first, column, following)
+                    multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead)
                 write_block(p, located, first, stop, offsets[CHANNEL], column, t.columns, scratch)
                 column += t.columns
             first = stop

@@ -11,7 +11,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.convolution import direct, winograd
+from acl.operators.convolution import direct, shallow, winograd
 from acl.operators.convolution.operands import Operands
 from acl.operators.convolution_base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.depthwise import DepthwiseConvolution
@@ -53,6 +53,7 @@ class Convolution(ConvolutionBase):
         MicroKernel("int8_winograd", _uses(ConvolutionMethod.WINOGRAD), "winograd.convolve"),
         MicroKernel("fp32_direct", _uses(ConvolutionMethod.DIRECT, "float32"), "direct_convolution.convolve"),
         MicroKernel("fp16_direct", _uses(ConvolutionMethod.DIRECT), "direct_convolution.convolve"),
+        MicroKernel("float_shallow_indirect_gemm", lambda op: op.is_shallow, "shallow_convolution.convolve"),
         *gemm_kernels("indirect_gemm", _uses(ConvolutionMethod.GEMM_CONV2D)),
         *gemm_kernels("gemm"),
     )
@@ -120,6 +121,10 @@ class Convolution(ConvolutionBase):
             layout = Layout.LINES
         return Packing(weights, bias, axes=self.weight_axes, layout=layout, groups=groups)
 
+    @functools.cached_property
+    def is_shallow(self) -> bool:
+        return self.method is ConvolutionMethod.GEMM_CONV2D and shallow.pays(self, self.packing)
+
     def accepts(self, index: int, strides: Strides) -> bool:
         return self.depthwise.accepts(index, strides) if self.depthwise else index != WEIGHTS
 
@@ -131,6 +136,8 @@ class Convolution(ConvolutionBase):
             plan = winograd.plan(self, self.packing, operands)
         elif self.method is ConvolutionMethod.DIRECT:
             plan = direct.plan(self, self.packing, operands)
+        elif self.is_shallow:
+            plan = shallow.plan(self, self.packing, operands)
         else:
             plan = self._product(operands).plan(self.kernel)
         residual = Slot(RESIDUAL) if self.stage.residual else None

@@ -12,7 +12,7 @@ import numpy as np
 from acl.operators.convolution.operands import Operands
 from acl.operators.convolution_base import BIAS, WEIGHTS, ConvolutionBase, X
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.plans import output_parameters
+from acl.operators.matrix.plans import Images, output_parameters
 from acl.operators.matrix.tiles import ceil_div, lay_out, offset_of, outer_axes, round_up, source, staggered, tiles
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Plan
@@ -26,13 +26,13 @@ class Variant(NamedTuple):
     tiles_together: int
     product_cycles: float  # For each position of a tile, channel, and vector of filters.
     transform_cycles: int  # For 16 channels of a tile, in or out.
-    most_code_channels: int  # The transforms multiply integer sums by 4 or 64, and the sums must still fit int32.
+    most_code_pairs: int  # Of channels that are summed at once: int32 must hold 4 or 64 times their sums.
 
 
-SMALL = Variant(2, Layout.WINOGRAD_2, 1, 1.1, 110, (2**29 - 1) // (9 * 128 * 128))
-LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 330, (2**25 - 1) // (9 * 128 * 128))
+SMALL = Variant(2, Layout.WINOGRAD_2, 1, 1.1, 80, (2**29 - 1) // (2 * 9 * 128 * 128))
+LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 220, (2**25 - 1) // (2 * 9 * 128 * 128))
 # The weights stay as they are in memory, and the kernel transforms them in its registers.
-LATE = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35, most_code_channels=0)
+LATE = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35)
 
 _WEIGHT_BYTES_PER_CYCLE = 3
 _CACHE_BYTES = 640 << 10
@@ -48,16 +48,15 @@ def obstacle(op: ConvolutionBase) -> str | None:
     weights = op.inputs[WEIGHTS]
     if weights.dtype.kind != "f":
         is_centred = np.all(offset_of(weights) == 128 * (weights.dtype == np.uint8))
-        if not is_centred or op.stage.result.dtype.kind == "f" or not _variants(op):
-            return f"floats, or at most {SMALL.most_code_channels} channels of symmetric weights and an integer result"
+        if not is_centred or op.stage.result.dtype.kind == "f":
+            return "floats, or symmetric weights and an integer result"
     return None
 
 
 def _variants(op: ConvolutionBase) -> list[Variant]:
     channels = op.channels // op.info.groups
-    if op.inputs[X].dtype.kind != "f":
-        return [each for each in (SMALL, LARGE) if channels <= each.most_code_channels]
-    return [SMALL, LARGE, LATE] if channels and channels % 16 == 0 else [SMALL, LARGE]
+    has_whole_vectors = op.inputs[X].dtype.kind == "f" and channels > 0 and channels % 16 == 0
+    return [SMALL, LARGE, LATE] if has_whole_vectors else [SMALL, LARGE]
 
 
 def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
@@ -110,14 +109,16 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
     count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_late else tile.rows
     pass_columns = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
-    input_line, sums_line = round_up(pixel_bytes, vector), 4 * pass_columns
+    steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * pass_columns
+    parts = 1 if packing.is_float else max(ceil_div(steps, variant.most_code_pairs), 1)
+    input_line, sums_line = round_up(pixel_bytes, vector), parts * part_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(min(_block_tiles(packing, input_tile + sums_tile, unit), count), variant.tiles_together)
     strip_tiles = max(_STRIP_BYTES // max(size * (size + 2) * pixel_bytes, 1), 2)
-    slab_tiles = max(min(_SLAB_BYTES // (size * size * sums_line), tile.most_rows // size), 1)
-    strip_bytes = max((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * sums_line)
+    slab_tiles = max(min(_SLAB_BYTES // (size * size * part_bytes), tile.most_rows // size), 1)
+    strip_bytes = max((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * part_bytes)
     starts, scratch_bytes = lay_out(
-        zeros=sums_line, biases=sums_line, inputs=block * input_tile, sums=block * sums_tile, strip=strip_bytes
+        zeros=part_bytes, biases=part_bytes, inputs=block * input_tile, sums=block * sums_tile, strip=strip_bytes
     )
     column_unit = tile.column_unit(packing.columns)
     parameters = {
@@ -144,9 +145,14 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "strip_tiles": strip_tiles,
         "slab_tiles": slab_tiles,
         "may_read_in_place": x.dtype == np.float32 and images.x[2] == 4 and pixel_bytes >= vector,
+        "looks_ahead": _looks_ahead(op, images),
         "input_line": vector if is_late else input_line,
         "input_tile": positions * vector if is_late else input_tile,
         "input_spread": block * positions if is_late else 1,
+        "steps": steps,
+        "parts": parts,
+        "part_steps": ceil_div(steps, parts),
+        "part_bytes": part_bytes,
         "sums_line": sums_line,
         "sums_tile": sums_tile,
         **starts,
@@ -160,6 +166,13 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         split_dimension=0 if window[0] >= min(8, max(window[1:])) else 2 if by_columns else 1,
         scratch_bytes=scratch_bytes,
     )
+
+
+def _looks_ahead(op: ConvolutionBase, images: Images) -> bool:
+    """It pays for dense images that outgrow the cache, if few channels leave little time to hide their misses."""
+    x, (result,) = op.inputs[X], op.outputs
+    is_dense = (images.x[1], images.out[1]) == (op.channels * x.dtype.itemsize, op.filters * result.dtype.itemsize)
+    return is_dense and op.info.groups == 1 and op.filters <= 128 and x.nbytes + result.nbytes > _CACHE_BYTES
 
 
 def _block_tiles(packing: Packing, tile_bytes: int, unit: int) -> int:
