@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,29 @@ def read_labels(path: Path) -> list[str]:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise acl.Error(f"{path} isn't Unicode text; save it as UTF-8") from None
-    if path.suffix.lower() != ".json":
-        return [name for line in re.split(r"[\r\n]", text.rstrip("\x1a")) if (name := line.strip())]
+    if path.suffix.lower() == ".json":
+        return list(map(_tidied, _names_in_json(path, text)))
+    return [name for line in re.split(r"[\r\n]", text.rstrip("\x1a")) if (name := _tidied(line))]
+
+
+def _tidied(name: str) -> str:
+    return " ".join(name.replace("\0", " ").split())
+
+
+def _names_in_json(path: Path, text: str) -> Iterator[str]:
     try:
         names = json.loads(text)
-        if isinstance(names, dict):
-            numbered = names.get("id2label", names)
-            names = [numbered[str(index)] for index in range(len(numbered))]
-        return [name if isinstance(name, str) else " ".join(name) for name in names]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise acl.Error(f"{path} must be a JSON list of names, or an object with one for each number from 0") from None
+    except (ValueError, RecursionError) as error:
+        raise acl.Error(f"{path} isn't JSON: {error}") from None
+    names = names.get("id2label", names) if isinstance(names, dict) else names
+    if not isinstance(names, (list, dict)):
+        raise acl.Error(f"{path} must hold a list of names, or an object with one for each number from 0")
+    for index in range(len(names)):
+        name = names.get(str(index)) if isinstance(names, dict) else names[index]
+        words = name if isinstance(name, list) else [name]
+        if not all(isinstance(word, str) for word in words):
+            raise acl.Error(f"{path} must have a name for each number from 0, but has none for {index}")
+        yield " ".join(words)
 
 
 def class_scores(outputs: dict[str, np.ndarray]) -> np.ndarray | None:

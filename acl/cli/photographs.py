@@ -19,7 +19,8 @@ _USUAL_SIZE = 224, 224
 
 Image.MAX_IMAGE_PIXELS = 2**27  # Pillow refuses twice this, which leaves room for a phone's 200 million.
 Image.init()
-_FORMATS = [name for name in Image.ID if name != "EPS"]  # EPS is a program, which Pillow would have Ghostscript run.
+# EPS is a program, which Pillow would have Ghostscript run. The others it recognises, but can't decode.
+_FORMATS = [name for name in Image.ID if name not in ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF")]
 
 
 class NotAPhotograph(acl.Error):
@@ -37,6 +38,8 @@ def read(path: Path, least_side: int) -> np.ndarray:
                 image = ImageOps.exif_transpose(file)
             return _as_rgb(image)
     except Image.UnidentifiedImageError:
+        if path.suffix.lower() in (".heic", ".heif"):
+            raise acl.Error("Pillow doesn't read HEIC; export the photograph as JPEG") from None
         raise NotAPhotograph("not a .npy file or a photograph that Pillow reads, such as JPEG, PNG or TIFF") from None
     except (ValueError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
         raise acl.Error(str(error)) from None

@@ -109,7 +109,8 @@ def _holds_arrays(path: Path) -> bool:
 
 
 def _is_named_as_image(path: Path) -> bool:
-    return (mimetypes.guess_type(f"file{path.suffix}")[0] or "").startswith("image/")
+    kind = mimetypes.guess_type(f"file{path.suffix}")[0] or ""
+    return kind.startswith("image/") and kind != "image/svg+xml"
 
 
 def _read_arrays(path: Path) -> dict[str, Any]:

@@ -10,7 +10,11 @@ import acl
 from acl.cli import main
 from acl.cli.classes import read_labels
 
-WITHOUT_EXTRAS = "import runpy, sys; sys.modules.update(onnx=None, PIL=None, tqdm=None); runpy.run_module('acl', run_name='__main__')"
+WITHOUT_EXTRAS = """
+import runpy, sys
+sys.modules.update(onnx=None, PIL=None, tqdm=None)
+runpy.run_module("acl", run_name="__main__")
+"""
 
 
 def without_extras(*arguments):
@@ -52,7 +56,7 @@ def test_wrong_options_give_one_line(line, capsys):
     [
         ("labels.txt", "tench, Tinca\ncafé\n"),
         ("labels.TXT", "\r\n tench, Tinca \r\n\r\ncafé\r\n\x1a"),
-        ("labels", "tench, Tinca\rcafé"),
+        ("labels", "tench,\xa0Tinca\0\rcafé"),
         ("labels.json", '["tench, Tinca", "café"]'),
         ("config.JSON", '{"id2label": {"1": "café", "0": "tench, Tinca"}}'),
     ],
@@ -64,7 +68,13 @@ def test_labels_as_people_save_them(tmp_path, name, text, encoding):
 
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
-    [("a.txt", "café\n".encode("cp1252"), "save it as UTF-8"), ("a.json", b'{"1": "cat"}', "each number from 0")],
+    [
+        ("a.txt", "café\n".encode("cp1252"), "save it as UTF-8"),
+        ("a.json", b'{"1": "cat"}', "has none for 0"),
+        ("a.json", b'["cat", null]', "has none for 1"),
+        ("a.json", b'"cat"', "a list of names"),
+        ("a.json", b'["cat",\n"dog" "cow"]', "line 2"),
+    ],
 )
 def test_unclear_labels_are_refused(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)

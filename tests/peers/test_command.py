@@ -93,12 +93,13 @@ def test_photographs_as_phones_and_scanners_save_them(command):
     Image.fromarray(clear).convert("P").save("photos/clear palette.png", transparency=0)
     for stray in ("notes.txt", "Thumbs.db", "._gray.Jpeg"):
         Path("photos", stray).write_text("not a photograph")
+    Path("photos/clip.mpg").write_bytes(b"\0\0\1\xb3\x14\0\xf0" + bytes(99))
     write_model(
         "pixels.onnx", "pixels (uint8[1, h, w, 3] image) => (uint8[1, h, w, 3] same) { same = Identity(image) }"
     )
 
     errors = command("run pixels.onnx photos --size 48x64 -o out.npz").err
-    assert errors.splitlines() == ["acl: skipped photos/Thumbs.db", "acl: skipped photos/notes.txt"]
+    assert errors.splitlines() == [f"acl: skipped photos/{name}" for name in ("Thumbs.db", "clip.mpg", "notes.txt")]
     with np.load("out.npz") as saved:
         assert len(saved) == 10 and "photos/DCIM/turned.JPG/same" in saved
         for name, pixels in saved.items():
@@ -144,6 +145,7 @@ def test_bench(command):
         ("run colours.onnx missing.png", "missing.png: No such file"),
         ("run colours.onnx a.npy", "float32 [n, 3, 8, 8]"),
         ("run colours.onnx labels.txt", "not a .npy file or a photograph"),
+        ("run colours.onnx phone.HEIC", "export the photograph as JPEG"),
         ("run colours.onnx objects.npy", "isn't a NumPy file of numbers"),
         ("run colours.onnx empty", "holds no photograph"),
         ("run colours.onnx picture=green.png", "isn't an input"),
@@ -160,6 +162,7 @@ def test_bench(command):
 def test_a_mistake_gives_one_line(command, line, cause):
     np.save("objects.npy", np.array([{}]))
     Path("two.txt").write_text("cat\ndog\n")
+    Path("phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
     os.mkdir("empty")
     printed = command(line, 1)
     assert printed.out == "" and printed.err.count("\n") == 1
