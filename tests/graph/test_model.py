@@ -75,6 +75,14 @@ def test_an_index_out_of_range_is_an_error(index):
     np.testing.assert_array_equal(model.run([9, -10])["y0"], MATRIX[[9, 0]])
 
 
+@pytest.mark.parametrize("index", [16, -17])
+def test_an_element_beyond_its_row_is_an_error(index):
+    model, _ = build(lambda g, ids: g.op("GatherElements", MATRIX, ids, axis=1), np.array([[0], [0]]))
+    with pytest.raises(acl.Error, match="GatherElements"):
+        model.run([[index], [0]])
+    np.testing.assert_array_equal(model.run([[15], [-16]])["y0"], [[MATRIX[0, 15]], [MATRIX[1, 0]]])
+
+
 def test_results_belong_to_the_caller():
     def layers(g, x):
         doubled = g.add(x, x)

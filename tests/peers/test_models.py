@@ -29,6 +29,20 @@ class Listener(nn.Module):
         return self.back(self.gru(self.lstm(self.front(x).permute(2, 0, 1))[0])[0].permute(1, 2, 0))
 
 
+class Warper(nn.Module):
+    """Warps its features by a learnt transform, and keeps the strongest pixels, as detectors do."""
+
+    def __init__(self):
+        super().__init__()
+        self.features, self.transform = nn.Conv2d(3, 8, 3), nn.Linear(8, 6)
+
+    def forward(self, x):
+        x = self.features(x)
+        theta = self.transform(x.mean((2, 3))).view(-1, 2, 3) + torch.eye(2, 3)
+        pixels = nn.functional.grid_sample(x, nn.functional.affine_grid(theta, x.shape)).flatten(2)
+        return pixels.gather(2, pixels.sum(1, keepdim=True).topk(5).indices.expand(-1, 8, -1))
+
+
 def volumes():
     layers = nn.Conv3d(2, 4, 3, padding=1), nn.ReLU(), nn.MaxPool3d(2), nn.ConvTranspose3d(4, 3, 2, 2)
     return nn.Sequential(*layers, nn.AvgPool3d(3, 2, 1))
@@ -52,6 +66,7 @@ NETWORKS = {
     "convnext": (lambda: networks.convnext((24, 48)), normal(0, 2, 3, 32, 32), normal(1, 3, 3, 48, 40)),
     "gpt": (lambda: networks.GPT(200, 64, 2), tokens(2, 9), tokens(3, 40)),
     "audio": (Listener, normal(0, 1, 2, 200), normal(1, 1, 2, 333)),
+    "warper": (Warper, normal(0, 2, 3, 12, 14), normal(1, 1, 3, 12, 14)),
     "volumes": (volumes, normal(0, 2, 2, 6, 6, 6), normal(1, 1, 2, 4, 9, 7)),
     "upscaler": (upscaler, normal(0, 2, 3, 12, 12), normal(1, 2, 3, 12, 12)),
 }
@@ -90,12 +105,12 @@ def check_float(name, path):
     for x in NETWORKS[name][1:]:
         assert distance(ours(model, x), theirs(path, x)) < 2e-4
     rows = model.profile(x)
-    assert {row.operator for row in rows if row.through_numpy} <= {"LSTM", "GRU"}
+    assert not any(row.through_numpy for row in rows)
     return {row.operator for row in rows}
 
 
 @pytest.mark.parametrize(
-    ("name", "opset"), [*((name, 17) for name in NETWORKS), ("resnet18", 9), ("convnext", 11), ("gpt", 14), ("vit", 14)]
+    ("name", "opset"), [*((name, 20) for name in NETWORKS), ("resnet18", 9), ("convnext", 11), ("gpt", 14), ("vit", 14)]
 )
 def test_the_torchscript_exporter(tmp_path, name, opset):
     export(name, tmp_path / "model.onnx", dynamo=False, opset_version=opset)

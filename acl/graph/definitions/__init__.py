@@ -13,6 +13,7 @@ from acl.graph.definitions import (  # noqa: F401
     resize,
     shapes,
     signals,
+    warping,
     windows,
 )
 from acl.graph.definitions.registry import DEFINITIONS, objections

@@ -1,8 +1,7 @@
-"""What detectors and warping networks add to the usual layers, in NumPy."""
+"""What detectors add to the usual layers, in NumPy."""
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
@@ -35,50 +34,6 @@ def non_max_suppression(
         order = candidates[np.argsort(-scores[image, label, candidates], kind="stable")]
         rows += [(image, label, box) for box in _keep_apart(low[image], high[image], order, overlap, count)]
     return np.array(rows, INT64).reshape(-1, 3)
-
-
-def _reflect(position: np.ndarray, size: int, align_corners: int) -> np.ndarray:
-    low, span = (0.0, size - 1) if align_corners else (-0.5, size)
-    return low + span - np.abs((position - low) % (2 * span) - span) if span else np.zeros_like(position)
-
-
-def _grid_taps(grid: np.ndarray, size: int, mode: str, padding: str, align: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The indices and weights along one axis, for coordinates from -1 to 1."""
-    position = (grid + 1) / 2 * (size - 1) if align else ((grid + 1) * size - 1) / 2
-    taps = []
-    for step in {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}[mode]:
-        index = np.rint(position) if mode == "nearest" else np.floor(position) + step
-        d = np.abs(index - position)
-        if mode == "cubic":
-            weight = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
-        else:
-            weight = 1 - d * (mode == "linear")
-        if padding == "zeros":
-            weight = weight * ((index >= 0) & (index < size))
-        elif padding == "reflection":
-            index = _reflect(index, size, align)
-        taps.append((np.nan_to_num(index).clip(0, size - 1).astype(INT64), weight))
-    return taps
-
-
-@define(
-    "GridSample",
-    mode=("nearest", "linear", "bilinear", "cubic", "bicubic"),
-    padding_mode=("zeros", "border", "reflection"),
-)
-def grid_sample(
-    x: Symbol, grid: Symbol, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
-) -> Symbol:
-    def sample(images: np.ndarray, points: np.ndarray) -> np.ndarray:
-        axes = [
-            _grid_taps(points[..., -1 - axis], size, mode.removeprefix("bi"), padding_mode, align_corners)
-            for axis, size in enumerate(images.shape[2:])
-        ]
-        pixels, batch = np.moveaxis(images, 1, -1), np.indices(points.shape[:-1], sparse=True)[0]
-        corners = (zip(*taps, strict=True) for taps in itertools.product(*axes))
-        return np.moveaxis(sum(pixels[(batch, *at)] * math.prod(shares)[..., None] for at, shares in corners), -1, 1)
-
-    return emit("numpy", [x, grid], (*x.shape[:2], *grid.shape[1:-1]), x.dtype, sample)
 
 
 def _bin_weights(start: float, length: float, bins: int, ratio: int, size: int) -> np.ndarray:

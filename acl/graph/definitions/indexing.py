@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,6 @@ def _element_index(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
     return tuple(grid)
 
 
-def _tuple_index(indices: np.ndarray, batch_dims: int = 0) -> tuple[np.ndarray, ...]:
-    return (*np.indices(indices.shape[:-1], sparse=True)[:batch_dims], *np.moveaxis(indices, -1, 0))
-
-
 def _scatter(x: np.ndarray, index: tuple[np.ndarray, ...], updates: np.ndarray, reduction: str) -> np.ndarray:
     result = x.copy()
     if reduction == "none":
@@ -44,29 +39,31 @@ def _scatter(x: np.ndarray, index: tuple[np.ndarray, ...], updates: np.ndarray, 
     return result
 
 
-def _gather_at(x: Symbol, indices: Symbol, index_of: Callable[[np.ndarray], tuple[np.ndarray, ...]]) -> Symbol:
-    """`x[index_of(indices)]`. Indices that are known become those of one flat axis."""
-    if indices.dtype.kind != "i":
-        raise Error(f"indices must be integers, got {indices}")
-    if x.is_static or not indices.is_static or not x.size:
-        return through_numpy(lambda array, at: array[index_of(at)], x, indices)
-    index = index_of(indices.value())
-    sizes = x.shape[: len(index)]
-    wrapped = [np.where(at < 0, at + size, at) for at, size in zip(index, sizes, strict=True)]
-    flat = constant(np.ravel_multi_index(wrapped, sizes), INT64)
-    return primitives.gather(x.reshape((-1, *x.shape[len(index) :])), flat, 0)
+def _gather_at(x: Symbol, index: Sequence[Symbol]) -> Symbol:
+    """`x[*index]`, as a gather along one flat axis. Looking up each index's distance also checks its range."""
+    sizes, rest = x.shape[: len(index)], x.shape[len(index) :]
+    distances = [
+        primitives.gather(constant(np.arange(size) * math.prod(sizes[axis + 1 :]), INT64), at, 0)
+        for axis, (size, at) in enumerate(zip(sizes, index, strict=True))
+    ]
+    first, *others = sorted(distances, key=lambda each: not each.is_static)
+    return primitives.gather(x.reshape((math.prod(sizes), *rest)), sum(others, first), 0)
 
 
 @define("GatherElements")
 def gather_elements(x: Symbol, indices: Symbol, *, axis: int = 0) -> Symbol:
     if indices.ndim != x.ndim:
         raise Error(f"the indices must have the rank of {x}, got {indices}")
-    return _gather_at(x, indices, partial(_element_index, axis=axis))
+    index = list(map(constant, np.indices(indices.shape, sparse=True)))
+    index[x.axis(axis)] = indices
+    return _gather_at(x, index)
 
 
 @define("GatherND")
 def gather_nd(x: Symbol, indices: Symbol, *, batch_dims: int = 0) -> Symbol:
-    return _gather_at(x, indices, partial(_tuple_index, batch_dims=batch_dims))
+    *shape, depth = indices.shape
+    batch = map(constant, np.indices(shape, sparse=True)[:batch_dims])
+    return _gather_at(x, [*batch, *(indices.slice(-1, at, at + 1).reshape(shape) for at in range(depth))])
 
 
 @define("ScatterElements", "Scatter", reduction=_REDUCTIONS)
@@ -77,7 +74,7 @@ def scatter_elements(x: Symbol, indices: Symbol, updates: Symbol, *, axis: int =
 @define("ScatterND", reduction=_REDUCTIONS)
 def scatter_nd(x: Symbol, indices: Symbol, updates: Symbol, *, reduction: str = "none") -> Symbol:
     def formula(array: np.ndarray, at: np.ndarray, new: np.ndarray) -> np.ndarray:
-        return _scatter(array, _tuple_index(at), new, reduction)
+        return _scatter(array, tuple(np.moveaxis(at, -1, 0)), new, reduction)
 
     return emit("scatter", [x, indices, updates], x.shape, same_type(x, updates), formula, reduction=reduction)
 
