@@ -160,7 +160,10 @@ def max_unpool2d(
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """Planes of real zeros with each value of `x` at its index. `output_size` defaults to the least that pools to `x`."""
+    """Planes of real zeros with each value of `x` at its index.
+
+    `output_size` defaults to the least that pools to `x`.
+    """
     return call(
         "max_unpool2d", MaxUnpooling, (x, indices), out, info=PoolingLayerInfo, type="max", size=size, stride=stride,
         padding=padding, layout=layout, output_size=output_size,

@@ -40,7 +40,7 @@ class ImageAxes:
 
     def shape(self, extents: Sequence[int]) -> Shape:
         """The shape of a tensor of this form with those (batch, *spatial, channels) extents."""
-        placed = {position: extent for position, extent in zip(self.positions, extents, strict=True)}
+        placed = dict(zip(self.positions, extents, strict=True))
         return tuple(placed[position] for position in range(len(placed.keys() - {None})))
 
 

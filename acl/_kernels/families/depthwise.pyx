@@ -1,8 +1,8 @@
 """Depthwise convolution. A job is a band of rows, by a chunk of pixels, by a group of channels, and has three steps:
 stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second.
 
-Codes are multiplied in float32 too. A piece of the filter has so few taps that all its sums are whole numbers below
-2^24, which every tier computes exactly, fused or not.
+The codes that depthwise_words.pyx doesn't take are multiplied in float32 too. A piece of the filter has so few taps
+that all its sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
 
 Vectors run along the channels. Where there are too few, as in NCHW, rows are flat: vectors run along the whole row, and
 the weights are repeated to match.
@@ -118,7 +118,8 @@ cdef void stage_pixels(const Depthwise *p, const Job *job, Reach rows, Reach col
         job.channels.count,
     )
     cdef const char *source = first_input(p, job, rows, columns)
-    cdef float *target = <float *>(scratch + p.scratch.staged + rows.first * p.staged_row + columns.first * p.staged_pixel)
+    cdef Py_ssize_t skipped = rows.first * p.staged_row + columns.first * p.staged_pixel
+    cdef float *target = <float *>(scratch + p.scratch.staged + skipped)
     if p.multiplier == 1:
         widen(p.lane, target, source + job.channels.first * v.size_of(<Lane>p.lane), &shape, p.input_offset)
     else:
@@ -151,14 +152,18 @@ cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach colum
             )
 
 
-cdef void convolve_piece(const Depthwise *p, const Job *job, const Piece *piece, Sweep *s, char *scratch) noexcept nogil:
+cdef void convolve_piece(
+    const Depthwise *p, const Job *job, const Piece *piece, Sweep *s, char *scratch
+) noexcept nogil:
     """`s` already has its target and its weights."""
     cdef Py_ssize_t advance = p.vertical.advance if piece.height > 1 else 1, rim = piece.height // 2, row
     cdef Py_ssize_t step = p.vertical.dilation if piece.height > 1 else p.vertical.stride * p.vertical.phases
     cdef Reach rows = reach_of(&p.vertical, job.rows, piece.top, step, (job.rows.count - 1) * advance + piece.height)
     cdef Py_ssize_t count = (job.columns.count - 1) * p.horizontal.advance + 1
     count += (piece.width - 1) * (p.horizontal.dilation if p.period else 1)
-    cdef Reach columns = reach_of(&p.horizontal, job.columns, piece.left, 1 if p.period else p.horizontal.dilation, count)
+    cdef Reach columns = reach_of(
+        &p.horizontal, job.columns, piece.left, 1 if p.period else p.horizontal.dilation, count
+    )
     s.layout.first_row, s.layout.last_row, s.column_count = rows.first, rows.last, piece.width
     s.first_column, s.last_column, s.stride = columns.first, columns.last, p.horizontal.advance
     if p.reads_in_place:
@@ -190,7 +195,8 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
     cdef char *totals = scratch + p.scratch.totals
     cdef Sweep s
     s.layout.clamps, s.layout.low, s.layout.high = p.writes_in_place, p.stage.low, p.stage.high
-    s.rows, s.pixels, s.size, s.columns = job.rows.count, job.columns.count, 4 * job.channels.count, <Py_ssize_t *>p.columns
+    s.rows, s.pixels, s.size = job.rows.count, job.columns.count, 4 * job.channels.count
+    s.columns = <Py_ssize_t *>p.columns
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
     s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
     s.weights_mask = -1
@@ -214,7 +220,9 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
     return totals if p.piece_count > 1 else s.target
 
 
-cdef void list_targets(const Depthwise *p, const Job *job, const Steps *steps, char *first, char **table) noexcept nogil:
+cdef void list_targets(
+    const Depthwise *p, const Job *job, const Steps *steps, char *first, char **table
+) noexcept nogil:
     """For flat rows each row, and otherwise each pixel."""
     cdef Py_ssize_t pixels = 1 if p.period else job.columns.count, row, pixel
     cdef Py_ssize_t row_step = p.vertical.phases * steps.row, pixel_step = p.horizontal.phases * steps.pixel
@@ -223,13 +231,17 @@ cdef void list_targets(const Depthwise *p, const Job *job, const Steps *steps, c
             table[row * pixels + pixel] = first + row * row_step + pixel * pixel_step
 
 
-cdef void finish_sums(const Depthwise *p, const OutputStage *stage, const Rows *rows, const char *biases) noexcept nogil:
+cdef void finish_sums(
+    const Depthwise *p, const OutputStage *stage, const Rows *rows, const char *biases
+) noexcept nogil:
     if p.lane <= S8:
         runs.add_biases(stage, rows, <const float *>biases, p.piece_count == 1)
     finish(stage, rows)
 
 
-cdef inline Address repeated_table(const Depthwise *p, int index, Address table, Py_ssize_t channel, char *scratch) noexcept nogil:
+cdef inline Address repeated_table(
+    const Depthwise *p, int index, Address table, Py_ssize_t channel, char *scratch
+) noexcept nogil:
     cdef char *target = scratch + p.scratch.tables + index * p.sums_step
     if table:
         runs.repeat_pixel(target, <char *>table + 4 * channel, p.channels, p.horizontal.length * p.channels)
@@ -331,7 +343,8 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         if operands[1] != NULL:
             pack_bias(p, operands[1], operands[2])
     for tap in range(window.start[0], window.stop[0]):
-        source, row = operands[0] + (<Py_ssize_t *>p.taps)[tap], <float *>(operands[2] + (FIRST_TAP + tap) * p.packed_row)
+        source = operands[0] + (<Py_ssize_t *>p.taps)[tap]
+        row = <float *>(operands[2] + (FIRST_TAP + tap) * p.packed_row)
         if p.lane <= S8:
             collect(1, scratch, source, p.channel_step, p.channels)
         elif p.lane == F16:

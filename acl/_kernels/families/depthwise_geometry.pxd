@@ -67,7 +67,9 @@ cdef inline Py_ssize_t steps_to_pass(Py_ssize_t distance, Py_ssize_t step) noexc
     return max(distance, 0) if step == 1 or distance <= 0 else (distance + step - 1) // step
 
 
-cdef inline Reach reach_of(const Axis *axis, Span outputs, Py_ssize_t tap, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+cdef inline Reach reach_of(
+    const Axis *axis, Span outputs, Py_ssize_t tap, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t start = outputs.first * axis.stride - axis.before + tap * axis.dilation
     cdef Py_ssize_t first = min(steps_to_pass(-start, step), count)
     return Reach(start, step, count, first, min(steps_to_pass(axis.extent - start, step), count))

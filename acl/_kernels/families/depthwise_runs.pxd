@@ -112,7 +112,9 @@ cdef inline void add_sums(bint are_integers, char *totals, const char *sums, Py_
         at += VEC_BYTES
 
 
-cdef inline void add_biases(const OutputStage *stage, const Rows *rows, const float *biases, bint are_floats) noexcept nogil:
+cdef inline void add_biases(
+    const OutputStage *stage, const Rows *rows, const float *biases, bint are_floats
+) noexcept nogil:
     """Whole sums become int32 with their biases, or real values for a float result."""
     cdef const float *multipliers = <const float *>stage.multipliers + rows.channel
     cdef Py_ssize_t row, at, columns = rows.columns

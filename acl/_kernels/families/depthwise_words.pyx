@@ -24,7 +24,9 @@ cdef extern from "depthwise_words.h" nogil:
         const Py_ssize_t *taps_end
         Py_ssize_t staged_step, weights_step, target_row, target_pixel
 
-    void store_words(char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip)
+    void store_words(
+        char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
+    )
     void word_tile(
         int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
         const float *multipliers, char *target, Py_ssize_t pixels
@@ -79,9 +81,8 @@ cdef void stage(
     if source_pixel == channels and staged_pixel == 4 * channels:
         runs, length = 1, runs * channels
     fill(target, columns.first * staged_pixel, padding)
-    for run in range(runs):
-        start, words = (columns.start + columns.first + run) * source_pixel, target + (columns.first + run) * staged_pixel
-        at = 0
+    for run in range(columns.first, columns.first + runs):
+        start, words, at = (columns.start + run) * source_pixel, target + run * staged_pixel, 0
         while at + VEC_BYTES <= length:
             store_words(words + 4 * at, sources, masks, start + at, VEC_BYTES, flip)
             at += VEC_BYTES
@@ -90,7 +91,9 @@ cdef void stage(
     fill(target + columns.last * staged_pixel, (columns.count - columns.last) * staged_pixel, padding)
 
 
-cdef inline void stage_job(const Words *p, const char *x, Span rows, Span columns, Span channels, char *staged) noexcept nogil:
+cdef inline void stage_job(
+    const Words *p, const char *x, Span rows, Span columns, Py_ssize_t channels, char *staged
+) noexcept nogil:
     cdef Py_ssize_t height = p.height + (rows.count - 1) * p.vertical.stride, tap = 0, place
     cdef Py_ssize_t width = (columns.count - 1) * p.horizontal.stride + (p.width - 1) * p.horizontal.dilation + 1
     cdef Reach down = reach_of(&p.vertical, rows, 0, p.vertical.dilation, height)
@@ -103,8 +106,8 @@ cdef inline void stage_job(const Words *p, const char *x, Span rows, Span column
         for place in range(4):
             sources[place], masks[place] = padding, 0
             if down.first <= tap + place < down.last:
-                sources[place], masks[place] = x + (down.start + (tap + place) * down.step) * p.x.row + channels.first, -1
-        stage(p, sources, masks, across, channels.count, staged)
+                sources[place], masks[place] = x + (down.start + (tap + place) * down.step) * p.x.row, -1
+        stage(p, sources, masks, across, channels, staged)
         tap += WORD_ROWS
         staged += p.staged_row
 
@@ -114,7 +117,8 @@ cdef inline void sweep(
     Py_ssize_t pixels, Span channels
 ) noexcept nogil:
     """The last group of channels steps back."""
-    cdef Py_ssize_t group_bytes = GROUP_BYTES + p.tap_count * layout.weights_step, last = channels.count - GROUP_CHANNELS, at
+    cdef Py_ssize_t group_bytes = GROUP_BYTES + p.tap_count * layout.weights_step
+    cdef Py_ssize_t last = channels.count - GROUP_CHANNELS, at
     cdef const float *multipliers = <const float *>p.multipliers + channels.first
     cdef const char *group
     target += row * layout.target_row + channels.first
@@ -137,7 +141,7 @@ cdef void run_job(
 ) noexcept nogil:
     cdef char *target = operands[OUT] + image * p.out.image + rows.first * p.out.row + columns.first * p.out.pixel
     cdef Py_ssize_t row
-    stage_job(p, operands[X] + image * p.x.image, rows, columns, channels, staged)
+    stage_job(p, operands[X] + image * p.x.image + channels.first, rows, columns, channels.count, staged)
     for row in range(0, rows.count - 1, 2):
         sweep(2, p, layout[0], staged, operands[PACKED], row, target, columns.count, channels)
     if rows.count % 2:
@@ -152,7 +156,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef const Words *p = <const Words *>parameters
     cdef int shift = shift_to(S8, p.lane)
     cdef Py_ssize_t image, band, chunk, slab
-    cdef Span channels
+    cdef Span rows, columns, channels
     cdef WordLayout layout
     if not WORDS_PAY:
         return
@@ -167,10 +171,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 for slab in range(window.start[3], window.stop[3]):
                     channels.first = slab * p.slab_channels
                     channels.count = p.channels - channels.first if slab == p.slabs - 1 else p.slab_channels
-                    run_job(
-                        p, &layout, operands, image, part_of(&p.vertical, band), part_of(&p.horizontal, chunk), channels,
-                        scratch
-                    )
+                    rows, columns = part_of(&p.vertical, band), part_of(&p.horizontal, chunk)
+                    run_job(p, &layout, operands, image, rows, columns, channels, scratch)
 
 
 def convolution(Words parameters):
@@ -205,17 +207,18 @@ cdef inline int32_t pack_filter(const Packing *p, const char *weights, char *wor
 
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    """The operands are the weights, the bias and the packed groups. The bias takes the input's offset out of the sums."""
+    """The operands are the weights, the bias and the packed groups. The bias also undoes the input's offset."""
     cdef Packing p = (<const Packing *>parameters)[0]
     cdef int32_t zero = p.input_offset + shift_to(WORD_LANE, p.input_lane), total
     cdef Py_ssize_t group, first, lane
+    cdef const int32_t *bias = <const int32_t *>operands[1]
     cdef char *packed
     for group in range(window.start[0], window.stop[0]):
         first, packed = min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS), operands[2] + group * p.group_bytes
         memset(packed, 0, p.group_bytes)
         for lane in range(GROUP_CHANNELS):
             total = pack_filter(&p, operands[0] + (first + lane) * p.channel_step, packed + GROUP_BYTES + 4 * lane)
-            (<int32_t *>packed)[lane] = ((<int32_t *>operands[1])[first + lane] if operands[1] != NULL else 0) - zero * total
+            (<int32_t *>packed)[lane] = (bias[first + lane] if bias != NULL else 0) - zero * total
 
 
 def packing(Packing parameters):

@@ -198,7 +198,7 @@ cdef void sum_along(
     const Pooling *p, const Band *band, const char *lines, char *target, Py_ssize_t plane_step, Py_ssize_t row_step,
     Py_ssize_t column_step
 ) noexcept nogil:
-    """Staged jobs are rounded up to a whole vector. They go from left to right, and each overwrites the last's excess."""
+    """Staged jobs are rounded up to a vector. They go from left to right, and each overwrites the last's excess."""
     cdef const Geometry *geometry = &p.geometry
     cdef const Axis *axis = &geometry.axes[2]
     cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel

@@ -1,4 +1,4 @@
-"""Where each window's maximum lies, its inverse (unpooling), and pooling of the integers that no vector sum can hold."""
+"""Where each window's maximum lies, unpooling, and pooling of the integers that no vector sum can hold."""
 
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
@@ -56,7 +56,9 @@ cdef void visit_runs(const Search *p, char **operands, const Window *window, Vis
                 windows.source = operands[0] + offset_of(
                     geometry, &geometry.source, plane, runs[0].first, runs[1].first, runs[2].first
                 )
-                windows.target = operands[1] + offset_of(geometry, &geometry.target, plane, row // height, row % height, column)
+                windows.target = operands[1] + offset_of(
+                    geometry, &geometry.target, plane, row // height, row % height, column
+                )
                 windows.count, windows.index, windows.divisor = runs[2].count, 0, 1
                 for axis in range(3):
                     windows.taps[axis] = runs[axis].taps
@@ -64,6 +66,12 @@ cdef void visit_runs(const Search *p, char **operands, const Window *window, Vis
                     windows.divisor *= runs[axis].divisor
                 visit(p, &windows)
                 column += runs[2].count
+
+
+cdef inline Py_ssize_t along_taps(
+    const Py_ssize_t *steps, Py_ssize_t deep, Py_ssize_t down, Py_ssize_t across
+) noexcept nogil:
+    return deep * steps[0] + down * steps[1] + across * steps[2]
 
 
 cdef inline Vec first_maxima(
@@ -77,16 +85,18 @@ cdef inline Vec first_maxima(
     for deep in range(windows.taps[0]):
         for down in range(windows.taps[1]):
             for across in range(windows.taps[2]):
-                tap = source + deep * windows.tap_bytes[0] + down * windows.tap_bytes[1] + across * windows.tap_bytes[2]
+                tap = source + along_taps(windows.tap_bytes, deep, down, across)
                 value = load_spaced(lane, wide, tap, spacing, count)
-                distance = deep * windows.tap_indices[0] + down * windows.tap_indices[1] + across * windows.tap_indices[2]
+                distance = along_taps(windows.tap_indices, deep, down, across)
                 best = best if distance else value
                 wins = v.and_not(v.equal(wide, best, best), v.less_equal(wide, value, best))
                 best, found = v.select(wide, wins, value, best), v.select(S32, wins, v.splat(S32, distance), found)
     return found
 
 
-cdef inline Vec load_spaced(Lane lane, Lane wide, const char *source, Py_ssize_t spacing, Py_ssize_t count) noexcept nogil:
+cdef inline Vec load_spaced(
+    Lane lane, Lane wide, const char *source, Py_ssize_t spacing, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(lane), lanes = v.lanes(wide), span = 2 * count - 1, index
     cdef char[VEC_BYTES] elements
     if spacing == 2:
@@ -170,12 +180,10 @@ cdef Totals totals_of(const Search *p, const Windows *windows, const char *sourc
     for deep in range(windows.taps[0]):
         for down in range(windows.taps[1]):
             for across in range(windows.taps[2]):
-                value = ordinal(<Lane>p.scaling.lane, source + deep * windows.tap_bytes[0] + down * windows.tap_bytes[1]
-                                + across * windows.tap_bytes[2])
+                value = ordinal(<Lane>p.scaling.lane, source + along_taps(windows.tap_bytes, deep, down, across))
                 if value > totals.largest:
                     totals.largest = value
-                    totals.distance = (deep * windows.tap_indices[0] + down * windows.tap_indices[1]
-                                       + across * windows.tap_indices[2])
+                    totals.distance = along_taps(windows.tap_indices, deep, down, across)
                 value -= p.scaling.input_offset
                 totals.total += value
                 totals.squares += <double>value * <double>value
@@ -203,8 +211,12 @@ cdef inline void visit_elements(const Search *p, const Windows *windows, bint wa
     cdef uint64_t result
     for pixel in range(windows.count):
         for channel in range(p.geometry.channels):
-            totals = totals_of(p, windows, windows.source + pixel * stride * p.geometry.source.spatial[2] + channel * size)
-            result = windows.index + pixel * stride + totals.distance if wants_indices else pooled(p, totals, windows.divisor)
+            source = windows.source + pixel * stride * p.geometry.source.spatial[2] + channel * size
+            totals = totals_of(p, windows, source)
+            if wants_indices:
+                result = windows.index + pixel * stride + totals.distance
+            else:
+                result = pooled(p, totals, windows.divisor)
             memcpy(windows.target + pixel * p.geometry.target.spatial[2] + channel * result_size, &result, result_size)
 
 
@@ -248,7 +260,9 @@ cdef struct Unpooling:
     int64_t zero
 
 
-cdef inline void unpool_plane(Lane lane, const Unpooling *p, const char *values, const int64_t *places, char *target) noexcept nogil:
+cdef inline void unpool_plane(
+    Lane lane, const Unpooling *p, const char *values, const int64_t *places, char *target
+) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(lane), channels = p.channels, end = p.output_pixels * channels * size, at = 0
     cdef Py_ssize_t _, channel
     while at < end:

@@ -179,7 +179,6 @@ cdef inline void combine_few(
     cdef int target_size = v.size_of(form.sum_lane if to_sums else form.lane)
     cdef Py_ssize_t down = job.taps[1].step, across = job.taps[2].step, second
     cdef Py_ssize_t ahead = (rows - 1) * down + (columns - 1) * across + PREFETCH_BYTES
-    cdef bint widens = target_size > source_size
     cdef Level pixels = job.levels[2]
     cdef Vec total
     for plane in range(job.levels[0].count):
@@ -188,7 +187,10 @@ cdef inline void combine_few(
             target = job.target + plane * job.levels[0].target_step + row * job.levels[1].target_step
             for _ in range(pixels.count):
                 at = 0
-                second = first_step(form, job, <const char *>target if widens else source, max(target_size, source_size))
+                if target_size > source_size:
+                    second = first_step(form, job, target, target_size)
+                else:
+                    second = first_step(form, job, source, source_size)
                 while True:
                     first = source + at * source_size
                     total = few_taps(form, finish, from_sums, first, columns, across)
@@ -268,21 +270,14 @@ cdef inline bint combine_usual(Form form, const Finish *finish, const Job *job) 
     elif job.advance == 2:
         combine_sliding(form, finish, job, True)
     elif rows == 1 and job.to_sums:
-        combine_row(form, finish, job, False, True)
+        combine_few(form, finish, job, 1, columns, False, True)
     elif rows == 1 and (job.from_sums or not widens):
-        combine_row(form, finish, job, True, False)
+        combine_few(form, finish, job, 1, columns, True, False)
     elif rows == columns == 2 and not job.to_sums:
         combine_few(form, finish, job, 2, 2, False, False)
     else:
         return False
     return True
-
-
-cdef inline void combine_row(Form form, const Finish *finish, const Job *job, bint from_sums, bint to_sums) noexcept nogil:
-    if job.taps[2].count == 2:
-        combine_few(form, finish, job, 1, 2, from_sums, to_sums)
-    else:
-        combine_few(form, finish, job, 1, 3, from_sums, to_sums)
 
 
 cdef inline void combine(Form form, const Job *job) noexcept nogil:

@@ -8,7 +8,8 @@ INLINE Vec running_maximum(Lane lane, Vec total, Vec value) {
     if (!lane_is_float(lane) || MAX_KEEPS_NAN) return v_max(lane, total, value);
 #if VEC_BYTES == 64
     const Floats floats = (Floats)value;
-    if (lane == F32) return (Vec)_mm512_mask_max_ps(floats, _mm512_cmp_ps_mask(floats, floats, _CMP_ORD_Q), floats, (Floats)total);
+    if (lane == F32)
+        return (Vec)_mm512_mask_max_ps(floats, _mm512_cmp_ps_mask(floats, floats, _CMP_ORD_Q), floats, (Floats)total);
 #endif
     return v_or(v_max(lane, value, total), v_either_nan(lane, value, value));
 }
@@ -40,7 +41,8 @@ INLINE Vec moved_on(Vec current, Vec next, int size) {
     if (size == 4) return (Vec)_mm512_alignr_epi32((Ints)next, (Ints)current, 1);
 #endif
     const Vec a = current, b = NEXT_BLOCKS(current, next);
-    return size == 1 ? BLOCKS_FROM(a, b, 1) : size == 2 ? BLOCKS_FROM(a, b, 2) : size == 4 ? BLOCKS_FROM(a, b, 4) : BLOCKS_FROM(a, b, 8);
+    return size == 1 ? BLOCKS_FROM(a, b, 1) : size == 2 ? BLOCKS_FROM(a, b, 2)
+         : size == 4 ? BLOCKS_FROM(a, b, 4) : BLOCKS_FROM(a, b, 8);
 }
 
 /* The one that starts so far before it. */
@@ -49,7 +51,8 @@ INLINE Vec moved_back(Vec previous, Vec current, int size) {
     if (size == 4) return (Vec)_mm512_alignr_epi32((Ints)current, (Ints)previous, 15);
 #endif
     const Vec a = PREVIOUS_BLOCKS(previous, current), b = current;
-    return size == 1 ? BLOCKS_FROM(a, b, 15) : size == 2 ? BLOCKS_FROM(a, b, 14) : size == 4 ? BLOCKS_FROM(a, b, 12) : BLOCKS_FROM(a, b, 8);
+    return size == 1 ? BLOCKS_FROM(a, b, 15) : size == 2 ? BLOCKS_FROM(a, b, 14)
+         : size == 4 ? BLOCKS_FROM(a, b, 12) : BLOCKS_FROM(a, b, 8);
 }
 
 /* Pixels of three lanes of `size` bytes (1 or 2), in the first three quarters of `a`, get a fourth lane of zeros. */

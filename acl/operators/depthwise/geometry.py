@@ -36,7 +36,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
-    """Outputs that are `phases` apart read the same phase of the dilation, and their windows are `advance` taps apart."""
+    """Outputs that are `phases` apart read one phase of the dilation, and their windows are `advance` taps apart."""
 
     extent: int
     outputs: int

@@ -43,7 +43,7 @@ def _family() -> Any:
 
 
 class WordPacking(Operator):
-    """For each group of channels, the biases and then the weights of `depth` rows of words, for `rows` rows of outputs."""
+    """For each group of channels, its biases and then `depth` rows of words of weights, for `rows` output rows."""
 
     kernels = (MicroKernel("depthwise_word_packing", lambda _: True, "depthwise_words.packing"),)
 
@@ -90,7 +90,7 @@ def _inputs(across: Slide, outputs: int) -> int:
 
 
 def _cut(across: Slide, channels: int, room: int) -> tuple[int, int, int, int]:
-    """For about `room` words: the pixels of a chunk, the channels of a slab, the slabs, and the widest one's channels."""
+    """For about `room` words: a chunk's pixels, a slab's channels, the slabs, and the widest one's channels."""
     tile = _family().PIXELS
     # Neighbouring chunks both stage the pixels between them, so none is much shorter than the filter.
     shortest = _rounded_up(min(across.outputs, max(8, 2 * across.span // across.stride)), tile)

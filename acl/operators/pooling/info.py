@@ -23,9 +23,9 @@ class PoolingType(enum.Enum):
 class PoolingLayerInfo(Record):
     """A pooling window. No `size` means the whole plane, and no `stride` the window's size.
 
-    Sizes, strides and dilations are an int or `(h, w)`. `padding` is an int, `(h, w)`, `((top, bottom), (left, right))` or
-    "same". `ceil_mode` keeps a last window that overhangs the padding, and `exclude_padding` divides an average by the
-    number of real elements.
+    Sizes, strides and dilations are an int or `(h, w)`. `padding` is an int, `(h, w)`, `((top, bottom), (left, right))`
+    or "same". `ceil_mode` keeps a last window that overhangs the padding, and `exclude_padding` divides an average by
+    the number of real elements.
     """
 
     _rank: ClassVar[int] = 2

@@ -38,12 +38,13 @@ def _row(label: str, kind: PoolingType, method: str) -> MicroKernel:
 class Pooling(Operator):
     """Pools `x`; `info` is a `PoolingLayerInfo`, or its class with the keywords in `window`.
 
-    With `s` the sum of a window's real codes, `n` their number and `d` the divisor, an integer result is
+    With `s` the sum of a window's real codes, `n` their number, `d` the divisor and `o` the output's offset, an
+    integer result is
     - for an average in the input's quantization, `(s + (d - n) * offset) / d`, rounded half away from zero;
-    - requantized, with int32 sums, `rint(float32(s - n * offset) * float32(min(multiplier / d, 1e20)) + output offset)`,
+    - requantized, with int32 sums, `rint(float32(s - n * offset) * float32(min(multiplier / d, 1e20)) + o)`,
       clamped before rounding; a maximum is requantized so too, with `n = d = 1`;
-    - with float64 sums, `(s - n * offset) / (d / multiplier)`, or for L2 `sqrt(squares / (d / multiplier / multiplier))`,
-      plus the output offset, clamped, and rounded half away from zero.
+    - with float64 sums, `(s - n * offset) / (d / multiplier)`, or for L2
+      `sqrt(squares / (d / multiplier / multiplier))`, plus `o`, clamped, and rounded half away from zero.
     """
 
     kernels = (
