@@ -214,14 +214,22 @@ cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane l
 
 
 cdef inline void apply_curve(int function, const OutputStage *stage, const Rows *given) noexcept nogil:
-    cdef Vec a = v.splat_f32(stage.activation_parameters[0]), b = v.splat_f32(stage.activation_parameters[1])
+    """Float32 goes straight to the result, where the arithmetic hides the cache misses. Float16 stays in the sums."""
+    cdef Vec a = v.splat_f32(stage.activation_parameters[0]), b = v.splat_f32(stage.activation_parameters[1]), values
     cdef Rows rows = given[0]
-    cdef Py_ssize_t row, at
+    cdef Py_ssize_t end = 4 * rows.columns, row, at
+    cdef bint is_final = stage.lane == F32
     cdef char *sums
+    cdef char *target
     for row in range(rows.count):
         sums, at = rows.sums + row * rows.sums_stride, 0
-        while at < 4 * rows.columns:
-            v.store(sums + at, activate(function, F32, v.load(sums + at), a, b))
+        target = rows.targets[row] + rows.shift if is_final else sums
+        while at < end:
+            values = activate(function, F32, v.load(sums + at), a, b)
+            if at + VEC_BYTES <= end:
+                v.store(target + at, values)
+            else:
+                v.store_first(target + at, values, end - at)
             at += VEC_BYTES
 
 
@@ -258,7 +266,7 @@ cdef inline void finish_floats(const OutputStage *stage, const Rows *rows) noexc
         apply_curve(stage.activation, stage, rows)
     if stage.lane == F16:
         store_floats(stage, rows, F16)
-    else:
+    elif stage.activation < 0:
         store_floats(stage, rows, F32)
 
 

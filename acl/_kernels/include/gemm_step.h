@@ -24,6 +24,7 @@ typedef enum {
 #define HAS_QUADS (HAS_DOT_PRODUCT || !(ON_NEON || IS_SCALAR))
 
 INLINE int is_float_form(Form form) { return form == FLOATS || form == LOOSE_FLOATS; }
+INLINE int has_bytes(Form form) { return form == QUADS || form == BYTE_PAIRS; }
 INLINE ptrdiff_t step_bytes(Form form) { return form == BYTE_PAIRS ? VEC_BYTES / 2 : VEC_BYTES; }
 
 INLINE Vec load_weights(Form form, const char *weights) {

@@ -92,12 +92,13 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
     }
 }
 
-INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t column) {
+INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first,
+                        ptrdiff_t column) {
     const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
     const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
     const ptrdiff_t shift = t->target_shift + 4 * column;
     char *const *targets = opaque(t->targets + first);
-    const int is_scaled = (form == QUADS || form == BYTE_PAIRS) && t->multipliers;
+    const int is_scaled = has_bytes(form) && t->multipliers;
     if (is_scaled) {
         EACH_VECTOR {
             const Vec multipliers = v_load(t->multipliers + column + i * lanes);
@@ -119,4 +120,27 @@ INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums su
         store_words(rows, vectors, 1, t, sums, targets, shift, last);
     else
         store_words(rows, vectors, 0, t, sums, targets, shift, last);
+}
+
+/* Short tiles are many and do little of the work, so they share the code that finishes them. */
+static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int vectors, const Tiles *t, Sums sums,
+                                                     ptrdiff_t first, ptrdiff_t column) {
+    for (int row = 0; row < rows; row++) {
+        if (vectors == 1 || IS_SCALAR) finish_tile(form, 1, 1, t, sums + row, first + row, column);
+        else if (vectors == 2) finish_tile(form, 1, 2, t, sums + row, first + row, column);
+        else if (vectors == 3) finish_tile(form, 1, 3, t, sums + row, first + row, column);
+        else finish_tile(form, 1, 4, t, sums + row, first + row, column);
+    }
+}
+
+INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t column) {
+    if (rows == TILE_ROWS && form != WORD_PAIRS) {
+        finish_tile(form, rows, vectors, t, sums, first, column);
+    } else if (form != WORD_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
+        Sums copied;
+        EACH_ROW EACH_VECTOR copied[row][i] = sums[row][i];
+        finish_by_rows(form, rows, vectors, t, copied, first, column);
+    } else {
+        store_words(rows, vectors, 0, t, sums, t->targets + first, t->target_shift + 4 * column, v_lanes(F32));
+    }
 }

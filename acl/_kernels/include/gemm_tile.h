@@ -58,14 +58,15 @@ INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **i
 }
 
 /* Only tiles that do most of the work are unrolled, since there are so many. */
-INLINE int steps_unrolled(int rows, int vectors) {
+INLINE int steps_unrolled(Form form, int rows, int vectors) {
     if (IS_SCALAR || rows < TILE_ROWS) return 1;
-    return vectors > 2 && !ON_NEON ? 2 : 4;
+    const int steps = vectors > 2 && !ON_NEON ? 2 : 4;
+    return form == FLOATS || HAS_DOT_PRODUCT ? steps : steps / 2; /* The others take several instructions a product. */
 }
 
 INLINE void sum_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, const char **inputs, ptrdiff_t column,
                      ptrdiff_t ahead) {
-    const int unrolled = steps_unrolled(rows, vectors);
+    const int unrolled = steps_unrolled(form, rows, vectors);
     const ptrdiff_t panel_stride = t->panel_stride, step = step_bytes(form);
     const char *run = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
     ptrdiff_t start = t->input_shift, runs = t->runs;

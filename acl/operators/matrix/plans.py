@@ -222,7 +222,8 @@ class Product:
         if self._form is Form.LOOSE_FLOATS:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
             columns = max(_PASS_BYTES // (4 * rows) // widest, 1) * widest
-            return columns, (8 if rows <= 2 else 32) if self.packing.columns > 4 * widest else _CHUNK_STEPS
+            streams = 8 if rows <= 2 else 32
+            return columns, streams if self.packing.columns > 4 * widest else _CHUNK_STEPS
         if rows <= 2:
             return 4 * widest, 0
         tile_bytes = packed["panel_stride"] * tiles.vectors
@@ -240,7 +241,7 @@ class Product:
             return 0
         weights = self.packing.columns * self.packing.height * self.packing.width
         has_few_pixels = window[pixels] < min(units, 4)
-        return 3 if has_few_pixels or (units > 1 and weights > 2 * self.rows * self._item_bytes) else pixels
+        return 3 if has_few_pixels or (units > 1 and weights > 2 * self.rows) else pixels
 
 
 def _codes(stage: OutputStage) -> dict[str, Any]:
