@@ -150,6 +150,32 @@ def test_the_method_suits_the_shapes(shape, weights, options, method):
     assert layer.method is acl.ConvolutionMethod[method]
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "float32"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("groups", "channels", "filters"), [(8, 4, 4), (6, 2, 1), (4, 3, 2), (7, 8, 8)])
+def test_small_groups_equal_separate_convolutions(dtype, layout, groups, channels, filters):
+    x = random_array(0, (1, groups * channels, 9, 10), dtype)
+    weights = random_array(1, (groups * filters, channels, 3, 3), dtype)
+    options = {"layout": "NCHW", "padding": 1}
+    if dtype != "float32":
+        options["quantization"] = Q(200.0)
+
+    def tensors(x, weights):
+        return (
+            (x, weights)
+            if dtype == "float32"
+            else (quantized(x, 1, 9), quantized(weights, 1, 128 * (dtype == "uint8")))
+        )
+
+    parts = zip(np.split(x, groups, 1), np.split(weights, groups), strict=True)
+    want = np.concatenate([acl.conv2d(*tensors(*part), **options) for part in parts], 1)
+    axes = list(map("NCHW".index, layout))
+    inputs = tensors(x.transpose(axes), weights.transpose(axes))
+    for function in (acl.GEMMConv2d, acl.WinogradConvolutionLayer):
+        got = through(function)(*inputs, None, groups=groups, **options | {"layout": layout})
+        np.testing.assert_allclose(got, want.transpose(axes), 0, 1e-3)
+
+
 def test_weights_are_read_once():
     x, weights, layer, out = np.ones((4, 4, 2), "f4"), np.ones((3, 3, 3, 2), "f4"), acl.ConvolutionLayer(), acl.Tensor()
     layer.configure(x, weights, None, out)

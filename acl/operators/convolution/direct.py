@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from acl.core.types import DataLayout
@@ -25,6 +27,9 @@ def pays(op: ConvolutionBase) -> bool:
     if op.inputs[X].dtype.kind != "f" or op.horizontal.outputs < 12 or not 0 < depth <= _DEEPEST:
         return False
     if op.info.layout is DataLayout.NCHW:
+        # The other methods transpose their results, which only many channels repay.
+        if _is_pointwise(op) and channels <= 64 and op.vertical.outputs * op.horizontal.outputs >= 256:
+            return True
         return channels <= 8 or filters <= 8
     return channels <= 4 and filters <= 6
 
@@ -39,8 +44,21 @@ def _phases(slide: Slide) -> tuple[list[int], int, list[tuple[int, int]]]:
     return list(lines), overhang, [(lines[offset % slide.stride], offset // slide.stride) for offset in offsets]
 
 
+def _is_pointwise(op: ConvolutionBase) -> bool:
+    return all((slide.size, slide.stride, slide.before, slide.after) == (1, 1, 0, 0) for slide in op.slides)
+
+
+def _joined_rows(op: ConvolutionBase, images: Images) -> tuple[Slide, Slide]:
+    """Under a window of one pixel, rows that follow each other in memory are one long row."""
+    down, across = op.vertical, op.horizontal
+    if not _is_pointwise(op) or any(row != pixel * across.extent for row, pixel, _ in images):
+        return down, across
+    pixels = down.extent * across.extent
+    return replace(down, extent=1, outputs=1), replace(across, extent=pixels, outputs=pixels)
+
+
 def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
-    tile, down, across, channels = packing.tiles, op.vertical, op.horizontal, packing.channels
+    tile, channels, (down, across) = packing.tiles, packing.channels, _joined_rows(op, operands.images)
     starts, overhang, taps = _phases(across)
     lines_per_row = channels * len(starts)
     longest = min(max(_PATCH_BYTES // max(8 * down.size * lines_per_row, 1), 4 * tile.lanes), _LONGEST_BLOCK)
@@ -50,6 +68,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     # Output rows share a patch if their windows overlap. Otherwise a patch has only one window's rows.
     shares_rows = down.dilation == 1 and down.stride <= down.size
     block_rows = max((_PATCH_BYTES // max(row_bytes, 1) - down.size) // down.stride + 1, 4) if shares_rows else 1
+    block_rows = min(block_rows, down.outputs)
     patch_rows = (block_rows - 1) * down.stride + down.size
     across_taps = np.array([line * line_bytes + 4 * shift for line, shift in taps])
     channel_lines = np.arange(channels) * len(starts) * line_bytes

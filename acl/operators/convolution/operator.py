@@ -11,11 +11,11 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.convolution import direct, shallow, winograd
+from acl.operators.convolution import direct, merging, shallow, winograd
 from acl.operators.convolution.operands import Operands
 from acl.operators.convolution_base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.depthwise import DepthwiseConvolution
-from acl.operators.matrix.packing import Layout, Packing, plain_layout
+from acl.operators.matrix.packing import Layout, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.tiles import Repeat
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
@@ -92,7 +92,7 @@ class Convolution(ConvolutionBase):
             return self._forced
         if self.info.groups == self.channels > 1:
             return ConvolutionMethod.DEPTHWISE
-        if direct.pays(self):
+        if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
             return ConvolutionMethod.DIRECT
         if winograd.pays(self):
             return ConvolutionMethod.WINOGRAD
@@ -114,12 +114,13 @@ class Convolution(ConvolutionBase):
             return self._like.packing
         if self.method is ConvolutionMethod.WINOGRAD:
             return winograd.packing_for(self)
-        _, weights, bias, _ = self.inputs
-        groups = self.info.groups
+        # The zeros between merged groups would spread a NaN from one to another.
+        weights = self.inputs[WEIGHTS]
+        groups = self.info.groups if weights.dtype.kind == "f" else merging.merged_groups(self)
         layout = plain_layout(weights, self.filters // groups, self.horizontal.size * self.channels // groups)
         if self.method is ConvolutionMethod.DIRECT:
             layout = Layout.LINES
-        return Packing(weights, bias, axes=self.weight_axes, layout=layout, groups=groups)
+        return merging.packing_for(self, self.weight_axes, layout, groups)
 
     @functools.cached_property
     def is_shallow(self) -> bool:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.types import DataLayout
 from acl.operators.convolution.composite import Composite, PackedParts, Piece, Step, reading
 from acl.operators.convolution.operator import Convolution
 from acl.operators.convolution_base import WEIGHTS, Conv3dInfo, X
@@ -24,6 +25,7 @@ from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program, workspace
 
 _STACK_BYTES = 1 << 20
+_ROWS, _COLUMNS, _CHANNELS = 1, 2, 3
 
 
 def _reading(slide: Slide, outputs: range) -> tuple[range, Slide]:
@@ -41,10 +43,13 @@ class VolumeConvolution(Composite):
     info_class = Conv3dInfo
 
     @functools.cached_property
-    def _stacked(self) -> tuple[int, int]:
-        """How many times as many rows and channels a stack has as a slice. Rows keep a depthwise convolution one."""
-        taps = self.slides[0].size
-        return (taps, 1) if self.info.groups == self.channels > 1 and self.vertical.dilation == 1 else (1, taps)
+    def _joined(self) -> int:
+        """The axis of a stack along which its slices take turns. A spatial one keeps a depthwise convolution one."""
+        if self.info.groups == self.channels > 1:
+            for axis in (_COLUMNS, _ROWS) if self.info.layout is DataLayout.NHWC else (_ROWS, _COLUMNS):
+                if self.slides[axis].dilation == 1:
+                    return axis
+        return _CHANNELS
 
     def _stack_bytes(self, box: Sequence[int]) -> int:
         reaches = (
@@ -65,21 +70,27 @@ class VolumeConvolution(Composite):
 
     def _stack(self, extents: Shape, groups: int) -> tuple[Piece, list[Piece]]:
         """For (slices, height, width, channels): the stack, and each tap's place in it, in groups."""
-        (count, height, width, channels), (rows, layers) = extents, self._stacked
-        shape = self.part_axes.shape((count, height * rows, width, channels * layers))
+        taps, joined, each = self.slides[0].size, self._joined, extents[_CHANNELS] // groups
+        shape = self.part_axes.shape(
+            [extent * taps if axis == joined else extent for axis, extent in enumerate(extents)]
+        )
         stack = Piece.whole(workspace(), self.part_axes, shape, TensorInfo(shape, self.inputs[X].dtype).strides)
-        grouped, each = _in_groups(stack, groups), channels // groups
-        if layers == 1:
-            return stack, [grouped.pick(None, range(tap, height * rows, rows)) for tap in range(rows)]
-        return stack, [grouped.pick(*[None] * 4, range(tap * each, (tap + 1) * each)) for tap in range(layers)]
+        if joined == _CHANNELS:
+            places = ((*[None] * 4, range(tap * each, (tap + 1) * each)) for tap in range(taps))
+        else:
+            places = ((*[None] * joined, range(tap, stack.extents[joined], taps)) for tap in range(taps))
+        return stack, [_in_groups(stack, groups).pick(*place) for place in places]
 
     def _stack_part(self, count: int, down: Slide, across: Slide, like: Convolution | None) -> Convolution:
         stack, _ = self._stack((count, down.extent, across.extent, self.channels), self.info.groups)
         out = self._pieces()[2].pick(None, *map(range, (count, down.outputs, across.outputs))).without_axis(0)
-        lengths = {
-            name: getattr(down, name) * self._stacked[0] for name in ("extent", "size", "stride", "before", "after")
-        }
-        return self._part(stack, out, (replace(down, **lengths), across), like=like)
+        slides = [down, across]
+        if self._joined != _CHANNELS:
+            slide, lengths = slides[self._joined - 1], ("extent", "size", "stride", "before", "after")
+            slides[self._joined - 1] = replace(
+                slide, **{name: getattr(slide, name) * self.slides[0].size for name in lengths}
+            )
+        return self._part(stack, out, slides, like=like)
 
     @functools.cached_property
     def leading_part(self) -> Convolution:
@@ -90,7 +101,7 @@ class VolumeConvolution(Composite):
 
     @functools.cached_property
     def packing(self) -> Any:  # type: ignore[override]
-        return PackedParts(self, [self.leading_part], self._stack_weights, self._stacked)
+        return PackedParts(self, [self.leading_part], self._stack_weights, self._joined)
 
     def _stack_weights(self, weights: Piece) -> tuple[list[Piece], list[Step], int]:
         filters, _, *others = weights.extents

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from acl.operators.convolution import merging
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import BIAS, WEIGHTS, ConvolutionBase, X
+from acl.operators.convolution_base import WEIGHTS, ConvolutionBase, X
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.plans import Images, output_parameters
-from acl.operators.matrix.tiles import ceil_div, lay_out, offset_of, outer_axes, round_up, source, staggered, tiles
+from acl.operators.matrix.tiles import ceil_div, lay_out, outer_axes, round_up, source, staggered, tiles
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Plan
 
@@ -46,22 +47,21 @@ def obstacle(op: ConvolutionBase) -> str | None:
     if any((slide.size, slide.stride, slide.dilation) != (3, 1, 1) for slide in op.slides):
         return "3x3 filters, with a stride and a dilation of 1"
     weights = op.inputs[WEIGHTS]
-    if weights.dtype.kind != "f":
-        is_centred = np.all(offset_of(weights) == 128 * (weights.dtype == np.uint8))
-        if not is_centred or op.stage.result.dtype.kind == "f":
-            return "floats, or symmetric weights and an integer result"
+    if weights.dtype.kind != "f" and (not merging.is_symmetric(weights) or op.stage.result.dtype.kind == "f"):
+        return "floats, or symmetric weights and an integer result"
     return None
 
 
 def _variants(op: ConvolutionBase) -> list[Variant]:
-    channels = op.channels // op.info.groups
+    channels = op.channels // merging.merged_groups(op)
     has_whole_vectors = op.inputs[X].dtype.kind == "f" and channels > 0 and channels % 16 == 0
     return [SMALL, LARGE, LATE] if has_whole_vectors else [SMALL, LARGE]
 
 
 def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
     """For one group. None stands for a plain convolution."""
-    channels, vectors = op.channels // op.info.groups, ceil_div(op.filters // op.info.groups, 16)
+    groups = merging.merged_groups(op)
+    channels, vectors = op.channels // groups, ceil_div(op.filters // groups, 16)
     size, is_float = variant.size if variant else 1, op.inputs[X].dtype.kind == "f"
     count = op.batch * ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
     products = (size + 2) ** 2 * channels * vectors
@@ -83,7 +83,7 @@ def best_variant(op: ConvolutionBase) -> Variant:
 
 
 def pays(op: ConvolutionBase) -> bool:
-    if obstacle(op) or op.filters // op.info.groups <= 4:
+    if obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
         return False
     return _cycles(op, best_variant(op)) < _cycles(op, None)
 
@@ -93,7 +93,7 @@ def packing_for(op: ConvolutionBase) -> Packing:
     if variant is LATE:
         filters, rows, columns, channels = axes.positions
         axes = ImageAxes((filters, rows, channels, columns))
-    return Packing(op.inputs[WEIGHTS], op.inputs[BIAS], axes=axes, layout=variant.layout, groups=op.info.groups)
+    return merging.packing_for(op, axes, variant.layout, merging.merged_groups(op))
 
 
 def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:

@@ -1,0 +1,69 @@
+"""Groups too small to fill a vector are merged, with zeros for the weights from one to another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.convolution_base import BIAS, WEIGHTS, ConvolutionBase
+from acl.operators.matrix.packing import Layout, Packing
+from acl.operators.matrix.tiles import offset_of, tiles
+from acl.operators.movement import copy_plan
+from acl.operators.sliding import ImageAxes
+from acl.runtime.kernels import Program, Slot, workspace
+
+
+def is_symmetric(weights: TensorInfo) -> bool:
+    """Whether the codes have no offset once they are packed."""
+    return bool(np.all(offset_of(weights) == 128 * (weights.dtype == np.uint8)))
+
+
+def merged_groups(op: ConvolutionBase) -> int:
+    """How many are left."""
+    groups, weights = op.info.groups, op.inputs[WEIGHTS]
+    if groups == 1 or not weights.size or not is_symmetric(weights):
+        return groups
+    most = max(tiles().lanes // (op.filters // groups), 1)
+    return groups // max(count for count in range(1, most + 1) if groups % count == 0)
+
+
+def packing_for(op: ConvolutionBase, axes: ImageAxes, layout: Layout, groups: int) -> Packing:
+    if groups == op.info.groups:
+        return Packing(op.inputs[WEIGHTS], op.inputs[BIAS], axes=axes, layout=layout, groups=groups)
+    return _MergedPacking(op, axes, layout, groups)
+
+
+class _MergedPacking(Packing):
+    def __init__(self, op: ConvolutionBase, axes: ImageAxes, layout: Layout, groups: int) -> None:
+        weights, self._weight_axes, self._together = op.inputs[WEIGHTS], op.weight_axes, op.info.groups // groups
+        *others, channels = op.weight_axes.extents(weights.shape)
+        merged = op.weight_axes.shape((*others, channels * self._together))
+        self._merged = TensorInfo(merged, weights.dtype, weights.quantization)
+        super().__init__(self._merged, op.inputs[BIAS], axes=axes, layout=layout, groups=groups)
+        self.inputs, self.key = (weights, op.inputs[BIAS]), (*self.key, self._together)  # type: ignore[assignment]
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        (weights, bias), merged, together = self.inputs, self._merged, self._together
+        _, *window, channels = self._weight_axes.extents(weights.shape)
+        filters, size = self.columns // together, weights.dtype.itemsize
+        source, target = self._weight_axes.strides(strides[0]), self._weight_axes.strides(merged.strides)
+        diagonal = copy_plan(
+            (self.groups, together, filters, *window, channels),
+            size,
+            (self.columns * source[0], filters * source[0], *source),
+            (self.columns * target[0], filters * target[0] + channels * target[3], *target),
+        )
+        zero = np.full(1, 128 * (weights.dtype == np.uint8), weights.dtype)
+        steps = [
+            (copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
+            (diagonal, [Slot(0), workspace()]),
+            (super().plan([merged.strides, *strides[1:]]), [workspace(), bias and Slot(1), Slot(2)]),
+        ]
+        return Program(steps, merged.nbytes)
+
+    @property
+    def unpack(self) -> Any:
+        return None
