@@ -120,7 +120,7 @@ cdef inline void even_u16_u8(const Pass *how, const Row *row) noexcept nogil:
 
 
 cdef inline void even_u16_u16(const Pass *how, const Row *row) noexcept nogil:
-    fold_unrolled(how, row, U16, U16, U16, True, p.product, p.even, p.as_it_is)
+    fold_taps(how, row, 0, U16, U16, U16, True, p.product, p.even, p.as_it_is)
 
 
 cdef inline void wide_even_u16_u8(const Pass *how, const Row *row) noexcept nogil:
@@ -144,7 +144,7 @@ cdef inline void even_f32_f32(const Pass *how, const Row *row) noexcept nogil:
 
 
 cdef inline void odd_u8_u16(const Pass *how, const Row *row) noexcept nogil:
-    fold_unrolled(how, row, U8, U16, U16, True, p.nothing, p.odd, p.as_it_is)
+    fold_taps(how, row, 0, U8, U16, U16, True, p.nothing, p.odd, p.as_it_is)
 
 
 cdef inline void odd_u8_u32(const Pass *how, const Row *row) noexcept nogil:
@@ -152,7 +152,7 @@ cdef inline void odd_u8_u32(const Pass *how, const Row *row) noexcept nogil:
 
 
 cdef inline void odd_u16_u16(const Pass *how, const Row *row) noexcept nogil:
-    fold_unrolled(how, row, U16, U16, U16, True, p.nothing, p.odd, p.as_it_is)
+    fold_taps(how, row, 0, U16, U16, U16, True, p.nothing, p.odd, p.as_it_is)
 
 
 cdef inline void odd_u32_u32(const Pass *how, const Row *row) noexcept nogil:

@@ -16,7 +16,7 @@ from acl._kernels.small_median cimport median_rows
 from acl._kernels.square_rows cimport Rows, Square
 
 ctypedef enum Combination:
-    LEAST, GREATEST, MEAN, BLUR, GRADIENTS
+    LEAST, GREATEST, BLUR, GRADIENTS
 
 
 # Taps around `c`. A window of size 3 leaves out `a` and `e`.
@@ -37,6 +37,7 @@ cdef struct Recipe:
     Combination combination
     Lane stored, lane
     int size
+    bint is_mean
     Weights down, across
     Slide far_left, left, right, far_right
 
@@ -51,7 +52,7 @@ cdef inline Vec nan_among(Lane lane, int size, Five x) noexcept nogil:
 
 
 cdef inline Vec joined(Combination how, Lane lane, Vec a, Vec b) noexcept nogil:
-    return v.min(lane, a, b) if how == LEAST else v.max(lane, a, b) if how == GREATEST else v.add(lane, a, b)
+    return v.min(lane, a, b) if how == LEAST else v.max(lane, a, b)
 
 
 cdef inline Vec all_joined(Combination how, Lane lane, int size, Five x) noexcept nogil:
@@ -71,9 +72,7 @@ cdef inline Vec slope(Lane lane, int size, Five x) noexcept nogil:
 
 
 cdef inline Vec combined(const Recipe *r, Five x, Weights w) noexcept nogil:
-    if r.combination == MEAN:
-        return all_joined(MEAN, r.lane, r.size, x)
-    if r.combination < MEAN:
+    if r.combination < BLUR:
         return v.bit_or(all_joined(r.combination, r.lane, r.size, x), nan_among(r.lane, r.size, x))
     return weighted(r.lane, r.size, x, w)
 
@@ -132,7 +131,7 @@ cdef inline void finish(
         store(rows.target[1] + at * v.size_of(lane), weighted(lane, r.size, second, r.across))
         return
     result = combined(r, first, r.across)
-    if r.combination == MEAN:
+    if r.combination == BLUR and r.is_mean:
         result = v.div(F32, result, v.splat_f32(r.size * r.size))
     store(rows.target[0] + at * v.size_of(lane), result)
 
@@ -150,7 +149,7 @@ cdef inline Weights weights_of(const uint32_t *table) noexcept nogil:
 
 cdef inline void filter_row(const Square *square, Rows rows, Combination how, Lane stored, int size) noexcept nogil:
     cdef Recipe r
-    r.combination, r.stored, r.size = how, stored, size
+    r.combination, r.stored, r.size, r.is_mean = how, stored, size, square.is_mean
     r.lane = U16 if stored == U8 and how == GRADIENTS else stored
     r.down, r.across = weights_of(square.down), weights_of(square.across)
     cdef Py_ssize_t lanes = v.lanes(r.lane), at = 0
@@ -195,10 +194,6 @@ cdef inline void square_max_f32(const Square *square, const Rows *rows) noexcept
     filter_either(square, rows, GREATEST, F32)
 
 
-cdef inline void square_mean_f32(const Square *square, const Rows *rows) noexcept nogil:
-    filter_either(square, rows, MEAN, F32)
-
-
 cdef inline void square_blur_f32(const Square *square, const Rows *rows) noexcept nogil:
     filter_either(square, rows, BLUR, F32)
 
@@ -228,7 +223,6 @@ cdef inline dict small_squares():
         "max_u8": <size_t>square_max_u8,
         "min_f32": <size_t>square_min_f32,
         "max_f32": <size_t>square_max_f32,
-        "mean_f32": <size_t>square_mean_f32,
         "blur_f32": <size_t>square_blur_f32,
         "median_u8": <size_t>square_median_u8,
         "median_f32": <size_t>square_median_f32,

@@ -15,6 +15,8 @@ cdef struct Square:
     Frame frame
     size_t run  # A `SquareRows`.
     int outputs
+    bint skips_first  # Of two results, the only output is the second.
+    bint is_mean  # The weighted sum is divided by the area.
     int band  # The rows of each output that it makes.
     uint32_t[3] down, across  # Weights, from the centre outwards.
     uint8_t[32] ends  # Shuffles from a row's first block, and then its last, to the blocks beyond them.
@@ -34,6 +36,7 @@ cdef inline void filter_band(
     cdef const Frame *frame = &square.frame
     cdef Py_ssize_t index, row
     cdef Rows rows
+    rows.target[1] = discarded
     for index in range(min(square.band + 4, 7)):
         row = inside(frame.border, y + index - 2, frame.height)
         rows.source[index] = blank if row < 0 else planes[0] + row * frame.strides[0].row
@@ -41,6 +44,8 @@ cdef inline void filter_band(
         rows.target[index] = planes[1] + (y + index) * frame.strides[1].row if y + index < frame.height else discarded
     if square.outputs == 2:
         rows.target[1] = planes[2] + y * frame.strides[2].row
+    elif square.skips_first:
+        rows.target[0], rows.target[1] = discarded, rows.target[0]
     (<SquareRows>square.run)(square, &rows)
 
 

@@ -11,7 +11,7 @@ from acl._kernels.simd cimport F32, S32, U32, Vec
 
 
 cdef enum:
-    TILE = 256
+    TILE = 128
 
 
 # In the order of acl.operators.images.warp.Edge. Beyond a SHARP edge a point is the constant alone.

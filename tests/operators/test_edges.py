@@ -39,7 +39,7 @@ def test_the_largest_gradient_fits():
 
 @pytest.mark.parametrize("name", ["Sobel3x3", "Sobel5x5", "Sobel7x7", "Scharr3x3", "Sobel"])
 def test_gradient_classes(name):
-    x, outputs, function = random_array(0, (9, 23, 3), "uint8"), [acl.Tensor(), acl.Tensor()], getattr(acl, name)()
+    x, outputs, function = random_array(0, (9, 27, 3), "uint8"), [acl.Tensor(), acl.Tensor()], getattr(acl, name)()
     size = 3 if name == "Sobel" else int(name[-1])
     wanted = check_call(acl.scharr, x) if name == "Scharr3x3" else check_call(acl.sobel, x, size=size)
     function.configure(x, *outputs)

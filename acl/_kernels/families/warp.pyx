@@ -45,7 +45,7 @@ cdef struct Warp:
 ctypedef void (*Sampler)(const Pixels *p, const Tile *t) noexcept nogil
 
 cdef enum:
-    BAND = 8  # Rows that are done together, so that a rotation uses the cache lines that it reads.
+    BAND = 64  # Rows that are done together, so that a rotation uses the cache lines that it reads.
 
 
 cdef void fetch(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:

@@ -44,7 +44,7 @@ class BoxBlur(Filter):
         self._read_window(odd_size(size, LARGEST_SIZE), border, border_value)
 
     def square(self) -> Square:
-        return Square("mean")
+        return Square("blur", [np.ones(3, np.float32)] * 2, is_mean=True)
 
     def sweep(self) -> Sweep:
         (height, width), area = self.size, math.prod(self.size)

@@ -33,9 +33,10 @@ class _Gradient(Filter):
 
     def square(self) -> Square | None:
         smoothing = self._weights["even"]
-        if len(smoothing) != self.size[0] or self._wanted != "xy" or (self.is_float and self.size[0] > 3):
+        if len(smoothing) != self.size[0] or (self.is_float and self.size[0] > 3):
             return None
-        return Square("gradients", [packed_weights(smoothing[self.radii[0] :], "f32" if self.is_float else "u16")] * 2)
+        weights = packed_weights(smoothing[self.radii[0] :], "f32" if self.is_float else "u16")
+        return Square("gradients", [weights] * 2, skips_first=self._wanted == "y")
 
     def sweep(self) -> Sweep:
         item_bytes = self.outputs[0].dtype.itemsize

@@ -24,6 +24,8 @@ class Square:
     name: str
     weights: Sequence[np.ndarray] = ()  # Down and across.
     band: int = 1
+    skips_first: bool = False
+    is_mean: bool = False
 
 
 def plan_square(op: ImageOperator, square: Square, strides: Sequence[Strides]) -> Plan | None:
@@ -41,6 +43,8 @@ def plan_square(op: ImageOperator, square: Square, strides: Sequence[Strides]) -
         "frame": op.frame(strides),
         "run": run,
         "band": square.band,
+        "skips_first": square.skips_first,
+        "is_mean": square.is_mean,
         "outputs": len(op.outputs),
         "down": weights[0],
         "across": weights[1],
