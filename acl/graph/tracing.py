@@ -14,7 +14,7 @@ from acl.graph.network import Node, Subgraph
 from acl.graph.symbols import NeedsValue, Symbol, constant
 
 # What a definition or NumPy raises when a node's inputs or attributes make no sense.
-MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
 
 class TooLarge(Error, MemoryError):

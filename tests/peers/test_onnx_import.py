@@ -14,7 +14,7 @@ WEIGHTS, X = normal(0, 40, 40), normal(1, 2, 40)
 
 
 def parse(text, opset=18):
-    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "own": 1]> {text}')
+    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "own": 1, "com.microsoft": 1]> {text}')
 
 
 def dense():
@@ -95,7 +95,7 @@ def test_what_is_no_model_is_refused(tmp_path):
 
 def test_a_file_cut_anywhere_is_refused():
     model = dense()
-    del model.opset_import[1]
+    del model.opset_import[1:]
     data = model.SerializeToString()
     for length in [*range(150), *range(len(data) - 150, len(data))]:
         with pytest.raises(acl.Error):
@@ -164,6 +164,28 @@ def test_branches_and_loops_read_outer_values():
         outputs = model.run({"x": x, "count": count})
         assert_near(outputs["y"], trail[-1])
         assert_near(outputs["trail"], trail[:-1])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = com.microsoft.Gelu(x)",
+        "y = com.microsoft.BiasGelu(x, b)",
+        "y = com.microsoft.FastGelu(x, b)",
+        "y = com.microsoft.QuickGelu(x)",
+        "y = com.microsoft.FusedMatMul<alpha = 0.5, transB = 1>(x, x)",
+        "y = com.microsoft.FusedMatMul<transA = 1>(x, x)",
+        "y = SimplifiedLayerNormalization<epsilon = 0.1>(x, b)",
+        "n, m, s, t = com.microsoft.SkipLayerNormalization(x, x, b, b, b)  y = Add(n, t)",
+    ],
+)
+def test_a_fused_operator_means_what_it_does_in_onnx_runtime(nodes):
+    model, feed = (
+        parse(f"g (float[2, 3, 8] x, float[8] b) => (float[] y) {{ {nodes} }}"),
+        {"x": normal(2, 2, 3, 8), "b": normal(3, 8)},
+    )
+    session = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+    assert_near(acl.load(model).run(feed)["y"], session.run(None, feed)[0])
 
 
 def test_random_operators_draw_anew_on_every_run():

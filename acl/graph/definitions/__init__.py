@@ -4,6 +4,7 @@ from acl.graph.definitions import (  # noqa: F401
     control,
     detection,
     elementwise,
+    fused,
     indexing,
     matrix,
     normalization,

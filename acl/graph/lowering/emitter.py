@@ -56,8 +56,9 @@ class Emitter:
 
     def is_final(self, symbol: Symbol) -> bool:
         """Whether only steps that keep its order lie between it and an output, which is contiguous."""
-        user = self.users.get(symbol)
-        return user is None or (user.op in ("dequantize", "cast", "logistic", "softmax") and self.is_final(user))
+        while (user := self.users.get(symbol)) and user.op in ("dequantize", "cast", "logistic", "softmax"):
+            symbol = user
+        return user is None
 
     def allocate(self, symbol: Symbol, order: Shape | None = None) -> View:
         """A place for a result: its part of a concatenation, which then needs no copy, or a buffer of its own."""
