@@ -8,12 +8,18 @@ from acl._kernels.families.pooling_jobs cimport (
     L2, MAX, PREFETCH_BYTES, Finish, Form, Job, Level, Taps, combined, finishing_constants, identity, load_tap,
     store_result
 )
-from acl._kernels.simd cimport F32, F64, S32, Vec
+from acl._kernels.simd cimport F32, F64, S32, U32, Vec
 
 
 cdef inline bint is_tuned(Form form) noexcept nogil:
     cdef bint is_usual_type = form.lane == F32 or v.size_of(form.lane) == 1
     return not v.IS_SCALAR and is_usual_type and form.kind != L2 and form.sum_lane != F64 and form.sum_lane != S32
+
+
+cdef inline bint is_rare(Form form) noexcept nogil:
+    """These get only the simplest loop, which shortens the build."""
+    cdef bint is_rare_type = form.any_lane or form.lane == U32 or form.lane == F64
+    return v.IS_SCALAR or is_rare_type or (form.kind == L2 and form.lane != F32)
 
 
 cdef inline Py_ssize_t overshoot(const char *source, int size) noexcept nogil:
@@ -291,7 +297,7 @@ cdef inline void combine(Form form, const Job *job) noexcept nogil:
         for row in range(job.levels[1].count):
             source = job.source + plane * job.levels[0].source_step + row * job.levels[1].source_step
             target = job.target + plane * job.levels[0].target_step + row * job.levels[1].target_step
-            if form.any_lane or v.IS_SCALAR or job.elements < v.lanes(form.sum_lane):
+            if is_rare(form) or job.elements < v.lanes(form.sum_lane):
                 combine_singly(form, &finish, job, source, target)
             else:
                 combine_in_fours(form, &finish, job, source, target)

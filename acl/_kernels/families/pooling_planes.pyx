@@ -6,7 +6,9 @@ pixel or two in registers, so padding is only a vector that was never loaded.
 
 from acl._kernels cimport simd as v
 from acl._kernels.families.pooling_geometry cimport Geometry, Run, offset_of, run_at
-from acl._kernels.families.pooling_jobs cimport AVG, MAX, PREFETCH_BYTES, Form, combined, identity, quotient
+from acl._kernels.families.pooling_jobs cimport (
+    AVG, MAX, PREFETCH_BYTES, Form, Level, combined, identity, quotient
+)
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
 
@@ -32,15 +34,16 @@ cdef struct Planes:
     Geometry geometry
     int lane
     int kind
+    Py_ssize_t band_planes  # Small planes go several at a time.
     # By the rows' divisor and the vector's place: the negated divisors and their reciprocals, or Q15 ones for codes.
     Address divisors
 
 
-# The first of `count` rows of outputs whose windows are clipped alike.
+# The first of some rows of outputs whose windows are clipped alike.
 cdef struct Row:
     const char *source
     char *target
-    Py_ssize_t count, source_step, target_step
+    Level planes, rows
     Py_ssize_t taps, tap_step
     Py_ssize_t extent, outputs, stride, channels
     Py_ssize_t left, right  # How far a window reaches from column `stride * output`: at most 2.
@@ -79,7 +82,7 @@ cdef inline Vec sum_down(Form form, int stride, const Row *row, Py_ssize_t colum
         v.prefetch(source + (row.taps - 2) * row.tap_step + PREFETCH_BYTES)
     if likely(column + lanes <= row.extent):
         return sum_of_rows(form, row, source, lanes)
-    if column >= row.extent:
+    if stride == 2 and column >= row.extent:
         return padding
     return v.select(pixel, v.first_lanes(pixel, tail), sum_of_rows(form, row, source, tail), padding)
 
@@ -127,7 +130,9 @@ cdef inline void pool_row(Form form, int stride, const Row *row) noexcept nogil:
     current.even = current.odd = identity(form.kind, form.sum_lane)
     previous = current
     while True:
-        next = columns_at(form, stride, row, at + lanes)
+        next.even = next.odd = identity(form.kind, form.sum_lane)
+        if likely((at + lanes) * stride < row.extent):
+            next = columns_at(form, stride, row, at + lanes)
         if likely(at >= 0):
             total = sum_along(form, stride, row, previous, current, next)
             total = mean(form, row, at, total) if form.kind == AVG else total
@@ -144,15 +149,18 @@ cdef inline void pool_row(Form form, int stride, const Row *row) noexcept nogil:
 cdef inline void pool_rows(Form form, int channels, int size, int stride, const Row *first) noexcept nogil:
     """`size` is that of a square window, or 0 for any."""
     cdef Row row = first[0]
-    cdef Py_ssize_t _
+    cdef Py_ssize_t plane, _
     row.channels = channels
     if size:
         row.taps, row.left = size, size == 3 and row.left != 0
         row.right = size - 1 - row.left
-    for _ in range(first.count):
-        pool_row(form, stride, &row)
-        row.source += row.source_step
-        row.target += row.target_step
+    for plane in range(first.planes.count):
+        row.source = first.source + plane * first.planes.source_step
+        row.target = first.target + plane * first.planes.target_step
+        for _ in range(row.rows.count):
+            pool_row(form, stride, &row)
+            row.source += row.rows.source_step
+            row.target += row.rows.target_step
 
 
 cdef inline void pool_run(Form form, const Row *row) noexcept nogil:
@@ -194,24 +202,27 @@ cdef void average(Lane lane, const Row *row) noexcept nogil:
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Planes *p = <const Planes *>parameters
     cdef const Geometry *geometry = &p.geometry
-    cdef Py_ssize_t plane, output
+    cdef Py_ssize_t plane = window.start[0], output
     cdef Run down
     cdef Row row
     row.tap_step, row.channels = geometry.axes[1].dilation * geometry.source.spatial[1], geometry.channels
-    row.source_step, row.target_step = geometry.axes[1].stride * geometry.source.spatial[1], geometry.target.spatial[1]
+    row.planes = Level(0, geometry.source.plane, geometry.target.plane)
+    row.rows = Level(0, geometry.axes[1].stride * geometry.source.spatial[1], geometry.target.spatial[1])
     row.extent, row.outputs, row.stride = geometry.axes[2].extent, geometry.axes[2].outputs, geometry.axes[2].stride
     row.left, row.right = geometry.axes[2].before, geometry.axes[2].size - 1 - geometry.axes[2].before
-    for plane in range(window.start[0], window.stop[0]):
+    while plane < window.stop[0]:
+        row.planes.count = min(p.band_planes, window.stop[0] - plane, geometry.planes - plane % geometry.planes)
         source = operands[0] + offset_of(geometry, &geometry.source, plane, 0, 0, 0)
         target = operands[1] + offset_of(geometry, &geometry.target, plane, 0, 0, 0)
         output = window.start[1]
         while output < window.stop[1]:
             down = run_at(geometry, 1, output, window.stop[1])
             row.source, row.taps = source + down.first * geometry.source.spatial[1], down.taps
-            row.target, row.count = target + output * row.target_step, down.count
+            row.target, row.rows.count = target + output * row.rows.target_step, down.count
             row.divisors = <const char *>(p.divisors + (down.divisor - 1) * PLACES * 2 * VEC_BYTES)
             (largest if p.kind == MAX else average)(<Lane>p.lane, &row)
             output += down.count
+        plane += row.planes.count
 
 
 def plan(Planes parameters):

@@ -20,6 +20,8 @@ _CACHE_BYTES = 28 << 10
 _STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
+_SECOND_CACHE_BYTES = 1 << 20
+_SHORT_BAND = 4  # Past that cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
 
 
 def vector_lanes() -> int:
@@ -87,7 +89,9 @@ class Geometry:
         self.vertical, self.horizontal = Axis.of(vertical, heights[0] > 1), Axis.of(horizontal, not self.period)
         self.pieces = self._pieces(heights, horizontal.size)
         tallest, self.widest = heights[0], max(piece.width for piece in self.pieces)
-        self._set_bands(cpu.load_family("depthwise").BAND_ROWS)
+        is_distant = 4 * channels * vertical.extent * horizontal.extent > _SECOND_CACHE_BYTES
+        is_short = is_float32 and is_distant and not self.period and vertical.stride == 2 and tallest == 3
+        self._set_bands(_SHORT_BAND if is_short else cpu.load_family("depthwise").BAND_ROWS)
         is_whole = len(self.pieces) == 1
         tile_skips_padding = max(vertical.before, vertical.after) <= tallest // 2 * vertical.dilation
         self.reads_in_place = is_whole and not self.period and is_float32 and tile_skips_padding

@@ -35,7 +35,12 @@ def applies(layer: ConvolutionBase) -> bool:
     is_compact = max(layer.vertical.size, across.size) <= _LARGEST_SIZE and across.outputs > 1
     is_compact &= max(across.stride, across.dilation) <= _LARGEST_STEP
     stays_in_int32 = stage.multipliers.max(initial=0) <= 0.5
-    return bool(is_symmetric and fills_groups and is_compact and stays_in_int32 and _family().PAYS)
+    return bool(is_symmetric and fills_groups and is_compact and stays_in_int32 and _pays(layer.vertical))
+
+
+def _pays(down: Slide) -> bool:
+    """Pairs take as many instructions as floats do, and win only where converting the inputs is much of the work."""
+    return _family().PAYS and (_family().ROWS == 4 or down.size <= 4 * down.stride)
 
 
 def _family() -> Any:

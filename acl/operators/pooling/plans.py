@@ -68,7 +68,11 @@ def values(pooling: Pooling, source: Strides, target: Strides) -> Plan:
         return pooling.kernel.plan(parameters, window=window, nanoseconds=5 * _loads(pooling))
     nanoseconds = max(_loads(pooling) * pooling.sum_type.itemsize / 130, pooling.inputs[0].nbytes / 60)
     if pooling.method == "planar":
-        parameters |= {"lane": parameters["scaling"]["lane"], "divisors": planes.divisors(pooling)}
+        parameters |= {
+            "lane": lane_of(pooling.inputs[0].dtype),
+            "band_planes": max(_LINES_BYTES * window[0] // pooling.inputs[0].nbytes, 1),
+            "divisors": planes.divisors(pooling),
+        }
         return pooling.kernel.plan(parameters, window=window[:2], nanoseconds=nanoseconds)
     combiners = cpu.load_family("pooling").COMBINERS
     is_max = pooling.info.type is PoolingType.MAX
