@@ -78,7 +78,8 @@ def elementwise_cases() -> Iterator[Case]:
     yield Case("cast float32 to float16", [floats], narrow, torch.Tensor.half, lambda x: x.astype("float16"))
     yield Case("quantize", [floats], lambda x: cl.quantize(x, CODES, "uint8"), coded)
     yield Case("dequantize", [codes], cl.dequantize, real)
-    yield Case("softmax float32, rows of 1024", [large("float32", 1024)], cl.softmax, lambda x: x.softmax(-1))
+    for row in 1000, 32768:
+        yield Case(f"softmax float32, rows of {row}", [large("float32", row)], cl.softmax, lambda x: x.softmax(-1))
 
 
 def pooling_cases() -> Iterator[Case]:

@@ -60,7 +60,7 @@ class Compiled:
             [None if each.tensor_storage_type else np.dtype(each.data_type.value) for each in kernel.arguments]
         )
 
-    def enqueue(self, device: Device, size: Sequence[int], values: Sequence[Any]) -> None:
+    def enqueue(self, device: Device, size: tuple[int, ...], values: Sequence[Any]) -> None:
         try:
             with self._lock:
                 self._kernel(device.queue, size, self._group, *values)

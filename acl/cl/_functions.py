@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
@@ -20,7 +21,6 @@ class Function:
 
     _cpu: ClassVar[type[_function.Function]]
     _operator: Operator | None = None
-    _method = None  # A convolution leaves the choice to its kernel.
 
     configure: Callable[..., None]
 
@@ -44,7 +44,8 @@ class Function:
         """Enqueue the kernel: on the configured tensors, or on others of the same infos, without weights and bias."""
         operator = self._configured()
         with self._errors_named():
-            operands, count = self._replaced(operator, tensors) if tensors else self._operands, len(operator.inputs)
+            operands: list[Any] = self._replaced(operator, tensors) if tensors else self._operands
+            count = len(operator.inputs)
             _calls.submit(operator, operands[:count], operands[count:])
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
@@ -98,7 +99,14 @@ class Function:
 
 
 def class_on_device(cpu: type[_function.Function]) -> type[Function]:
-    members = {"_cpu": cpu, "configure": cpu.configure, "__doc__": cpu.__doc__, "__module__": "acl.cl"}
+    @functools.wraps(cpu.configure)
+    def configure(self: Function, *tensors: Any, **options: Any) -> None:
+        """The CPU class's own code, with the `_bind` that it ends in replaced by ours."""
+        sorter: Any = cpu()
+        sorter._bind = self._bind
+        sorter.configure(*tensors, **options)
+
+    members = {"_cpu": cpu, "configure": configure, "__doc__": cpu.__doc__, "__module__": "acl.cl"}
     return type(cpu.__name__, (Function,), members)
 
 

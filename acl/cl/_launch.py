@@ -35,7 +35,8 @@ def launch(
         bound = [_bound(kernel, argument, value) for argument, value in zip(kernel.arguments, given, strict=True)]
         devices = [value._device for value in given if isinstance(value, Tensor)]
         device = devices[0] if devices and queue is None else device_of(queue)
-        if any(each.context != device.context for each in (*devices, *(x for x in given if isinstance(x, cl.Image)))):
+        images: list[Any] = [value for value in given if isinstance(value, cl.Image)]
+        if any(each.context != device.context for each in devices + images):
             raise Error("the tensors, images and queue must belong to one OpenCL context")
         compiled = device.compile(kernel)
         run_pending_calls()

@@ -221,7 +221,7 @@ def _storage_of(array: Any) -> Storage:
     start, stop = offset + lowest * size, offset + (highest + 1) * size
     if start < 0 or stop > buffer.size:
         raise Error(f"a pyopencl array must lie within its buffer of {buffer.size} bytes, got bytes {start} to {stop}")
-    parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    parent: Any = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
     origin = buffer.get_info(cl.mem_info.OFFSET)
     # The driver aligns its own memory for any vector, but not the memory that a user lends it.
     is_lent = bool(buffer.flags & cl.mem_flags.USE_HOST_PTR)

@@ -39,7 +39,7 @@ def _names_in_json(path: Path, text: str) -> Iterator[str]:
         raise acl.Error(f"{path} must hold a list of names, or an object with one for each number from 0")
     for index in range(len(names)):
         name = names.get(str(index)) if isinstance(names, dict) else names[index]
-        words = name if isinstance(name, list) else [name]
+        words: list[Any] = name if isinstance(name, list) else [name]
         if not all(isinstance(word, str) for word in words):
             raise acl.Error(f"{path} must have a name for each number from 0, but has none for {index}")
         yield " ".join(words)

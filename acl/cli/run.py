@@ -71,7 +71,11 @@ def _classes(sample: Sample, outputs: Outputs, labels: list[str] | None, options
 def _report(sample: Sample, outputs: Outputs, classes: list[Any], with_values: bool) -> dict[str, Any]:
     described = {
         name: {"dtype": output.dtype.name, "shape": output.shape}
-        | ({"values": np.where(np.isfinite(output), output.astype(object), None).tolist()} if with_values else {})
+        | (
+            {"values": np.where(np.isfinite(output), output.astype(object), np.array(None)).tolist()}
+            if with_values
+            else {}
+        )
         for name, output in outputs.items()
     }
     return {"input": str(sample), "outputs": described} | ({"classes": classes} if classes else {})

@@ -49,8 +49,8 @@ class Finisher:
         """Sums from the result's flat `index` on. `channels` is their width if they go along the channels, else 1."""
         self._channel, self._channels = channel, channels
         result = self._stage.result
-        bias = self._bias and self._bias.load_flat(self._bias.layout.shape, channel, channels)
-        residual = self._residual and self._residual.load_flat(result.shape, index, sums.width)
+        bias = self._bias.load_flat(self._bias.layout.shape, channel, channels) if self._bias else None
+        residual = self._residual.load_flat(result.shape, index, sums.width) if self._residual else None
         if result.dtype.kind == "f":
             self._chain.finish(index, self._floats(sums, bias, residual))
             return

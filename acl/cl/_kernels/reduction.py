@@ -9,12 +9,14 @@ from acl import ckw
 from acl.ckw import Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index
+from acl.cl._kernels.windows import only_if
 
 Total = list[Tile]
 Combine = Callable[[Total, Total], Total]
 
 _BUSY_ITEMS = 2048  # Per compute unit of a GPU.
 _FEWEST_TERMS = 8  # For a work-item, before more of them cost more than they save.
+_MOST_KEPT = 64  # Floats in a work-item's registers.
 _LONGEST_RUN = 256  # Float terms that are added one after another.
 
 
@@ -40,7 +42,8 @@ class Team:
         job = group * teams + (self._item / self.size if terms_adjoin else self._item % teams)
         # A team without a job must still reach the barriers, so it repeats the last one.
         self.has_job, self.job = job < jobs, ckw.minimum(job, jobs - 1)
-        self._arrays = 0
+        self._arrays, self._steps = 0, -(-terms // self.size)
+        self._step: Index = None  # The counter of an unrolled loop, once terms are kept.
 
     def reduce(self, count: Index, nothing: Total, term: Callable[[Tile], Total], combine: Combine) -> Total:
         """Combine `term(i)` for each i below `count`. `nothing` is the total of no terms. All members get it."""
@@ -59,9 +62,28 @@ class Team:
 
     def share_of(self, stop: Index, start: Index = 0) -> contextlib.AbstractContextManager[Tile]:
         """A loop over this member's terms."""
+        if self._step is not None:
+            return self._unrolled()
         builder = self._builder
         first = builder.index(self.member + start)
         return builder.writer.op_range(first, stop, self.size, unroll=4 if builder.target.is_gpu else 1)
+
+    def kept(self, term: Callable[[Tile], Tile], width: int) -> Callable[[Tile], Tile]:
+        """For several loops over all the terms, of `width` float32 each: a GPU holds a few of them in its registers."""
+        if not self._builder.target.is_gpu or self._steps * width > _MOST_KEPT:
+            return term
+        array = self._builder.writer.declare_array("kept", ckw.DataType.FP32, self._steps * width)
+        with self._unrolled() as i:
+            array.store(self._step * width, term(i))
+        return lambda _: array.load(self._step * width, width)
+
+    @contextlib.contextmanager
+    def _unrolled(self) -> Iterator[Tile]:
+        builder = self._builder
+        with builder.writer.op_range(builder.index(0), self._steps, unroll=self._steps) as self._step:
+            i = self._step * self.size + self.member
+            with only_if(builder, i < self._terms if self._terms % self.size else None):
+                yield i
 
     @contextlib.contextmanager
     def leader(self) -> Iterator[None]:

@@ -31,8 +31,10 @@ def write_softmax(builder: Builder, step: Step, chain: Chain) -> None:
     first = builder.index(dot(unravel(team.job, (outer, inner // across)), (length * inner, across)))
     slope, gain = (builder.scalar(name, np.float32(getattr(softmax, name))) for name in ("slope", "gain"))
 
-    def element(i: Tile) -> Tile:
+    def load(i: Tile) -> Tile:
         return as_type(x.load_flat(result.shape, first + i * (along * inner), width), DataType.FP32)
+
+    element = team.kept(load, width)
 
     def fold(
         op: Callable[[Tile, Tile], Tile], nothing: float, data_type: DataType, term: Callable[[Tile], Tile]
