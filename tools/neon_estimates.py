@@ -33,16 +33,17 @@ def multiplies(loop: Loop) -> Loop:
 
 
 def inner_loops(assembly: str) -> Iterator[tuple[str, Loop]]:
-    """Each straight run of instructions that multiplies and branches back to its own label, with its function."""
-    function, label, body = "", "", []
+    """Each loop that multiplies and holds no other loop, with its function."""
+    function, body = "", []
     for line in map(str.strip, assembly.splitlines()):
-        if match := re.match(r"([\w.]+):", line):
-            label, body = match[1], []
-            function = function if label.startswith(".") else label
-        elif line and line[0].isalpha():
+        if match := re.match(r"(\w[\w.]*):", line):
+            function, body = match[1], []
+        elif re.match(r"[a-z]|\.L\w+:", line):
             body.append(line)
-            if line.split()[-1] == label and multiplies(body):
-                yield function, [f"{label}:", *body]
+            if (label := f"{line.split()[-1]}:") in body:
+                loop, body = body[body.index(label) :], []
+                if multiplies(loop):
+                    yield function, loop
 
 
 def cycles(loop: Loop, core: str, analyser: str) -> float:
@@ -52,7 +53,7 @@ def cycles(loop: Loop, core: str, analyser: str) -> float:
 
 
 def least_cycles(loop: Loop, core: str, analyser: str) -> float:
-    """For the loop's multiplies at the core's peak rate, which is measured with one for each sum, so that none waits."""
+    """For the loop's multiplies at the core's peak rate, measured with one for each sum so that none waits."""
     independent = list({line.split()[1]: line for line in multiplies(loop)}.values())
     return cycles(independent, core, analyser) / len(independent) * len(multiplies(loop))
 

@@ -6,6 +6,13 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F16, F32, S8, S16, U8, U32, VEC_BYTES, Lane, Vec
 
 
+cdef extern from "byte_squares.h" nogil:
+    void transpose_bytes(
+        char *target, Py_ssize_t target_stride, const char *source, Py_ssize_t source_stride, Py_ssize_t rows,
+        Py_ssize_t columns
+    )
+
+
 cdef struct Strides:
     Py_ssize_t row, pixel, channel
 
@@ -141,6 +148,8 @@ cdef inline void gather_as(
         interleave_three(U32 if size == 4 else U8, target, source, channel_stride, count)
     elif is_planar and size == 4 and channels >= v.lanes(U32) and count >= 4:
         transpose_words(target, 4 * channels, source, channel_stride, channels, count)
+    elif is_planar and size == 1 and min(channels, count) >= v.BLOCK_BYTES and not v.IS_SCALAR:
+        transpose_bytes(target, channels, source, channel_stride, channels, count)
     elif count >= 8 or count >= channels:
         for at in range(channels):
             copy_items(size, target + at * size, channels * size, source + at * channel_stride, pixel_stride, count)

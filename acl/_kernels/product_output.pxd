@@ -2,7 +2,7 @@
 
 from acl._kernels cimport simd as v
 from acl._kernels.output_stage cimport OutputStage, Rows
-from acl._kernels.patch cimport Strides, copy_item, transpose_words
+from acl._kernels.patch cimport Strides, copy_item, transpose_bytes, transpose_words
 from acl._kernels.simd cimport U32, U64, Lane, Vec
 
 cdef enum:
@@ -51,14 +51,21 @@ cdef inline void move_tile(
     Py_ssize_t columns
 ) noexcept nogil:
     """Between the rows of a tile and pixels whose channels lie apart."""
-    cdef Py_ssize_t row, lanes = v.lanes(U32)
-    cdef bint is_planar = size == 4 and min(count, columns) >= 4 and (count if outwards else columns) >= lanes
+    cdef Py_ssize_t row, pitch = 4 * SCATTERED_COLUMNS
+    cdef char *planes = pixels[0] + shift
+    cdef bint is_planar = True
     for row in range(1, count):
-        is_planar &= pixels[row] == pixels[0] + 4 * row
-    if is_planar and outwards:
-        transpose_words(pixels[0] + shift, channel_stride, tile, 4 * SCATTERED_COLUMNS, count, columns)
-    elif is_planar:
-        transpose_words(tile, 4 * SCATTERED_COLUMNS, pixels[0] + shift, channel_stride, columns, count)
+        is_planar &= pixels[row] == pixels[0] + size * row
+    if is_planar and size == 4 and min(count, columns) >= 4 and (count if outwards else columns) >= v.lanes(U32):
+        if outwards:
+            transpose_words(planes, channel_stride, tile, pitch, count, columns)
+        else:
+            transpose_words(tile, pitch, planes, channel_stride, columns, count)
+    elif is_planar and size == 1 and min(count, columns) >= v.BLOCK_BYTES and not v.IS_SCALAR:
+        if outwards:
+            transpose_bytes(planes, channel_stride, tile, pitch, count, columns)
+        else:
+            transpose_bytes(tile, pitch, planes, channel_stride, columns, count)
     elif size == 4:
         move_items(4, outwards, tile, pixels, shift, channel_stride, count, columns)
     elif size == 2:

@@ -45,7 +45,7 @@ class GEMM(Function):
         activation: ActivationLike = None,
         constant_b: bool = False,
     ) -> None:
-        """`c` may be None. With `constant_b`, `b` is packed once, as a layer's weights are, and `run` doesn't take it."""
+        """`c` may be None. With `constant_b`, `b` is packed once, as weights are, and `run` doesn't take it."""
         self._bind(
             (a, b, c),
             (out,),
@@ -205,7 +205,7 @@ def gemm(
     activation: ActivationLike = None,
     out: TensorLike = None,
 ) -> Result:
-    """`activation(alpha * a @ b + beta * c)` for floats. `c` is broadcast to the result, and isn't read if beta is 0."""
+    """`activation(alpha * a @ b + beta * c)` for floats. `c` is broadcast, and isn't read if `beta` is 0."""
     return call(
         "gemm",
         Gemm,

@@ -13,8 +13,8 @@ from acl.core.activation import ActivationFunction, ActivationLike, as_activatio
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, TensorInfo
-from acl.operators.elementwise.unary import activation_bounds
 from acl.operators.base import require_per_tensor
+from acl.operators.elementwise.unary import activation_bounds
 from acl.runtime.kernels import lane_of
 
 _FACTOR_TYPES = frozenset(map(np.dtype, (np.float32, np.float16, np.uint8, np.int8)))

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import acl
+from acl.operators.matrix import FullyConnected, MatrixProduct
 from support import (
     SEEDS,
     assert_same,
@@ -19,9 +22,6 @@ from support import (
     using_threads,
 )
 from support.taps import centred, check_random_case
-
-import acl
-from acl.operators.matrix import FullyConnected, MatrixProduct
 
 Q = acl.QuantizationInfo
 BYTES = ["uint8", "int8"]
@@ -80,6 +80,17 @@ def test_dense_layers(kind, seed, rows, depth, columns):
 @pytest.mark.parametrize("shape", [((2, 7), 12, 37), (13, 33, 3), (1, 40, 80)])
 def test_dense_layers_on_views(kind, shape):
     check_dense(sum(shape[1:]), *shape, kind, check_call)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_operands_by_column(dtype):
+    def result(order):
+        shapes = (101, 37), (83, 37), (101, 83), (101, 83)
+        arrays = [np.asarray(random_array(0, shape, dtype), order=order) for shape in shapes]
+        x, weights, residual, out = map(quantized, arrays, (0.1, 0.1, 3, 9)) if dtype == "int8" else arrays
+        return acl.fully_connected(x, weights, residual=residual, out=out)
+
+    assert_same(result("F"), result("C"))
 
 
 @pytest.mark.parametrize("kind", ["float32", "codes"])

@@ -136,7 +136,9 @@ cdef void pack_lines(const Packing *p, char *target, const char *weights, Py_ssi
             )
 
 
-cdef void summarise(const Packing *p, char *matrix, const char *words, Py_ssize_t count, Py_ssize_t panel) noexcept nogil:
+cdef void summarise(
+    const Packing *p, char *matrix, const char *words, Py_ssize_t count, Py_ssize_t panel
+) noexcept nogil:
     """Each column's sum, and the largest sum of two adjacent magnitudes."""
     cdef Vec sums = v.zero(), peaks = v.zero(), ones = v.splat(U8, 1), word
     cdef Py_ssize_t at
@@ -170,7 +172,9 @@ cdef inline void transform_panel(Lane lane, const Packing *p, char *target, cons
         for index in range(3):
             transform_weights(lane, size, <char *>&halfway[index], 3 * VEC_BYTES, &taps[index], 3)
         for index in range(side):
-            transform_weights(lane, size, target + index * side * stride + step * VEC_BYTES, stride, &halfway[3 * index], 1)
+            transform_weights(
+                lane, size, target + index * side * stride + step * VEC_BYTES, stride, &halfway[3 * index], 1
+            )
 
 
 cdef void pack_for_winograd(

@@ -30,7 +30,8 @@ cdef void run_block(
     cdef Vec values
     for row in range(height):
         first, at = (top + row) * p.columns + left, 0
-        sums, targets[row] = <const int32_t *>operands[SUMS] + first, operands[OUT] + first * v.size_of(<Lane>p.stage.lane)
+        sums = <const int32_t *>operands[SUMS] + first
+        targets[row] = operands[OUT] + first * v.size_of(<Lane>p.stage.lane)
         while at < width:
             count = width - at
             values = v.load(sums + at) if count >= lanes else v.load_first(sums + at, 4 * count)

@@ -74,13 +74,15 @@ INLINE void run_turned_panel(int rows, const Tiles *t, ptrdiff_t count, ptrdiff_
     EACH_ROW inputs[row] = t->inputs[row < count ? row : 0], sums[row] = v_load(t->initial + 4 * column);
     for (; !IS_SCALAR && column + lanes <= t->columns && at + lanes <= t->steps; at += lanes) {
         load_square(steps, opaque(weights + 4 * at), t->panel_stride);
-        UNROLLED for (int k = 0; k < lanes; k++) EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), steps + k);
+        UNROLLED for (int k = 0; k < lanes; k++)
+            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), steps + k);
     }
     for (; at < t->steps; at += lanes) {
         const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;
         stage_square(staged, weights + 4 * at, t->panel_stride, t->columns - column, left);
         transpose_square((char *)staged, (const char *)staged, VEC_BYTES);
-        for (ptrdiff_t k = 0; k < left; k++) EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), staged + k);
+        for (ptrdiff_t k = 0; k < left; k++)
+            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), staged + k);
     }
     EACH_ROW if (row < count) v_store(t->targets[row] + 4 * column, sums[row]);
 }

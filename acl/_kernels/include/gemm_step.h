@@ -65,7 +65,7 @@ INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, co
 
 #else
 
-/* A tile has few registers to spare. Left to itself, the compiler copies the sums about, or reorders and spills them. */
+/* A tile has few registers to spare. Left to itself, the compiler copies the sums about, or spills them. */
 INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
 #if VEC_BYTES > 16
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
@@ -104,6 +104,12 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 }
 
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
+#if VEC_BYTES == 64
+    if (is_float_form(form) && count == 1) { /* A broadcast of its own would take as long as the one product. */
+        __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums[0]) : "v"(weights[0]), "m"(*(const float *)inputs));
+        return;
+    }
+#endif
     const Vec input = v_broadcast(is_float_form(form) ? F32 : S32, inputs);
     UNROLLED for (int i = 0; i < count; i++) {
         if (is_float_form(form)) sums[i] = add_float_products(sums[i], input, weights[i]);

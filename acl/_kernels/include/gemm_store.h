@@ -54,7 +54,8 @@ INLINE void add_residual_floats(int rows, int vectors, Sums sums, char *const *r
                                 ptrdiff_t last) {
     EACH_ROW EACH_VECTOR {
         const char *source = residuals[row] + shift + i * VEC_BYTES;
-        sums[row][i] = v_add(F32, sums[row][i], i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last));
+        const Vec extra = i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last);
+        sums[row][i] = v_add(F32, sums[row][i], extra);
     }
 }
 
@@ -87,7 +88,8 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
         const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
         const Vec bytes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, front, back), low, high), flip));
         UNROLLED for (int k = 0; k < together; k++) {
-            if (top + k < rows) store_part(vectors * lanes, k, targets[top + k] + shift, bytes, (vectors - 1) * lanes + last);
+            if (top + k < rows)
+                store_part(vectors * lanes, k, targets[top + k] + shift, bytes, (vectors - 1) * lanes + last);
         }
     }
 }
@@ -106,7 +108,8 @@ INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums s
         }
         if (!IS_SCALAR && t->codes) {
             const ptrdiff_t code_shift = t->target_shift + column;
-            if (t->residuals) add_residual_codes(rows, vectors, t->codes, sums, opaque(t->residuals + first), code_shift, last);
+            if (t->residuals)
+                add_residual_codes(rows, vectors, t->codes, sums, opaque(t->residuals + first), code_shift, last);
             return store_codes(rows, vectors, t->codes, sums, targets, code_shift, last);
         }
         EACH_VECTOR {
@@ -115,7 +118,8 @@ INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums s
         }
     }
     const int gives_floats = (is_float_form(form) || is_scaled) && t->is_final;
-    if (gives_floats && t->residuals) add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
+    if (gives_floats && t->residuals)
+        add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
     if (gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()))
         store_words(rows, vectors, 1, t, sums, targets, shift, last);
     else

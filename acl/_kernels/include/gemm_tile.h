@@ -53,7 +53,8 @@ INLINE const void *opaque(const void *pointer) {
 INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at,
                      const char *weights, ptrdiff_t panel_stride, ptrdiff_t bytes) {
     Vec loaded[WIDEST_TILE];
-    EACH_VECTOR loaded[i] = bytes < VEC_BYTES ? v_load_first(weights, bytes) : load_weights(form, weights + i * panel_stride);
+    EACH_VECTOR
+        loaded[i] = bytes < VEC_BYTES ? v_load_first(weights, bytes) : load_weights(form, weights + i * panel_stride);
     EACH_ROW add_products(form, vectors, sums[row], inputs[row] + at, loaded);
 }
 
@@ -144,7 +145,8 @@ INLINE int has_tile(Form form, int rows, int vectors) {
 #define EACH_SHAPE(X, form) \
     EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 6)
 #define EACH_TILE(X) \
-    EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, WORD_PAIRS) EACH_SHAPE(X, BYTE_PAIRS) EACH_SHAPE(X, QUADS) EACH_SHAPE(X, LOOSE_FLOATS)
+    EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, WORD_PAIRS) EACH_SHAPE(X, BYTE_PAIRS) \
+    EACH_SHAPE(X, QUADS) EACH_SHAPE(X, LOOSE_FLOATS)
 
 #define DEFINE_TILE(form, rows, vectors) \
     static void tile_##form##_##rows##x##vectors(const Tiles *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column) { \
@@ -152,7 +154,8 @@ INLINE int has_tile(Form form, int rows, int vectors) {
     }
 #define LIST_TILE(form, rows, vectors) [form][rows - 1][vectors - 1] = tile_##form##_##rows##x##vectors,
 EACH_TILE(DEFINE_TILE)
-static void (*const TILES[LINES][6][WIDEST_TILE])(const Tiles *, ptrdiff_t, ptrdiff_t, ptrdiff_t) = {EACH_TILE(LIST_TILE)};
+typedef void Tile(const Tiles *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column);
+static Tile *const TILES[LINES][6][WIDEST_TILE] = {EACH_TILE(LIST_TILE)};
 
 #if defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
 #pragma GCC pop_options

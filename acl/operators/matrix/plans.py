@@ -35,6 +35,7 @@ _CHUNK_STEPS = 512
 _CHUNK_COLUMNS = 128  # So many share a chunk of the inputs, since whole rows may not fit the second cache.
 _BLOCK_BYTES = 256 << 10  # Of inputs that stay in the second cache.
 _SLAB_BYTES = 6 << 10
+_PLANAR_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _MOST_PATCH_BYTES = 2 << 20
 _FEWEST_BLOCK_ROWS = 60
 _LINE_FORMS = (Form.LINES, Form.TURNED_LINES)
@@ -127,7 +128,10 @@ class Product:
         rows = vertical["block"] * horizontal["block"]
         pass_columns, chunk = self._pass(rows)
         sums_stride = 4 * min(pass_columns + tiles.lanes, round_up(packing.columns, tiles.lanes))
-        slab_rows = max(1, _SLAB_BYTES // sums_stride // tiles.rows) * tiles.rows
+        output = output_parameters(stage, channels, self.images)
+        slab_rows = (
+            max(1, _SLAB_BYTES // sums_stride // tiles.rows) * tiles.rows if output["is_dense"] else _PLANAR_ROWS
+        )
         sums_bytes = sums_stride * (rows if chunk else slab_rows + tiles.rows)
         starts, scratch_bytes = lay_out(
             initial=sums_stride, multipliers=sums_stride, sums=sums_bytes, patch=patch_bytes
@@ -135,7 +139,6 @@ class Product:
         x = source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
         has_offsets = not packing.is_float and packing.offsets.any()
         column_unit = tiles.column_unit(packing.columns)
-        output = output_parameters(stage, channels, self.images)
         parameters = {
             "outer": outer_axes(self.repeats, 5),
             "vertical": vertical,
