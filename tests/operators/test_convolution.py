@@ -191,7 +191,7 @@ def test_weights_are_read_once():
 def test_scratch_is_small_for_a_large_image(dtype, layout, channels, filters, size):
     shapes = (1, 2160, 3840, channels), (filters, size, size, channels)
     infos = [acl.TensorInfo([shape[axis] for axis in map("NHWC".index, layout)], dtype) for shape in shapes]
-    for method in [None, "gemm", "gemm_conv2d"]:
+    for method in [None, "gemm", "gemm_conv2d", "direct"][: 3 + (dtype == "float32")]:
         program = Convolution(*infos, padding="same", layout=layout, method=method).program()
         assert program.scratch_bytes + program.workspace_bytes < 4e6
 

@@ -35,12 +35,17 @@ def test_any_transposed_geometry(kind, layout):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("channels", "options"),
-    [(24, {}), (3, {"stride": (2, 1, 2), "padding": [(3, 0), (14, 1), (0, 2)]}), (17, {"groups": 17})],
+    [
+        (24, {}),
+        (3, {"stride": (2, 1, 2), "padding": [(3, 0), (14, 1), (0, 2)]}),
+        (17, {"groups": 17}),
+        (34, {"groups": 34, "dilation": (2, 1, 2), "stride": (1, 2, 1)}),
+    ],
 )
 def test_volumes_are_cut_into_boxes(monkeypatch, kind, layout, channels, options):
     monkeypatch.setattr(volume, "_STACK_BYTES", 100)
     check_geometry(
-        acl.conv3d, np.random.default_rng(1), kind, (2, 3, 15, 14, channels), 34, (3, 3, 3), layout=layout, **options
+        acl.conv3d, np.random.default_rng(1), kind, (2, 3, 27, 25, channels), 34, (3, 3, 3), layout=layout, **options
     )
 
 
@@ -144,5 +149,9 @@ def test_bad_arguments_are_refused():
         "a Conv3dInfo"
         in acl.Conv3D.validate(x[None], weights[:, None], None, None, acl.ConvolutionInfo()).error_description
     )
+    check_refused(
+        acl.conv_transpose2d, x, np.ones((0, 2**20, 2**20, 4), "float32"), stride=2**20, match="at most 65536"
+    )
+    check_refused(acl.conv3d, x[None], np.ones((0, 2**30, 1, 1, 4), "float32"), padding="same", match="to 65536")
     with pytest.raises(MemoryError):
         acl.conv3d(x[None], weights[:, None], padding=2**16)

@@ -322,7 +322,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     """The window is (groups, units of tiles, units of columns)."""
     cdef const Winograd *p = <const Winograd *>parameters
     cdef Py_ssize_t lowest = window.start[1] * p.tile_unit, highest = min(window.stop[1] * p.tile_unit, p.tile_count)
-    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit)
+    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit if p.is_late else tile.TILE_ROWS)
     cdef Py_ssize_t start = window.start[2] * p.column_unit, end = min(window.stop[2] * p.column_unit, p.columns)
     cdef Py_ssize_t group, operand, first, stop, column, following
     cdef Py_ssize_t[5] offsets

@@ -18,6 +18,8 @@ from acl.operators.matrix.tiles import CACHE_LINE, round_up
 from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
+MOST_PARTS = 1 << 16  # Each takes some Python to plan.
+
 Step = tuple[Any, list[Any]]
 
 
@@ -92,7 +94,7 @@ class Composite(ConvolutionBase):
         )
         return first, second, third
 
-    def _part(self, x: Piece, out: Piece, slides: Sequence[Slide], **options: Any) -> Convolution:
+    def _part(self, x: Piece, out: Piece, slides: Sequence[Slide]) -> Convolution:
         """The 2-D convolution from a piece to a piece. The depthwise kernel is passed over if it can't reach them."""
         (image, weights, bias, residual), result, shape = self.inputs, self.stage.result, self.part_axes.shape
         batch, channels, groups = x.extents[0], x.extents[3], self.info.groups if x.extents[3] else 1
@@ -112,7 +114,6 @@ class Composite(ConvolutionBase):
             rounding=self.info.rounding,
             quantization=result.quantization,
             dtype=result.dtype,
-            **options,
         )
         part = make()
         if part.accepts(X, shape(x.strides)) and part.accepts(OUT, shape(out.strides)):

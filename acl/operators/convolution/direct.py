@@ -17,6 +17,7 @@ from acl.runtime.kernels import Plan
 
 _PATCH_BYTES = 20 << 10
 _LONGEST_BLOCK = 256
+_LONGEST_SHARED_ROW = 64 << 10
 _MOST_FILTERS = 24  # At a time.
 _DEEPEST = 2048  # Beyond this a patch outgrows the cache.
 
@@ -31,7 +32,7 @@ def pays(op: ConvolutionBase) -> bool:
         if _is_pointwise(op) and channels <= 64 and op.vertical.outputs * op.horizontal.outputs >= 256:
             return True
         return channels <= 8 or filters <= 8
-    return channels <= 4 and filters <= 6
+    return channels <= 5 and filters <= 6 and depth > channels
 
 
 def _phases(slide: Slide) -> tuple[list[int], int, list[tuple[int, int]]]:
@@ -66,7 +67,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     line_bytes = staggered(round_up(4 * (block_columns + overhang), CACHE_LINE))
     row_bytes = lines_per_row * line_bytes
     # Output rows share a patch if their windows overlap. Otherwise a patch has only one window's rows.
-    shares_rows = down.dilation == 1 and down.stride <= down.size
+    shares_rows = down.dilation == 1 and down.stride <= down.size and row_bytes <= _LONGEST_SHARED_ROW
     block_rows = max((_PATCH_BYTES // max(row_bytes, 1) - down.size) // down.stride + 1, 4) if shares_rows else 1
     block_rows = min(block_rows, down.outputs)
     patch_rows = (block_rows - 1) * down.stride + down.size

@@ -57,7 +57,7 @@ class _MergedPacking(Packing):
             (self.columns * target[0], filters * target[0] + channels * target[3], *target),
         )
         zero = np.full(1, 128 * (weights.dtype == np.uint8), weights.dtype)
-        steps = [
+        steps: list[Any] = [
             (copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
             (diagonal, [Slot(0), workspace()]),
             (super().plan([merged.strides, *strides[1:]]), [workspace(), bias and Slot(1), Slot(2)]),

@@ -41,10 +41,7 @@ def _depthwise_row(row: MicroKernel) -> MicroKernel:
 
 
 class Convolution(ConvolutionBase):
-    """Any 2-D convolution. A `method` that is given is used, or refused if it doesn't apply.
-
-    `like` is a convolution by the same weights, whose packed form this one is to read.
-    """
+    """Any 2-D convolution. A `method` that is given is used, or refused if it doesn't apply."""
 
     kernels = (
         *map(_depthwise_row, DepthwiseConvolution.kernels),
@@ -66,12 +63,10 @@ class Convolution(ConvolutionBase):
         residual: TensorInfo | None = None,
         *,
         method: ConvolutionMethod | str | None = None,
-        like: Convolution | None = None,
         **options: Any,
     ) -> None:
         super().__init__(x, weights, bias, residual, **options)
-        self._options, self._like = options, like
-        method = like.method if like else method
+        self._options = options
         self._forced = None if method is None else arguments.member("method", method, ConvolutionMethod)
         obstacle = self._obstacle(self._forced)
         if self._forced and obstacle:
@@ -110,8 +105,6 @@ class Convolution(ConvolutionBase):
     def packing(self) -> Any:  # type: ignore[override]
         if self.depthwise:
             return self.depthwise.packing
-        if self._like:
-            return self._like.packing
         if self.method is ConvolutionMethod.WINOGRAD:
             return winograd.packing_for(self)
         # The zeros between merged groups would spread a NaN from one to another.

@@ -15,7 +15,7 @@ from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution.composite import Composite, PackedParts, reading
+from acl.operators.convolution.composite import MOST_PARTS, Composite, PackedParts, reading
 from acl.operators.convolution.operator import Convolution
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program
@@ -76,6 +76,9 @@ class Deconvolution(Composite):
         self._output_padding = arguments.integers("output_padding", output_padding, 2)
         super().__init__(x, weights, bias, residual, **options)
         self.border_size = BorderSize()
+        if math.prod(min(_period(slide), slide.size) for slide in self.slides) > MOST_PARTS:
+            got = f"{weights} and a stride of {self.info.stride}"
+            raise Error(f"the filters or the stride must cover at most {MOST_PARTS} pixels, got {got}")
         self._parts = self._divided()
 
     def _slides(self, extents: Sequence[int], size: Sequence[int]) -> tuple[Slide, ...]:
@@ -112,7 +115,8 @@ class Deconvolution(Composite):
             parts.append(_Part(none, (None, _NOTHING, _NOTHING, _NOTHING), (), self._part(x.pick(*none), out, ways)))
         alike: dict[tuple[Slide, ...], Convolution] = {}
         for down, across in itertools.product(*phases):
-            taps, inputs, outputs = ((None, down[field], across[field]) for field in range(3))
+            taps, inputs = (None, down.taps, across.taps), (None, down.inputs, across.inputs)
+            outputs = None, down.outputs, across.outputs
             slides = down.slide, across.slide
             if slides not in alike:
                 alike[slides] = self._part(x.pick(*inputs), out.pick(*outputs), slides)

@@ -1,6 +1,6 @@
 """Winograd's method: a tile of 2x2 or 4x4 outputs takes 16 or 36 products for each pair of channels, not 36 or 144.
 
-For codes it is exact, so a tier may choose it freely. For floats the choice depends on the shapes alone.
+For codes it is exact. The choice depends on shapes, types and the tier, and never on strides or threads.
 """
 
 from __future__ import annotations
@@ -67,6 +67,8 @@ def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
     products = (size + 2) ** 2 * channels * vectors
     if variant:
         multiplying = round_up(count, variant.tiles_together) * products * variant.product_cycles / (2 - is_float)
+        if variant is LATE and tiles().vectors < 4:
+            multiplying *= 1.9  # With 16 registers, half as many tiles share each transformed weight.
         transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
     else:
         multiplying, transforms = count * products / (1 if is_float else 4 if tiles().has_dot_product else 2), 0
@@ -136,7 +138,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "tiles_down": tiles_down,
         "tiles_across": tiles_across,
         "tile_count": count,
-        "tile_unit": unit,
+        "tile_unit": variant.tiles_together,
         "image_strides": list(operands.batch.strides[:4]),
         "columns": packing.columns,
         "column_unit": column_unit,
@@ -157,8 +159,9 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "sums_tile": sums_tile,
         **starts,
     }
-    window = (packing.groups, ceil_div(count, unit), ceil_div(packing.columns, column_unit))
-    by_columns = window[2] > 1 and (window[1] == 1 or (packing.matrix_bytes > _CACHE_BYTES and count < 2 * block))
+    window = (packing.groups, ceil_div(count, variant.tiles_together), ceil_div(packing.columns, column_unit))
+    # Threads that divide the tiles each read all the weights; those that divide the columns each transform all of x.
+    by_columns = window[2] > 1 and count < unit * (8 if packing.matrix_bytes > _CACHE_BYTES else 2)
     return op.kernel.plan(
         parameters,
         window=window,
