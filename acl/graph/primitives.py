@@ -180,13 +180,16 @@ def matmul(a: Symbol, b: Symbol) -> Symbol:
 
 
 def convolve(op: str, x: Symbol, weights: Symbol, bias: Symbol | None, sizes: Shape, **options: Any) -> Symbol:
-    """A "conv" or "conv_transpose" with weights (out, in / groups, ...). Inputs: x, weights, bias, residual."""
+    """A "conv" or "conv_transpose" with weights (out, in / groups, ...). Inputs: x, weights, bias, residual.
+
+    With `reads`, the scalings of x and the weights, it sums their codes.
+    """
     groups, channels = options["groups"], weights.shape[0]
     if groups < 1 or x.shape[1] != weights.shape[1] * groups or channels % groups:
         raise Error(f"weights {weights} in {groups} group(s) don't suit an input of {x}")
     if bias is not None and bias.shape != (channels,):
         raise Error(f"the bias must have shape [{channels}], got {bias}")
-    dtype = same_type(x, weights, bias or x)
+    dtype = INT32 if "reads" in options else same_type(x, weights, bias or x)
     return Symbol(op, [x, weights, bias, None], (x.shape[0], channels, *sizes), dtype, **options)
 
 

@@ -125,3 +125,18 @@ def test_a_dynamically_quantized_layer_is_one_product(dtype, zero, spread):
     scale = (max(x.max(), 0) - min(x.min(), 0)) / np.float32(255) or 1.0
     real = rounded(x, acl.QuantizationInfo(scale, round(float(-min(x.min(), 0) / scale))), "uint8")
     assert_near(y, real @ ((weights.astype(float) - zero) * scales) + bias)
+
+
+@pytest.mark.parametrize("groups", [1, 6])
+def test_an_integer_convolution_is_exact_for_an_offset_that_comes_at_run_time(groups):
+    rng = np.random.default_rng(0)
+    codes, kernel = rng.integers(0, 256, (2, 6, 9, 8), "uint8"), rng.integers(-128, 128, (6, 6 // groups, 3, 3), "int8")
+    zeros, bias = rng.integers(-9, 9, 6, "int8"), rng.integers(-999, 999, (6, 1, 1), "int32")
+
+    def layers(g, x, offset):
+        return g.add(g.op("ConvInteger", x, kernel, offset, zeros, pads=[1, 1, 1, 1], group=groups), bias)
+
+    y, steps = run(layers, codes, np.array(120, "uint8"))
+    assert "numpy" not in steps
+    filters = (kernel.astype(int) - zeros[:, None, None, None]) * (np.eye(6)[..., None, None] if groups > 1 else 1)
+    np.testing.assert_array_equal(y, conv(codes - 120.0, filters, bias, padding=1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from acl.graph import primitives
 from acl.graph.definitions import elementwise, matrix, recurrent, reduction, windows
 from acl.graph.definitions.registry import define
 from acl.graph.definitions.windows import AUTO_PAD, Sizes
+from acl.graph.formulas import along
 from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
 
 UINT8 = np.dtype(np.uint8)
@@ -107,13 +109,9 @@ def _expand_product(a: Symbol, b: Symbol, a_zero: Symbol | None, b_zero: Symbol 
     return result.reshape(primitives.matmul(a, b).shape)
 
 
-def _integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None, b_zero: Symbol | None) -> Symbol:
-    return composite("integer_product", [a, b, a_zero, b_zero], primitives.matmul(a, b).shape, INT32, _expand_product)
-
-
 @define("MatMulInteger")
 def matmul_integer(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None) -> Symbol:
-    return _integer_product(a, b, a_zero, b_zero)
+    return composite("integer_product", [a, b, a_zero, b_zero], primitives.matmul(a, b).shape, INT32, _expand_product)
 
 
 @define("ConvInteger", auto_pad=AUTO_PAD)
@@ -133,19 +131,24 @@ def conv_integer(
     window = windows.sliding_window(x, weights.shape[2:], strides, dilations, pads, auto_pad)
     fill, zero = x_zero or constant(0), weights_zero or constant(0)
 
-    def exactly(x: Symbol, weights: Symbol, fill: Symbol, zero: Symbol) -> Symbol:
+    if not (weights.is_static and zero.is_static) or x.ndim > 5:
         zero = zero.reshape((group, 1, -1) if zero.size > 1 else ())
         return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: _expand_product(a, b, fill, zero))
+    # The input's offset may be known only at run time, so it stays out of the kernel.
+    padded = primitives.pad(x, ((0, 0), (0, 0), *window.padding), fill)
+    reads = QuantizationInfo(1), QuantizationInfo(1, zero.value().ravel())
+    sums = windows.convolve(
+        padded, weights, None, window._replace(padding=((0, 0),) * (x.ndim - 2)), group, reads=reads
+    )
+    totals = _filter_sums(weights) - reads[1].offset * math.prod(weights.shape[1:])
+    return sums - fill.reshape(()).astype(INT32) * constant(along(totals, 1, x.ndim), INT32)
 
-    def in_float(x: Symbol, weights: Symbol, fill: Symbol, zero: Symbol) -> Symbol:
-        if weights.is_static and zero.is_static:  # As a lazy step, so that the plans share its packing.
-            real = primitives.dequantize(weights, QuantizationInfo(1, zero.value().ravel()))
-        else:
-            real = weights.astype(FLOAT32) - _spread(zero, weights, 0, 0).astype(FLOAT32)
-        return windows.convolve(x.astype(FLOAT32) - fill.reshape(()).astype(FLOAT32), real, None, window, group)
 
-    shape = in_float(x, weights, fill, zero).shape
-    return composite("integer_convolution", [x, weights, fill, zero], shape, INT32, exactly, in_float=in_float)
+def _filter_sums(weights: Symbol) -> np.ndarray:
+    shared = weights.options["weights"].packed if weights.op == "weights" else {}
+    if "sums" not in shared:
+        shared["sums"] = weights.value().sum(tuple(range(1, weights.ndim)), np.int64)
+    return shared["sums"]
 
 
 def _known(*parameters: Symbol | None) -> list[Any]:

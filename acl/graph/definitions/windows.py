@@ -74,12 +74,12 @@ def convolve_patches(
     return product(patches, columns).swapaxes(2, 3).reshape((n, weights.shape[0], *counts))
 
 
-def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int) -> Symbol:
+def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, **options: Any) -> Symbol:
     counts = window.positions(x.shape[2:])
-    if x.ndim > 5 or not primitives.has_kernels(x):
+    if x.ndim > 5 or not (primitives.has_kernels(x) or "reads" in options):
         y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
         return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
-    options = {"sliding": _over_planes(window), "groups": groups}
+    options |= {"sliding": _over_planes(window), "groups": groups}
     sizes = (1, *counts) if x.ndim == 3 else counts
     y = primitives.convolve("conv", _as_planes(x), _as_planes(weights), bias, sizes, **options)
     return y.reshape((*y.shape[:2], *counts))

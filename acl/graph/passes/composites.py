@@ -9,4 +9,4 @@ def _expand(symbol: Symbol) -> Symbol:
     return symbol.options["expand"](*symbol.inputs)
 
 
-RULES = dict.fromkeys(["integer_product", "integer_convolution", "dynamic_scale", "dynamic_offset"], _expand)
+RULES = dict.fromkeys(["integer_product", "dynamic_scale", "dynamic_offset"], _expand)

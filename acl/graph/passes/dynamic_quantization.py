@@ -6,7 +6,6 @@ from acl.core.quantization import QuantizationInfo
 from acl.graph import primitives
 from acl.graph.passes.rewriting import either_way, is_private
 from acl.graph.symbols import FLOAT32, Symbol, constant
-from acl.graph.tracing import label
 
 
 def _weight_scaling(scale: Symbol, zero: Symbol | None, columns: int) -> QuantizationInfo | None:
@@ -35,14 +34,4 @@ def _recognise(symbol: Symbol) -> Symbol | None:
     return None
 
 
-def _convolve_in_float(symbol: Symbol) -> Symbol | None:
-    """Sums that only become floats can be made as floats, with the input's offset gone before it is padded."""
-    (sums,) = symbol.inputs
-    if symbol.dtype != FLOAT32 or not is_private(sums, "integer_convolution"):
-        return None
-    real = sums.options["in_float"](*sums.inputs)
-    label(real, sums.node)
-    return real
-
-
-RULES = {"multiply": _recognise, "cast": _convolve_in_float}
+RULES = {"multiply": _recognise}
