@@ -13,6 +13,7 @@ from acl._kernels.simd cimport BLOCK_BYTES, F32, S64, U8, VEC_BLOCKS, VEC_BYTES,
 
 cdef enum:
     MOST_LINES = 64  # In a panel.
+    PART_BYTES = 256 * VEC_BYTES  # A long line is summed in parts, to stay accurate.
 
 
 cdef struct Cursor:
@@ -23,6 +24,8 @@ cdef struct Cursor:
     Line line
     Vec total
     Vec squares
+    Vec earlier_total  # Of the parts before this one.
+    Vec earlier_squares
     Vec last  # The last vector overlaps the others, so a step that may work in place reads it first.
 
 
@@ -46,6 +49,7 @@ cdef inline void open_line(Step step, const Panel *p, Py_ssize_t row, Cursor *c)
         return
     c.source, c.target = p.source + row * p.source_stride, p.target + row * p.target_stride
     c.gamma, c.beta, c.total, c.squares = p.gamma, p.beta, identity(step), v.zero()
+    c.earlier_total, c.earlier_squares = c.total, c.squares
     c.line = line_of(step, p, v.splat_f32(p.lines.centres[row]), v.splat_f32(p.lines.factors[row]),
                      v.splat_f32(p.lines.shifts[row]))
     if step >= SCALE:
@@ -73,6 +77,11 @@ cdef inline void take_two(Step step, Cursor *c, Py_ssize_t at) noexcept nogil:
         c.squares = v.add(F32, c.squares, v.fma(F32, a, a, v.mul(F32, b, b)))
 
 
+cdef inline void close_part(Step step, Cursor *c) noexcept nogil:
+    c.earlier_total, c.total = joined(step, c.earlier_total, c.total), identity(step)
+    c.earlier_squares, c.squares = v.add(F32, c.earlier_squares, c.squares), v.zero()
+
+
 cdef inline void close_line(
     Step step, const Panel *p, Py_ssize_t row, Vec overlap, Cursor *c, Partials *sums
 ) noexcept nogil:
@@ -84,9 +93,9 @@ cdef inline void close_line(
     if step == EXACT_EXPONENTIALS:
         p.lines.totals[row] = <float>v.first_s64(v.fold(S64, c.total, v.add)) / p.unit
     elif NOTHING < step < SCALE:
-        sums.totals[row] = c.total
+        sums.totals[row] = joined(step, c.earlier_total, c.total)
     if step == MOMENTS:
-        sums.squares[row] = c.squares
+        sums.squares[row] = v.add(F32, c.earlier_squares, c.squares)
 
 
 cdef inline Vec neighbours_joined(Step step, Vec a, Vec b) noexcept nogil:
@@ -112,7 +121,7 @@ cdef inline void fold_lines(Step step, const Vec *partials, Py_ssize_t count, fl
 cdef inline void sweep_lines(Step step, const Panel *panel, Step writing, const Panel *earlier) noexcept nogil:
     """The panels have one shape. `writing` may be NOTHING; it reads each vector before `step` writes it."""
     cdef Panel p = panel[0], q = earlier[0]
-    cdef Py_ssize_t body = (p.size - 1) // VEC_BYTES * VEC_BYTES, row, at
+    cdef Py_ssize_t body = (p.size - 1) // VEC_BYTES * VEC_BYTES, row, at, stop
     cdef Vec overlap = v.first_lanes(U8, body + VEC_BYTES - p.size)
     cdef Cursor a, b
     cdef Partials sums
@@ -122,12 +131,15 @@ cdef inline void sweep_lines(Step step, const Panel *panel, Step writing, const 
         open_line(step, &p, row, &a)
         at = 0
         while step != EXACT_EXPONENTIALS and at + VEC_BYTES < body:
-            take_two(writing, &b, at)
-            take_two(step, &a, at)
-            if step == LESSER_EXPONENTIALS:  # The next panel's peaks are sought in a loop with nothing else to do.
-                v.prefetch(a.source + p.rows * p.size + at)
-                v.prefetch(a.source + p.rows * p.size + at + VEC_BYTES)
-            at += 2 * VEC_BYTES
+            stop = min(at + PART_BYTES, body)
+            while at + VEC_BYTES < stop:
+                take_two(writing, &b, at)
+                take_two(step, &a, at)
+                if step == LESSER_EXPONENTIALS:  # The next panel's peaks are sought in a loop with nothing else to do.
+                    v.prefetch(a.source + p.rows * p.size + at)
+                    v.prefetch(a.source + p.rows * p.size + at + VEC_BYTES)
+                at += 2 * VEC_BYTES
+            close_part(step, &a)
         while at < body:
             take_one(writing, &b, at, p.unit)
             take_one(step, &a, at, p.unit)

@@ -16,7 +16,7 @@ from support import (
 )
 
 # Every route, with tails, several chunks and several strips.
-LINES = [(5, 33), (40, 128), (3, 2501), (130, 5), (200, 16), (3, 32), (2, 8300), (4, 1)]
+LINES = [(5, 33), (40, 128), (3, 2501), (130, 5), (200, 16), (3, 32), (2, 8300), (2, 65601), (4, 1)]
 LAYOUTS = [
     *((shape, -1) for shape in LINES),
     ((37, 7, 3), 1),
@@ -74,7 +74,7 @@ def test_softmax_quantizations():
         assert abs(got.numpy() - exact_codes(np.exp(log_softmax(real(x), -1)), got)).max() <= 0.6
 
 
-@pytest.mark.parametrize("repeats", [1, 19, 2100])
+@pytest.mark.parametrize("repeats", [1, 19, 17000])
 def test_the_exponential_stays_in_range(repeats):
     rows = [[500, 500, -500, -np.inf], [-900] * 4, [1, np.nan, 2, 3], [-np.inf] * 4, [np.inf, 0, 0, 0]]
     x = np.tile(np.float32(rows), repeats)
@@ -103,7 +103,7 @@ def test_a_likely_class_keeps_its_small_logarithm(length):
         np.testing.assert_allclose(got, want, 1e-4)
 
 
-@pytest.mark.parametrize("length", [8192, 1_000_000])
+@pytest.mark.parametrize("length", [8192, 65536, 1_000_000])
 def test_a_large_term_does_not_swallow_small_ones(length):
     x = np.full(length, -17, "float32")
     x[0] = 0

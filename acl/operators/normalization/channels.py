@@ -192,7 +192,7 @@ class InstanceNormalization(Operator):
         self._standardizing = Standardization(x, axes=plane, epsilon=epsilon, **{} if self._applying else numbers)
 
     def accepts(self, index: int, strides: Strides) -> bool:
-        return index in (1, 2) or self._standardizing.accepts(0, strides)
+        return index < 3 or self._standardizing.accepts(1, strides)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         x, gamma, beta, out = strides

@@ -26,6 +26,7 @@ from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # These are in elements.
 _TILE = 8192
+_LONGEST_LINE = 65536  # That is kept whole, in the second-level cache.
 _LINES_TOGETHER = 1920  # Enough to hide their folds. At whole pages apart, loads would wait for unrelated stores.
 _SMALL_SLAB = 256  # Up to this, transposing costs less than folding each vector.
 _NARROW_STRIP, _WIDE_STRIP = 128, 1024
@@ -129,7 +130,7 @@ class Normalizer(Streamed):
 def _layout(outer: int, length: int, inner: int, is_ordered: bool) -> dict[str, Any]:
     """How to walk the lines. Sums along a line are the only ones whose order depends on the tier."""
     whole = {"slabs": 1, "strip": inner, "abreast": 1, "chunk": length}
-    if inner == 1 and WIDEST_LANES <= length <= _TILE and not is_ordered:
+    if inner == 1 and WIDEST_LANES <= length <= _LONGEST_LINE and not is_ordered:
         return whole | {"route": Route.ALONG, "slabs": min(max(1, _LINES_TOGETHER // length), _MOST_LINES)}
     if inner < WIDEST_LANES and length * inner <= _SMALL_SLAB:
         return whole | {"route": Route.TURNED, "slabs": turned_slabs(4 * length * inner)}

@@ -14,7 +14,7 @@ from acl.core.errors import Error
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.runtime import cpu
-from acl.runtime.kernels import Slot, lane_of, workspace
+from acl.runtime.kernels import Program, Slot, lane_of, workspace
 
 TILE_BYTES = 16384  # Two of these stay in the first-level cache.
 WIDEST_BYTES, WIDEST_LANES = 64, 16  # Of any tier's vector, and its four-byte lanes.
@@ -74,7 +74,18 @@ class Streamed(Operator):
 
     def accepts(self, index: int, strides: Strides) -> bool:
         info = self.operands[index]
-        return info is not None and strides[-1] == info.dtype.itemsize
+        return info is not None and (index == 0 or strides[-1] == info.dtype.itemsize)
+
+    def program(self, strides: Sequence[Strides] | None = None) -> Program:
+        """A first operand whose last axis isn't contiguous is copied into the workspace."""
+        x = self.inputs[0]
+        if not strides or x.size < 2 or strides[0][-1] == x.dtype.itemsize:
+            return super().program(strides)
+        from acl.operators.movement import copy_plan  # Most calls never need that package.
+
+        copy = copy_plan(x.shape, x.dtype.itemsize, strides[0], x.strides), [Slot(0), workspace()]
+        others = [info and Slot(index) for index, info in enumerate(self.operands)][1:]
+        return Program([copy, (super().program([x.strides, *strides[1:]]), [workspace(), *others])], x.nbytes)
 
     def views(self, strides: Sequence[Strides]) -> list[Any]:
         """A `View` of each operand, or None."""
