@@ -76,6 +76,13 @@ cdef inline void give_results(const Attention *p, Tile *tile, int vector, char *
             (<float *>(target + i * pitch))[at] = (<const float *>&lines[at * QUERY_VECTORS])[i]
 
 
+cdef inline Vec mask_for(
+    const Attention *p, const char *mask, Py_ssize_t key, Py_ssize_t vector, Py_ssize_t size
+) noexcept nogil:
+    mask += key * p.row_strides[MASK]
+    return v.load_first(mask + vector * VEC_BYTES, size) if p.column_strides[MASK] else v.broadcast(F32, mask)
+
+
 cdef inline void weigh(
     const Attention *p, Tile *tile, int vector, Py_ssize_t earlier_keys, Py_ssize_t keys, const char *mask
 ) noexcept nogil:
@@ -84,13 +91,10 @@ cdef inline void weigh(
     cdef Vec *sums = tile.sums + vector
     cdef Vec peak = tile.peaks[vector], block_peak = peak, total = v.zero(), score, shrink
     cdef Py_ssize_t key, at, size = min(VEC_BYTES, 4 * tile.count - vector * VEC_BYTES)
-    cdef Py_ssize_t pitch = p.row_strides[MASK]
-    cdef bint has_mask = p.has_mask, mask_varies = p.column_strides[MASK] != 0
     for key in range(keys):
         score = scores[key * QUERY_VECTORS]
-        if has_mask:
-            score = v.add(F32, score, v.load_first(mask + key * pitch + vector * VEC_BYTES, size) if mask_varies
-                          else v.broadcast(F32, mask + key * pitch))
+        if p.has_mask:
+            score = v.add(F32, score, mask_for(p, mask, key, vector, size))
             scores[key * QUERY_VECTORS] = score
         # Two chains, since a maximum's latency is longer than the rest of this loop.
         peak, block_peak = block_peak, v.max(F32, peak, score)
@@ -105,10 +109,25 @@ cdef inline void weigh(
         sums[at * QUERY_VECTORS] = v.mul(F32, sums[at * QUERY_VECTORS], shrink)
 
 
+cdef inline bint is_hidden(const Attention *p, const Tile *tile, Py_ssize_t keys, const char *mask) noexcept nogil:
+    """Whether the mask swamps all of a block's scores, and each query has met a key that it doesn't swamp."""
+    cdef Vec swamping = v.splat_f32(-1e30), every_lane = v.bit_not(v.zero()), seen
+    cdef Py_ssize_t vector, key, size
+    for vector in range((tile.count + v.lanes(F32) - 1) // v.lanes(F32)):
+        size = min(VEC_BYTES, 4 * tile.count - vector * VEC_BYTES)
+        seen = v.less(F32, tile.peaks[vector], v.splat_f32(-1e29))
+        for key in range(keys):
+            seen = v.bit_or(seen, v.bit_not(v.less(F32, mask_for(p, mask, key, vector, size), swamping)))
+        if v.any(v.bit_and(seen, v.load_first(&every_lane, size))):
+            return False
+    return True
+
+
 cdef inline void attend(const Attention *p, char **operands, Py_ssize_t count, Vec *scratch) noexcept nogil:
     """`operands` point at one head, and at the first of `count` queries."""
     cdef Py_ssize_t lanes = v.lanes(F32), first = 0, keys
     cdef Factors factors
+    cdef const char *mask
     cdef int vectors = (count + lanes - 1) // lanes, vector
     cdef Tile tile
     tile.count, tile.peaks, tile.totals = count, scratch, scratch + QUERY_VECTORS
@@ -119,12 +138,15 @@ cdef inline void attend(const Attention *p, char **operands, Py_ssize_t count, V
         take_queries(p, &tile, vector, operands[QUERIES] + vector * lanes * p.row_strides[QUERIES])
         tile.peaks[vector], tile.totals[vector] = v.splat_f32(-FLT_MAX), v.zero()
     while first < p.keys:
-        keys = min(<Py_ssize_t>KEY_BLOCK, p.keys - first)
+        keys, mask = min(<Py_ssize_t>KEY_BLOCK, p.keys - first), operands[MASK] + first * p.row_strides[MASK]
+        if p.has_mask and is_hidden(p, &tile, keys, mask):
+            first += keys
+            continue
         factors = Factors(operands[KEYS] + first * p.column_strides[KEYS], keys, p.column_strides[KEYS],
                           p.depth, p.row_strides[KEYS])
         multiply_lines(vectors, tile.scores, factors, tile.queries, False)
         for vector in range(vectors):
-            weigh(p, &tile, vector, first, keys, operands[MASK] + first * p.row_strides[MASK])
+            weigh(p, &tile, vector, first, keys, mask)
         factors = Factors(operands[VALUES] + first * p.row_strides[VALUES], p.value_depth,
                           p.column_strides[VALUES], keys, p.row_strides[VALUES])
         multiply_lines(vectors, tile.sums, factors, tile.scores, first > 0)

@@ -21,6 +21,22 @@ def test_attention_of_any_size_under_any_mask(seed, queries, keys, depth, value_
     assert_near(y, softmax(q.astype("float64") @ k + mask) @ v, 5e-5)
 
 
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo("float32").min])
+@pytest.mark.parametrize("form", ["causal", "late", "padded", "blind"])
+def test_attention_passes_over_only_what_is_masked(hidden, form):
+    x, (queries, keys) = normal(0, 2, 203, 8), np.ogrid[:203, :203]
+    forms = {
+        "causal": keys <= queries,
+        "late": keys >= queries,
+        "padded": keys < 70,
+        "blind": (keys < 9) & (queries != 5),
+    }
+    mask = np.where(forms[form], 0, hidden).astype("float32")
+    y, _ = run(lambda g, x, m: g.matmul(g.softmax(g.add(g.matmul(x, g.permute(x, (0, 2, 1))), m)), x), x, guarded(mask))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(y, softmax(x @ x.swapaxes(1, 2) + mask) @ x, atol=5e-5)
+
+
 def test_attention_keeps_nan_and_does_not_depend_on_the_threads():
     x = normal(0, 3, 100, 16)
     x[1, 7, 3] = np.nan

@@ -11,7 +11,7 @@ LANES, MOST_QUERY_VECTORS = v.lanes(F32), QUERY_VECTORS
 
 
 cdef void run_attention(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef const Attention *p = <const Attention *>parameters
+    cdef Attention p = (<const Attention *>parameters)[0]
     cdef Py_ssize_t tiles = (p.queries + p.tile_queries - 1) // p.tile_queries, index, first
     cdef char *starts[OPERANDS]
     cdef int operand
@@ -22,7 +22,7 @@ cdef void run_attention(const void *parameters, char **operands, const Window *w
         starts[QUERIES] += first * p.row_strides[QUERIES]
         starts[MASK] += first * p.column_strides[MASK]
         starts[RESULT] += first * p.row_strides[RESULT]
-        attend(p, starts, min(p.tile_queries, p.queries - first), <Vec *>scratch)
+        attend(&p, starts, min(p.tile_queries, p.queries - first), <Vec *>scratch)
 
 
 def attention(Attention parameters):
