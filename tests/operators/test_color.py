@@ -81,8 +81,9 @@ def test_views_and_tiers(form, width):
     check_call(acl.convert_color, frame(2, "rgb", height, width), source="rgb", target=form)
 
 
-def test_odd_sizes_without_chroma():
-    x = frame(3, "rgb", 5, 77)
+@pytest.mark.parametrize("size", [(5, 77), (45, 3), (1031, 1)])
+def test_odd_and_thin_sizes_without_chroma(size):
+    x = frame(3, "rgb", *size)
     np.testing.assert_allclose(acl.convert_color(x, "rgb", "gray"), exact(x, "rgb", "gray"), rtol=0, atol=0.56)
 
 

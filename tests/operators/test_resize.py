@@ -179,7 +179,7 @@ def test_nearest_takes_any_type(dtype):
 
 
 def test_an_empty_batch():
-    assert acl.resize(np.zeros((0, 4, 4, 3), "uint8"), (2, 2**30)).shape == (0, 2, 2**30, 3)
+    assert acl.resize(np.zeros((0, 4, 4, 3), "uint8"), (2, 2**24)).shape == (0, 2, 2**24, 3)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +187,7 @@ def test_an_empty_batch():
     [
         (np.zeros((4, 4), "uint8"), {"size": (0, 3)}, "size"),
         (np.zeros((4, 4), "uint8"), {"size": 3}, "height, width"),
+        (np.zeros((4, 4), "uint8"), {"size": (1, 2**31 - 1)}, "from 1 to 16777216"),
         (np.zeros((4, 4), "uint8"), {"mode": "lanczos"}, "mode"),
         (np.zeros((4, 4), "uint8"), {"mode": "nearest", "antialias": True}, "antialias"),
         (np.zeros((4, 4), "uint8"), {"mode": "area", "align_corners": True}, "align_corners"),

@@ -15,6 +15,7 @@ from acl.operators.base import Operator, require_per_tensor, require_tensor
 from acl.operators.sliding import ImageAxes
 
 _INTERPOLATED = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16", "int32", "float16", "float32")))
+_LONGEST_RESULT = 2**24  # The tables of a side take many times the memory of its pixels.
 
 
 class ImageSampler(Operator):
@@ -66,7 +67,7 @@ def image_size(size: Any) -> tuple[int, ...]:
     """An output's (height, width)."""
     if not arguments.is_sequence(size) or len(size) != 2:
         raise arguments.refusal("size", size, "(height, width)")
-    return arguments.integers("size", size, 2, 1)
+    return arguments.integers("size", size, 2, 1, _LONGEST_RESULT)
 
 
 def require_interpolable(name: str, info: TensorInfo) -> None:

@@ -16,6 +16,7 @@ from acl.runtime.kernels import MicroKernel, Plan
 
 FRACTION_BITS = 6  # As in _kernels/yuv.pxd.
 _NARROW_ROWS_BYTES = 20 * 64
+_AMPLE_WIDTH = 2048
 
 
 class ColorFormat(enum.Enum):
@@ -123,21 +124,31 @@ class ColorConversion(Operator):
     def accepts(self, index: int, strides: Strides) -> bool:
         return is_dense((*self.inputs, *self.outputs)[index], strides, from_axis=1)
 
+    def _rows_together(self, strides: Sequence[Strides]) -> int:
+        """How many rows can be converted as one, so that a thin frame fills its vectors."""
+        are_dense = all(map(is_dense, (*self.inputs, *self.outputs), strides))
+        if not are_dense or self.source in PLANAR or self.target in PLANAR:
+            return 1
+        most = max(min(_AMPLE_WIDTH // self.width, self.height // 2), 1)
+        return next(count for count in range(most, 0, -1) if self.height % count == 0)
+
     def plan(self, strides: Sequence[Strides]) -> Plan:
+        together = self._rows_together(strides)
+        height, width = self.height // together, self.width * together
         parameters = {
             "source": self.source.value,
             "target": self.target.value,
-            "height": self.height,
-            "width": self.width,
-            "source_stride": strides[0][0],
-            "target_stride": strides[1][0],
+            "height": height,
+            "width": width,
+            "source_stride": strides[0][0] * together,
+            "target_stride": strides[1][0] * together,
             "decoding": decoding(self.matrix, self.full_range),
             "encoding": _encoding(self.matrix, self.full_range or self.target is ColorFormat.GRAY),
             **_reordering(self.source, self.target),
         }
         return self.kernel.plan(
             parameters,
-            window=[(self.height + 1) // 2],
-            nanoseconds=self.height * (10 + self.width / 10),
+            window=[(height + 1) // 2],
+            nanoseconds=height * (10 + width / 10),
             scratch_bytes=_NARROW_ROWS_BYTES,
         )

@@ -68,7 +68,7 @@ class _PointSampler(ImageSampler):
         MicroKernel("warp_fp32", lambda op: True, "warp.bilinear"),
     )
     mapping: ClassVar[Mapping]
-    matrix = np.eye(3)
+    matrix: np.ndarray = np.eye(3)
     gain, shift = 1.0, 0.0
 
     def _read_sampling(self, x: Any, mode: Any, border: Any, border_value: Any, layout: Any) -> TensorInfo:

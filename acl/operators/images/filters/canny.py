@@ -74,7 +74,7 @@ class Canny(ImageOperator):
         }
         window, elements = (self.batch, self.planes, self.height), self.x.size
         magnitudes = 4 * 4 * (words + 1) * _WORD_BITS
-        steps = [
+        steps: list[tuple[Any, list[Slot | None]]] = [
             (self._gradient.plan([strides[0], gradient_strides, gradient_strides]), [Slot(0), dx, dy]),
             (
                 self.kernel.plan(job, window=window, nanoseconds=elements, scratch_bytes=magnitudes),

@@ -59,17 +59,18 @@ class Correlation(Filter):
 
     def sweep(self) -> Sweep:
         result = type_label(self.outputs[0]).replace("fp", "f")
+        weights: np.ndarray
         if self.is_exact:
             # A line holds each pixel beside the one below it, so that one instruction weighs both.
             below = np.vstack([self._matrix[1:], np.zeros(self.size[1])])
-            weights = np.stack([self._matrix, below], axis=-1).astype(np.int16)
-            weights[1::2] = 0
-            weights, first = weights.view(np.uint32)[..., 0], Pass("pair_u8_u32", 2)
+            pairs = np.stack([self._matrix, below], axis=-1).astype(np.int16)
+            pairs[1::2] = 0
+            weights, first = pairs.view(np.uint32)[..., 0], Pass("pair_u8_u32", 2)
             name, ending = f"weigh_u32_{result}", division(int(self._scale), self._highest, 32) or {}
         else:
             weights, name, ending = (self._matrix / self._scale).astype(np.float32), f"weigh_f32_{result}", {}
             first = self._copy(rows=1) if self.is_float else Pass("even_u8_f32", 1, weights=np.ones(1, np.float32))
-        used = np.argwhere(weights).tolist() or [self.radii]
+        used = np.argwhere(weights).tolist() or [list(self.radii)]
         taps = [(row, column - self.radii[1]) for row, column in used]
         chosen = np.array([weights[row, column] for row, column in used])
         passes = [first, Pass(name, taps=taps, weights=chosen, output=0, ending=ending)]

@@ -71,7 +71,7 @@ def frame(height: int, width: int, pixel_bytes: int, strides: Sequence[Strides],
         "height": height,
         "width": width,
         "pixel_bytes": pixel_bytes,
-        "strides": [dict(zip(("image", "plane", "row"), each, strict=True)) for each in [*strides, *strides * 2][:3]],
+        "strides": [dict(zip(("image", "plane", "row"), each, strict=True)) for each in (list(strides) * 3)[:3]],
         **dict.fromkeys(("radius_y", "radius_x", "border", "border_bits"), 0),
         **window,
     }

@@ -186,7 +186,8 @@ def down(name: str, size: int, item_bytes: int, passes: Sequence[Pass]) -> Sweep
 
 def in_spans(name: str, last: Pass, size: int, may_overlap: bool) -> list[Pass]:
     """Horizontal passes that combine `size` pixels: each makes a line of longer spans, from which `last` picks."""
-    passes, spans, radius = [], [1], size // 2
+    passes: list[Pass] = []
+    spans, radius = [1], size // 2
     while size > MOST_DIRECT_TAPS * spans[-1]:
         span, line = spans[-1], len(passes)
         count = 3 if size <= 15 * span else 5
