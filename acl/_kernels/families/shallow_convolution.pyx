@@ -7,7 +7,7 @@ padding go through a patch.
 from libc.math cimport INFINITY
 
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, Packed, Routines
+from acl._kernels.gemm_tile cimport LISTED_ROWS, STORES_PARTS, Packed, Routines
 from acl._kernels.outer_axes cimport OuterAxes, locate
 from acl._kernels.output_stage cimport Rows
 from acl._kernels.patch cimport Source
@@ -18,7 +18,7 @@ from acl._kernels.simd cimport F32
 
 cdef extern from "shallow_tile.h" nogil:
     enum:
-        SHORT_TILE, HAS_MASKS
+        SHORT_TILE
 
     ctypedef struct PixelTiles:
         const char *inputs
@@ -78,7 +78,7 @@ cdef void run_stretch(
                 &p.x, scratch + row * p.patch_row, operands[X], top + row * p.down.dilation, left, reach, 1
             )
         t.inputs, t.taps, t.input_step = scratch, <const void *>p.patch_taps, p.across.stride * p.x.channels * 4
-    if p.is_direct and (HAS_MASKS or p.columns % v.lanes(F32) == 0):
+    if p.is_direct and (STORES_PARTS or p.columns % v.lanes(F32) == 0):
         t.targets, t.target_step, t.low, t.high = target, output.strides.pixel, output.stage.low, output.stage.high
         multiply_pixels(t, count)
     else:

@@ -1,8 +1,8 @@
-/* The register tile of Winograd's F(4x4, 3x3) for few tiles and many float weights, which it transforms as it reads them.
- * They then take a quarter of the memory and of the bandwidth. */
+/* The register tile of Winograd's F(4x4, 3x3) for few tiles and many float weights, which it transforms as it reads
+ * them. They then take a quarter of the memory and of the bandwidth. */
 #pragma once
 
-#include "simd/simd.h"
+#include "gemm_step.h"
 
 #define TILES_TOGETHER (VEC_REGISTERS / 8)
 #define TILE_BYTES (36 * VEC_BYTES)
@@ -22,8 +22,10 @@ typedef Vec RowSums[TILES_TOGETHER][6];
 
 INLINE void add_position(RowSums sums, int position, const char *inputs, Vec weights) {
     UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) {
-        const Vec input = v_broadcast(F32, inputs + tile * TILE_BYTES + position * VEC_BYTES);
-        sums[tile][position] = v_fma(F32, input, weights, sums[tile][position]);
+        const char *input = inputs + tile * TILE_BYTES + position * VEC_BYTES;
+        /* On x86 the compiler folds the broadcast into the multiplication. */
+        if (ON_NEON) add_products(FLOATS, 1, &sums[tile][position], input, &weights);
+        else sums[tile][position] = v_fma(F32, v_broadcast(F32, input), weights, sums[tile][position]);
     }
 }
 
@@ -54,7 +56,8 @@ INLINE void sum_row(int is_outer, const LateTiles *t, int row, RowSums sums) {
             UNROLLED for (int i = 0; i < 3; i++) {
                 const char *tap = weights + i * VEC_BYTES;
                 taps[i] = v_load(is_outer ? tap : tap + 2 * stride);
-                if (!is_outer) taps[i] = v_fma(F32, v_fma(F32, taps[i], point, v_load(tap + stride)), point, v_load(tap));
+                if (is_outer) continue;
+                taps[i] = v_fma(F32, v_fma(F32, taps[i], point, v_load(tap + stride)), point, v_load(tap));
             }
             UNROLLED for (int at = 0; at < 3 * VEC_BYTES / 2; at += 64) __builtin_prefetch(ahead + at, 0, 2);
             add_row_of_positions(sums, inputs, taps);
@@ -68,7 +71,8 @@ static __attribute__((noinline)) void multiply_late(const LateTiles *t) {
     static const float factors[6] = {6. / 24, -4. / 24, -4. / 24, 1. / 24, 1. / 24, 12. / 24};
     _Pragma("GCC unroll 1") for (int row = 0; row < 6; row++) {
         RowSums sums;
-        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) UNROLLED for (int i = 0; i < 6; i++) sums[tile][i] = v_zero();
+        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++)
+            UNROLLED for (int i = 0; i < 6; i++) sums[tile][i] = v_zero();
         if (row == 0 || row == 5) sum_row(1, t, row, sums);
         else sum_row(0, t, row, sums);
         const ptrdiff_t line = t->sums_line, sums_tile = t->sums_tile;

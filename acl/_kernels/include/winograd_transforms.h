@@ -4,7 +4,7 @@
  * of the gain in winograd_transforms.pxd, which float weights make up for beforehand, and integer sums at the end. */
 #pragma once
 
-#include "simd/simd.h"
+#include "gemm_tile.h"
 
 /* Where a tile's vectors lie. */
 typedef struct {
@@ -25,11 +25,7 @@ INLINE Vec plus_times(Lane lane, Vec a, Vec b, int factor) {
     return factor < 0 ? v_sub(lane, a, b) : v_add(lane, a, b);
 }
 
-/* Keeps the compiler from working out all of a tile's addresses before the loop over channels, and spilling them. */
-INLINE char *stepped(char *pointer, ptrdiff_t step) {
-    __asm__("" : "+r"(pointer));
-    return pointer + step;
-}
+INLINE char *stepped(char *pointer, ptrdiff_t step) { return (char *)opaque(pointer) + step; }
 
 INLINE void load_line(int count, Vec *line, char *source, ptrdiff_t step) {
     UNROLLED for (int i = 0; i < count; i++, source = stepped(source, step)) line[i] = v_load(source);
@@ -66,7 +62,8 @@ INLINE void restore_line(Lane lane, int size, Vec *to, const Vec *m) {
 /* Integer sums have wrapped. 9 has an inverse modulo 2^32, so F(4, 3) loses just 6 bits, and F(2, 3) 2. */
 INLINE Vec without_gain(Lane lane, int size, Vec sums) {
     if (lane == F32) return sums;
-    return size == 2 ? v_shift_right(lane, sums, 2) : v_shift_right(lane, v_mul(lane, sums, v_splat(lane, 0x38e38e39)), 6);
+    if (size == 2) return v_shift_right(lane, sums, 2);
+    return v_shift_right(lane, v_mul(lane, sums, v_splat(lane, 0x38e38e39)), 6);
 }
 
 /* The positions go `step` apart from `target` on. */
@@ -103,7 +100,8 @@ INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t 
         char *at = target;
         UNROLLED for (int column = 0; column < size; column++, at = stepped(at, results->target.pixel)) {
             Vec result = v_add(lane, without_gain(lane, size, done[column]), bias);
-            if (results->residual.corner) result = v_add(lane, result, v_load(residual + column * results->residual.pixel));
+            if (results->residual.corner)
+                result = v_add(lane, result, v_load(residual + column * results->residual.pixel));
             v_store(at, lane == F32 ? v_clamp(F32, result, low, high) : result);
         }
         target = stepped(target, results->target.row), residual = stepped(residual, results->residual.row);
