@@ -23,6 +23,8 @@ from acl.graph.symbols import Symbol, constant, placeholder
 from acl.graph.tracing import Stop, blaming, trace
 
 MAX_PLANS = 128
+MAX_PLAN_BYTES = 128 << 20  # Of their own constants; but the last few plans are always kept.
+_FEWEST_PLANS = 8
 
 Values = dict[str, Any]  # Arrays, and lists of arrays for sequences.
 
@@ -99,13 +101,13 @@ class _Segment:
         fixed = [x for x in distinct if x.is_static]
         computed = [x for x in distinct if not x.is_static and x.op != "input"]
         self._fixed = [x.value().view() for x in fixed]
-        self._executable = lowering.Executable(inputs, computed)
+        self.executable = lowering.Executable(inputs, computed)
         places = {x: index for index, x in enumerate(inputs + fixed + computed)}
         self._places = {name: _each(lambda x: places[optimized[x]], value) for name, value in live.items()}
 
     def run(self, values: Values, shared: Shared, profile: list[LayerProfile] | None) -> Values:
         arrays = _flatten(values)
-        arrays += self._fixed + self._executable.run(arrays, shared.arenas, profile)
+        arrays += self._fixed + self.executable.run(arrays, shared.arenas, profile)
         values = {name: _each(arrays.__getitem__, place) for name, place in self._places.items()}
         return self._run_eager(self._eager, values, profile) if self._eager else values
 
@@ -166,9 +168,13 @@ class Executor:
             segment = self._cached(key) or _Segment(rest, values, self._outputs, self._shared)
             with self._lookup:
                 self._segments[key] = segment
-                if len(self._segments) > MAX_PLANS:
+                while self._is_overfull():
                     self._segments.popitem(last=False)
         return segment
+
+    def _is_overfull(self) -> bool:
+        count, size = len(self._segments), sum(each.executable.own_bytes for each in self._segments.values())
+        return count > MAX_PLANS or (count > _FEWEST_PLANS and size > MAX_PLAN_BYTES)
 
     def _cached(self, key: Hashable) -> _Segment | None:
         with self._lookup:

@@ -45,6 +45,16 @@ def test_any_input_size_runs_and_the_plans_are_bounded(monkeypatch):
     assert len(model._executor._segments) == 3
 
 
+def test_the_constants_of_plans_are_bounded(monkeypatch):
+    monkeypatch.setattr(executor, "MAX_PLAN_BYTES", 500_000)
+    graph = acl.graph.Graph()
+    graph.output("y", graph.add(x := graph.input("x", (None, None)), graph.op("EyeLike", x)))
+    model = graph.build()
+    for size in range(80, 120):
+        assert_near(model.run(np.ones((size, size), "float32"))["y"], 1 + np.eye(size))
+    assert len(model._executor._segments) == 9
+
+
 def test_an_input_may_have_any_form():
     model, x = classifier(), normal(2, 2, 3, 6, 7)
     wanted = model.run(x)["scores"]

@@ -37,6 +37,7 @@ class Emitter:
         self.checks: list[Step] = []  # Of indices, after the run: the kernels that use them stay within bounds.
         # A symbol has a view or, while it may yet be fused into its user, something that makes one when called.
         self.views: dict[Symbol, Any] = {x: View.new(x.shape, x.dtype, slot=slot) for slot, x in enumerate(inputs, 1)}
+        self.own_bytes = 0  # Of the constants that other plans don't share, such as masks.
         self.second_results: dict[Symbol, View] = {}
         self.users = {source: symbol for symbol in reversed(order) for source in symbol.inputs}  # The first of each.
         self._homes = _places_in_concatenations(order)
@@ -52,6 +53,7 @@ class Emitter:
         view = self.views.get(source)
         if not isinstance(view, View):
             view = self.views[source] = view() if view else View.of(source.value())
+            self.own_bytes += view.buffer.size if source.is_static and source.op != "weights" else 0
         return view
 
     def is_final(self, symbol: Symbol) -> bool:
@@ -89,6 +91,7 @@ class Emitter:
             return view
         if view not in self._copies and view.buffer.array is not None:
             self._copies[view] = View.dense(view.array(()))
+            self.own_bytes += self._copies[view].buffer.size
         elif view not in self._copies:
             self._copies[view] = self.copy(view, View.new(view.shape, view.dtype), symbol)
         return self._copies[view]

@@ -79,7 +79,7 @@ class Executable:
             emitter.deliver(symbol, slot)
         self._outputs = [(symbol.shape, symbol.dtype) for symbol in outputs]
         buffers = [[view.buffer for view in step.views if view] for step in emitter.steps + emitter.checks]
-        self.arena_size = memory.place(buffers)
+        self.arena_size, self.own_bytes = memory.place(buffers), emitter.own_bytes
         self._checks = list(map(_in_python, emitter.checks))
         self._stages: list[Callable[[list[np.ndarray]], None]] = []
         self._rows: list[_Row] = []
