@@ -1,5 +1,6 @@
-"""Prints the coefficients of maths.h and gelu_pieces.h in acl/_kernels/include, lowest power first, with each error."""
+"""Prints the coefficients of maths.h and maths_pieces.h in acl/_kernels/include, lowest power first."""
 
+import itertools
 import math
 
 import numpy as np
@@ -46,6 +47,24 @@ def fit_gelu_pieces(count: int = 32, per_unit: float = 5.8125) -> None:
         show(coefficients)
 
 
+def tabulate_logarithm(count: int = 32, below_one: float = 18.5) -> None:
+    """For each piece of a binade, a reciprocal c so short that m * c - 1 is exact, and -log(c) in two parts."""
+    bits = np.float32(1).view("int32") + (np.arange(count + 1) - below_one) * 2**23 / count
+    edges = bits.astype("int32").view("float32")
+    reciprocals = []
+    for low, high in itertools.pairwise(edges.tolist()):
+        for places in range(12, 0, -1):
+            c = 1.0 if low < 1 < high else round(2**places * 2 / (low + high)) / 2**places
+            if max(1 - low * c, high * c - 1) < 2**24 * np.spacing(np.float32(low)) / 2**places:
+                break
+        reciprocals.append(c)
+    logarithms = -np.log(reciprocals)
+    coarse = np.round(logarithms * 2**16) / 2**16
+    print("reciprocals, and their logarithms negated:")
+    for column in (np.array(reciprocals), coarse, logarithms - coarse):
+        show(column)
+
+
 def main() -> None:
     r = nodes(-0.3467, 0.3467)
     fit("(expm1(r) - r) / r^2", r, (np.expm1(r) - r) / r**2, abs(r**2 / np.expm1(r)), 4)
@@ -67,6 +86,7 @@ def main() -> None:
     tail = erfc(t / 2**0.5) / 2
     fit("the 32nd root of the normal tail, in -t", -t, tail ** (1 / 32), 32 * tail ** (31 / 32) * np.maximum(t, 0.1), 5)
     fit_gelu_pieces()
+    tabulate_logarithm()
 
 
 if __name__ == "__main__":

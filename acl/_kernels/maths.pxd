@@ -16,7 +16,7 @@ cdef extern from "maths.h" nogil:
     Vec expm1_nonpositive "v_expm1_nonpositive" (Lane lane, Vec x)  # exp(x) - 1 for x <= 0: 2 ulp.
     Vec one_plus_exp "v_one_plus_exp" (Lane lane, Vec x)  # 3 ulp; infinite from 88.4 on.
     Vec log "v_log" (Lane lane, Vec x)  # 2 ulp; -inf at 0, and NaN below.
-    Vec power "v_power" (Lane lane, Vec x, Vec y)  # 1 ulp, with the special values of C's pow.
+    Vec power "v_power" (Lane lane, Vec x, Vec y)  # 3 ulp, with the special values of C's pow.
 
     Vec logistic "v_logistic" (Lane lane, Vec x)  # 4 ulp; 0 below -88.4.
     Vec softplus "v_softplus" (Lane lane, Vec x)  # log(1 + exp(x)): 4 ulp; 0 below -87.7.

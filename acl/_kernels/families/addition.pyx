@@ -1,7 +1,17 @@
 """Row kernels for addition and subtraction. Quantized subtraction is addition with a negated multiplier."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Row, for_codes, load_constants, map_as, map_integers, map_modular, map_numbers
+from acl._kernels.rows cimport (
+    Expression,
+    Row,
+    for_codes,
+    load_constants,
+    map_as,
+    map_integers,
+    map_modular,
+    map_numbers,
+    map_reals,
+)
 from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, Lane, Vec
 
 
@@ -30,12 +40,20 @@ cdef inline Vec shifted(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
     return v.add(lane, v.bit_xor(v.clamp(lane, a, k[0], k[1]), k[2]), k[3])
 
 
+cdef inline void map_exact_or_modular(const Row *row, Expression expression) noexcept nogil:
+    """The target has the sources' type, or is int16 for uint8."""
+    if row.target_lane == row.lane:
+        map_modular(row, expression)
+    else:
+        map_as(row, U8, S16, S16, expression, NULL)
+
+
 cdef api void add(const Row *row) noexcept nogil:
-    map_modular(row, wrapping_sum)
+    map_exact_or_modular(row, wrapping_sum)
 
 
 cdef api void sub(const Row *row) noexcept nogil:
-    map_modular(row, wrapping_difference)
+    map_exact_or_modular(row, wrapping_difference)
 
 
 cdef api void add_saturate(const Row *row) noexcept nogil:
@@ -52,6 +70,22 @@ cdef api void clamp(const Row *row) noexcept nogil:
 
 cdef api void add_number(const Row *row) noexcept nogil:
     map_integers(row, shifted, 4)
+
+
+cdef inline Vec weighted_sum(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.add(lane, v.mul(lane, a, k[0]), v.mul(lane, b, k[1]))
+
+
+cdef api void add_weighted(const Row *row) noexcept nogil:
+    map_reals(row, weighted_sum, 2)
+
+
+cdef inline Vec sum_with_square(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:
+    return v.add(lane, a, v.mul(lane, v.mul(lane, b, b), k[0]))
+
+
+cdef api void add_square(const Row *row) noexcept nogil:
+    map_reals(row, sum_with_square, 1)
 
 
 cdef inline Vec weighed_halves(Vec a, Vec b, const Vec *k) noexcept nogil:

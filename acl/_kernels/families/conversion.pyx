@@ -4,21 +4,16 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport (
-    Mapping,
-    Row,
-    for_codes,
-    four_evaluated,
-    load_constants,
-    map_as,
-    prepare_to_store,
-    quartered,
-)
+from acl._kernels.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as, prepare_to_store
 from acl._kernels.simd cimport F16, F32, F64, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
 cdef extern from "division.h" nogil:
     Vec divide_by "v_divide_by" (Vec x, Vec divisor, Vec reciprocal)
+
+cdef extern from "halves.h" nogil:
+    bint any_low_half_below(Vec a, int limit)
+    Vec high_halves_as_bytes(Lane to, Vec a, Vec b, Vec c, Vec d)
 
 cdef extern from * nogil:
     bint unlikely(bint condition)
@@ -213,18 +208,16 @@ cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexce
     """
     cdef const float *given = <const float *>row.constants
     cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT)
-    cdef Vec a, b, c, d, least, codes
+    cdef Vec a, b, c, d, codes
     cdef Row r = row[0]
     cdef const char *end = r.target + r.count
     while r.target < end:
         a, b = estimated(r.a, 0, multiplier, bias), estimated(r.a, 1, multiplier, bias)
         c, d = estimated(r.a, 2, multiplier, bias), estimated(r.a, 3, multiplier, bias)
-        least = v.bit_and(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), v.splat(U32, 65536 - 2 * DOUBT))
-        if unlikely(v.any(v.equal(U32, least, v.zero()))):
+        if unlikely(any_low_half_below(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), 2 * DOUBT)):
             codes = four_evaluated(to, Mapping(F32, F32, code_of, k), r.a, r.a, 0)
         else:
-            codes = quartered(to, v.shift_right(S32, a, 16), v.shift_right(S32, b, 16), v.shift_right(S32, c, 16),
-                              v.shift_right(S32, d, 16))
+            codes = high_halves_as_bytes(to, a, b, c, d)
         prepare_to_store(r.target)
         v.store(r.target, codes)
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES

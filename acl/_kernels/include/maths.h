@@ -5,9 +5,6 @@
 #include <math.h>
 
 #include "simd/simd.h"
-#if VEC_BYTES == 64
-#include "gelu_pieces.h"
-#endif
 
 #define K(value) v_splat_f32(value)
 #define ADD(a, b) v_add(F32, a, b)
@@ -122,29 +119,32 @@ INLINE Vec exp_remainder(Vec x, Vec *shifted) {
     return FMA(n, K(-LN2_LOW), FMA(n, K(-LN2_HIGH), x));
 }
 
-/* exp(x) = 2^n * (1 + result). */
-INLINE Vec exp_fraction(Vec x, Vec *shifted) {
-    const Vec r = exp_remainder(x, shifted);
+/* exp(r) - 1 for such a remainder. */
+INLINE Vec exp_fraction(Vec r) {
     return FMA(POLYNOMIAL(r, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366538f, 0.0013882518f), MUL(r, r), r);
 }
 
 /* 0 for n = -127, and infinity for n = 128. */
 INLINE Vec power_of_two(Vec shifted) { return v_shift_left(U32, shifted, 23); }
 
-INLINE Vec v_exp(Lane lane, Vec x) {
-    if (lane == F64) return exp_f64(x, 0);
-    Vec shifted;
-    const Vec fraction = exp_fraction(v_clamp(F32, x, K(-104), K(89)), &shifted);
-    /* Two factors, to reach the subnormals and the largest numbers. */
+/* 2^n * (1 + fraction), given n + 127 in the lowest bits. Two factors reach the subnormals and the largest numbers. */
+INLINE Vec scaled_fraction(Vec fraction, Vec shifted) {
     const Vec twice_biased = v_add(U32, shifted, v_splat(U32, 127)), half = v_shift_right(U32, twice_biased, 1);
     const Vec factor = power_of_two(half);
     return MUL(FMA(fraction, factor, factor), power_of_two(v_sub(U32, twice_biased, half)));
 }
 
+INLINE Vec v_exp(Lane lane, Vec x) {
+    if (lane == F64) return exp_f64(x, 0);
+    Vec shifted;
+    const Vec fraction = exp_fraction(exp_remainder(v_clamp(F32, x, K(-104), K(89)), &shifted));
+    return scaled_fraction(fraction, shifted);
+}
+
 /* For x from -88 to 89; the results that float32 barely holds become 0 or infinity. */
 INLINE Vec exp_in_range(Vec x) {
     Vec shifted;
-    const Vec fraction = exp_fraction(x, &shifted);
+    const Vec fraction = exp_fraction(exp_remainder(x, &shifted));
     return MUL(ADD(fraction, K(1)), power_of_two(shifted));
 }
 
@@ -158,7 +158,7 @@ INLINE Vec v_exp_nonpositive(Vec x) {
 INLINE Vec v_expm1_nonpositive(Lane lane, Vec x) {
     if (lane == F64) return exp_f64(x, 1);
     Vec shifted;
-    const Vec fraction = exp_fraction(v_max(F32, K(-20), x), &shifted), factor = power_of_two(shifted);
+    const Vec fraction = exp_fraction(exp_remainder(v_max(F32, K(-20), x), &shifted)), factor = power_of_two(shifted);
     return FMA(fraction, factor, SUB(factor, K(1)));
 }
 
@@ -170,6 +170,10 @@ INLINE Vec v_one_plus_exp(Lane lane, Vec x) {
 }
 
 INLINE Vec v_logistic(Lane lane, Vec x) { return v_div(lane, v_number(lane, 1), v_one_plus_exp(lane, v_negate(lane, x))); }
+
+#if VEC_BYTES == 64
+#include "maths_pieces.h"
+#endif
 
 /* ---- Logarithms and powers ---- */
 
@@ -205,30 +209,48 @@ INLINE Vec v_softplus(Lane lane, Vec x) {
     return ADD(ramp, FMA(MUL(rest, e), e, e));
 }
 
-/* (2^exponent * mantissa)^y in F64 lanes, by the series of atanh and exp, to a little more than float32's precision. */
-INLINE Vec power_in_double(Vec mantissa, Vec exponent, Vec y) {
-    const Vec one = v_splat_f64(1), shift = v_splat_f64(F64_INTEGER_SHIFT + 1023);
-    const Vec s = v_div(F64, v_sub(F64, mantissa, one), v_add(F64, mantissa, one));
+/* y * log2(2^exponent * mantissa) in F64 lanes, by the series of atanh: the power needs 25 bits after its point. */
+INLINE Vec log2_of_power(Vec mantissa, Vec exponent, Vec y) {
+    const Vec one = v_splat_f64(1), s = v_div(F64, v_sub(F64, mantissa, one), v_add(F64, mantissa, one));
     const Vec series = HORNER(F64, 1, v_mul(F64, s, s), 2 * M_LOG2E, 2 * M_LOG2E / 3, 2 * M_LOG2E / 5, 2 * M_LOG2E / 7,
                               2 * M_LOG2E / 9, 2 * M_LOG2E / 11);
-    const Vec t = v_clamp(F64, v_mul(F64, y, v_fma(F64, s, series, exponent)), v_splat_f64(-200), v_splat_f64(200));
-    const Vec shifted = v_add(F64, t, shift), r = v_mul(F64, v_sub(F64, t, v_sub(F64, shifted, shift)), v_splat_f64(M_LN2));
-    const Vec growth = HORNER(F64, 1, r, 1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040);
-    return v_mul(F64, growth, v_shift_left(U64, shifted, 52));
+    return v_clamp(F64, v_mul(F64, y, v_fma(F64, s, series, exponent)), v_splat_f64(-160), v_splat_f64(160));
 }
 
-INLINE Vec v_power(Lane lane, Vec x, Vec y) {
-    if (lane == F64) return each_pair(pow, x, y);
+/* (2^n * m)^y. */
+INLINE Vec power_of_parts(Vec m, Vec n, Vec y) {
+    const Vec low = log2_of_power(v_widen_low(F32, m), v_widen_low(F32, n), v_widen_low(F32, y));
+    const Vec high = log2_of_power(v_widen_high(F32, m), v_widen_high(F32, n), v_widen_high(F32, y));
+    const Vec shift = v_splat_f64(F64_INTEGER_SHIFT + 127);
+    const Vec low_shifted = v_add(F64, low, shift), high_shifted = v_add(F64, high, shift);
+    const Vec f = v_narrow(F32, v_sub(F64, low, v_sub(F64, low_shifted, shift)),
+                           v_sub(F64, high, v_sub(F64, high_shifted, shift)));
+    return scaled_fraction(exp_fraction(MUL(f, K((float)M_LN2))), v_even(U32, low_shifted, high_shifted));
+}
+
+static __attribute__((noinline, unused)) Vec power_of_anything(Vec x, Vec y) {
     Vec n;
     const Vec size = v_abs(F32, x), m = split_any_positive(size, &n), half_y = MUL(y, K(0.5f));
-    n = with_log_limits(F32, size, n);
-    Vec result = v_narrow(F32, power_in_double(v_widen_low(F32, m), v_widen_low(F32, n), v_widen_low(F32, y)),
-                          power_in_double(v_widen_high(F32, m), v_widen_high(F32, n), v_widen_high(F32, y)));
+    Vec result = power_of_parts(m, with_log_limits(F32, size, n), y);
     const Vec is_whole = v_equal(F32, y, v_round(F32, y)), is_even = v_equal(F32, half_y, v_round(F32, half_y));
     const Vec is_one = v_or(v_equal(F32, x, K(1)), v_and(v_equal(F32, x, K(-1)), is_whole));
     result = v_select(F32, v_or(is_one, v_equal(F32, y, v_zero())), K(1), result);
     result = v_or(result, v_and(v_and_not(is_whole, is_even), v_and(x, SIGN_BIT)));
     return v_or(result, v_and_not(v_and(v_less(F32, x, v_zero()), v_less(F32, size, K(INFINITY))), is_whole));
+}
+
+INLINE Vec v_power(Lane lane, Vec x, Vec y) {
+    if (lane == F64) return each_pair(pow, x, y);
+#if VEC_BYTES == 64
+    Vec is_usual;
+    const Vec usual = power_by_pieces(x, y, &is_usual);
+#else
+    Vec n;
+    const Vec m = split_near_one(x, &n), usual = power_of_parts(m, v_s32_to_f32(n), y);
+    const Vec is_usual = v_and(v_less(F32, K(0x1p-126f), x), v_less(F32, ADD(x, v_abs(F32, y)), K(INFINITY)));
+#endif
+    if (__builtin_expect(!v_any(v_not(is_usual)), 1)) return usual;
+    return v_select(F32, is_usual, usual, power_of_anything(x, y));
 }
 
 /* ---- S-shaped functions ---- */

@@ -12,7 +12,7 @@ from acl.operators.elementwise.base import CODES, FLOATS, INTEGERS, kernel_rows
 from acl.operators.elementwise.binary import BinaryOperator, Operand
 from acl.operators.elementwise.conversion import converted
 from acl.operators.elementwise.integers import plus_number
-from acl.operators.elementwise.stages import Stage, Value, apply
+from acl.operators.elementwise.stages import INT16, UINT8, Stage, Value, apply
 from acl.operators.elementwise.unary import activated
 from acl.operators.elementwise.weighted_sum import Term, WeightedSum
 from acl.runtime.kernels import MicroKernel
@@ -58,6 +58,8 @@ class Addition(BinaryOperator):
         return apply(self.kernel.entry, a, b)
 
     def on_integers(self, a: Any, b: Any) -> Value:
+        if self.number is None and (a.dtype, b.dtype, self.common.dtype) == (UINT8, UINT8, INT16):
+            return Stage(self.kernel.entry.removesuffix("_saturate"), (a, b), INT16)  # Nothing can overflow.
         if self.number is None:
             return apply(self.kernel.entry, *self.operands_as(self.common.dtype, a, b))
         x, sign, number = (a, 1, self.sign * self.number) if isinstance(a, Value) else (b, self.sign, self.number)

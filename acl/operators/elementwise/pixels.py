@@ -30,7 +30,6 @@ from acl.operators.elementwise.stages import (
     apply,
     as_numbers,
     clipped,
-    constant,
     limits,
 )
 from acl.operators.elementwise.unary import function_of
@@ -144,12 +143,8 @@ class WeightedAccumulation(Accumulation, row="addition.accumulate_weighted", typ
         if dtype.kind != "f" and dtype.itemsize <= 2:
             sources, constants = (converted(x, dtype), accumulator), np.array([*weights, 0], FLOAT32)
             return Stage("addition.quantized_float", sources, dtype, constants, cost=0.1)
-        working = _float_for(dtype)
-        terms = (
-            apply("arithmetic.mul", converted(each, working), constant(weight, working))
-            for each, weight in zip((x, accumulator), weights, strict=True)
-        )
-        return converted(_sum(*terms), dtype)
+        terms = (converted(each, _float_for(dtype)) for each in (x, accumulator))
+        return converted(apply("addition.add_weighted", *terms, constants=weights), dtype)
 
 
 class SquaredAccumulation(Accumulation, row="addition.accumulate_squared", types=_PLAIN):
@@ -164,14 +159,12 @@ class SquaredAccumulation(Accumulation, row="addition.accumulate_squared", types
     def compute(self, x: Value, accumulator: Value) -> Value:
         dtype = accumulator.dtype
         if dtype.kind == "f":
-            working = _float_for(dtype)
-        else:
-            working = dtype if dtype.itemsize == 8 else INT32 if x.dtype.itemsize == 1 and dtype != np.uint32 else INT64
+            terms = (converted(each, _float_for(dtype)) for each in (accumulator, x))
+            return converted(apply("addition.add_square", *terms, constants=(2.0**-self.shift,)), dtype)
+        working = dtype if dtype.itemsize == 8 else INT32 if x.dtype.itemsize == 1 and dtype != np.uint32 else INT64
         x = converted(x, working, ConvertPolicy.WRAP)
         square = apply("arithmetic.mul", x, x)
-        if self.shift and dtype.kind == "f":
-            square = apply("arithmetic.mul", square, constant(2.0**-self.shift, working))
-        elif self.shift:
+        if self.shift:
             square = apply("arithmetic.shift_right", square, constants=(self.shift,))
         return converted(_sum(converted(accumulator, working), square), dtype)
 
