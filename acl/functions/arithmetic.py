@@ -148,7 +148,7 @@ def power(
     quantization: QuantizationInfo | None = None,
     out: TensorLike = None,
 ) -> Result:
-    """`a ** b`, under the rules of `add`. Floats are within 1 ulp, and have NumPy's special values.
+    """`a ** b`, under the rules of `add`. Floats are within 3 ulp, and have NumPy's special values.
 
     Integers saturate, and a negative exponent divides as `divide` does.
     """

@@ -24,6 +24,7 @@ from support import (
     random_tensor,
     real,
 )
+from support.arithmetic import fitted
 
 Q = acl.QuantizationInfo
 CALLS = st.sampled_from([(acl.add, operator.add), (acl.subtract, operator.sub)])
@@ -32,17 +33,6 @@ POLICIES = st.sampled_from(["saturate", "wrap"])
 
 def u8(values):
     return np.array(values, "uint8")
-
-
-def fitted(exact, dtype, policy):
-    """Python integers, saturated or wrapped into a type."""
-    limits, exact = np.iinfo(dtype), np.asarray(exact, object)
-    fit = (
-        (lambda x: min(max(x, limits.min), limits.max))
-        if policy == "saturate"
-        else (lambda x: (x - limits.min) % 2**limits.bits + limits.min)
-    )
-    return np.array([fit(x) for x in exact.flat], dtype).reshape(exact.shape)
 
 
 def expected(operation, a, b, policy="saturate"):

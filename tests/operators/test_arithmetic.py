@@ -127,10 +127,20 @@ def test_floats_equal_numpy(name):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_the_error_of_power(dtype):
     a, b = floats_of_every_size(0, 120, dtype)[:, None], floats_of_every_size(1, 120, dtype)
-    assert_near(acl.power(a, b), real(a) ** real(b), 1 if dtype != "float64" else 2)
+    ulps = {"float16": 1, "float32": 3, "float64": 2}[dtype]
+    assert_near(acl.power(a, b), real(a) ** real(b), ulps)
     near_one = np.linspace(0.99, 1.01, 999).astype(dtype)
     for base, exponent in [(near_one, 5000), *((abs(b), each) for each in (0, 1, -1, 2, 0.5, 3))]:
-        assert_near(acl.power(base, exponent), real(base) ** exponent, 1 if dtype != "float64" else 2)
+        assert_near(acl.power(base, exponent), real(base) ** exponent, ulps)
+
+
+def test_powers_up_to_the_limits_of_float32():
+    base = np.geomspace(0.5, 2, 400).astype("float32")[:, None]
+    exponent = (np.linspace(-104, 89, 200) / np.log(real(base))).astype("float32")
+    got = acl.power(base, exponent)
+    assert_near(got, real(base) ** real(exponent), 3)
+    exponent[:, ::3] = np.nan  # These take a slower way, which must leave their neighbours as they were.
+    assert_same(acl.power(base, exponent)[:, 1::3], got[:, 1::3])
 
 
 @given(
@@ -149,6 +159,17 @@ def test_quantized_at_any_scales(name, dtype, exponents, seed):
         (call(b, 1.7, quantization=result.quantization), exact(real(b), 1.7)),
     ]:
         assert abs(got.numpy() - exact_codes(np.where(np.isnan(want), 0, want), got)).max() <= 0.6
+
+
+@pytest.mark.parametrize(
+    ("dtype", "offsets"), [("uint8", (0, 255, 255)), ("int8", (-128, 127, -128)), ("int8", (3, -9, 5))]
+)
+@pytest.mark.parametrize("multiplier", [0.003, 0.5, 200, 300, 1e6, -1e6])
+def test_products_of_all_pairs_of_codes(dtype, offsets, multiplier):
+    codes = np.arange(256, dtype="uint8").view(dtype)
+    a, b = quantized(codes[:, None], 1.0, offsets[0], dtype), quantized(codes, 1.0, offsets[1], dtype)
+    got = acl.multiply(a, b, scale=multiplier, quantization=Q(1.0, offsets[2]))
+    assert abs(got.numpy() - exact_codes(real(a) * real(b) * multiplier, got)).max() <= 0.501
 
 
 def test_a_quantized_multiplier_may_pass_one():

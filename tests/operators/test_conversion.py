@@ -118,6 +118,22 @@ def test_quantize_divides_exactly_around_every_tie(dtype, exponent, seed):
     assert_same(got, reference_codes(x, quantization.scale, quantization.offset, dtype))
 
 
+@given(st.sampled_from(["uint8", "int8"]), st.floats(-12, 4), SEEDS)
+def test_quantize_just_far_enough_from_a_tie_to_estimate(dtype, exponent, seed):
+    quantization = random_tensor(seed, (), dtype, 2**exponent).quantization
+    steps = np.arange(-256, 256) + 0.5 + np.arange(-12, 13)[:, None] / 65536
+    x = (steps * quantization.scale).astype("float32").repeat(64)  # Each fills whole vectors.
+    assert_same(
+        acl.quantize(x, quantization, dtype), reference_codes(x, quantization.scale, quantization.offset, dtype)
+    )
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38, 32768.2, -32768.7, 32767.2, 65536.2])
+def test_quantize_one_wild_value_among_tame_ones(value):
+    x = np.where(np.eye(64, dtype=bool), np.float32(value), np.float32(1.25))
+    assert_same(acl.quantize(x, Q(1.0, -5), "int8"), reference_codes(x, 1.0, -5, "int8"))
+
+
 def test_known_faults_of_other_libraries():
     x = np.float32([3e9, np.inf, -3e9, -np.inf, np.nan] * 30)
     assert_same(acl.quantize(x, Q(1.0, 7), "uint8"), np.uint8([255, 255, 0, 0, 7] * 30))

@@ -19,6 +19,7 @@ from support import (
 )
 from support.arithmetic import exactly, floats_of_every_size, integers_of_every_size
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 RELATIONS = {
     "equal": (operator.eq, acl.Equal),
     "not_equal": (operator.ne, acl.NotEqual),

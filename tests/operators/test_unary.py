@@ -106,6 +106,38 @@ def test_the_error_of_each_activation(name):
         assert_near(acl.activation(x, name, 1.5, -0.25), ACTIVATIONS[name](real(x)), *tolerance)
 
 
+@pytest.mark.parametrize(
+    ("name", "exact", "ulps"),
+    [
+        ("logistic", logistic, 4),
+        ("soft_relu", ACTIVATIONS["soft_relu"], 4),
+        ("elu", lambda x: np.where(x < 0, np.expm1(x), x), 2),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_results_keep_their_precision(name, exact, ulps, dtype):
+    x = np.concatenate([np.linspace(-87, 20, 20_001), -np.geomspace(1e-30, 1, 999)]).astype(dtype)
+    assert_near(acl.activation(x, name), exact(real(x)), ulps)
+
+
+@pytest.mark.parametrize(("name", "exact"), [("exp", np.exp), ("log", np.log)])
+def test_float64_over_its_whole_range(name, exact):
+    x = np.concatenate([np.linspace(-750, 712, 9001), np.geomspace(5e-324, 1e308, 9001), np.linspace(0.5, 2, 999)])
+    assert_near(getattr(acl, name)(x), exact(x), 4)
+
+
+def test_tanh_and_erf_stay_within_one_and_near_in_ratio():
+    x = np.geomspace(1e-30, 12, 40_001).astype("float32")
+    for got, exact in [(acl.activation(x, "tanh"), np.tanh), (call("erf", unary_operator("erf"), (x,), None), erf)]:
+        assert got.max() == 1 and abs(got / exact(real(x)) - 1).max() <= 5e-7
+
+
+def test_gelu_all_along_its_curve():
+    x = np.linspace(-7, 7, 28_001).astype("float32")
+    assert_near(acl.activation(x, "gelu"), ACTIVATIONS["gelu"](real(x)), 1, 1e-6)
+    assert_same(acl.activation(np.float32([0, -50, 50]), "gelu"), np.float32([0, 0, 50]))
+
+
 def test_parameters_default_to_the_usual_function():
     x = np.linspace(-9, 9, 99, dtype="float32")
     for name, exact in {

@@ -1,1 +1,0 @@
-from acl.operators.elementwise import Addition, Subtraction, activation_bounds
