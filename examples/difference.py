@@ -22,7 +22,7 @@ CELL = 8  # The heat map has a value for each square of this many pixels a side.
 
 
 def read(path: Path) -> np.ndarray:
-    with Image.open(path) as image:
+    with path.open("rb") as file, Image.open(file) as image:  # Given a path, Pillow scrambles a turned TIFF.
         upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I"):  # Pillow would clip 16-bit gray levels instead of scaling them.
         upright = Image.fromarray((np.asarray(upright) >> 8).astype("uint8"))

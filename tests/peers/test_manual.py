@@ -1,5 +1,8 @@
 """The manual's pages that need an extra, the demo, and living in one process with the peers."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
 
@@ -14,6 +17,20 @@ from support.pages import PAGES, ROOT, needs_extras, run_examples
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(page)
+
+
+def test_adding_an_operator_works_as_the_page_says(tmp_path):
+    for name in ("acl", "tests", "tools"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    page = (ROOT / "docs/adding-an-operator.md").read_text("utf-8")
+    for path, code in re.findall(r"`((?:acl|tests)/\S+)`[^\n]*\n\n```\w+\n(.*?)```", page, re.DOTALL):
+        with (tmp_path / path).open("a") as file:
+            file.write(f"\n\n{code}")
+    variables = os.environ | {"ACL_FAMILIES": "unary", "ACL_TIERS": "scalar", "ACL_ISA": "scalar", "PYTHONPATH": "."}
+    for command in ("setup.py -q build_ext --inplace", "-m pytest -q tests/operators/test_unary.py -k softsign"):
+        subprocess.run([sys.executable, *command.split()], cwd=tmp_path, env=variables, check=True)
 
 
 def demo(folder, *arguments):
