@@ -11,9 +11,10 @@ from acl._kernels.calls import Shortcut, collide, new_array
 from acl.core.tensor import Strides, TensorInfo
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
-from acl.runtime.kernels import Program
+from acl.runtime.kernels import Program, Slot
 
 _LAYOUTS_KEPT = 8
+_PLANNED_COPY_BYTES = 1 << 16  # Below this, NumPy has copied before a plan is made.
 
 
 def allocate(info: TensorInfo) -> np.ndarray:
@@ -49,11 +50,11 @@ class Launcher:
         for index, info in staged.items():
             operands[index] = allocate(info)
             if index < self._input_count or run_part:
-                np.copyto(operands[index], arrays[index])
+                _copy(arrays[index], operands[index])
         (run_part or Program.run)(program, operands)
         for index in staged:
             if index >= self._input_count:
-                np.copyto(arrays[index], operands[index])
+                _copy(operands[index], arrays[index])
 
     def _layouts(
         self, arrays: Arrays, ignore_collisions: bool = False
@@ -80,6 +81,22 @@ class Launcher:
     def _collides(self, output: np.ndarray, arrays: Arrays) -> bool:
         inputs = arrays[: self._input_count]
         return any(array is not None and collide(output, array, self.operator.in_place) for array in inputs)
+
+
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """NumPy swaps bytes and reads unaligned elements; the copy kernels are many times faster at transposing."""
+    is_plain = all(array.flags.aligned and array.dtype.isnative for array in (source, target))
+    if is_plain and source.nbytes >= _PLANNED_COPY_BYTES:
+        _copy_program(source.shape, source.itemsize, source.strides, target.strides).run([source, target])
+    else:
+        np.copyto(target, source)
+
+
+@functools.lru_cache(_LAYOUTS_KEPT)
+def _copy_program(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Program:
+    from acl.operators.movement import copy_plan  # Most programs never stage, and needn't import it.
+
+    return Program([(copy_plan(shape, itemsize, source, target), [Slot(0), Slot(1)])])
 
 
 def _without_arbitrary_strides(array: np.ndarray) -> Strides:

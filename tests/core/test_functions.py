@@ -9,7 +9,7 @@ import pytest
 
 import acl
 from acl.functions._call import cache
-from support import assert_same, check_refused
+from support import assert_same, check_call, check_refused, random_array
 
 u8 = np.uint8
 
@@ -110,6 +110,13 @@ def test_equal_options_of_other_types_are_not_confused():
 def test_a_quantization_of_another_type_is_refused(quantization):
     x = acl.Tensor(np.ones((4, 4), "uint8"), acl.QuantizationInfo(0.5))
     check_refused(acl.resize, x, (2, 2), quantization=quantization, match="resize: quantization")
+
+
+def test_large_views_are_staged():
+    x = random_array(0, (150, 161, 3), "uint8")
+    check_call(acl.box_blur, x, 3)
+    repeated = np.broadcast_to(x[:1, :, :1], x.shape)
+    assert_same(acl.box_blur(repeated, 3), acl.box_blur(repeated.copy(), 3))
 
 
 def test_large_results_start_on_a_cache_line():
