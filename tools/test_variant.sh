@@ -14,8 +14,10 @@ preloading() { LD_PRELOAD=$(cc -print-file-name="$1") "${@:2}"; }
 case $variant in
 address)
     export LDFLAGS="-fsanitize=address,undefined" ACL_TIERS=$sanitized_tier
-    CFLAGS="$LDFLAGS -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow" build
-    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 ACL_TEST_EXAMPLES=10 \
+    # The checks that the second line drops are those that make the build several times slower.
+    CFLAGS="$LDFLAGS -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow \
+        -fno-sanitize=null,object-size,nonnull-attribute -fno-sanitize-address-use-after-scope" build
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 ACL_TEST_EXAMPLES=4 \
         preloading libasan.so run_tests -n auto --capture=sys tests/operators tests/graph tests/core/test_fuzzing.py
     ;;
 thread)

@@ -120,7 +120,7 @@ def test_a_model_pickles_after_its_weights_were_packed_and_runs_on_another_tier(
     wanted = model.run(x)["scores"]
     data = pickle.dumps(model)
     np.testing.assert_array_equal(pickle.loads(data).run(x)["scores"], wanted)
-    with using_tier("scalar"):
+    with using_tier(acl.cpu_info().available[0]):
         assert_near(pickle.loads(data).run(x)["scores"], scores(x))
 
 
