@@ -23,9 +23,9 @@ INCLUDE = KERNELS / "include"
 PLATFORM = sysconfig.get_platform()
 CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-# A sanitizer's report needs symbols, which wheels go without.
+# A sanitizer's report needs symbols, which wheels go without. The other flags shorten its build.
 IS_SANITIZED = "-fsanitize" in os.environ.get("CFLAGS", "")
-DEBUG_FLAGS = ["-g1"] if IS_SANITIZED else ["-g0"]
+DEBUG_FLAGS = ["-g1", "-O1", "--param=asan-instrumentation-with-call-threshold=0"] if IS_SANITIZED else ["-g0"]
 LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s"]
 if PLATFORM == "linux-aarch64":
     LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
@@ -67,6 +67,14 @@ def headers_of(source: Path, found: set[Path]) -> set[Path]:
     return found
 
 
+def mark_converters_cold(source: Path) -> None:
+    """Cython's conversions from a dict to a struct run once per plan. Optimised, they are a fifth of the build."""
+    pattern = r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))"
+    text, count = re.subn(pattern, "static __attribute__((cold, noinline)) ", source.read_text(encoding="utf-8"))
+    if count:
+        source.write_text(text, encoding="utf-8")
+
+
 def extension(name: str, source: str, flags: list[str]) -> Extension:
     return Extension(
         name,
@@ -94,6 +102,7 @@ def extensions() -> list[Extension]:
         if path not in families:
             built.append(extension(module.name, module.sources[0], BASELINE_FLAGS))
             continue
+        mark_converters_cold(Path(module.sources[0]))
         for tier in tiers:
             if gains_from(path, tier):
                 flags = [*compile_flags(tier), *FAMILY_FLAGS]

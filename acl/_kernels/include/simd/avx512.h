@@ -99,3 +99,21 @@ VERB void v_store_first(void *to, Vec a, ptrdiff_t bytes) {
 }
 
 VERB Vec v_gather(const void *base, Vec offsets) { return (Vec)_mm512_i32gather_epi32((Ints)offsets, base, 1); }
+
+#define NATIVE_LOOKUP
+/* Permutations pick words, so each byte fetches the pair of entries that holds its own. */
+VERB Ints entry_pairs(const uint8_t *table, Ints pair, __mmask32 is_upper) {
+    const Ints lower = _mm512_permutex2var_epi16((Ints)v_load(table), pair, (Ints)v_load(table + 64));
+    const Ints upper = _mm512_permutex2var_epi16((Ints)v_load(table + 128), pair, (Ints)v_load(table + 192));
+    return _mm512_mask_blend_epi16(is_upper, lower, upper);
+}
+
+VERB Vec v_lookup(const uint8_t *table, Vec indices) {
+    const Ints x = (Ints)indices;
+    const __mmask64 odd_bytes = 0xaaaaaaaaaaaaaaaa;
+    const Ints even = entry_pairs(table, _mm512_srli_epi16(x, 1), _mm512_test_epi16_mask(x, _mm512_set1_epi16(128)));
+    const Ints odd = entry_pairs(table, _mm512_srli_epi16(x, 9), _mm512_movepi16_mask(x));
+    const Ints firsts = _mm512_mask_blend_epi8(odd_bytes, even, _mm512_slli_epi16(odd, 8));
+    const Ints seconds = _mm512_mask_blend_epi8(odd_bytes, _mm512_srli_epi16(even, 8), odd);
+    return (Vec)_mm512_mask_blend_epi8(_mm512_test_epi8_mask(x, _mm512_set1_epi8(1)), firsts, seconds);
+}

@@ -85,13 +85,15 @@ INLINE float v_first_f32(Vec a) { float value; return memcpy(&value, &a, sizeof 
 INLINE double v_first_f64(Vec a) { double value; return memcpy(&value, &a, sizeof value), value; }
 
 #ifndef NATIVE_LOOKUP
-/* Sixteen shuffles of sixteen entries. The saturating add sets the top bit, which gives 0, outside a block's range. */
+/* Eight shuffles for each half of the table. The saturating add sets the top bit, which gives 0, outside their range. */
 VERB Vec v_lookup(const uint8_t *table, Vec indices) {
-    const Vec reach = v_splat(U8, 0x70), step = v_splat(U8, 16);
-    Vec found = v_zero();
-    UNROLLED for (int start = 0; start < 256; start += 16, indices = v_sub(U8, indices, step))
-        found = v_or(found, v_shuffle_bytes(v_repeat_block(table + start), v_add_sat(U8, indices, reach)));
-    return found;
+    Vec lower = v_zero(), upper = v_zero(), place = v_and(indices, v_splat(U8, 127));
+    UNROLLED for (int start = 0; start < 128; start += 16, place = v_sub(U8, place, v_splat(U8, 16))) {
+        const Vec within = v_add_sat(U8, place, v_splat(U8, 0x70));
+        lower = v_or(lower, v_shuffle_bytes(v_repeat_block(table + start), within));
+        upper = v_or(upper, v_shuffle_bytes(v_repeat_block(table + 128 + start), within));
+    }
+    return v_select(U8, v_less(S8, indices, v_zero()), upper, lower);
 }
 #endif
 
