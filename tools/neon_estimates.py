@@ -42,7 +42,8 @@ def inner_loops(assembly: str) -> Iterator[tuple[str, Loop]]:
             body.append(line)
             if (label := f"{line.split()[-1]}:") in body:
                 loop, body = body[body.index(label) :], []
-                if multiplies(loop):
+                # A jump back to code that leaves by another way is only how the compiler laid out a branch.
+                if multiplies(loop) and not any(re.match(r"(b|ret)\b(?!\.)", each) for each in loop[:-1]):
                     yield function, loop
 
 

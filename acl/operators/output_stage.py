@@ -173,7 +173,7 @@ def product_stage(
     rounding = arguments.member("rounding", rounding, Rounding)
     multipliers: Any = 1.0
     if x.quantization and weights.quantization:
-        working = np.float32 if rounding is Rounding.NEAREST_EVEN or residual else np.float64
+        working: Any = np.float32 if rounding is Rounding.NEAREST_EVEN or residual else np.float64
         with np.errstate(over="ignore", under="ignore"):
             multipliers = working(x.quantization.scale) * np.asarray(weights.quantization.scale, working)
             multipliers = multipliers / working(result.quantization.scale if result.quantization else 1)

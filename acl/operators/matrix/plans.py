@@ -64,11 +64,13 @@ def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict
 
 def gemm_kernels(label: str, applies: Any = lambda _: True) -> tuple[MicroKernel, ...]:
     """A row for each kind of input, for an operator whose first input is the one that is multiplied."""
-    kinds = {"fp32": "f", "fp16": "e", "int8": "Bb"}  # NumPy's type characters.
-    return tuple(
-        MicroKernel(f"{kind}_{label}", lambda op, of=of: op.inputs[0].dtype.char in of and applies(op), "gemm.multiply")
-        for kind, of in kinds.items()
-    )
+
+    def row(kind: str, type_characters: str) -> MicroKernel:
+        return MicroKernel(
+            f"{kind}_{label}", lambda op: op.inputs[0].dtype.char in type_characters and applies(op), "gemm.multiply"
+        )
+
+    return row("fp32", "f"), row("fp16", "e"), row("int8", "Bb")
 
 
 @dataclass(frozen=True)
