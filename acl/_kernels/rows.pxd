@@ -11,6 +11,9 @@ from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U
 cdef extern from "quarters.h" nogil:
     Vec join_quarters(Vec a)
 
+cdef extern from "halves.h" nogil:
+    Vec load_by_halves(const char *source)
+
 
 cdef struct Row:
     Py_ssize_t count
@@ -102,6 +105,15 @@ cdef inline void map_as(
         at += v.lanes(to)
 
 
+cdef inline void stream(Row row, Lane lane, Expression expression, const Vec *k) noexcept nogil:
+    """As `map_as` with one type, for an expression so short that memory sets the pace."""
+    cdef Py_ssize_t at = 0
+    while at < row.count * v.size_of(lane):
+        prepare_to_store(row.target + at)
+        v.store(row.target + at, expression(lane, load_by_halves(row.a + at), load_by_halves(row.b + at), k))
+        at += v.VEC_BYTES
+
+
 cdef inline void load_constants(const Row *row, Lane lane, int count, Vec *k) noexcept nogil:
     cdef int index
     for index in range(count):
@@ -110,10 +122,12 @@ cdef inline void load_constants(const Row *row, Lane lane, int count, Vec *k) no
 
 cdef inline void map_lane(const Row *row, Lane lane, Expression expression, int constant_count) noexcept nogil:
     """Sources and target have one type, and so have the constants, except that float16 is computed in float32."""
-    cdef Lane working = F32 if lane == F16 else lane
     cdef Vec k[MOST_CONSTANTS]
-    load_constants(row, working, constant_count, k)
-    map_as(row, lane, working, lane, expression, k)
+    load_constants(row, F32 if lane == F16 else lane, constant_count, k)
+    if lane == F16:
+        map_as(row, F16, F32, F16, expression, k)
+    else:
+        stream(row[0], lane, expression, k)
 
 
 cdef inline void map_narrow_integers(const Row *row, Expression expression, int constant_count) noexcept nogil:
@@ -142,18 +156,23 @@ cdef inline void map_integers(const Row *row, Expression expression, int constan
 
 
 cdef inline void map_reals(const Row *row, Expression expression, int constant_count) noexcept nogil:
-    """float32 and float64, for an expression too long to repeat for float16: its operator converts those."""
+    """float32 and float64, for a long expression. Its operator converts float16."""
+    cdef Vec k[MOST_CONSTANTS]
     if row.lane == F32:
-        map_lane(row, F32, expression, constant_count)
+        load_constants(row, F32, constant_count, k)
+        map_as(row, F32, F32, F32, expression, k)
     else:
-        map_lane(row, F64, expression, constant_count)
+        load_constants(row, F64, constant_count, k)
+        map_as(row, F64, F64, F64, expression, k)
 
 
 cdef inline void map_floats(const Row *row, Expression expression, int constant_count) noexcept nogil:
     if row.lane == F16:
         map_lane(row, F16, expression, constant_count)
+    elif row.lane == F32:
+        map_lane(row, F32, expression, constant_count)
     else:
-        map_reals(row, expression, constant_count)
+        map_lane(row, F64, expression, constant_count)
 
 
 cdef inline void map_numbers(const Row *row, Expression expression, int constant_count) noexcept nogil:

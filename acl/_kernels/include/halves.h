@@ -1,7 +1,16 @@
-/* Work on the 16-bit halves of 32-bit lanes, for which AVX-512 has shorter ways. */
+/* Work on the halves of vectors and of 32-bit lanes, for which AVX-512 has better ways. */
 #pragma once
 
 #include "quarters.h"
+
+/* For loops that only wait for memory. Past the second-level cache, two loads of 32 bytes can beat one of 64. */
+INLINE Vec load_by_halves(const char *from) {
+#if VEC_BYTES == 64
+    return joined(_mm256_loadu_si256((const __m256i *)from), _mm256_loadu_si256((const __m256i *)(from + 32)));
+#else
+    return v_load(from);
+#endif
+}
 
 /* Whether the low half of some lane is below `limit`, a power of two. */
 INLINE int any_low_half_below(Vec a, int limit) {
