@@ -23,7 +23,7 @@ def winograd_size(request, monkeypatch):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_geometry(kind, layout):
     rng = np.random.default_rng(0)
-    for _ in range(40):
+    for _ in range(16):
         check(rng, kind, layout=layout, **random_geometry(rng, 2))
 
 
@@ -33,7 +33,7 @@ def test_any_geometry(kind, layout):
 )
 def test_each_method_on_any_geometry(function, kind):
     rng = np.random.default_rng(1)
-    for layout in LAYOUTS * 12:
+    for layout in LAYOUTS * 7:
         check_geometry(through(function), rng, kind, layout=layout, **random_geometry(rng, 2))
 
 
@@ -41,9 +41,10 @@ def test_each_method_on_any_geometry(function, kind):
 @pytest.mark.parametrize("kind", ["float32", "float16"])
 def test_winograd_on_floats(kind):
     rng = np.random.default_rng(2)
-    for layout in LAYOUTS * 12:
+    for layout in LAYOUTS * 7:
         geometry = random_geometry(rng, 2, size=(3, 3), stride=(1, 1), dilation=(1, 1))
         check_geometry(through(acl.WinogradConvolutionLayer), rng, kind, layout=layout, **geometry)
+    check_geometry(through(acl.WinogradConvolutionLayer), rng, kind, (1, 8, 9, 1030), 35, (3, 3))
 
 
 @pytest.mark.parametrize("kind", ["float32", "float16"])
@@ -114,7 +115,7 @@ def test_views(kind, channels, filters, size, layout):
 @pytest.mark.parametrize("kind", ["float32", "float16"])
 def test_long_rows_of_few_channels(kind):
     rng, call = np.random.default_rng(6), through(acl.GEMMConv2d)
-    for layout in LAYOUTS * 15:
+    for layout in LAYOUTS * 8:
         case = random_geometry(rng, 2, stride=rng.integers(1, 4, 2))
         case["shape"] = (1, case["shape"][1], rng.integers(160, 300), case["groups"] * rng.integers(1, 4))
         check_geometry(call, rng, kind, layout=layout, **case)

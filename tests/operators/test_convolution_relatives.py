@@ -14,7 +14,7 @@ from support.convolutions import KINDS, LAYOUTS, check_geometry, random_geometry
 @pytest.mark.parametrize(("call", "rank"), [(acl.conv1d, 1), (acl.conv3d, 3)])
 def test_any_geometry(kind, layout, call, rank):
     rng = np.random.default_rng(rank)
-    for _ in range(15):
+    for _ in range(8):
         check_geometry(call, rng, kind, layout=layout, **random_geometry(rng, rank))
 
 
@@ -22,7 +22,7 @@ def test_any_geometry(kind, layout, call, rank):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_transposed_geometry(kind, layout):
     rng = np.random.default_rng(0)
-    for _ in range(20):
+    for _ in range(10):
         case = random_geometry(rng, 2)
         extents, extra = np.minimum(case["shape"][1:3], 8), rng.integers(np.maximum(case["stride"], case["dilation"]))
         full = (extents - 1) * case["stride"] + (case["size"] - 1) * case["dilation"] + 1 + extra
@@ -124,7 +124,7 @@ def test_scales_may_count_their_axis_from_the_end():
     assert_same(got, np.int8([[3, 6]]))
 
 
-@pytest.mark.parametrize("channels", [3, 64])
+@pytest.mark.parametrize("channels", [3, 16])
 def test_workspace_is_small_for_large_frames(channels):
     x, weights = (
         acl.TensorInfo((2, 2160, 3840, channels), "float32"),

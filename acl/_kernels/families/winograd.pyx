@@ -77,7 +77,7 @@ cdef struct Winograd:
     # a strip of padded input or a slab of results.
     Py_ssize_t biases_at, inputs_at, sums_at, strip_at
     Py_ssize_t input_line, input_tile, sums_line, sums_tile
-    # Codes are summed in parts of so many steps, which can't overflow. A line has each part's sums in turn.
+    # The depth is summed in parts, so that codes can't overflow and floats stay accurate. A line has each part's sums.
     Py_ssize_t steps, parts, part_steps, part_bytes
     Py_ssize_t input_spread  # Vectors of a line of inputs lie so many vectors apart.
 
@@ -220,7 +220,7 @@ cdef void write_block(
     cdef const Output *output = &p.output
     cdef const char *biases = operands[MATRIX] + p.packed.biases + 4 * column
     cdef char *sums = scratch + p.sums_at
-    cdef bint is_direct = output.is_direct and 4 * columns >= VEC_BYTES
+    cdef bint is_direct = output.is_direct and p.parts == 1 and 4 * columns >= VEC_BYTES
     cdef Rows rows = Rows(scratch + p.strip_at, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
     cdef Results results
     cdef Stretch s

@@ -36,8 +36,9 @@ LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 220, (2**25 - 1) // (2 * 9 * 128 *
 LATE = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35)
 
 _WEIGHT_BYTES_PER_CYCLE = 3
+_MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
 _CACHE_BYTES = 640 << 10
-_MOST_BLOCK_BYTES = 2 << 20
+_MOST_BLOCK_BYTES = 2800 << 10
 _STRIP_BYTES = 16 << 10
 _SLAB_BYTES = 16 << 10
 
@@ -112,7 +113,8 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_late else tile.rows
     pass_columns = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
     steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * pass_columns
-    parts = 1 if packing.is_float else max(ceil_div(steps, variant.most_code_pairs), 1)
+    longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
+    parts = 1 if is_late else max(ceil_div(steps, longest), 1)
     input_line, sums_line = round_up(pixel_bytes, vector), parts * part_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(min(_block_tiles(packing, input_tile + sums_tile, unit), count), variant.tiles_together)
