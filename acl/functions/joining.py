@@ -81,7 +81,7 @@ class Split(_Many):
 
     def configure(self, x: TensorLike, outputs: Sequence[TensorLike], axis: int = 0) -> None:
         outputs = self._listed("outputs", outputs)
-        infos = [(out.info if isinstance(out, Tensor) else out) for out in outputs]
+        infos: list[Any] = [out.info if isinstance(out, Tensor) else out for out in outputs]
         sections: Any = len(outputs)
         with self._errors_named():
             if outputs and all(getattr(each, "shape", None) for each in infos):

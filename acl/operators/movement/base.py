@@ -144,7 +144,8 @@ def distinct_axes(name: str, value: Any, rank: int) -> tuple[int, ...]:
 
 def element(name: str, value: Any, info: TensorInfo) -> np.ndarray:
     """A number as one element of the tensor. For codes it is a real value; other integers must fit."""
-    if not isinstance(value, (numbers.Real, np.bool_)):
+    is_number = isinstance(value, (numbers.Real, np.bool_))
+    if not is_number:
         raise arguments.refusal(name, value, "a number")
     number = arguments.to_float(value)
     if info.dtype.kind == "f":
@@ -154,6 +155,6 @@ def element(name: str, value: Any, info: TensorInfo) -> np.ndarray:
     if info.quantization:
         code = np.rint(arguments.real(name, number) / info.quantization.scale) + info.quantization.offset
         return np.array([np.clip(code, low, high)]).astype(info.dtype)
-    if not number.is_integer() or not low <= int(value) <= high:  # type: ignore[call-overload]
+    if not number.is_integer() or not low <= int(value) <= high:
         raise arguments.refusal(name, value, f"a whole number from {low} to {high} for {info.dtype}")
-    return np.array([int(value)], info.dtype)  # type: ignore[call-overload]
+    return np.array([int(value)], info.dtype)

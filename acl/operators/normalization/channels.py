@@ -77,7 +77,8 @@ class _ScaleAndShift(Elementwise):
             for each in (scale, shift)
         )
         self.inputs, self.outputs = (x, *spread), (x,)
-        self._activation = Activation(x, activation=activation) if as_activation(activation) else None
+        fused = as_activation(activation)
+        self._activation = Activation(x, activation=fused) if fused else None
 
     def compute(self, *sources: Any) -> Any:
         stage = _multiply_add(*sources)
@@ -117,7 +118,8 @@ class BatchNormalization(Operator):
         require_floats("x", x)
         self.axis = _channel_axis(x, layout)
         self._coefficients = _Coefficients(mean, var, beta, gamma, x.shape[self.axis], epsilon)
-        self._applying = _ScaleAndShift(x, *self._coefficients.outputs, self.axis, activation)
+        scale, shift = self._coefficients.outputs
+        self._applying = _ScaleAndShift(x, scale, shift, self.axis, activation)
         self.inputs, self.outputs = (x, mean, var, beta, gamma), (x,)
 
     def accepts(self, index: int, strides: Strides) -> bool:
@@ -160,7 +162,10 @@ class BatchNormalizationFusion(Operator):
         of_weights = _ScaleAndShift(weights, scale, -0.0, 0).program_for(strides[0], strides[6])
         of_bias = _ScaleAndShift(bias, scale, shift, 0).program_for(bias.strides, strides[7])
         old_bias = Slot(3) if self.inputs[3] else np.zeros(bias.shape, bias.dtype)
-        steps = [(of_weights, [Slot(0), first[1][4], None, Slot(6)]), (of_bias, [old_bias, *first[1][4:], Slot(7)])]
+        steps: list[Any] = [
+            (of_weights, [Slot(0), first[1][4], None, Slot(6)]),
+            (of_bias, [old_bias, *first[1][4:], Slot(7)]),
+        ]
         return Program([first, *steps], memory.size)
 
 
@@ -188,8 +193,12 @@ class InstanceNormalization(Operator):
         self._applying = None
         if len(numbers) < 2:
             _require_per_channel(1 if axis is None else x.shape[axis], **given)
-            self._applying = _ScaleAndShift(x, *(given | numbers).values(), axis or 0)
-        self._standardizing = Standardization(x, axes=plane, epsilon=epsilon, **{} if self._applying else numbers)
+            given |= numbers
+            self._applying = _ScaleAndShift(x, given["gamma"], given["beta"], axis or 0)
+            numbers = {"gamma": 1.0, "beta": 0.0}
+        self._standardizing = Standardization(
+            x, axes=plane, epsilon=epsilon, gamma=numbers["gamma"], beta=numbers["beta"]
+        )
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index < 3 or self._standardizing.accepts(1, strides)

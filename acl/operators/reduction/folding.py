@@ -100,7 +100,8 @@ class Fold:
             source = replace(source, view=source.view.with_last(axes))
             axes = range(len(source.view.shape) - len(axes), len(source.view.shape))
         shape, reduced = _runs(source.view.shape, axes)
-        fold, earlier, passes = self, ABSENT, []
+        fold, earlier = self, ABSENT
+        passes: list[Pass] = []
         while True:
             axis = max(reduced, key=shape.__getitem__)
             layout = fold._layout(source, *around(shape, axis, axis + 1))

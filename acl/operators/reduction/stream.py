@@ -84,7 +84,7 @@ class Streamed(Operator):
         from acl.operators.movement import copy_plan  # Most calls never need that package.
 
         copy = copy_plan(x.shape, x.dtype.itemsize, strides[0], x.strides), [Slot(0), workspace()]
-        others = [info and Slot(index) for index, info in enumerate(self.operands)][1:]
+        others = [Slot(index) if info else None for index, info in enumerate(self.operands)][1:]
         return Program([copy, (super().program([x.strides, *strides[1:]]), [workspace(), *others])], x.nbytes)
 
     def views(self, strides: Sequence[Strides]) -> list[Any]:
