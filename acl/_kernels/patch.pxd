@@ -215,5 +215,7 @@ cdef inline char *copy_line(
     inside = max(inside - before, 0)
     target = pad(s, target, before)
     if inside:
-        copy(s, target, image + y * s.strides.row + (x + before * step) * s.strides.pixel, inside, step * s.strides.pixel)
+        copy(
+            s, target, image + y * s.strides.row + (x + before * step) * s.strides.pixel, inside, step * s.strides.pixel
+        )
     return pad(s, target + inside * s.channels * s.size, count - before - inside)
