@@ -91,8 +91,8 @@ class _SelfAttention(nn.Module):
         q, k, v = self.project(x).reshape(batch, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4).unbind()
         if self.causal:
             future = torch.ones(length, length, dtype=torch.bool).triu(1)
-            scores = (q @ k.transpose(2, 3) / math.sqrt(self.mix.in_features // self.heads)).masked_fill(future, -math.inf)
-            heads = scores.softmax(-1) @ v
+            scores = q @ k.transpose(2, 3) / math.sqrt(self.mix.in_features // self.heads)
+            heads = scores.masked_fill(future, -math.inf).softmax(-1) @ v
         else:
             heads = functional.scaled_dot_product_attention(q, k, v)
         return self.mix(heads.transpose(1, 2).reshape(batch, length, width))

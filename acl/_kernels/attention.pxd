@@ -111,15 +111,16 @@ cdef inline void weigh(
 
 cdef inline bint is_hidden(const Attention *p, const Tile *tile, Py_ssize_t keys, const char *mask) noexcept nogil:
     """Whether the mask swamps all of a block's scores, and each query has met a key that it doesn't swamp."""
-    cdef Vec swamping = v.splat_f32(-1e30), every_lane = v.bit_not(v.zero()), seen
-    cdef Py_ssize_t vector, key, size
+    cdef Vec swamping = v.splat_f32(-1e30), seen
+    cdef Py_ssize_t vector, key, size, lane
     for vector in range((tile.count + v.lanes(F32) - 1) // v.lanes(F32)):
         size = min(VEC_BYTES, 4 * tile.count - vector * VEC_BYTES)
         seen = v.less(F32, tile.peaks[vector], v.splat_f32(-1e29))
         for key in range(keys):
             seen = v.bit_or(seen, v.bit_not(v.less(F32, mask_for(p, mask, key, vector, size), swamping)))
-        if v.any(v.bit_and(seen, v.load_first(&every_lane, size))):
-            return False
+        for lane in range(size // 4):
+            if (<const float *>&seen)[lane] != 0:
+                return False
     return True
 
 

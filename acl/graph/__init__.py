@@ -15,8 +15,10 @@ __all__ = ["Graph", "LayerProfile", "Model", "TensorSpec", "Value", "load"]
 
 def load(source: Any) -> Model:
     """Read an ONNX model from a path, from bytes or from a `ModelProto`. Needs the [onnx] extra."""
-    from acl.graph.importer import read_network
-
+    try:
+        from acl.graph.importer import read_network
+    except ModuleNotFoundError as missing:
+        raise ModuleNotFoundError(f"load: {missing}; `pip install 'acl-compute[onnx]'`", name=missing.name) from missing
     return Model(read_network(source))
 
 

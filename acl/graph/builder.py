@@ -120,7 +120,8 @@ class Graph(Draft):
         _, inputs, *size = weights.shape or (0, 0)
         grouped = self.permute(self.reshape(weights, (groups, -1, inputs, *size)), (0, 2, 1, 3, 4))
         weights = self.reshape(grouped, (groups * inputs, -1, *size))
-        window = _window(stride, padding, dilation) | {"output_padding": _pair("output_padding", output_padding)}
+        window = _window(stride, padding, dilation)
+        window["output_padding"] = _pair("output_padding", output_padding)
         y = self.op("ConvTranspose", self._planes(x), weights, bias, group=groups, name=name, **window)
         return self._image(y, activation)
 
@@ -214,7 +215,7 @@ class Graph(Draft):
         op = _choose("activation", function, _ACTIVATIONS | {"relu6": "Clip", "bounded_relu": "Clip"})
         if op == "Clip":
             return self.clip(x, 0, 6 if a is None else a, name=name)
-        return self.op(op, x, name=name, **({} if a is None else {"alpha": a}))
+        return self.op(op, x, name=name) if a is None else self.op(op, x, name=name, alpha=a)
 
     def clip(self, x: Any, low: float = -math.inf, high: float = math.inf, *, name: str | None = None) -> Value:
         return self.op("Clip", x, min=low, max=high, name=name)
@@ -227,8 +228,8 @@ class Graph(Draft):
 
     def reduce(self, x: Any, op: str, axis: Any = None, *, keepdims: bool = False, name: str | None = None) -> Value:
         axes = None if axis is None else np.atleast_1d(axis)
-        options = {"keepdims": keepdims, "noop_with_empty_axes": axis is not None, "name": name}
-        return self.op(_choose("op", op, _REDUCTIONS), x, axes, **options)
+        op = _choose("op", op, _REDUCTIONS)
+        return self.op(op, x, axes, keepdims=keepdims, noop_with_empty_axes=axis is not None, name=name)
 
     def permute(self, x: Any, axes: Sequence[int], *, name: str | None = None) -> Value:
         return self.op("Transpose", x, perm=axes, name=name)

@@ -80,7 +80,7 @@ class _Segment:
         live = {name: symbols[name] for name in wanted if name in symbols}
         static = {name: x for name, x in live.items() if isinstance(x, Symbol) and x.is_static}
         earlier = known.maps if isinstance(known, ChainMap) else [{}, known]
-        known = ChainMap({**earlier[0], **static}, *earlier[1:])  # type: ignore[arg-type]
+        known = ChainMap({**earlier[0], **static}, *earlier[1:])
         self.rest, self._eager = _Rest(stop.nodes, known, stop.pinned), stop.eager
         live = {name: x for name, x in live.items() if name not in static}
         if stop.eager:

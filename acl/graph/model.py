@@ -79,7 +79,9 @@ def _as_input(given: Any, spec: TensorSpec) -> np.ndarray:
         only_dlpack = not hasattr(given, "__array__") and hasattr(given, "__dlpack__")
         array = np.from_dlpack(given) if only_dlpack else np.asarray(given)
         # Python's numbers have no width of their own.
-        if isinstance(given, list | tuple | int | float) and np.can_cast(array.dtype, spec.dtype, "same_kind"):
+        if isinstance(given, list | tuple | int | float) and np.can_cast(
+            array.dtype, np.dtype(spec.dtype), "same_kind"
+        ):
             array = np.array(given, spec.dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as cause:
         raise Error(f"run: the model takes {spec}, got a {type(given).__name__}: {cause}") from cause

@@ -44,7 +44,8 @@ MODELS = [
         i = DequantizeLinear(h, s, z)  j = Flatten<axis = 1>(i)  l, scale, zero = DynamicQuantizeLinear(j)
         m = MatMulInteger(l, q2, zero)  o = Cast<to = 1>(m)  p = Mul(scale, s)  y = Mul(o, p) }""",
     """(float[n, 2, 3] x, float[1, 16, 3] w1, float[1, 16, 4] w2) => (float[] y)
-    <int64[1] first = {1}, int64[1] last = {9}, int64[4] twice = {1, 2, 1, 1}, int64[1, 1] at = {0}, float nought = {0}> {
+    <int64[1] first = {1}, int64[1] last = {9}, int64[4] twice = {1, 2, 1, 1}, int64[1, 1] at = {0},
+     float nought = {0}> {
         a = LSTM<hidden_size = 4>(x, w1, w2)  b = Slice(a, first, last)  c = Tile(b, twice)  d = GatherND(c, at)
         e = ScatterND(c, at, d)  f = Shape(e)  g = ConstantOfShape(f)  h = Greater(e, g)  i = NonZero(h)
         j = ReduceSum<keepdims = 0>(e)  k = Less(j, nought)

@@ -24,7 +24,7 @@ def branch(condition: Symbol, *, then_branch: Subgraph, else_branch: Subgraph) -
     return [then_branch if number(condition) else else_branch]
 
 
-def _stack(rows: list[Sequence[np.ndarray]], index: int, axis: int = 0) -> np.ndarray:
+def _stack(rows: Sequence[Sequence[np.ndarray]], index: int, axis: int = 0) -> np.ndarray:
     return np.stack([row[index] for row in rows], axis) if rows else np.zeros(0, FLOAT32)
 
 

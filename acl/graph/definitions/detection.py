@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
-from acl.graph.definitions.registry import define
+from acl.graph.definitions.registry import define, filled
 from acl.graph.symbols import INT64, Symbol, emit
 
 
@@ -24,8 +25,8 @@ def _keep_apart(low: np.ndarray, high: np.ndarray, order: np.ndarray, overlap: f
 def non_max_suppression(
     boxes: np.ndarray, scores: np.ndarray, *limits: np.ndarray | None, center_point_box: int = 0
 ) -> np.ndarray:
-    given = (*limits, None, None, None)
-    count, overlap, least = (d if x is None else x.item() for x, d in zip(given, (0, 0.0, -math.inf), strict=False))
+    defaults: tuple[Any, ...] = (0, 0.0, -math.inf)
+    count, overlap, least = (d if x is None else x.item() for x, d in zip(filled(limits, 3), defaults, strict=True))
     a, b = boxes[..., :2], boxes[..., 2:]
     low, high = (a - b / 2, a + b / 2) if center_point_box else (np.minimum(a, b), np.maximum(a, b))
     rows = []

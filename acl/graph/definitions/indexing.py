@@ -25,7 +25,7 @@ def gather(x: Symbol, indices: Symbol, *, axis: int = 0) -> Symbol:
 
 
 def _element_index(indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
-    grid = list(np.indices(indices.shape, sparse=True))
+    grid: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
     return tuple(grid)
 

@@ -12,7 +12,7 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.graph import primitives
 from acl.graph.definitions import elementwise, matrix, recurrent, reduction, windows
-from acl.graph.definitions.registry import define
+from acl.graph.definitions.registry import define, filled
 from acl.graph.definitions.windows import AUTO_PAD, Sizes
 from acl.graph.formulas import along
 from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
@@ -187,7 +187,7 @@ def qlinear_conv(
     pads: Sizes = None,
     strides: Sizes = None,
 ) -> Symbol:
-    x_scale, x_zero, weights, weights_scale, weights_zero, scale, zero, bias = (*rest, None)[:8]
+    x_scale, x_zero, weights, weights_scale, weights_zero, scale, zero, bias = filled(rest, 8)
     real = _real(x, x_scale, x_zero), _real(weights, weights_scale, weights_zero, 0)
     options: dict[str, Any] = {"auto_pad": auto_pad, "dilations": dilations, "pads": pads, "strides": strides}
     y = windows.conv(*real, _real_bias(bias, x_scale, weights_scale), group=group, **options)
@@ -199,7 +199,7 @@ def qlinear_conv(
 
 @define("com.microsoft.QGemm")
 def quantized_gemm(a: Symbol, *rest: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Symbol:
-    a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = (*rest, None, None, None)[:8]
+    a_scale, a_zero, b, b_scale, b_zero, bias, scale, zero = filled(rest, 8)
     real = _real(a, a_scale, a_zero), _real(b, b_scale, b_zero, 1 - transB), _real_bias(bias, a_scale, b_scale, alpha)
     y = matrix.gemm(*real, alpha=alpha, transA=transA, transB=transB)
     return y if scale is None else _codes(y, scale, zero, a)
@@ -207,7 +207,7 @@ def quantized_gemm(a: Symbol, *rest: Any, alpha: float = 1.0, transA: int = 0, t
 
 def _qlinear_binary(op: str) -> Callable[..., Symbol]:
     def apply(a: Symbol, *rest: Any) -> Symbol:
-        a_scale, a_zero, b, b_scale, b_zero, scale, zero = (*rest, None)[:7]
+        a_scale, a_zero, b, b_scale, b_zero, scale, zero = filled(rest, 7)
         return _codes(binary(op, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a)
 
     return apply
@@ -218,7 +218,7 @@ define("com.microsoft.QLinearMul")(_qlinear_binary("multiply"))
 
 
 def _around(function: Callable[[Symbol], Symbol], x: Symbol, parameters: tuple[Any, ...]) -> Symbol:
-    x_scale, x_zero, scale, zero = (*parameters, None)[:4]
+    x_scale, x_zero, scale, zero = filled(parameters, 4)
     return _codes(function(_real(x, x_scale, x_zero)), scale, zero, x)
 
 

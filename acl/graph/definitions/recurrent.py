@@ -10,7 +10,7 @@ import numpy as np
 
 from acl.graph import primitives
 from acl.graph.definitions import elementwise
-from acl.graph.definitions.registry import define
+from acl.graph.definitions.registry import define, filled
 from acl.graph.definitions.shapes import split_into
 from acl.graph.primitives import matmul
 from acl.graph.symbols import Symbol, binary, constant, unary, where
@@ -91,7 +91,7 @@ def _running(lengths: Symbol | None, steps: int) -> Symbol | None:
 
 
 def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...], **options: Any) -> tuple[Symbol, ...]:
-    x, weights, recurrent, bias, lengths, *initial, peepholes = (*inputs, *[None] * 5)[:8]
+    x, weights, recurrent, bias, lengths, *initial, peepholes = filled(inputs, 8)
     if options["layout"]:
         x, *initial = (tensor and tensor.swapaxes(0, 1) for tensor in (x, *initial))
     (steps, batch, _), (_, gates, hidden) = x.shape, recurrent.shape

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -78,6 +78,11 @@ def define(*names: str, **traits: Any) -> Callable[[Function], Function]:
 def objections(node: Node) -> list[str]:
     definition = DEFINITIONS.get(node.op)
     return [f"operator {node.op}"] if definition is None else list(definition.objections(node))
+
+
+def filled(inputs: Sequence[Any], count: int) -> tuple[Any, ...]:
+    """So many inputs, with None for the optional ones that were left off."""
+    return (*inputs, *[None] * count)[:count]
 
 
 def integers(values: Integers | None) -> list[int]:

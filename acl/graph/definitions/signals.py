@@ -24,7 +24,7 @@ def dft(
     x: Symbol, length: Symbol | None = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, opset: int
 ) -> Symbol:
     along, count = x.axis((1 if opset < 20 else -2) if axis is None else number(axis)), number(length)
-    transform: Any = [[np.fft.fft, np.fft.rfft], [np.fft.ifft, np.fft.irfft]][inverse][onesided]
+    transform = getattr(np.fft, "i" * bool(inverse) + "r" * bool(onesided) + "fft")
     return through_numpy(lambda pairs: _as_pairs(transform(_as_complex(pairs), count, along), pairs.dtype), x)
 
 

@@ -18,7 +18,9 @@ from acl.core.errors import Error
 from acl.graph.importer.skimming import IN_MODEL_FILE, skim
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
-DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _NAMES.split()}
+DTYPES: dict[int, np.dtype] = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name) for name in _NAMES.split()
+}
 
 
 class TensorReader:

@@ -138,7 +138,7 @@ def _link(emitter: Emitter, symbol: Symbol) -> Callable[[], View] | None:
     sources: list[_Link | View] = []
     length = 1
     for source in symbol.inputs:
-        link = emitter.views.get(source)
+        link: Any = emitter.views.get(source)
         is_open = isinstance(link, _Link) and source.uses == 1 and source.shape == symbol.shape
         if is_open and length + len(link.chain) <= _LONGEST_CHAIN:
             sources.append(link)

@@ -121,7 +121,7 @@ class Emitter:
                 operands = operator.with_packed(operands, list(map(View.dense, packed)))
             else:
                 operator = self.operator(PackedOnEveryRun, operator, operator.packing)
-        views = [operand and self.view(operand) for operand in operands]
+        views = [self.view(operand) if operand else None for operand in operands]
         for index, view in enumerate(views):
             if view and not view.is_contiguous and not operator.accepts(index, view.tidy_strides):
                 views[index] = self.contiguous(view, symbol)

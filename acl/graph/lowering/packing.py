@@ -41,7 +41,7 @@ def _describe(step: Symbol) -> Hashable:
 
 
 def _pack(packing: Operator, sources: Sequence[Symbol | None], program: Planner) -> list[np.ndarray]:
-    arrays = [source and np.require(source.value(), requirements="A") for source in sources]
+    arrays = [np.require(source.value(), requirements="A") if source else None for source in sources]
     for index, array in enumerate(arrays):
         if array is not None and not packing.accepts(index, array.strides):
             arrays[index] = np.ascontiguousarray(array)

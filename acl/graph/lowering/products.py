@@ -6,6 +6,7 @@ from typing import Any
 
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
+from acl.graph.definitions.registry import filled
 from acl.graph.lowering.elementwise import activation_info
 from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import View
@@ -44,10 +45,8 @@ def _laid_out(emitter: Emitter, symbol: Symbol, source: Symbol | None, order: Sh
 def _convolve(emitter: Emitter, symbol: Symbol) -> View:
     (x, weights, bias, residual), window, groups = symbol.inputs, symbol.options["sliding"], symbol.options["groups"]
     order = (0, *range(2, x.ndim), 1)
-    if x.shape[1] <= _MOST_PLANES and groups == 1:
-        image = emitter.view(x).transpose(order)
-    else:
-        image = _laid_out(emitter, symbol, x, order)
+    stays_planar = x.shape[1] <= _MOST_PLANES and groups == 1
+    image = emitter.view(x).transpose(order) if stays_planar else _laid_out(emitter, symbol, x, order)
     weights = (weights if weights.is_static else emitter.view(weights)).transpose(order)
     operands = image, weights, bias, _laid_out(emitter, symbol, residual, order)
     options = {"stride": window.stride, "dilation": window.dilation, "groups": groups, **_output_stage(symbol)}
@@ -62,7 +61,7 @@ def _convolve(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _dense(emitter: Emitter, symbol: Symbol) -> View:
-    x, weights, bias, residual, scaling = (*symbol.inputs, None)[:5]
+    x, weights, bias, residual, scaling = filled(symbol.inputs, 5)
     order = emitter.view(x).rows_order
     rows, residual = (_laid_out(emitter, symbol, source, order) for source in (x, residual))
     operands = rows, weights, bias, residual, scaling

@@ -63,7 +63,7 @@ class View(NamedTuple):
     @classmethod
     def dense(cls, array: np.ndarray) -> View:
         """A constant, contiguous."""
-        array = np.require(array, requirements="CA")
+        array = np.require(array, requirements=["C", "A"])
         buffer = Buffer(array.nbytes, array=array.reshape(-1).view(np.uint8))
         return cls(buffer, 0, array.shape, dense_strides(array.shape, array.itemsize), array.dtype)
 
