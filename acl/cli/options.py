@@ -51,8 +51,8 @@ def numbers(text: str) -> tuple[float, ...]:
 
 
 def fraction(text: str) -> float:
-    if not 0 < float(text) <= 1:
-        raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, got {text!r}")
+    if not 0.01 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be from 0.01 to 1, got {text!r}")
     return float(text)
 
 

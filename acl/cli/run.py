@@ -32,7 +32,7 @@ def main(options: argparse.Namespace) -> int:
                 outputs = model.run(sample.read(model, options))
             except (acl.Error, OSError) as error:
                 with under_the_bar():
-                    complain(f"skipped {sample}" if isinstance(error, Stray) else f"{sample}: {explain(error)}")
+                    complain(f"skipped {sample}" if isinstance(error, Stray) else _about(sample, error))
                 status |= not isinstance(error, Stray)
                 continue
             classes, finished = _classes(sample, outputs, labels, options), finished + 1
@@ -48,6 +48,11 @@ def main(options: argparse.Namespace) -> int:
     if reports:
         print_json(reports)
     return status
+
+
+def _about(sample: Sample, error: Exception) -> str:
+    message = explain(error)
+    return message if message.startswith(tuple(map(str, sample.paths))) else f"{sample}: {message}"
 
 
 def _with_progress(samples: list[Sample]) -> tuple[Iterable[Sample], Callable[[], Any]]:

@@ -48,7 +48,7 @@ class Sample:
     def _read(self, path: Path, spec: TensorSpec, options: argparse.Namespace) -> np.ndarray:
         if _holds_arrays(path):
             if len(arrays := _read_arrays(path)) != 1:
-                raise acl.Error(f"{path.name} must hold one array, got {len(arrays)}")
+                raise acl.Error(f"{path} must hold one array, got {len(arrays)}")
             return arrays.popitem()[1]
         from acl.cli import photographs  # Arrays don't need Pillow.
 
@@ -119,4 +119,4 @@ def _read_arrays(path: Path) -> dict[str, Any]:
             loaded = np.load(file, allow_pickle=False)
             return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error):
-        raise acl.Error(f"{path.name} is cut short, or isn't a NumPy file of numbers") from None
+        raise acl.Error(f"{path} is cut short, or isn't a NumPy file of numbers") from None

@@ -42,7 +42,8 @@ def test_a_missing_extra_is_named():
 
 
 @pytest.mark.parametrize(
-    "line", ["", "train", "run", "info a b", "run m x --top 0", "run m --mean 1,2", "bench m --fast"]
+    "line",
+    ["", "train", "run", "info a b", "run m x --top 0", "run m --mean 1,2", "run m --crop 1e-320", "bench m --fast"],
 )
 def test_wrong_options_give_one_line(line, capsys):
     with pytest.raises(SystemExit, match="2"):
