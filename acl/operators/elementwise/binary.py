@@ -131,7 +131,7 @@ class BinaryOperator(Elementwise):
 
     @property
     def _is_moderate(self) -> bool:
-        tensors = (*self.inputs, self.common)
+        tensors: tuple[Any, ...] = (*self.inputs, self.common)
         return self.number is None and self.only_clamps and all(2**-30 < x.quantization.scale < 2**30 for x in tensors)
 
 

@@ -78,7 +78,8 @@ class Multiplication(BinaryOperator, row="arithmetic.mul"):
     def on_codes(self, a: Any, b: Any) -> Value:
         if self.number is not None or not self.only_clamps:
             return super().on_codes(a, b)
-        first, second, result = (each.quantization for each in (*self.inputs, self.common))
+        (first, second), result = (each.quantization for each in self.inputs), self.common.quantization
+        assert result
         multiplier = first.scale * second.scale / result.scale * self.scale
         codes = self._of_codes(a, b, (first.offset, second.offset, multiplier, result.offset))
         return activated(codes, self.activation, result)
