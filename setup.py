@@ -67,11 +67,17 @@ def headers_of(source: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-def mark_converters_cold(source: Path) -> None:
-    """Cython's conversions from a dict to a struct run once per plan. Optimised, they are a fifth of the build."""
-    pattern = r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))"
-    text, count = re.subn(pattern, "static __attribute__((cold, noinline)) ", source.read_text(encoding="utf-8"))
-    if count:
+def adjust_converters(source: Path) -> None:
+    """Amends Cython's conversions from a dict to a struct, in the C that it has generated."""
+    text = original = source.read_text(encoding="utf-8")
+    # They run once per plan. Optimised for speed, they would be a fifth of the build.
+    converters = r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))"
+    text = re.sub(converters, "static __attribute__((cold, noinline)) ", text)
+    # On an error they return an unset struct, which nobody reads. GCC sees through Cython's own disguise for it.
+    text = text.replace(
+        "initialize(void* ptr) { (void)ptr; }", 'initialize(void* ptr) { __asm__("" :: "r"(ptr) : "memory"); }'
+    )
+    if text != original:
         source.write_text(text, encoding="utf-8")
 
 
@@ -102,7 +108,7 @@ def extensions() -> list[Extension]:
         if path not in families:
             built.append(extension(module.name, module.sources[0], BASELINE_FLAGS))
             continue
-        mark_converters_cold(Path(module.sources[0]))
+        adjust_converters(Path(module.sources[0]))
         for tier in tiers:
             if gains_from(path, tier):
                 flags = [*compile_flags(tier), *FAMILY_FLAGS]

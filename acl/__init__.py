@@ -3,10 +3,10 @@
 The public names are those that `__init__.pyi` lists. Each is imported on first use.
 """
 
-import importlib
-import os
-import re
-from typing import Any
+import importlib as _importlib
+import os as _os
+import re as _re
+from typing import Any as _Any
 
 from acl._version import __version__ as __version__
 from acl.runtime import cpu, threads  # They read ACL_ISA and ACL_NUM_THREADS, so a bad one fails the import.
@@ -15,18 +15,18 @@ del cpu, threads
 
 _SUBPACKAGES = ("ckw", "cl", "graph")
 
-with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
-    _MODULES = {name: module for module, name in re.findall(r"from (\S+) import \w+ as (\w+)", _stub.read())}
+with open(_os.path.join(_os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
+    _MODULES = {name: module for module, name in _re.findall(r"from (\S+) import \w+ as (\w+)", _stub.read())}
 
 __all__ = sorted(name for name in _MODULES if name not in _SUBPACKAGES and not name.startswith("_"))
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _Any:
     if name in _SUBPACKAGES:
-        return importlib.import_module(f"acl.{name}")
+        return _importlib.import_module(f"acl.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'acl' has no attribute {name!r}")
-    globals()[name] = value = getattr(importlib.import_module(_MODULES[name]), name)
+    globals()[name] = value = getattr(_importlib.import_module(_MODULES[name]), name)
     return value
 
 

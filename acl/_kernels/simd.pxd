@@ -27,7 +27,6 @@ cdef extern from "simd/simd.h" nogil:
     bint is_signed "lane_is_signed" (Lane lane)  # False for floats.
     Lane as_unsigned "lane_unsigned" (Lane lane)  # The integer lane of the same size.
     Lane as_signed "lane_signed" (Lane lane)
-    Lane wider "lane_wider" (Lane lane)  # Twice the size and the same kind.
     int64_t lowest "lane_lowest" (Lane lane)  # Integer lanes.
     int64_t highest "lane_highest" (Lane lane)
 
@@ -120,7 +119,7 @@ cdef extern from "simd/simd.h" nogil:
     uint64_t byte_bits "v_byte_bits" (Vec mask)  # Bit i is set if byte i is.
 
     # Changes of size and place, in memory order across the whole vector.
-    Vec widen_low "v_widen_low" (Lane lane, Vec a)  # The first half of the lanes, as wider(lane).
+    Vec widen_low "v_widen_low" (Lane lane, Vec a)  # The first half of the lanes, at twice the size.
     Vec widen_high "v_widen_high" (Lane lane, Vec a)
     Vec widen_quarter "v_widen_quarter" (Lane lane, Vec a)  # U8, S8: the first quarter, as S32.
     Vec narrow "v_narrow" (Lane to, Vec a, Vec b)  # S16 to 8 bits or S32 to 16, saturating; F32 to F16; F64 to F32.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import functools
 import itertools
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from acl.cl._device import cl, free_pools
 from acl.cl._recording import Recording, plan
 from acl.cl._tensor import Tensor, state
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, errors_named, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.core.types import Record
@@ -58,7 +57,7 @@ def call(name: str, operator_class: type[Operator], inputs: tuple[Any, ...], out
             check_outputs(operator, outputs, plain_takes_codes=True)
         results = submit(operator, tensors, outputs)
     except Error as error:
-        raise type(error)(f"{name}: {error}") from None
+        raise named(name, error) from None
     return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
 
@@ -69,14 +68,6 @@ def submit(operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequenc
     if recording is not state.recording:
         recording.run()
     return results
-
-
-@contextlib.contextmanager
-def errors_named(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(f"{name}: {error}") from None
 
 
 def read_inputs(
@@ -118,7 +109,7 @@ def read_outputs(outputs: Sequence[Any]) -> list[Tensor]:
         layout = (tensor._storage or tensor._stored()).layout
         if not layout.is_contiguous:
             view: Any = types.SimpleNamespace(itemsize=1, size=1, shape=layout.shape, strides=layout.strides)
-            if _operands._overlaps_itself(view):
+            if _operands.may_overlap_itself(view):
                 raise Error(f"{name} must not overlap itself, got shape {layout.shape} with steps {layout.strides}")
         tensors.append(tensor)
     return tensors

@@ -8,11 +8,11 @@ from typing import Any
 
 from acl import ckw
 from acl.ckw._types import fit
-from acl.cl._calls import device_tensor, errors_named
+from acl.cl._calls import device_tensor
 from acl.cl._device import cl, device_of
 from acl.cl._tensor import Tensor, run_pending_calls
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, errors_named
 
 _Component = ckw.TensorComponentType
 

@@ -11,7 +11,7 @@ import acl
 from acl.cl._device import Device, cl, device_of
 from acl.cl._kernels.memory import Layout, reach
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, TensorInfo, as_array
 
@@ -71,7 +71,7 @@ class Tensor:
                 self._allocate(TensorInfo(host.shape, host.dtype, quantization), device_of(queue))
                 self._write(host)
         except Error as error:
-            raise type(error)(f"Tensor: {error}") from None
+            raise named("Tensor", error) from None
 
     @classmethod
     def empty(

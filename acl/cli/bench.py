@@ -11,7 +11,7 @@ import numpy as np
 import acl
 from acl.cli.printing import print_json, print_table
 from acl.cli.samples import find_samples
-from acl.core.tensor import allocate
+from acl.functions._launcher import allocate
 from acl.graph import Model, TensorSpec
 
 _SECONDS, _FEWEST_RUNS, _PROFILES = 1.0, 3, 3

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, errors_named
 from acl.core.types import Record
 
 
@@ -56,8 +56,9 @@ class ActivationLayerInfo(Record):
     a: float
     b: float
 
+    @errors_named("ActivationLayerInfo")
     def __init__(self, name: ActivationFunction | str, a: float | None = None, b: float | None = None) -> None:
-        function = arguments.member("activation", name, ActivationFunction)
+        function = arguments.member("name", name, ActivationFunction)
         usual_a, usual_b = _USUAL_PARAMETERS.get(function, (1.0, 0.0))
         a = usual_a if a is None else arguments.real("the activation's a", a)
         b = usual_b if b is None else arguments.real("the activation's b", b)
@@ -82,5 +83,5 @@ ActivationLike = ActivationLayerInfo | ActivationFunction | str | None
 def as_activation(value: Any) -> ActivationLayerInfo | None:
     """The record for an `activation=` argument; None if there is nothing to apply."""
     if value is not None and not isinstance(value, ActivationLayerInfo):
-        value = ActivationLayerInfo(value)
+        value = ActivationLayerInfo(arguments.member("activation", value, ActivationFunction))
     return None if value is None or value.function is ActivationFunction.IDENTITY else value

@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.types import DataType
 
 Choice = TypeVar("Choice", bound=enum.Enum)
 
 # Sizes, strides and paddings stay below this, so that a kernel can multiply two of them in 64 bits.
 LARGEST_OPTION = 2**31 - 1
+_PLAIN_TYPES = {each.dtype.char for each in DataType}
 
 
 def refusal(name: str, value: object, expected: str) -> Error:
@@ -79,8 +81,16 @@ def axis(name: str, value: Any, rank: int) -> int:
     return integer(name, value, -rank, rank - 1) % rank
 
 
+def data_type(value: Any) -> Any:
+    """The `DataType` that a string names, or else the value. Only "u8" has a meaning in NumPy too, and keeps it."""
+    return DataType.__members__.get(value.upper(), value) if isinstance(value, str) and value != "u8" else value
+
+
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
+    if isinstance(value, np.dtype) and value.isbuiltin == 1 and value.char in _PLAIN_TYPES:
+        return value
+    value = data_type(value)
     try:
         found = None if value is None else np.dtype(value.lower() if isinstance(value, str) else value)
     except (TypeError, ValueError, SyntaxError):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 
@@ -9,6 +11,23 @@ class Error(ValueError):
     """A bad argument. Nothing has been written when it is raised."""
 
     __module__ = "acl"
+    _reason: str | None = None  # The message without the name in front.
+
+
+def named(name: str, error: Error) -> Error:
+    """The error under the name of what the user called, in place of the name of anything that was called in turn."""
+    reason = error._reason or str(error)
+    renamed = type(error)(f"{name}: {reason}")
+    renamed._reason = reason
+    return renamed
+
+
+@contextlib.contextmanager
+def errors_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise named(name, error) from None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, named
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -28,7 +28,7 @@ class QuantizationInfo:
             scale, offset = _per_channel_or_not(_scales(scales), _offsets(offsets))
             axis = arguments.integer("axis", axis, -64, 63)
         except Error as error:
-            raise Error(f"QuantizationInfo: {error}") from None
+            raise named("QuantizationInfo", error) from None
         key = scale.tobytes() + offset.tobytes() + (bytes([axis % 256]) if scale.ndim else b"")
         if not scale.ndim:
             scale, offset = scale.item(), offset.item()
@@ -85,4 +85,5 @@ def _per_channel_or_not(scales: np.ndarray, offsets: np.ndarray) -> tuple[Any, A
     if {scales.size, offsets.size} - {1, count}:
         raise Error(f"there are {scales.size} scales and {offsets.size} offsets; give as many of each, or one")
     # Arrays over bytes can't be made writable again.
-    return tuple(np.frombuffer(np.broadcast_to(x, count).tobytes(), x.dtype) for x in (scales, offsets))
+    scale, offset = (np.frombuffer(np.broadcast_to(x, count).tobytes(), x.dtype) for x in (scales, offsets))
+    return scale, offset

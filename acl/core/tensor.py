@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from acl.core import arguments
-from acl.core.errors import Error
+from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.types import DataType
 
@@ -28,13 +28,17 @@ class TensorInfo:
 
     def __init__(self, shape: Iterable[int] | int, dtype: Any, quantization: QuantizationInfo | None = None) -> None:
         extents: Any = shape if arguments.is_sequence(shape) else (shape,)
-        if not all(type(extent) is int and 0 <= extent < 2**63 for extent in extents):
-            extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
-        if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
-            raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
-        self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
-        if quantization is not None:
-            _check_quantization(quantization, self.shape, self.dtype)
+        dtype = arguments.data_type(dtype)
+        try:
+            if not all(type(extent) is int and 0 <= extent < 2**63 for extent in extents):
+                extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
+            if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
+                raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
+            self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
+            if quantization is not None:
+                _check_quantization(quantization, self.shape, self.dtype)
+        except Error as error:
+            raise named("TensorInfo", error) from None
 
     @property
     def data_type(self) -> DataType:
@@ -101,14 +105,6 @@ def as_array(value: Any, name: str = "array") -> np.ndarray:
     return array
 
 
-def allocate(info: TensorInfo) -> np.ndarray:
-    """An uninitialised contiguous array."""
-    try:
-        return np.empty(info.shape, info.dtype)
-    except ValueError as error:  # NumPy's answer to a size past the address space.
-        raise MemoryError(f"can't allocate {info}: {error}") from None
-
-
 class Tensor:
     """An array and its quantization. It shares the array's memory; `Tensor()` is an output for `configure` to make."""
 
@@ -125,7 +121,7 @@ class Tensor:
                 elif not isinstance(quantization, QuantizationInfo):
                     raise arguments.refusal("quantization", quantization, "a QuantizationInfo or None")
         except Error as error:
-            raise Error(f"Tensor: {error}") from None
+            raise named("Tensor", error) from None
         self._quantization: QuantizationInfo | None = quantization
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 
 from acl._kernels.calls import CachedCall, CallCache
 from acl.core.arguments import refusal
-from acl.core.errors import Error
+from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Tensor
 from acl.functions import _operands
@@ -45,7 +45,7 @@ def _slow_call(
         if launcher.operator.inspect:
             launcher.operator.inspect(arrays)
     except Error as error:
-        raise Error(f"{name}: {error}") from None
+        raise named(name, error) from None
 
     results = launcher.operator.outputs
     if out is None:

@@ -6,20 +6,20 @@ import contextlib
 import enum
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from acl._kernels.calls import Bound, Runnable
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
-from acl.core.errors import Error, Status
+from acl.core.errors import Error, Status, errors_named
 from acl.core.tensor import Tensor, TensorInfo, TensorPack
 from acl.core.window import ThreadInfo, Window
 from acl.functions import _operands
 from acl.functions._launcher import Launcher, allocate
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
-from acl.runtime.kernels import MicroKernel, Plan, Program, aligned_empty
+from acl.runtime.kernels import MicroKernel, Plan, aligned_empty
 
 
 class _Marker(enum.Enum):
@@ -125,7 +125,8 @@ class Function(Runnable):
             if len(outputs) != len(operator.outputs):
                 raise Error(f"there must be {len(operator.outputs)} outputs, got {len(outputs)}")
             presets = [each or (result, None) for each, result in zip(given, operator.outputs, strict=True)]
-            _operands.check_outputs(operator, *map(list, zip(*presets, strict=True)), plain_takes_codes=False)
+            preset_infos, preset_arrays = [info for info, _ in presets], [array for _, array in presets]
+            _operands.check_outputs(operator, preset_infos, preset_arrays, plain_takes_codes=False)
         if self._is_dry_run:
             return
         arrays += [allocate(info) if array is None else array for info, array in presets]
@@ -152,12 +153,8 @@ class Function(Runnable):
             raise Error(f"{type(self).__name__}: call configure() first")
         return self._configuration
 
-    @contextlib.contextmanager
-    def _errors_named(self) -> Iterator[None]:
-        try:
-            yield
-        except Error as error:
-            raise Error(f"{type(self).__name__}: {error}") from None
+    def _errors_named(self) -> contextlib.AbstractContextManager[None]:
+        return errors_named(type(self).__name__)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (), self._arguments if self._configuration else None
@@ -181,7 +178,8 @@ class _Configuration:
             packed = [aligned_empty(i.nbytes).view(i.dtype).reshape(i.shape) for i in operator.packing.outputs]
             self._weights = [*(self._arrays[index] for index in weights), *packed]
             self._arrays = operator.with_packed(self._arrays, packed)
-        steps = self.launcher.program(self._arrays).steps
+        self._strides = self.launcher.planned_strides(self._arrays)
+        steps = self.launcher.program(self._strides).steps
         self.plan: Plan | None = steps[0][0] if len(steps) == 1 else None
         self.extents = self.plan.extents if self.plan else (min(len(steps), 1),)
         self.kernel_name = operator.kernel.name
@@ -230,18 +228,8 @@ class _Configuration:
             raise Error(f"pack must hold {len(self._positions)} tensors, got none")
         arrays = self.operands(tensors)
         if window.num_iterations():
-            # A staged output is copied back whole, so parts take turns.
-            with self._lock if self.launcher.stages_output(arrays) else contextlib.nullcontext():
-                self.launcher.run(arrays, lambda program, operands: self._run_window(program, operands, window))
-
-    def _run_window(self, program: Program, operands: Arrays, window: Window) -> None:
-        """Other strides may give a plan another window. Its parts are then the same fractions of the work."""
-        plan = program.steps[0][0] if len(program.steps) == 1 else None
-        if plan and len(plan.extents) == len(self.extents):
-            scales = zip(window, plan.extents, self.extents, strict=True)
-            program.run_part(operands, [(part.start * new // old, part.end * new // old) for part, new, old in scales])
-        elif not any(part.start for part in window):
-            program.run_part(operands, None)
+            bounds = [(part.start, part.end) for part in window] if self.plan else None
+            self.launcher.run_part(self._strides, arrays, bounds)
 
 
 def _require_configured(name: str, info: TensorInfo, configured: TensorInfo | None) -> None:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
 
 import numpy as np
 
 from acl._kernels.calls import Shortcut, collide, new_array
+from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.functions._operands import Arrays
+from acl.functions._operands import Arrays, may_overlap_itself
 from acl.operators.base import Operator
-from acl.runtime.kernels import Program, Slot
+from acl.runtime.kernels import Program, Slot, aligned_empty
+
+Layouts = tuple[Strides, ...]  # Per operand.
 
 _LAYOUTS_KEPT = 8
 _PLANNED_COPY_BYTES = 1 << 16  # Below this, NumPy has copied before a plan is made.
@@ -27,38 +31,47 @@ class Launcher:
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
         self._input_count = len(operator.inputs)
-        self._program = functools.lru_cache(_LAYOUTS_KEPT)(operator.program)
+        self._staging = threading.Lock()
+        self.program = functools.lru_cache(_LAYOUTS_KEPT)(operator.program)
 
-    def program(self, arrays: Arrays) -> Program:
-        """The program that `run` uses for these arrays."""
-        return self._program(self._layouts(arrays)[0])
+    def planned_strides(self, arrays: Arrays) -> Layouts:
+        """The strides of the program that `run` uses for these arrays."""
+        return self._layouts(arrays)[0]
 
     def shortcut(self, arrays: Arrays) -> Shortcut | None:
         """The compiled way to run arrays of these layouts, unless one needs staging."""
         strides, staged = self._layouts(arrays, ignore_collisions=True)
         if staged:
             return None
-        return Shortcut(self._program(strides), self._input_count, self.operator.in_place, self.operator.inspect)
+        return Shortcut(self.program(strides), self._input_count, self.operator.in_place, self.operator.inspect)
 
-    def stages_output(self, arrays: Arrays) -> bool:
-        return any(index >= self._input_count for index in self._layouts(arrays)[1])
-
-    def run(self, arrays: Arrays, run_part: Callable[[Program, Arrays], None] | None = None) -> None:
-        """Run all of the program, or let `run_part` run some of it."""
+    def run(self, arrays: Arrays) -> None:
         strides, staged = self._layouts(arrays)
-        program, operands = self._program(strides), list(arrays)
-        for index, info in staged.items():
-            operands[index] = allocate(info)
-            if index < self._input_count or run_part:
-                _copy(arrays[index], operands[index])
-        (run_part or Program.run)(program, operands)
+        operands = [allocate(staged[index]) if index in staged else array for index, array in enumerate(arrays)]
         for index in staged:
-            if index >= self._input_count:
-                _copy(operands[index], arrays[index])
+            if index < self._input_count:
+                _copy(arrays[index], operands[index])
+        self.program(strides).run(operands)
+        self._copy_back(operands, arrays)
 
-    def _layouts(
-        self, arrays: Arrays, ignore_collisions: bool = False
-    ) -> tuple[tuple[Strides, ...], dict[int, TensorInfo]]:
+    def run_part(self, planned: Layouts, arrays: Arrays, bounds: list[tuple[int, int]] | None) -> None:
+        """Run part of the window of the program for `planned`. Other strides have other windows, so they are staged."""
+        strides, unusable = self._layouts(arrays)
+        staged = [index for index, each in enumerate(strides) if index in unusable or each != planned[index]]
+        operands = list(arrays)
+        # A staged output is copied in and back whole, so its parts take turns.
+        with self._staging if staged and staged[-1] >= self._input_count else contextlib.nullcontext():
+            for index in staged:
+                operands[index] = _restrided(arrays[index], planned[index])
+            self.program(planned).run_part(operands, bounds)
+            self._copy_back(operands, arrays)
+
+    def _copy_back(self, operands: Arrays, arrays: Arrays) -> None:
+        for operand, array in zip(operands[self._input_count :], arrays[self._input_count :], strict=True):
+            if operand is not array:
+                _copy(operand, array)
+
+    def _layouts(self, arrays: Arrays, ignore_collisions: bool = False) -> tuple[Layouts, dict[int, TensorInfo]]:
         """The strides to plan for, and the operands to stage."""
         layouts: list[Strides] = []
         staged = {}
@@ -81,6 +94,18 @@ class Launcher:
     def _collides(self, output: np.ndarray, arrays: Arrays) -> bool:
         inputs = arrays[: self._input_count]
         return any(array is not None and collide(output, array, self.operator.in_place) for array in inputs)
+
+
+def _restrided(array: np.ndarray, strides: Strides) -> np.ndarray:
+    """A copy with those strides."""
+    reaches = [stride * (extent - 1) for stride, extent in zip(strides, array.shape, strict=True)]
+    memory = aligned_empty(sum(map(abs, reaches)) + array.itemsize)
+    start = -sum(reach for reach in reaches if reach < 0)
+    copy = np.ndarray(array.shape, array.dtype.newbyteorder("="), memory, start, strides)
+    if may_overlap_itself(copy):
+        raise Error(f"pack must hold a tensor of strides {strides}, as the configured one repeats its elements so")
+    _copy(array, copy)
+    return copy
 
 
 def _copy(source: np.ndarray, target: np.ndarray) -> None:

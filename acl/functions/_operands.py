@@ -63,8 +63,8 @@ def read_output(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInf
         warnings.simplefilter("ignore")  # NumPy warns about this flag on the results of broadcast_arrays.
         if not array.flags.writeable:
             raise Error(f"{name} must be writable, got a read-only array")
-    if _overlaps_itself(array):
-        raise Error(f"{name} must not overlap itself, got shape {array.shape} with strides {array.strides}")
+    if may_overlap_itself(array):
+        raise Error(f"{name} may overlap itself: it has shape {array.shape} and strides {array.strides}")
     return info, array
 
 
@@ -87,7 +87,7 @@ def check_outputs(operator: Operator, infos: Sequence[TensorInfo], arrays: Array
             raise Error(f"{name} and {other_name} must not overlap")
 
 
-def _overlaps_itself(array: np.ndarray) -> bool:
+def may_overlap_itself(array: np.ndarray) -> bool:
     reach = array.itemsize
     for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if extent > 1 and stride < reach:

@@ -149,10 +149,15 @@ def channel_combine(
 
 
 def split(
-    x: TensorLike, sections: Any, axis: int = 0, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+    x: TensorLike,
+    indices_or_sections: Any,
+    axis: int = 0,
+    *,
+    quantization: QuantizationInfo | None = None,
+    out: TensorLike = None,
 ) -> Result:
-    """As `np.split`: a tuple of `sections` equal parts, or of the parts between a list of indices."""
-    return call("split", joining.Split, (x,), out, sections=sections, axis=axis, quantization=quantization)
+    """As `np.split`: a tuple of so many equal parts, or of the parts between a list of indices."""
+    return call("split", joining.Split, (x,), out, sections=indices_or_sections, axis=axis, quantization=quantization)
 
 
 def unstack(

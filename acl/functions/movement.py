@@ -91,8 +91,8 @@ class Tile(Function):
 
     _operator = shapes.Tile
 
-    def configure(self, x: TensorLike, out: TensorLike, repeats: Any) -> None:
-        self._bind((x,), (out,), repeats=repeats, quantization=FROM_OUTPUT)
+    def configure(self, x: TensorLike, out: TensorLike, reps: Any) -> None:
+        self._bind((x,), (out,), reps=reps, quantization=FROM_OUTPUT)
 
 
 class Slice(Function):
@@ -159,11 +159,9 @@ def flip(
     return call("flip", shapes.Reverse, (x,), out, axis=axis, quantization=quantization)
 
 
-def tile(
-    x: TensorLike, repeats: Any, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
-) -> Result:
+def tile(x: TensorLike, reps: Any, *, quantization: QuantizationInfo | None = None, out: TensorLike = None) -> Result:
     """As `np.tile`: x repeated so many times along each axis."""
-    return call("tile", shapes.Tile, (x,), out, repeats=repeats, quantization=quantization)
+    return call("tile", shapes.Tile, (x,), out, reps=reps, quantization=quantization)
 
 
 def slice(

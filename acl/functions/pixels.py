@@ -152,7 +152,7 @@ def accumulate_weighted(x: TensorLike, accumulator: TensorLike, alpha: float, *,
 
 
 def accumulate_squared(x: TensorLike, accumulator: TensorLike, shift: int = 0, *, out: TensorLike = None) -> Result:
-    """`accumulator + (x * x >> shift)`, under the rules of `accumulate`. A float accumulator divides by `2 ** shift`."""
+    """`accumulator + (x * x >> shift)`, under the rules of `accumulate`. Floats are divided by `2 ** shift`."""
     return call("accumulate_squared", pixels.SquaredAccumulation, (x, accumulator), out, shift=shift)
 
 

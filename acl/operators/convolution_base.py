@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from acl.core import arguments
 from acl.core.activation import ActivationLayerInfo, ActivationLike, as_activation
 from acl.core.border import BorderMode
-from acl.core.errors import Error
+from acl.core.errors import Error, errors_named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.core.types import DataLayout, Record
@@ -39,6 +39,7 @@ class ConvolutionInfo(Record):
     layout: DataLayout
     rounding: Rounding
 
+    @errors_named("ConvolutionInfo")
     def __init__(
         self,
         stride: Any = 1,

@@ -103,13 +103,12 @@ class OutputStage:
         return is_usual and bool(self.multipliers.max(initial=0) <= 0.5) and self.residual_scale < 2**20
 
     def parameters(self, channels: int) -> dict[str, Any]:
-        """The `OutputStage` of `_kernels/output_stage.pxd`."""
+        """The `OutputStage` of `parts/matrix/output_stage.pxd`."""
         curve = self.activation if self.activation and not self.activation.bounds else None
         in_fixed_point = self.rounding is not Rounding.NEAREST_EVEN
         return {
             "lane": lane_of(self.result.dtype),
             "rounding": self.rounding.value,
-            "is_simple": self.is_simple,
             "is_bounded": self.is_bounded,
             "has_residual": self.residual is not None,
             "low": self.low,
@@ -220,6 +219,10 @@ def _result_type(x: TensorInfo, quantization: Any, dtype: Any) -> tuple[np.dtype
         if quantization is not None:
             raise Error(f"the result is {dtype} for an input of {x}, so it can't have a quantization")
         return dtype, None
+    if quantization is None:
+        raise Error(
+            "the result's quantization must be given, as quantization= or by out, since a product has no default"
+        )
     if not isinstance(quantization, QuantizationInfo) or quantization.is_per_channel:
         raise arguments.refusal("the result's quantization", quantization, "a QuantizationInfo with one scale")
     return dtype, quantization

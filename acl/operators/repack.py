@@ -1,4 +1,4 @@
-"""The shuffle patterns of `_kernels/repack.pxd`."""
+"""The shuffle patterns of `parts/movement/repack.pxd`."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ class Requantization(Operator):
 
     def __init__(
         self,
-        sums: TensorInfo,
+        int32s: TensorInfo,
         bias: TensorInfo | None = None,
         *,
         multiplier: Any,
@@ -40,11 +40,12 @@ class Requantization(Operator):
         high: int | None = None,
         quantization: QuantizationInfo | None = None,
     ) -> None:
+        sums = int32s
         if sums.dtype != np.int32:
-            raise Error(f"sums must be int32, got {sums}; cast them to int32")
+            raise Error(f"int32s must be int32, got {sums}; cast them to int32")
         self.columns = sums.shape[-1] if sums.ndim else 1
         if bias and (bias.shape, bias.dtype) != ((self.columns,), np.int32):
-            raise Error(f"bias must be int32 {(self.columns,)} for sums of {sums}, got {bias}")
+            raise Error(f"bias must be int32 {(self.columns,)} for int32s of {sums}, got {bias}")
         dtype = arguments.dtype("dtype", dtype)
         if dtype.kind not in "iu" or dtype.itemsize > 2:
             raise arguments.refusal("dtype", dtype.name, "uint8, int8, uint16 or int16")

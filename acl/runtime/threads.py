@@ -9,11 +9,11 @@ from acl._kernels import pool
 from acl.runtime.cgroups import cpu_quota
 
 
-def set_num_threads(count: int) -> None:
-    """Use at most this many threads, the caller's included. 0 restores one per CPU that the process may use."""
+def set_num_threads(n: int) -> None:
+    """Use at most `n` threads, the caller's included. 0 restores one per CPU that the process may use."""
     from acl.core import arguments  # Not at the top, where it would lengthen `import acl`.
 
-    pool.set_limit(arguments.integer("set_num_threads: count", count, 0, pool.MAX_THREADS) or usable_cpus())
+    pool.set_limit(arguments.integer("set_num_threads: n", n, 0, pool.MAX_THREADS) or usable_cpus())
 
 
 def get_num_threads() -> int:

@@ -141,3 +141,23 @@ def test_a_result_too_large_to_allocate_raises_at_once():
     column = np.broadcast_to(u8(1), (2**31, 1))
     with pytest.raises(MemoryError):
         acl.add(column, column.T)
+
+
+@pytest.mark.parametrize("configured", [np.ascontiguousarray, np.asfortranarray, lambda x: np.flip(x.copy())])
+def test_a_part_is_the_same_elements_whatever_the_strides(configured):
+    ones = np.ones((90, 700), "uint8")
+    a, out = configured(ones * 3), configured(ones * 0)
+    function = subtraction(a, configured(ones), out)
+    part = function.window.split(function.split_dimension, 1, 3)
+    function.run_op(acl.TensorPack([a, configured(ones)], [out]), part)
+    assert 0 < np.count_nonzero(out) < out.size
+    for other in (np.zeros((90, 800), "uint8")[:, :700], np.zeros((700, 90), "uint8").T):
+        function.run_op(acl.TensorPack([ones * 3, ones], [other]), part)
+        assert_same(other, out)
+
+
+def test_a_part_refuses_elements_that_the_configured_plan_takes_to_be_equal():
+    x, out = np.arange(600, dtype="int32").reshape(20, 30), np.zeros((20, 30), "int32")
+    function = subtraction(x, np.broadcast_to(x[0], x.shape), out)
+    with pytest.raises(acl.Error, match="repeats"):
+        function.run_op(acl.TensorPack([x, x], [out]), function.window)

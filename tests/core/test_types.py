@@ -95,3 +95,19 @@ def test_a_status_is_true_only_without_an_error():
     assert acl.Status() and acl.Status().error_description == ""
     assert not acl.Status("wrong") and acl.Status("wrong").error_description == "wrong"
     assert issubclass(acl.Error, ValueError)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("U8", "uint8"), ("s16", "int16"), ("F16", "float16"), ("f32", "float32"), ("u8", "uint64")]
+)
+def test_a_type_may_have_its_data_types_name(name, dtype):
+    assert acl.TensorInfo(2, name).dtype == acl.cast(np.ones(2), name).dtype == dtype
+
+
+def test_an_error_names_only_what_the_user_called():
+    with pytest.raises(acl.Error, match=r"^TensorInfo: the type QASYMM8 needs"):
+        acl.TensorInfo(2, "qasymm8")
+    with pytest.raises(acl.Error, match=r"^PoolingLayerInfo: size"):
+        acl.PoolingLayerInfo("max", 0)
+    with pytest.raises(acl.Error, match=r"^max_pool2d: size"):
+        acl.max_pool2d(np.ones((2, 2)), 0)

@@ -205,7 +205,7 @@ def test_planes_are_joined_and_parted(dtype, count):
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_splitting_and_concatenating(axis):
     x = random_array(0, (6, 9, 12), "int16")
-    parts = check_call(acl.split, x, sections=[1, 1, 5], axis=axis)
+    parts = check_call(acl.split, x, indices_or_sections=[1, 1, 5], axis=axis)
     for got, want in zip(parts, np.split(x, [1, 1, 5], axis), strict=True):
         assert_same(got, want)
     assert_same(check_call(lambda *each, **keywords: acl.concatenate(each, axis, **keywords), *parts), x)

@@ -1,15 +1,14 @@
 """Networks as PyTorch's two exporters and ONNX Runtime's quantizers write them."""
 
 import numpy as np
+import onnxruntime
 import pytest
+import torch
 
 import acl
+from benchmarks import make_models, networks
 from support.networks import normal
 
-torch = pytest.importorskip("torch")
-onnxruntime = pytest.importorskip("onnxruntime")
-networks = pytest.importorskip("benchmarks.networks")
-make_models = pytest.importorskip("benchmarks.make_models")
 nn, quantization = torch.nn, make_models.quantization
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -122,7 +121,6 @@ def test_the_torchscript_exporter(tmp_path, name, opset):
 
 @pytest.mark.parametrize(("name", "opset"), [("vit", 23), ("convnext", None), ("gpt", None)])
 def test_the_dynamo_exporter(tmp_path, name, opset):
-    pytest.importorskip("onnxscript")
     export(name, tmp_path / "model.onnx", dynamo=True, opset_version=opset, external_data=True)
     check_float(name, tmp_path / "model.onnx")
 

@@ -4,11 +4,11 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import acl
 
-onnx = pytest.importorskip("onnx")
 LIGHT_MODELS = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
 
 

@@ -4,12 +4,13 @@ import contextlib
 import pickle
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import acl
 from support.networks import assert_near, normal
 
-onnx = pytest.importorskip("onnx")
 WEIGHTS, X = normal(0, 40, 40), normal(1, 2, 40)
 
 
@@ -184,7 +185,7 @@ def test_a_fused_operator_means_what_it_does_in_onnx_runtime(nodes):
         parse(f"g (float[2, 3, 8] x, float[8] b) => (float[] y) {{ {nodes} }}"),
         {"x": normal(2, 2, 3, 8), "b": normal(3, 8)},
     )
-    session = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+    session = onnxruntime.InferenceSession(model.SerializeToString())
     assert_near(acl.load(model).run(feed)["y"], session.run(None, feed)[0])
 
 

@@ -6,11 +6,11 @@ For a longer search: python tests/peers/test_onnx_random_networks.py FIRST_SEED 
 import sys
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 
 import acl
-
-onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
 
 class Network:

@@ -76,11 +76,11 @@ class _Results:
             kernels.add(f"{kernel.entry} {kernel.label}")
             return plan(kernel, *arguments, **options)
 
-        def recording_run(launcher, arrays, run_part=None):
+        def recording_run(launcher, arrays):
             count = len(launcher.operator.inputs)
             integers = [array for array in arrays[count:] if array.dtype.kind != "f" and array.size < 1 << 20]
-            if run_part or launcher.operator.packing or not integers:  # Packed weights differ by tier.
-                return run(launcher, arrays, run_part)
+            if launcher.operator.packing or not integers:  # Packed weights differ by tier.
+                return run(launcher, arrays)
             key = _digest(arrays[:count], launcher.operator.outputs)
             run(launcher, arrays)
             results[key].append(_digest(integers))

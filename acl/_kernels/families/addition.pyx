@@ -1,7 +1,7 @@
 """Row kernels for addition and subtraction. Quantized subtraction is addition with a negated multiplier."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport (
+from acl._kernels.parts.elementwise.rows cimport (
     Expression,
     Row,
     for_codes,

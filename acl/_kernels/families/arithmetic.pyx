@@ -1,9 +1,9 @@
 """Row kernels for arithmetic on two operands, other than addition."""
 
-from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
-from acl._kernels.families.exact_integers cimport integer_power, integer_product, integer_quotient, map_exactly
-from acl._kernels.rows cimport (
+from acl._kernels.parts.elementwise cimport maths as m
+from acl._kernels.parts.elementwise.exact_integers cimport integer_power, integer_product, integer_quotient, map_exactly
+from acl._kernels.parts.elementwise.rows cimport (
     Row,
     load_constants,
     map_as,

@@ -2,12 +2,12 @@
 
 from libc.string cimport memset
 
-from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
+from acl._kernels.parts.elementwise cimport maths as m
+from acl._kernels.parts.elementwise.rows cimport Row
+from acl._kernels.parts.reduction.stream cimport Stream, place, read, write
 from acl._kernels.plan cimport Window, bind
-from acl._kernels.rows cimport Row
 from acl._kernels.simd cimport F16, F32, U32, Lane, Vec
-from acl._kernels.stream cimport Stream, place, read, write
 
 
 cdef struct Reach:  # The window along one axis.

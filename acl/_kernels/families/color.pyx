@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.color_formats cimport (
+from acl._kernels.parts.images.color_formats cimport (
     GRAY,
     I420,
     NV12,
@@ -26,10 +26,8 @@ from acl._kernels.color_formats cimport (
     write_rgb,
     yuv,
 )
-from acl._kernels.image_rows cimport WRITE_AHEAD
-from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
-from acl._kernels.yuv cimport (
+from acl._kernels.parts.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.parts.images.yuv cimport (
     FRACTION_BITS,
     Decoder,
     Decoding,
@@ -41,6 +39,8 @@ from acl._kernels.yuv cimport (
     rgb,
     second_of_pairs,
 )
+from acl._kernels.plan cimport Window, bind
+from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
 
 
 cdef extern from "permuting.h" nogil:

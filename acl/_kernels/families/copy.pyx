@@ -8,13 +8,13 @@ from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.lines cimport load_lines, load_rows, store_lines, store_rows
-from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.repack cimport Repack, repack
-from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
-from acl._kernels.strided cimport (
+from acl._kernels.parts.movement.lines cimport load_lines, load_rows, store_lines, store_rows
+from acl._kernels.parts.movement.repack cimport Repack, repack
+from acl._kernels.parts.movement.strided cimport (
     Axis, Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
 )
+from acl._kernels.plan cimport Address, Window, bind
+from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 
 cdef enum:
     UNIT_COLUMNS = 128  # So many lines of a transposed source stay in the first cache.

@@ -11,9 +11,9 @@ the weights are repeated to match.
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-cimport acl._kernels.families.depthwise_runs as runs
+cimport acl._kernels.parts.depthwise.runs as runs
 from acl._kernels cimport simd as v
-from acl._kernels.families.depthwise_geometry cimport (
+from acl._kernels.parts.depthwise.geometry cimport (
     DIGITS,
     IMAGE,
     Depthwise,
@@ -28,9 +28,9 @@ from acl._kernels.families.depthwise_geometry cimport (
     reach_of,
     start_counting,
 )
-from acl._kernels.families.depthwise_runs cimport Repeat, Runs
-from acl._kernels.families.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
-from acl._kernels.output_stage cimport OutputStage, Rows, finish
+from acl._kernels.parts.depthwise.runs cimport Repeat, Runs
+from acl._kernels.parts.depthwise.sweep cimport TILE_ROWS, Sweep, sweep
+from acl._kernels.parts.matrix.output_stage cimport OutputStage, Rows, finish
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S32, U8, VEC_BYTES, Lane
 

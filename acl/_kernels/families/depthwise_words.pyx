@@ -9,7 +9,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.families.depthwise_geometry cimport Axis, Reach, Span, Steps, reach_of
+from acl._kernels.parts.depthwise.geometry cimport Axis, Reach, Span, Steps, reach_of
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
 

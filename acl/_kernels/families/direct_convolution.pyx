@@ -3,14 +3,14 @@
 The filters are the rows of a matrix product, and the pixels its columns. Each tap reads a line of a planar patch.
 """
 
-from acl._kernels cimport gemm_tile as tile
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles
-from acl._kernels.outer_axes cimport OuterAxes, locate
-from acl._kernels.output_stage cimport Rows
-from acl._kernels.patch cimport Source, Strides
+from acl._kernels.parts.matrix cimport gemm_tile as tile
+from acl._kernels.parts.matrix.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles
+from acl._kernels.parts.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.parts.matrix.output_stage cimport Rows
+from acl._kernels.parts.matrix.patch cimport Source, Strides
+from acl._kernels.parts.matrix.product_output cimport Output, list_pixels
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
 
 cdef enum:

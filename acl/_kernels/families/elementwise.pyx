@@ -7,7 +7,8 @@ as do intermediate results.
 
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 
-from acl._kernels.families.elementwise_tiles cimport (
+from acl._kernels.parts.elementwise.rows cimport Row, RowKernel
+from acl._kernels.parts.elementwise.tiles cimport (
     Block,
     Operand,
     copy_row,
@@ -18,7 +19,6 @@ from acl._kernels.families.elementwise_tiles cimport (
     size_of,
 )
 from acl._kernels.plan cimport MAX_OPERANDS, Address, Window, bind
-from acl._kernels.rows cimport Row, RowKernel
 from acl._kernels.simd cimport VEC_BYTES, Lane
 
 cdef enum:

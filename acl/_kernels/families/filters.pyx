@@ -5,15 +5,15 @@ of the image, the lines get their left and right borders, and horizontal passes 
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.linear_passes cimport linear_passes
-from acl._kernels.median_passes cimport median_passes
-from acl._kernels.neighbourhood cimport CONSTANT, REFLECT, Frame, inside, plane_of
+from acl._kernels.parts.filters.linear_passes cimport linear_passes
+from acl._kernels.parts.filters.median_passes cimport median_passes
+from acl._kernels.parts.filters.neighbourhood cimport CONSTANT, REFLECT, Frame, inside, plane_of
+from acl._kernels.parts.filters.row_pass cimport Pass, Row, RowPass
+from acl._kernels.parts.filters.small_squares cimport small_squares
+from acl._kernels.parts.filters.square_rows cimport Square, filter_squares
+from acl._kernels.parts.movement.repack cimport Repack, repack
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.repack cimport Repack, repack
-from acl._kernels.row_pass cimport Pass, Row, RowPass
 from acl._kernels.simd cimport U8, U16, U32, U64, VEC_BYTES, Lane, Vec
-from acl._kernels.small_squares cimport small_squares
-from acl._kernels.square_rows cimport Square, filter_squares
 
 PASSES = linear_passes() | median_passes()
 SQUARES = small_squares()

@@ -8,16 +8,20 @@ rows, either in the image itself or in a padded patch that serves a whole block 
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from acl._kernels cimport gemm_tile as tile
-from acl._kernels cimport patch, product_output
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, MOST_ROWS, Codes, Form, Packed, Routines, Tiles, even_share
-from acl._kernels.integer_sums cimport multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
-from acl._kernels.outer_axes cimport OuterAxes, locate
-from acl._kernels.output_stage cimport OutputStage, Rows, finish
-from acl._kernels.patch cimport Source, Strides
+from acl._kernels.parts.matrix cimport gemm_tile as tile
+from acl._kernels.parts.matrix cimport patch, product_output
+from acl._kernels.parts.matrix.gemm_tile cimport (
+    LISTED_ROWS, MOST_ROWS, Codes, Form, Packed, Routines, Tiles, even_share
+)
+from acl._kernels.parts.matrix.integer_sums cimport (
+    multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
+)
+from acl._kernels.parts.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.parts.matrix.output_stage cimport OutputStage, Rows, finish
+from acl._kernels.parts.matrix.patch cimport Source, Strides
+from acl._kernels.parts.matrix.product_output cimport Output, list_pixels
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32, S8, U8
 
 cdef enum:

@@ -3,14 +3,14 @@
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
-from acl._kernels cimport gemm_tile as tile
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport Packed, Routines
-from acl._kernels.outer_axes cimport OuterAxes, locate
-from acl._kernels.patch cimport Source, transpose_words
+from acl._kernels.parts.matrix cimport gemm_tile as tile
+from acl._kernels.parts.matrix.gemm_tile cimport Packed, Routines
+from acl._kernels.parts.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.parts.matrix.patch cimport Source, transpose_words
+from acl._kernels.parts.matrix.winograd_transforms cimport gain, transform_weights
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U32, VEC_BYTES, Lane, Vec
-from acl._kernels.winograd_transforms cimport gain, transform_weights
 
 
 cdef extern from "gemm_packing.h" nogil:

@@ -1,9 +1,9 @@
 """The image functions that count or accumulate, rather than sweep a few rows: see the modules named here."""
 
-from acl._kernels.canny cimport Canny, connect_peaks, paint_edges, thin_gradients
-from acl._kernels.histogram cimport Binning, Counting, add_to_bins, count_parts, equalize_parts
-from acl._kernels.integral cimport Integral, integrate_bands
-from acl._kernels.median_histograms cimport LargeMedian, median_by_histograms
+from acl._kernels.parts.filters.canny cimport Canny, connect_peaks, paint_edges, thin_gradients
+from acl._kernels.parts.filters.histogram cimport Binning, Counting, add_to_bins, count_parts, equalize_parts
+from acl._kernels.parts.filters.integral cimport Integral, integrate_bands
+from acl._kernels.parts.filters.median_histograms cimport LargeMedian, median_by_histograms
 from acl._kernels.plan cimport bind
 
 

@@ -8,9 +8,11 @@ from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, u
 from libc.stdlib cimport llabs
 
 from acl._kernels cimport simd as v
+from acl._kernels.parts.movement.strided cimport (
+    Axis, Listed, Outer, Place, copy_unit, for_unit_size, gather_loop, place_of
+)
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
-from acl._kernels.strided cimport Axis, Listed, Outer, Place, copy_unit, for_unit_size, gather_loop, place_of
 
 cdef enum:
     BATCH = 512  # Indices that are decoded at a time.

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Expression, Row, map_as, map_lane, map_numbers, prepare_to_store
+from acl._kernels.parts.elementwise.rows cimport Expression, Row, map_as, map_lane, map_numbers, prepare_to_store
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 

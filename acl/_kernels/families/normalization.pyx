@@ -6,18 +6,18 @@ Each finds a line's centre, then its spread, and then writes it. The window is (
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
-from acl._kernels.normalizing cimport (
+from acl._kernels.parts.elementwise cimport maths as m
+from acl._kernels.parts.reduction.normalizing cimport (
     DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, RAISE, SCALE, SHIFT,
     SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
 )
-from acl._kernels.normalizing_lines cimport MOST_LINES, sweep_lines
-from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport F32, F64, Vec
-from acl._kernels.stream cimport (
+from acl._kernels.parts.reduction.normalizing_lines cimport MOST_LINES, sweep_lines
+from acl._kernels.parts.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, whole_vectors, write
 )
+from acl._kernels.plan cimport Window, bind
+from acl._kernels.simd cimport F32, F64, Vec
 
 
 cdef enum Method:

@@ -7,13 +7,13 @@ into padded lines of sums, which is flat work whatever the channel count, and th
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.families.pooling_geometry cimport Axis, Geometry, Run, Steps, channel_at, offset_of, run_at
-from acl._kernels.families.pooling_jobs cimport (
+from acl._kernels.parts.movement.repack cimport Repack, repack
+from acl._kernels.parts.pooling.geometry cimport Axis, Geometry, Run, Steps, channel_at, offset_of, run_at
+from acl._kernels.parts.pooling.jobs cimport (
     AVG, L2, MAX, PREFETCH_BYTES, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
 )
-from acl._kernels.families.pooling_loops cimport combine
+from acl._kernels.parts.pooling.loops cimport combine
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.repack cimport Repack, repack
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
 
 cdef enum:

@@ -5,8 +5,8 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.families.pooling_geometry cimport Geometry, Run, offset_of, run_at
-from acl._kernels.families.pooling_jobs cimport AVG, MAX, Scaling
+from acl._kernels.parts.pooling.geometry cimport Geometry, Run, offset_of, run_at
+from acl._kernels.parts.pooling.jobs cimport AVG, MAX, Scaling
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U64, VEC_BYTES, Lane, Vec
 

@@ -5,8 +5,8 @@ pixel or two in registers, so padding is only a vector that was never loaded.
 """
 
 from acl._kernels cimport simd as v
-from acl._kernels.families.pooling_geometry cimport Geometry, Run, offset_of, run_at
-from acl._kernels.families.pooling_jobs cimport (
+from acl._kernels.parts.pooling.geometry cimport Geometry, Run, offset_of, run_at
+from acl._kernels.parts.pooling.jobs cimport (
     AVG, MAX, PREFETCH_BYTES, Form, Level, combined, identity, quotient
 )
 from acl._kernels.plan cimport Address, Window, bind

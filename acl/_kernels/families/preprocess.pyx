@@ -7,12 +7,10 @@ into RGB and blended. Two such rows are blended, scaled and stored. Colours are 
 from libc.stdint cimport int16_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.image_rows cimport WRITE_AHEAD
-from acl._kernels.picking cimport Picking, pick_row
-from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.rounding_store cimport store_rounded
-from acl._kernels.simd cimport F16, F32, S8, S16, U8, U16, VEC_BYTES, Lane, Vec
-from acl._kernels.yuv cimport (
+from acl._kernels.parts.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.parts.images.picking cimport Picking, pick_row
+from acl._kernels.parts.images.rounding_store cimport store_rounded
+from acl._kernels.parts.images.yuv cimport (
     FRACTION_BITS,
     Decoder,
     Decoding,
@@ -24,6 +22,8 @@ from acl._kernels.yuv cimport (
     rgb,
     second_of_pairs,
 )
+from acl._kernels.plan cimport Address, Window, bind
+from acl._kernels.simd cimport F16, F32, S8, S16, U8, U16, VEC_BYTES, Lane, Vec
 
 VECTOR_BYTES = VEC_BYTES
 

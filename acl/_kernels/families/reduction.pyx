@@ -6,17 +6,17 @@ The window is (outer, blocks, strips of columns). Blocks are fixed by the shape,
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from acl._kernels cimport fold_results as finish
 from acl._kernels cimport simd as v
-from acl._kernels.folding cimport (
+from acl._kernels.parts.reduction cimport fold_results as finish
+from acl._kernels.parts.reduction.folding cimport (
     EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along,
     sum_bytes_along
 )
-from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
-from acl._kernels.stream cimport (
+from acl._kernels.parts.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TURNED, Route, Stream, place, read, read_into, turn, whole_vectors, write
 )
+from acl._kernels.plan cimport Window, bind
+from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
 
 
 cdef enum:  # A pass's operands. An absent one is NULL.

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.output_stage cimport OutputStage, Rows, finish_codes_or_integers
+from acl._kernels.parts.matrix.output_stage cimport OutputStage, Rows, finish_codes_or_integers
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport S32, Lane, Vec
 

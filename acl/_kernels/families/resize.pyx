@@ -7,10 +7,12 @@ are picked from a window of the row by one permutation, which serves every tap.
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.image_rows cimport WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+from acl._kernels.parts.images.image_rows cimport (
+    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+)
+from acl._kernels.parts.images.resize_corners cimport Corners, blend_corners
+from acl._kernels.parts.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.resize_corners cimport Corners, blend_corners
-from acl._kernels.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
 from acl._kernels.simd cimport BLOCK_BYTES, F32, F64, IS_SCALAR, VEC_BYTES, Lane, Vec
 
 

@@ -4,8 +4,10 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.image_rows cimport WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
-from acl._kernels.picking cimport Picking, Windows, pick_row, picked_part, produce_row
+from acl._kernels.parts.images.image_rows cimport (
+    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+)
+from acl._kernels.parts.images.picking cimport Picking, Windows, pick_row, picked_part, produce_row
 from acl._kernels.plan cimport Address, Window, bind
 from acl._kernels.simd cimport IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Vec
 

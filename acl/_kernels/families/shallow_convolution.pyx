@@ -7,12 +7,12 @@ padding go through a patch.
 from libc.math cimport INFINITY
 
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, STORES_PARTS, Packed, Routines
-from acl._kernels.outer_axes cimport OuterAxes, locate
-from acl._kernels.output_stage cimport Rows
-from acl._kernels.patch cimport Source
+from acl._kernels.parts.matrix.gemm_tile cimport LISTED_ROWS, STORES_PARTS, Packed, Routines
+from acl._kernels.parts.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.parts.matrix.output_stage cimport Rows
+from acl._kernels.parts.matrix.patch cimport Source
+from acl._kernels.parts.matrix.product_output cimport Output, list_pixels
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32
 
 

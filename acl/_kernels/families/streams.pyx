@@ -5,11 +5,11 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.lines cimport load_lines, load_rows, store_lines, store_rows
-from acl._kernels.maths cimport number
+from acl._kernels.parts.elementwise.maths cimport number
+from acl._kernels.parts.movement.lines cimport load_lines, load_rows, store_lines, store_rows
+from acl._kernels.parts.movement.strided cimport Axis, copy_spaced, for_unit_size
+from acl._kernels.parts.reduction.stream cimport INTO_TILE, Direction, Movers, Stream, locate
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
-from acl._kernels.stream cimport INTO_TILE, Direction, Movers, Stream, locate
-from acl._kernels.strided cimport Axis, copy_spaced, for_unit_size
 
 cdef enum:
     PACKED_BYTES = 4096

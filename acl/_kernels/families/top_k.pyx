@@ -10,9 +10,9 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
+from acl._kernels.parts.reduction.stream cimport INTO_TILE, Stream, locate, read, turn, write
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, S32, S64, VEC_BYTES, Lane, Vec
-from acl._kernels.stream cimport INTO_TILE, Stream, locate, read, turn, write
 
 
 cdef extern from *:

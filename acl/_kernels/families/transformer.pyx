@@ -1,7 +1,7 @@
 """What only whole models need: fused attention, and quantization by a range that is found at run time."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.attention cimport (
+from acl._kernels.parts.matrix.attention cimport (
     KEY_BLOCK, MASK, OPERANDS, QUERIES, QUERY_VECTORS, RESULT, TILE_ROWS, Attention, attend
 )
 from acl._kernels.plan cimport Window, bind

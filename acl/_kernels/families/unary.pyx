@@ -1,9 +1,9 @@
 """Row kernels for functions of one float32 or float64 operand."""
 
-from acl._kernels cimport activations
-from acl._kernels cimport maths as m
 from acl._kernels cimport simd as v
-from acl._kernels.rows cimport Row, map_reals
+from acl._kernels.parts.elementwise cimport activations
+from acl._kernels.parts.elementwise cimport maths as m
+from acl._kernels.parts.elementwise.rows cimport Row, map_reals
 from acl._kernels.simd cimport Lane, Vec
 
 

@@ -4,11 +4,9 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.image_rows cimport Cursor, ImageRows, target_row
-from acl._kernels.plan cimport Window, bind
-from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
-from acl._kernels.warp_points cimport TILE, Geometry, Line, Points, line_of, place, place_lines, transform
-from acl._kernels.warp_samplers cimport (
+from acl._kernels.parts.images.image_rows cimport Cursor, ImageRows, target_row
+from acl._kernels.parts.images.warp_points cimport TILE, Geometry, Line, Points, line_of, place, place_lines, transform
+from acl._kernels.parts.images.warp_samplers cimport (
     SLOTS_BYTES,
     Pixels,
     Tile,
@@ -21,6 +19,8 @@ from acl._kernels.warp_samplers cimport (
     prefetch_next_tile,
     reads_in_place,
 )
+from acl._kernels.plan cimport Window, bind
+from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
 
 SCRATCH_BYTES = sizeof(Points) + 4 * SLOTS_BYTES
 

@@ -7,16 +7,16 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from acl._kernels cimport gemm_tile as tile
 from acl._kernels cimport simd as v
-from acl._kernels.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles, even_share
-from acl._kernels.integer_sums cimport start_integer_sums
-from acl._kernels.lookahead cimport Lookahead, expect_rows, fetch_lines
-from acl._kernels.outer_axes cimport OuterAxes, locate
-from acl._kernels.output_stage cimport Rows
-from acl._kernels.patch cimport Source, Strides
+from acl._kernels.parts.matrix cimport gemm_tile as tile
+from acl._kernels.parts.matrix.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles, even_share
+from acl._kernels.parts.matrix.integer_sums cimport start_integer_sums
+from acl._kernels.parts.matrix.lookahead cimport Lookahead, expect_rows, fetch_lines
+from acl._kernels.parts.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.parts.matrix.output_stage cimport Rows
+from acl._kernels.parts.matrix.patch cimport Source, Strides
+from acl._kernels.parts.matrix.product_output cimport Output, list_pixels
 from acl._kernels.plan cimport Address, Window, bind
-from acl._kernels.product_output cimport Output, list_pixels
 from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
 
 

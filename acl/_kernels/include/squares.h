@@ -11,11 +11,3 @@ INLINE void load_rows(int side, Vec *square, const char *rows, ptrdiff_t pitch) 
 INLINE void store_rows(int side, char *rows, ptrdiff_t pitch, const Vec *square) {
     UNROLLED for (int i = 0; i < side; i++) v_store_blocks(rows + i * pitch, side * pitch, square[i]);
 }
-
-INLINE void load_columns(int side, Vec *square, const char *columns) {
-    UNROLLED for (int i = 0; i < side; i++) square[i] = v_load(columns + i * VEC_BYTES);
-}
-
-INLINE void store_columns(int side, char *columns, const Vec *square) {
-    UNROLLED for (int i = 0; i < side; i++) v_store(columns + i * VEC_BYTES, square[i]);
-}

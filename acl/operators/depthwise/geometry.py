@@ -177,7 +177,7 @@ class Geometry:
         return dict(zip(sizes, starts, strict=True)), total
 
     def parameters(self, pixel_step: int) -> dict[str, Any]:
-        """Its fields of the `Depthwise` of `_kernels/families/depthwise_geometry.pxd`."""
+        """Its fields of the `Depthwise` of `parts/depthwise/geometry.pxd`."""
         same = "channels", "group_channels", "period", "reads_in_place", "writes_in_place", "staged_row"
         return {name: getattr(self, name) for name in (*same, "staged_pixel", "stride_phases", "sums_step")} | {
             "vertical": vars(self.vertical),

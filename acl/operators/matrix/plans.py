@@ -50,7 +50,7 @@ class Images(NamedTuple):
 
 
 def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict[str, Any]:
-    """The `Output` of `_kernels/product_output.pxd`."""
+    """The `Output` of `parts/matrix/product_output.pxd`."""
     size = stage.result.dtype.itemsize
     is_dense = channels == 1 or (images.out[2] == size and (not stage.residual or images.residual[2] == size))
     return {

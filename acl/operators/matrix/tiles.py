@@ -79,18 +79,18 @@ class Repeat(NamedTuple):
 
 
 def outer_axes(repeats: Sequence[Repeat], operands: int) -> dict[str, Any]:
-    """The `OuterAxes` of `_kernels/outer_axes.pxd`, for axes listed outermost first."""
+    """The `OuterAxes` of `parts/matrix/outer_axes.pxd`, for axes listed outermost first."""
     rows = [(each.extent, *each.strides) for each in reversed(repeats) if each.extent != 1]
     return {"rank": len(rows), "operands": operands, "table": np.array(rows, np.int64) if rows else 0}
 
 
 def image_strides(strides: Strides) -> dict[str, int]:
-    """The `Strides` of `_kernels/patch.pxd`."""
+    """The `Strides` of `parts/matrix/patch.pxd`."""
     return dict(zip(("row", "pixel", "channel"), strides, strict=True))
 
 
 def source(info: TensorInfo, extents: Sequence[int], strides: Strides, code_size: int = 1) -> dict[str, Any]:
-    """The `Source` of `_kernels/patch.pxd`, for (height, width, channels). Codes become signed."""
+    """The `Source` of `parts/matrix/patch.pxd`, for (height, width, channels). Codes become signed."""
     flip = 128 * (info.dtype == np.uint8)
     return {
         "lane": lane_of(info.dtype),

@@ -111,12 +111,13 @@ class Split(Movement):
 
 
 def _parts(sections: Any, extent: int, whole: str) -> list[range]:
+    name = "indices_or_sections"
     if arguments.is_sequence(sections):
         if len(sections[:MOST_PARTS]) >= MOST_PARTS:
-            raise Error(f"sections must hold fewer than {MOST_PARTS} indices")
-        cuts = [arguments.integer("sections", cut, -LARGEST_EXTENT, LARGEST_EXTENT) for cut in sections]
-    elif extent % (count := arguments.integer("sections", sections, 1, MOST_PARTS)):
-        raise arguments.refusal("sections", sections, f"a divisor of the {extent} indices along {whole}")
+            raise Error(f"{name} must hold fewer than {MOST_PARTS} indices")
+        cuts = [arguments.integer(name, cut, -LARGEST_EXTENT, LARGEST_EXTENT) for cut in sections]
+    elif extent % (count := arguments.integer(name, sections, 1, MOST_PARTS)):
+        raise arguments.refusal(name, sections, f"a divisor of the {extent} indices along {whole}")
     else:
         cuts = [extent // count * index for index in range(1, count)]
     return [range(extent)[start:stop] for start, stop in itertools.pairwise([0, *cuts, extent])]

@@ -101,8 +101,8 @@ class Reverse(Movement):
 class Tile(Movement):
     """As `np.tile`."""
 
-    def __init__(self, x: TensorInfo, *, repeats: Any, quantization: QuantizationInfo | None = None) -> None:
-        counts = integer_list("repeats", repeats)
+    def __init__(self, x: TensorInfo, *, reps: Any, quantization: QuantizationInfo | None = None) -> None:
+        counts = integer_list("reps", reps)
         self.repeats = (1,) * (x.ndim - len(counts)) + counts
         self._axes = [None] * (len(counts) - x.ndim) + list(range(x.ndim))
         extents = (1,) * (len(counts) - x.ndim) + x.shape

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from acl.core import arguments
+from acl.core.errors import errors_named
 from acl.core.types import DataLayout, Record
 from acl.operators.sliding import Padding, as_padding
 
@@ -39,6 +40,7 @@ class PoolingLayerInfo(Record):
     exclude_padding: bool
     layout: DataLayout
 
+    @errors_named("PoolingLayerInfo")
     def __init__(
         self,
         type: PoolingType | str,

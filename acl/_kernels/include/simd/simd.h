@@ -22,4 +22,4 @@
 
 /* Drivers take their operation and lane type as constants, which fold only if every `cdef inline` is inlined. */
 #undef CYTHON_INLINE
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define CYTHON_INLINE inline __attribute__((always_inline, unused))

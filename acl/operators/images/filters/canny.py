@@ -1,4 +1,4 @@
-"""Canny's edge detector. See `_kernels/canny.pxd`."""
+"""Canny's edge detector. See `parts/filters/canny.pxd`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every operator on pixels and their neighbours checks. See `_kernels/neighbourhood.pxd`."""
+"""What every operator on pixels and their neighbours checks. See `parts/filters/neighbourhood.pxd`."""
 
 from __future__ import annotations
 

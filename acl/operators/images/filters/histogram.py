@@ -1,4 +1,4 @@
-"""Histograms and equalization. See `_kernels/histogram.pxd`."""
+"""Histograms and equalization. See `parts/filters/histogram.pxd`."""
 
 from __future__ import annotations
 

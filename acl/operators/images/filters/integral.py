@@ -1,4 +1,4 @@
-"""Integral images. See `_kernels/integral.pxd`."""
+"""Integral images. See `parts/filters/integral.pxd`."""
 
 from __future__ import annotations
 

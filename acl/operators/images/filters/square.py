@@ -1,4 +1,4 @@
-"""Plans the filters of size 3 and 5 that take one pass, `_kernels/square_rows.pxd`."""
+"""Plans the filters of size 3 and 5 that take one pass, `parts/filters/square_rows.pxd`."""
 
 from __future__ import annotations
 

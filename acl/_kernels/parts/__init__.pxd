@@ -1,0 +1,1 @@
+"""Inline loops and structs, which the families cimport. Nothing here is compiled by itself."""

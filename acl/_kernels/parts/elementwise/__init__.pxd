@@ -1,0 +1,1 @@
+"""Row kernels, their tiles, and vector maths."""

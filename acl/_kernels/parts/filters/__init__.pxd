@@ -1,0 +1,1 @@
+"""Loops over a pixel's neighbourhood, and histograms."""

@@ -1,0 +1,1 @@
+"""Colour, resizing and warps."""

@@ -1,0 +1,1 @@
+"""Register tiles, their operands and the output stage."""

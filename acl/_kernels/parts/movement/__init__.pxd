@@ -1,0 +1,1 @@
+"""Strided copies and shuffles."""

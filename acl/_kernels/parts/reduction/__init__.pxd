@@ -1,0 +1,1 @@
+"""Folding and normalising along axes."""
