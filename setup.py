@@ -50,11 +50,11 @@ def chosen(variable: str, default: list[str]) -> list[str]:
 
 
 def gains_from(family: Path, tier: str) -> bool:
-    """A family says in a comment which upper tiers make it faster. On the others it runs a lower tier's build."""
+    """A family says in a comment which tiers make it faster. On the others a lower tier's build runs, or none."""
     source = family.read_text(encoding="utf-8")
     if tier in ("avx512vnni", "neondot"):
         return "# acl: dot-product tiers" in source
-    return tier != "avx512" or "# acl: no avx512" not in source
+    return not any(tier in tiers.split() for tiers in re.findall(r"# acl: no (.+)", source))
 
 
 def headers_of(source: Path, found: set[Path]) -> set[Path]:

@@ -70,14 +70,23 @@ def tier_of(family: str) -> str:
     return _built_tier(family, _info.isa)
 
 
+def has_family(family: str) -> bool:
+    """False for a family whose method doesn't pay on the tier in use."""
+    return _is_built(family, tier_of(family))
+
+
 def load_family(family: str) -> ModuleType:
     """A family's compiled module. Importing one runs its tier's instructions, so no other tier's is ever imported."""
     return _module(tier_of(family), family)
 
 
 @functools.cache
+def _is_built(family: str, tier: str) -> bool:
+    return find_spec(f"acl._kernels.{tier}.{family}") is not None
+
+
 def _built_tier(family: str, tier: str) -> str:
-    is_missing = tier in _NEXT_LOWER and find_spec(f"acl._kernels.{tier}.{family}") is None
+    is_missing = tier in _NEXT_LOWER and not _is_built(family, tier)
     return _built_tier(family, _NEXT_LOWER[tier]) if is_missing else tier
 
 

@@ -4,6 +4,8 @@ The window is (images, bands of up to four rows, chunks of pixels, slabs of chan
 and takes the tile over them. A band's rows read the same words, with their weights at different places.
 """
 # acl: dot-product tiers
+# Without an instruction for pairs, floats are quicker.
+# acl: no scalar neon
 
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 from libc.string cimport memset
@@ -16,7 +18,7 @@ from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
 
 cdef extern from "depthwise_words.h" nogil:
     enum:
-        WORD_ROWS, WORD_LANE, WORDS_PAY, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS
+        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS
 
     ctypedef struct WordLayout:
         Vec flip, offset, low, high
@@ -32,7 +34,7 @@ cdef extern from "depthwise_words.h" nogil:
         const float *multipliers, char *target, Py_ssize_t pixels
     )
 
-ROWS, PIXELS, PAYS = WORD_ROWS, TILE_PIXELS, WORDS_PAY
+ROWS, PIXELS = WORD_ROWS, TILE_PIXELS
 
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, NO_RESIDUAL, OUT
@@ -158,8 +160,6 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t image, band, chunk, slab
     cdef Span rows, columns, channels
     cdef WordLayout layout
-    if not WORDS_PAY:
-        return
     layout.flip, layout.offset = v.splat(U8, shift), v.splat(S16, p.output_offset + shift)
     layout.low, layout.high = v.splat(S8, p.low + shift), v.splat(S8, p.high + shift)
     layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count

@@ -129,6 +129,14 @@ cdef api void logical_xor(const Row *row) noexcept nogil:
     map_bytes(row, just_one)
 
 
+cdef inline Vec is_zero(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
+    return v.sub_sat(U8, v.splat(U8, 1), x)
+
+
+cdef api void logical_not(const Row *row) noexcept nogil:
+    map_bytes(row, is_zero)
+
+
 cdef inline void select_lane(const Row *row, Lane lane) noexcept nogil:
     cdef Row r = row[0]
     cdef Py_ssize_t size = v.size_of(lane), at = 0

@@ -16,13 +16,6 @@
 #define WORD_LANE U8
 #endif
 
-/* Without an instruction for pairs, floats are quicker. */
-#if IS_SCALAR || defined(ACL_TIER_NEON)
-#define WORDS_PAY 0
-#else
-#define WORDS_PAY 1
-#endif
-
 /* A tile is one or two rows of TILE_PIXELS pixels by a group of channels, whose codes fill a block. */
 enum {
     GROUP_CHANNELS = BLOCK_BYTES,

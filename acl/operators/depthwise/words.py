@@ -40,7 +40,7 @@ def applies(layer: ConvolutionBase) -> bool:
 
 def _pays(down: Slide) -> bool:
     """Pairs take as many instructions as floats do, and win only where converting the inputs is much of the work."""
-    return _family().PAYS and (_family().ROWS == 4 or down.size <= 4 * down.stride)
+    return cpu.has_family("depthwise_words") and (_family().ROWS == 4 or down.size <= 4 * down.stride)
 
 
 def _family() -> Any:

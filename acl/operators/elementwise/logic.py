@@ -102,6 +102,8 @@ class LogicalNot(Elementwise, row="logic.logical_not", types=("u8",)):
         self.inputs, self.outputs = (x,), (TensorInfo(x.shape, BOOL),)
 
     def compute(self, x: Value) -> Value:
+        if x.dtype.itemsize == 1:
+            return Stage(self.row, (x,), BOOL)
         return Stage("logic.equal", (x, constant(0, x.dtype)), BOOL)
 
 
