@@ -92,7 +92,7 @@ def summary(groups: dict[int, dict[str, list[float]]]) -> str:
 def model_table(models: dict[int, list[Row]]) -> str:
     rows = [
         [
-            one["model"],
+            f"{one['model']}, {one['kind']}",
             f"{one['seconds'] * 1e3:.2f}",
             f"x{one['ratio']:.2f}",
             f"x{two['ratio']:.2f}",
