@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from acl.core import arguments
@@ -44,7 +43,6 @@ _USUAL_PARAMETERS = {
 }
 
 
-@dataclass(frozen=True, init=False)
 class ActivationLayerInfo(Record):
     """An activation and its parameters, which default to the usual function's.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -20,7 +19,6 @@ class BorderMode(enum.Enum):
     REFLECT = enum.auto()
 
 
-@dataclass(frozen=True, init=False)
 class BorderSize(Record):
     """A rim's width in pixels: `(all)`, `(top_bottom, left_right)` or `(top, right, bottom, left)`."""
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error, named
+from acl.core.types import Record
 
 
-@dataclass(frozen=True, init=False, eq=False)
-class QuantizationInfo:
+class QuantizationInfo(Record):
     """`real = scale * (code - offset)`, for a whole tensor or for each index along `axis`.
 
     Scales are rounded to float32 and must be positive and finite. For a whole tensor `scale` is a float and `offset` an

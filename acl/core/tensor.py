@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,13 @@ import numpy as np
 from acl.core import arguments
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.types import DataType
+from acl.core.types import DataType, Record
 
 Shape = tuple[int, ...]
 Strides = tuple[int, ...]
 
 
-@dataclass(frozen=True, init=False)
-class TensorInfo:
+class TensorInfo(Record):
     """A tensor's shape, type and quantization: all that `validate` needs."""
 
     shape: Shape
@@ -34,7 +32,7 @@ class TensorInfo:
                 extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
             if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
                 raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
-            self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
+            self._set(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
             if quantization is not None:
                 _check_quantization(quantization, self.shape, self.dtype)
         except Error as error:
@@ -167,8 +165,7 @@ class Tensor:
         return f"Tensor({self.info or ''})"
 
 
-@dataclass(frozen=True, init=False)
-class TensorPack:
+class TensorPack(Record):
     """The tensors of one `run_op`, in the order that `run` takes them."""
 
     inputs: tuple[Any, ...]
@@ -178,4 +175,4 @@ class TensorPack:
         for name, tensors in (("inputs", inputs), ("outputs", outputs)):
             if not isinstance(tensors, (list, tuple)):
                 raise Error(f"TensorPack: {name} must be a list of tensors, got {type(tensors).__name__}")
-            self.__dict__[name] = tuple(tensors)
+            self._set(**{name: tuple(tensors)})

@@ -9,10 +9,27 @@ import numpy as np
 
 
 class Record:
-    """Base of the frozen option records. The plan cache compares them by their fields."""
+    """Base of the immutable records. They are compared by their fields, here and in the plan cache.
+
+    As dataclasses they would each add a millisecond to loading a model.
+    """
 
     def _set(self, **fields: object) -> None:
         self.__dict__.update(fields)
+
+    def __setattr__(self, name: str, value: object = None) -> None:
+        raise AttributeError(f"a {type(self).__name__} can't be changed")
+
+    __delattr__ = __setattr__
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.__dict__ == self.__dict__
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.__dict__.values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
 
 
 class DataType(enum.Enum):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from acl.core import arguments
@@ -21,7 +20,6 @@ from acl.operators.sliding import ImageAxes, Padding, Slide, as_padding, border_
 X, WEIGHTS, BIAS, RESIDUAL, OUT = range(5)
 
 
-@dataclass(frozen=True, init=False)
 class ConvolutionInfo(Record):
     """The options of a convolution, which are `conv2d`'s keywords.
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from acl.core import arguments
 from acl.core.border import BorderSize
@@ -15,8 +14,7 @@ from acl.core.types import DataLayout
 Padding = Literal["same"] | tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True)
-class ImageAxes:
+class ImageAxes(NamedTuple):
     """Reads a batch, one image or one plane, in either layout, as (batch, *spatial, channels)."""
 
     positions: tuple[int | None, ...]  # Of those axes in the tensor; None for one that it lacks.
@@ -56,8 +54,7 @@ def as_padding(value: Any, rank: int = 2) -> Padding:
     return tuple((before, after) for before, after in pairs)
 
 
-@dataclass(frozen=True)
-class Slide:
+class Slide(NamedTuple):
     """A window's way along one axis: output `i` reads `i * stride - before + tap * dilation`, for `size` taps."""
 
     extent: int

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,8 +35,7 @@ def aligned_empty(size: int) -> np.ndarray:
     return padded[-address_of(padded) % 64 :][:size]
 
 
-@dataclass(frozen=True)
-class MicroKernel:
+class MicroKernel(NamedTuple):
     """A row of an operator's table: the first whose `is_selected(operator)` holds is used.
 
     `entry` is "family.function", a function of that kernel family's module.

@@ -1,4 +1,7 @@
-"""Pooling, resizing, reductions and normalisation. Each keeps the order in which its input lies."""
+"""Pooling, resizing, reductions and normalisation. Each keeps the order in which its input lies.
+
+A rule imports its own operator, so that a model loads only those that it uses.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,6 @@ from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import CHANNELS_LAST, View
 from acl.graph.primitives import has_kernels
 from acl.graph.symbols import INT64, Shape, Symbol
-from acl.operators.images.resize import Resample
-from acl.operators.normalization import LayerNormalization, RMSNormalization, Standardization
-from acl.operators.normalization.local_response import LocalResponseNormalization
-from acl.operators.normalization.softmax import LogSoftmax, Softmax
-from acl.operators.pooling import Pooling, PoolingLayerInfo
-from acl.operators.reduction import Reduction
-from acl.operators.reduction.top_k import TopK
 
 _SHORT_AXIS = 16
 
@@ -32,6 +28,8 @@ def _image_layout(x: View) -> tuple[Shape, str]:
 
 
 def _pool(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.pooling import Pooling, PoolingLayerInfo
+
     x, options = emitter.view(symbol.inputs[0]), symbol.options
     (order, layout), (size, stride, dilation, padding) = _image_layout(x), options["sliding"]
     flags = {name: options[name] for name in ("ceil_mode", "exclude_padding")}
@@ -42,6 +40,8 @@ def _pool(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _resize(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.images.resize import Resample
+
     x = emitter.view(symbol.inputs[0])
     if emitter.is_final(symbol) and symbol.size > 2 * symbol.inputs[0].size:  # Transpose while it is small.
         x = emitter.contiguous(x, symbol)
@@ -51,6 +51,8 @@ def _resize(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _reduce(emitter: Emitter, symbol: Symbol) -> View | None:
+    from acl.operators.reduction import Reduction
+
     x, how = emitter.view(symbol.inputs[0]), symbol.options["how"]
     # The kernels widen integer sums, which ONNX wraps, and round integer means, which it truncates.
     is_as_in_onnx = how not in ("sum", "prod", "mean") or (x.dtype == INT64 and how == "sum")
@@ -62,6 +64,8 @@ def _reduce(emitter: Emitter, symbol: Symbol) -> View | None:
 
 
 def _softmax(emitter: Emitter, symbol: Symbol) -> View | None:
+    from acl.operators.normalization import LogSoftmax, Softmax
+
     x, axis = emitter.view(symbol.inputs[0]), symbol.options["axis"]
     if not (has_kernels(symbol) or "reads" in symbol.options):
         return None
@@ -71,6 +75,8 @@ def _softmax(emitter: Emitter, symbol: Symbol) -> View | None:
 
 
 def _standardize(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.normalization import Standardization
+
     x, axes = emitter.view(symbol.inputs[0]), symbol.options["axes"]
     places = tuple(sorted(map(x.order.index, axes)))
     order, axes = (x.order, places) if places[-1] - places[0] < len(axes) else (tuple(range(symbol.ndim)), axes)
@@ -78,6 +84,8 @@ def _standardize(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _layer_norm(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.normalization import LayerNormalization, RMSNormalization
+
     x, gamma, beta = (source and emitter.view(source) for source in symbol.inputs)
     operands = [x.transpose(x.rows_order), gamma, beta][: 3 if symbol.options["centred"] else 2]
     normalization = LayerNormalization if symbol.options["centred"] else RMSNormalization
@@ -86,6 +94,8 @@ def _layer_norm(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _top_k(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.reduction.top_k import TopK
+
     x, axis = emitter.view(symbol.inputs[0]), symbol.options["axis"]
     operator = TopK(info(x), k=symbol.shape[axis], axis=axis, largest=symbol.options["largest"])
     values, indices = (View.new(output.shape, output.dtype) for output in operator.outputs)
@@ -95,6 +105,8 @@ def _top_k(emitter: Emitter, symbol: Symbol) -> View:
 
 
 def _local_response(emitter: Emitter, symbol: Symbol) -> View:
+    from acl.operators.normalization.local_response import LocalResponseNormalization
+
     x = emitter.view(symbol.inputs[0])
     order, layout = _image_layout(x)
     return _apply(emitter, symbol, x, order, LocalResponseNormalization, layout=layout, **symbol.options)

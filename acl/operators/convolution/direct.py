@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from acl.core.types import DataLayout
@@ -55,7 +53,7 @@ def _joined_rows(op: ConvolutionBase, images: Images) -> tuple[Slide, Slide]:
     if not _is_pointwise(op) or any(row != pixel * across.extent for row, pixel, _ in images):
         return down, across
     pixels = down.extent * across.extent
-    return replace(down, extent=1, outputs=1), replace(across, extent=pixels, outputs=pixels)
+    return down._replace(extent=1, outputs=1), across._replace(extent=pixels, outputs=pixels)
 
 
 def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:

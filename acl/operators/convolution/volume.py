@@ -10,7 +10,6 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +33,7 @@ def _within_stack(slide: Slide, outputs: int) -> Slide:
     """The way along a stack's axis, for boxes of so many outputs."""
     if outputs == slide.outputs:
         return slide
-    return replace(slide, extent=(outputs - 1) * slide.stride + slide.span, before=0, after=0, outputs=outputs)
+    return slide._replace(extent=(outputs - 1) * slide.stride + slide.span, before=0, after=0, outputs=outputs)
 
 
 def _sides(total: int, length: int) -> list[range]:
@@ -114,7 +113,7 @@ class VolumeConvolution(Composite):
         slides = {axis: _within_stack(self.slides[axis], self._box[axis]) for axis in (_ROWS, _COLUMNS)}
         if slide := slides.get(self._joined):
             taps, lengths = self.slides[_SLICES].size, ("extent", "size", "stride", "before", "after")
-            slides[self._joined] = replace(slide, **{name: getattr(slide, name) * taps for name in lengths})
+            slides[self._joined] = slide._replace(**{name: getattr(slide, name) * taps for name in lengths})
         out = self._pieces()[2].without_axis(0).pick(*map(range, self._box))
         return self._part(stack, out, list(slides.values()))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,8 +35,7 @@ class Piece(NamedTuple):
     weights_row: int
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """Outputs that are `phases` apart read one phase of the dilation, and their windows are `advance` taps apart."""
 
     extent: int
@@ -67,7 +65,7 @@ class Axis:
 
     def with_length(self, longest: int) -> Axis:
         """In jobs of about equal length."""
-        return replace(self, length=-(-self.phase_outputs // -(-self.phase_outputs // max(longest, 1))))
+        return self._replace(length=-(-self.phase_outputs // -(-self.phase_outputs // max(longest, 1))))
 
 
 def strip_heights(vertical: Slide) -> list[int]:
@@ -104,7 +102,7 @@ class Geometry:
             self._cut_pixels(tallest * self.widest)
 
     def _set_bands(self, length: int) -> None:
-        self.vertical, tallest = replace(self.vertical, length=length), self.pieces[0].height
+        self.vertical, tallest = self.vertical._replace(length=length), self.pieces[0].height
         self.band_rows = min(length, self.vertical.phase_outputs)
         self.input_rows = (self.band_rows - 1) * (self.vertical.advance if tallest > 1 else 1) + tallest
 
@@ -141,7 +139,7 @@ class Geometry:
         floats_per_output = self.channels * (self.input_rows * (stride + self.stride_phases) + self.band_rows)
         longest, unit = max(_STAGED_BYTES // 4 // floats_per_output, span // stride, 1), self.period // self.channels
         length = self.horizontal.with_length(longest).length
-        self.horizontal = replace(self.horizontal, length=length + -length % unit if longest >= unit else length)
+        self.horizontal = self.horizontal._replace(length=length + -length % unit if longest >= unit else length)
         swept = -(-self.horizontal.length * self.channels // self.period) * self.period
         self.staged_pixel = self._vector_bytes(swept + span // stride * self.channels, 1)
         whole = max(((self.horizontal.length - 1) * stride + span) * self.channels, swept + span * self.channels)
@@ -180,8 +178,8 @@ class Geometry:
         """Its fields of the `Depthwise` of `parts/depthwise/geometry.pxd`."""
         same = "channels", "group_channels", "period", "reads_in_place", "writes_in_place", "staged_row"
         return {name: getattr(self, name) for name in (*same, "staged_pixel", "stride_phases", "sums_step")} | {
-            "vertical": vars(self.vertical),
-            "horizontal": vars(self.horizontal),
+            "vertical": self.vertical._asdict(),
+            "horizontal": self.horizontal._asdict(),
             "pieces": np.array(self.pieces, np.intp),
             "piece_count": len(self.pieces),
             "columns": self._columns(pixel_step),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,8 +118,8 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: dict[s
         "low": int(stage.low) + stage.offset,
         "high": int(stage.high) + stage.offset,
         "multipliers": per_channel(stage.multipliers, layer.channels),
-        "vertical": vars(replace(Axis.of(layer.vertical, False), length=packing.rows)),
-        "horizontal": vars(replace(Axis.of(across, False), length=chunk)),
+        "vertical": Axis.of(layer.vertical, False)._replace(length=packing.rows)._asdict(),
+        "horizontal": Axis.of(across, False)._replace(length=chunk)._asdict(),
         "channels": layer.channels,
         "slab_channels": slab,
         "slabs": slabs,

@@ -13,7 +13,7 @@ BOOL, UINT8, INT16, INT32, INT64 = (np.dtype(name) for name in ("?", "u1", "i2",
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("f2", "f4", "f8"))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Input:
     """The operator's input at `index`."""
 
@@ -21,7 +21,7 @@ class Input:
     dtype: DType
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Constant:
     """A contiguous array that belongs to the plan, and broadcasts as an input does."""
 
@@ -32,7 +32,7 @@ class Constant:
         return self.array.dtype
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Stage:
     """The result of a row kernel, named "family.row", on one to three sources.
 

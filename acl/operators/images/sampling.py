@@ -6,6 +6,7 @@ import enum
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,8 +70,7 @@ class Sampling(Record):
     corner_ratio: bool = False
 
 
-@dataclass(frozen=True)
-class Taps:
+class Taps(NamedTuple):
     """Arrays of (outputs, taps). The weight that a row lacks of 1 belongs to the constant border."""
 
     indices: np.ndarray
@@ -97,8 +97,7 @@ def q15(fractions: np.ndarray) -> np.ndarray:
     return np.minimum(np.rint(fractions * 2**15), 2**15 - 1).astype(np.int16)
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """One axis of a resize. Only `taps` and `nearest` take time and memory."""
 
     sampling: Sampling

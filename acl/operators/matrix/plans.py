@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +72,7 @@ def gemm_kernels(label: str, applies: Any = lambda _: True) -> tuple[MicroKernel
     return row("fp32", "f"), row("fp16", "e"), row("int8", "Bb")
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(NamedTuple):
     """All that the kernel is told. `loose_strides` are (depth, column), for float32 weights that aren't packed."""
 
     x: TensorInfo
@@ -104,7 +102,7 @@ class Product:
         return cls(x, packing, stage, repeats, next(slides), next(slides), Images(*images))
 
     def with_loose_weights(self, strides: Strides) -> Product:
-        return replace(self, loose_strides=strides)
+        return self._replace(loose_strides=strides)
 
     @property
     def rows(self) -> int:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +24,7 @@ LARGEST_EXTENT = 2**63 - 1
 Step = tuple[Plan | Program, Sequence[Any]]
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Some elements of an operand, given by its index, or of a constant array. It holds no others' memory."""
 
     base: int | np.ndarray
@@ -41,7 +39,7 @@ class View:
 
     def part(self, axis: int, start: int, count: int, step: int = 1) -> View:
         """`count` indices along an axis. A step of 0 repeats one."""
-        moved = replace(self, offset=self.offset + start * self.strides[axis] * bool(count))
+        moved = self._replace(offset=self.offset + start * self.strides[axis] * bool(count))
         return moved._with_axes(axis, [count], [self.strides[axis] * (step if count > 1 else 1)])
 
     def at(self, axis: int, index: int) -> View:
@@ -59,15 +57,14 @@ class View:
     def permuted(self, axes: Iterable[int | None]) -> View:
         """None stands for a new axis of one element."""
         pairs = [(1, 0) if axis is None else (self.shape[axis], self.strides[axis]) for axis in axes]
-        return replace(self, shape=tuple(pair[0] for pair in pairs), strides=tuple(pair[1] for pair in pairs))
+        return self._replace(shape=tuple(pair[0] for pair in pairs), strides=tuple(pair[1] for pair in pairs))
 
     def filled_with(self, value: np.ndarray) -> View:
         """A source for this view that is one element everywhere."""
         return View(value, self.info, self.shape, (0,) * len(self.shape))
 
     def _with_axes(self, axis: int, extents: Sequence[int], strides: Sequence[int], replaced: int = 1) -> View:
-        return replace(
-            self,
+        return self._replace(
             shape=(*self.shape[:axis], *extents, *self.shape[axis + replaced :]),
             strides=(*self.strides[:axis], *strides, *self.strides[axis + replaced :]),
         )

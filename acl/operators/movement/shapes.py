@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import replace
 from typing import Any
 
 from acl.core import arguments
@@ -75,7 +74,7 @@ class Reshape(Movement):
 
     def moves(self, *views: View) -> Moves:
         x, out = views
-        yield x, replace(out, shape=x.shape, strides=x.info.strides)
+        yield x, out._replace(shape=x.shape, strides=x.info.strides)
 
 
 class Flatten(Reshape):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from acl.core import arguments
@@ -29,7 +28,6 @@ class NormType(enum.Enum):
     IN_MAP_2D = enum.auto()
 
 
-@dataclass(frozen=True, init=False)
 class NormalizationLayerInfo(Record):
     """The options of `NormalizationLayer`, as `normalization` describes them."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from acl.core import arguments
@@ -20,7 +19,6 @@ class PoolingType(enum.Enum):
     L2 = enum.auto()
 
 
-@dataclass(frozen=True, init=False)
 class PoolingLayerInfo(Record):
     """A pooling window. No `size` means the whole plane, and no `stride` the window's size.
 

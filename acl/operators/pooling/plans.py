@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -98,7 +97,7 @@ def indices(pooling: Pooling, source: Strides, target: Strides) -> Plan:
     parameters, window = _shared(pooling, source, target)
     dtype, pixels = pooling.inputs[0].dtype, math.prod(slide.extent for slide in pooling.slides)
     fits_int32 = pixels < 2**31 and dtype.itemsize <= 4 and dtype != np.uint32
-    kernel = replace(pooling.kernel, entry=f"pooling_indices.{'indices' if fits_int32 else 'wide_indices'}")
+    kernel = pooling.kernel._replace(entry=f"pooling_indices.{'indices' if fits_int32 else 'wide_indices'}")
     return kernel.plan(parameters, window=window, nanoseconds=_loads(pooling) / 4)
 
 
@@ -123,7 +122,7 @@ def _shared(pooling: Pooling, source: Strides, target: Strides) -> tuple[dict[st
     geometry = {
         "planes": pooling.channels if is_planar else pooling.batch,
         "channels": pooling.pixel_channels,
-        "axes": [asdict(s) | {"interior_stop": (s.extent + s.before - s.span) // s.stride + 1} for s in axes],
+        "axes": [s._asdict() | {"interior_stop": (s.extent + s.before - s.span) // s.stride + 1} for s in axes],
         "excludes_padding": pooling.info.exclude_padding,
         "source": steps(source),
         "target": steps(target),

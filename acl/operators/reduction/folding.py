@@ -6,8 +6,7 @@ import enum
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +37,7 @@ class Operation(enum.IntEnum):
 _WIDENED_ON_LOAD = {Operation.SUM: {*_SQUARED_ON_LOAD, ("int8", "int32")}, Operation.SUM_OF_SQUARES: _SQUARED_ON_LOAD}
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     """Something that a pass reads or writes, with its stream's offset and divisor."""
 
     slot: Slot | None
@@ -58,8 +56,7 @@ class Operand:
 ABSENT = Operand(None, View.dense("i8"))
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     layout: _Layout
     parameters: dict[str, Any]
     slots: list[Slot | None]
@@ -81,8 +78,7 @@ def steps_of(kernel: MicroKernel, *folds: Sequence[Pass]) -> list[Step]:
     return steps
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """What to compute. A result is `(total - offset) / divisor`, in float64 unless that changes nothing."""
 
     operation: Operation
@@ -97,7 +93,7 @@ class Fold:
     ) -> list[Pass]:
         """Reduce the longest run of neighbouring axes, in blocks, and go on with the partial results."""
         if self.operation is Operation.POSITION and len(_runs(source.view.shape, axes)[1]) > 1:
-            source = replace(source, view=source.view.with_last(axes))
+            source = source._replace(view=source.view.with_last(axes))
             axes = range(len(source.view.shape) - len(axes), len(source.view.shape))
         shape, reduced = _runs(source.view.shape, axes)
         fold, earlier = self, ABSENT
@@ -111,12 +107,12 @@ class Fold:
             count = math.prod(shape)
             partial = Operand(memory.take(count * layout.lane.itemsize), View.dense(layout.lane))
             found = Operand(memory.take(count * 8), View.dense("i8")) if positions.slot else ABSENT
-            passes.append(replace(fold, offset=0.0, divisor=1.0)._pass(layout, source, partial, found, earlier))
+            passes.append(fold._replace(offset=0.0, divisor=1.0)._pass(layout, source, partial, found, earlier))
             source, earlier, fold = partial, found, fold._continued(layout.lane)
 
     def _continued(self, lane: np.dtype[Any]) -> Fold:
         if self.operation in (Operation.SUM, Operation.SUM_OF_SQUARES):
-            return replace(self, operation=Operation.SUM, in_float64=lane.kind == "f")
+            return self._replace(operation=Operation.SUM, in_float64=lane.kind == "f")
         return self
 
     def _lane(self, dtype: np.dtype[Any], route: Route, length: int, inner: int) -> np.dtype[Any]:
@@ -143,19 +139,19 @@ class Fold:
         row_bytes = inner * lane.itemsize
         layout = _Layout(route, lane, outer, length, inner, block=length, strip=inner)
         if route is Route.TURNED:
-            return replace(layout, slabs=min(turned_slabs(length * row_bytes), _MOST_RESULTS))
+            return layout._replace(slabs=min(turned_slabs(length * row_bytes), _MOST_RESULTS))
         if route is Route.ACROSS:
             most = 1 if finds else max(1, min(_STRIP_BYTES // 2 // row_bytes, length // 8))
             abreast = 1 << most.bit_length() - 1
             strip = min(inner, _STRIP_BYTES // lane.itemsize, _MOST_RESULTS)
-            return replace(layout, block=min(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
+            return layout._replace(block=min(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
         block = TILE_BYTES // row_bytes
         if route is Route.ALONG and lane == "i4" and self.operation < Operation.PRODUCT and source.is_direct("u1"):
             block = _MOST_TERMS
         if route is Route.ALONG and self.operation >= Operation.EXTREME and source.is_direct(lane):
             block = _SEARCHED_VECTORS * cpu.load_family("reduction").VECTOR_BYTES // row_bytes
-            return replace(layout, block=block, slabs=_LINES_SEARCHED)
-        return replace(layout, block=block, slabs=max(1, block // length) if route is Route.ALONG else 1)
+            return layout._replace(block=block, slabs=_LINES_SEARCHED)
+        return layout._replace(block=block, slabs=max(1, block // length) if route is Route.ALONG else 1)
 
     def _pass(self, layout: _Layout, source: Operand, target: Operand, positions: Operand, earlier: Operand) -> Pass:
         lane = loaded = layout.lane
@@ -165,7 +161,7 @@ class Fold:
         is_scaled = (self.offset, self.divisor, target.offset, target.divisor) != (0, 1, 0, 1)
         finished = np.dtype("f8") if is_scaled else lane
         parameters = {
-            **vars(layout),
+            **layout._asdict(),
             "blocks": layout.blocks,
             "lane": lane_of(lane),
             "source": source.stream(loaded),
@@ -193,8 +189,7 @@ class Fold:
         return -self.is_minimum ^ sign * (lane.kind == "u")
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     route: Route
     lane: np.dtype[Any]
     outer: int

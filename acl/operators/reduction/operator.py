@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -132,7 +131,7 @@ class Reduction(Streamed):
         if self.op is ReductionType.MEAN and x.dtype.kind != "f" and x.dtype.itemsize > 2:
             return self._wide_mean(fold, source.view, target.view)
         if self.op is ReductionType.MEAN:
-            fold = replace(fold, divisor=self.count * (1 if x.dtype.kind == "f" else _AWAY_FROM_ZERO))
+            fold = fold._replace(divisor=self.count * (1 if x.dtype.kind == "f" else _AWAY_FROM_ZERO))
         if self.outputs[0].quantization:
             fold, source, target = self._requantizing(fold, source, target)
         targets = (ABSENT, target) if self.operation is Operation.POSITION else (target, ABSENT)
@@ -143,13 +142,13 @@ class Reduction(Streamed):
         wanted: Any = self.outputs[0].quantization
         if given == wanted and self.op in (ReductionType.MEAN, ReductionType.MIN, ReductionType.MAX):
             return fold, source, target
-        target = replace(target, offset=wanted.offset)
+        target = target._replace(offset=wanted.offset)
         if self.operation in (Operation.PRODUCT, Operation.SUM_OF_SQUARES):
-            fold = replace(fold, in_float64=True, is_ordered=True, divisor=wanted.scale)
-            return fold, replace(source, offset=given.offset, divisor=1 / given.scale), target
+            fold = fold._replace(in_float64=True, is_ordered=True, divisor=wanted.scale)
+            return fold, source._replace(offset=given.offset, divisor=1 / given.scale), target
         terms = self.count if self.operation is Operation.SUM else 1
         divisor = wanted.scale / given.scale * (self.count if self.op is ReductionType.MEAN else 1)
-        return replace(fold, offset=terms * given.offset, divisor=divisor), source, target
+        return fold._replace(offset=terms * given.offset, divisor=divisor), source, target
 
     def _wide_mean(self, fold: Fold, source: View, target: View) -> Program:
         """A sum of 64-bit integers may wrap. The sum of their high words, the second of each pair, says how often."""

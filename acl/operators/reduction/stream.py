@@ -5,8 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +21,7 @@ WIDEST_BYTES, WIDEST_LANES = 64, 16  # Of any tier's vector, and its four-byte l
 _SHORT_LINE, _SMALL_SLAB = 32, 64  # Up to these many elements, transposing costs less than folding each vector.
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Where a tensor's elements lie, in the order that a kernel sees them."""
 
     shape: Shape
@@ -42,7 +40,7 @@ class View:
     def with_last(self, axes: Sequence[int]) -> View:
         """The same elements with these axes moved to the end."""
         order = [*(axis for axis in range(len(self.shape)) if axis not in axes), *axes]
-        return replace(self, shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
+        return self._replace(shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
 
     def stream(self, working: Any, offset: float = 0.0, divisor: float = 1.0) -> dict[str, Any]:
         """Reading gives `(x - offset) / divisor`; writing stores `round(x / divisor) + offset`, saturated."""

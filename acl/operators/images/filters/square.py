@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from acl.runtime.kernels import Plan
 _SHORTEST_LINE_BYTES = 2 * 64 + BLOCK_BYTES  # Two of the widest vectors and a block.
 
 
-@dataclass(frozen=True)
-class Square:
+class Square(NamedTuple):
     """A function of `small_squares()`, less its type. Weights are packed, and go from the centre outwards."""
 
     name: str
@@ -50,7 +49,7 @@ def plan_square(op: ImageOperator, square: Square, strides: Sequence[Strides]) -
         "across": weights[1],
         "ends": bytes([*inwards[::-1], *(BLOCK_BYTES - 1 - inwards)]),
     }
-    return replace(op.kernel, entry="filters.small_square").plan(
+    return op.kernel._replace(entry="filters.small_square").plan(
         parameters,
         window=(op.batch, op.planes, -(-op.height // square.band)),
         nanoseconds=op.batch * op.planes * op.height * (15 + op.width * pixel_bytes / 16),
