@@ -19,6 +19,8 @@ PYTHONPATH=$work/$NATIVE ACL_NUM_THREADS=1 ACL_ISA=$(python -c 'import acl; prin
 # emulate ARCHITECTURE CPU TIER: the tier must be the one that the CPU chooses by itself.
 emulate() {
     local python=("qemu-$1" -cpu "$2")
+    # QEMU 7.2 gets some AVX2 gathers wrong, and NumPy's argsort has them.
+    [ "$1" = x86_64 ] && python+=(-E "NPY_DISABLE_CPU_FEATURES=X86_V3 AVX2")
     if [ "$1" = "$NATIVE" ]; then
         python+=("$(command -v python)")
     else
