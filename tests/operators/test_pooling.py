@@ -170,6 +170,14 @@ def test_small_windows_at_every_end_of_a_row(kind, dtype, channels):
         check_values(kind, random_array(rng, (1, 5, width, channels), dtype), check=checked_once, **window)
 
 
+@pytest.mark.parametrize(("dtype", "channels"), [("uint8", 9), ("int8", 24), ("int8", 63), ("float32", 11)])
+@pytest.mark.parametrize(("size", "padding"), [(2, 0), (3, 1)])
+def test_halving_pixels_smaller_than_a_vector(dtype, channels, size, padding):
+    x = random_array(0, (2, 14, 10, channels), dtype)
+    for kind in ("max", "avg"):
+        check_values(kind, x, size=(size, size), stride=(2, 2), padding=((padding, padding),) * 2)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int8"])
 @pytest.mark.parametrize(("width", "channels", "stride"), [(5, 70, 1), (7, 64, 2), (4, 600, 1), (701, 3, 1)])
 def test_3x3_windows_share_their_rows(dtype, width, channels, stride):

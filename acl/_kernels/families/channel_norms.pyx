@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.parts.elementwise cimport maths as m
-from acl._kernels.parts.elementwise.rows cimport Row
+from acl._kernels.parts.elementwise.rows cimport Row, prepare_to_store
 from acl._kernels.parts.reduction.stream cimport Stream, place, read, write
 from acl._kernels.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, U32, Lane, Vec
@@ -125,6 +125,7 @@ cdef inline void multiply_add_lane(Row row, Lane lane) noexcept nogil:
     cdef Vec a
     while at < row.count:
         a = v.fma(F32, v.load_as(F32, lane, row.a + at * size, lanes), v.load(row.b + 4 * at), v.load(row.c + 4 * at))
+        prepare_to_store(row.target + at * size)
         v.store_as(lane, F32, row.target + at * size, a, lanes)
         at += lanes
 

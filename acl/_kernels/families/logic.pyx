@@ -101,6 +101,14 @@ cdef api void bit_xor(const Row *row) noexcept nogil:
     map_bytes(row, differing_bits)
 
 
+cdef inline Vec other_bits(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
+    return v.bit_not(x)
+
+
+cdef api void bit_not(const Row *row) noexcept nogil:
+    map_bytes(row, other_bits)
+
+
 cdef inline Vec is_true(Vec x) noexcept nogil:
     return v.min(U8, x, v.splat(U8, 1))
 

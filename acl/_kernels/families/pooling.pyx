@@ -330,6 +330,8 @@ cdef void root_mean_square_in_f64(const Job *job) noexcept nogil:
         combine(Form(L2, F64, F64, True), job)
 
 
+VECTOR_BYTES = VEC_BYTES
+
 # By the kind of pooling and the type of its sums.
 COMBINERS = {
     ("max", None): <size_t>largest,

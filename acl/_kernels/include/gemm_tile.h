@@ -6,6 +6,7 @@
 #define TILE_ROWS (IS_SCALAR ? 2 : 6)
 #define TILE_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
 #define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
+#define SWEPT_STEPS 8 /* The chunk of the depth that the planner gives one row of loose weights. */
 #define WIDEST_TILE 4 /* For one or two rows, which need more sums in flight. */
 
 /* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
@@ -101,6 +102,26 @@ INLINE void sum_loose_tile(int rows, int vectors, const Tiles *t, Sums sums, con
     }
 }
 
+/* For one row, a tile's setup would cost as much as its few steps. This takes them along all columns instead. */
+static void sweep_loose_rows(const Tiles *t) {
+    const ptrdiff_t *loose_rows = t->loose_rows, bytes = 4 * t->columns;
+    const char *initial = t->initial, *lines[SWEPT_STEPS];
+    char *target = t->targets[0] + t->target_shift;
+    Vec inputs[SWEPT_STEPS];
+    UNROLLED for (int k = 0; k < SWEPT_STEPS; k++)
+        lines[k] = t->weights + loose_rows[k], inputs[k] = v_broadcast(F32, t->inputs[0] + t->input_shift + 4 * k);
+    ptrdiff_t at = 0;
+    for (; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
+        Vec sums = v_load(initial + at);
+        UNROLLED for (int k = 0; k < SWEPT_STEPS; k++) sums = v_fma(F32, inputs[k], v_load(lines[k] + at), sums);
+        v_store(target + at, sums);
+    }
+    if (at == bytes) return;
+    Vec sums = v_load(initial + at);
+    for (int k = 0; k < SWEPT_STEPS; k++) sums = v_fma(F32, inputs[k], v_load_first(lines[k] + at, bytes - at), sums);
+    v_store(target + at, sums);
+}
+
 #include "gemm_store.h"
 
 INLINE int widest_tile(int rows) { return rows <= 2 && !IS_SCALAR ? WIDEST_TILE : TILE_VECTORS; }
@@ -170,6 +191,7 @@ INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
 static __attribute__((unused)) void multiply_tiles(Form form, Tiles *t, ptrdiff_t count) {
     if (form == LINES) return multiply_lines(t, count);
     if (form == TURNED_LINES) return multiply_turned(t, count);
+    if (form == LOOSE_FLOATS && count == 1 && t->steps == SWEPT_STEPS && !t->is_final) return sweep_loose_rows(t);
     const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of a loose one. */
     const ptrdiff_t whole = form == LOOSE_FLOATS ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;

@@ -95,7 +95,8 @@ def _plan(
     module = cpu.load_family("elementwise")
     *outer_shape, planes, rows, columns = shape
     sizes, value_count = [operand.dtype.itemsize for operand in operands], max(places.values()) + 1
-    tile = _TILE_BYTES // (1 if value_count <= 4 else 2) // max(value.dtype.itemsize for value in places)
+    refills = any(row and not column for *_, row, column in layouts)  # A tile of one value, for every row.
+    tile = _TILE_BYTES // (2 if value_count + refills > 4 else 1) // max(value.dtype.itemsize for value in places)
     is_dense = [strides[-1] == size for strides, size in zip(layouts, sizes, strict=True)]
     tables = {stage: len(operands) + i for i, stage in enumerate(stage for stage in stages if stage.table)}
     packed_stages = [module.pack_stage(_stage(module, stage, places, tables.get(stage, 0))) for stage in stages]

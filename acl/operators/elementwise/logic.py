@@ -145,7 +145,7 @@ class BitwiseNot(Elementwise, row="logic.bit_not", types=INTEGERS):
         self.inputs, self.outputs = (x,), (x,)
 
     def compute(self, x: Value) -> Value:
-        return BitwiseXor(self.inputs[0], -1).compute(x, -1)
+        return apply("logic.logical_not" if x.dtype == BOOL else self.row, x)
 
 
 class Select(Elementwise, row="logic.select"):

@@ -42,8 +42,8 @@ class _Indexed(Operator):
     def inspect(self, arrays: Sequence[Any]) -> None:
         if not arrays[_INDICES].size:
             return
-        numbers = arrays[_INDICES].reshape(-1, len(self._indexed))
-        for axis, column in zip(self._indexed, numbers.T, strict=True):
+        for place, axis in enumerate(self._indexed):
+            column = arrays[_INDICES][..., place] if len(self._indexed) > 1 else arrays[_INDICES]
             extent = self._table.shape[axis]
             # Seen as unsigned, the usual indices take one pass to check.
             if int(column.view(column.dtype.str.replace("i", "u")).max()) < min(extent, 2 ** (8 * column.itemsize - 1)):

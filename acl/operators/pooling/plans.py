@@ -24,6 +24,8 @@ MANY_CHANNELS = 8
 _NO_DEPTH = Slide(1, 1, 1, 1, 0, 0, 1)
 _CHANNEL_BLOCK = 64
 _VECTOR_BYTES = 64  # The widest tier's.
+# By the side of a halving window. From here on, part of a vector per pixel beats two passes over whole rows.
+_MASKED_BYTES = {2: 8, 3: 32}
 _BAND_BYTES = 128 << 10  # Of input, which a direct band's edges find in the second-level cache.
 _LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
@@ -34,7 +36,7 @@ _SLIDE_ROWS = {0: 1, 1: 4, 2: 3}
 
 
 def method(pooling: Pooling) -> str:
-    """Chosen from the infos alone, since it fixes the order of float sums."""
+    """Chosen without the strides, since it fixes the order of float sums."""
     *others, across = pooling.slides
     channels, size = pooling.pixel_channels, pooling.inputs[0].dtype.itemsize
     if planes.applies(pooling):
@@ -47,11 +49,23 @@ def method(pooling: Pooling) -> str:
     saves_loads = down * across.size > (1 if widens else 1.5) * (
         down * across.extent / across.outputs + across.size + 2
     )
-    fills_a_vector = channels * size * (1 + widens) >= _VECTOR_BYTES
+    fills_a_vector = channels * size * (1 + widens) >= _narrowest_direct_pixel(pooling)
     is_direct = fills_a_vector and not saves_loads
     if _advance(pooling) and pooling.inputs[0].dtype.name in ("float32", "uint8", "int8") and not pooling.requantizes:
         is_direct = fills_a_vector or (across.stride == 1 and across.extent * channels * size >= _LONG_ROW_BYTES)
     return "direct" if is_direct and not (is_max and pooling.requantizes) else "separable"
+
+
+def _narrowest_direct_pixel(pooling: Pooling) -> int:
+    """In bytes. Float sums go by the widest tier's vector, so that every tier adds in one order."""
+    dtype, (*_, down, across) = pooling.inputs[0].dtype, pooling.slides
+    if dtype.kind == "f" and pooling.info.type is not PoolingType.MAX:
+        return _VECTOR_BYTES
+    vector = int(cpu.load_family("pooling").VECTOR_BYTES)
+    has_masks = vector == _VECTOR_BYTES and (dtype.itemsize == 1 or dtype == np.float32) and not pooling.requantizes
+    if has_masks and len(pooling.slides) == across.stride == down.stride == 2 and down.size == across.size:
+        return _MASKED_BYTES.get(across.size, vector) if down.dilation == 1 else vector
+    return vector
 
 
 def _advance(pooling: Pooling) -> int:

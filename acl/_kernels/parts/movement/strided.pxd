@@ -96,6 +96,9 @@ cdef inline void gather_loop(const void *listed, Py_ssize_t size, int piece) noe
             copy_unit(job.target + (at + 3) * size, job.source + job.offsets[at + 3], size, piece)
             at += 4
         for at in range(body, job.count):
+            if not piece and at + 1 < job.count:  # The hardware can't foresee where the next long unit starts.
+                v.prefetch(job.source + job.offsets[at + 1])
+                v.prefetch(job.source + job.offsets[at + 1] + 64)
             copy_unit(job.target + at * job.step, job.source + job.offsets[at], size, piece)
         job.target, job.source = job.target + job.rows.target, job.source + job.rows.source
 

@@ -162,9 +162,8 @@ cdef inline void combine_in_fours(
 
 
 cdef inline Vec few_taps(
-    Form form, const Finish *finish, bint from_sums, const char *row, int count, Py_ssize_t step
+    Form form, const Finish *finish, bint from_sums, const char *row, int count, Py_ssize_t step, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(form.sum_lane)
     cdef Vec total = load_tap(form, finish, from_sums, row, lanes)
     total = combined(form, total, load_tap(form, finish, from_sums, row + step, lanes))
     return combined(form, total, load_tap(form, finish, from_sums, row + 2 * step, lanes)) if count > 2 else total
@@ -177,10 +176,11 @@ cdef inline Py_ssize_t first_step(Form form, const Job *job, const char *pointer
 
 
 cdef inline void combine_few(
-    Form form, const Finish *finish, const Job *job, int rows, int columns, bint from_sums, bint to_sums
+    Form form, const Finish *finish, const Job *job, int rows, int columns, bint from_sums, bint to_sums,
+    Py_ssize_t lanes
 ) noexcept nogil:
     """One row of 2 or 3 taps, or two rows of 2."""
-    cdef Py_ssize_t lanes = v.lanes(form.sum_lane), last = job.elements - lanes, plane, row, at, _
+    cdef Py_ssize_t last = job.elements - lanes, plane, row, at, _
     cdef int source_size = v.size_of(form.sum_lane if from_sums else form.lane)
     cdef int target_size = v.size_of(form.sum_lane if to_sums else form.lane)
     cdef Py_ssize_t down = job.taps[1].step, across = job.taps[2].step, second
@@ -199,7 +199,7 @@ cdef inline void combine_few(
                     second = first_step(form, job, source, source_size)
                 while True:
                     first = source + at * source_size
-                    total = few_taps(form, finish, from_sums, first, columns, across)
+                    total = few_taps(form, finish, from_sums, first, columns, across, lanes)
                     if rows == 2:
                         total = combined(form, total, load_tap(form, finish, from_sums, first + down, lanes))
                         total = combined(form, total, load_tap(form, finish, from_sums, first + down + across, lanes))
@@ -218,35 +218,37 @@ cdef inline void combine_few(
 
 
 cdef struct Slide:
-    Py_ssize_t rows, down, across, target_step
+    Py_ssize_t rows, down, across, target_step, lanes
 
 
 cdef inline void slide_down(
     Form form, const Finish *finish, bint is_strided, Slide slide, const char *source, char *target
 ) noexcept nogil:
     """A vector of each of some rows of outputs, which share the sums of their rows of taps."""
-    cdef Vec top = few_taps(form, finish, False, source, 3, slide.across), middle = top, bottom
+    cdef Vec top = few_taps(form, finish, False, source, 3, slide.across, slide.lanes), middle = top, bottom
     cdef Py_ssize_t _
     if not is_strided:
         source += slide.down
-        middle = few_taps(form, finish, False, source, 3, slide.across)
+        middle = few_taps(form, finish, False, source, 3, slide.across, slide.lanes)
     for _ in range(slide.rows):
         if is_strided:
             source += slide.down
-            middle = few_taps(form, finish, False, source, 3, slide.across)
+            middle = few_taps(form, finish, False, source, 3, slide.across, slide.lanes)
         source += slide.down
-        bottom = few_taps(form, finish, False, source, 3, slide.across)
+        bottom = few_taps(form, finish, False, source, 3, slide.across, slide.lanes)
         v.prefetch(target + PREFETCH_BYTES // 4)
-        store_result(form, finish, target, combined(form, combined(form, top, middle), bottom), v.lanes(form.sum_lane))
+        store_result(form, finish, target, combined(form, combined(form, top, middle), bottom), slide.lanes)
         top, middle = bottom if is_strided else middle, bottom
         target += slide.target_step
 
 
-cdef inline void combine_sliding(Form form, const Finish *finish, const Job *job, bint is_strided) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(form.sum_lane), last = job.elements - lanes, plane, row, at, second, _
+cdef inline void combine_sliding(
+    Form form, const Finish *finish, const Job *job, bint is_strided, Py_ssize_t lanes
+) noexcept nogil:
+    cdef Py_ssize_t last = job.elements - lanes, plane, row, at, second, _
     cdef int size = v.size_of(form.lane)
     cdef Level rows = job.levels[1], pixels = job.levels[2]
-    cdef Slide slide = Slide(0, job.taps[1].step, job.taps[2].step, rows.target_step)
+    cdef Slide slide = Slide(0, job.taps[1].step, job.taps[2].step, rows.target_step, lanes)
     for plane in range(job.levels[0].count):
         row = 0
         while row < rows.count:
@@ -265,22 +267,35 @@ cdef inline void combine_sliding(Form form, const Finish *finish, const Job *job
             row += slide.rows
 
 
+cdef inline bint combine_masked(Form form, const Finish *finish, const Job *job) noexcept nogil:
+    """Halving windows over pixels that are smaller than a vector, where a partial load costs no more than a whole."""
+    if job.advance == 2:
+        combine_sliding(form, finish, job, True, job.elements)
+    elif job.taps[1].count == job.taps[2].count == 2 and not job.to_sums:
+        combine_few(form, finish, job, 2, 2, False, False, job.elements)
+    else:
+        return False
+    return True
+
+
 cdef inline bint combine_usual(Form form, const Finish *finish, const Job *job) noexcept nogil:
     """The taps of 2x2 and 3x3 windows and of their two passes. False for any others."""
-    cdef Py_ssize_t rows = job.taps[1].count, columns = job.taps[2].count
+    cdef Py_ssize_t rows = job.taps[1].count, columns = job.taps[2].count, lanes = v.lanes(form.sum_lane)
     cdef bint widens = form.lane != form.sum_lane
-    if job.taps[0].count > 1 or job.elements < v.lanes(form.sum_lane) or not 2 <= columns <= 3:
+    if job.taps[0].count > 1 or not 2 <= columns <= 3:
         return False
+    if job.elements < lanes:
+        return v.VEC_BYTES == 64 and combine_masked(form, finish, job)
     if job.advance == 1:
-        combine_sliding(form, finish, job, False)
+        combine_sliding(form, finish, job, False, lanes)
     elif job.advance == 2:
-        combine_sliding(form, finish, job, True)
+        combine_sliding(form, finish, job, True, lanes)
     elif rows == 1 and job.to_sums:
-        combine_few(form, finish, job, 1, columns, False, True)
+        combine_few(form, finish, job, 1, columns, False, True, lanes)
     elif rows == 1 and (job.from_sums or not widens):
-        combine_few(form, finish, job, 1, columns, True, False)
+        combine_few(form, finish, job, 1, columns, True, False, lanes)
     elif rows == columns == 2 and not job.to_sums:
-        combine_few(form, finish, job, 2, 2, False, False)
+        combine_few(form, finish, job, 2, 2, False, False, lanes)
     else:
         return False
     return True
