@@ -41,7 +41,7 @@ neon-estimates: $(VENV)/has-build
 	bash -c 'source tools/debian.sh && need_sysroot && need_packages llvm-19'
 	$(BIN)/python -m tools.neon_estimates
 
-test-sanitizers: $(VENV)/has-build $(VENV)/has-test
+test-sanitizers: $(VENV)/has-build $(VENV)/has-test $(VENV)/has-peers
 	tools/test_variant.sh address
 
 ## The avx512vnni tier on a CPU that has AVX-512 without it

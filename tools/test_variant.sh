@@ -6,7 +6,8 @@ library=$PWD/build/$variant/lib
 
 build() { python setup.py -q build --build-base "build/$variant" --build-lib "$library"; }
 run_tests() { PYTHONPATH=$library pytest -q "$@"; }
-preloading() { LD_PRELOAD=$(cc -print-file-name="$1") "${@:2}"; }
+# The C++ runtime comes early too, so that the sanitizer can follow the exceptions that onnx throws.
+sanitized() { LD_PRELOAD="$(cc -print-file-name=libasan.so) libstdc++.so.6" "$@"; }
 
 # A tier with no masked loads, which sanitizers can't see.
 [ "$NATIVE" = x86_64 ] && sanitized_tier=avx2 || sanitized_tier=neon
@@ -17,8 +18,9 @@ address)
     # The checks that the second line drops are those that make the build several times slower.
     CFLAGS="$LDFLAGS -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow \
         -fno-sanitize=null,object-size,nonnull-attribute -fno-sanitize-address-use-after-scope" build
-    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 ACL_TEST_EXAMPLES=4 \
-        preloading libasan.so run_tests -n auto --capture=sys tests/operators tests/graph tests/core/test_fuzzing.py
+    # The quarantine would use up the importer fuzzer's cap on memory.
+    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32 ACL_TEST_EXAMPLES=4 \
+        sanitized run_tests -n auto --capture=sys tests/operators tests/graph tests/*/test_*fuzzing.py
     ;;
 thread)
     export LDFLAGS="-fsanitize=thread" ACL_TIERS=$sanitized_tier ACL_FAMILIES="elementwise,addition,conversion,pooling*"
