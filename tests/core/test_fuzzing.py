@@ -148,7 +148,7 @@ def first_calls(call, rng):
     parameters = inspect.signature(call).parameters
     required = [name for name, each in parameters.items() if each.default is each.empty or name == "size"]
     found = []
-    for attempt in range(5000):
+    for attempt in range(100_000):
         like = random_array(attempt, rng.choice(SHAPES), rng.choice(TYPES[:6]))
         arguments = {name: plausible(name, like, rng) for name in required}
         if "quantization" in parameters and isinstance(arguments[required[0]], acl.Tensor):

@@ -73,7 +73,12 @@ def test_a_tensor_shares_its_memory():
 def test_buffers_and_dlpack_are_arrays():
     class OnlyDLPack:
         array = np.uint8([1, 254])
-        __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.array.__dlpack_device__()
 
     for value in (b"\x01\xfe", bytearray(b"\x01\xfe"), memoryview(b"\x01\xfe"), OnlyDLPack()):
         assert acl.add(value, 3).tolist() == [4, 255]

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("tier")
 def test_attention_of_any_size_under_any_mask(seed, queries, keys, depth, value_depth, form):
     q, k, v = normal(seed, 2, 3, queries, depth), normal(1, 2, 1, depth, keys), normal(2, 3, keys, value_depth)
     mask = 30 * normal(3, *[(), (keys,), (queries, 1), (queries, keys), (2, 1, queries, keys)][form])
-    arrays = map(guarded, (q, k, v, np.asarray(mask)))
+    arrays = map(guarded, (q, k, v, np.asarray(mask, "float32")))
     y, steps = run(lambda g, q, k, v, mask: g.matmul(g.softmax(g.add(g.matmul(q, k), mask)), v), *arrays)
     assert steps == ["Attention"]
     assert_near(y, softmax(q.astype("float64") @ k + mask) @ v, 5e-5)

@@ -83,7 +83,7 @@ def check_values(got, x, op, axis):
 def sample(seed, shape, dtype, op):
     x = random_array(seed, shape, dtype)
     if op == "prod":
-        return np.asarray(1 + x / 256 if x.dtype.kind == "f" else x | 1, dtype)
+        return np.asarray(1 + x / 256 if x.dtype.kind == "f" else x | x.dtype.type(1), dtype)
     return x
 
 
