@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import onnx
 import onnx.inliner
@@ -45,8 +46,8 @@ def _check_expanded_size(model: onnx.ModelProto) -> None:
         raise Error(f"the model's functions expand to more than {MAX_EXPANDED_NODES:,} nodes")
 
 
-def _missing_functions(schemas: Iterable[onnx.defs.OpSchema]) -> set[tuple[str, str]]:
-    functions = (schema for schema in schemas if schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
+def _missing_functions(schemas: Iterable[Any]) -> set[tuple[str, str]]:
+    functions = (schema for schema in schemas if schema.has_function or schema.has_context_dependent_function)
     return {(schema.domain, schema.name) for schema in functions if schema.domain or schema.name not in DEFINITIONS}
 
 
