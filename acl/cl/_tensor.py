@@ -9,11 +9,11 @@ import numpy as np
 
 import acl
 from acl.cl._device import Device, cl, device_of
-from acl.cl._kernels.memory import Layout, reach
+from acl.cl._kernels.memory import Layout
 from acl.core import arguments
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.tensor import Shape, TensorInfo, as_array
+from acl.core.tensor import Shape, TensorInfo, as_array, reach
 
 
 class _State(threading.local):

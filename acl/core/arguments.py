@@ -18,7 +18,6 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 
 # Sizes, strides and paddings stay below this, so that a kernel can multiply two of them in 64 bits.
 LARGEST_OPTION = 2**31 - 1
-_PLAIN_TYPES = {each.dtype.char for each in DataType}
 
 
 def refusal(name: str, value: object, expected: str) -> Error:
@@ -88,8 +87,6 @@ def data_type(value: Any) -> Any:
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
-    if isinstance(value, np.dtype) and value.isbuiltin == 1 and value.char in _PLAIN_TYPES:
-        return value
     value = data_type(value)
     try:
         found = None if value is None else np.dtype(value.lower() if isinstance(value, str) else value)

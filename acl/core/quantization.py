@@ -31,7 +31,7 @@ class QuantizationInfo(Record):
         key = scale.tobytes() + offset.tobytes() + (bytes([axis % 256]) if scale.ndim else b"")
         if not scale.ndim:
             scale, offset = scale.item(), offset.item()
-        self.__dict__.update(scale=scale, offset=offset, axis=axis, _key=key)
+        self._set(scale=scale, offset=offset, axis=axis, _key=key)
 
     @property
     def is_per_channel(self) -> bool:

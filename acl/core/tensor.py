@@ -84,6 +84,12 @@ def _check_quantization(quantization: Any, shape: Shape, dtype: np.dtype[Any]) -
         raise Error(f"the offset must be a {dtype} code, from {limits.min} to {limits.max}, got {quantization}")
 
 
+def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
+    """The lowest and highest offset from the first element."""
+    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+
+
 def as_array(value: Any, name: str = "array") -> np.ndarray:
     """The NumPy array behind a tensor, a buffer or a DLPack object, without a copy."""
     if isinstance(value, Tensor):

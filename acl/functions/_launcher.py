@@ -10,7 +10,7 @@ import numpy as np
 
 from acl._kernels.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
-from acl.core.tensor import Strides, TensorInfo
+from acl.core.tensor import Strides, TensorInfo, reach
 from acl.functions._operands import Arrays, may_overlap_itself
 from acl.operators.base import Operator
 from acl.runtime.kernels import Program, Slot, aligned_empty
@@ -98,10 +98,9 @@ class Launcher:
 
 def _restrided(array: np.ndarray, strides: Strides) -> np.ndarray:
     """A copy with those strides."""
-    reaches = [stride * (extent - 1) for stride, extent in zip(strides, array.shape, strict=True)]
-    memory = aligned_empty(sum(map(abs, reaches)) + array.itemsize)
-    start = -sum(reach for reach in reaches if reach < 0)
-    copy = np.ndarray(array.shape, array.dtype.newbyteorder("="), memory, start, strides)
+    lowest, highest = reach(array.shape, strides)
+    memory = aligned_empty(highest - lowest + array.itemsize)
+    copy = np.ndarray(array.shape, array.dtype.newbyteorder("="), memory, -lowest, strides)
     if may_overlap_itself(copy):
         raise Error(f"pack must hold a tensor of strides {strides}, as the configured one repeats its elements so")
     _copy(array, copy)

@@ -40,16 +40,15 @@ class Requantization(Operator):
         high: int | None = None,
         quantization: QuantizationInfo | None = None,
     ) -> None:
-        sums = int32s
-        if sums.dtype != np.int32:
-            raise Error(f"int32s must be int32, got {sums}; cast them to int32")
-        self.columns = sums.shape[-1] if sums.ndim else 1
+        if int32s.dtype != np.int32:
+            raise Error(f"int32s must be int32, got {int32s}; cast them to int32")
+        self.columns = int32s.shape[-1] if int32s.ndim else 1
         if bias and (bias.shape, bias.dtype) != ((self.columns,), np.int32):
-            raise Error(f"bias must be int32 {(self.columns,)} for int32s of {sums}, got {bias}")
+            raise Error(f"bias must be int32 {(self.columns,)} for int32s of {int32s}, got {bias}")
         dtype = arguments.dtype("dtype", dtype)
         if dtype.kind not in "iu" or dtype.itemsize > 2:
             raise arguments.refusal("dtype", dtype.name, "uint8, int8, uint16 or int16")
-        result, limits = TensorInfo(sums.shape, dtype, quantization), np.iinfo(dtype)
+        result, limits = TensorInfo(int32s.shape, dtype, quantization), np.iinfo(dtype)
         if quantization and quantization.is_per_channel:
             raise Error(f"the result must have one scale, got {result}")
         offset = (quantization.offset if quantization else 0) if offset is None else offset
@@ -57,21 +56,21 @@ class Requantization(Operator):
         low = limits.min if low is None else arguments.integer("low", low, limits.min, limits.max)
         high = limits.max if high is None else arguments.integer("high", high, low, limits.max)
         self.stage = OutputStage(
-            TensorInfo(sums.shape, dtype, QuantizationInfo(1, offset)),
+            TensorInfo(int32s.shape, dtype, QuantizationInfo(1, offset)),
             _multipliers(multiplier, self.columns),
             rounding=arguments.member("rounding", rounding, Rounding),
         )
         self.stage.low, self.stage.high = low - offset, high - offset
-        self.inputs, self.outputs = (sums, bias), (result,)
+        self.inputs, self.outputs = (int32s, bias), (result,)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
-        (sums, bias), period = self.inputs, self.columns if len(self.stage.multipliers) > 1 else 1
+        (int32s, bias), period = self.inputs, self.columns if len(self.stage.multipliers) > 1 else 1
         # Short rows are joined, with their multipliers repeated.
         columns = self.columns if bias else period * max(_BLOCK_COLUMNS // period, 1)
-        parameters = {"stage": self.stage.parameters(columns), "total": sums.size, "columns": columns}
-        window = (-(-sums.size // (columns * _BLOCK_ROWS)), -(-columns // _BLOCK_COLUMNS))
+        parameters = {"stage": self.stage.parameters(columns), "total": int32s.size, "columns": columns}
+        window = (-(-int32s.size // (columns * _BLOCK_ROWS)), -(-columns // _BLOCK_COLUMNS))
         scratch_bytes = 4 * _BLOCK_ROWS * _BLOCK_COLUMNS
-        return self.kernel.plan(parameters, window=window, nanoseconds=sums.size / 4, scratch_bytes=scratch_bytes)
+        return self.kernel.plan(parameters, window=window, nanoseconds=int32s.size / 4, scratch_bytes=scratch_bytes)
 
 
 def _multipliers(value: Any, columns: int) -> np.ndarray:

@@ -85,6 +85,7 @@ def _is_built(family: str, tier: str) -> bool:
     return find_spec(f"acl._kernels.{tier}.{family}") is not None
 
 
+@functools.cache
 def _built_tier(family: str, tier: str) -> str:
     is_missing = tier in _NEXT_LOWER and not _is_built(family, tier)
     return _built_tier(family, _NEXT_LOWER[tier]) if is_missing else tier

@@ -11,7 +11,7 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.core.tensor import Shape, Strides
+from acl.core.tensor import Shape, Strides, reach
 
 WIDEST = 16  # Elements in a vector.
 OFFSET_STEP = 2**30  # A tensor's offset is an int32 argument; whole steps of this many bytes are compiled in instead.
@@ -61,12 +61,6 @@ class Layout(NamedTuple):
 
 def dense_strides(shape: Sequence[int]) -> Strides:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
-    """The lowest and highest offset from the first element."""
-    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
 
 def tile_type(dtype: Any) -> ckw.DataType:
