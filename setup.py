@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parent))  # Build front ends leave it out.
 from tools.tiers import BASELINE_FLAGS, TIERS, compile_flags
 
 KERNELS = Path("acl/_kernels")
-INCLUDE = KERNELS / "include"
+SCHEDULER = KERNELS / "scheduler"
 PLATFORM = sysconfig.get_platform()
 CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -60,8 +60,8 @@ def gains_from(family: Path, tier: str) -> bool:
 def headers_of(source: Path, found: set[Path]) -> set[Path]:
     """The project's headers that a C file includes, directly or not."""
     for name in re.findall(r'^\s*#\s*include "([^"]+)"', source.read_text(encoding="utf-8"), re.MULTILINE):
-        for header in {source.parent / name, INCLUDE / name} - found:
-            if header.is_file() and INCLUDE in header.parents:
+        for header in {source.parent / name, KERNELS / name} - found:
+            if header.is_file() and KERNELS in header.parents:
                 found.add(header)
                 headers_of(header, found)
     return found
@@ -85,7 +85,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
     return Extension(
         name,
         [source],
-        include_dirs=[str(INCLUDE), np.get_include()],
+        include_dirs=[str(KERNELS), np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), ("CYTHON_CLINE_IN_TRACEBACK", "0")],
         extra_compile_args=[*flags, *DEBUG_FLAGS],
         extra_link_args=LINK_FLAGS,
@@ -96,8 +96,9 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
 
 def extensions() -> list[Extension]:
     tiers = chosen("ACL_TIERS", TIERS.get(PLATFORM.rpartition("-")[2], ["scalar"]))
-    families = [path for name in chosen("ACL_FAMILIES", ["*"]) for path in sorted(KERNELS.glob(f"families/{name}.pyx"))]
-    sources = [*sorted(KERNELS.glob("*.pyx")), *families]
+    wanted = {path for name in chosen("ACL_FAMILIES", ["*"]) for path in KERNELS.glob(f"*/{name}.pyx")}
+    families = sorted(path for path in wanted if path.parent != SCHEDULER)
+    sources = [*sorted(SCHEDULER.glob("*.pyx")), *families]
     modules = [Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in sources]
     workers = CPUS if CPUS > 1 and sys.platform == "linux" else 0  # Elsewhere a worker would run the build again.
     generated = cythonize(

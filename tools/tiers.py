@@ -7,7 +7,7 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
-INCLUDE = Path(__file__).parent.parent / "acl/_kernels/include"
+INCLUDE = Path(__file__).parent.parent / "acl/_kernels"
 
 # Exact results need IEEE arithmetic as written, whatever CFLAGS says.
 BASELINE_FLAGS = [

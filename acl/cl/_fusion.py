@@ -14,7 +14,7 @@ from acl.cl._kernels.products import write_fully_connected, write_matrix_product
 from acl.cl._kernels.softmax import write_softmax
 from acl.core.tensor import Shape
 from acl.operators.base import Operator
-from acl.operators.convolution_base import ConvolutionBase
+from acl.operators.convolution.base import ConvolutionBase
 from acl.operators.elementwise import Elementwise
 from acl.operators.matrix import FullyConnected, MatrixProduct
 from acl.operators.normalization.softmax import Softmax

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from acl._kernels.calls import CachedCall, CallCache
+from acl._kernels.scheduler.calls import CachedCall, CallCache
 from acl.core.arguments import refusal
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
-from acl._kernels.calls import Bound, Runnable
+from acl._kernels.scheduler.calls import Bound, Runnable
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error, Status, errors_named

@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 
-from acl._kernels.calls import Shortcut, collide, new_array
+from acl._kernels.scheduler.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo, reach
 from acl.functions._operands import Arrays, may_overlap_itself

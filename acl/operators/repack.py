@@ -1,4 +1,4 @@
-"""The shuffle patterns of `parts/movement/repack.pxd`."""
+"""The shuffle patterns of `movement/repack.pxd`."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from acl import _kernels
-from acl._kernels import cpu
+from acl._kernels.scheduler import cpu
 
 _SSE41 = {"ssse3", "sse4.1"}
 _AVX2 = _SSE41 | {"sse4.2", "popcnt", "avx", "avx2", "fma", "f16c"}

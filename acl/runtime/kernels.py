@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acl._kernels.program import Plan, Program, Slot, address_of, workspace
+from acl._kernels.scheduler.program import Plan, Program, Slot, address_of, workspace
 from acl.runtime import cpu
 
 __all__ = ["MicroKernel", "Plan", "Program", "Slot", "address_of", "aligned_empty", "lane_of", "select", "workspace"]

@@ -6,7 +6,7 @@ import os
 
 import threadpoolctl
 
-from acl._kernels import pool
+from acl._kernels.scheduler import pool
 from acl._version import __version__
 
 if hasattr(threadpoolctl, "register"):  # Since its version 3.2.

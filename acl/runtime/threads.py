@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from importlib.util import find_spec
 
-from acl._kernels import pool
+from acl._kernels.scheduler import pool
 from acl.runtime.cgroups import cpu_quota
 
 

@@ -12,8 +12,9 @@ PUBLIC = {name: getattr(acl, name) for name in acl.__all__}
 
 
 def test_the_stub_lists_every_function():
-    modules = [each.name for each in pkgutil.iter_modules(acl.functions.__path__) if not each.name.startswith("_")]
-    declared = {name for module in modules for name in importlib.import_module(f"acl.functions.{module}").__all__}
+    found = pkgutil.walk_packages(acl.functions.__path__, "acl.functions.")
+    modules = [each.name for each in found if not each.ispkg and "._" not in each.name]
+    declared = {name for module in modules for name in importlib.import_module(module).__all__}
     assert declared <= set(acl.__all__)
 
 

@@ -29,7 +29,10 @@ def test_adding_an_operator_works_as_the_page_says(tmp_path):
         with (tmp_path / path).open("a") as file:
             file.write(f"\n\n{code}")
     variables = os.environ | {"ACL_FAMILIES": "unary", "ACL_TIERS": "scalar", "ACL_ISA": "scalar", "PYTHONPATH": "."}
-    for command in ("setup.py -q build_ext --inplace", "-m pytest -q tests/operators/test_unary.py -k softsign"):
+    for command in (
+        "setup.py -q build_ext --inplace",
+        "-m pytest -q tests/operators/elementwise/test_unary.py -k softsign",
+    ):
         subprocess.run([sys.executable, *command.split()], cwd=tmp_path, env=variables, check=True)
 
 

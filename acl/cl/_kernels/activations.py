@@ -27,7 +27,7 @@ def _hard_swish(x: Tile) -> Tile:
 
 
 def _gelu(x: Tile) -> Tile:
-    """float32 takes the steps of `v_gelu` in `_kernels/include/maths.h`, which cost a fraction of `erfc`."""
+    """float32 takes the steps of `v_gelu` in `_kernels/simd/maths.h`, which cost a fraction of `erfc`."""
     if x.data_type is ckw.DataType.FP64:
         return _gated(x, 0.5 * ckw.erfc(x * -math.sqrt(0.5)))
     below = ckw.maximum(-abs(x), -10.4)

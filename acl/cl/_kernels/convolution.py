@@ -13,7 +13,7 @@ from acl.cl._kernels.memory import Index, dense_strides, dot, merged, offset_of,
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.windows import all_of, overhangs, read_if
 from acl.core.types import DataLayout
-from acl.operators.convolution_base import ConvolutionBase
+from acl.operators.convolution.base import ConvolutionBase
 
 _FEWEST_FILTERS_FOR_GEMM = 8
 

@@ -12,7 +12,7 @@ from acl.cl._kernels.elementwise import Chain
 from acl.cl._kernels.memory import Index, Memory, tile_type
 from acl.cl._kernels.numbers import as_type, clamped, nearest_int32, unsigned
 from acl.core.tensor import TensorInfo
-from acl.operators.output_stage import OutputStage, Rounding
+from acl.operators.matrix.output_stage import OutputStage, Rounding
 
 
 def sum_type(factor: TensorInfo) -> DataType:

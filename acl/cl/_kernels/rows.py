@@ -1,7 +1,7 @@
 """The CPU's row kernels, by their names, on tiles.
 
 An elementwise operator describes itself as a tree of stages, each a row kernel with its constants. It has made every
-arithmetic decision by then, so a formula here only repeats the steps of the one in `_kernels/families/`.
+arithmetic decision by then, so a formula here only repeats the steps of the one in `_kernels/elementwise/`.
 """
 
 from __future__ import annotations

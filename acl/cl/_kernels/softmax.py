@@ -83,7 +83,7 @@ def _series(x: Tile, *coefficients: float) -> Tile:
 
 
 def _exact_exp(x: Tile) -> Tile:
-    """The steps of `exact_exp` in `parts/reduction/normalizing.pxd`."""
+    """The steps of `exact_exp` in `normalization/normalizing.pxd`."""
     t = ckw.maximum(x, -88) * math.log2(math.e)
     n = ckw.rint(t)
     series = _series((t - n) * math.log(2), *(1 / math.factorial(power) for power in range(6, -1, -1)))

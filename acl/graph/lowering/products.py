@@ -11,9 +11,9 @@ from acl.graph.lowering.elementwise import activation_info
 from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import View
 from acl.graph.symbols import Shape, Symbol
-from acl.operators.attention import Attention
+from acl.operators.attention.operator import Attention
 from acl.operators.convolution import Convolution, Deconvolution, VolumeConvolution
-from acl.operators.dynamic_quantization import DynamicCodes, DynamicScaling
+from acl.operators.elementwise.dynamic_quantization import DynamicCodes, DynamicScaling
 from acl.operators.matrix import FullyConnected, MatrixProduct
 
 _MOST_PLANES = 4  # A convolution interleaves so many channels itself, as it pads.

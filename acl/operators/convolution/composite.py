@@ -12,8 +12,8 @@ import numpy as np
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
+from acl.operators.convolution.base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operator import Convolution, ConvolutionMethod
-from acl.operators.convolution_base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.matrix.tiles import CACHE_LINE, round_up
 from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Program, Slot

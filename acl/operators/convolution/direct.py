@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from acl.core.types import DataLayout
+from acl.operators.convolution.base import ConvolutionBase, X
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import ConvolutionBase, X
 from acl.operators.matrix.packing import Packing
 from acl.operators.matrix.plans import Images, output_parameters
 from acl.operators.matrix.tiles import CACHE_LINE, ceil_div, lay_out, outer_axes, round_up, source, staggered

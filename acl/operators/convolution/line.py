@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from acl.core.tensor import Strides
+from acl.operators.convolution.base import Conv1dInfo
 from acl.operators.convolution.composite import Composite, PackedParts, Piece
 from acl.operators.convolution.operator import Convolution
-from acl.operators.convolution_base import Conv1dInfo
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program
 

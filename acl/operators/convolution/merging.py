@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution_base import BIAS, WEIGHTS, ConvolutionBase
+from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.tiles import offset_of, tiles
 from acl.operators.movement import copy_plan

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from acl.core.tensor import Strides
-from acl.operators.convolution_base import OUT, RESIDUAL, ConvolutionBase, X
+from acl.operators.convolution.base import OUT, RESIDUAL, ConvolutionBase, X
 from acl.operators.matrix.packing import Packing
 from acl.operators.matrix.plans import Images
 from acl.operators.matrix.tiles import Repeat

@@ -12,9 +12,9 @@ from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.convolution import direct, merging, shallow, winograd
+from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
+from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
-from acl.operators.depthwise import DepthwiseConvolution
 from acl.operators.matrix.packing import Layout, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.tiles import Repeat

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from acl.core.tensor import Strides
+from acl.operators.convolution.base import ConvolutionBase, X
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import ConvolutionBase, X
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.plans import output_parameters
 from acl.operators.matrix.tiles import ceil_div, lay_out, outer_axes, round_up, source

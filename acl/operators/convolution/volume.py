@@ -17,9 +17,9 @@ import numpy as np
 from acl.core import arguments
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
+from acl.operators.convolution.base import WEIGHTS, Conv3dInfo, X
 from acl.operators.convolution.composite import MOST_PARTS, Composite, PackedParts, Piece, Step, reading
 from acl.operators.convolution.operator import Convolution
-from acl.operators.convolution_base import WEIGHTS, Conv3dInfo, X
 from acl.operators.matrix.tiles import ceil_div, offset_of
 from acl.operators.movement import copy_plan
 from acl.operators.sliding import Slide

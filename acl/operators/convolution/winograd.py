@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from acl.operators.convolution import merging
+from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operands import Operands
-from acl.operators.convolution_base import WEIGHTS, ConvolutionBase, X
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.plans import Images, output_parameters
 from acl.operators.matrix.tiles import ceil_div, lay_out, outer_axes, round_up, source, staggered, tiles

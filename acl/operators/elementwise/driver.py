@@ -1,4 +1,4 @@
-"""The plan that runs a tree of stages a tile at a time, for `_kernels/families/elementwise.pyx`."""
+"""The plan that runs a tree of stages a tile at a time, for `_kernels/elementwise/elementwise.pyx`."""
 
 from __future__ import annotations
 

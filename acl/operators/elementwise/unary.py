@@ -37,7 +37,7 @@ _CHEAP = {*_ON_INTEGERS, "leaky_relu", "linear", "hard_swish"}
 
 
 def function_of(name: str, x: Value, *constants: float) -> Value:
-    """A row of `families/unary.pyx` on floats, or its equal on integers."""
+    """A row of `elementwise/unary.pyx` on floats, or its equal on integers."""
     if x.dtype.kind != "f":
         return _ON_INTEGERS[name](x)
     cost = 0.0 if name in _CHEAP else 10.0 if x.dtype == FLOAT64 else 0.3
@@ -95,7 +95,7 @@ class UnaryOperator(Elementwise):
 
 @functools.cache
 def unary_operator(name: str) -> type[UnaryOperator]:
-    """The operator for a row kernel of `families/unary.pyx` that has no constants."""
+    """The operator for a row kernel of `elementwise/unary.pyx` that has no constants."""
 
     class Named(UnaryOperator, row=f"unary.{name}", types=INTEGERS * (name in _ON_INTEGERS) + FLOATS + CODES):
         pass

@@ -1,4 +1,4 @@
-"""What the operators that sample images share. See `parts/images/image_rows.pxd`."""
+"""What the operators that sample images share. See `images/image_rows.pxd`."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator, is_dense, require_tensor
 from acl.runtime.kernels import MicroKernel, Plan
 
-FRACTION_BITS = 6  # As in parts/images/yuv.pxd.
+FRACTION_BITS = 6  # As in images/yuv.pxd.
 _NARROW_ROWS_BYTES = 20 * 64
 _AMPLE_WIDTH = 2048
 

@@ -1,4 +1,4 @@
-"""The tables of `parts/images/picking.pxd`, for the vector width of the family that will read them."""
+"""The tables of `images/picking.pxd`, for the vector width of the family that will read them."""
 
 from __future__ import annotations
 

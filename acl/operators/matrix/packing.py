@@ -84,7 +84,7 @@ class Packing(Operator):
         self.key = (self.tiles.routines, axes, layout, groups, batch_rank)
 
     def _sizes(self) -> tuple[dict[str, int], int]:
-        """The `Packed` of `parts/matrix/gemm_tile.pxd`, and the bytes of a matrix."""
+        """The `Packed` of `matrix/gemm_tile.pxd`, and the bytes of a matrix."""
         vector, size = 4 * self.tiles.lanes, self.layout.winograd_size
         panels = ceil_div(self.columns, self.tiles.lanes)
         runs, length = ((size + 2) ** 2, self.channels) if size else (self.height, self.width * self.channels)

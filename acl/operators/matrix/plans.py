@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acl.core.tensor import Strides, TensorInfo
+from acl.operators.matrix.output_stage import OutputStage, per_channel
 from acl.operators.matrix.packing import Packing
 from acl.operators.matrix.tiles import (
     Form,
@@ -21,7 +22,6 @@ from acl.operators.matrix.tiles import (
     round_up,
     source,
 )
-from acl.operators.output_stage import OutputStage, per_channel
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import MicroKernel, Plan
 
@@ -49,7 +49,7 @@ class Images(NamedTuple):
 
 
 def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict[str, Any]:
-    """The `Output` of `parts/matrix/product_output.pxd`."""
+    """The `Output` of `matrix/product_output.pxd`."""
     size = stage.result.dtype.itemsize
     is_dense = channels == 1 or (images.out[2] == size and (not stage.residual or images.residual[2] == size))
     return {
@@ -248,7 +248,7 @@ class Product(NamedTuple):
 
 
 def _codes(stage: OutputStage) -> dict[str, Any]:
-    """The `Codes` of `_kernels/include/gemm_tile.h`."""
+    """The `Codes` of `_kernels/matrix/gemm_tile.h`."""
     flip = 128 * (stage.result.dtype == np.uint8)
     offset = stage.offset - flip
     low, high = (stage.low + offset, stage.high + offset) if stage.result.dtype.itemsize == 1 else (0, 0)

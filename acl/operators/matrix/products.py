@@ -15,10 +15,10 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
+from acl.operators.matrix.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.matrix.packing import Layout, Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.tiles import TURNED_ROWS, Repeat
-from acl.operators.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
 

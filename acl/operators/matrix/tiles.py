@@ -13,11 +13,11 @@ from acl.runtime import cpu
 from acl.runtime.kernels import lane_of
 
 CACHE_LINE = 64
-TURNED_ROWS = 4  # As in `_kernels/include/gemm_lines.h`.
+TURNED_ROWS = 4  # As in `_kernels/matrix/gemm_lines.h`.
 
 
 class Form(enum.IntEnum):
-    """As in `_kernels/include/gemm_step.h`."""
+    """As in `_kernels/matrix/gemm_step.h`."""
 
     FLOATS = 0
     WORD_PAIRS = 1
@@ -79,18 +79,18 @@ class Repeat(NamedTuple):
 
 
 def outer_axes(repeats: Sequence[Repeat], operands: int) -> dict[str, Any]:
-    """The `OuterAxes` of `parts/matrix/outer_axes.pxd`, for axes listed outermost first."""
+    """The `OuterAxes` of `matrix/outer_axes.pxd`, for axes listed outermost first."""
     rows = [(each.extent, *each.strides) for each in reversed(repeats) if each.extent != 1]
     return {"rank": len(rows), "operands": operands, "table": np.array(rows, np.int64) if rows else 0}
 
 
 def image_strides(strides: Strides) -> dict[str, int]:
-    """The `Strides` of `parts/matrix/patch.pxd`."""
+    """The `Strides` of `matrix/patch.pxd`."""
     return dict(zip(("row", "pixel", "channel"), strides, strict=True))
 
 
 def source(info: TensorInfo, extents: Sequence[int], strides: Strides, code_size: int = 1) -> dict[str, Any]:
-    """The `Source` of `parts/matrix/patch.pxd`, for (height, width, channels). Codes become signed."""
+    """The `Source` of `matrix/patch.pxd`, for (height, width, channels). Codes become signed."""
     flip = 128 * (info.dtype == np.uint8)
     return {
         "lane": lane_of(info.dtype),

@@ -82,7 +82,7 @@ def simplified(axes: Iterable[Axis], itemsize: int) -> tuple[int, list[Axis]]:
 
 
 def outer_walk(axes: Sequence[Axis]) -> dict[str, Any]:
-    """The `Outer` of `parts/movement/strided.pxd`."""
+    """The `Outer` of `movement/strided.pxd`."""
     return {"axes": np.array(axes or [_NO_AXIS], np.intp), "count": max(len(axes), 1)}
 
 

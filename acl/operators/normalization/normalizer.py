@@ -1,4 +1,4 @@
-"""Plans `_kernels/families/normalization.pyx`, for softmax and the normalisations that measure their own input."""
+"""Plans `_kernels/normalization/normalization.pyx`, for softmax and the normalisations that measure their own input."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LINES_TOGETHER = 1920  # Enough to hide their folds. At whole pages apart, load
 _SMALL_SLAB = 256  # Up to this, transposing costs less than folding each vector.
 _NARROW_STRIP, _WIDE_STRIP = 128, 1024
 
-_MOST_LINES = 64  # As in `parts/reduction/normalizing_lines.pxd`.
+_MOST_LINES = 64  # As in `normalization/normalizing_lines.pxd`.
 _MOST_ROWS = 256  # Of a sum in float32.
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 

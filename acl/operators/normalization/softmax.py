@@ -20,7 +20,7 @@ class Softmax(Normalizer):
     Codes are worked on in float32, with no fused multiply-add. With `d` a code less the line's greatest (its least if
     `slope` is negative), `e = exact_exp(d * slope)` and `total = float32(sum of rint(e * unit), in int64) / unit`. The
     result is `rint(e * (gain / total))`, or for the logarithm `rint(d * (gain * slope) + gain * -exact_log(total))`,
-    plus the offset, saturated. `parts/reduction/normalizing.pxd` has the two functions.
+    plus the offset, saturated. `normalization/normalizing.pxd` has the two functions.
     """
 
     kernels = kernel_table("softmax")

@@ -36,7 +36,7 @@ def applies(pooling: Pooling) -> bool:
 
 
 def divisors(pooling: Pooling) -> np.ndarray:
-    """The table that `Planes` in `_kernels/families/pooling_planes.pyx` describes."""
+    """The table that `Planes` in `_kernels/pooling/pooling_planes.pyx` describes."""
     down, across = pooling.slides
     is_float = pooling.inputs[0].dtype == np.float32
     repeats = 1 if pooling.pixel_channels == 1 else 4

@@ -1,4 +1,4 @@
-"""Plans the passes of the reduction driver, `_kernels/families/reduction.pyx`."""
+"""Plans the passes of the reduction driver, `_kernels/reduction/reduction.pyx`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The Python side of `parts/reduction/stream.pxd`, and the ways to walk a tensor along one axis."""
+"""The Python side of `reduction/stream.pxd`, and the ways to walk a tensor along one axis."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from acl.operators.base import require_per_tensor
 from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, turned_slabs
 from acl.runtime.kernels import MicroKernel, Plan
 
-_MOST_INSERTED = 32  # As in `_kernels/families/top_k.pyx`.
+_MOST_INSERTED = 32  # As in `_kernels/reduction/top_k.pyx`.
 _MOST_COMPARISONS = 1024  # Per line, for an insertion sort to beat bisection.
 
 

@@ -1,0 +1,363 @@
+"""Depthwise convolution. A job is a band of rows, by a chunk of pixels, by a group of channels, and has three steps:
+stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second.
+
+The codes that depthwise_words.pyx doesn't take are multiplied in float32 too. A piece of the filter has so few taps
+that all its sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
+
+Vectors run along the channels. Where there are too few, as in NCHW, rows are flat: vectors run along the whole row, and
+the weights are repeated to match.
+"""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+cimport acl._kernels.convolution.depthwise_runs as runs
+from acl._kernels cimport simd as v
+from acl._kernels.convolution.depthwise_geometry cimport (
+    DIGITS,
+    IMAGE,
+    Depthwise,
+    Job,
+    Piece,
+    Reach,
+    Steps,
+    count_on,
+    first_input,
+    job_at,
+    offset_of,
+    reach_of,
+    start_counting,
+)
+from acl._kernels.convolution.depthwise_runs cimport Repeat, Runs
+from acl._kernels.convolution.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
+from acl._kernels.matrix.output_stage cimport OutputStage, Rows, finish
+from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.simd cimport F16, F32, S8, S32, U8, VEC_BYTES, Lane
+
+LANES, BAND_ROWS = VEC_BYTES // 4, TILE_ROWS
+
+cdef enum:  # The operands.
+    X, PACKED, NO_BIAS, RESIDUAL, OUT
+
+cdef enum:  # The rows of the packed weights: what the first piece's sums start from, what the others' do, and so on.
+    INITIAL, ZEROS, LATE_BIAS, FIRST_TAP
+
+
+cdef void sweep_1(const Sweep *s) noexcept nogil:
+    sweep(1, 1, s)
+
+
+cdef void sweep_3(const Sweep *s) noexcept nogil:
+    sweep(3, 1, s)
+
+
+cdef void sweep_5(const Sweep *s) noexcept nogil:
+    sweep(5, 1, s)
+
+
+cdef void sweep_7(const Sweep *s) noexcept nogil:
+    sweep(7, 1, s)
+
+
+cdef void sweep_3_by_2(const Sweep *s) noexcept nogil:
+    sweep(3, 2, s)
+
+
+cdef void sweep_5_by_2(const Sweep *s) noexcept nogil:
+    sweep(5, 2, s)
+
+
+cdef inline void sweep_any(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    if height == 1:
+        sweep_1(s)
+    elif height == 3:
+        (sweep_3 if advance == 1 else sweep_3_by_2)(s)
+    elif height == 5:
+        (sweep_5 if advance == 1 else sweep_5_by_2)(s)
+    else:
+        sweep_7(s)
+
+
+cdef void widen(int lane, float *target, const char *source, const Runs *shape, float offset) noexcept nogil:
+    if lane == U8:
+        runs.widen_runs(U8, target, source, shape[0], offset)
+    elif lane == S8:
+        runs.widen_runs(S8, target, source, shape[0], offset)
+    elif lane == F16:
+        runs.widen_runs(F16, target, source, shape[0], offset)
+    else:
+        runs.widen_runs(F32, target, source, shape[0], offset)
+
+
+cdef inline Runs one_run(Py_ssize_t length) noexcept nogil:
+    return Runs(Repeat(1, 0, 0), Repeat(1, 0, 0), length)
+
+
+cdef void widen_multiplied(
+    const Depthwise *p, float *target, const char *pixels, Runs shape, Py_ssize_t channel, float *line
+) noexcept nogil:
+    """Runs of the result's channels from `channel` on, several of which read each input."""
+    cdef Py_ssize_t first = channel // p.multiplier, times = p.multiplier - channel % p.multiplier, row, pixel
+    cdef Py_ssize_t length = (channel + shape.length - 1) // p.multiplier + 1 - first
+    cdef Py_ssize_t pitch = length + v.lanes(F32)
+    cdef Runs inputs = Runs(Repeat(1, 0, 0), Repeat(shape.pixels.count, shape.pixels.source_step, 4 * pitch), length)
+    cdef char *outputs
+    pixels += first * v.size_of(<Lane>p.lane)
+    for row in range(shape.rows.count):
+        widen(p.lane, line, pixels + row * shape.rows.source_step, &inputs, p.input_offset)
+        for pixel in range(shape.pixels.count):
+            outputs = <char *>target + row * shape.rows.target_step + pixel * shape.pixels.target_step
+            runs.repeat_each(<float *>outputs, line + pixel * pitch, shape.length, p.multiplier, times)
+
+
+cdef void stage_pixels(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
+    """Padding is left out."""
+    cdef Runs shape = Runs(
+        Repeat(rows.last - rows.first, rows.step * p.x.row, p.staged_row),
+        Repeat(columns.last - columns.first, columns.step * p.x.pixel, p.staged_pixel),
+        job.channels.count,
+    )
+    cdef const char *source = first_input(p, job, rows, columns)
+    cdef Py_ssize_t skipped = rows.first * p.staged_row + columns.first * p.staged_pixel
+    cdef float *target = <float *>(scratch + p.scratch.staged + skipped)
+    if p.multiplier == 1:
+        widen(p.lane, target, source + job.channels.first * v.size_of(<Lane>p.lane), &shape, p.input_offset)
+    else:
+        widen_multiplied(p, target, source, shape, job.channels.first, <float *>(scratch + p.scratch.line))
+
+
+cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
+    """Padding is zeros. Each phase of the stride gets a run of its own, so that every tap reads a dense one."""
+    cdef Py_ssize_t stride = p.horizontal.stride, channels = p.channels, count = rows.last - rows.first, row, phase
+    cdef Py_ssize_t left = columns.first * channels, right = columns.last * channels, pixels
+    cdef char *staged = scratch + p.scratch.staged + rows.first * p.staged_row
+    cdef char *whole = staged + p.stride_phases * p.staged_pixel
+    cdef const char *source = first_input(p, job, rows, columns)
+    cdef Runs shape = Runs(Repeat(1, 0, 0), Repeat(count, rows.step * p.x.row, p.staged_row), right - left)
+    for row in range(count):
+        runs.clear(<float *>(whole + row * p.staged_row), left)
+    if right > left and (p.multiplier == 1 or p.is_planar):
+        widen(p.lane, <float *>whole + left, source, &shape, p.input_offset)
+    elif right > left:
+        widen_multiplied(p, <float *>whole + left, source, shape, 0, <float *>(scratch + p.scratch.line))
+    for row in range(count):
+        runs.clear(<float *>(whole + row * p.staged_row) + right, columns.count * channels - right + v.lanes(F32))
+    for phase in range(p.stride_phases):
+        pixels = (columns.count - 1 - phase) // stride + 1
+        for row in range(count):
+            runs.take_every(
+                <float *>(staged + row * p.staged_row + phase * p.staged_pixel),
+                <float *>(whole + row * p.staged_row) + phase * channels,
+                pixels, channels, stride
+            )
+
+
+cdef void convolve_piece(
+    const Depthwise *p, const Job *job, const Piece *piece, Sweep *s, char *scratch
+) noexcept nogil:
+    """`s` already has its target and its weights."""
+    cdef Py_ssize_t advance = p.vertical.advance if piece.height > 1 else 1, rim = piece.height // 2, row
+    cdef Py_ssize_t step = p.vertical.dilation if piece.height > 1 else p.vertical.stride * p.vertical.phases
+    cdef Reach rows = reach_of(&p.vertical, job.rows, piece.top, step, (job.rows.count - 1) * advance + piece.height)
+    cdef Py_ssize_t count = (job.columns.count - 1) * p.horizontal.advance + 1
+    count += (piece.width - 1) * (p.horizontal.dilation if p.period else 1)
+    cdef Reach columns = reach_of(
+        &p.horizontal, job.columns, piece.left, 1 if p.period else p.horizontal.dilation, count
+    )
+    s.layout.first_row, s.layout.last_row, s.column_count = rows.first, rows.last, piece.width
+    s.first_column, s.last_column, s.stride = columns.first, columns.last, p.horizontal.advance
+    if p.reads_in_place:
+        s.source = job.x + rows.start * p.x.row + columns.start * p.x.pixel + 4 * job.channels.first
+        s.layout.source_row, s.source_pixel = step * p.x.row, s.stride * columns.step * p.x.pixel
+    else:
+        s.source, s.layout.source_row = scratch + p.scratch.staged, p.staged_row
+        if p.period:
+            stage_flat(p, job, rows, columns, scratch)
+            s.first_column, s.last_column, s.stride, s.source_pixel = 0, piece.width, 0, 4 * p.period
+        else:
+            stage_pixels(p, job, rows, columns, scratch)
+            s.source_pixel = s.stride * p.staged_pixel
+        if rows.first > rim or rows.last < rows.count - rim:  # More padding than the tile can skip.
+            for row in range(rows.count):
+                if not rows.first <= row < rows.last:
+                    memset(scratch + p.scratch.staged + row * p.staged_row, 0, p.staged_row)
+    s.lead = VEC_BYTES
+    if p.reads_in_place and s.size >= 6 * VEC_BYTES and s.source_pixel % VEC_BYTES == 0:
+        s.lead -= <size_t>s.source % VEC_BYTES
+    sweep_any(piece.height, advance, s)
+
+
+cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, char *out, char *scratch) noexcept nogil:
+    """Returns the sums. Those of several pieces of codes are int32, and all others are floats."""
+    cdef const Piece *pieces = <const Piece *>p.pieces
+    cdef Py_ssize_t sums_row = p.sums_step * (1 if p.period else job.columns.count)
+    cdef Py_ssize_t size = job.rows.count * sums_row, piece
+    cdef char *totals = scratch + p.scratch.totals
+    cdef Sweep s
+    s.layout.clamps, s.layout.low, s.layout.high = p.writes_in_place, p.stage.low, p.stage.high
+    s.rows, s.pixels, s.size = job.rows.count, job.columns.count, 4 * job.channels.count
+    s.columns = <Py_ssize_t *>p.columns
+    s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
+    s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
+    s.weights_mask = -1
+    if p.period == v.lanes(F32):
+        s.pixels, s.size, s.weights_mask = 1, 4 * job.columns.count * p.channels, 0
+        s.size = s.size if p.writes_in_place else s.size + VEC_BYTES - 1 & -VEC_BYTES
+    elif p.period:
+        s.pixels = <unsigned int>(job.columns.count * p.channels + p.period - 1) // <unsigned int>p.period
+        s.size = s.target_pixel = 4 * p.period
+    if p.writes_in_place:
+        s.target, s.layout.target_row = out, p.vertical.phases * p.out.row
+        s.target_pixel = p.horizontal.phases * p.out.pixel
+    if p.piece_count > 1:
+        memset(totals, 0, size)
+    for piece in range(p.piece_count):
+        s.initial = weights + (ZEROS if piece else INITIAL) * s.layout.weights_row
+        s.weights = weights + (FIRST_TAP + pieces[piece].weights_row) * s.layout.weights_row
+        convolve_piece(p, job, &pieces[piece], &s, scratch)
+        if p.piece_count > 1:
+            runs.add_sums(p.lane <= S8, totals, s.target, size)
+    return totals if p.piece_count > 1 else s.target
+
+
+cdef void list_targets(
+    const Depthwise *p, const Job *job, const Steps *steps, char *first, char **table
+) noexcept nogil:
+    """For flat rows each row, and otherwise each pixel."""
+    cdef Py_ssize_t pixels = 1 if p.period else job.columns.count, row, pixel
+    cdef Py_ssize_t row_step = p.vertical.phases * steps.row, pixel_step = p.horizontal.phases * steps.pixel
+    for row in range(job.rows.count):
+        for pixel in range(pixels):
+            table[row * pixels + pixel] = first + row * row_step + pixel * pixel_step
+
+
+cdef void finish_sums(
+    const Depthwise *p, const OutputStage *stage, const Rows *rows, const char *biases
+) noexcept nogil:
+    if p.lane <= S8:
+        runs.add_biases(stage, rows, <const float *>biases, p.piece_count == 1)
+    finish(stage, rows)
+
+
+cdef inline Address repeated_table(
+    const Depthwise *p, int index, Address table, Py_ssize_t channel, char *scratch
+) noexcept nogil:
+    cdef char *target = scratch + p.scratch.tables + index * p.sums_step
+    if table:
+        runs.repeat_pixel(target, <char *>table + 4 * channel, p.channels, p.horizontal.length * p.channels)
+    return <Address>target
+
+
+cdef void repeat_channels(
+    const Depthwise *p, const char *packed, Py_ssize_t channel, OutputStage *stage, char *scratch
+) noexcept nogil:
+    """For flat rows: the weights, and whatever codes need for each channel, repeated along a row."""
+    cdef Py_ssize_t row, pitch = 4 * p.period + VEC_BYTES
+    cdef char *weights = scratch + p.scratch.weights
+    for row in range(p.packed_rows):
+        runs.repeat_pixel(weights + row * pitch, packed + row * p.packed_row + 4 * channel, p.channels, p.period)
+    if p.lane <= S8:
+        repeated_table(p, 0, <Address>packed + LATE_BIAS * p.packed_row, channel, scratch)
+        stage.multipliers = repeated_table(p, 1, p.stage.multipliers, channel, scratch)
+        stage.fractions = repeated_table(p, 2, p.stage.fractions, channel, scratch)
+        stage.shifts = repeated_table(p, 3, p.stage.shifts, channel, scratch)
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Depthwise *p = <const Depthwise *>parameters
+    cdef Py_ssize_t[DIGITS] digits
+    cdef Py_ssize_t repeated = -1, _
+    cdef OutputStage stage = p.stage
+    cdef const char *weights = scratch + p.scratch.weights
+    cdef const char *biases = scratch + p.scratch.tables
+    cdef char *out
+    cdef Job job
+    cdef Rows rows = Rows(NULL, p.sums_step, 0, 0, 0, <char **>(scratch + p.scratch.pointers), NULL, 0)
+    memset(scratch, 0, p.scratch.pointers)  # Idle lanes must hold no subnormals, which are slow.
+    start_counting(p, digits, window.start[0])
+    for _ in range(window.start[0], window.stop[0]):
+        job = job_at(p, operands[X], digits)
+        if job.rows.count and job.columns.count:
+            if not p.period:
+                weights = operands[PACKED] + 4 * job.channels.first
+                biases = weights + LATE_BIAS * p.packed_row
+            elif repeated != job.channels.first:
+                repeated = job.channels.first
+                repeat_channels(p, operands[PACKED], repeated, &stage, scratch)
+            out = operands[OUT] + offset_of(&p.out, &job, digits[IMAGE])
+            rows.sums = convolve(p, &job, weights, out, scratch)
+            if not p.writes_in_place:
+                rows.count, rows.columns = job.rows.count, job.columns.count * p.channels
+                if not p.period:
+                    rows.count = job.rows.count * job.columns.count
+                    rows.columns, rows.channel = job.channels.count, job.channels.first
+                rows.residuals = rows.targets + rows.count
+                list_targets(p, &job, &p.out, out, rows.targets)
+                if stage.has_residual:
+                    out = operands[RESIDUAL] + offset_of(&p.residual, &job, digits[IMAGE])
+                    list_targets(p, &job, &p.residual, out, rows.residuals)
+                finish_sums(p, &stage, &rows, biases)
+        count_on(p, digits)
+
+
+def convolution(Depthwise parameters):
+    return bind(run, &parameters, sizeof(parameters))
+
+
+cdef struct Packing:
+    int lane, bias_lane
+    Py_ssize_t channels, channel_step, packed_row
+    Address taps  # The offset of each in a filter, in the order of the packed rows.
+    Address offsets  # Of each channel's codes, as floats.
+
+
+cdef inline void collect(int size, char *target, const char *source, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(count):
+        memcpy(target + at * size, source + at * step, size)
+
+
+cdef void pack_bias(const Packing *p, const char *bias, char *packed) noexcept nogil:
+    """The sums start from an int32 bias's low byte, which leaves a rest that is exact in float32."""
+    cdef float *initial = <float *>(packed + INITIAL * p.packed_row)
+    cdef int32_t *late = <int32_t *>(packed + LATE_BIAS * p.packed_row)
+    cdef Runs shape = one_run(p.channels)
+    cdef Py_ssize_t channel
+    if p.bias_lane != S32:
+        widen(p.bias_lane, <float *>late if p.lane <= S8 else initial, bias, &shape, 0)
+        return
+    for channel in range(p.channels):
+        initial[channel], late[channel] = (<int32_t *>bias)[channel] & 255, (<int32_t *>bias)[channel] & ~255
+
+
+cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """The operands are the weights, the bias and the packed rows. The window is the taps."""
+    cdef const Packing *p = <const Packing *>parameters
+    cdef const float *offsets = <const float *>p.offsets
+    cdef Runs shape = one_run(p.channels)
+    cdef Py_ssize_t tap, at
+    cdef const char *source
+    cdef float *row
+    if window.start[0] == 0:
+        memset(operands[2], 0, FIRST_TAP * p.packed_row)
+        if operands[1] != NULL:
+            pack_bias(p, operands[1], operands[2])
+    for tap in range(window.start[0], window.stop[0]):
+        source = operands[0] + (<Py_ssize_t *>p.taps)[tap]
+        row = <float *>(operands[2] + (FIRST_TAP + tap) * p.packed_row)
+        if p.lane <= S8:
+            collect(1, scratch, source, p.channel_step, p.channels)
+        elif p.lane == F16:
+            collect(2, scratch, source, p.channel_step, p.channels)
+        else:
+            collect(4, scratch, source, p.channel_step, p.channels)
+        widen(p.lane, row, scratch, &shape, 0)
+        memset(row + p.channels, 0, p.packed_row - 4 * p.channels)
+        at = 0
+        while at < p.channels:
+            v.store(row + at, v.sub(F32, v.load(row + at), v.load(offsets + at)))
+            at += v.lanes(F32)
+
+
+def packing(Packing parameters):
+    return bind(pack, &parameters, sizeof(parameters))

@@ -1,0 +1,118 @@
+/* Depthwise convolution of codes in integers. A word is 32 bits that hold one channel's codes from WORD_ROWS rows, so
+ * that one multiplication does so many taps: four bytes with a dot product, and otherwise two 16-bit numbers. */
+#pragma once
+
+#include "simd/quarters.h"
+
+#if defined(ACL_TIER_AVX512VNNI) || defined(ACL_TIER_NEONDOT)
+#define WORD_ROWS 4
+#else
+#define WORD_ROWS 2
+#endif
+
+#if defined(ACL_TIER_NEONDOT)
+#define WORD_LANE S8
+#else
+#define WORD_LANE U8
+#endif
+
+/* A tile is one or two rows of TILE_PIXELS pixels by a group of channels, whose codes fill a block. */
+enum {
+    GROUP_CHANNELS = BLOCK_BYTES,
+    GROUP_BYTES = 4 * GROUP_CHANNELS,
+    GROUP_VECTORS = GROUP_BYTES / VEC_BYTES,
+    ROW_VECTORS = VEC_REGISTERS / 4,
+    TILE_PIXELS = ROW_VECTORS / GROUP_VECTORS,
+};
+
+typedef struct {
+    Vec flip, offset, low, high; /* Results are packed as S8, and `flip` then makes unsigned ones. */
+    const ptrdiff_t *taps, *taps_end; /* Where each tap's words lie among the staged ones. */
+    ptrdiff_t staged_step, weights_step, target_row, target_pixel;
+} WordLayout;
+
+/* The inverse of join_quarters. */
+INLINE Vec part_quarters(Vec a) {
+#if VEC_BYTES == 32
+    return (Vec)_mm256_permutevar8x32_epi32((Ints)a, (Ints)(S32_lanes){0, 2, 4, 6, 1, 3, 5, 7});
+#else
+    return join_quarters(a);
+#endif
+}
+
+/* Four vectors of words from `count` codes of each row. A row whose mask is 0 is one vector of padding. */
+INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count, Vec flip) {
+    Vec codes[4];
+    UNROLLED for (int row = 0; row < WORD_ROWS; row++)
+        codes[row] = part_quarters(v_xor(v_load_first(rows[row] + (at & masks[row]), count), flip));
+    UNROLLED for (int half = 0; half < 2; half++) {
+        const Lane lane = WORD_ROWS == 4 ? U16 : U8;
+        const Vec upper = half ? v_zip_high(U8, codes[0], codes[1]) : v_zip_low(U8, codes[0], codes[1]);
+        Vec lower = v_zero();
+        if (WORD_ROWS == 4) lower = half ? v_zip_high(U8, codes[2], codes[3]) : v_zip_low(U8, codes[2], codes[3]);
+        v_store(target + 2 * half * VEC_BYTES, v_zip_low(lane, upper, lower));
+        v_store(target + (2 * half + 1) * VEC_BYTES, v_zip_high(lane, upper, lower));
+    }
+}
+
+/* In assembly, since GCC copies the sums around the intrinsics. */
+INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
+#if defined(ACL_TIER_NEONDOT)
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(words), "w"(weights));
+#elif WORD_ROWS == 4 && defined(ACL_EMULATE_VNNI)
+    const Vec even = v_splat(U16, 0xff), ones = v_splat(S16, 1);
+    sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and(words, even), weights), ones));
+    sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(words, even), weights), ones));
+#elif WORD_ROWS == 4
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(weights));
+#elif VEC_BYTES > 16
+    __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(v_dot_pairs(words, weights)));
+#else
+    sums = v_add(S32, sums, v_dot_pairs(words, weights));
+#endif
+    return sums;
+}
+
+/* Four vectors of sums become a block of codes for each pixel, of which the first `pixels` are stored. */
+INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *multipliers, char *target, ptrdiff_t pixels) {
+    Vec whole[4];
+    UNROLLED for (int k = 0; k < 4; k++)
+        whole[k] = v_round_to_s32(v_mul(F32, v_s32_to_f32(sums[k]), v_load(multipliers + k % GROUP_VECTORS * v_lanes(F32))));
+    const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
+    const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
+    const Vec codes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, first, second), layout->low, layout->high), layout->flip));
+    if (pixels >= VEC_BLOCKS) {
+        v_store_blocks(target, layout->target_pixel, codes);
+        return;
+    }
+    char blocks[VEC_BYTES];
+    v_store(blocks, codes);
+    UNROLLED for (int pixel = 0; pixel < VEC_BLOCKS - 1; pixel++)
+        if (pixel < pixels) memcpy(target + pixel * layout->target_pixel, blocks + pixel * BLOCK_BYTES, BLOCK_BYTES);
+}
+
+/* `weights` are those of the first tap, for one row of the tile after the other. */
+INLINE void word_tile(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
+                      const float *multipliers, char *target, ptrdiff_t pixels) {
+    Vec sums[2][ROW_VECTORS];
+    UNROLLED for (int row = 0; row < rows; row++)
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) sums[row][k] = v_load(biases + k % GROUP_VECTORS * VEC_BYTES);
+    const ptrdiff_t *tap = layout->taps;
+    do {
+        const char *words = staged + *tap;
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) {
+            const int part = k % GROUP_VECTORS * VEC_BYTES;
+            const Vec input = v_load(words + k / GROUP_VECTORS * layout->staged_step + part);
+            UNROLLED for (int row = 0; row < rows; row++)
+                sums[row][k] = add_word_products(sums[row][k], input, v_load(weights + row * GROUP_BYTES + part));
+        }
+        weights += layout->weights_step;
+    } while (++tap < layout->taps_end);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k += 4) {
+            const int pixel = k / GROUP_VECTORS;
+            store_codes(layout, sums[row] + k, multipliers, target + row * layout->target_row + pixel * layout->target_pixel,
+                        pixels - pixel);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+"""Depthwise convolution of codes, in the words that convolution/depthwise_words.h describes.
+
+The window is (images, bands of up to four rows, chunks of pixels, slabs of channels). A job stages its inputs as words
+and takes the tile over them. A band's rows read the same words, with their weights at different places.
+"""
+# acl: dot-product tiers
+# Without an instruction for pairs, floats are quicker.
+# acl: no scalar neon
+
+from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
+from libc.string cimport memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.convolution.depthwise_geometry cimport Axis, Reach, Span, Steps, reach_of
+from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
+
+
+cdef extern from "convolution/depthwise_words.h" nogil:
+    enum:
+        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS
+
+    ctypedef struct WordLayout:
+        Vec flip, offset, low, high
+        const Py_ssize_t *taps
+        const Py_ssize_t *taps_end
+        Py_ssize_t staged_step, weights_step, target_row, target_pixel
+
+    void store_words(
+        char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
+    )
+    void word_tile(
+        int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
+        const float *multipliers, char *target, Py_ssize_t pixels
+    )
+
+ROWS, PIXELS = WORD_ROWS, TILE_PIXELS
+
+cdef enum:  # The operands.
+    X, PACKED, NO_BIAS, NO_RESIDUAL, OUT
+
+
+cdef struct Words:
+    int lane
+    int input_offset, output_offset
+    int low, high  # The lowest and highest result.
+    Address multipliers
+    Axis vertical, horizontal
+    Steps x, out
+    Py_ssize_t channels
+    Py_ssize_t slab_channels, slabs  # The last slab also takes the remainder.
+    Py_ssize_t height, width  # Of the filter.
+    Py_ssize_t staged_pixel, staged_row
+    Address taps
+    Py_ssize_t tap_count
+
+
+cdef inline int shift_to(int lane, int stored) noexcept nogil:
+    """What flipping the top bit, if the lanes differ, adds to a code."""
+    return 0 if lane == stored else 128 if lane == U8 else -128
+
+
+cdef inline void fill(char *target, Py_ssize_t size, Vec words) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < size:
+        v.store(target + at, words)
+        at += VEC_BYTES
+
+
+cdef void stage(
+    const Words *p, const char **rows, const Py_ssize_t *row_masks, Reach columns, Py_ssize_t channels, char *target
+) noexcept nogil:
+    """A row of words, from left to right: each part overwrites the excess of the one before."""
+    cdef int shift = shift_to(WORD_LANE, p.lane)
+    cdef Vec flip = v.splat(U8, shift), padding = v.splat(U8 if WORD_ROWS == 4 else S16, p.input_offset + shift)
+    cdef Py_ssize_t runs = columns.last - columns.first, length = channels, start, at, run
+    cdef Py_ssize_t source_pixel = p.x.pixel, staged_pixel = p.staged_pixel
+    cdef const char *sources[4]
+    cdef Py_ssize_t[4] masks
+    cdef char *words
+    sources[0], sources[1], sources[2], sources[3] = rows[0], rows[1], rows[2], rows[3]
+    masks[0], masks[1], masks[2], masks[3] = row_masks[0], row_masks[1], row_masks[2], row_masks[3]
+    if source_pixel == channels and staged_pixel == 4 * channels:
+        runs, length = 1, runs * channels
+    fill(target, columns.first * staged_pixel, padding)
+    for run in range(columns.first, columns.first + runs):
+        start, words, at = (columns.start + run) * source_pixel, target + run * staged_pixel, 0
+        while at + VEC_BYTES <= length:
+            store_words(words + 4 * at, sources, masks, start + at, VEC_BYTES, flip)
+            at += VEC_BYTES
+        if at < length:
+            store_words(words + 4 * at, sources, masks, start + at, length - at, flip)
+    fill(target + columns.last * staged_pixel, (columns.count - columns.last) * staged_pixel, padding)
+
+
+cdef inline void stage_job(
+    const Words *p, const char *x, Span rows, Span columns, Py_ssize_t channels, char *staged
+) noexcept nogil:
+    cdef Py_ssize_t height = p.height + (rows.count - 1) * p.vertical.stride, tap = 0, place
+    cdef Py_ssize_t width = (columns.count - 1) * p.horizontal.stride + (p.width - 1) * p.horizontal.dilation + 1
+    cdef Reach down = reach_of(&p.vertical, rows, 0, p.vertical.dilation, height)
+    cdef Reach across = reach_of(&p.horizontal, columns, 0, 1, width)
+    cdef const char *sources[4]
+    cdef Py_ssize_t[4] masks
+    cdef char[VEC_BYTES] padding
+    v.store(padding, v.splat(U8, p.input_offset))
+    while tap < p.height:
+        for place in range(4):
+            sources[place], masks[place] = padding, 0
+            if down.first <= tap + place < down.last:
+                sources[place], masks[place] = x + (down.start + (tap + place) * down.step) * p.x.row, -1
+        stage(p, sources, masks, across, channels, staged)
+        tap += WORD_ROWS
+        staged += p.staged_row
+
+
+cdef inline void sweep(
+    int rows, const Words *p, WordLayout layout, const char *staged, const char *packed, Py_ssize_t row, char *target,
+    Py_ssize_t pixels, Span channels
+) noexcept nogil:
+    """The last group of channels steps back."""
+    cdef Py_ssize_t group_bytes = GROUP_BYTES + p.tap_count * layout.weights_step
+    cdef Py_ssize_t last = channels.count - GROUP_CHANNELS, at
+    cdef const float *multipliers = <const float *>p.multipliers + channels.first
+    cdef const char *group
+    target += row * layout.target_row + channels.first
+    while pixels > 0:
+        at, group = 0, packed + channels.first // GROUP_CHANNELS * group_bytes
+        while True:
+            weights = group + (1 + row) * GROUP_BYTES
+            word_tile(rows, &layout, staged + 4 * at, group, weights, multipliers + at, target + at, pixels)
+            if at == last:
+                break
+            at, group = min(at + GROUP_CHANNELS, last), group + group_bytes
+        pixels -= TILE_PIXELS
+        staged += TILE_PIXELS * layout.staged_step
+        target += TILE_PIXELS * layout.target_pixel
+
+
+cdef void run_job(
+    const Words *p, const WordLayout *layout, char **operands, Py_ssize_t image, Span rows, Span columns, Span channels,
+    char *staged
+) noexcept nogil:
+    cdef char *target = operands[OUT] + image * p.out.image + rows.first * p.out.row + columns.first * p.out.pixel
+    cdef Py_ssize_t row
+    stage_job(p, operands[X] + image * p.x.image + channels.first, rows, columns, channels.count, staged)
+    for row in range(0, rows.count - 1, 2):
+        sweep(2, p, layout[0], staged, operands[PACKED], row, target, columns.count, channels)
+    if rows.count % 2:
+        sweep(1, p, layout[0], staged, operands[PACKED], rows.count - 1, target, columns.count, channels)
+
+
+cdef inline Span part_of(const Axis *axis, Py_ssize_t turn) noexcept nogil:
+    return Span(turn * axis.length, min(axis.length, axis.outputs - turn * axis.length))
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Words *p = <const Words *>parameters
+    cdef int shift = shift_to(S8, p.lane)
+    cdef Py_ssize_t image, band, chunk, slab
+    cdef Span rows, columns, channels
+    cdef WordLayout layout
+    layout.flip, layout.offset = v.splat(U8, shift), v.splat(S16, p.output_offset + shift)
+    layout.low, layout.high = v.splat(S8, p.low + shift), v.splat(S8, p.high + shift)
+    layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count
+    layout.staged_step, layout.weights_step = p.horizontal.stride * p.staged_pixel, p.vertical.length * GROUP_BYTES
+    layout.target_row, layout.target_pixel = p.out.row, p.out.pixel
+    for image in range(window.start[0], window.stop[0]):
+        for band in range(window.start[1], window.stop[1]):
+            for chunk in range(window.start[2], window.stop[2]):
+                for slab in range(window.start[3], window.stop[3]):
+                    channels.first = slab * p.slab_channels
+                    channels.count = p.channels - channels.first if slab == p.slabs - 1 else p.slab_channels
+                    rows, columns = part_of(&p.vertical, band), part_of(&p.horizontal, chunk)
+                    run_job(p, &layout, operands, image, rows, columns, channels, scratch)
+
+
+def convolution(Words parameters):
+    return bind(run, &parameters, sizeof(parameters))
+
+
+cdef struct Packing:
+    int lane, input_lane, input_offset
+    Py_ssize_t channels, height, width, channel_step, row_step, column_step
+    Py_ssize_t rows, stride  # Of a band.
+    Py_ssize_t group_bytes
+
+
+cdef inline int32_t pack_filter(const Packing *p, const char *weights, char *words) noexcept nogil:
+    """Returns the sum of its weights."""
+    cdef Py_ssize_t top, column, row, place
+    cdef int32_t total = 0
+    cdef int8_t weight
+    cdef char *word
+    for top in range(p.height):
+        for column in range(p.width):
+            weight = (<const uint8_t *>weights)[top * p.row_step + column * p.column_step] + shift_to(S8, p.lane)
+            total += weight
+            for row in range(p.rows):
+                place = top + row * p.stride
+                word = words + ((place // WORD_ROWS * p.width + column) * p.rows + row) * GROUP_BYTES
+                if WORD_ROWS == 4:
+                    word[place % WORD_ROWS] = weight
+                else:
+                    (<int16_t *>word)[place % WORD_ROWS] = weight
+    return total
+
+
+cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """The operands are the weights, the bias and the packed groups. The bias also undoes the input's offset."""
+    cdef Packing p = (<const Packing *>parameters)[0]
+    cdef int32_t zero = p.input_offset + shift_to(WORD_LANE, p.input_lane), total
+    cdef Py_ssize_t group, first, lane
+    cdef const int32_t *bias = <const int32_t *>operands[1]
+    cdef char *packed
+    for group in range(window.start[0], window.stop[0]):
+        first, packed = min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS), operands[2] + group * p.group_bytes
+        memset(packed, 0, p.group_bytes)
+        for lane in range(GROUP_CHANNELS):
+            total = pack_filter(&p, operands[0] + (first + lane) * p.channel_step, packed + GROUP_BYTES + 4 * lane)
+            (<int32_t *>packed)[lane] = (bias[first + lane] if bias != NULL else 0) - zero * total
+
+
+def packing(Packing parameters):
+    return bind(pack, &parameters, sizeof(parameters))

@@ -1,0 +1,64 @@
+/* The register tile of float convolutions with few channels: many pixels of a row, by one or two vectors of filters. */
+#pragma once
+
+#include "matrix/gemm_tile.h"
+
+#define LONG_TILE (IS_SCALAR ? 4 : 3 * VEC_REGISTERS / 8)
+#define SHORT_TILE 4
+
+typedef struct {
+    /* Weight k multiplies the float at `inputs + taps[k] + pixel * input_step`. */
+    const char *inputs;
+    const ptrdiff_t *taps;
+    ptrdiff_t depth, input_step;
+    const char *weights, *biases;
+    ptrdiff_t panel_stride, columns;
+    char *targets;
+    ptrdiff_t target_step;
+    float low, high;
+} PixelTiles;
+
+INLINE void run_pixel_tile(int rows, int vectors, const PixelTiles *t, ptrdiff_t first, ptrdiff_t column) {
+    const ptrdiff_t lanes = v_lanes(F32), step = t->input_step, panel_stride = t->panel_stride;
+    const char *weights = t->weights + (size_t)column / lanes * panel_stride, *inputs = t->inputs + first * step;
+    Vec sums[LONG_TILE][2];
+    EACH_ROW EACH_VECTOR sums[row][i] = v_load(t->biases + 4 * column + i * VEC_BYTES);
+    const ptrdiff_t *tap = t->taps, *end = tap + t->depth;
+    do {
+        const char *input = inputs + *tap;
+        Vec loaded[2];
+        EACH_VECTOR loaded[i] = v_load(weights + i * panel_stride);
+        EACH_ROW {
+            add_products(FLOATS, vectors, sums[row], input + row % 2 * step, loaded);
+            if (row % 2) input = (const char *)opaque(input) + 2 * step;
+        }
+        weights += VEC_BYTES;
+    } while (++tap < end);
+
+    const ptrdiff_t left = t->columns - column - (vectors - 1) * lanes;
+    const ptrdiff_t last_bytes = STORES_PARTS && left < lanes ? 4 * left : VEC_BYTES;
+    const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
+    if (t->low > -__builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_max(F32, low, sums[row][i]);
+    if (t->high < __builtin_inff()) EACH_ROW EACH_VECTOR sums[row][i] = v_min(F32, high, sums[row][i]);
+    const ptrdiff_t target_step = t->target_step;
+    char *target = t->targets + first * target_step + 4 * column;
+    EACH_ROW {
+        EACH_VECTOR v_store_first(target + i * VEC_BYTES, sums[row][i], i + 1 < vectors ? VEC_BYTES : last_bytes);
+        target = (char *)opaque(target) + target_step;
+    }
+}
+
+INLINE void run_pixel_tiles(int rows, const PixelTiles *t, ptrdiff_t first) {
+    const ptrdiff_t lanes = v_lanes(F32);
+    ptrdiff_t column = 0;
+    for (; !IS_SCALAR && column + lanes < t->columns; column += 2 * lanes) run_pixel_tile(rows, 2, t, first, column);
+    for (; column < t->columns; column += lanes) run_pixel_tile(rows, 1, t, first, column);
+}
+
+/* At least a short tile of pixels. The last tile steps back. */
+static __attribute__((noinline)) void multiply_pixels(const PixelTiles *t, ptrdiff_t count) {
+    ptrdiff_t first = 0;
+    for (; !IS_SCALAR && first + LONG_TILE <= count; first += LONG_TILE) run_pixel_tiles(LONG_TILE, t, first);
+    for (; first < count; first += SHORT_TILE)
+        run_pixel_tiles(SHORT_TILE, t, first + SHORT_TILE < count ? first : count - SHORT_TILE);
+}

@@ -1,0 +1,367 @@
+"""3x3 convolution in tiles of 2x2 or 4x4 outputs, with a matrix product for each of a tile's 16 or 36 positions.
+
+Codes are transformed in 16 bits and summed in 32, exactly. See acl.operators.convolution.winograd.
+"""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.matrix cimport gemm_tile as tile
+from acl._kernels.matrix.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles, even_share
+from acl._kernels.matrix.integer_sums cimport start_integer_sums
+from acl._kernels.matrix.lookahead cimport Lookahead, expect_rows, fetch_lines
+from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
+from acl._kernels.matrix.output_stage cimport Rows
+from acl._kernels.matrix.patch cimport Source, Strides
+from acl._kernels.matrix.product_output cimport Output, list_pixels
+from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "convolution/winograd_transforms.h" nogil:
+    ctypedef struct Grid:
+        char *corner
+        Py_ssize_t row, pixel
+
+    ctypedef struct Results:
+        Grid target, residual
+        float low, high
+
+    void transform_tile(
+        Lane lane, int size, char *target, Py_ssize_t step, char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride
+    )
+    void restore_tile(
+        Lane lane, int size, const Results *results, Py_ssize_t shift, char *sums, Py_ssize_t step, Vec bias
+    )
+
+
+cdef extern from "convolution/winograd_tile.h" nogil:
+    enum:
+        TILES_TOGETHER, TILE_BYTES
+
+    ctypedef struct LateTiles:
+        const char *inputs
+        Py_ssize_t vector_stride, vectors
+        const char *weights
+        Py_ssize_t row_stride
+        const char *ahead
+        char *sums
+        Py_ssize_t sums_line, sums_tile
+        bint is_first
+
+    void multiply_late(const LateTiles *t)
+
+
+cdef enum:
+    X, MATRIX, RESIDUAL, OUT, CHANNEL
+    LATE_TAP_BYTES = 2048  # Nine times this stay in the first cache.
+
+
+cdef struct Winograd:
+    Address routines
+    OuterAxes groups
+    Source x
+    Packed packed  # A run is a position, or a row of the filter if `is_late`.
+    bint is_late  # The weights are transformed as they are read.
+    Output output
+    int size
+    Py_ssize_t height, width, top, left  # Of the result, and the padding.
+    Py_ssize_t tiles_down, tiles_across, tile_count, tile_unit
+    Py_ssize_t[4] image_strides  # Per operand.
+    Py_ssize_t columns, column_unit, pass_columns
+    Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
+    bint may_read_in_place, looks_ahead
+    # In scratch, after a pass's zeros: its biases; a line of inputs and one of sums for each tile and position; and
+    # a strip of padded input or a slab of results.
+    Py_ssize_t biases_at, inputs_at, sums_at, strip_at
+    Py_ssize_t input_line, input_tile, sums_line, sums_tile
+    # The depth is summed in parts, so that codes can't overflow and floats stay accurate. A line has each part's sums.
+    Py_ssize_t steps, parts, part_steps, part_bytes
+    Py_ssize_t input_spread  # Vectors of a line of inputs lie so many vectors apart.
+
+
+cdef struct Stretch:
+    # Tiles side by side, from the output pixel (y, x) on.
+    Py_ssize_t image, y, x, count
+
+
+cdef inline void find_stretch(Stretch *s, const Winograd *p, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t row = first // p.tiles_across, across = first % p.tiles_across
+    s.image, s.y, s.x = row // p.tiles_down, row % p.tiles_down * p.size, across * p.size
+    s.count = min(stop - first, p.tiles_across - across)
+
+
+cdef inline void transform_tiles_as(
+    Lane lane, int size, const Winograd *p, char *target, const char *source, Py_ssize_t row_stride,
+    Py_ssize_t pixel_stride, Py_ssize_t count
+) noexcept nogil:
+    """The last vector of channels steps back, or overhangs a pixel that is shorter than a vector."""
+    cdef Py_ssize_t line = p.input_line, spread = p.input_spread, end = p.x.channels * v.size_of(lane), at, _
+    for _ in range(count):
+        at = 0
+        while at < end:
+            at = max(min(at, end - VEC_BYTES), 0)
+            transform_tile(lane, size, target + at * spread, line, <char *>source + at, row_stride, pixel_stride)
+            at += VEC_BYTES
+        target += p.input_tile
+        source += size * pixel_stride
+
+
+cdef void transform_tiles(
+    const Winograd *p, char *target, const char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride,
+    Py_ssize_t count
+) noexcept nogil:
+    if p.x.size == 4 and p.size == 4:
+        transform_tiles_as(F32, 4, p, target, source, row_stride, pixel_stride, count)
+    elif p.x.size == 4:
+        transform_tiles_as(F32, 2, p, target, source, row_stride, pixel_stride, count)
+    elif p.size == 4:
+        transform_tiles_as(S16, 4, p, target, source, row_stride, pixel_stride, count)
+    else:
+        transform_tiles_as(S16, 2, p, target, source, row_stride, pixel_stride, count)
+
+
+cdef void read_block(
+    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, char *scratch
+) noexcept nogil:
+    cdef const Routines *routines = <const Routines *>p.routines
+    cdef char *target = scratch + p.inputs_at
+    cdef char *strip = scratch + p.strip_at
+    cdef const char *image
+    cdef Py_ssize_t pixel_bytes = p.x.channels * p.x.size, y, x, row, width
+    cdef bint has_rows
+    cdef Stretch s
+    while first < stop:
+        find_stretch(&s, p, first, stop)
+        image, y, x = operands[X] + s.image * p.image_strides[X], s.y - p.top, s.x - p.left
+        has_rows = p.may_read_in_place and 0 <= y <= p.x.height - p.size - 2
+        if has_rows and 0 <= x <= p.x.width - p.size - 2:
+            s.count = min(s.count, (p.x.width - x - 2) // p.size)
+            image += y * p.x.strides.row + x * p.x.strides.pixel
+            transform_tiles(p, target, image, p.x.strides.row, p.x.strides.pixel, s.count)
+        else:
+            s.count = 1 if has_rows else min(s.count, p.strip_tiles)
+            width = s.count * p.size + 2
+            for row in range(p.size + 2):
+                routines.copy_line(&p.x, strip + row * width * pixel_bytes, image, y + row, x, width, 1)
+            transform_tiles(p, target, strip, width * pixel_bytes, pixel_bytes, s.count)
+        first += s.count
+        target += s.count * p.input_tile
+
+
+cdef inline void restore_tiles_as(
+    Lane lane, int size, const Winograd *p, Results results, char *sums, const char *biases, Py_ssize_t end,
+    Py_ssize_t count
+) noexcept nogil:
+    """A pixel takes `end` bytes. Its last vector steps back."""
+    cdef Py_ssize_t line = p.sums_line, at, _
+    for _ in range(count):
+        at = 0
+        while at < end:
+            at = max(min(at, end - VEC_BYTES), 0)
+            restore_tile(lane, size, &results, at, sums + at, line, v.load(biases + at))
+            at += VEC_BYTES
+        results.target.corner += size * results.target.pixel
+        results.residual.corner += size * results.residual.pixel
+        sums += p.sums_tile
+
+
+cdef void restore_tiles(
+    const Winograd *p, const Results *results, char *sums, const char *biases, Py_ssize_t end, Py_ssize_t count
+) noexcept nogil:
+    if p.x.size == 4 and p.size == 4:
+        restore_tiles_as(F32, 4, p, results[0], sums, biases, end, count)
+    elif p.x.size == 4:
+        restore_tiles_as(F32, 2, p, results[0], sums, biases, end, count)
+    elif p.size == 4:
+        restore_tiles_as(S32, 4, p, results[0], sums, biases, end, count)
+    else:
+        restore_tiles_as(S32, 2, p, results[0], sums, biases, end, count)
+
+
+cdef inline void find(
+    Grid *grid, const Winograd *p, char **operands, int operand, const Strides *strides, const Stretch *s
+) noexcept nogil:
+    """An absent residual has no corner and no strides."""
+    grid.row, grid.pixel = strides.row, strides.pixel
+    grid.corner = operands[operand] + s.image * p.image_strides[operand] + s.y * grid.row + s.x * grid.pixel
+
+
+cdef void write_through_slab(
+    const Winograd *p, const Results *results, const Stretch *s, char *sums, const char *biases, Rows rows,
+    Py_ssize_t column, const char *zeros
+) noexcept nogil:
+    """For any output stage, and for tiles that overhang the result. `rows.sums` is the slab."""
+    cdef char *targets[LISTED_ROWS]
+    cdef char *residuals[LISTED_ROWS]
+    cdef Py_ssize_t row_bytes = s.count * p.size * p.part_bytes, end = (4 * rows.columns + VEC_BYTES - 1) & -VEC_BYTES
+    cdef Py_ssize_t part, y
+    cdef Results slab = Results(Grid(rows.sums, row_bytes, p.part_bytes), Grid(NULL, 0, 0), -INFINITY, INFINITY)
+    for part in range(p.parts):
+        restore_tiles(p, &slab, sums + part * p.part_bytes, biases, end, s.count)
+        slab.residual, biases = slab.target, zeros
+    rows.targets, rows.residuals, rows.count = &targets[0], &residuals[0], min(s.count * p.size, p.width - s.x)
+    for y in range(min(p.size, p.height - s.y)):
+        list_pixels(targets, results.target.corner + y * results.target.row, results.target.pixel, rows.count)
+        if results.residual.corner != NULL:
+            list_pixels(
+                residuals, results.residual.corner + y * results.residual.row, results.residual.pixel, rows.count
+            )
+        (<const Routines *>p.routines).deliver(&p.output, &rows, column)
+        rows.sums += row_bytes
+
+
+cdef void write_block(
+    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t channel, Py_ssize_t column,
+    Py_ssize_t columns, char *scratch
+) noexcept nogil:
+    cdef const Output *output = &p.output
+    cdef const char *biases = operands[MATRIX] + p.packed.biases + 4 * column
+    cdef char *sums = scratch + p.sums_at
+    cdef bint is_direct = output.is_direct and p.parts == 1 and 4 * columns >= VEC_BYTES
+    cdef Rows rows = Rows(scratch + p.strip_at, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
+    cdef Results results
+    cdef Stretch s
+    results.low, results.high = output.stage.low, output.stage.high
+    if p.x.size == 2:
+        start_integer_sums(
+            <int32_t *>(scratch + p.biases_at), <const int32_t *>biases,
+            <const int32_t *>(operands[MATRIX] + p.packed.sums) + column, p.x.padding, columns,
+        )
+        biases = scratch + p.biases_at
+    while first < stop:
+        find_stretch(&s, p, first, stop)
+        find(&results.target, p, operands, OUT, &output.strides, &s)
+        find(&results.residual, p, operands, RESIDUAL, &output.residual_strides, &s)
+        if is_direct and s.y + p.size <= p.height and s.x + p.size <= p.width:
+            s.count -= s.x + s.count * p.size > p.width
+            results.target.corner += 4 * column
+            results.residual.corner += 4 * column * output.stage.has_residual
+            restore_tiles(p, &results, sums, biases, 4 * columns, s.count)
+        else:
+            s.count = min(s.count, p.slab_tiles)
+            write_through_slab(p, &results, &s, sums, biases, rows, column, scratch)
+        first += s.count
+        sums += s.count * p.sums_tile
+
+
+cdef void expect(
+    Lookahead *ahead, const Winograd *p, char **operands, int operand, const Strides *strides, Py_ssize_t first,
+    Py_ssize_t stop
+) noexcept nogil:
+    """Some tiles' pixels in an operand. Of x, those that the tiles above and before them haven't read."""
+    cdef Stretch s
+    cdef Grid grid
+    while first < stop:
+        find_stretch(&s, p, first, stop)
+        if operand == X:
+            s.y, s.x = s.y + 2 - p.top, s.x + 2 - p.left
+        find(&grid, p, operands, operand, strides, &s)
+        expect_rows(ahead, grid.corner, grid.row, p.size, s.count * p.size * grid.pixel)
+        first += s.count
+
+
+cdef void multiply_block(
+    const Winograd *p, Tiles *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
+    Lookahead *ahead
+) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), lines = ahead.lines // p.packed.runs + 1, position, part, step
+    cdef const char *panels = matrix + p.packed.panels
+    cdef const char *weights = panels + column // lanes * t.panel_stride
+    cdef const char *following
+    for position in range(p.packed.runs):
+        following = weights + p.packed.run_stride
+        if position + 1 == p.packed.runs:
+            following = panels + next_column // lanes * t.panel_stride
+        fetch_lines(ahead, lines)
+        for part in range(p.parts):
+            step = part * p.part_steps
+            t.weights, t.steps = weights + step * VEC_BYTES, min(p.steps - step, p.part_steps)
+            t.input_shift = position * p.input_line + 4 * step
+            t.target_shift = position * p.sums_line + part * p.part_bytes
+            t.ahead, t.fetched = following - weights, 0
+            (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.WORD_PAIRS, t, count)
+        weights = following
+
+
+cdef void multiply_block_late(
+    const Winograd *p, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t columns, char *scratch
+) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), vectors = p.x.channels // lanes, vector_bytes = 3 * lanes * VEC_BYTES
+    cdef Py_ssize_t panel, vector, first
+    cdef const char *weights = matrix + p.packed.panels + column // lanes * p.packed.panel_stride
+    cdef LateTiles t
+    t.vector_stride, t.row_stride = p.input_spread * VEC_BYTES, p.packed.run_stride
+    t.sums_line, t.sums_tile = p.sums_line, p.sums_tile
+    for vector in range(vectors if count % TILES_TOGETHER else 0):
+        # Whatever the spare tiles held might be subnormal, which is slow.
+        memset(
+            scratch + p.inputs_at + vector * t.vector_stride + count * TILE_BYTES, 0,
+            (TILES_TOGETHER - count % TILES_TOGETHER) * TILE_BYTES,
+        )
+    for panel in range((columns + lanes - 1) // lanes):
+        vector = 0
+        while vector < vectors:
+            t.vectors, t.is_first = min(vectors - vector, LATE_TAP_BYTES // VEC_BYTES // lanes), vector == 0
+            t.weights, first = weights + vector * vector_bytes, 0
+            t.ahead = t.weights + t.vectors * vector_bytes
+            if vector + t.vectors == vectors:
+                t.ahead = weights + p.packed.panel_stride
+            while first < count:
+                t.inputs = scratch + p.inputs_at + vector * t.vector_stride + first * TILE_BYTES
+                t.sums = scratch + p.sums_at + first * p.sums_tile + panel * VEC_BYTES
+                multiply_late(&t)
+                first += TILES_TOGETHER
+            vector += t.vectors
+        weights += p.packed.panel_stride
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """The window is (groups, units of tiles, units of columns)."""
+    cdef const Winograd *p = <const Winograd *>parameters
+    cdef Py_ssize_t lowest = window.start[1] * p.tile_unit, highest = min(window.stop[1] * p.tile_unit, p.tile_count)
+    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit if p.is_late else tile.TILE_ROWS)
+    cdef Py_ssize_t start = window.start[2] * p.column_unit, end = min(window.stop[2] * p.column_unit, p.columns)
+    cdef Py_ssize_t group, operand, first, stop, column, following
+    cdef Py_ssize_t[5] offsets
+    cdef char *located[4]
+    cdef char *inputs[LISTED_ROWS]
+    cdef char *sums[LISTED_ROWS]
+    cdef Lookahead ahead
+    cdef Tiles t
+    memset(&t, 0, sizeof(t))
+    memset(scratch, 0, p.biases_at)
+    list_pixels(inputs, scratch + p.inputs_at, p.input_tile, block)
+    list_pixels(sums, scratch + p.sums_at, p.sums_tile, block)
+    t.inputs, t.targets, t.initial, t.panel_stride = inputs, sums, scratch, p.packed.panel_stride
+    t.runs = 1
+    for group in range(window.start[0], window.stop[0]):
+        locate(&p.groups, group, offsets)
+        for operand in range(4):
+            located[operand] = operands[operand] + offsets[operand]
+        first = lowest
+        while first < highest:
+            stop, column = min(first + block, highest), start
+            read_block(p, located, first, stop, scratch)
+            ahead.count = ahead.done = ahead.lines = 0
+            if p.looks_ahead:
+                expect(&ahead, p, located, OUT, &p.output.strides, first, stop)
+                expect(&ahead, p, located, X, &p.x.strides, stop, min(stop + block, highest))
+                if p.output.stage.has_residual:
+                    expect(&ahead, p, located, RESIDUAL, &p.output.residual_strides, first, stop)
+            while column < end:
+                t.columns = min(end - column, p.pass_columns)
+                following = column + t.columns if column + t.columns < end else start
+                if p.is_late:
+                    multiply_block_late(p, located[MATRIX], stop - first, column, t.columns, scratch)
+                else:
+                    multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead)
+                write_block(p, located, first, stop, offsets[CHANNEL], column, t.columns, scratch)
+                column += t.columns
+            first = stop
+
+
+def convolve(Winograd parameters):
+    return bind(run, &parameters, sizeof(parameters))

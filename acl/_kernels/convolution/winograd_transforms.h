@@ -1,0 +1,109 @@
+/* Winograd's F(2, 3) and F(4, 3) on tiles of `size` by `size` outputs, with a vector of channels at each position.
+ *
+ * All coefficients are integers, so that codes are transformed exactly. That makes the results too large by the square
+ * of the gain in winograd_transforms.pxd, which float weights make up for beforehand, and integer sums at the end. */
+#pragma once
+
+#include "matrix/gemm_tile.h"
+
+/* Where a tile's vectors lie. */
+typedef struct {
+    char *corner;
+    ptrdiff_t row, pixel;
+} Grid;
+
+/* Results get their residual, if its corner isn't NULL. Floats are then clamped. */
+typedef struct {
+    Grid target, residual;
+    float low, high;
+} Results;
+
+/* a + b * factor, for a power of two or its negative. */
+INLINE Vec plus_times(Lane lane, Vec a, Vec b, int factor) {
+    if (lane == F32) return v_fma(F32, b, v_splat_f32(factor), a);
+    b = factor == 2 || factor == -2 ? v_add(lane, b, b) : v_shift_left(lane, b, __builtin_ctz(factor));
+    return factor < 0 ? v_sub(lane, a, b) : v_add(lane, a, b);
+}
+
+INLINE char *stepped(char *pointer, ptrdiff_t step) { return (char *)opaque(pointer) + step; }
+
+INLINE void load_line(int count, Vec *line, char *source, ptrdiff_t step) {
+    UNROLLED for (int i = 0; i < count; i++, source = stepped(source, step)) line[i] = v_load(source);
+}
+
+/* Magnitudes grow at most 10 times. */
+INLINE void transform_line(Lane lane, int size, Vec *to, const Vec *d) {
+    const Vec odd = v_sub(lane, d[3], d[1]), first = v_sub(lane, d[0], d[2]);
+    if (size == 2) {
+        to[0] = first, to[1] = v_add(lane, d[1], d[2]), to[2] = v_sub(lane, d[2], d[1]), to[3] = odd;
+        return;
+    }
+    const Vec even = v_sub(lane, d[4], d[2]);
+    const Vec far_even = plus_times(lane, d[4], d[2], -4), far_odd = plus_times(lane, d[3], d[1], -4);
+    to[0] = plus_times(lane, even, first, 4);
+    to[1] = v_add(lane, far_even, far_odd), to[2] = v_sub(lane, far_even, far_odd);
+    to[3] = plus_times(lane, even, odd, 2), to[4] = plus_times(lane, even, odd, -2);
+    to[5] = plus_times(lane, v_sub(lane, d[5], d[3]), odd, -4);
+}
+
+INLINE void restore_line(Lane lane, int size, Vec *to, const Vec *m) {
+    const Vec total = v_add(lane, m[1], m[2]), difference = v_sub(lane, m[1], m[2]);
+    if (size == 2) {
+        to[0] = v_add(lane, m[0], total), to[1] = v_add(lane, difference, m[3]);
+        return;
+    }
+    const Vec far_total = v_add(lane, m[3], m[4]), far_difference = v_sub(lane, m[3], m[4]);
+    to[0] = v_add(lane, v_add(lane, m[0], total), far_total);
+    to[1] = plus_times(lane, difference, far_difference, 2);
+    to[2] = plus_times(lane, total, far_total, 4);
+    to[3] = plus_times(lane, plus_times(lane, difference, far_difference, 8), m[5], 2);
+}
+
+/* Integer sums have wrapped. 9 has an inverse modulo 2^32, so F(4, 3) loses just 6 bits, and F(2, 3) 2. */
+INLINE Vec without_gain(Lane lane, int size, Vec sums) {
+    if (lane == F32) return sums;
+    if (size == 2) return v_shift_right(lane, sums, 2);
+    return v_shift_right(lane, v_mul(lane, sums, v_splat(lane, 0x38e38e39)), 6);
+}
+
+/* The positions go `step` apart from `target` on. */
+INLINE void transform_tile(Lane lane, int size, char *target, ptrdiff_t step, char *source, ptrdiff_t row_stride,
+                           ptrdiff_t pixel_stride) {
+    const int side = size + 2;
+    Vec halfway[6][6], line[6], done[6];
+    UNROLLED for (int row = 0; row < side; row++, source = stepped(source, row_stride)) {
+        load_line(side, line, source, pixel_stride);
+        transform_line(lane, size, halfway[row], line);
+    }
+    UNROLLED for (int column = 0; column < side; column++, target = stepped(target, step)) {
+        UNROLLED for (int row = 0; row < side; row++) line[row] = halfway[row][column];
+        transform_line(lane, size, done, line);
+        char *at = target;
+        UNROLLED for (int row = 0; row < side; row++, at = stepped(at, side * step)) v_store(at, done[row]);
+    }
+}
+
+/* From positions `step` apart, to `shift` bytes into the pixels of the results. */
+INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t shift, char *sums, ptrdiff_t step,
+                         Vec bias) {
+    const int side = size + 2;
+    const Vec low = v_splat_f32(results->low), high = v_splat_f32(results->high);
+    char *target = results->target.corner + shift, *residual = results->residual.corner + shift;
+    Vec halfway[6][4], line[6], done[4];
+    UNROLLED for (int column = 0; column < side; column++, sums = stepped(sums, step)) {
+        load_line(side, line, sums, side * step);
+        restore_line(lane, size, halfway[column], line);
+    }
+    UNROLLED for (int row = 0; row < size; row++) {
+        UNROLLED for (int column = 0; column < side; column++) line[column] = halfway[column][row];
+        restore_line(lane, size, done, line);
+        char *at = target;
+        UNROLLED for (int column = 0; column < size; column++, at = stepped(at, results->target.pixel)) {
+            Vec result = v_add(lane, without_gain(lane, size, done[column]), bias);
+            if (results->residual.corner)
+                result = v_add(lane, result, v_load(residual + column * results->residual.pixel));
+            v_store(at, lane == F32 ? v_clamp(F32, result, low, high) : result);
+        }
+        target = stepped(target, results->target.row), residual = stepped(residual, results->residual.row);
+    }
+}

@@ -1,0 +1,1 @@
+"""The elementwise driver and its row kernels."""

@@ -1,0 +1,1 @@
+"""Image filters, edges, histograms and integrals."""

@@ -1,0 +1,83 @@
+"""The median of size 3, four rows at a time. Each row's three pixels are sorted once, for all their windows.
+
+It has three lines to `small_squares`' one or two, so loading the neighbours is cheaper than sliding them in.
+"""
+
+from acl._kernels cimport simd as v
+from acl._kernels.filters.median_passes cimport middle, order, sort
+from acl._kernels.filters.neighbourhood cimport CONSTANT
+from acl._kernels.filters.sliding cimport blocks_after, blocks_before, slid, slide_by, turned
+from acl._kernels.filters.square_rows cimport Rows, Square
+from acl._kernels.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.simd cimport BLOCK_BYTES, F32, U32, VEC_BYTES, Lane, Vec
+
+
+cdef struct Sorted:
+    Vec low, middle, high
+    Vec nan  # A mask, which is itself a NaN.
+
+
+cdef inline Vec neighbours_at_end(const Square *square, Vec here, bint is_left) noexcept nogil:
+    cdef Py_ssize_t pixel = square.frame.pixel_bytes
+    cdef Vec beyond = turned(here, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
+    if square.frame.border == CONSTANT:
+        beyond = v.splat(U32, square.frame.border_bits)
+    if is_left:
+        return slid(blocks_before(beyond, here), here, slide_by(BLOCK_BYTES - pixel))
+    return slid(here, blocks_after(here, beyond), slide_by(pixel))
+
+
+cdef inline Sorted sorted_across(
+    Lane lane, bint is_end, const Square *square, const char *row, Py_ssize_t at, Py_ssize_t pixel
+) noexcept nogil:
+    cdef Sorted result
+    cdef Vec x[3]
+    x[1] = v.load(row + at)
+    x[0] = neighbours_at_end(square, x[1], True) if is_end and not at else v.load(row + at - pixel)
+    x[2] = neighbours_at_end(square, x[1], False) if is_end and at else v.load(row + at + pixel)
+    result.nan = v.bit_or(v.either_nan(F32, x[0], x[1]), v.either_nan(F32, x[2], x[2])) if lane == F32 else v.zero()
+    sort(lane, x, 3)
+    result.low, result.middle, result.high = x[0], x[1], x[2]
+    return result
+
+
+cdef inline void store_median(Lane lane, char *target, Sorted pair, Vec upper_middle, Sorted third) noexcept nogil:
+    """Of the greatest low, the middle middle and the least high."""
+    cdef Vec centre = v.max(lane, pair.middle, v.min(lane, upper_middle, third.middle))
+    cdef Vec result = middle(lane, v.max(lane, pair.low, third.low), centre, v.min(lane, pair.high, third.high))
+    v.prefetch(target + WRITE_AHEAD // 4)
+    v.store(target, v.bit_or(result, v.bit_or(pair.nan, third.nan)))
+
+
+cdef inline void store_two(Lane lane, char **targets, Py_ssize_t at, Sorted a, Sorted b, Sorted c,
+                           Sorted d) noexcept nogil:
+    """The two windows share rows b and c."""
+    b.low, b.high, b.nan = v.max(lane, b.low, c.low), v.min(lane, b.high, c.high), v.bit_or(b.nan, c.nan)
+    order(lane, &b.middle, &c.middle)
+    store_median(lane, targets[0] + at, b, c.middle, a)
+    store_median(lane, targets[1] + at, b, c.middle, d)
+
+
+cdef inline void store_four(
+    Lane lane, bint is_end, const Square *square, const Rows *rows, Py_ssize_t at, Py_ssize_t pixel
+) noexcept nogil:
+    cdef Sorted a = sorted_across(lane, is_end, square, rows.source[1], at, pixel)
+    cdef Sorted b = sorted_across(lane, is_end, square, rows.source[2], at, pixel)
+    cdef Sorted c = sorted_across(lane, is_end, square, rows.source[3], at, pixel)
+    cdef Sorted d = sorted_across(lane, is_end, square, rows.source[4], at, pixel)
+    store_two(lane, <char **>rows.target, at, a, b, c, d)
+    a = sorted_across(lane, is_end, square, rows.source[5], at, pixel)
+    b = sorted_across(lane, is_end, square, rows.source[6], at, pixel)
+    store_two(lane, <char **>rows.target + 2, at, c, d, a, b)
+
+
+cdef inline void median_rows(Lane lane, const Square *square, Rows rows) noexcept nogil:
+    cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
+    while True:
+        store_four(lane, True, square, &rows, at, pixel)
+        if at:
+            return
+        while at + VEC_BYTES < last:
+            at += VEC_BYTES
+            store_four(lane, False, square, &rows, min(at, last - pixel), pixel)
+        at = last

@@ -1,0 +1,68 @@
+"""Drives the filters of size 3 and 5 that go from the image to the result in one pass, with no line in scratch.
+
+A row is at least two vectors and a block long, and what the border repeats lies within a block of its ends.
+"""
+
+from libc.stdint cimport uint8_t, uint32_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.filters.neighbourhood cimport CONSTANT, Frame, inside, plane_of
+from acl._kernels.scheduler.plan cimport Window
+from acl._kernels.simd cimport U32, VEC_BYTES
+
+
+cdef struct Square:
+    Frame frame
+    size_t run  # A `SquareRows`.
+    int outputs
+    bint skips_first  # Of two results, the only output is the second.
+    bint is_mean  # The weighted sum is divided by the area.
+    int band  # The rows of each output that it makes.
+    uint32_t[3] down, across  # Weights, from the centre outwards.
+    uint8_t[32] ends  # Shuffles from a row's first block, and then its last, to the blocks beyond them.
+
+
+cdef struct Rows:
+    const char *source[7]  # From two above the first that is made.
+    char *target[4]
+
+
+ctypedef void (*SquareRows)(const Square *square, const Rows *rows) noexcept nogil
+
+
+cdef inline void filter_band(
+    const Square *square, char **planes, Py_ssize_t y, const char *blank, char *discarded
+) noexcept nogil:
+    cdef const Frame *frame = &square.frame
+    cdef Py_ssize_t index, row
+    cdef Rows rows
+    rows.target[1] = discarded
+    for index in range(min(square.band + 4, 7)):
+        row = inside(frame.border, y + index - 2, frame.height)
+        rows.source[index] = blank if row < 0 else planes[0] + row * frame.strides[0].row
+    for index in range(square.band):
+        rows.target[index] = planes[1] + (y + index) * frame.strides[1].row if y + index < frame.height else discarded
+    if square.outputs == 2:
+        rows.target[1] = planes[2] + y * frame.strides[2].row
+    elif square.skips_first:
+        rows.target[0], rows.target[1] = discarded, rows.target[0]
+    (<SquareRows>square.run)(square, &rows)
+
+
+cdef inline void filter_squares(const void *parameters, char **operands, const Window *window,
+                                char *scratch) noexcept nogil:
+    """The window is images, planes and bands. Scratch holds a row of the constant border, and one to discard."""
+    cdef const Square *square = <const Square *>parameters
+    cdef const Frame *frame = &square.frame
+    cdef Py_ssize_t image, plane, band, at = 0
+    cdef int operand
+    cdef char *planes[3]
+    while frame.border == CONSTANT and at < frame.width * frame.pixel_bytes:
+        v.store(scratch + at, v.splat(U32, frame.border_bits))
+        at += VEC_BYTES
+    for image in range(window.start[0], window.stop[0]):
+        for plane in range(window.start[1], window.stop[1]):
+            for operand in range(1 + square.outputs):
+                planes[operand] = plane_of(frame, operands, operand, image, plane)
+            for band in range(window.start[2], window.stop[2]):
+                filter_band(square, planes, band * square.band, scratch, scratch + at)

@@ -1,0 +1,1 @@
+"""Colour conversion, resizing and warps."""

@@ -1,0 +1,284 @@
+"""Colour conversion, two rows at a time: a format's reader, then arithmetic if the colour model changes, then a writer.
+
+A vector of bytes is worked on as its even and its odd pixels, whose 16-bit lanes line up with the chroma's.
+"""
+
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+from acl._kernels cimport simd as v
+from acl._kernels.images.color_formats cimport (
+    GRAY,
+    I420,
+    NV12,
+    RGB,
+    Format,
+    Rows,
+    Yuv,
+    is_planar,
+    is_yuv,
+    pixel_bytes,
+    prefetch_pixels,
+    read_rgb,
+    read_yuv,
+    write_packed,
+    write_planar,
+    write_rgb,
+    yuv,
+)
+from acl._kernels.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.images.yuv cimport (
+    FRACTION_BITS,
+    Decoder,
+    Decoding,
+    Rgb,
+    chroma_terms,
+    decoded,
+    decoder,
+    first_of_pairs,
+    rgb,
+    second_of_pairs,
+)
+from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
+
+
+cdef extern from "simd/permuting.h" nogil:
+    Vec permute_words(Vec a, Vec indices)
+
+
+cdef struct Encoding:
+    int32_t[3] luma  # Q16, for R, G and B.
+    int32_t black  # Q8, with a half for rounding.
+    int32_t[3] u  # Q15.
+    int32_t[3] v
+
+
+cdef struct Conversion:
+    Format source, target
+    Py_ssize_t height, width, source_stride, target_stride
+    Decoding decoding
+    Encoding encoding
+    # Among RGB formats: the words that each block of four pixels takes, its shuffle, and the words that are kept.
+    uint8_t[16] spreading, reordering, compaction
+
+
+cdef struct Encoder:
+    Rgb luma, u, v
+    Vec black
+
+
+cdef uint8_t[16] ALTERNATE = [0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15]
+
+
+cdef inline Vec merged(Vec even, Vec odd) noexcept nogil:
+    """Rounded and clamped to bytes. A multiply shifts, since the shuffle units are the busy ones."""
+    cdef Vec unit = v.splat(S16, 1 << (15 - FRACTION_BITS))
+    return v.shuffle_bytes(v.pack(U8, v.mul_q15(even, unit), v.mul_q15(odd, unit)), v.repeat_block(ALTERNATE))
+
+
+cdef inline void write_decoded(Format form, char *row, Py_ssize_t x, Yuv pixels, const Decoder *k) noexcept nogil:
+    cdef Vec no_color = v.sub(S16, v.zero(), k.black)
+    cdef Rgb terms = rgb(no_color, no_color, no_color)
+    if form != GRAY:
+        terms = chroma_terms(k, first_of_pairs(pixels.uv), second_of_pairs(pixels.uv))
+    cdef Rgb even = decoded(k, first_of_pairs(pixels.y), terms), odd = decoded(k, second_of_pairs(pixels.y), terms)
+    if form == GRAY:
+        v.store(row + x, merged(even.r, odd.r))
+    else:
+        write_rgb(form, row, x, rgb(merged(even.r, odd.r), merged(even.g, odd.g), merged(even.b, odd.b)))
+
+
+cdef inline Vec weighted_luma(const Encoder *k, Vec r, Vec g, Vec b) noexcept nogil:
+    return v.add(U16, v.add(U16, v.mul_high(U16, r, k.luma.r), v.mul_high(U16, g, k.luma.g)),
+                 v.add(U16, v.mul_high(U16, b, k.luma.b), k.black))
+
+
+cdef inline Vec luma_of(const Encoder *k, Rgb p) noexcept nogil:
+    cdef Vec even = weighted_luma(k, first_of_pairs(p.r), first_of_pairs(p.g), first_of_pairs(p.b))
+    cdef Vec odd = weighted_luma(k, second_of_pairs(p.r), second_of_pairs(p.g), second_of_pairs(p.b))
+    return v.bit_or(v.shift_right(U16, even, 8), second_of_pairs(odd))
+
+
+cdef inline Rgb pair_sums(Rgb p, int factor) noexcept nogil:
+    cdef Vec factors = v.splat(U8, factor)
+    return rgb(v.dot_byte_pairs(p.r, factors), v.dot_byte_pairs(p.g, factors), v.dot_byte_pairs(p.b, factors))
+
+
+cdef inline Vec weighted_chroma(Rgb weights, Rgb means) noexcept nogil:
+    cdef Vec red_green = v.add(S16, v.mul_q15(means.r, weights.r), v.mul_q15(means.g, weights.g))
+    return v.add(S16, red_green, v.add(S16, v.mul_q15(means.b, weights.b), v.splat(S16, 128 << FRACTION_BITS)))
+
+
+cdef inline Vec chroma_of(const Encoder *k, Rgb means) noexcept nogil:
+    """From the mean colour, with FRACTION_BITS, of the pixels that share it."""
+    return merged(weighted_chroma(k.u, means), weighted_chroma(k.v, means))
+
+
+cdef inline void encode(Format form, Rows rows, Py_ssize_t x, Rgb top, Rgb bottom, const Encoder *k) noexcept nogil:
+    cdef Vec top_y = luma_of(k, top), bottom_y = luma_of(k, bottom)
+    if is_planar(form):
+        top, bottom = pair_sums(top, 1 << (FRACTION_BITS - 2)), pair_sums(bottom, 1 << (FRACTION_BITS - 2))
+        top = rgb(v.add(S16, top.r, bottom.r), v.add(S16, top.g, bottom.g), v.add(S16, top.b, bottom.b))
+        write_planar(form, rows, x, top_y, bottom_y, chroma_of(k, top))
+    else:
+        write_packed(form, rows.top, x, yuv(top_y, chroma_of(k, pair_sums(top, 1 << (FRACTION_BITS - 1)))))
+        write_packed(form, rows.bottom, x, yuv(bottom_y, chroma_of(k, pair_sums(bottom, 1 << (FRACTION_BITS - 1)))))
+
+
+# How the colour model changes. Each has a loop of its own, in which the formats are well-predicted branches.
+ctypedef enum Change:
+    TO_GRAY, ENCODE, DECODE, REPACK
+
+
+cdef inline void convert_vector(
+    Change change, Format source, Format target, Rows given, Rows made, Py_ssize_t x, const Decoder *d, const Encoder *e
+) noexcept nogil:
+    cdef Yuv top, bottom
+    if change == TO_GRAY:
+        v.store(made.top + x, luma_of(e, read_rgb(source, given.top, x)))
+    elif change == ENCODE:
+        encode(target, made, x, read_rgb(source, given.top, x), read_rgb(source, given.bottom, x), e)
+    else:
+        top, bottom = read_yuv(source, given, given.top, x), read_yuv(source, given, given.bottom, x)
+        if change == DECODE:
+            write_decoded(target, made.top, x, top, d)
+            write_decoded(target, made.bottom, x, bottom, d)
+        elif is_planar(target):
+            write_planar(target, made, x, top.y, bottom.y, v.average(U8, top.uv, bottom.uv))
+        else:
+            write_packed(target, made.top, x, top)
+            write_packed(target, made.bottom, x, bottom)
+
+
+cdef inline Rgb splat_rgb(const int32_t *factors) noexcept nogil:
+    return rgb(v.splat(U16, factors[0]), v.splat(U16, factors[1]), v.splat(U16, factors[2]))
+
+
+cdef inline void prefetch_rows(Format form, bint has_pairs, Rows rows, Py_ssize_t stride, Py_ssize_t x) noexcept nogil:
+    """The same place in the next row, or pair of rows. It doubles the speed of writing a large frame."""
+    if has_pairs:
+        prefetch_pixels(form, rows.top + 2 * stride, x)
+        prefetch_pixels(form, rows.bottom + 2 * stride, x)
+    else:
+        prefetch_pixels(form, rows.top + stride, x)
+
+
+cdef inline void convert_as(
+    Change change, Format source, Format target, const Conversion *p, Rows given, Rows made, Py_ssize_t width
+) noexcept nogil:
+    cdef Decoder d = decoder(&p.decoding)
+    cdef Encoder e
+    cdef Py_ssize_t x, source_stride = p.source_stride, target_stride = p.target_stride
+    cdef bint has_pairs = change > TO_GRAY
+    e.luma, e.u, e.v = splat_rgb(p.encoding.luma), splat_rgb(p.encoding.u), splat_rgb(p.encoding.v)
+    e.black = v.splat(U16, p.encoding.black)
+    for _ in range(1 if has_pairs else 2):
+        x = 0
+        while x < width:
+            x = min(x, width - VEC_BYTES)
+            prefetch_rows(source, has_pairs, given, source_stride, x)
+            prefetch_rows(target, has_pairs, made, target_stride, x)
+            convert_vector(change, source, target, given, made, x, &d, &e)
+            x += VEC_BYTES
+        given.top, made.top = given.bottom, made.bottom
+
+
+cdef struct Reorderer:
+    Vec spreading, reordering, compaction, alpha
+
+
+cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
+    if v.VEC_BLOCKS == 1:
+        return v.bit_or(v.shuffle_bytes(pixels, k.reordering), k.alpha)
+    pixels = v.shuffle_bytes(permute_words(pixels, k.spreading), k.reordering)
+    return v.bit_or(permute_words(pixels, k.compaction), k.alpha)
+
+
+cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
+    """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
+    cdef Py_ssize_t read = pixel_bytes(p.source), written = pixel_bytes(p.target), lanes = v.lanes(U32)
+    cdef Py_ssize_t enough = (VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1) + lanes * (VEC_BYTES < 64)
+    cdef Reorderer k
+    k.spreading, k.compaction = v.load_as(U32, U8, p.spreading, lanes), v.load_as(U32, U8, p.compaction, lanes)
+    k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if written == 4 else 0)
+    while width >= enough:
+        if VEC_BYTES < 64:
+            v.store(target, reordered(&k, v.load(source)))
+            target, source, width = target + lanes * written, source + lanes * read, width - lanes
+        v.prefetch(target + WRITE_AHEAD)
+        v.store(target, reordered(&k, v.load(source)))
+        target, source, width = target + lanes * written, source + lanes * read, width - lanes
+    while width > 0:
+        lanes = min(lanes, width)
+        v.store_first(target, reordered(&k, v.load_first(source, lanes * read)), lanes * written)
+        target, source, width = target + lanes * written, source + lanes * read, width - lanes
+
+
+cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t width) noexcept nogil:
+    """At least a vector wide. The commonest pairs are worth loops without branches."""
+    cdef Format source = p.source, target = p.target
+    if not IS_SCALAR and source == NV12 and target == RGB:
+        convert_as(DECODE, NV12, RGB, p, given, made, width)
+    elif not IS_SCALAR and source == RGB and target == GRAY:
+        convert_as(TO_GRAY, RGB, GRAY, p, given, made, width)
+    elif is_planar(source) and target == GRAY:
+        convert_as(DECODE, NV12, GRAY, p, given, made, width)
+    elif is_yuv(source) and is_yuv(target):
+        convert_as(REPACK, source, target, p, given, made, width)
+    elif is_yuv(source):
+        convert_as(DECODE, source, target, p, given, made, width)
+    elif is_yuv(target):
+        convert_as(ENCODE, source, target, p, given, made, width)
+    elif target == GRAY:
+        convert_as(TO_GRAY, source, GRAY, p, given, made, width)
+    else:
+        reorder(p, made.top, given.top, width)
+        reorder(p, made.bottom, given.bottom, width)
+
+
+cdef inline Rows rows_at(Format form, char *image, Py_ssize_t stride, const Conversion *p, Py_ssize_t y) noexcept nogil:
+    """A last row with no partner stands for both. I420 has two rows of chroma in each row of the array."""
+    cdef Rows rows = Rows(image + y * stride, image + min(y + 1, p.height - 1) * stride, NULL, NULL)
+    cdef Py_ssize_t u = y >> 1, w = (y + p.height) >> 1
+    if form == I420:
+        rows.chroma = image + (p.height + (u >> 1)) * stride + (u & 1) * (p.width >> 1)
+        rows.second_chroma = image + (p.height + (w >> 1)) * stride + (w & 1) * (p.width >> 1)
+    elif is_planar(form):
+        rows.chroma = image + (p.height + u) * stride
+    return rows
+
+
+cdef void copy_rows(Format form, Rows target, Rows source, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t size = width * pixel_bytes(form)
+    memcpy(target.top, source.top, size)
+    memcpy(target.bottom, source.bottom, size)
+    if is_planar(form):
+        memcpy(target.chroma, source.chroma, size >> (form == I420))
+    if form == I420:
+        memcpy(target.second_chroma, source.second_chroma, size >> 1)
+
+
+cdef inline Rows rows_in(char *scratch) noexcept nogil:
+    return Rows(scratch, scratch + 4 * VEC_BYTES, scratch + 8 * VEC_BYTES, scratch + 9 * VEC_BYTES)
+
+
+cdef void run_conversion(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Conversion *p = <const Conversion *>parameters
+    cdef Rows given, made, narrow_given = rows_in(scratch), narrow_made = rows_in(scratch + 10 * VEC_BYTES)
+    cdef Py_ssize_t pair
+    for pair in range(window.start[0], window.stop[0]):
+        given = rows_at(p.source, operands[0], p.source_stride, p, 2 * pair)
+        made = rows_at(p.target, operands[1], p.target_stride, p, 2 * pair)
+        if p.source == p.target:
+            copy_rows(p.source, made, given, p.width)
+        elif p.width >= VEC_BYTES:
+            convert_rows(p, given, made, p.width)
+        else:
+            copy_rows(p.source, narrow_given, given, p.width)
+            convert_rows(p, narrow_given, narrow_made, VEC_BYTES)
+            copy_rows(p.target, made, narrow_made, p.width)
+
+
+def convert(Conversion parameters):
+    return bind(run_conversion, &parameters, sizeof(parameters))

@@ -1,0 +1,87 @@
+"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.images.picking makes the tables.
+
+A block of results is made of one or more parts, each of which has a window of its own.
+"""
+
+from libc.stdint cimport int32_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.scheduler.plan cimport Address
+from acl._kernels.simd cimport BLOCK_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
+
+
+cdef struct Picking:
+    # int32s. For each vector of results: where its recipe lies, in vectors; then, by part, where each window starts.
+    Address starts
+    Address recipes  # By part, a vector of shuffles and then any of weights. Equal ones are shared, to fit the cache.
+    Py_ssize_t parts  # 0 if nothing is picked.
+    Py_ssize_t step  # The bytes that a block yields.
+    Py_ssize_t source_step  # The bytes of the row that a vector covers on average; 0 if it skips cache lines.
+    Py_ssize_t source_bytes, target_bytes
+
+
+cdef struct Windows:
+    const char *source
+    const int32_t *starts
+    const char *recipe
+
+
+# Makes a vector of results.
+ctypedef Vec (*Producer)(Windows windows, Py_ssize_t parts, const void *context) noexcept nogil
+
+
+cdef inline Vec picked_part(Windows w, Py_ssize_t part, Py_ssize_t recipe_vectors) noexcept nogil:
+    return v.shuffle_bytes(v.load_blocks_at(w.source, w.starts + part * VEC_BLOCKS),
+                           v.load(w.recipe + part * recipe_vectors * VEC_BYTES))
+
+
+cdef inline Vec picked(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
+    cdef Vec result = picked_part(w, 0, 1)
+    cdef Py_ssize_t part
+    for part in range(1, parts):
+        result = v.bit_or(result, picked_part(w, part, 1))
+    return result
+
+
+cdef inline void produce_row(
+    const Picking *picking, Py_ssize_t parts, char *target, const char *source, const char *upcoming,
+    const char *also_upcoming, Producer produce, const void *context
+) noexcept nogil:
+    """Meanwhile it prefetches the upcoming rows, if any.
+
+    It touches only `source_bytes` and `target_bytes`: short rows and the last stores go through the stack.
+    """
+    cdef Picking how = picking[0]
+    cdef const int32_t *starts = <const int32_t *>how.starts
+    cdef Py_ssize_t stride = VEC_BLOCKS * how.step, covered = 0, fetched = 0
+    cdef char *end = target + how.target_bytes
+    cdef char *last = end - (stride - how.step + BLOCK_BYTES)
+    cdef char short_row[BLOCK_BYTES]
+    cdef char rest[VEC_BYTES]
+    cdef Vec results
+    if how.source_bytes < BLOCK_BYTES:
+        v.copy_short(short_row, source, how.source_bytes)
+        source = short_row
+    while target < end:
+        covered += how.source_step
+        while upcoming and fetched < covered:
+            v.prefetch(upcoming + fetched)
+            if also_upcoming:
+                v.prefetch(also_upcoming + fetched)
+            fetched += 64
+        v.prefetch(target + WRITE_AHEAD)
+        results = produce(Windows(source, starts + 1, <const char *>how.recipes + <Py_ssize_t>starts[0] * VEC_BYTES),
+                          parts, context)
+        if target > last:
+            v.store_blocks(rest, how.step, results)
+            v.store_first(target, v.load(rest), min(end - target, stride))
+        elif stride == VEC_BYTES:
+            v.store(target, results)
+        else:
+            v.store_blocks(target, how.step, results)
+        target, starts = target + stride, starts + 1 + parts * VEC_BLOCKS
+
+
+cdef inline void pick_row(const Picking *how, char *target, const char *source, const char *upcoming) noexcept nogil:
+    produce_row(how, how.parts, target, source, upcoming, NULL, picked, NULL)

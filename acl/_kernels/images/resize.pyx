@@ -1,0 +1,197 @@
+"""Resizing with any number of taps. For a tile of a row, source rows are blended, and then the columns of the result.
+
+An output's taps are consecutive pixels. Wide pixels are blended one at a time. Narrow ones share a vector, whose lanes
+are picked from a window of the row by one permutation, which serves every tap.
+"""
+
+from libc.string cimport memcpy, memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.images.image_rows cimport (
+    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+)
+from acl._kernels.images.resize_corners cimport Corners, blend_corners
+from acl._kernels.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
+from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.simd cimport BLOCK_BYTES, F32, F64, IS_SCALAR, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "simd/permuting.h" nogil:
+    Vec permute_words(Vec a, Vec indices)
+
+
+VECTOR_BYTES = VEC_BYTES
+
+
+cdef struct Separable:
+    ImageRows rows
+    Lane stored, working  # F32 or F64.
+    Address row_offsets, row_weights
+    Address row_counts  # How many of a row's taps have any weight.
+    Py_ssize_t row_taps
+    Address tiles  # The first source column, and the number of them, for each `tile_width` target columns.
+    Py_ssize_t tile_width
+    Py_ssize_t lead, pitch  # Where the blended row and the results start in scratch.
+    Address constant_pixel  # If the border is constant, this lies on either side of the blended row.
+    # A group is a pixel, or `step` elements if that isn't 0. Such a one's weights are vectors, after its permutation.
+    Address groups, group_weights
+    Py_ssize_t column_taps, step, groups_per_tile
+    Address shift
+
+
+cdef void transfer(const Separable *p, const Transfer *t) noexcept nogil:
+    transfer_any(p.stored, p.working, t)
+
+
+cdef struct Group:
+    Py_ssize_t source, weights  # Offsets in bytes.
+
+
+cdef struct Columns:
+    char *target
+    char *target_end  # Up to here a store may spill over the following pixels.
+    const char *source
+    const Group *group
+    const char *weights
+    const char *shift
+    Py_ssize_t pixels, pixel_bytes, target_stride, taps, step
+
+
+cdef inline Vec with_column(Lane lane, bint is_float, Vec total, Vec values, Vec weights) noexcept nogil:
+    """A NaN or an infinity of no weight is left out."""
+    if is_float:
+        values = v.and_not(values, v.equal(lane, weights, v.zero()))
+    return accumulated(lane, is_float, total, values, weights)
+
+
+cdef inline void blend_shared_vectors(bint is_float, Py_ssize_t taps, Columns c) noexcept nogil:
+    cdef char *end = c.target + c.pixels * c.pixel_bytes
+    cdef Vec shift = weight(F32, c.shift, 0), total, order
+    cdef const char *window
+    cdef const char *weights
+    cdef Py_ssize_t tap
+    while c.target < end:
+        window, weights = c.source + c.group.source, c.weights + c.group.weights + VEC_BYTES
+        order = v.load(weights - VEC_BYTES)
+        total = with_column(F32, is_float, shift, permute_words(v.load(window), order), v.load(weights))
+        for tap in range(1, taps):
+            total = with_column(F32, is_float, total, permute_words(v.load(window + tap * c.pixel_bytes), order),
+                                v.load(weights + tap * VEC_BYTES))
+        v.prefetch(c.target + WRITE_AHEAD)
+        if c.target + VEC_BYTES <= c.target_end:
+            v.store(c.target, total)
+        else:
+            v.store_first(c.target, total, min(end - c.target, VEC_BYTES))
+        c.target, c.group = c.target + 4 * c.step, c.group + 1
+
+
+cdef inline Vec with_pair(
+    Lane lane, bint is_float, int size, Vec total, const char *source, Py_ssize_t pixel_bytes, Vec first, Vec second
+) noexcept nogil:
+    total = with_column(lane, is_float, total, v.load_first(source, size), first)
+    return with_column(lane, is_float, total, v.load_first(source + pixel_bytes, size), second)
+
+
+cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int size, Columns c) noexcept nogil:
+    """`size` bytes at a time, for an even number of taps."""
+    cdef Vec shift = weight(lane, c.shift, 0), total, first, second
+    cdef const char *source
+    cdef const char *weights
+    cdef Py_ssize_t at, tap, ahead = (WRITE_AHEAD + c.pixel_bytes - 1) // c.pixel_bytes * c.target_stride
+    for _ in range(c.pixels):
+        source, weights, at = c.source + c.group.source, c.weights + c.group.weights, 0
+        first, second = weight(lane, weights, 0), weight(lane, weights, 1)
+        while True:
+            v.prefetch(c.target + at + ahead)
+            total = with_pair(lane, is_float, size, shift, source + at, c.pixel_bytes, first, second)
+            for tap in range(2, taps, 2):
+                total = with_pair(lane, is_float, size, total, source + at + tap * c.pixel_bytes, c.pixel_bytes,
+                                  weight(lane, weights, tap), weight(lane, weights, tap + 1))
+            if size < VEC_BYTES or at + size >= c.pixel_bytes:
+                break
+            v.store(c.target + at, total)
+            at += size
+        if c.target + at + size <= c.target_end or at + size == c.pixel_bytes:
+            v.store_first(c.target + at, total, size)
+        else:
+            v.store_first(c.target + at, total, c.pixel_bytes - at)
+        c.target, c.group = c.target + c.target_stride, c.group + 1
+
+
+cdef inline void blend_columns_as(bint is_float, Py_ssize_t taps, const Columns *c) noexcept nogil:
+    if c.step:
+        blend_shared_vectors(is_float, taps, c[0])
+    elif c.pixel_bytes <= BLOCK_BYTES < VEC_BYTES:  # A short load seldom straddles cache lines.
+        blend_pixels(F32, is_float, taps, BLOCK_BYTES, c[0])
+    else:
+        blend_pixels(F32, is_float, taps, VEC_BYTES, c[0])
+
+
+cdef inline void blend_columns_in_f32(bint is_float, const Columns *c) noexcept nogil:
+    if c.taps == 2 and not IS_SCALAR:
+        blend_columns_as(is_float, 2, c)
+    else:
+        blend_columns_as(is_float, c.taps, c)
+
+
+cdef void blend_columns(const Separable *p, const Columns *c) noexcept nogil:
+    if p.working == F64:
+        blend_pixels(F64, False, c.taps, VEC_BYTES, c[0])
+    elif v.is_float(p.stored):
+        blend_columns_in_f32(True, c)
+    else:
+        blend_columns_in_f32(False, c)
+
+
+cdef inline void blend_rows(
+    const Separable *p, const char *plane, Py_ssize_t row, Py_ssize_t tile, char *target, Py_ssize_t pixel_bytes
+) noexcept nogil:
+    cdef const Py_ssize_t *span = <const Py_ssize_t *>p.tiles + 2 * tile
+    cdef Py_ssize_t stride = p.rows.source.pixel
+    cdef RowTaps taps = RowTaps(<const Py_ssize_t *>p.row_offsets + row * p.row_taps,
+                                <const char *>p.row_weights + row * (p.row_taps + 1) * v.size_of(p.working),
+                                (<const Py_ssize_t *>p.row_counts)[row], span[1] * stride)
+    if (tile + 1) * p.tile_width >= p.rows.width:
+        taps.ahead = taps.offsets[p.row_taps] - taps.offsets[0] - span[0] * stride
+    cdef Transfer t = Transfer(<char *>plane + span[0] * stride, target, span[1], p.rows.channels, stride, &taps)
+    transfer(p, &t)
+    if p.constant_pixel:
+        memcpy(target - pixel_bytes, <const char *>p.constant_pixel, pixel_bytes)
+        memcpy(target + span[1] * pixel_bytes, <const char *>p.constant_pixel, pixel_bytes)
+
+
+cdef void resize_row(const Separable *p, char *target, const char *plane, Py_ssize_t row, char *scratch) noexcept nogil:
+    cdef Py_ssize_t pixel_bytes = p.rows.channels * v.size_of(p.working), stride = p.rows.target.pixel
+    cdef Py_ssize_t tile = 0, column = 0
+    cdef Columns c = Columns(scratch + p.pitch, scratch + 2 * p.pitch, scratch + p.lead, <const Group *>p.groups,
+                             <const char *>p.group_weights, <const char *>p.shift, 0, pixel_bytes, pixel_bytes,
+                             p.column_taps, p.step)
+    cdef Transfer results = Transfer(NULL, c.target, 0, p.rows.channels, stride, NULL)
+    while column < p.rows.width:
+        blend_rows(p, plane, row, tile, scratch + p.lead, pixel_bytes)
+        results.operand, results.pixels = target + column * stride, min(p.tile_width, p.rows.width - column)
+        c.pixels = results.pixels
+        if p.stored == F32:
+            c.target, c.target_stride = results.operand, stride
+            c.target_end = target + p.rows.width * stride if stride == pixel_bytes else NULL
+        blend_columns(p, &c)
+        if p.stored != F32:
+            transfer(p, &results)
+        tile, column, c.group = tile + 1, column + p.tile_width, c.group + p.groups_per_tile
+
+
+cdef void run_separable(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Separable *p = <const Separable *>parameters
+    cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    memset(scratch, 0, p.pitch)  # Spare lanes are computed too, and leftovers might be subnormal, which is slow.
+    for _ in range(window.stop[0] - window.start[0]):
+        resize_row(p, target_row(&p.rows, operands[1], at), source_plane(&p.rows, operands[0], at), at.row, scratch)
+        advance(&p.rows, &at)
+
+
+def four_corners(Corners parameters):
+    return bind(blend_corners, &parameters, sizeof(parameters))
+
+
+def separable(Separable parameters):
+    return bind(run_separable, &parameters, sizeof(parameters))

@@ -1,0 +1,191 @@
+"""Warps, remapping and crops. A tile of output pixels becomes points in the source, which a sampler then reads."""
+
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.images.image_rows cimport Cursor, ImageRows, target_row
+from acl._kernels.images.warp_points cimport TILE, Geometry, Line, Points, line_of, place, place_lines, transform
+from acl._kernels.images.warp_samplers cimport (
+    SLOTS_BYTES,
+    Pixels,
+    Tile,
+    blend_bytes,
+    blend_each,
+    blend_slots,
+    copy_pixels,
+    fetch_any,
+    fill_with_constant,
+    prefetch_next_tile,
+    reads_in_place,
+)
+from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
+
+SCRATCH_BYTES = sizeof(Points) + 4 * SLOTS_BYTES
+
+
+# In the order of acl.operators.images.warp.Mapping.
+ctypedef enum Mapping:
+    AFFINE, PERSPECTIVE, MAPS, BOXES
+
+
+cdef struct Warp:
+    ImageRows rows
+    Geometry geometry
+    Mapping mapping
+    double[9] matrix
+    Py_ssize_t[2] map_strides  # Between rows.
+    Lane box_lane, index_lane
+    Py_ssize_t images
+    int target_operand
+    Pixels pixels
+
+
+ctypedef void (*Sampler)(const Pixels *p, const Tile *t) noexcept nogil
+
+cdef enum:
+    BAND = 64  # Rows that are done together, so that a rotation uses the cache lines that it reads.
+
+
+cdef void fetch(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+    fetch_any(p, t, corner, size)
+
+
+cdef void sample_nearest(const Pixels *p, const Tile *t) noexcept nogil:
+    copy_pixels(p[0], t[0])
+
+
+cdef void sample_bytes(const Pixels *p, const Tile *t) noexcept nogil:
+    fetch(p, t, 0, 2 * p.size)
+    if p.size == 1:
+        blend_bytes(True, p, t[0])
+    else:
+        blend_bytes(False, p, t[0])
+
+
+cdef inline void sample_as(Lane stored, const Pixels *p, const Tile *t) noexcept nogil:
+    if p.slot:
+        blend_slots(stored, p[0], t[0])
+    else:
+        blend_each(stored, p[0], t[0])
+
+
+cdef void sample_floats(const Pixels *p, const Tile *t) noexcept nogil:
+    if p.slot and p.channels == 1:
+        fetch(p, t, 0, 2 * p.size)
+    elif p.slot and not reads_in_place(p, t):
+        fetch(p, t, 0, p.size)
+        fetch(p, t, 2, p.size)
+    if p.stored == F32:
+        sample_as(F32, p, t)
+    elif p.stored == F16:
+        sample_as(F16, p, t)
+    elif p.stored == U8:
+        sample_as(U8, p, t)
+    elif p.stored == S8:
+        sample_as(S8, p, t)
+    elif p.stored == U16:
+        sample_as(U16, p, t)
+    elif p.stored == S16:
+        sample_as(S16, p, t)
+    else:
+        sample_as(S32, p, t)
+
+
+cdef inline void box_axis(const Warp *p, const char *boxes, Py_ssize_t at, Py_ssize_t extent, Py_ssize_t outputs,
+                          double *step, double *start) noexcept nogil:
+    cdef double first = (<const float *>boxes)[at] if p.box_lane == F32 else (<const double *>boxes)[at]
+    cdef double last = (<const float *>boxes)[at + 2] if p.box_lane == F32 else (<const double *>boxes)[at + 2]
+    step[0] = (last - first) * (extent - 1) / (outputs - 1) if outputs > 1 else 0
+    start[0] = (first if outputs > 1 else (first + last) / 2) * (extent - 1)
+
+
+cdef inline Py_ssize_t read_box(const Warp *p, char **operands, Py_ssize_t box, double *matrix) noexcept nogil:
+    """Returns its image. That was checked, but another thread may have changed it since."""
+    box_axis(p, operands[1], 4 * box, p.geometry.height, p.rows.height, &matrix[4], &matrix[5])
+    box_axis(p, operands[1], 4 * box + 1, p.geometry.width, p.rows.width, &matrix[0], &matrix[2])
+    cdef int64_t image = (<int32_t *>operands[2])[box] if p.index_lane == S32 else (<int64_t *>operands[2])[box]
+    return min(max(image, 0), p.images - 1)
+
+
+cdef inline void read_map(float *target, const char *row, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < count:
+        v.prefetch(row + 4 * (at + TILE))
+        v.store(target + at, v.load_first(row + 4 * at, min(4 * (count - at), VEC_BYTES)))
+        at += v.lanes(F32)
+
+
+cdef inline void find_points(
+    const Warp *p, char **operands, const double *matrix, Py_ssize_t x, Py_ssize_t y, Points *points, Tile *tile
+) noexcept nogil:
+    cdef Line across = line_of(matrix, x, y), down = line_of(matrix + 3, x, y), depth = line_of(matrix + 6, x, y)
+    if p.mapping == MAPS:
+        read_map(points.x, operands[1] + y * p.map_strides[0] + 4 * x, tile.count)
+        read_map(points.y, operands[2] + y * p.map_strides[1] + 4 * x, tile.count)
+    elif p.mapping == PERSPECTIVE:
+        transform(points, tile.count, across, down, &depth)
+    elif place_lines(p.geometry, points, tile.count, across, down, &tile.placing):
+        return
+    else:
+        transform(points, tile.count, across, down, NULL)
+    place(p.geometry, points, tile.count, &tile.placing)
+
+
+cdef inline void warp_tile(
+    const Warp *p, char **operands, Sampler sample, const double *matrix, Py_ssize_t source_image, Cursor at,
+    Py_ssize_t x, Points *points
+) noexcept nogil:
+    cdef Tile tile
+    tile.target = target_row(&p.rows, operands[p.target_operand], at) + x * p.rows.target.pixel
+    tile.source, tile.slots = operands[0] + source_image * p.rows.source.batch, <char *>(points + 1)
+    tile.points, tile.count = points, min(TILE, p.rows.width - x)
+    find_points(p, operands, matrix, x, at.row, points, &tile)
+    for _ in range(p.rows.planes):
+        if tile.placing.is_outside:
+            fill_with_constant(&p.pixels, tile.target, tile.count)
+        else:
+            if p.pixels.slot:
+                prefetch_next_tile(&p.pixels, &tile, at.row)
+            sample(&p.pixels, &tile)
+        tile.target, tile.source = tile.target + p.rows.target.plane, tile.source + p.rows.source.plane
+
+
+cdef void warp(const Warp *p, char **operands, const Window *window, char *scratch, Sampler sample) noexcept nogil:
+    cdef Py_ssize_t image, source_image, band, tile, y
+    cdef double matrix[9]
+    memcpy(matrix, p.matrix, sizeof(matrix))
+    memset(scratch, 0, sizeof(Points) + 4 * SLOTS_BYTES)  # Spare lanes are computed too, and mustn't be subnormal.
+    for image in range(window.start[0], window.stop[0]):
+        source_image, band = read_box(p, operands, image, matrix) if p.mapping == BOXES else image, window.start[1]
+        while band < window.stop[1]:
+            for tile in range((p.rows.width + TILE - 1) // TILE):
+                for y in range(band, min(band + BAND, window.stop[1])):
+                    warp_tile(p, operands, sample, matrix, source_image, Cursor(image, 0, y), tile * TILE,
+                              <Points *>scratch)
+            band += BAND
+
+
+cdef void run_nearest(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    warp(<const Warp *>parameters, operands, window, scratch, sample_nearest)
+
+
+cdef void run_bytes(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    warp(<const Warp *>parameters, operands, window, scratch, sample_bytes)
+
+
+cdef void run_floats(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    warp(<const Warp *>parameters, operands, window, scratch, sample_floats)
+
+
+def nearest(Warp parameters):
+    return bind(run_nearest, &parameters, sizeof(parameters))
+
+
+def bilinear_bytes(Warp parameters):
+    return bind(run_bytes, &parameters, sizeof(parameters))
+
+
+def bilinear(Warp parameters):
+    return bind(run_floats, &parameters, sizeof(parameters))

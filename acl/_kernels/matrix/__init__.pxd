@@ -1,0 +1,1 @@
+"""GEMM: packing, register tiles and the output stage."""

@@ -1,0 +1,123 @@
+/* One step of a matrix product: four bytes of an input row times a vector of weights, added to 32-bit sums. */
+#pragma once
+
+#include "simd/dot_product.h"
+
+typedef enum {
+    FLOATS,       /* One float32 by float32. */
+    WORD_PAIRS,   /* Two S16 by S16. */
+    BYTE_PAIRS,   /* Two S16 by S8, which are widened as they are loaded. */
+    QUADS,        /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
+    LOOSE_FLOATS, /* As FLOATS, from rows of weights that lie anywhere. */
+    LINES,        /* Float32 with the vectors along the depth, for few columns. See gemm_lines.h. */
+    TURNED_LINES  /* As FLOATS, from lines of weights, for at most TURNED_ROWS rows. */
+} Form;
+
+#if defined(ACL_TIER_NEON) || defined(ACL_TIER_NEONDOT)
+#define ON_NEON 1
+#else
+#define ON_NEON 0
+#endif
+
+/* NEON multiplies half a vector at a time, so a pair's first weights fill one half and its second ones the other. */
+#define PAIRS_ARE_APART ON_NEON
+#define HAS_QUADS (HAS_DOT_PRODUCT || !(ON_NEON || IS_SCALAR))
+
+INLINE int is_float_form(Form form) { return form == FLOATS || form == LOOSE_FLOATS; }
+INLINE int has_bytes(Form form) { return form == QUADS || form == BYTE_PAIRS; }
+INLINE ptrdiff_t step_bytes(Form form) { return form == BYTE_PAIRS ? VEC_BYTES / 2 : VEC_BYTES; }
+
+INLINE Vec load_weights(Form form, const char *weights) {
+    if (form != BYTE_PAIRS) return v_load(weights);
+#if ON_NEON
+    return (Vec)vmovl_s8(vld1_s8((const int8_t *)weights));
+#elif VEC_BYTES == 64
+    return widened(S8, _mm256_loadu_si256((const __m256i *)weights));
+#elif VEC_BYTES == 32
+    return widened(S8, load_block(weights));
+#else
+    return v_load_as(S16, S8, weights, v_lanes(S16));
+#endif
+}
+
+#if ON_NEON
+
+/* The forms by element take an input straight from a scalar load. A broadcast would use a vector pipe. */
+INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
+    float input;
+    memcpy(&input, inputs, 4);
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (is_float_form(form)) {
+            __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sums[i]) : "w"(weights[i]), "w"(input));
+#if HAS_DOT_PRODUCT
+        } else if (form == QUADS) {
+            sums[i] = add_dot_product(sums[i], inputs, weights[i]);
+#endif
+        } else {
+            __asm__("smlal %0.4s, %1.4h, %2.h[0]" : "+w"(sums[i]) : "w"(weights[i]), "x"(input));
+        }
+    }
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (form == WORD_PAIRS || form == BYTE_PAIRS)
+            __asm__("smlal2 %0.4s, %1.8h, %2.h[1]" : "+w"(sums[i]) : "w"(weights[i]), "x"(input));
+    }
+}
+
+#else
+
+/* A tile has few registers to spare. Left to itself, the compiler copies the sums about, or spills them. */
+INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
+#if VEC_BYTES > 16
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+    return sums;
+#else
+    return v_fma(F32, input, weights, sums);
+#endif
+}
+
+INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
+#ifdef __AVX512VNNI__
+    (void)form;
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+#elif VEC_BYTES > 16
+    static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
+    Vec products;
+    if (form == QUADS) {
+        __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+                : "+v"(sums), "=&v"(products)
+#if VEC_REGISTERS == 32
+                : "v"(input), "v"(weights), "v"(v_load(ones)));
+#else
+                : "v"(input), "v"(weights), "m"(ones));
+#endif
+    } else {
+        __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(input), "v"(weights));
+    }
+#else
+    if (form == QUADS) sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(input, weights), v_splat(S16, 1)));
+    else sums = v_add(S32, sums, v_dot_pairs(input, weights));
+#if !IS_SCALAR
+    __asm__("" : "+x"(sums));
+#endif
+#endif
+    return sums;
+}
+
+INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
+#if VEC_BYTES == 64
+    if (is_float_form(form) && count == 1) { /* A broadcast of its own would take as long as the one product. */
+        __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums[0]) : "v"(weights[0]), "m"(*(const float *)inputs));
+        return;
+    }
+#endif
+    const Vec input = v_broadcast(is_float_form(form) ? F32 : S32, inputs);
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (is_float_form(form)) sums[i] = add_float_products(sums[i], input, weights[i]);
+#if HAS_DOT_PRODUCT
+        else if (form == QUADS) sums[i] = add_dot_product(sums[i], inputs, weights[i]);
+#endif
+        else sums[i] = add_integer_products(form, sums[i], input, weights[i]);
+    }
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* The end of a register tile: its sums go to memory as they are, or as results. */
+#pragma once
+
+#include "simd/quarters.h"
+
+/* Whether a final tile may end in part of a vector. Elsewhere that would take branches for every row. */
+#define STORES_PARTS (VEC_BYTES == 64)
+
+#if STORES_PARTS
+/* For 1 to 64 bytes. With no branch in it, the compiler keeps one copy of the code that follows. */
+INLINE __mmask64 part_mask(ptrdiff_t bytes) { return UINT64_MAX >> (64 - bytes); }
+#endif
+
+/* These move no more than the constant `most` bytes, since a wide masked access is slow where it crosses a line. */
+INLINE Vec load_part(int most, const char *source, ptrdiff_t bytes) {
+#if STORES_PARTS
+    if (most == 16) return (Vec)_mm512_castsi128_si512(_mm_maskz_loadu_epi8(part_mask(bytes), source));
+    return (Vec)_mm512_maskz_loadu_epi8(part_mask(bytes), source);
+#else
+    return (void)bytes, v_load_first(source, most);
+#endif
+}
+
+/* Stores from the `index`th `most` bytes of a vector. */
+INLINE void store_part(int most, int index, char *target, Vec a, ptrdiff_t bytes) {
+#if STORES_PARTS
+    if (index * most & 32) a = v_swap_blocks(a, 2);
+    if (index * most & 16) a = v_swap_blocks(a, 1);
+    if (most == 16) _mm_mask_storeu_epi8(target, part_mask(bytes), FIRST_BLOCK(a));
+    else if (most == 32) _mm256_mask_storeu_epi8(target, part_mask(bytes), _mm512_castsi512_si256((Ints)a));
+    else _mm512_mask_storeu_epi8(target, part_mask(bytes), (Ints)a);
+#else
+    if (index * most >= BLOCK_BYTES) a = v_swap_blocks(a, 1);
+    (void)bytes, memcpy(target, (const char *)&a + index * most % BLOCK_BYTES, most);
+#endif
+}
+
+/* `last` is the number of columns in a row's last vector. Stores are slow enough to hide the clamping between them. */
+INLINE void store_words(int rows, int vectors, int clamps, const Tiles *t, Sums sums, char *const *targets,
+                        ptrdiff_t shift, ptrdiff_t last) {
+    const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
+    EACH_ROW {
+        char *target = targets[row] + shift;
+        EACH_VECTOR {
+            const Vec words = clamps ? v_clamp(F32, sums[row][i], low, high) : sums[row][i];
+            if (i + 1 < vectors) v_store(target + i * VEC_BYTES, words);
+            else if (STORES_PARTS && vectors == 1 && last <= 4) store_part(BLOCK_BYTES, 0, target, words, 4 * last);
+            else store_part(VEC_BYTES, 0, target + i * VEC_BYTES, words, 4 * last);
+        }
+    }
+}
+
+INLINE void add_residual_floats(int rows, int vectors, Sums sums, char *const *residuals, ptrdiff_t shift,
+                                ptrdiff_t last) {
+    EACH_ROW EACH_VECTOR {
+        const char *source = residuals[row] + shift + i * VEC_BYTES;
+        const Vec extra = i + 1 < vectors ? v_load(source) : load_part(VEC_BYTES, source, 4 * last);
+        sums[row][i] = v_add(F32, sums[row][i], extra);
+    }
+}
+
+INLINE void add_residual_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *residuals,
+                               ptrdiff_t shift, ptrdiff_t last) {
+    const int lanes = v_lanes(S32);
+    const Vec flip = v_splat(S32, codes->residual_flip), offset = v_splat(S32, codes->residual_offset);
+    const Vec scale = v_splat_f32(codes->residual_scale);
+    EACH_ROW EACH_VECTOR {
+        const char *source = residuals[row] + shift + i * lanes;
+        const Vec bytes = i + 1 < vectors ? v_load_first(source, lanes) : load_part(lanes, source, last);
+        const Vec extra = v_s32_to_f32(v_sub(S32, v_xor(v_widen_quarter(U8, bytes), flip), offset));
+        sums[row][i] = v_add(F32, sums[row][i], v_mul(F32, extra, scale));
+    }
+}
+
+/* Four vectors are narrowed together, from as many rows as that takes. */
+INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *targets, ptrdiff_t shift,
+                        ptrdiff_t last) {
+    const int lanes = v_lanes(S32), width = vectors == 3 ? 4 : vectors, together = 4 / width;
+    const Vec offset = v_splat(S32, codes->offset), flip = v_splat(S32, codes->flip);
+    const Vec low = v_splat(S32, codes->low), high = v_splat(S32, codes->high);
+    UNROLLED for (int top = 0; top < rows; top += together) {
+        Vec words[4];
+        UNROLLED for (int k = 0; k < 4; k++) {
+            const int row = top + k / width, i = k % width;
+            words[k] = row < rows && i < vectors ? v_round_to_s32(sums[row][i]) : words[k & (k - 1)];
+        }
+        const Vec front = v_add_sat(S16, v_pack(S16, words[0], words[1]), offset);
+        const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
+        const Vec bytes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, front, back), low, high), flip));
+        UNROLLED for (int k = 0; k < together; k++) {
+            if (top + k < rows)
+                store_part(vectors * lanes, k, targets[top + k] + shift, bytes, (vectors - 1) * lanes + last);
+        }
+    }
+}
+
+INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first,
+                        ptrdiff_t column) {
+    const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
+    const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
+    const ptrdiff_t shift = t->target_shift + 4 * column;
+    char *const *targets = opaque(t->targets + first);
+    const int is_scaled = has_bytes(form) && t->multipliers;
+    if (is_scaled) {
+        EACH_VECTOR {
+            const Vec multipliers = v_load(t->multipliers + column + i * lanes);
+            EACH_ROW sums[row][i] = v_mul(F32, v_s32_to_f32(sums[row][i]), multipliers);
+        }
+        if (!IS_SCALAR && t->codes) {
+            const ptrdiff_t code_shift = t->target_shift + column;
+            if (t->residuals)
+                add_residual_codes(rows, vectors, t->codes, sums, opaque(t->residuals + first), code_shift, last);
+            return store_codes(rows, vectors, t->codes, sums, targets, code_shift, last);
+        }
+        EACH_VECTOR {
+            const Vec biases = v_load(t->biases + column + i * lanes);
+            EACH_ROW sums[row][i] = v_add(F32, sums[row][i], biases);
+        }
+    }
+    const int gives_floats = (is_float_form(form) || is_scaled) && t->is_final;
+    if (gives_floats && t->residuals)
+        add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
+    if (gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()))
+        store_words(rows, vectors, 1, t, sums, targets, shift, last);
+    else
+        store_words(rows, vectors, 0, t, sums, targets, shift, last);
+}
+
+/* Short tiles are many and do little of the work, so they share the code that finishes them. */
+static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int vectors, const Tiles *t, Sums sums,
+                                                     ptrdiff_t first, ptrdiff_t column) {
+    for (int row = 0; row < rows; row++) {
+        if (vectors == 1 || IS_SCALAR) finish_tile(form, 1, 1, t, sums + row, first + row, column);
+        else if (vectors == 2) finish_tile(form, 1, 2, t, sums + row, first + row, column);
+        else if (vectors == 3) finish_tile(form, 1, 3, t, sums + row, first + row, column);
+        else finish_tile(form, 1, 4, t, sums + row, first + row, column);
+    }
+}
+
+INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t column) {
+    if (rows == TILE_ROWS && form != WORD_PAIRS) {
+        finish_tile(form, rows, vectors, t, sums, first, column);
+    } else if (form != WORD_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
+        Sums copied;
+        EACH_ROW EACH_VECTOR copied[row][i] = sums[row][i];
+        finish_by_rows(form, rows, vectors, t, copied, first, column);
+    } else {
+        store_words(rows, vectors, 0, t, sums, t->targets + first, t->target_shift + 4 * column, v_lanes(F32));
+    }
+}

@@ -1,0 +1,78 @@
+"""The register tiles of matrix/gemm_tile.h, the packed weights that they read, and the routines around them."""
+
+from libc.stdint cimport int32_t, uint32_t
+
+from acl._kernels.matrix.output_stage cimport Rows
+from acl._kernels.matrix.patch cimport CopyPixels, Source
+from acl._kernels.matrix.product_output cimport Output
+from acl._kernels.simd cimport Lane, Vec
+
+
+cdef extern from "matrix/gemm_tile.h" nogil:
+    ctypedef enum Form:
+        FLOATS, WORD_PAIRS, BYTE_PAIRS, QUADS, LOOSE_FLOATS, LINES, TURNED_LINES
+
+    enum:
+        TILE_ROWS, TILE_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
+
+    const Lane QUAD_INPUT_LANE
+
+    ctypedef struct Codes:
+        uint32_t offset, low, high, flip
+        int32_t residual_flip, residual_offset
+        float residual_scale
+
+    ctypedef struct Tiles:
+        char **inputs
+        Py_ssize_t input_shift, runs, run_stride, steps
+        const char *weights
+        Py_ssize_t columns, panel_stride, weight_run_stride
+        const void *loose_rows
+        Py_ssize_t ahead, fetched
+        const char *initial
+        Py_ssize_t initial_stride
+        char **targets
+        Py_ssize_t target_shift
+        bint is_final
+        char **residuals
+        float low, high
+        const float *multipliers
+        const float *biases
+        const Codes *codes
+
+    Py_ssize_t step_bytes(Form form)
+    Vec load_weights(Form form, const char *weights)
+    void multiply_tiles(Form form, Tiles *t, Py_ssize_t count)
+
+
+cdef enum:
+    MOST_ROWS = 256  # Of one call of the tiles.
+    LISTED_ROWS = MOST_ROWS + 8  # A table of that many rows, and a vector to spare.
+
+
+cdef struct Packed:
+    # One matrix: its form as an int32, then arrays of a 32-bit value per column, then the panels. All in bytes.
+    Py_ssize_t biases, sums, peaks, panels
+    Py_ssize_t panel_stride
+    Py_ssize_t runs, run_stride
+    Py_ssize_t run_length  # A run's weights for one column. In a panel they are padded with zeros to four bytes.
+
+
+cdef struct Routines:
+    # The large routines, which the `gemm` family compiles and lends to the others.
+    void (*multiply)(Form, Tiles *, Py_ssize_t) noexcept nogil
+    CopyPixels copy
+    char *(*copy_line)(
+        const Source *, char *, const char *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t
+    ) noexcept nogil
+    void (*deliver)(const Output *, Rows *, Py_ssize_t) noexcept nogil
+
+
+cdef inline Form form_of(const char *matrix) noexcept nogil:
+    return <Form>(<const int32_t *>matrix)[0]
+
+
+cdef inline Py_ssize_t even_share(Py_ssize_t count, Py_ssize_t most, Py_ssize_t unit) noexcept nogil:
+    """The size, in whole units, of the fewest equal blocks of at most `most`."""
+    cdef Py_ssize_t blocks = (count + most - 1) // most
+    return min(most, ((count + blocks - 1) // blocks + unit - 1) // unit * unit)

@@ -1,0 +1,82 @@
+"""What turns sums of codes into sums of `(x - x_offset) * (weight - weight_offset)`, or into real values."""
+
+from libc.stdint cimport int32_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.matrix.output_stage cimport Rows
+from acl._kernels.simd cimport F32, S16, S32, U8, VEC_BYTES, Lane, Vec
+
+
+cdef inline void start_integer_sums(
+    int32_t *initial, const int32_t *biases, const int32_t *weight_sums, int input_offset, Py_ssize_t columns
+) noexcept nogil:
+    """The terms of `sum((x - input_offset) * w) + bias` that don't depend on x. `biases` may be NULL."""
+    cdef Py_ssize_t at = 0
+    cdef Vec offset = v.splat(S32, input_offset), bias = v.zero()
+    while at < columns:
+        if biases != NULL:
+            bias = v.load(biases + at)
+        v.store(initial + at, v.sub(S32, bias, v.mul(S32, offset, v.load(weight_sums + at))))
+        at += v.lanes(S32)
+
+
+cdef inline Vec plus(Lane lane, Vec a, Vec b) noexcept nogil:
+    return v.add(lane, a, b)
+
+
+cdef inline int32_t sum_codes(
+    int size, int flip, const char *codes, Py_ssize_t length, Py_ssize_t runs, Py_ssize_t run_stride
+) noexcept nogil:
+    """Of S16, or of bytes that are unsigned once they are XORed with `flip`."""
+    cdef Py_ssize_t end = length * size, at, _
+    cdef Vec total = v.zero(), flips = v.splat(U8, flip), tail = v.first_lanes(U8, end % VEC_BYTES), values
+    for _ in range(runs):
+        at = 0
+        while at < end:
+            if at + VEC_BYTES <= end:
+                values = v.bit_xor(v.load(codes + at), flips)
+            else:
+                values = v.bit_and(v.bit_xor(v.load_first(codes + at, end - at), flips), tail)
+            total = v.add(S32, total, v.dot_pairs(values, v.splat(S16, 1)) if size == 2 else v.sum_octets(values))
+            at += VEC_BYTES
+        codes += run_stride
+    return v.first_s32(v.fold(S32, total, plus))
+
+
+cdef inline void remove_weight_offsets(
+    const Rows *rows, const int32_t *offsets, const int32_t *input_sums
+) noexcept nogil:
+    cdef Py_ssize_t row, at, columns = rows.columns
+    cdef int32_t *sums
+    cdef Vec total
+    for row in range(rows.count):
+        sums, total, at = <int32_t *>(rows.sums + row * rows.sums_stride), v.splat(S32, input_sums[row]), 0
+        while at < columns:
+            v.store(sums + at, v.sub(S32, v.load(sums + at), v.mul(S32, total, v.load(offsets + at))))
+            at += v.lanes(S32)
+
+
+cdef inline const float *multiplied(float *target, const float *scales, float factor, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < count:
+        v.store(target + at, v.mul(F32, v.splat_f32(factor), v.load(scales + at)))
+        at += v.lanes(F32)
+    return target
+
+
+cdef inline void rescale(
+    const Rows *rows, bint are_integers, float factor, const float *scales, const float *biases
+) noexcept nogil:
+    """The sums become the floats `sum * (factor * scale) + bias`. `biases` may be NULL."""
+    cdef Py_ssize_t row, at = 0, count = rows.count, stride = rows.sums_stride
+    cdef Vec scale, bias = v.zero(), values
+    cdef char *sums
+    while at < rows.columns:
+        scale, sums = v.mul(F32, v.splat_f32(factor), v.load(scales + at)), rows.sums + 4 * at
+        if biases != NULL:
+            bias = v.load(biases + at)
+        for row in range(count):
+            values = v.load(sums + row * stride)
+            values = v.mul(F32, v.s32_to_f32(values) if are_integers else values, scale)
+            v.store(sums + row * stride, v.add(F32, values, bias))
+        at += v.lanes(F32)

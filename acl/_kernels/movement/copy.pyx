@@ -1,0 +1,341 @@
+# acl: no avx512
+"""The strided copy: a walk over the outer axes, and at each place a tile of rows by columns of units.
+
+A unit is a run of bytes that is contiguous on both sides. acl.operators.movement.strided picks the tile's method.
+"""
+
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy
+
+from acl._kernels cimport simd as v
+from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
+from acl._kernels.movement.repack cimport Repack, repack
+from acl._kernels.movement.strided cimport (
+    Axis, Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
+)
+from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+
+cdef enum:
+    UNIT_COLUMNS = 128  # So many lines of a transposed source stay in the first cache.
+    STRIP_BYTES = 256  # A transposition writes this much of a row before it turns to the next ones,
+    STRIP_ROWS = 256  # and reads this much of a column.
+    FARTHEST_NEIGHBOUR = 256  # A load may run on into the next columns only if they are this near.
+    STAGED_ROWS = 64
+    REPEAT_BYTES = 4096
+
+
+cdef struct Tile:
+    char *target
+    const char *source
+    Axis rows
+    Axis columns
+    Py_ssize_t unit
+    const Py_ssize_t *starts  # In the source: of each row for `interleaved`, and of each unit for `listed`.
+    Py_ssize_t start_count
+    const Repack *shuffle
+
+
+ctypedef void (*Method)(const Tile *tile) noexcept nogil
+
+
+cdef inline Tile part_of(Tile t, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
+    t.source += row * t.rows.source + column * t.columns.source
+    t.target += row * t.rows.target + column * t.columns.target
+    t.rows.extent, t.columns.extent = rows, columns
+    return t
+
+
+cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcept nogil:
+    cdef Tile t = (<const Tile *>tile)[0]
+    cdef Py_ssize_t first = 0, row
+    cdef bint crosses = llabs(t.rows.source) < llabs(t.columns.source) or llabs(t.rows.target) < t.columns.target
+    cdef Py_ssize_t strip = UNIT_COLUMNS if crosses else t.columns.extent
+    cdef Axis columns = t.columns
+    while first < t.columns.extent:
+        columns.extent = min(strip, t.columns.extent - first)
+        for row in range(t.rows.extent):
+            copy_spaced(t.target + row * t.rows.target + first * columns.target,
+                        t.source + row * t.rows.source + first * columns.source, columns, size, piece)
+        first += strip
+
+
+cdef void units(const Tile *tile) noexcept nogil:
+    """Any strides, a unit at a time."""
+    for_unit_size(unit_loop, tile, tile.unit)
+
+
+cdef void listed(const Tile *tile) noexcept nogil:
+    """Each row is several short axes, which are dense in the target."""
+    cdef Listed job
+    job.target, job.source, job.offsets = tile.target, tile.source, tile.starts
+    job.count, job.step, job.rows = tile.start_count, tile.unit, tile.rows
+    for_unit_size(gather_loop, &job, tile.unit)
+
+
+cdef void runs(const Tile *tile) noexcept nogil:
+    """The columns are consecutive bytes."""
+    cdef Py_ssize_t row
+    for row in range(tile.rows.extent):
+        memcpy(tile.target + row * tile.rows.target, tile.source + row * tile.rows.source, tile.columns.extent)
+
+
+cdef void shuffled(const Tile *tile) noexcept nogil:
+    """The target's rows are dense, and a block of the source holds whole columns, in any order."""
+    cdef Tile t = tile[0]
+    cdef Py_ssize_t row
+    for row in range(t.rows.extent):
+        repack(t.shuffle, t.target + row * t.rows.target, t.source + row * t.rows.source, t.columns.extent)
+
+
+cdef inline void splat_rows(const Tile *tile, Lane lane) noexcept nogil:
+    cdef Tile t = tile[0]
+    cdef Py_ssize_t size = t.columns.extent * v.size_of(lane), at, row
+    cdef Vec value
+    for row in range(t.rows.extent):
+        value, at = v.broadcast(lane, t.source + row * t.rows.source), 0
+        if size < VEC_BYTES:
+            v.store_first(t.target, value, size)
+        else:
+            while at < size - VEC_BYTES:
+                v.store(t.target + at, value)
+                at += VEC_BYTES
+            v.store(t.target + size - VEC_BYTES, value)
+        t.target += t.rows.target
+
+
+cdef void splat(const Tile *tile) noexcept nogil:
+    """Each dense row repeats one lane."""
+    for_lane(splat_rows, tile)
+
+
+cdef void repeated(const Tile *tile) noexcept nogil:
+    """Each dense row repeats one unit of any size: what has been written is copied on."""
+    cdef Py_ssize_t size = tile.columns.extent * tile.unit, row, done, period
+    cdef char *target
+    for row in range(tile.rows.extent):
+        target = tile.target + row * tile.rows.target
+        memcpy(target, tile.source + row * tile.rows.source, tile.unit)
+        done = period = tile.unit
+        while done < size:
+            memcpy(target + done, target, min(period, size - done))
+            done += period
+            period = done if period < REPEAT_BYTES else period
+
+
+cdef inline void for_lane(void (*loop)(const Tile *, Lane) noexcept nogil, const Tile *tile) noexcept nogil:
+    if tile.unit == 1:
+        loop(tile, U8)
+    elif tile.unit == 2:
+        loop(tile, U16)
+    elif tile.unit == 4:
+        loop(tile, U32)
+    else:
+        loop(tile, U64)
+
+
+cdef inline void transpose_wide(Tile t, Lane lane, Py_ssize_t row_count) noexcept nogil:
+    """A block of rows by a vector of columns at a time, of which `row_count` are stored. Last steps overlap."""
+    cdef int side = BLOCK_BYTES // v.size_of(lane)
+    cdef Py_ssize_t lanes = v.lanes(lane), strip = STRIP_BYTES // v.size_of(lane), first = 0, last, row, column
+    cdef Vec[BLOCK_BYTES] square
+    while first < t.columns.extent:
+        last, row = min(first + strip, t.columns.extent), 0
+        while row < t.rows.extent:
+            row, column = min(row, t.rows.extent - row_count), first
+            while column < last:
+                column = min(column, last - lanes)
+                load_rows(side, square, t.source + row * v.size_of(lane) + column * t.columns.source, t.columns.source)
+                v.transpose_blocks(lane, square)
+                store_lines(side, row_count, t.target + row * t.rows.target + column * v.size_of(lane), t.rows.target,
+                            square)
+                column += lanes
+            row += side
+        first = last
+
+
+cdef inline void transpose_tall(Tile t, Lane lane) noexcept nogil:
+    """A vector of rows by a block of columns at a time. Fewer columns than that pass through a buffer."""
+    cdef int side = BLOCK_BYTES // v.size_of(lane)
+    cdef Py_ssize_t lanes = v.lanes(lane), count = min(side, t.columns.extent), row = 0, column, line
+    cdef Py_ssize_t size = count * v.size_of(lane)
+    cdef Vec[BLOCK_BYTES] square
+    cdef char[BLOCK_BYTES * VEC_BYTES] buffer
+    cdef char *target
+    while row < t.rows.extent:
+        row, column = min(row, t.rows.extent - lanes), 0
+        while column < t.columns.extent:
+            column = min(column, t.columns.extent - count)
+            target = t.target + row * t.rows.target + column * v.size_of(lane)
+            load_lines(side, count, square, t.source + row * v.size_of(lane) + column * t.columns.source,
+                       t.columns.source)
+            v.transpose_blocks(lane, square)
+            store_rows(side, target if count == side else buffer, t.rows.target if count == side else BLOCK_BYTES,
+                       square)
+            if count < side:
+                for line in range(lanes):
+                    v.copy_short(target + line * t.rows.target, buffer + line * BLOCK_BYTES, size)
+            column += side
+        row += lanes
+
+
+cdef inline void transpose_lanes(const Tile *tile, Lane lane) noexcept nogil:
+    cdef Tile t = tile[0], rest
+    cdef Py_ssize_t side = BLOCK_BYTES // v.size_of(lane), lanes = v.lanes(lane), row = 0, rows, safe = 0
+    if t.rows.extent >= side and t.columns.extent >= lanes:
+        while row < t.rows.extent:
+            rows = t.rows.extent - row if t.rows.extent - row < STRIP_ROWS + side else STRIP_ROWS
+            transpose_wide(part_of(t, row, rows, 0, t.columns.extent), lane, side)
+            row += rows
+    elif t.rows.extent >= lanes:
+        transpose_tall(t, lane)
+    else:
+        if t.rows.extent < side and 0 < t.columns.source <= FARTHEST_NEIGHBOUR:
+            safe = t.columns.extent - (BLOCK_BYTES - 1) // t.columns.source - 1
+        safe = safe if safe >= lanes else 0
+        transpose_wide(part_of(t, 0, t.rows.extent, 0, safe), lane, t.rows.extent)
+        rest = part_of(t, 0, t.rows.extent, safe, t.columns.extent - safe)
+        units(&rest)
+
+
+cdef void transposed(const Tile *tile) noexcept nogil:
+    """The source's columns and the target's rows are dense."""
+    for_lane(transpose_lanes, tile)
+
+
+cdef void staged(const Tile *tile) noexcept nogil:
+    """The same through a buffer, for columns so far apart that they would evict each other from the cache."""
+    cdef char[STAGED_ROWS * STRIP_BYTES] buffer
+    cdef Py_ssize_t strip = STRIP_BYTES // tile.unit, row = 0, column
+    cdef Tile part
+    while row < tile.rows.extent:
+        column = 0
+        while column < tile.columns.extent:
+            part = part_of(tile[0], row, min(<Py_ssize_t>STAGED_ROWS, tile.rows.extent - row), column,
+                           min(strip, tile.columns.extent - column))
+            copy_spaced(buffer, part.source, Axis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit),
+                        part.rows.extent * part.unit, 0)
+            part.source, part.columns.source = &buffer[0], STAGED_ROWS * part.unit
+            transposed(&part)
+            column += strip
+        row += STAGED_ROWS
+
+
+cdef inline void split_channels(Tile t, Lane lane, int count) noexcept nogil:
+    # Unless all channels are wanted, the last pixel may lack the others.
+    cdef Py_ssize_t lanes = v.lanes(lane), columns = t.columns.extent - (t.rows.extent < count), column = 0
+    cdef Vec[4] planes
+    while column < columns and columns >= lanes:
+        column = min(column, columns - lanes)
+        v.load_interleaved(lane, count, t.source + column * count * v.size_of(lane), planes)
+        store_lines(count, t.rows.extent, t.target + column * v.size_of(lane), t.rows.target, planes)
+        column += lanes
+    cdef Tile rest = part_of(t, 0, t.rows.extent, column, t.columns.extent - column)
+    if rest.columns.extent:
+        units(&rest)
+
+
+cdef inline void merge_channels(Tile t, Lane lane, int count) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(lane), second = t.starts[1], third = t.starts[2], fourth = t.starts[3], column = 0
+    cdef Vec[4] planes
+    cdef const char *source
+    while column < t.columns.extent:
+        column = min(column, t.columns.extent - lanes)
+        source = t.source + column * v.size_of(lane)
+        planes[0], planes[1] = v.load(source), v.load(source + second)
+        if count > 2:
+            planes[2] = v.load(source + third)
+        if count > 3:
+            planes[3] = v.load(source + fourth)
+        v.store_interleaved(lane, count, t.target + column * count * v.size_of(lane), planes)
+        column += lanes
+
+
+ctypedef void (*ChannelLoop)(Tile tile, Lane lane, int count) noexcept nogil
+
+
+cdef inline void for_count(ChannelLoop loop, const Tile *tile, Lane lane, Py_ssize_t pixel_bytes) noexcept nogil:
+    if pixel_bytes == 2 * v.size_of(lane):
+        loop(tile[0], lane, 2)
+    elif pixel_bytes == 3 * v.size_of(lane):
+        loop(tile[0], lane, 3)
+    else:
+        loop(tile[0], lane, 4)
+
+
+cdef inline void for_pixel(ChannelLoop loop, const Tile *tile, Py_ssize_t pixel_bytes) noexcept nogil:
+    if tile.unit == 1:
+        for_count(loop, tile, U8, pixel_bytes)
+    elif tile.unit == 2:
+        for_count(loop, tile, U16, pixel_bytes)
+    else:
+        for_count(loop, tile, U32, pixel_bytes)
+
+
+cdef void deinterleaved(const Tile *tile) noexcept nogil:
+    """The source has pixels of two to four channels, whose first ones become the target's dense rows."""
+    for_pixel(split_channels, tile, tile.columns.source)
+
+
+cdef void interleaved(const Tile *tile) noexcept nogil:
+    """Two to four dense rows become the channels of the target's pixels."""
+    cdef Py_ssize_t row
+    cdef Tile plane
+    if tile.columns.extent * tile.unit >= VEC_BYTES:
+        for_pixel(merge_channels, tile, tile.columns.target)
+        return
+    for row in range(tile.rows.extent):
+        plane = part_of(tile[0], row, 1, 0, tile.columns.extent)
+        plane.source = tile.source + tile.starts[row]
+        units(&plane)
+
+
+cdef struct Copy:
+    size_t method
+    Outer outer
+    Axis rows
+    Axis columns
+    Py_ssize_t unit
+    Py_ssize_t source_start
+    Py_ssize_t target_start
+    bint keeps_rows_whole  # The window's second dimension then has one iteration.
+    bint rows_are_operands  # Each row has a source of its own; those after the first follow the target.
+    bint is_identity  # Onto the source itself there is nothing to do.
+    Repack shuffle
+    Address starts
+    Py_ssize_t start_count
+
+
+cdef void run_copy(const void *parameters, char **operands, const Window *window, char *_scratch) noexcept nogil:
+    cdef const Copy *p = <const Copy *>parameters
+    cdef Py_ssize_t[4] planes
+    cdef Py_ssize_t index, rows = p.rows.extent if p.keeps_rows_whole else window.stop[1] - window.start[1]
+    cdef Tile first
+    first.source, first.target = operands[0] + p.source_start, operands[1] + p.target_start
+    first.rows = p.rows
+    first.columns = p.columns
+    first.unit, first.shuffle, first.start_count = p.unit, &p.shuffle, p.start_count
+    first.starts = <const Py_ssize_t *>p.starts if p.start_count else &planes[0]
+    first = part_of(first, window.start[1], rows, window.start[2], window.stop[2] - window.start[2])
+    cdef Tile tile = first
+    cdef Place place = place_of(&p.outer, window.start[0])
+    if p.is_identity and operands[0] == operands[1]:
+        return
+    for index in range(4):
+        planes[index] = index * p.rows.source
+        if p.rows_are_operands and 0 < index < rows:
+            planes[index] = operands[index + 1] - operands[0]
+    for index in range(window.start[0], window.stop[0]):
+        tile.source, tile.target = first.source + place.source, first.target + place.target
+        (<Method>p.method)(&tile)
+        place = place_after(&p.outer, place, index)
+
+
+def strided(dict parameters):
+    cdef dict methods = {
+        "units": <size_t>units, "runs": <size_t>runs, "shuffled": <size_t>shuffled, "splat": <size_t>splat,
+        "repeated": <size_t>repeated, "transposed": <size_t>transposed, "deinterleaved": <size_t>deinterleaved,
+        "interleaved": <size_t>interleaved, "listed": <size_t>listed, "staged": <size_t>staged,
+    }
+    cdef Copy record = parameters | {"method": methods[parameters["method"]]}
+    return bind(run_copy, &record, sizeof(record))

@@ -1,0 +1,246 @@
+# acl: no avx512
+"""Moves elements between tensors and tiles, for the families that use stream.pxd."""
+
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from acl._kernels cimport simd as v
+from acl._kernels.simd.maths cimport number
+from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
+from acl._kernels.movement.strided cimport Axis, copy_spaced, for_unit_size
+from acl._kernels.reduction.stream cimport INTO_TILE, Direction, Movers, Stream, locate
+from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
+
+cdef enum:
+    PACKED_BYTES = 4096
+
+
+cdef struct Job:
+    char *target
+    const char *source
+    Py_ssize_t count
+    bint is_scaled
+    double offset
+    double divisor
+
+
+cdef inline void convert_vector(const Job *job, Lane to, Lane lane, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
+    cdef Lane wide = to if v.size_of(to) >= v.size_of(lane) else lane, whole = v.as_signed(wide)
+    cdef Vec a = v.load_as(wide, lane, job.source + at * v.size_of(lane), count)
+    if v.is_float(wide) and job.is_scaled:
+        a = v.sub(wide, a, number(wide, job.offset)) if v.is_float(to) else a
+        a = a if job.divisor == 1 else v.div(wide, a, number(wide, job.divisor))
+    if v.is_float(wide) and not v.is_float(to):
+        a = v.clamp(wide, v.bit_and(a, v.equal(wide, a, a)), number(wide, v.lowest(to) - job.offset),
+                    number(wide, v.highest(to) - job.offset))
+        a = v.add(whole, v.round_to_s32(a) if wide == F32 else v.round_to_s64(a), v.splat(whole, <int64_t>job.offset))
+        wide = whole
+    v.store_as(to, wide, job.target + at * v.size_of(to), a, count)
+
+
+cdef inline void convert_all(const Job *job, Lane to, Lane lane) noexcept nogil:
+    cdef Job own = job[0]
+    cdef Py_ssize_t lanes = min(v.lanes(to), v.lanes(lane)), at = 0
+    while at + lanes <= own.count:
+        convert_vector(&own, to, lane, at, lanes)
+        at += lanes
+    if at < own.count:
+        convert_vector(&own, to, lane, at, own.count - at)
+
+
+cdef inline void convert_pair(const Job *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
+    if widens:
+        convert_all(job, wide, narrow)
+    elif wide != S64 and narrow != S32 and narrow != U32:
+        convert_all(job, narrow, wide)
+    elif wide == S64 and v.size_of(narrow) == 4:
+        convert_all(job, S32, S64)
+
+
+cdef inline void convert_with(const Job *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
+    if narrow == U8:
+        convert_pair(job, U8, wide, widens)
+    elif narrow == S8:
+        convert_pair(job, S8, wide, widens)
+    elif narrow == U16:
+        convert_pair(job, U16, wide, widens)
+    elif narrow == S16:
+        convert_pair(job, S16, wide, widens)
+    elif narrow == U32 and v.size_of(wide) == 8:
+        convert_pair(job, U32, wide, widens)
+    elif narrow == S32 and v.size_of(wide) == 8:
+        convert_pair(job, S32, wide, widens)
+    elif narrow == F16 and v.is_float(wide):
+        convert_pair(job, F16, wide, widens)
+    elif narrow == F32 and v.is_float(wide):
+        convert_pair(job, F32, wide, widens)
+    elif wide == F64:
+        convert_eight_bytes(job, narrow)
+
+
+cdef void convert_eight_bytes(const Job *job, Lane lane) noexcept nogil:
+    """To float64. Most tiers have no instruction for it."""
+    cdef Py_ssize_t at
+    cdef double value
+    for at in range(job.count):
+        if lane == F64:
+            value = (<const double *>job.source)[at]
+        elif lane == S64:
+            value = <double>(<const int64_t *>job.source)[at]
+        else:
+            value = <double>(<const uint64_t *>job.source)[at]
+        (<double *>job.target)[at] = (value - job.offset) / job.divisor
+
+
+cdef inline bint is_copied(const Stream *stream) noexcept nogil:
+    return (not stream.is_scaled and v.size_of(stream.stored) == v.size_of(stream.working)
+            and v.is_float(stream.stored) == v.is_float(stream.working))
+
+
+cdef void convert(Direction direction, const Stream *stream, char *stored, Py_ssize_t count, char *tile) noexcept nogil:
+    cdef Job job = Job(stored, tile, count, stream.is_scaled, stream.offset, stream.divisor)
+    cdef Lane to = stream.stored, lane = stream.working
+    if direction == INTO_TILE:
+        job.target, job.source, to, lane = tile, stored, lane, to
+    cdef bint widens = v.size_of(to) >= v.size_of(lane)
+    cdef Lane narrow = lane if widens else to, wide = to if widens else lane
+    if is_copied(stream):
+        memcpy(job.target, job.source, count * v.size_of(to))
+    elif wide == F32:
+        convert_with(&job, narrow, F32, widens)
+    elif wide == F64:
+        convert_with(&job, narrow, F64, widens)
+    elif v.size_of(wide) == 4:
+        convert_with(&job, narrow, S32, widens)
+    else:
+        convert_with(&job, narrow, S64, widens)
+
+
+cdef struct Runs:
+    char *target
+    const char *source
+    Axis axis
+
+
+cdef inline void runs_loop(const void *runs, Py_ssize_t size, int piece) noexcept nogil:
+    cdef const Runs *job = <const Runs *>runs
+    copy_spaced(job.target, job.source, job.axis, size, piece)
+
+
+cdef void copy_runs(
+    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *packed
+) noexcept nogil:
+    """Each step takes part of a run, or whole runs up to the end of the next axis."""
+    cdef Py_ssize_t size = v.size_of(stream.stored), stop = first + count, part, whole
+    cdef Py_ssize_t extent = (<const Py_ssize_t *>stream.extents)[0], stride = (<const Py_ssize_t *>stream.strides)[0]
+    cdef Runs runs
+    while first < stop:
+        part = min(stream.run - first % stream.run, stop - first)
+        whole = min((stop - first) // part, extent - first // part % extent) if part == stream.run else 1
+        if direction == INTO_TILE:
+            runs = Runs(packed, locate(stream, data, first), Axis(whole, stride, part * size))
+        else:
+            runs = Runs(locate(stream, data, first), packed, Axis(whole, part * size, stride))
+        for_unit_size(runs_loop, &runs, part * size)
+        first, packed = first + whole * part, packed + whole * part * size
+
+
+cdef void move(
+    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
+) noexcept nogil:
+    cdef char packed[PACKED_BYTES]
+    cdef Py_ssize_t part
+    if stream.rank == 0:
+        convert(direction, stream, locate(stream, data, first), count, tile)
+    elif is_copied(stream):
+        copy_runs(direction, stream, data, first, count, tile)
+    else:
+        while count > 0:
+            part = min(count, PACKED_BYTES // v.size_of(stream.stored))
+            if direction == INTO_TILE:
+                copy_runs(direction, stream, data, first, part, packed)
+            convert(direction, stream, packed, part, tile)
+            if direction != INTO_TILE:
+                copy_runs(direction, stream, data, first, part, packed)
+            first, count, tile = first + part, count - part, tile + part * v.size_of(stream.working)
+
+
+cdef inline void turn_few(
+    Direction direction, Lane lane, int columns, char *dense, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    """A vector's worth of rows of two to four elements."""
+    cdef Vec planes[4]
+    if direction == INTO_TILE:
+        v.load_interleaved(lane, columns, dense, planes)
+        store_lines(columns, columns, tile, pitch, planes)
+    else:
+        load_lines(columns, columns, planes, tile, pitch)
+        v.store_interleaved(lane, columns, dense, planes)
+
+
+cdef inline Py_ssize_t turn_pixels(
+    Direction direction, Lane lane, int columns, char *dense, Py_ssize_t rows, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    """Returns how many rows it did."""
+    cdef Py_ssize_t size = v.size_of(lane), row = 0
+    while row + v.lanes(lane) <= rows:
+        turn_few(direction, lane, columns, dense + row * columns * size, tile + row * size, pitch)
+        row += v.lanes(lane)
+    return row
+
+
+cdef inline void turn_four(
+    Direction direction, char *dense, Py_ssize_t stride, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    """Four columns of a vector's worth of rows."""
+    cdef Vec a[4]
+    if direction == INTO_TILE:
+        load_rows(4, a, dense, stride)
+        v.transpose_blocks(U32, a)
+        store_lines(4, 4, tile, pitch, a)
+    else:
+        load_lines(4, 4, a, tile, pitch)
+        v.transpose_blocks(U32, a)
+        store_rows(4, dense, stride, a)
+
+
+cdef void turn(
+    Direction direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
+) noexcept nogil:
+    cdef Py_ssize_t row = 0, column, stride = columns * size
+    cdef char *start
+    cdef char *turned
+    pitch *= size
+    if size == 1 and columns == 2:
+        row = turn_pixels(INTO_TILE, U8, 2, dense, rows, tile, pitch)
+    elif size == 1 and columns == 3:
+        row = turn_pixels(INTO_TILE, U8, 3, dense, rows, tile, pitch)
+    elif size == 1 and columns == 4:
+        row = turn_pixels(INTO_TILE, U8, 4, dense, rows, tile, pitch)
+    elif size == 4 and columns == 2:
+        row = turn_pixels(direction, U32, 2, dense, rows, tile, pitch)
+    elif size == 4 and columns == 3:
+        row = turn_pixels(direction, U32, 3, dense, rows, tile, pitch)
+    while size == 4 and columns >= 4 and row + v.lanes(U32) <= rows:
+        start, turned, column = dense + row * stride, tile + row * 4, 0
+        while column < columns:
+            column = min(column, columns - 4)
+            turn_four(direction, start + column * 4, stride, turned + column * pitch, pitch)
+            column += 4
+        row += v.lanes(U32)
+    for row in range(row, rows):
+        for column in range(columns):
+            start, turned = dense + row * stride + column * size, tile + column * pitch + row * size
+            if direction != INTO_TILE:
+                start, turned = turned, start
+            if size == 1:
+                turned[0] = start[0]
+            elif size == 4:
+                (<uint32_t *>turned)[0] = (<uint32_t *>start)[0]
+            else:
+                (<uint64_t *>turned)[0] = (<uint64_t *>start)[0]
+
+
+cdef Movers movers
+movers.move, movers.turn = move, turn
+MOVERS = <size_t>&movers

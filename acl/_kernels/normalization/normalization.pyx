@@ -1,0 +1,454 @@
+"""Softmax and the normalisations, on the lines of an (outer, length, inner) tensor.
+
+Each finds a line's centre, then its spread, and then writes it. The window is (outer, strips of columns).
+"""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.simd cimport maths as m
+from acl._kernels.normalization.normalizing cimport (
+    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, RAISE, SCALE, SHIFT,
+    SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
+)
+from acl._kernels.normalization.normalizing_lines cimport MOST_LINES, sweep_lines
+from acl._kernels.reduction.stream cimport (
+    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, whole_vectors, write
+)
+from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.simd cimport F32, F64, Vec
+
+
+cdef enum Method:
+    SOFTMAX, LOG_SOFTMAX, STANDARD, ROOT_MEAN_SQUARE, UNIT_LENGTH
+
+cdef enum:  # The operands. An absent one is NULL.
+    SOURCE, GAMMA, BETA, TARGET
+
+
+cdef struct Normalization:
+    Stream source
+    Stream gamma
+    Stream beta
+    Stream target
+    Method method
+    Route route
+    bint is_exact
+    bint is_weighted
+    float slope
+    float binary_slope
+    float unit
+    float epsilon
+    float gain  # Multiplies the result, unless it is weighted.
+    float bias
+    Py_ssize_t length
+    Py_ssize_t inner
+    Py_ssize_t slabs  # How many outer indices are taken at once.
+    Py_ssize_t strip
+    Py_ssize_t abreast  # How many narrow rows count as one, a power of two.
+    Py_ssize_t chunk  # How many such rows fit a tile.
+    Py_ssize_t tile_bytes
+
+
+cdef struct Work:
+    const Normalization *p
+    char **operands
+    Panel panel
+    char *tile
+    char *turned
+    char *spare
+    double *grand_totals
+
+
+cdef inline void sweep_with(Step step, const Panel *panel, bint is_along) noexcept nogil:
+    if step == MOMENTS or (is_along and step != DEVIATIONS and step != SQUARES):
+        sweep_lines(step, panel, NOTHING, panel)
+    else:
+        sweep_across(step, panel)
+
+
+cdef void sweep(Step step, const Panel *panel, bint is_along) noexcept nogil:
+    if step == PEAK:
+        sweep_with(PEAK, panel, is_along)
+    elif step == DEVIATIONS:
+        sweep_with(DEVIATIONS, panel, is_along)
+    elif step == SQUARES:
+        sweep_with(SQUARES, panel, is_along)
+    elif step == MOMENTS:
+        sweep_with(MOMENTS, panel, is_along)
+    elif step == TIES:
+        sweep_with(TIES, panel, is_along)
+    elif step == LESSER_EXPONENTIALS:
+        sweep_with(LESSER_EXPONENTIALS, panel, is_along)
+    elif step == EXPONENTIALS:
+        sweep_with(EXPONENTIALS, panel, is_along)
+    elif step == EXACT_EXPONENTIALS:
+        sweep_with(EXACT_EXPONENTIALS, panel, is_along)
+    elif step == SCALE:
+        sweep_with(SCALE, panel, is_along)
+    elif step == SHIFT:
+        sweep_with(SHIFT, panel, is_along)
+    else:
+        sweep_with(WEIGH, panel, is_along)
+
+
+cdef inline Step centring(const Normalization *p) noexcept nogil:
+    return DEVIATIONS if p.method == STANDARD else PEAK
+
+
+cdef inline Step spreading(const Normalization *p) noexcept nogil:
+    if p.method >= STANDARD:
+        return SQUARES
+    return EXACT_EXPONENTIALS if p.is_exact else EXPONENTIALS if p.method == SOFTMAX else LESSER_EXPONENTIALS
+
+
+cdef inline Step writing(const Normalization *p) noexcept nogil:
+    return WEIGH if p.is_weighted else SHIFT if p.method == LOG_SOFTMAX or p.method == STANDARD else SCALE
+
+
+cdef void fill(float *target, Py_ssize_t count, float value) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at < count:
+        v.store(target + at, v.splat_f32(value))
+        at += v.lanes(F32)
+
+
+cdef inline Vec log_of_one_plus(Vec x) noexcept nogil:
+    """It keeps the digits of a small x, so that a likely class's logarithm doesn't collapse to zero."""
+    cdef Vec one = v.splat_f32(1), rounded = v.add(F32, one, x)
+    return v.add(F32, exact_log(rounded), v.div(F32, v.sub(F32, x, v.sub(F32, rounded, one)), rounded))
+
+
+cdef void conclude(const Normalization *p, Step step, const Statistics *lines, Py_ssize_t count) noexcept nogil:
+    """From a step's totals to what the next step needs."""
+    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), epsilon = v.splat_f32(p.epsilon), total
+    cdef Py_ssize_t at = 0
+    while at < count:
+        total = v.load(lines.totals + at)
+        if step == PEAK:
+            v.store(lines.centres + at, m.negate(F32, total) if v.first_s32(v.splat_f32(p.slope)) < 0 else total)
+        elif step == DEVIATIONS:
+            v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), v.div(F32, total, length)))
+        elif step == TIES:
+            v.store(lines.shifts + at, v.sub(F32, total, v.splat_f32(1)))
+        elif p.method == LOG_SOFTMAX:
+            if p.is_exact:
+                total = exact_log(total)
+            else:
+                total = log_of_one_plus(v.fma(F32, total, v.splat_f32(1 / RAISE), v.load(lines.shifts + at)))
+            v.store(lines.factors + at, v.mul(F32, gain, v.splat_f32(p.slope)))
+            v.store(lines.shifts + at, v.mul(F32, gain, v.sub(F32, v.zero(), total)))
+        else:
+            if p.method == UNIT_LENGTH:
+                total = v.sqrt(F32, v.max(F32, epsilon, total))
+            elif p.method != SOFTMAX:
+                total = v.sqrt(F32, v.add(F32, v.div(F32, total, length), epsilon))
+            v.store(lines.factors + at, v.div(F32, gain, total))
+            v.store(lines.shifts + at, v.splat_f32(p.bias))
+        at += v.lanes(F32)
+
+
+cdef void fetch_weights(const Work *w, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef int operand
+    cdef char *tile
+    for operand in range(GAMMA, BETA + 1):
+        tile = <char *>(w.panel.gamma if operand == GAMMA else w.panel.beta)
+        if w.operands[operand] == NULL:
+            fill(<float *>tile, count, operand == GAMMA)
+        else:
+            read_into(&w.p.gamma if operand == GAMMA else &w.p.beta, w.operands[operand], first, count, tile)
+
+
+cdef struct Batch:  # Some contiguous lines, or none.
+    Panel panel
+    Py_ssize_t first
+    char *tile
+    float[5][MOST_LINES] numbers
+
+
+cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
+    """Lines are first measured around zero, which saves most of them a pass. This centres the others, if there are any.
+
+    A variance must not cancel, and a sum of exponentials must stay in range.
+    """
+    cdef Statistics lines = panel.lines
+    cdef Vec length = m.number(F32, p.length), are_far = v.zero(), total, is_near
+    cdef Py_ssize_t at = 0
+    while at < panel.rows:
+        total = v.load(lines.totals + at)
+        if p.method == STANDARD:
+            is_near = v.less(F32, v.mul(F32, v.mul(F32, total, total), v.splat_f32(1.5)),
+                             v.mul(F32, length, v.load(lines.squares + at)))
+        else:
+            is_near = v.equal(F32, total, v.clamp(F32, total, v.splat_f32(1), v.splat_f32(1e36)))
+        v.store(lines.factors + at, is_near)
+        are_far = v.bit_or(are_far, v.and_not(v.first_lanes(F32, min(panel.rows - at, v.lanes(F32))), is_near))
+        at += v.lanes(F32)
+    if not v.any(are_far):
+        return False
+    if p.method == SOFTMAX:
+        sweep(PEAK, panel, True)
+    conclude(p, centring(p), &lines, panel.rows)
+    while at > 0:
+        at -= v.lanes(F32)
+        v.store(lines.centres + at, v.and_not(v.load(lines.centres + at), v.load(lines.factors + at)))
+    return True
+
+
+cdef void conclude_moments(const Normalization *p, Statistics lines, Py_ssize_t count) noexcept nogil:
+    cdef Vec length = m.number(F32, p.length), total, mean
+    cdef Py_ssize_t at = 0
+    while p.method == STANDARD and at < count:
+        total = v.load(lines.totals + at)
+        mean = v.div(F32, total, length)
+        v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), mean))
+        total = v.sub(F32, v.load(lines.squares + at), v.mul(F32, total, mean))
+        v.store(lines.squares + at, v.max(F32, v.zero(), total))
+        at += v.lanes(F32)
+    lines.totals = lines.squares
+    conclude(p, SQUARES, &lines, count)
+
+
+cdef void measure(const Normalization *p, Step step, const Panel *panel) noexcept nogil:
+    sweep(step, panel, True)
+    conclude(p, step, &panel.lines, panel.rows)
+
+
+cdef void advance(const Normalization *p, const Panel *new, const Panel *old) noexcept nogil:
+    """Write the old lines and measure the new ones."""
+    cdef Step step = MOMENTS if p.method >= STANDARD else spreading(p)
+    cdef bint is_centred = step != MOMENTS and step != EXPONENTIALS
+    if is_centred:
+        measure(p, PEAK, new)
+    else:
+        fill(new.lines.centres, new.rows, 0)
+    if step == LESSER_EXPONENTIALS:
+        measure(p, TIES, new)
+    if new.rows != old.rows or step == EXACT_EXPONENTIALS:
+        sweep(writing(p), old, True)
+        sweep(step, new, True)
+    elif step == LESSER_EXPONENTIALS:
+        sweep_lines(LESSER_EXPONENTIALS, new, SHIFT, old)
+    elif step == EXPONENTIALS:
+        sweep_lines(EXPONENTIALS, new, SCALE, old)
+    elif p.is_weighted:
+        sweep_lines(MOMENTS, new, WEIGH, old)
+    else:
+        sweep_lines(MOMENTS, new, SHIFT, old)
+    if not is_centred and p.method <= STANDARD and recentre(p, new):
+        sweep(step, new, True)
+    if step == MOMENTS:
+        conclude_moments(p, new.lines, new.rows)
+    else:
+        conclude(p, step, &new.lines, new.rows)
+
+
+cdef void start_batch(const Work *w, Batch *batch, char *tile) noexcept nogil:
+    cdef Py_ssize_t kind
+    for kind in range(5):
+        fill(batch.numbers[kind], w.p.slabs, 1)
+    batch.panel, batch.first, batch.tile = w.panel, 0, tile
+    batch.panel.size = 4 * w.p.length
+    batch.panel.lines = Statistics(&batch.numbers[0][0], &batch.numbers[1][0], &batch.numbers[2][0], NULL,
+                                   &batch.numbers[3][0], &batch.numbers[4][0])
+
+
+cdef void along(const Work *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) noexcept nogil:
+    """Contiguous lines that fit a tile, a batch at a time."""
+    cdef const Normalization *p = w.p
+    cdef Batch[2] batches
+    cdef Batch *new = &batches[0]
+    cdef Batch *old = &batches[1]
+    start_batch(w, new, tiles)
+    start_batch(w, old, tiles + p.tile_bytes)
+    while outer < stop or old.panel.rows:
+        new.first, new.panel.rows = outer * p.length, min(p.slabs, stop - outer)
+        if new.panel.rows:
+            new.panel.source = read(&p.source, w.operands[SOURCE], new.first, new.panel.rows * p.length, new.tile)
+        new.panel.source_stride = old.panel.target_stride = 4 * p.length
+        new.panel.target, new.panel.target_stride = w.spare, 4 * whole_vectors(p.length)
+        old.panel.target = place(&p.target, w.operands[TARGET], old.first, w.tile)
+        if p.method == SOFTMAX:
+            old.panel.source, old.panel.source_stride = new.panel.target, new.panel.target_stride
+        advance(p, &new.panel, &old.panel)
+        if old.panel.rows:
+            write(&p.target, w.operands[TARGET], old.first, old.panel.rows * p.length, old.panel.target)
+        outer, old, new = outer + new.panel.rows, new, old
+
+
+cdef struct Strip:  # Columns of a slab, a chunk of rows at a time. It has no streams if it is in the `turned` tile.
+    const Stream *source
+    const Stream *target
+    Py_ssize_t first
+    Py_ssize_t stride
+    Py_ssize_t width  # With all the rows abreast.
+    Py_ssize_t rows
+    Py_ssize_t left_over  # Elements in a last, shorter row.
+
+
+cdef char *rows_at(
+    const Work *w, const Strip *strip, int operand, Py_ssize_t row, Py_ssize_t *stride
+) noexcept nogil:
+    """Where a chunk is worked on: in the tensor if it can be, else in the tile."""
+    cdef const Stream *stream = strip.source if operand == SOURCE else strip.target
+    stride[0] = 4 * (strip.stride if stream != NULL and stream.is_direct else strip.width)
+    return place(stream, w.operands[operand], strip.first + row * strip.stride, w.tile) if stream != NULL else w.turned
+
+
+cdef void move_rows(const Work *w, const Strip *strip, int operand, Py_ssize_t row) noexcept nogil:
+    cdef const Stream *stream = strip.source if operand == SOURCE else strip.target
+    cdef Py_ssize_t rows = w.panel.rows, width = w.panel.size >> 2, first = strip.first + row * strip.stride
+    if stream == NULL or stream.is_direct:
+        return
+    if width == strip.stride:
+        rows, width = 1, rows * width
+    for row in range(rows):
+        if operand == SOURCE:
+            read_into(stream, w.operands[SOURCE], first + row * strip.stride, width, w.tile + 4 * row * width)
+        else:
+            write(stream, w.operands[TARGET], first + row * strip.stride, width, w.tile + 4 * row * width)
+
+
+cdef void repeat(float *values, Py_ssize_t width, Py_ssize_t abreast) noexcept nogil:
+    """Give all rows abreast the values of the first."""
+    cdef Py_ssize_t done = width // abreast
+    while done < width:
+        memcpy(values + done, values, 4 * done)
+        done *= 2
+
+
+cdef void bank_totals(const Work *w, Py_ssize_t width, bint is_first) noexcept nogil:
+    """Move the totals to float64, so that long lines stay accurate."""
+    cdef Py_ssize_t at = 0
+    cdef Vec total
+    while at < width:
+        total = v.load_as(F64, F32, w.panel.lines.totals + at, v.lanes(F64))
+        v.store(w.grand_totals + at, total if is_first else v.add(F64, total, v.load(w.grand_totals + at)))
+        at += v.lanes(F64)
+    fill(w.panel.lines.totals, width, 0)
+
+
+cdef void gather_totals(const Work *w, Step step, Py_ssize_t width, bint are_banked) noexcept nogil:
+    """Leave each line's whole total in all its columns."""
+    cdef float *totals = w.panel.lines.totals
+    cdef int64_t *exact = w.panel.lines.exact_totals
+    cdef float inverse_unit = 1 / w.p.unit
+    cdef Py_ssize_t at = 0, half = width, abreast = w.p.abreast
+    if step == EXACT_EXPONENTIALS:
+        half = width // abreast
+        for at in reversed(range(width - half)):
+            exact[at] += exact[at + half]
+        for at in range(half):
+            totals[at] = <float>exact[at] * inverse_unit
+        abreast = 1
+    while are_banked and at < width:
+        v.store_as(F32, F64, totals + at, v.load(w.grand_totals + at), v.lanes(F64))
+        at += v.lanes(F64)
+    while abreast > 1:
+        at, half, abreast = 0, half >> 1, abreast >> 1
+        while at < half:
+            v.store(totals + at, joined(step, v.load(totals + at), v.load(totals + half + at)))
+            at += v.lanes(F32)
+    repeat(totals, width, w.p.abreast)
+
+
+cdef void take_step(Work *w, const Strip *strip, Step step, bint is_first) noexcept nogil:
+    cdef const Normalization *p = w.p
+    cdef Panel *panel = &w.panel
+    cdef bint fits_tile = strip.rows <= p.chunk and not strip.left_over
+    cdef bint finishes_softmax = step == SCALE and p.method == SOFTMAX
+    cdef bint is_banked = PEAK < step < EXACT_EXPONENTIALS and not fits_tile
+    cdef Py_ssize_t row = 0
+    if step == EXACT_EXPONENTIALS:
+        memset(panel.lines.exact_totals, 0, 8 * strip.width)
+    elif step < SCALE:
+        fill(panel.lines.totals, strip.width, v.first_f32(identity(step)))
+    while row < strip.rows + (strip.left_over > 0):
+        panel.rows = max(1, min(p.chunk, strip.rows - row))
+        panel.size = 4 * (strip.width if row < strip.rows else strip.left_over)
+        panel.source = rows_at(w, strip, SOURCE, row, &panel.source_stride)
+        panel.target = rows_at(w, strip, TARGET, row, &panel.target_stride)
+        if finishes_softmax and (fits_tile or p.target.is_direct):
+            pass  # The exponentials are still where they were put.
+        elif is_first or not fits_tile:
+            move_rows(w, strip, SOURCE, row)
+            if finishes_softmax:
+                sweep(spreading(p), panel, False)
+        if finishes_softmax:
+            panel.source, panel.source_stride = panel.target, panel.target_stride
+        elif step == DEVIATIONS and row == 0:
+            memcpy(panel.lines.centres, panel.source, panel.size)
+            repeat(panel.lines.centres, strip.width, p.abreast)
+        elif step == WEIGH and p.route == ACROSS:
+            fetch_weights(w, row * strip.width, panel.rows * panel.size >> 2)
+        elif p.method == LOG_SOFTMAX and step < SCALE:
+            panel.target, panel.target_stride = w.spare, 0
+        sweep(step, panel, False)
+        if step >= SCALE:
+            move_rows(w, strip, TARGET, row)
+        elif is_banked:
+            bank_totals(w, strip.width, row == 0)
+        row += panel.rows
+    if step < SCALE:
+        gather_totals(w, step, strip.width, is_banked)
+        conclude(p, step, &panel.lines, strip.width)
+
+
+cdef void across(Work *w, Strip strip) noexcept nogil:
+    if w.p.method <= STANDARD:
+        take_step(w, &strip, centring(w.p), True)
+    if spreading(w.p) == LESSER_EXPONENTIALS:
+        take_step(w, &strip, TIES, False)
+    take_step(w, &strip, spreading(w.p), w.p.method > STANDARD)
+    take_step(w, &strip, writing(w.p), False)
+
+
+cdef void turned(Work *w, Py_ssize_t outer, Py_ssize_t slabs) noexcept nogil:
+    """Small slabs, which are transposed so that a vector holds an element of each."""
+    cdef const Normalization *p = w.p
+    cdef Py_ssize_t slab = p.length * p.inner, first = outer * slab, width = p.inner * p.slabs
+    cdef char *dense = read(&p.source, w.operands[SOURCE], first, slabs * slab, w.tile)
+    if slabs < p.slabs:
+        memset(w.turned, 0, 4 * slab * p.slabs)  # Stray subnormals would be slow.
+    turn(INTO_TILE, &p.source, dense, slabs, slab, w.turned, p.slabs)
+    across(w, Strip(NULL, NULL, 0, width, width, p.length, 0))
+    dense = place(&p.target, w.operands[TARGET], first, w.tile)
+    turn(OUT_OF_TILE, &p.target, dense, slabs, slab, w.turned, p.slabs)
+    write(&p.target, w.operands[TARGET], first, slabs * slab, dense)
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Normalization *p = <const Normalization *>parameters
+    cdef Py_ssize_t size = p.tile_bytes, outer = window.start[0], rows = p.length // p.abreast, at, column
+    cdef Work w
+    memset(&w, 0, sizeof(w))
+    w.p, w.operands = p, operands
+    w.panel.slope, w.panel.binary_slope, w.panel.unit = p.slope, p.binary_slope, p.unit
+    w.tile, w.turned, w.spare = scratch, scratch + size, scratch + 2 * size
+    w.panel.gamma, w.panel.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
+    w.panel.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,
+                               <int64_t *>w.grand_totals, <float *>(scratch + 7 * size), <float *>(scratch + 8 * size))
+    if p.is_weighted and p.route != ACROSS:
+        fetch_weights(&w, 0, p.length)
+        for at in reversed(range(0 if p.route == ALONG else p.length)):
+            fill(<float *>w.panel.gamma + at * p.slabs, p.slabs, (<const float *>w.panel.gamma)[at])
+            fill(<float *>w.panel.beta + at * p.slabs, p.slabs, (<const float *>w.panel.beta)[at])
+    if p.route == ALONG:
+        along(&w, outer, window.stop[0], scratch + 5 * size)
+        return
+    fill(w.panel.lines.centres, p.slabs * p.strip * p.abreast, 0)
+    while outer < window.stop[0]:
+        if p.route == ACROSS:
+            for at in range(window.start[1], window.stop[1]):
+                column = at * p.strip
+                across(&w, Strip(&p.source, &p.target, outer * p.length * p.inner + column, p.inner * p.abreast,
+                                 min(p.strip, p.inner - column) * p.abreast, rows,
+                                 (p.length - rows * p.abreast) * p.inner))
+        else:
+            turned(&w, outer, min(p.slabs, window.stop[0] - outer))
+        outer += p.slabs
+
+
+def plan(Normalization parameters):
+    return bind(run, &parameters, sizeof(parameters))

@@ -1,1 +1,0 @@
-"""Inline loops and structs, which the families cimport. Nothing here is compiled by itself."""

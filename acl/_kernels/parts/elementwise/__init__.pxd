@@ -1,1 +1,0 @@
-"""Row kernels, their tiles, and vector maths."""

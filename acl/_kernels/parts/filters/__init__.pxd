@@ -1,1 +1,0 @@
-"""Loops over a pixel's neighbourhood, and histograms."""

@@ -1,1 +1,0 @@
-"""Register tiles, their operands and the output stage."""

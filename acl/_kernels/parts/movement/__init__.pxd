@@ -1,1 +1,0 @@
-"""Strided copies and shuffles."""

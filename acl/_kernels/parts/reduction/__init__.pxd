@@ -1,1 +1,0 @@
-"""Folding and normalising along axes."""

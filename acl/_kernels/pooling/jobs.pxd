@@ -1,0 +1,189 @@
+"""A pooling job combines the same taps for many outputs. This is its arithmetic: loading a tap, finishing a sum."""
+
+from libc.float cimport FLT_MAX
+from libc.stdint cimport int64_t
+
+from acl._kernels cimport simd as v
+from acl._kernels.simd cimport F32, F64, S16, S32, S64, U16, U64, VEC_BYTES, Lane, Vec
+
+
+cdef extern from "pooling/pooling.h" nogil:
+    Vec running_maximum(Lane lane, Vec total, Vec value)
+
+
+cdef enum:
+    PREFETCH_BYTES = 1024  # Asking for the output's lines ahead nearly doubles the rate of stores past the caches.
+
+
+cdef enum Kind:
+    MAX, AVG, L2
+
+
+# How sums become results: `(sum of real values / divisor) * multiplier + output_offset`.
+cdef struct Scaling:
+    int lane
+    bint requantizes
+    int input_offset
+    int output_offset
+    double multiplier
+
+
+cdef struct Level:
+    Py_ssize_t count
+    Py_ssize_t source_step
+    Py_ssize_t target_step
+
+
+cdef struct Taps:
+    Py_ssize_t count
+    Py_ssize_t step
+
+
+cdef struct Job:
+    const char *source
+    char *target
+    Level[3] levels  # Outermost first. Each iteration makes `elements` consecutive outputs.
+    Py_ssize_t elements
+    Taps[3] taps
+    int advance  # 1 or 2 for 3x3 taps whose rows of outputs, level 1, are so many rows of taps apart. Else 0.
+    int slide_rows  # How many of those rows then go together.
+    bint from_sums  # The source holds an earlier pass's sums, not the input.
+    bint to_sums
+    double divisor
+    double real_taps  # The rest of the divisor is padding.
+    const Scaling *scaling
+
+
+ctypedef void (*Combiner)(const Job *job) noexcept nogil
+
+
+# The compile-time constants of a combiner. `any_lane` reads the stored type from the job instead, for untuned types.
+cdef struct Form:
+    Kind kind
+    Lane lane
+    Lane sum_lane
+    bint any_lane
+
+
+# A job's finishing constants; `finishing_constants` says what they are for each type of sum.
+cdef struct Finish:
+    Vec bias
+    Vec scale
+    Vec offset
+    int shift
+    bint requantizes
+    Lane lane
+
+
+cdef inline Vec identity(Kind kind, Lane sum_lane) noexcept nogil:
+    if kind != MAX:
+        return v.splat_f32(-0.0) if sum_lane == F32 else v.zero()
+    if v.is_float(sum_lane):
+        return v.splat(sum_lane, 0xFF800000LL if sum_lane == F32 else <int64_t>0xFFF0000000000000ULL)
+    return v.splat(sum_lane, v.lowest(sum_lane))
+
+
+cdef inline Vec combined(Form form, Vec total, Vec value) noexcept nogil:
+    return running_maximum(form.sum_lane, total, value) if form.kind == MAX else v.add(form.sum_lane, total, value)
+
+
+cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil:
+    cdef const Scaling *scaling = job.scaling
+    cdef Finish finish
+    cdef double bias = ((0 if scaling.requantizes else job.divisor) - job.real_taps) * scaling.input_offset
+    cdef unsigned divisor
+    finish.bias = finish.scale = finish.offset = v.zero()
+    finish.shift, finish.requantizes, finish.lane = 0, scaling.requantizes, <Lane>scaling.lane
+    if form.kind == MAX:
+        return finish
+    if form.sum_lane == S16:
+        divisor, finish.bias = <unsigned>job.divisor, v.splat(S16, <int>bias)
+        # A reciprocal a little too large sends ties away from zero. If no other sum is sent past a tie, it is exact.
+        if divisor > 1 and 510 * divisor * (divisor - 32768 % divisor) < 32768:
+            finish.scale, finish.shift = v.splat(S16, 32768 // divisor + 1), -1
+            return finish
+        # Else the reciprocal rounded up, with ceil(log2(divisor)) more bits, divides 15 bits exactly.
+        while (1U << finish.shift) < divisor:
+            finish.shift += 1
+        finish.offset = v.splat(U16, divisor & ~1U)
+        finish.scale = v.splat(U16, ((1U << (15 + finish.shift)) + divisor - 1) // divisor)
+    elif form.sum_lane == F32:
+        finish.scale, finish.offset = v.splat_f32(-job.divisor), v.splat_f32(1 / job.divisor)
+    elif form.sum_lane == S32 and scaling.requantizes:
+        finish.bias, finish.offset = v.splat(S32, <int>bias), v.splat_f32(scaling.output_offset)
+        finish.scale = v.splat_f32(min(scaling.multiplier / job.divisor, 1e20))
+    else:
+        finish.bias = v.splat_f64(scaling.input_offset if form.kind == L2 else bias)
+        finish.scale = v.splat_f64(job.divisor / scaling.multiplier)
+        finish.offset = v.splat_f64(scaling.output_offset if scaling.requantizes else 0)
+        if form.kind == L2:
+            finish.scale = v.splat_f64(job.divisor / scaling.multiplier / scaling.multiplier)
+    return finish
+
+
+cdef inline Vec load_tap(
+    Form form, const Finish *finish, bint from_sums, const char *source, Py_ssize_t count
+) noexcept nogil:
+    if from_sums:
+        return v.load_first(source, count * v.size_of(form.sum_lane))
+    cdef Vec value = v.load_as(form.sum_lane, finish.lane if form.any_lane else form.lane, source, count)
+    if form.kind != L2:
+        return value
+    if form.sum_lane == F64:
+        value = v.sub(F64, value, finish.bias)
+    return v.mul(form.sum_lane, value, value)
+
+
+cdef inline Vec nearest_code(Lane lane, Vec mean) noexcept nogil:
+    """F64 to S64 within the lane's range, ties away from zero."""
+    cdef Vec half = v.bit_or(v.splat_f64(0.5), v.bit_and(mean, v.splat(U64, v.lowest(S64))))
+    mean = v.clamp(F64, mean, v.splat_f64(v.lowest(lane)), v.splat_f64(v.highest(lane)))
+    return v.round_to_s64(v.trunc(F64, v.add(F64, mean, half)))
+
+
+cdef inline Vec exact_mean(const Finish *finish, Lane lane, Vec sums) noexcept nogil:
+    return nearest_code(lane, v.add(F64, v.div(F64, v.add(F64, sums, finish.bias), finish.scale), finish.offset))
+
+
+cdef inline Vec quotient(Vec sums, Vec negated_divisor, Vec reciprocal) noexcept nogil:
+    """Where it is fused, one correction of the product gives what the much slower division would."""
+    if VEC_BYTES == 16:
+        return v.div(F32, sums, v.abs(F32, negated_divisor))
+    cdef Vec estimate = v.mul(F32, sums, reciprocal)
+    # An infinite sum leaves NaN over, which `min` drops on these tiers.
+    cdef Vec remainder = v.min(F32, v.fma(F32, estimate, negated_divisor, sums), v.splat_f32(FLT_MAX))
+    return v.fma(F32, remainder, reciprocal, estimate)
+
+
+cdef inline void store_result(
+    Form form, const Finish *finish, char *target, Vec sums, Py_ssize_t count
+) noexcept nogil:
+    cdef Lane lane = finish.lane if form.any_lane else form.lane
+    cdef Vec sign
+    if form.kind == MAX:
+        v.store_as(lane, form.sum_lane, target, sums, count)
+    elif form.sum_lane == S16:
+        sums = v.add(S16, sums, finish.bias)
+        if finish.shift < 0:
+            v.store_as(lane, S16, target, v.mul_q15(sums, finish.scale), count)
+            return
+        sign = v.shift_right(S16, sums, 15) if v.is_signed(lane) else v.zero()
+        sums = v.add(U16, v.shift_left(U16, v.abs(S16, sums) if v.is_signed(lane) else sums, 1), finish.offset)
+        sums = v.shift_right(U16, v.mul_high(U16, sums, finish.scale), finish.shift)
+        v.store_as(lane, S16, target, v.sub(S16, v.bit_xor(sums, sign), sign), count)
+    elif form.sum_lane == S32:
+        if finish.requantizes:
+            sums = v.add(F32, v.mul(F32, v.s32_to_f32(v.add(S32, sums, finish.bias)), finish.scale), finish.offset)
+            sums = v.round_to_s32(v.clamp(F32, sums, v.splat_f32(v.lowest(lane)), v.splat_f32(v.highest(lane))))
+        else:
+            sums = v.even(S32, exact_mean(finish, lane, v.s64_to_f64(v.widen_low(S32, sums))),
+                          exact_mean(finish, lane, v.s64_to_f64(v.widen_high(S32, sums))))
+        v.store_as(lane, S32, target, sums, count)
+    elif v.is_float(lane):
+        sums = quotient(sums, finish.scale, finish.offset) if form.sum_lane == F32 else v.div(F64, sums, finish.scale)
+        v.store_as(lane, form.sum_lane, target, v.sqrt(form.sum_lane, sums) if form.kind == L2 else sums, count)
+    elif form.kind == L2:
+        sums = v.add(F64, v.sqrt(F64, v.div(F64, sums, finish.scale)), finish.offset)
+        v.store_as(lane, S64, target, nearest_code(lane, sums), count)
+    else:
+        v.store_as(lane, S64, target, exact_mean(finish, lane, sums), count)

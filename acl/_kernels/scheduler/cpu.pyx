@@ -1,0 +1,15 @@
+"""CPU features, from a module that runs on any CPU of its architecture."""
+
+cdef extern from "scheduler/cpu.h":
+    void report_features(void (*report)(void *, const char *, int) noexcept, void *context)
+
+
+cdef void collect(void *found, const char *name, int is_present) noexcept:
+    if is_present:
+        (<list>found).append(name.decode())
+
+
+def features():
+    found = []
+    report_features(collect, <void *>found)
+    return tuple(found)

@@ -1,0 +1,340 @@
+/* Vector maths. maths.pxd states each function's error, and tools/fit_maths.py makes the coefficients.
+ * F64 lanes have their own exponential and logarithm, and go through the C library for the rest. */
+#pragma once
+
+#include <math.h>
+
+#include "simd/simd.h"
+
+#define K(value) v_splat_f32(value)
+#define ADD(a, b) v_add(F32, a, b)
+#define SUB(a, b) v_sub(F32, a, b)
+#define MUL(a, b) v_mul(F32, a, b)
+#define FMA(a, b, c) v_fma(F32, a, b, c)
+#define SIGN_BIT K(-0.0f)
+
+INLINE Vec v_number(Lane lane, double value) { return lane == F32 ? K((float)value) : v_splat_f64(value); }
+INLINE Vec v_negate(Lane lane, Vec x) { return v_xor(x, v_number(lane, -0.0)); }
+
+INLINE Vec horner(Lane lane, int fused, Vec x, const double *coefficients, int count) {
+    Vec sum = v_number(lane, coefficients[count - 1]);
+    UNROLLED for (int i = count - 2; i >= 0; i--) {
+        const Vec next = v_number(lane, coefficients[i]);
+        sum = fused ? v_fma(lane, sum, x, next) : v_add(lane, v_mul(lane, sum, x), next);
+    }
+    return sum;
+}
+
+/* The coefficients go from the lowest power up. */
+#define HORNER(lane, fused, x, ...) \
+    ({ static const double each_[] = {__VA_ARGS__}; horner(lane, fused, x, each_, sizeof each_ / sizeof *each_); })
+#define POLYNOMIAL(x, ...) HORNER(F32, 1, x, __VA_ARGS__)
+
+static __attribute__((noinline, unused)) Vec each_double(double (*function)(double), Vec x) {
+    double values[VEC_BYTES / 8];
+    v_store(values, x);
+    for (int i = 0; i < VEC_BYTES / 8; i++) values[i] = function(values[i]);
+    return v_load(values);
+}
+
+static __attribute__((noinline, unused)) Vec each_pair(double (*function)(double, double), Vec x, Vec y) {
+    double first[VEC_BYTES / 8], second[VEC_BYTES / 8];
+    v_store(first, x);
+    v_store(second, y);
+    for (int i = 0; i < VEC_BYTES / 8; i++) first[i] = function(first[i], second[i]);
+    return v_load(first);
+}
+
+/* `usual` where x is positive and finite, and the logarithm's special values elsewhere. */
+INLINE Vec with_log_limits(Lane lane, Vec x, Vec usual) {
+    usual = v_select(lane, v_less(lane, x, v_number(lane, INFINITY)), usual, x);
+    usual = v_select(lane, v_equal(lane, x, v_zero()), v_number(lane, -INFINITY), usual);
+    return v_or(usual, v_less(lane, x, v_zero()));
+}
+
+/* ---- F64 lanes. Tables of codes come from these, so they fuse no multiply. ---- */
+
+#define D(value) v_splat_f64(value)
+#define LN2_HIGH_F64 0x1.62e42feep-1
+#define LN2_LOW_F64 0x1.a39ef35793c76p-33
+
+/* For a whole n from -1022 to 1023. */
+INLINE Vec power_of_two_f64(Vec n) { return v_shift_left(U64, v_add(F64, n, D(F64_INTEGER_SHIFT + 1023)), 52); }
+
+/* exp(x) - less, which is 0 or 1. The series is split by parity, to halve its chain of dependent steps. */
+static __attribute__((noinline, unused)) Vec exp_f64(Vec x, double less) {
+    x = v_clamp(F64, x, D(-746), D(710));
+    const Vec n = v_round(F64, v_mul(F64, x, D(M_LOG2E))), half = v_trunc(F64, v_mul(F64, n, D(0.5)));
+    const Vec r = v_sub(F64, v_sub(F64, x, v_mul(F64, n, D(LN2_HIGH_F64))), v_mul(F64, n, D(LN2_LOW_F64)));
+    const Vec square = v_mul(F64, r, r);
+    const Vec even = HORNER(F64, 0, square, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
+    const Vec odd = HORNER(F64, 0, square, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
+    const Vec fraction = v_add(F64, r, v_mul(F64, square, v_add(F64, even, v_mul(F64, r, odd))));
+    const Vec first = power_of_two_f64(half), second = power_of_two_f64(v_sub(F64, n, half));
+    if (less == 0) return v_mul(F64, v_mul(F64, v_add(F64, fraction, D(1)), first), second);
+    const Vec factor = v_mul(F64, first, second);
+    return v_add(F64, v_mul(F64, fraction, factor), v_sub(F64, factor, D(1)));
+}
+
+/* x = 2^n * (1 + f), and log(1 + f) = 2 atanh(s). */
+static __attribute__((noinline, unused)) Vec log_f64(Vec x) {
+    const Vec is_subnormal = v_less(F64, x, D(0x1p-1022));
+    const Vec normal = v_select(F64, is_subnormal, v_mul(F64, x, D(0x1p54)), x);
+    const Vec biased = v_shift_right(U64, v_add(U64, normal, v_sub(U64, D(1), D(M_SQRT1_2))), 52);
+    const Vec exponent = v_sub(S64, biased, v_splat(S64, 1023));
+    const Vec n = v_sub(F64, v_s64_to_f64(exponent), v_and(is_subnormal, D(54)));
+    const Vec f = v_sub(F64, v_sub(U64, normal, v_shift_left(U64, exponent, 52)), D(1));
+    const Vec s = v_div(F64, f, v_add(F64, f, D(2))), z = v_mul(F64, s, s), square = v_mul(F64, z, z);
+    const Vec rest = v_add(F64, v_mul(F64, z, HORNER(F64, 0, square, 2. / 3, 2. / 7, 2. / 11, 2. / 15, 2. / 19)),
+                           v_mul(F64, square, HORNER(F64, 0, square, 2. / 5, 2. / 9, 2. / 13, 2. / 17, 2. / 21)));
+    const Vec small = v_sub(F64, v_mul(F64, n, D(LN2_LOW_F64)), v_mul(F64, s, v_sub(F64, f, rest)));
+    return with_log_limits(F64, x, v_add(F64, v_mul(F64, n, D(LN2_HIGH_F64)), v_add(F64, f, small)));
+}
+
+/* For x from 0 to 1. What 1 + x loses to rounding is put back. */
+INLINE Vec log1p_f64(Vec x) {
+    const Vec sum = v_add(F64, x, D(1));
+    return v_add(F64, log_f64(sum), v_div(F64, v_sub(F64, x, v_sub(F64, sum, D(1))), sum));
+}
+
+INLINE Vec tanh_f64(Vec x) {
+    const Vec e = exp_f64(v_or(v_add(F64, x, x), D(-0.0)), 1);
+    return v_or(v_abs(F64, v_div(F64, e, v_add(F64, e, D(2)))), v_and(x, D(-0.0)));
+}
+
+#undef D
+
+/* ---- Exponentials ---- */
+
+/* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the lowest bits. */
+#define EXPONENT_SHIFT K(0x1.8p23f + 127)
+/* ln 2 in two parts, the first short enough for its product with an exponent to be exact. */
+#define LN2_HIGH 0x1.62e4p-1f
+#define LN2_LOW 1.4286068e-6f
+
+/* x - n ln 2 for the nearest whole n. `shifted` is n + EXPONENT_SHIFT. */
+INLINE Vec exp_remainder(Vec x, Vec *shifted) {
+    *shifted = FMA(x, K((float)M_LOG2E), EXPONENT_SHIFT);
+    const Vec n = SUB(*shifted, EXPONENT_SHIFT);
+    return FMA(n, K(-LN2_LOW), FMA(n, K(-LN2_HIGH), x));
+}
+
+/* exp(r) - 1 for such a remainder. */
+INLINE Vec exp_fraction(Vec r) {
+    return FMA(POLYNOMIAL(r, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366538f, 0.0013882518f), MUL(r, r), r);
+}
+
+/* 0 for n = -127, and infinity for n = 128. */
+INLINE Vec power_of_two(Vec shifted) { return v_shift_left(U32, shifted, 23); }
+
+/* 2^n * (1 + fraction), given n + 127 in the lowest bits. Two factors reach the subnormals and the largest numbers. */
+INLINE Vec scaled_fraction(Vec fraction, Vec shifted) {
+    const Vec twice_biased = v_add(U32, shifted, v_splat(U32, 127)), half = v_shift_right(U32, twice_biased, 1);
+    const Vec factor = power_of_two(half);
+    return MUL(FMA(fraction, factor, factor), power_of_two(v_sub(U32, twice_biased, half)));
+}
+
+INLINE Vec v_exp(Lane lane, Vec x) {
+    if (lane == F64) return exp_f64(x, 0);
+    Vec shifted;
+    const Vec fraction = exp_fraction(exp_remainder(v_clamp(F32, x, K(-104), K(89)), &shifted));
+    return scaled_fraction(fraction, shifted);
+}
+
+/* For x from -88 to 89; the results that float32 barely holds become 0 or infinity. */
+INLINE Vec exp_in_range(Vec x) {
+    Vec shifted;
+    const Vec fraction = exp_fraction(exp_remainder(x, &shifted));
+    return MUL(ADD(fraction, K(1)), power_of_two(shifted));
+}
+
+INLINE Vec v_exp_nonpositive(Vec x) {
+    x = v_max(F32, K(-88), x);
+    const Vec shifted = FMA(x, K((float)M_LOG2E), EXPONENT_SHIFT);
+    const Vec f = FMA(x, K((float)M_LOG2E), SUB(EXPONENT_SHIFT, shifted));
+    return MUL(POLYNOMIAL(f, 1, 0.6931242f, 0.24024099f, 0.055906426f, 0.009582853f), power_of_two(shifted));
+}
+
+INLINE Vec v_expm1_nonpositive(Lane lane, Vec x) {
+    if (lane == F64) return exp_f64(x, 1);
+    Vec shifted;
+    const Vec fraction = exp_fraction(exp_remainder(v_max(F32, K(-20), x), &shifted)), factor = power_of_two(shifted);
+    return FMA(fraction, factor, SUB(factor, K(1)));
+}
+
+INLINE Vec v_one_plus_exp(Lane lane, Vec x) {
+    if (lane == F64) return v_add(F64, exp_f64(x, 0), v_splat_f64(1));
+    Vec shifted;
+    const Vec r = exp_remainder(v_clamp(F32, x, K(-20), K(89)), &shifted);
+    return FMA(POLYNOMIAL(r, 1, 0.9999997f, 0.49999148f, 0.16667637f, 0.041898098f, 0.008290283f), power_of_two(shifted), K(1));
+}
+
+INLINE Vec v_logistic(Lane lane, Vec x) { return v_div(lane, v_number(lane, 1), v_one_plus_exp(lane, v_negate(lane, x))); }
+
+#if VEC_BYTES == 64
+#include "simd/maths_pieces.h"
+#endif
+
+/* ---- Logarithms and powers ---- */
+
+/* A positive normal x is 2^exponent * result, and the result lies between the square roots of 1/2 and 2. */
+INLINE Vec split_near_one(Vec x, Vec *exponent) {
+    *exponent = v_shift_right(S32, v_sub(S32, x, K((float)M_SQRT1_2)), 23);
+    return v_sub(S32, x, v_shift_left(U32, *exponent, 23));
+}
+
+/* The same for subnormals too, with the exponent as a float. */
+INLINE Vec split_any_positive(Vec x, Vec *exponent) {
+    const Vec is_subnormal = v_less(F32, x, K(0x1p-126f));
+    const Vec mantissa = split_near_one(v_select(F32, is_subnormal, MUL(x, K(0x1p24f)), x), exponent);
+    *exponent = v_s32_to_f32(v_sub(S32, *exponent, v_and(is_subnormal, v_splat(S32, 24))));
+    return mantissa;
+}
+
+INLINE Vec v_log(Lane lane, Vec x) {
+    if (lane == F64) return log_f64(x);
+    Vec n;
+    const Vec m = SUB(split_any_positive(x, &n), K(1));
+    const Vec rest = POLYNOMIAL(
+        m, -0.4999999f, 0.3333395f, -0.25001755f, 0.19962072f, -0.16570508f, 0.14917974f, -0.14307518f, 0.08734836f);
+    return with_log_limits(F32, x, FMA(n, K((float)M_LN2), FMA(rest, MUL(m, m), m)));
+}
+
+INLINE Vec v_softplus(Lane lane, Vec x) {
+    const Vec below = v_or(x, v_number(lane, -0.0)), ramp = v_max(lane, v_zero(), x);
+    if (lane == F64) return v_add(F64, ramp, log1p_f64(exp_f64(below, 0)));
+    const Vec e = exp_in_range(v_max(F32, K(-88), below));
+    const Vec rest = POLYNOMIAL(
+        e, -0.49999648f, 0.33321324f, -0.24857163f, 0.19153653f, -0.13753799f, 0.07920449f, -0.030065766f, 0.0053648176f);
+    return ADD(ramp, FMA(MUL(rest, e), e, e));
+}
+
+/* y * log2(2^exponent * mantissa) in F64 lanes, by the series of atanh: the power needs 25 bits after its point. */
+INLINE Vec log2_of_power(Vec mantissa, Vec exponent, Vec y) {
+    const Vec one = v_splat_f64(1), s = v_div(F64, v_sub(F64, mantissa, one), v_add(F64, mantissa, one));
+    const Vec series = HORNER(F64, 1, v_mul(F64, s, s), 2 * M_LOG2E, 2 * M_LOG2E / 3, 2 * M_LOG2E / 5, 2 * M_LOG2E / 7,
+                              2 * M_LOG2E / 9, 2 * M_LOG2E / 11);
+    return v_clamp(F64, v_mul(F64, y, v_fma(F64, s, series, exponent)), v_splat_f64(-160), v_splat_f64(160));
+}
+
+/* (2^n * m)^y. */
+INLINE Vec power_of_parts(Vec m, Vec n, Vec y) {
+    const Vec low = log2_of_power(v_widen_low(F32, m), v_widen_low(F32, n), v_widen_low(F32, y));
+    const Vec high = log2_of_power(v_widen_high(F32, m), v_widen_high(F32, n), v_widen_high(F32, y));
+    const Vec shift = v_splat_f64(F64_INTEGER_SHIFT + 127);
+    const Vec low_shifted = v_add(F64, low, shift), high_shifted = v_add(F64, high, shift);
+    const Vec f = v_narrow(F32, v_sub(F64, low, v_sub(F64, low_shifted, shift)),
+                           v_sub(F64, high, v_sub(F64, high_shifted, shift)));
+    return scaled_fraction(exp_fraction(MUL(f, K((float)M_LN2))), v_even(U32, low_shifted, high_shifted));
+}
+
+static __attribute__((noinline, unused)) Vec power_of_anything(Vec x, Vec y) {
+    Vec n;
+    const Vec size = v_abs(F32, x), m = split_any_positive(size, &n), half_y = MUL(y, K(0.5f));
+    Vec result = power_of_parts(m, with_log_limits(F32, size, n), y);
+    const Vec is_whole = v_equal(F32, y, v_round(F32, y)), is_even = v_equal(F32, half_y, v_round(F32, half_y));
+    const Vec is_one = v_or(v_equal(F32, x, K(1)), v_and(v_equal(F32, x, K(-1)), is_whole));
+    result = v_select(F32, v_or(is_one, v_equal(F32, y, v_zero())), K(1), result);
+    result = v_or(result, v_and(v_and_not(is_whole, is_even), v_and(x, SIGN_BIT)));
+    return v_or(result, v_and_not(v_and(v_less(F32, x, v_zero()), v_less(F32, size, K(INFINITY))), is_whole));
+}
+
+INLINE Vec v_power(Lane lane, Vec x, Vec y) {
+    if (lane == F64) return each_pair(pow, x, y);
+#if VEC_BYTES == 64
+    Vec is_usual;
+    const Vec usual = power_by_pieces(x, y, &is_usual);
+#else
+    Vec n;
+    const Vec m = split_near_one(x, &n), usual = power_of_parts(m, v_s32_to_f32(n), y);
+    const Vec is_usual = v_and(v_less(F32, K(0x1p-126f), x), v_less(F32, ADD(x, v_abs(F32, y)), K(INFINITY)));
+#endif
+    if (__builtin_expect(!v_any(v_not(is_usual)), 1)) return usual;
+    return v_select(F32, is_usual, usual, power_of_anything(x, y));
+}
+
+/* ---- S-shaped functions ---- */
+
+/* Both ratios pass 1 just before the end of their range. */
+INLINE Vec v_tanh(Lane lane, Vec x) {
+    if (lane == F64) return tanh_f64(x);
+    x = v_clamp(F32, x, K(-9.5f), K(9.5f));
+    const Vec square = MUL(x, x);
+    const Vec above = POLYNOMIAL(square, 1, 0.13413249f, 0.0035340285f, 2.1251071e-05f, 1.4269264e-08f);
+    const Vec below = POLYNOMIAL(square, 1, 0.4674657f, 0.026022758f, 0.00033488675f, 8.1451384e-07f);
+    return v_clamp(F32, v_div(F32, MUL(x, above), below), K(-1), K(1));
+}
+
+INLINE Vec v_erf(Lane lane, Vec x) {
+    if (lane == F64) return each_double(erf, x);
+    x = v_clamp(F32, x, K(-4.25f), K(4.25f));
+    const Vec square = MUL(x, x);
+    const Vec above = POLYNOMIAL(square, 1.1283791f, 0.19354516f, 0.053101763f, 0.00388335f, 0.00028456634f, 1.9867855e-06f);
+    const Vec below = POLYNOMIAL(square, 1, 0.5048575f, 0.115350045f, 0.015207262f, 0.0011855732f, 3.7420232e-05f);
+    return v_clamp(F32, v_div(F32, MUL(x, above), below), K(-1), K(1));
+}
+
+static __attribute__((unused)) double gelu_of(double x) { return x < -40 ? 0 : x / 2 * erfc(-x * M_SQRT1_2); }
+
+INLINE Vec v_gelu(Lane lane, Vec x) {
+    if (lane == F64) return each_double(gelu_of, x);
+#if VEC_BYTES == 64
+    return gelu_by_pieces(x);
+#else
+    /* max(x, 0) - |x| * tail(|x|). The normal tail's 32nd root is nearly a quintic, so nothing is divided. */
+    const Vec below = v_min(U32, v_or(x, SIGN_BIT), K(-10.4f)); /* The quintic's root. */
+    Vec tail = POLYNOMIAL(below, 0.97857213f, 0.024401665f, -0.009418603f, 0.0008966263f, 0.00024951383f, 1.3034614e-05f);
+    UNROLLED for (int i = 0; i < 5; i++) tail = MUL(tail, tail);
+    return FMA(below, tail, v_max(F32, v_zero(), x));
+#endif
+}
+
+/* ---- Angles ---- */
+
+/* sin(x - half_turns * pi), with the sign flipped where the lowest bit of `parity` is set. */
+INLINE Vec reduced_sine(double (*exact)(double), Vec x, Vec half_turns, Vec parity) {
+    /* Pi in three parts. The first two have 8 and 9 bits, so their products are exact below the limit. */
+    const Vec r = FMA(half_turns, K(-6.2783295e-7f), FMA(half_turns, K(-0x1.fbp-11f), FMA(half_turns, K(-3.140625f), x)));
+    const Vec square = MUL(r, r), is_far = v_less(F32, K(30000), v_abs(F32, x));
+    const Vec rest = POLYNOMIAL(square, 1, -0.16666658f, 0.008333046f, -0.00019808012f, 2.6021032e-06f);
+    const Vec near = v_xor(v_clamp(F32, MUL(r, rest), K(-1), K(1)), v_shift_left(U32, parity, 31));
+    if (__builtin_expect(!v_any(is_far), 1)) return near;
+    const Vec far = v_narrow(F32, each_double(exact, v_widen_low(F32, x)), each_double(exact, v_widen_high(F32, x)));
+    return v_select(F32, is_far, far, near);
+}
+
+INLINE Vec v_sin(Lane lane, Vec x) {
+    if (lane == F64) return each_double(sin, x);
+    const Vec size = v_abs(F32, x), shifted = FMA(size, K((float)M_1_PI), K(0x1.8p23f));
+    return v_xor(reduced_sine(sin, size, SUB(shifted, K(0x1.8p23f)), shifted), v_and(x, SIGN_BIT));
+}
+
+INLINE Vec v_cos(Lane lane, Vec x) {
+    if (lane == F64) return each_double(cos, x);
+    const Vec shifted = ADD(FMA(x, K((float)M_1_PI), K(0.5f)), K(0x1.8p23f));
+    return reduced_sine(cos, x, SUB(SUB(shifted, K(0x1.8p23f)), K(0.5f)), shifted);
+}
+
+static __attribute__((unused)) double turns_of(double x, double y) {
+    const double turns = atan2(y + 0.0, x + 0.0) / (2 * M_PI);
+    return turns < 0 ? turns + 1 : turns;
+}
+
+/* Integer results come from this, so it fuses no multiply. */
+INLINE Vec v_turns(Lane lane, Vec x, Vec y) {
+    if (lane == F64) return each_pair(turns_of, x, y);
+    const Vec across = v_min(F32, K(0x1.fffffep127f), v_abs(F32, x)), up = v_min(F32, K(0x1.fffffep127f), v_abs(F32, y));
+    const Vec slope = v_div(F32, v_min(F32, across, up), v_max(F32, K(0x1p-149f), v_max(F32, across, up)));
+    Vec turns = MUL(slope, HORNER(F32, 0, MUL(slope, slope), 0.15915494f, -0.053051233f, 0.031819243f, -0.022605816f,
+                                  0.016935615f, -0.011943538f, 0.0067946543f, -0.002557452f, 0.0004535859f));
+    turns = v_select(F32, v_less(F32, across, up), SUB(K(0.25f), turns), turns);
+    turns = v_select(F32, v_less(F32, x, v_zero()), SUB(K(0.5f), turns), turns);
+    return v_or(v_select(F32, v_less(F32, y, v_zero()), SUB(K(1), turns), turns), v_either_nan(F32, x, y));
+}
+
+#undef K
+#undef ADD
+#undef SUB
+#undef MUL
+#undef FMA
+#undef SIGN_BIT

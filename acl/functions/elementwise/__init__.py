@@ -1,0 +1,1 @@
+"""Arithmetic, logic, conversions and functions of one element."""

@@ -1,0 +1,1 @@
+"""Attention, fused into one kernel."""

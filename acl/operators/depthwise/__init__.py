@@ -1,5 +1,0 @@
-"""Convolutions in which each filter reads one channel."""
-
-from acl.operators.depthwise.operator import DepthwiseConvolution
-
-__all__ = ["DepthwiseConvolution"]
