@@ -16,7 +16,7 @@ del cpu, threads
 _SUBPACKAGES = ("ckw", "cl", "graph")
 
 with open(_os.path.join(_os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
-    _MODULES = {name: module for module, name in _re.findall(r"from (\S+) import \w+ as (\w+)", _stub.read())}
+    _MODULES = {name: module for module, name in _re.findall(r"from (\S+) import \W*\w+ as (\w+)", _stub.read())}
 
 __all__ = sorted(name for name in _MODULES if name not in _SUBPACKAGES and not name.startswith("_"))
 
