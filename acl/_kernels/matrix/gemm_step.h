@@ -46,6 +46,11 @@ INLINE Vec load_weights(Form form, const char *weights) {
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
     float input;
     memcpy(&input, inputs, 4);
+#ifdef __clang__ /* Its "x" constraint takes only whole vectors. */
+    const float32x4_t pair = vdupq_n_f32(input);
+#else
+    const float pair = input;
+#endif
     UNROLLED for (int i = 0; i < count; i++) {
         if (is_float_form(form)) {
             __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sums[i]) : "w"(weights[i]), "w"(input));
@@ -54,12 +59,12 @@ INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, co
             sums[i] = add_dot_product(sums[i], inputs, weights[i]);
 #endif
         } else {
-            __asm__("smlal %0.4s, %1.4h, %2.h[0]" : "+w"(sums[i]) : "w"(weights[i]), "x"(input));
+            __asm__("smlal %0.4s, %1.4h, %2.h[0]" : "+w"(sums[i]) : "w"(weights[i]), "x"(pair));
         }
     }
     UNROLLED for (int i = 0; i < count; i++) {
         if (form == WORD_PAIRS || form == BYTE_PAIRS)
-            __asm__("smlal2 %0.4s, %1.8h, %2.h[1]" : "+w"(sums[i]) : "w"(weights[i]), "x"(input));
+            __asm__("smlal2 %0.4s, %1.8h, %2.h[1]" : "+w"(sums[i]) : "w"(weights[i]), "x"(pair));
     }
 }
 
