@@ -39,7 +39,7 @@ def _machine() -> tuple[dict[str, Any], list[tuple[str, Any]]]:
 
 
 def _model(path: Path) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
-    from acl.graph.importer import read_network  # Not at the top: a bug report must need only NumPy.
+    from acl.graph.frontends.onnx import read_network  # Not at the top: a bug report must need only NumPy.
 
     network = read_network(path)
     operators = collections.Counter(node.op for node in network.nodes).most_common()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from acl.graph.builder import Graph, Value
+from acl.graph.frontends.builder import Graph, Value
 from acl.graph.lowering import LayerProfile
 from acl.graph.model import Model
-from acl.graph.network import TensorSpec
+from acl.graph.network.nodes import TensorSpec
 
 __all__ = ["Graph", "LayerProfile", "Model", "TensorSpec", "Value", "load"]
 
@@ -16,7 +16,7 @@ __all__ = ["Graph", "LayerProfile", "Model", "TensorSpec", "Value", "load"]
 def load(source: Any) -> Model:
     """Read an ONNX model from a path, from bytes or from a `ModelProto`. Needs the [onnx] extra."""
     try:
-        from acl.graph.importer import read_network
+        from acl.graph.frontends.onnx import read_network
     except ModuleNotFoundError as missing:
         raise ModuleNotFoundError(f"load: {missing}; `pip install 'acl-compute[onnx]'`", name=missing.name) from missing
     return Model(read_network(source))

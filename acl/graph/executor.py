@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from acl.graph import lowering, passes
-from acl.graph.definitions import DEFINITIONS
 from acl.graph.lowering import LayerProfile
-from acl.graph.network import Node, Subgraph
+from acl.graph.network.definitions import DEFINITIONS
+from acl.graph.network.nodes import Node, Subgraph
+from acl.graph.network.tracing import Stop, blaming, trace
 from acl.graph.symbols import Symbol, constant, placeholder
-from acl.graph.tracing import Stop, blaming, trace
 
 MAX_PLANS = 128
 MAX_PLAN_BYTES = 128 << 20  # Of their own constants; but the last few plans are always kept.

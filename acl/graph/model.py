@@ -11,9 +11,9 @@ from acl.core.errors import Error
 from acl.graph import passes
 from acl.graph.executor import Executor
 from acl.graph.lowering import LayerProfile
-from acl.graph.network import Network, TensorSpec
+from acl.graph.network.nodes import Network, TensorSpec
+from acl.graph.network.tracing import blaming
 from acl.graph.symbols import stored
-from acl.graph.tracing import blaming
 
 
 class Model:

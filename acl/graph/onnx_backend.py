@@ -10,9 +10,9 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from acl.core.errors import Error
-from acl.graph.definitions import DEFINITIONS
-from acl.graph.importer import read_network
+from acl.graph.frontends.onnx import read_network
 from acl.graph.model import Model
+from acl.graph.network.definitions import DEFINITIONS
 
 __all__ = ["AclBackend", "AclBackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

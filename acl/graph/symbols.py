@@ -19,7 +19,7 @@ from acl.graph import formulas
 from acl.graph.weights import Weights
 
 if TYPE_CHECKING:
-    from acl.graph.network import Node
+    from acl.graph.network.nodes import Node
 
 Shape = tuple[int, ...]
 VIEWS = frozenset(["transpose", "reshape", "slice", "broadcast"])

@@ -14,7 +14,7 @@ import onnx
 import onnx.parser
 
 import acl
-from acl.graph.definitions import DEFINITIONS
+from acl.graph.network.definitions import DEFINITIONS
 
 SPARE_BYTES, SECONDS_EACH = 2**30, 20
 NUMBERS = [-(2**63), -(2**31), -7, -2, -1, 0, 1, 2, 3, 5, 64, 2**31, 2**40, 2**63 - 1]

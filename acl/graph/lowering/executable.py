@@ -14,8 +14,8 @@ from acl.graph.lowering import memory
 from acl.graph.lowering.emitter import Emitter, Step
 from acl.graph.lowering.rules import lower
 from acl.graph.lowering.views import View
+from acl.graph.network.tracing import TooLarge, blaming
 from acl.graph.symbols import Symbol, schedule
-from acl.graph.tracing import TooLarge, blaming
 from acl.runtime.kernels import Program, Slot
 
 # Layers that a pass has recognised go by the name that ONNX has for the whole.

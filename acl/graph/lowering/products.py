@@ -6,10 +6,10 @@ from typing import Any
 
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
-from acl.graph.definitions.registry import filled
 from acl.graph.lowering.elementwise import activation_info
 from acl.graph.lowering.emitter import Emitter, info
 from acl.graph.lowering.views import View
+from acl.graph.network.definitions.registry import filled
 from acl.graph.symbols import Shape, Symbol
 from acl.operators.attention.operator import Attention
 from acl.operators.convolution import Convolution, Deconvolution, VolumeConvolution

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from acl.graph import lowering
-from acl.graph.network import Network
+from acl.graph.network.nodes import Network
+from acl.graph.network.tracing import label
 from acl.graph.passes import (
     activations,
     attention,
@@ -21,7 +22,6 @@ from acl.graph.passes import (
 )
 from acl.graph.passes.rewriting import Rule, rewrite
 from acl.graph.symbols import Symbol, schedule
-from acl.graph.tracing import label
 
 
 def _plan_cell(symbol: Symbol) -> Symbol:

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from acl.graph.network.tracing import label
 from acl.graph.passes.rewriting import either_way, is_private, split_scalar
 from acl.graph.primitives import has_kernels
 from acl.graph.symbols import FLOAT32, Symbol, constant, where
-from acl.graph.tracing import label
 
 _SWAMPS_ANY_SCORE = -1e30
 _FEWEST_QUERIES = 4  # The kernel's vectors run along them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from acl.graph.formulas import along
-from acl.graph.network import Network, Node
+from acl.graph.network.nodes import Network, Node
 
 Constants = dict[str, np.ndarray]
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.graph import lowering, tracing
-from acl.graph.definitions import DEFINITIONS
-from acl.graph.network import Network, Node, needed_nodes
+from acl.graph import lowering
+from acl.graph.network import tracing
+from acl.graph.network.definitions import DEFINITIONS
+from acl.graph.network.nodes import Network, Node, needed_nodes
 from acl.graph.passes.rewriting import rewrite
 from acl.graph.symbols import Symbol, constant
 

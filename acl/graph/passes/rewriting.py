@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from acl.graph.network.tracing import label
 from acl.graph.symbols import Symbol
-from acl.graph.tracing import label
 
 Rule = Callable[[Symbol], Symbol | None]
 

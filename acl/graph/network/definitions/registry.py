@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from acl.graph.network import Node
+from acl.graph.network.nodes import Node
 from acl.graph.symbols import Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from acl.graph import primitives
-from acl.graph.definitions import elementwise
-from acl.graph.definitions.registry import define, filled
-from acl.graph.definitions.shapes import split_into
+from acl.graph.network.definitions import elementwise
+from acl.graph.network.definitions.registry import define, filled
+from acl.graph.network.definitions.shapes import split_into
 from acl.graph.primitives import matmul
 from acl.graph.symbols import Symbol, binary, constant, unary, where
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.draft import Draft, Value
+from acl.graph.frontends.draft import Draft, Value
 
 _ACTIVATIONS: dict[str, str] = {
     "abs": "Abs",

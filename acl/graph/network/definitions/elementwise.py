@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.definitions.registry import define, number
+from acl.graph.network.definitions.registry import define, number
 from acl.graph.symbols import BOOL, Symbol, binary, constant, through_numpy, unary, where
 
 _UNARY = {

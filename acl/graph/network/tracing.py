@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.definitions import DEFINITIONS
-from acl.graph.network import Node, Subgraph
+from acl.graph.network.definitions import DEFINITIONS
+from acl.graph.network.nodes import Node, Subgraph
 from acl.graph.symbols import NeedsValue, Symbol, constant
 
 # What a definition or NumPy raises when a node's inputs or attributes make no sense.

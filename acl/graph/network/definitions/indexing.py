@@ -11,9 +11,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph import primitives
-from acl.graph.definitions.registry import define, integers, number
-from acl.graph.definitions.shapes import unsqueeze
 from acl.graph.formulas import along
+from acl.graph.network.definitions.registry import define, integers, number
+from acl.graph.network.definitions.shapes import unsqueeze
 from acl.graph.symbols import INT64, Symbol, binary, constant, emit, replace, same_type, through_numpy, where
 
 _REDUCTIONS: dict[str, Any] = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from acl.graph import primitives
-from acl.graph.definitions.registry import define
+from acl.graph.network.definitions.registry import define
 from acl.graph.primitives import Sliding, reduce, standardize
 from acl.graph.symbols import FLOAT32, Symbol, binary, constant, unary, where
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph import primitives
-from acl.graph.definitions.registry import define, integers
 from acl.graph.formulas import along
+from acl.graph.network.definitions.registry import define, integers
 from acl.graph.symbols import FLOAT32, INT64, Symbol, constant, unary
 from acl.operators.images.sampling import COORDINATES, ROUNDINGS, InterpolationPolicy, Sampling
 

@@ -11,10 +11,10 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.graph import primitives
-from acl.graph.definitions import elementwise, matrix, recurrent, reduction, windows
-from acl.graph.definitions.registry import define, filled
-from acl.graph.definitions.windows import AUTO_PAD, Sizes
 from acl.graph.formulas import along
+from acl.graph.network.definitions import elementwise, matrix, recurrent, reduction, windows
+from acl.graph.network.definitions.registry import define, filled
+from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
 from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
 
 UINT8 = np.dtype(np.uint8)

@@ -15,7 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from acl.core.errors import Error
-from acl.graph.importer.skimming import IN_MODEL_FILE, skim
+from acl.graph.frontends.onnx.skimming import IN_MODEL_FILE, skim
 
 _NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
 DTYPES: dict[int, np.dtype] = {

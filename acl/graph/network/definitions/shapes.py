@@ -10,7 +10,7 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph import primitives
-from acl.graph.definitions.registry import Integers, define, integers, number
+from acl.graph.network.definitions.registry import Integers, define, integers, number
 from acl.graph.symbols import INT64, Symbol, broadcast_shape, constant, replace
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from acl.graph import primitives
-from acl.graph.definitions.registry import define
+from acl.graph.network.definitions.registry import define
 from acl.graph.symbols import Symbol, through_numpy
 
 

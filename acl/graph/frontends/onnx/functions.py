@@ -9,7 +9,7 @@ import onnx
 import onnx.inliner
 
 from acl.core.errors import Error
-from acl.graph.definitions import DEFINITIONS
+from acl.graph.network.definitions import DEFINITIONS
 
 MAX_EXPANDED_NODES = 1_000_000
 

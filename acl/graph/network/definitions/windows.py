@@ -11,7 +11,7 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph import primitives
-from acl.graph.definitions.registry import define
+from acl.graph.network.definitions.registry import define
 from acl.graph.primitives import Padding, Sliding
 from acl.graph.symbols import INT64, Shape, Symbol, binary, constant, through_numpy, unary
 

@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 
 from acl.core.errors import Error
-from acl.graph.definitions import objections
-from acl.graph.importer.files import DTYPES, TensorReader
-from acl.graph.importer.functions import operator_name
-from acl.graph.network import Network, Node, Subgraph, TensorSpec
+from acl.graph.frontends.onnx.files import DTYPES, TensorReader
+from acl.graph.frontends.onnx.functions import operator_name
+from acl.graph.network.definitions import objections
+from acl.graph.network.nodes import Network, Node, Subgraph, TensorSpec
 
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 _KINDS = onnx.AttributeProto

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from acl.graph import primitives
-from acl.graph.definitions.registry import define, integers
 from acl.graph.formulas import along
+from acl.graph.network.definitions.registry import define, integers
 from acl.graph.symbols import FLOAT32, INT64, Symbol, binary, constant, unary, where
 
 _STEPS = {"nearest": (0,), "linear": (0, 1), "cubic": (-1, 0, 1, 2)}

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph import tracing
-from acl.graph.definitions import objections
 from acl.graph.model import Model
-from acl.graph.network import Network, Node, TensorSpec
+from acl.graph.network import tracing
+from acl.graph.network.definitions import objections
+from acl.graph.network.nodes import Network, Node, TensorSpec
 from acl.graph.symbols import FLOAT32, NeedsValue, Symbol, constant, placeholder
 
 # Each layer is traced at two sizes of the dimensions that vary. A size that differs between them varies too.

@@ -1,6 +1,6 @@
 """What each ONNX operator means, in terms of the primitives. Importing a module registers its operators."""
 
-from acl.graph.definitions import (  # noqa: F401
+from acl.graph.network.definitions import (  # noqa: F401
     control,
     detection,
     elementwise,
@@ -17,6 +17,6 @@ from acl.graph.definitions import (  # noqa: F401
     warping,
     windows,
 )
-from acl.graph.definitions.registry import DEFINITIONS, objections
+from acl.graph.network.definitions.registry import DEFINITIONS, objections
 
 __all__ = ["DEFINITIONS", "objections"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.graph.definitions.registry import define, filled
+from acl.graph.network.definitions.registry import define, filled
 from acl.graph.symbols import INT64, Symbol, emit
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from acl.graph import primitives
-from acl.graph.definitions.registry import Integers, define, integers, number
-from acl.graph.definitions.shapes import flatten
+from acl.graph.network.definitions.registry import Integers, define, integers, number
+from acl.graph.network.definitions.shapes import flatten
 from acl.graph.primitives import reduce
 from acl.graph.symbols import Symbol, binary, constant, through_numpy, unary, where
 

@@ -7,11 +7,11 @@ from typing import Any
 import onnx
 
 from acl.core.errors import Error
-from acl.graph.importer.files import open_model
-from acl.graph.importer.functions import expand_functions
-from acl.graph.importer.translation import Translation
-from acl.graph.network import Network
-from acl.graph.tracing import MALFORMED
+from acl.graph.frontends.onnx.files import open_model
+from acl.graph.frontends.onnx.functions import expand_functions
+from acl.graph.frontends.onnx.translation import Translation
+from acl.graph.network.nodes import Network
+from acl.graph.network.tracing import MALFORMED
 
 
 def read_network(source: Any) -> Network:

@@ -10,9 +10,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph import primitives
-from acl.graph.definitions.registry import define, integers, number
-from acl.graph.definitions.shapes import split_into, squeeze, unsqueeze
-from acl.graph.network import Subgraph
+from acl.graph.network.definitions.registry import define, integers, number
+from acl.graph.network.definitions.shapes import split_into, squeeze, unsqueeze
+from acl.graph.network.nodes import Subgraph
 from acl.graph.symbols import FLOAT32, INT64, Symbol, constant
 
 Body = Callable[..., Sequence[Any]]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from acl.graph.definitions import elementwise, matrix, normalization
-from acl.graph.definitions.registry import define
+from acl.graph.network.definitions import elementwise, matrix, normalization
+from acl.graph.network.definitions.registry import define
 from acl.graph.symbols import Symbol, unary
 
 

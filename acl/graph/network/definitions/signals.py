@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.graph.definitions.registry import define, number
+from acl.graph.network.definitions.registry import define, number
 from acl.graph.symbols import FLOAT32, Symbol, constant, through_numpy
 
 

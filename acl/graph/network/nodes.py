@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
 
 NEWEST_OPSET = 29
 
@@ -54,13 +55,21 @@ class Subgraph(NamedTuple):
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    declared: tuple[TensorSpec, ...] = ()  # What the file says of the outputs, for a loop that takes no step.
 
 
 class Network(NamedTuple):
+    """What a front end gives. The model takes `constants` over, and empties it."""
+
     nodes: Sequence[Node]
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     constants: dict[str, np.ndarray]
+    defaults: tuple[TensorSpec, ...] = ()  # Constants that the caller may give as inputs instead.
+    variables: Mapping[str, str] = {}  # For a constant that a session updates, the name of its value after a run.
+    metadata: Mapping[str, str] = {}
+    labels: tuple[str, ...] | None = None
+    quantization: Mapping[str, QuantizationInfo] = {}  # Of the inputs and outputs that are codes.
 
     def count_reads(self) -> dict[str, int]:
         """How often each value is read, by a node or as an output."""
