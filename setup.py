@@ -1,12 +1,17 @@
-"""Builds the compiled modules: each kernel family is cythonized once, and compiled once per tier.
+"""Builds the compiled modules: each kernel module is cythonized once, and compiled once per tier.
 
 ACL_TIERS and ACL_FAMILIES (comma-separated) choose what to build, for example while working on one kernel.
+ACL_TIERS=native builds only what this CPU will run.
 """
 
+import copy
+import gc
 import os
+import platform
 import re
 import sys
 import sysconfig
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,12 +21,24 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))  # Build front ends leave it out.
-from tools.tiers import BASELINE_FLAGS, TIERS, compile_flags
+from tools.tiers import BASELINE_FLAGS, compile_flags, native_tier, table, tiers_of
 
 KERNELS = Path("acl/_kernels")
-SCHEDULER = KERNELS / "scheduler"
-PLATFORM = sysconfig.get_platform()
+# Modules with no SIMD are compiled once, and imported from where their source is.
+UNTIERED = {*KERNELS.glob("scheduler/*.pyx"), *KERNELS.glob("*/*_tables.pyx")}
 CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+# A universal2 Python compiles each file for two architectures, and a tier's flags suit only one.
+if sysconfig.get_platform().endswith("universal2"):
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+    if os.environ["ARCHFLAGS"].count("-arch") != 1:
+        sys.exit(f"acl builds for one architecture at a time, but ARCHFLAGS is {os.environ['ARCHFLAGS']!r}")
+    PLATFORM = sysconfig.get_platform().replace("universal2", os.environ["ARCHFLAGS"].split()[-1])
+    os.environ["_PYTHON_HOST_PLATFORM"] = PLATFORM  # The wheel's tag.
+else:
+    PLATFORM = sysconfig.get_platform()
+MACHINE = PLATFORM.rpartition("-")[2]
+ARCHITECTURE = {"arm64": "aarch64", "amd64": "x86_64"}.get(MACHINE, MACHINE)
 
 # A sanitizer's report needs symbols, which wheels go without. The other flags shorten its build.
 IS_SANITIZED = "-fsanitize" in os.environ.get("CFLAGS", "")
@@ -30,9 +47,9 @@ LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s"]
 if PLATFORM == "linux-aarch64":
     LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
 
-# A family's Python side runs once per plan, so it can do without Cython's bulky shortcuts.
+# A kernel module's Python side runs once per plan, so it can do without Cython's bulky shortcuts.
 SHORTCUTS = "USE_PYLONG_INTERNALS", "USE_UNICODE_INTERNALS", "USE_TYPE_SLOTS", "USE_EXC_INFO_STACK", "FAST_THREAD_STATE"
-FAMILY_FLAGS = [f"-DCYTHON_{shortcut}=0" for shortcut in SHORTCUTS]
+KERNEL_FLAGS = [f"-DCYTHON_{shortcut}=0" for shortcut in SHORTCUTS]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -44,17 +61,56 @@ DIRECTIVES = {
     "freethreading_compatible": True,
 }
 
+# Amendments to Cython's conversions from a dict to a struct, as (pattern, replacement).
+CONVERTER_PATCHES = [
+    # They are not inner loops. Optimised for speed, they would be a fifth of the build.
+    (
+        r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))",
+        "static __attribute__((cold, noinline)) ",
+    ),
+    # On an error they return an unset struct, which nobody reads. GCC sees through Cython's own disguise for it.
+    (r"initialize\(void\* ptr\) \{ \(void\)ptr; \}", 'initialize(void* ptr) { __asm__("" :: "r"(ptr) : "memory"); }'),
+]
 
-def chosen(variable: str, default: list[str]) -> list[str]:
-    return os.environ[variable].split(",") if os.environ.get(variable) else default
+
+def patch_converters(source: Path) -> None:
+    text = original = source.read_text(encoding="utf-8")
+    if "No value specified for struct attribute" not in text:  # It converts no struct.
+        return
+    for pattern, replacement in CONVERTER_PATCHES:
+        text = re.sub(pattern, replacement, text)
+        if replacement not in text:
+            sys.exit(f"{source} has no match for {pattern}: CONVERTER_PATCHES doesn't suit this version of Cython")
+    if text != original:
+        source.write_text(text, encoding="utf-8")
 
 
-def gains_from(family: Path, tier: str) -> bool:
-    """A family says in a comment which tiers make it faster. On the others a lower tier's build runs, or none."""
-    source = family.read_text(encoding="utf-8")
-    if tier in ("avx512vnni", "neondot"):
-        return "# acl: dot-product tiers" in source
-    return not any(tier in tiers.split() for tiers in re.findall(r"# acl: no (.+)", source))
+def listed(variable: str) -> list[str]:
+    return [name for name in os.environ.get(variable, "").split(",") if name]
+
+
+def kernel_sources(pattern: str = "*") -> set[Path]:
+    """The modules whose name, or whose family's, matches."""
+    return {*KERNELS.glob(f"*/{pattern}.pyx"), *KERNELS.glob(f"{pattern}/*.pyx")}
+
+
+def chosen_sources() -> list[Path]:
+    matches = {pattern: kernel_sources(pattern) for pattern in listed("ACL_FAMILIES") or ["*"]}
+    if unknown := [pattern for pattern, found in matches.items() if not found]:
+        sys.exit(f"ACL_FAMILIES has {', '.join(unknown)}, but {KERNELS} has no such family or module")
+    return sorted(UNTIERED.union(*matches.values()))
+
+
+def chosen_builds(modules: list[str]) -> dict[str, list[str]]:
+    """The tiers to compile each module for."""
+    possible = tiers_of(ARCHITECTURE)
+    wanted = listed("ACL_TIERS") or possible
+    if wanted == ["native"]:
+        best = native_tier()
+        return {module: [tier] if (tier := table.compiling_tier(module, best)) else [] for module in modules}
+    if unknown := [tier for tier in wanted if tier not in possible]:
+        sys.exit(f"ACL_TIERS has {', '.join(unknown)}, but the tiers of {ARCHITECTURE} are {', '.join(possible)}")
+    return {module: [tier for tier in wanted if table.TIERS[tier].compiles(module)] for module in modules}
 
 
 def headers_of(source: Path, found: set[Path]) -> set[Path]:
@@ -67,73 +123,70 @@ def headers_of(source: Path, found: set[Path]) -> set[Path]:
     return found
 
 
-def adjust_converters(source: Path) -> None:
-    """Amends Cython's conversions from a dict to a struct, in the C that it has generated."""
-    text = original = source.read_text(encoding="utf-8")
-    # They run once per plan. Optimised for speed, they would be a fifth of the build.
-    converters = r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))"
-    text = re.sub(converters, "static __attribute__((cold, noinline)) ", text)
-    # On an error they return an unset struct, which nobody reads. GCC sees through Cython's own disguise for it.
-    text = text.replace(
-        "initialize(void* ptr) { (void)ptr; }", 'initialize(void* ptr) { __asm__("" :: "r"(ptr) : "memory"); }'
-    )
-    if text != original:
-        source.write_text(text, encoding="utf-8")
-
-
-def extension(name: str, source: str, flags: list[str]) -> Extension:
+def extension(name: str, source: Path, headers: set[Path], flags: list[str]) -> Extension:
     return Extension(
         name,
-        [source],
+        [str(source)],
         include_dirs=[str(KERNELS), np.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION"), ("CYTHON_CLINE_IN_TRACEBACK", "0")],
         extra_compile_args=[*flags, *DEBUG_FLAGS],
         extra_link_args=LINK_FLAGS,
         libraries=["m"],
-        depends=sorted(map(str, headers_of(Path(source), set()))),
+        depends=sorted(map(str, headers)),
     )
 
 
 def extensions() -> list[Extension]:
-    tiers = chosen("ACL_TIERS", TIERS.get(PLATFORM.rpartition("-")[2], ["scalar"]))
-    wanted = {path for name in chosen("ACL_FAMILIES", ["*"]) for path in KERNELS.glob(f"*/{name}.pyx")}
-    families = sorted(path for path in wanted if path.parent != SCHEDULER)
-    sources = [*sorted(SCHEDULER.glob("*.pyx")), *families]
+    if tiers_of(ARCHITECTURE) == ["scalar"]:
+        warnings.warn(f"acl has no vector kernels for {PLATFORM}, so it will be slow there", stacklevel=1)
+    sources = chosen_sources()
+    builds = chosen_builds([path.stem for path in sources])
     modules = [Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in sources]
     workers = CPUS if CPUS > 1 and sys.platform == "linux" else 0  # Elsewhere a worker would run the build again.
+    gc.set_threshold(100_000)  # Cython makes many objects and little garbage.
     generated = cythonize(
         modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=workers, quiet=True
     )
     built = []
     for path, module in zip(sources, generated, strict=True):
-        if path not in families:
-            built.append(extension(module.name, module.sources[0], BASELINE_FLAGS))
+        source = Path(module.sources[0])
+        headers = headers_of(source, set())
+        if path in UNTIERED:
+            built.append(extension(module.name, source, headers, BASELINE_FLAGS))
             continue
-        adjust_converters(Path(module.sources[0]))
-        for tier in tiers:
-            if gains_from(path, tier):
-                flags = [*compile_flags(tier), *FAMILY_FLAGS]
-                built.append(extension(f"acl._kernels.{tier}.{path.stem}", module.sources[0], flags))
-    return built
+        patch_converters(source)
+        for tier in builds[path.stem]:
+            flags = [*compile_flags(tier), *KERNEL_FLAGS]
+            built.append(extension(f"acl._kernels.{tier}.{path.stem}", source, headers, flags))
+    # The largest first, so that no core is left alone with one at the end.
+    return sorted(built, key=lambda module: -os.path.getsize(module.sources[0]))
+
+
+def remove_stale_modules(root: Path) -> None:
+    """Deletes what an earlier build made of a module that is gone, or that its tier no longer compiles."""
+    modules = {path.stem for path in kernel_sources() - UNTIERED}
+    for name, tier in table.TIERS.items():
+        for path in (root / KERNELS / name).glob("*.so"):
+            module = path.name.partition(".")[0]
+            if module not in modules or not tier.compiles(module):
+                path.unlink()
 
 
 class BuildTiers(build_ext):
-    """Compiles in parallel. The tiers share a source file, so each module gets a folder of its own for the object."""
+    """Compiles in parallel. The tiers share a source file, so each has a folder of its own for the objects."""
 
     def build_extensions(self) -> None:
-        compile_in = self.compiler.compile
-
-        def compile_apart(
-            sources: list[str], output_dir: str, extra_postargs: list[str], **options: object
-        ) -> list[str]:
-            tier = next((flag for flag in extra_postargs if flag.startswith("-DACL_TIER_")), "-Dbaseline")[2:]
-            return compile_in(sources, os.path.join(output_dir, tier), extra_postargs=extra_postargs, **options)
-
-        self.compiler.compile = compile_apart
+        remove_stale_modules(Path(self.build_lib))
         with ThreadPoolExecutor(CPUS) as workers:
-            list(workers.map(self.build_extension, self.extensions))
+            list(workers.map(self.build_apart, self.extensions))
+
+    def build_apart(self, module: Extension) -> None:
+        command = copy.copy(self)
+        command.build_temp = os.path.join(self.build_temp, module.name.split(".")[-2])
+        command.build_extension(module)
 
     def copy_extensions_to_source(self) -> None:
+        remove_stale_modules(Path())
         for module in self.extensions:
             Path(*module.name.split(".")[:-1]).mkdir(exist_ok=True)
         super().copy_extensions_to_source()

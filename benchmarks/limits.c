@@ -3,7 +3,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define UNROLLED _Pragma("GCC unroll 16")
-#if defined(ACL_TIER_SCALAR) /* OPAQUE keeps the compiler from hoisting a product out of its loop. */
+#if IS_SCALAR /* OPAQUE keeps the compiler from hoisting a product out of its loop. */
 #define OPAQUE(vector) __asm__ volatile("" : "+m"(vector))
 #elif defined(__aarch64__)
 #define OPAQUE(vector) __asm__ volatile("" : "+w"(vector))
@@ -46,9 +46,9 @@ EXPORT long multiply_codes(char *buffer, long repeats) {
     Vec sums[SUMS], factor = v_load(buffer);
     UNROLLED for (int i = 0; i < SUMS; i++) sums[i] = v_load(buffer + i * VEC_BYTES);
     for (long step = 0; step < repeats; step++) UNROLLED for (int i = 0; i < SUMS; i++) {
-#if defined(ACL_TIER_AVX512VNNI)
+#if HAS_DOT_PRODUCT && IS_X86
         sums[i] = (Vec)_mm512_dpbusd_epi32((Ints)sums[i], (Ints)factor, (Ints)factor);
-#elif defined(ACL_TIER_NEONDOT)
+#elif HAS_DOT_PRODUCT
         sums[i] = (Vec)vdotq_s32((int32x4_t)sums[i], (int8x16_t)factor, (int8x16_t)factor);
 #else
         OPAQUE(factor);
@@ -56,7 +56,7 @@ EXPORT long multiply_codes(char *buffer, long repeats) {
 #endif
     }
     UNROLLED for (int i = 0; i < SUMS; i++) v_store(buffer + i * VEC_BYTES, sums[i]);
-#if defined(ACL_TIER_AVX512VNNI) || defined(ACL_TIER_NEONDOT)
+#if HAS_DOT_PRODUCT
     return repeats * SUMS * v_lanes(S8);
 #else
     return repeats * SUMS * v_lanes(S16);

@@ -1,4 +1,4 @@
-"""Prints the coefficients of maths.h and maths_pieces.h in acl/_kernels/simd, lowest power first."""
+"""Prints the coefficients of the maths headers in acl/_kernels/simd, lowest power first."""
 
 import itertools
 import math

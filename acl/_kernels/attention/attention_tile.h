@@ -1,7 +1,7 @@
 /* Attention's register tile: a few rows of single factors, times lines of QUERY_VECTORS vectors. */
 #pragma once
 
-#include "simd/squares.h"
+#include "simd/transpose.h"
 
 enum { TILE_ROWS = IS_SCALAR ? 1 : 4, QUERY_VECTORS = IS_SCALAR ? 1 : VEC_REGISTERS == 32 ? 4 : 3 };
 

@@ -2,15 +2,15 @@
  * that one multiplication does so many taps: four bytes with a dot product, and otherwise two 16-bit numbers. */
 #pragma once
 
-#include "simd/quarters.h"
+#include "simd/narrowing.h"
 
-#if defined(ACL_TIER_AVX512VNNI) || defined(ACL_TIER_NEONDOT)
+#if HAS_DOT_PRODUCT
 #define WORD_ROWS 4
 #else
 #define WORD_ROWS 2
 #endif
 
-#if defined(ACL_TIER_NEONDOT)
+#if IS_NEON && HAS_DOT_PRODUCT
 #define WORD_LANE S8
 #else
 #define WORD_LANE U8
@@ -57,7 +57,7 @@ INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *
 
 /* In assembly, since GCC copies the sums around the intrinsics. */
 INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
-#if defined(ACL_TIER_NEONDOT)
+#if IS_NEON && HAS_DOT_PRODUCT
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(words), "w"(weights));
 #elif WORD_ROWS == 4 && defined(ACL_EMULATE_VNNI)
     const Vec even = v_splat(U16, 0xff), ones = v_splat(S16, 1);

@@ -3,9 +3,6 @@
 The window is (images, bands of up to four rows, chunks of pixels, slabs of channels). A job stages its inputs as words
 and takes the tile over them. A band's rows read the same words, with their weights at different places.
 """
-# acl: dot-product tiers
-# Without an instruction for pairs, floats are quicker.
-# acl: no scalar neon
 
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 from libc.string cimport memset

@@ -1,7 +1,7 @@
 /* Work on the halves of vectors and of 32-bit lanes, for which AVX-512 has better ways. */
 #pragma once
 
-#include "simd/quarters.h"
+#include "simd/narrowing.h"
 
 /* For loops that only wait for memory. Past the second-level cache, two loads of 32 bytes can beat one of 64. */
 INLINE Vec load_by_halves(const char *from) {

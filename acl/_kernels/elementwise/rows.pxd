@@ -8,7 +8,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
-cdef extern from "simd/quarters.h" nogil:
+cdef extern from "simd/narrowing.h" nogil:
     Vec join_quarters(Vec a)
 
 cdef extern from "elementwise/halves.h" nogil:

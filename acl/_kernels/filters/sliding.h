@@ -37,7 +37,7 @@ INLINE Slide slide_by(ptrdiff_t bytes) {
 
 /* In each block, 16 consecutive bytes of a's block followed by b's. */
 INLINE Vec slid(Vec a, Vec b, Slide slide) {
-#if defined(ACL_TIER_NEON) || defined(ACL_TIER_NEONDOT)
+#if IS_NEON
     return (Vec)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)slide.order);
 #else
     return v_shuffle_bytes(v_select(U8, slide.from_second, b, a), v_and(slide.order, v_splat(U8, 15)));

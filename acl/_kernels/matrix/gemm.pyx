@@ -3,7 +3,6 @@
 Each output pixel is a row of the product. The tiles find its inputs from a pointer and the stride between the window's
 rows, either in the image itself or in a padded patch that serves a whole block of pixels.
 """
-# acl: dot-product tiers
 
 from libc.stdint cimport int32_t
 from libc.string cimport memset

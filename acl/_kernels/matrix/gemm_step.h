@@ -13,7 +13,7 @@ typedef enum {
     TURNED_LINES  /* As FLOATS, from lines of weights, for at most TURNED_ROWS rows. */
 } Form;
 
-#if defined(ACL_TIER_NEON) || defined(ACL_TIER_NEONDOT)
+#if IS_NEON
 #define ON_NEON 1
 #else
 #define ON_NEON 0

@@ -1,7 +1,7 @@
 /* The end of a register tile: its sums go to memory as they are, or as results. */
 #pragma once
 
-#include "simd/quarters.h"
+#include "simd/narrowing.h"
 
 /* Whether a final tile may end in part of a vector. Elsewhere that would take branches for every row. */
 #define STORES_PARTS (VEC_BYTES == 64)

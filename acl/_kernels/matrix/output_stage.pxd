@@ -11,7 +11,7 @@ from acl._kernels.scheduler.plan cimport Address
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, S64, U8, U16, U64, VEC_BYTES, Lane, Vec
 
 
-cdef extern from "simd/quarters.h" nogil:
+cdef extern from "simd/narrowing.h" nogil:
     Vec join_quarters(Vec a)
 
 

@@ -1,4 +1,3 @@
-# acl: no avx512
 """The strided copy: a walk over the outer axes, and at each place a tile of rows by columns of units.
 
 A unit is a run of bytes that is contiguous on both sides. acl.operators.movement.strided picks the tile's method.

@@ -1,4 +1,3 @@
-# acl: no avx512
 """Gather, scatter and ranges.
 
 The operators refuse bad indices beforehand. The kernels still clamp them, since another thread may change them.

@@ -1,4 +1,3 @@
-# acl: no avx512
 """Moves elements between tensors and tiles, for the families that use stream.pxd."""
 
 from libc.stdint cimport int64_t, uint32_t, uint64_t

@@ -26,7 +26,7 @@ INLINE Vec running_maximum(Lane lane, Vec total, Vec value) {
 #else
 #define NEXT_BLOCKS(a, b) (b)
 #define PREVIOUS_BLOCKS(a, b) (a)
-#if defined(ACL_TIER_SSE41)
+#if IS_X86
 #define BLOCKS_FROM(a, b, start) (Vec) _mm_alignr_epi8((Ints)(b), (Ints)(a), start)
 #elif IS_SCALAR
 #define BLOCKS_FROM(a, b, start) ({ const Vec pair_[2] = {a, b}; v_load((const char *)pair_ + start); })

@@ -1,8 +1,8 @@
 """The SIMD vocabulary and each verb's contract. Kernels use it as `from acl._kernels cimport simd as v`.
 
 A `Vec` is `VEC_BYTES` bytes, in blocks of 16. `lane` says how to read them and must be a compile-time constant. F16 is
-for storage only: widen it to compute. A mask has all of a lane's bits set or none. Every verb gives the same bits on
-every tier unless its line says otherwise.
+for storage only: widen it to compute. A lane that a verb doesn't take is a compile error (lane_checks.h). A mask has
+all of a lane's bits set or none. Every verb gives the same bits on every tier unless its line says otherwise.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -18,6 +18,7 @@ cdef extern from "simd/simd.h" nogil:
     enum:
         VEC_BYTES, VEC_BLOCKS, VEC_REGISTERS, BLOCK_BYTES
         IS_SCALAR  # Unrolled special cases only lengthen this tier's build.
+        IS_X86, IS_NEON, HAS_FMA, HAS_DOT_PRODUCT  # See features.h.
         MAX_KEEPS_NAN  # Whether `min` and `max` are `minimum` and `maximum` on this tier.
 
     # Lane types.

@@ -1,17 +1,6 @@
 /* AVX2 with FMA and F16C: two blocks. Its masked loads may fault on AMD, so tails are read in pieces. */
 #pragma once
 
-#include <immintrin.h>
-
-#define VEC_BYTES 32
-#define VEC_REGISTERS 16
-#define MM(name) _mm256_##name
-#define ROUND(type) _mm256_round_##type
-#define FIRST_BLOCK(a) _mm256_castsi256_si128((__m256i)(a))
-typedef __m256i Ints;
-typedef __m256 Floats;
-typedef __m256d Doubles;
-
 #include "simd/x86.h"
 
 INLINE __m128i second_block(Vec a) { return _mm256_extracti128_si256((Ints)a, 1); }

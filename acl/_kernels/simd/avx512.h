@@ -1,17 +1,6 @@
 /* AVX-512 F, BW, DQ and VL: four blocks, and masks that suppress faults in a tail. */
 #pragma once
 
-#include <immintrin.h>
-
-#define VEC_BYTES 64
-#define VEC_REGISTERS 32
-#define MM(name) _mm512_##name
-#define ROUND(type) _mm512_roundscale_##type
-#define FIRST_BLOCK(a) _mm512_castsi512_si128((__m512i)(a))
-typedef __m512i Ints;
-typedef __m512 Floats;
-typedef __m512d Doubles;
-
 #include "simd/x86.h"
 
 VERB Vec joined(__m256i low, __m256i high) { return (Vec)_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1); }

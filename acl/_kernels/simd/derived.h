@@ -1,14 +1,7 @@
 /* The verbs that are written once, in terms of the others. */
 #pragma once
 
-#ifndef IS_SCALAR
-#define IS_SCALAR 0
-#endif
-#ifndef MAX_KEEPS_NAN
-#define MAX_KEEPS_NAN 0
-#endif
-#define VEC_BLOCKS (VEC_BYTES / BLOCK_BYTES)
-#define UNROLLED _Pragma("GCC unroll 16")
+#include "simd/native.h"
 
 INLINE void v_prefetch(const void *address) { __builtin_prefetch(address); }
 INLINE int v_any(Vec mask) { return v_byte_bits(mask) != 0; }
@@ -95,10 +88,6 @@ VERB Vec v_lookup(const uint8_t *table, Vec indices) {
     }
     return v_select(U8, v_less(S8, indices, v_zero()), upper, lower);
 }
-#endif
-
-#ifndef NATIVE_INTERLEAVING
-#include "simd/interleaving.h"
 #endif
 
 /* ---- Loads and stores that change the lane type ---- */

@@ -4,8 +4,7 @@
 #include "simd/simd.h"
 
 /* `add_dot_product` adds to each S32 lane the products of its four S8 weights with the four bytes at `inputs`. */
-#if defined(ACL_TIER_AVX512VNNI)
-#define HAS_DOT_PRODUCT 1
+#if HAS_DOT_PRODUCT && IS_X86
 #define QUAD_INPUT_LANE U8
 INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
     const Vec input = v_broadcast(S32, inputs);
@@ -20,8 +19,7 @@ INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
     return sums;
 #endif
 }
-#elif defined(ACL_TIER_NEONDOT)
-#define HAS_DOT_PRODUCT 1
+#elif HAS_DOT_PRODUCT
 #define QUAD_INPUT_LANE S8
 INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
     float input;
@@ -30,6 +28,5 @@ INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
     return sums;
 }
 #else
-#define HAS_DOT_PRODUCT 0
 #define QUAD_INPUT_LANE U8
 #endif

@@ -1,6 +1,10 @@
 /* Interleaved loads and stores for the tiers that have none: each block transposes its own pixels. */
 #pragma once
 
+#include "simd/native.h"
+
+#ifndef NATIVE_INTERLEAVING
+
 /* Shuffles between three blocks of pixels and three planes, by [log2 of the lane's size][block][plane]. */
 #define FROM_BLOCK(n, block, plane, i) \
     (((i) / n * 3 + plane) * n / 16 == block ? ((i) / n * 3 + plane) * n % 16 + (i) % n : 0x80)
@@ -65,3 +69,5 @@ INLINE void v_store_interleaved(Lane lane, int count, void *to, const Vec *plane
     }
     UNROLLED for (int i = 0; i < count; i++) v_store_blocks((char *)to + i * BLOCK_BYTES, count * BLOCK_BYTES, blocks[i]);
 }
+
+#endif

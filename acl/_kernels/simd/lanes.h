@@ -5,20 +5,26 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "simd/features.h"
+
 #define INLINE static inline __attribute__((always_inline, unused))
+
+/* For a loop whose count is a constant once it is inlined. Given a number, Clang unrolls too early, and never again. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 /* GCC copies a forced function whole before it folds constants, which for verbs of many lane types takes most of the
  * build. So its flags have it inline them later instead. The scalar tier's loops are left to the compiler's judgement. */
-#if defined(ACL_LATE_INLINING) || defined(ACL_TIER_SCALAR)
+#if defined(ACL_LATE_INLINING) || IS_SCALAR
 #define VERB static inline __attribute__((unused))
 #else
 #define VERB INLINE
 #endif
 
-/* Shuffles, zips and packs work within blocks of this many bytes, on every tier. */
-#define BLOCK_BYTES 16
-
-/* acl.runtime.lane_of() follows this order. */
+/* acl.runtime.kernels.lane_of() follows this order. */
 typedef enum { U8, S8, U16, S16, U32, S32, U64, S64, F16, F32, F64 } Lane;
 
 INLINE int lane_is_float(Lane lane) { return lane >= F16; }

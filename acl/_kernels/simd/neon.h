@@ -3,9 +3,6 @@
 
 #include <arm_neon.h>
 
-#define VEC_BYTES 16
-#define VEC_REGISTERS 32
-#define MAX_KEEPS_NAN 1
 #define NATIVE_INTERLEAVING
 #define NATIVE_LOOKUP
 

@@ -1,12 +1,14 @@
-/* The verbs that C's own operators can say. The including header has defined VEC_BYTES. */
+/* The verbs that C's own operators can say. */
 #pragma once
+
+#include "simd/lanes.h"
 
 #define EACH_INTEGER_LANE(X) \
     X(U8, uint8_t) X(S8, int8_t) X(U16, uint16_t) X(S16, int16_t) \
     X(U32, uint32_t) X(S32, int32_t) X(U64, uint64_t) X(S64, int64_t)
 #define EACH_LANE(X) EACH_INTEGER_LANE(X) X(F32, float) X(F64, double)
 
-#ifdef ACL_TIER_SCALAR
+#if IS_SCALAR
 #define MEMBER(L, type) type L[VEC_BYTES / sizeof(type)];
 typedef union { EACH_LANE(MEMBER) } Vec;
 #undef MEMBER

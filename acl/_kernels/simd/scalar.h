@@ -3,9 +3,6 @@
 
 #include <math.h>
 
-#define VEC_BYTES 16
-#define VEC_REGISTERS 16
-#define IS_SCALAR 1
 #define NATIVE_LOOKUP
 
 #include "simd/emulated.h"

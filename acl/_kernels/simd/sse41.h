@@ -1,17 +1,6 @@
 /* SSE4.1: one block, no fused multiply-add and no float16 instructions. */
 #pragma once
 
-#include <immintrin.h>
-
-#define VEC_BYTES 16
-#define VEC_REGISTERS 16
-#define MM(name) _mm_##name
-#define ROUND(type) _mm_round_##type
-#define FIRST_BLOCK(a) ((__m128i)(a))
-typedef __m128i Ints;
-typedef __m128 Floats;
-typedef __m128d Doubles;
-
 #include "simd/one_block.h"
 #include "simd/x86.h"
 

@@ -1,8 +1,33 @@
-/* What SSE4.1, AVX2 and AVX-512 share: instructions that differ only in width.
- * The including header has defined MM(name) and the register types Ints, Floats and Doubles. */
+/* What SSE4.1, AVX2 and AVX-512 share: instructions that differ only in width. */
 #pragma once
 
 #include "simd/emulated.h"
+
+#if VEC_BYTES == 64
+#include <immintrin.h>
+#define MM(name) _mm512_##name
+#define ROUND(type) _mm512_roundscale_##type
+#define FIRST_BLOCK(a) _mm512_castsi512_si128((__m512i)(a))
+typedef __m512i Ints;
+typedef __m512 Floats;
+typedef __m512d Doubles;
+#elif VEC_BYTES == 32
+#include <immintrin.h>
+#define MM(name) _mm256_##name
+#define ROUND(type) _mm256_round_##type
+#define FIRST_BLOCK(a) _mm256_castsi256_si128((__m256i)(a))
+typedef __m256i Ints;
+typedef __m256 Floats;
+typedef __m256d Doubles;
+#else
+#include <smmintrin.h>
+#define MM(name) _mm_##name
+#define ROUND(type) _mm_round_##type
+#define FIRST_BLOCK(a) ((__m128i)(a))
+typedef __m128i Ints;
+typedef __m128 Floats;
+typedef __m128d Doubles;
+#endif
 
 #define INTS(name, a, b) ((Vec)MM(name)((Ints)(a), (Ints)(b)))
 #define FLOATS(name, a, b) \
@@ -70,7 +95,7 @@ ROUNDING(v_trunc, _MM_FROUND_TO_ZERO)
 #undef ROUNDING
 
 VERB Vec v_fma(Lane lane, Vec a, Vec b, Vec c) {
-#if VEC_BYTES == 16
+#if !HAS_FMA
     return v_add(lane, v_mul(lane, a, b), c);
 #else
     return lane == F32 ? (Vec)MM(fmadd_ps)((Floats)a, (Floats)b, (Floats)c)

@@ -1,6 +1,10 @@
 /* The part of maths.h that is AVX-512's alone: one permutation picks from 32 numbers, so functions can go by pieces. */
 #pragma once
 
+#include "simd/maths_base.h"
+
+#if VEC_BYTES == 64
+
 INLINE Vec of_piece(const float *table, Vec piece) {
     return (Vec)_mm512_permutex2var_ps((Floats)v_load(table), (Ints)piece, (Floats)v_load(table + 16));
 }
@@ -69,3 +73,5 @@ INLINE Vec power_by_pieces(Vec x, Vec y, Vec *is_right) {
     *is_right = v_and(is_normal, v_less(F32, v_abs(F32, t), K(87)));
     return FMA(exp_fraction(remainder), power_of_two(shifted), power_of_two(shifted));
 }
+
+#endif

@@ -1,4 +1,5 @@
-/* Two rounds of `v_pack` take four vectors of S32 to bytes, but leave a word of each vector in every block. */
+/* Narrowing four vectors of S32 to one of bytes. Two rounds of `v_pack` do it, but leave a word of each vector in
+ * every block. */
 #pragma once
 
 #include "simd/simd.h"
