@@ -144,22 +144,44 @@ cdef void copy_runs(
         first, packed = first + whole * part, packed + whole * part * size
 
 
+cdef void read_truths(char *target, const char *source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at = 0
+    while at + v.VEC_BYTES <= count:
+        v.store(target + at, v.min(U8, v.load(source + at), v.splat(U8, 1)))
+        at += v.VEC_BYTES
+    v.store_first(target + at, v.min(U8, v.load_first(source + at, count - at), v.splat(U8, 1)), count - at)
+
+
+cdef void read_booleans(
+    const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile, char *packed
+) noexcept nogil:
+    if stream.rank:
+        copy_runs(INTO_TILE, stream, data, first, count, packed)
+    read_truths(tile if is_copied(stream) else packed, packed if stream.rank else data + first, count)
+    if not is_copied(stream):
+        convert(INTO_TILE, stream, packed, count, tile)
+
+
 cdef void move(
     Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
 ) noexcept nogil:
     cdef char packed[PACKED_BYTES]
     cdef Py_ssize_t part
-    if stream.rank == 0:
+    cdef bint reads_booleans = stream.is_boolean and direction == INTO_TILE
+    if stream.rank == 0 and not reads_booleans:
         convert(direction, stream, locate(stream, data, first), count, tile)
-    elif is_copied(stream):
+    elif is_copied(stream) and not reads_booleans:
         copy_runs(direction, stream, data, first, count, tile)
     else:
         while count > 0:
             part = min(count, PACKED_BYTES // v.size_of(stream.stored))
-            if direction == INTO_TILE:
+            if reads_booleans:
+                read_booleans(stream, data, first, part, tile, packed)
+            elif direction == INTO_TILE:
                 copy_runs(direction, stream, data, first, part, packed)
-            convert(direction, stream, packed, part, tile)
-            if direction != INTO_TILE:
+                convert(direction, stream, packed, part, tile)
+            else:
+                convert(direction, stream, packed, part, tile)
                 copy_runs(direction, stream, data, first, part, packed)
             first, count, tile = first + part, count - part, tile + part * v.size_of(stream.working)
 

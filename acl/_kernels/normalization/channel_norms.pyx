@@ -7,7 +7,7 @@ from acl._kernels.simd cimport maths as m
 from acl._kernels.elementwise.rows cimport Row, prepare_to_store
 from acl._kernels.reduction.stream cimport Stream, place, read, write
 from acl._kernels.scheduler.plan cimport Window, bind
-from acl._kernels.simd cimport F16, F32, U32, Lane, Vec
+from acl._kernels.simd cimport F16, F32, F64, U32, Lane, Vec
 
 
 cdef struct Reach:  # The window along one axis.
@@ -46,64 +46,112 @@ cdef inline Vec is_inside(const int *phases, Py_ssize_t shift, Py_ssize_t period
     return v.less(U32, v.add(U32, v.load(phases), v.splat(U32, shift)), v.splat(U32, period))
 
 
-cdef void add_squares(
-    const LocalResponse *p, float *sums, const float *source, const int *phases, Py_ssize_t count,
-    Py_ssize_t outer_shift, Py_ssize_t inner_shift
+cdef struct Tile:
+    Py_ssize_t first
+    Py_ssize_t count
+    char *buffer
+    int *outer_phases
+    int *inner_phases
+
+
+cdef inline void add_squares(
+    Lane lane, const LocalResponse *p, const Tile *tile, char *sums, const float *source, Py_ssize_t skipped,
+    Py_ssize_t count, Py_ssize_t outer_shift, Py_ssize_t inner_shift
 ) noexcept nogil:
-    cdef Py_ssize_t at = 0, outer_period = p.outer.period, inner_period = p.inner.period, tile = p.tile
+    """One tap, for `count` elements of the tile after the `skipped` ones. The sums are in `lane`."""
+    cdef Py_ssize_t at = 0, outer_period = p.outer.period, inner_period = p.inner.period
+    cdef const int *outer_phases = tile.outer_phases + skipped
+    cdef const int *inner_phases = tile.inner_phases + skipped
     cdef Vec x
+    sums += skipped * v.size_of(lane)
     while at < count:
         x = v.load(source + at) if at + v.lanes(F32) <= count else v.load_first(source + at, 4 * (count - at))
-        x = v.bit_and(x, is_inside(phases + at, outer_shift, outer_period))
-        x = v.bit_and(x, is_inside(phases + 2 * tile + at, inner_shift, inner_period))
-        v.store(sums + at, v.fma(F32, x, x, v.load(sums + at)))
-        at += v.lanes(F32)
+        x = v.bit_and(x, is_inside(outer_phases + at, outer_shift, outer_period))
+        x = v.bit_and(x, is_inside(inner_phases + at, inner_shift, inner_period))
+        x = x if lane == F32 else v.widen_low(F32, x)
+        v.store(sums, v.fma(lane, x, x, v.load(sums)))
+        at, sums = at + v.lanes(lane), sums + v.VEC_BYTES
 
 
-cdef void respond(
-    const LocalResponse *p, float *target, const float *source, const float *sums, Py_ssize_t count
+cdef inline void sum_squares(
+    Lane lane, const LocalResponse *p, const Tile *tile, const char *data, char *sums
 ) noexcept nogil:
-    cdef Vec kappa = v.splat_f32(p.kappa), coefficient = v.splat_f32(p.coefficient), power = v.splat_f32(-p.beta), x
+    """The tensor is one run of elements, and each tap a shifted copy of it, masked where it crosses an edge."""
+    cdef Py_ssize_t down, right, start, skipped, taken
+    cdef const float *source
+    memset(sums, 0, v.size_of(lane) * tile.count + v.VEC_BYTES)
+    for down in range(-p.outer.before, p.outer.after + 1):
+        for right in range(-p.inner.before, p.inner.after + 1):
+            start = tile.first + down * p.outer.step + right * p.inner.step
+            skipped = max(0, -start)
+            taken = min(tile.count, p.count - start) - skipped
+            if taken > 0:
+                source = <const float *>read(&p.source, data, start + skipped, taken, tile.buffer)
+                add_squares(lane, p, tile, sums, source, skipped, taken, down * p.outer.step, right * p.inner.step)
+
+
+cdef bint respond(
+    const LocalResponse *p, float *target, const float *source, float *sums, Py_ssize_t count
+) noexcept nogil:
+    """Leaves in `sums` a mask of the results that float32 got right, and returns whether that is all of them."""
+    cdef Vec kappa = v.splat_f32(p.kappa), coefficient = v.splat_f32(p.coefficient), power = v.splat_f32(-p.beta)
+    cdef Vec largest_logarithm = v.splat_f32(32 / max(1, p.beta, -p.beta)), any_lost = v.zero(), x, is_sound
     cdef Py_ssize_t at = 0, size
     while at < count:
         x = m.log(F32, v.fma(F32, v.load(sums + at), coefficient, kappa))
-        x = m.exp(F32, v.mul(F32, v.clamp(F32, x, v.splat_f32(-1e30), v.splat_f32(1e30)), power))
+        is_sound = v.less(F32, v.abs(F32, x), largest_logarithm)
+        v.store(sums + at, is_sound)
+        any_lost = v.bit_or(any_lost, v.bit_not(is_sound))
+        x = m.exp(F32, v.mul(F32, x, power))
         size = 4 * (count - at)
         if size >= v.VEC_BYTES:
             v.store(target + at, v.mul(F32, x, v.load(source + at)))
         else:
             v.store_first(target + at, v.mul(F32, x, v.load_first(source + at, size)), size)
         at += v.lanes(F32)
+    return not v.any(any_lost)
+
+
+cdef void respond_in_float64(
+    const LocalResponse *p, float *target, const float *source, const double *sums, const float *is_sound,
+    Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t at = 0, lanes
+    cdef Vec x
+    while at < count:
+        lanes = min(v.lanes(F64), count - at)
+        x = m.log(F64, v.fma(F64, v.load(sums + at), v.splat_f64(p.coefficient), v.splat_f64(p.kappa)))
+        x = m.exp(F64, v.mul(F64, v.clamp(F64, x, v.splat_f64(-1e30), v.splat_f64(1e30)), v.splat_f64(-p.beta)))
+        x = v.mul(F64, x, v.load_as(F64, F32, source + at, lanes))
+        x = v.select(F32, v.load(is_sound + at), v.load_first(target + at, 4 * lanes), v.narrow(F32, x, x))
+        v.store_first(target + at, x, 4 * lanes)
+        at += lanes
 
 
 cdef void run_local_response(
     const void *parameters, char **operands, const Window *window, char *scratch
 ) noexcept nogil:
-    """The tensor is one run of elements, and each tap a shifted copy of it, masked where it crosses an edge."""
+    """Each buffer has room for a tile of float64, or for one of float32 with ample slack. The last has slack too."""
     cdef const LocalResponse *p = <const LocalResponse *>parameters
-    cdef float *sums = <float *>scratch + 2 * p.tile
-    cdef int *phases = <int *>scratch + 4 * p.tile
-    cdef Py_ssize_t first = window.start[0], count, down, right, start, skipped, taken
-    cdef const char *source
-    cdef char *target
-    while first < window.stop[0]:
-        count = min(p.tile, window.stop[0] - first)
-        memset(sums, 0, 4 * count + v.VEC_BYTES)
-        number_phases(phases, first, count, p.outer.period)
-        number_phases(phases + 2 * p.tile, first, count, p.inner.period)
-        for down in range(-p.outer.before, p.outer.after + 1):
-            for right in range(-p.inner.before, p.inner.after + 1):
-                start = first + down * p.outer.step + right * p.inner.step
-                skipped = max(0, -start)
-                taken = min(count, p.count - start) - skipped
-                if taken > 0:
-                    source = read(&p.source, operands[0], start + skipped, taken, scratch)
-                    add_squares(p, sums + skipped, <const float *>source, phases + skipped, taken, down * p.outer.step,
-                                right * p.inner.step)
-        target = place(&p.target, operands[1], first, scratch)
-        respond(p, <float *>target, <float *>read(&p.source, operands[0], first, count, scratch), sums, count)
-        write(&p.target, operands[1], first, count, target)
-        first += count
+    cdef Py_ssize_t size = 8 * p.tile
+    cdef Tile tile = Tile(window.start[0], 0, scratch, <int *>(scratch + 2 * size), <int *>(scratch + 3 * size))
+    cdef float *sums = <float *>(scratch + size)
+    cdef double *wide_sums = <double *>(scratch + 5 * size)
+    cdef const float *source
+    cdef float *target
+    while tile.first < window.stop[0]:
+        tile.count = min(p.tile, window.stop[0] - tile.first)
+        number_phases(tile.outer_phases, tile.first, tile.count, p.outer.period)
+        number_phases(tile.inner_phases, tile.first, tile.count, p.inner.period)
+        sum_squares(F32, p, &tile, operands[0], <char *>sums)
+        source = <const float *>read(&p.source, operands[0], tile.first, tile.count, tile.buffer)
+        target = <float *>place(&p.target, operands[1], tile.first, scratch + 4 * size)
+        if not respond(p, target, source, sums, tile.count):
+            sum_squares(F64, p, &tile, operands[0], <char *>wide_sums)
+            source = <const float *>read(&p.source, operands[0], tile.first, tile.count, tile.buffer)
+            respond_in_float64(p, target, source, wide_sums, sums, tile.count)
+        write(&p.target, operands[1], tile.first, tile.count, <char *>target)
+        tile.first += tile.count
 
 
 def local_response(LocalResponse parameters):

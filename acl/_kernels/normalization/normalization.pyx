@@ -1,18 +1,21 @@
 """Softmax and the normalisations, on the lines of an (outer, length, inner) tensor.
 
 Each finds a line's centre, then its spread, and then writes it. The window is (outer, strips of columns).
+If a line's squares overflow or underflow, it is measured again after an exact scaling; its neighbours are scaled by 1.
 """
 
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.simd cimport maths as m
 from acl._kernels.normalization.normalizing cimport (
-    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MOMENTS, NOTHING, PEAK, RAISE, SCALE, SHIFT,
-    SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
+    DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MAGNITUDE, MOMENTS, NOTHING, PEAK, RAISE, SCALE,
+    SHIFT, SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
 )
 from acl._kernels.normalization.normalizing_lines cimport MOST_LINES, sweep_lines
+from acl._kernels.normalization.rescaling cimport scale_for
 from acl._kernels.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, whole_vectors, write
 )
@@ -71,6 +74,8 @@ cdef inline void sweep_with(Step step, const Panel *panel, bint is_along) noexce
 cdef void sweep(Step step, const Panel *panel, bint is_along) noexcept nogil:
     if step == PEAK:
         sweep_with(PEAK, panel, is_along)
+    elif step == MAGNITUDE:
+        sweep_with(MAGNITUDE, panel, is_along)
     elif step == DEVIATIONS:
         sweep_with(DEVIATIONS, panel, is_along)
     elif step == SQUARES:
@@ -120,14 +125,46 @@ cdef inline Vec log_of_one_plus(Vec x) noexcept nogil:
     return v.add(F32, exact_log(rounded), v.div(F32, v.sub(F32, x, v.sub(F32, rounded, one)), rounded))
 
 
+cdef inline Vec rescaled_epsilon(Vec epsilon, Vec scale) noexcept nogil:
+    """A positive one stays positive, so that a flat line still gives zeros."""
+    return v.max(F32, v.mul(F32, v.mul(F32, epsilon, scale), scale), v.min(F32, epsilon, v.splat_f32(2.0 ** -120)))
+
+
+cdef bint conclude_squares(const Normalization *p, Statistics lines, Py_ssize_t count) noexcept nogil:
+    """From sums of squares to factors and shifts. Returns whether any line must be rescaled."""
+    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), bias = v.splat_f32(p.bias)
+    cdef Vec given_epsilon = v.splat_f32(p.epsilon), epsilon = given_epsilon, any_lost = v.zero(), spread, is_lost
+    cdef bint is_length = p.method == UNIT_LENGTH
+    cdef Py_ssize_t at = 0
+    while at < count:
+        if lines.are_rescaled:
+            epsilon = rescaled_epsilon(given_epsilon, v.load(lines.scales + at))
+        spread = v.load(lines.totals + at)
+        spread = v.max(F32, epsilon, spread) if is_length else v.add(F32, v.div(F32, spread, length), epsilon)
+        v.store(lines.factors + at, v.div(F32, gain, v.sqrt(F32, spread)))
+        v.store(lines.shifts + at, bias)
+        if not lines.are_rescaled:
+            is_lost = v.bit_not(v.equal(F32, spread, v.clamp(F32, spread, v.splat_f32(2.0 ** -100),
+                                                             v.splat_f32(FLT_MAX))))
+            if at + v.lanes(F32) > count:
+                is_lost = v.bit_and(is_lost, v.first_lanes(F32, count - at))
+            v.store(lines.scales + at, is_lost)
+            any_lost = v.bit_or(any_lost, is_lost)
+        at += v.lanes(F32)
+    return v.any(any_lost)
+
+
 cdef void conclude(const Normalization *p, Step step, const Statistics *lines, Py_ssize_t count) noexcept nogil:
-    """From a step's totals to what the next step needs."""
-    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), epsilon = v.splat_f32(p.epsilon), total
+    """From the totals of any other step to what the next one needs."""
+    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), total
     cdef Py_ssize_t at = 0
     while at < count:
         total = v.load(lines.totals + at)
         if step == PEAK:
             v.store(lines.centres + at, m.negate(F32, total) if v.first_s32(v.splat_f32(p.slope)) < 0 else total)
+        elif step == MAGNITUDE:
+            total = scale_for(F32, v.max(F32, total, v.sqrt(F32, v.splat_f32(p.epsilon))))
+            v.store(lines.scales + at, v.select(F32, v.load(lines.scales + at), total, v.splat_f32(1)))
         elif step == DEVIATIONS:
             v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), v.div(F32, total, length)))
         elif step == TIES:
@@ -140,12 +177,7 @@ cdef void conclude(const Normalization *p, Step step, const Statistics *lines, P
             v.store(lines.factors + at, v.mul(F32, gain, v.splat_f32(p.slope)))
             v.store(lines.shifts + at, v.mul(F32, gain, v.sub(F32, v.zero(), total)))
         else:
-            if p.method == UNIT_LENGTH:
-                total = v.sqrt(F32, v.max(F32, epsilon, total))
-            elif p.method != SOFTMAX:
-                total = v.sqrt(F32, v.add(F32, v.div(F32, total, length), epsilon))
             v.store(lines.factors + at, v.div(F32, gain, total))
-            v.store(lines.shifts + at, v.splat_f32(p.bias))
         at += v.lanes(F32)
 
 
@@ -164,7 +196,7 @@ cdef struct Batch:  # Some contiguous lines, or none.
     Panel panel
     Py_ssize_t first
     char *tile
-    float[5][MOST_LINES] numbers
+    float[6][MOST_LINES] numbers
 
 
 cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
@@ -196,7 +228,12 @@ cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
     return True
 
 
-cdef void conclude_moments(const Normalization *p, Statistics lines, Py_ssize_t count) noexcept nogil:
+cdef bint conclude_moments(const Normalization *p, const Panel *panel) noexcept nogil:
+    """For lines that have been measured around zero. Returns whether any must be rescaled."""
+    cdef Statistics lines = panel.lines
+    cdef Py_ssize_t count = panel.rows
+    if p.method == STANDARD and recentre(p, panel):
+        sweep(MOMENTS, panel, True)
     cdef Vec length = m.number(F32, p.length), total, mean
     cdef Py_ssize_t at = 0
     while p.method == STANDARD and at < count:
@@ -207,7 +244,7 @@ cdef void conclude_moments(const Normalization *p, Statistics lines, Py_ssize_t 
         v.store(lines.squares + at, v.max(F32, v.zero(), total))
         at += v.lanes(F32)
     lines.totals = lines.squares
-    conclude(p, SQUARES, &lines, count)
+    return conclude_squares(p, lines, count)
 
 
 cdef void measure(const Normalization *p, Step step, const Panel *panel) noexcept nogil:
@@ -215,8 +252,26 @@ cdef void measure(const Normalization *p, Step step, const Panel *panel) noexcep
     conclude(p, step, &panel.lines, panel.rows)
 
 
-cdef void advance(const Normalization *p, const Panel *new, const Panel *old) noexcept nogil:
-    """Write the old lines and measure the new ones."""
+cdef void rescale(Panel *panel, char *tile, bint is_along) noexcept nogil:
+    """Put the scaled lines in a tile, and make that the panel's source."""
+    cdef Panel scaling = panel[0]
+    scaling.lines.factors, scaling.target, scaling.target_stride = panel.lines.scales, tile, panel.size
+    sweep(SCALE, &scaling, is_along)
+    panel.source, panel.source_stride = tile, panel.size
+
+
+cdef void measure_rescaled(const Normalization *p, Panel *panel, char *tile) noexcept nogil:
+    measure(p, MAGNITUDE, panel)
+    rescale(panel, tile, True)
+    fill(panel.lines.centres, panel.rows, 0)
+    sweep(MOMENTS, panel, True)
+    panel.lines.are_rescaled = True
+    conclude_moments(p, panel)
+    panel.lines.are_rescaled = False
+
+
+cdef bint advance(const Normalization *p, const Panel *new, const Panel *old) noexcept nogil:
+    """Write the old lines and measure the new ones. Returns whether any of those must be rescaled."""
     cdef Step step = MOMENTS if p.method >= STANDARD else spreading(p)
     cdef bint is_centred = step != MOMENTS and step != EXPONENTIALS
     if is_centred:
@@ -236,22 +291,22 @@ cdef void advance(const Normalization *p, const Panel *new, const Panel *old) no
         sweep_lines(MOMENTS, new, WEIGH, old)
     else:
         sweep_lines(MOMENTS, new, SHIFT, old)
-    if not is_centred and p.method <= STANDARD and recentre(p, new):
-        sweep(step, new, True)
     if step == MOMENTS:
-        conclude_moments(p, new.lines, new.rows)
-    else:
-        conclude(p, step, &new.lines, new.rows)
+        return conclude_moments(p, new)
+    if not is_centred and recentre(p, new):
+        sweep(step, new, True)
+    conclude(p, step, &new.lines, new.rows)
+    return False
 
 
 cdef void start_batch(const Work *w, Batch *batch, char *tile) noexcept nogil:
     cdef Py_ssize_t kind
-    for kind in range(5):
+    for kind in range(6):
         fill(batch.numbers[kind], w.p.slabs, 1)
     batch.panel, batch.first, batch.tile = w.panel, 0, tile
     batch.panel.size = 4 * w.p.length
     batch.panel.lines = Statistics(&batch.numbers[0][0], &batch.numbers[1][0], &batch.numbers[2][0], NULL,
-                                   &batch.numbers[3][0], &batch.numbers[4][0])
+                                   &batch.numbers[3][0], &batch.numbers[4][0], &batch.numbers[5][0], False)
 
 
 cdef void along(const Work *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) noexcept nogil:
@@ -271,7 +326,8 @@ cdef void along(const Work *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) n
         old.panel.target = place(&p.target, w.operands[TARGET], old.first, w.tile)
         if p.method == SOFTMAX:
             old.panel.source, old.panel.source_stride = new.panel.target, new.panel.target_stride
-        advance(p, &new.panel, &old.panel)
+        if advance(p, &new.panel, &old.panel):
+            measure_rescaled(p, &new.panel, new.tile)
         if old.panel.rows:
             write(&p.target, w.operands[TARGET], old.first, old.panel.rows * p.length, old.panel.target)
         outer, old, new = outer + new.panel.rows, new, old
@@ -353,7 +409,8 @@ cdef void gather_totals(const Work *w, Step step, Py_ssize_t width, bint are_ban
     repeat(totals, width, w.p.abreast)
 
 
-cdef void take_step(Work *w, const Strip *strip, Step step, bint is_first) noexcept nogil:
+cdef bint take_step(Work *w, const Strip *strip, Step step, bint is_first) noexcept nogil:
+    """Returns whether any line must be rescaled."""
     cdef const Normalization *p = w.p
     cdef Panel *panel = &w.panel
     cdef bint fits_tile = strip.rows <= p.chunk and not strip.left_over
@@ -375,6 +432,8 @@ cdef void take_step(Work *w, const Strip *strip, Step step, bint is_first) noexc
             move_rows(w, strip, SOURCE, row)
             if finishes_softmax:
                 sweep(spreading(p), panel, False)
+        if panel.lines.are_rescaled:
+            rescale(panel, w.spare, False)
         if finishes_softmax:
             panel.source, panel.source_stride = panel.target, panel.target_stride
         elif step == DEVIATIONS and row == 0:
@@ -392,16 +451,27 @@ cdef void take_step(Work *w, const Strip *strip, Step step, bint is_first) noexc
         row += panel.rows
     if step < SCALE:
         gather_totals(w, step, strip.width, is_banked)
+        if step == SQUARES:
+            return conclude_squares(p, panel.lines, strip.width)
         conclude(p, step, &panel.lines, strip.width)
+    return False
+
+
+cdef bint measure_across(Work *w, const Strip *strip) noexcept nogil:
+    if w.p.method <= STANDARD:
+        take_step(w, strip, centring(w.p), True)
+    if spreading(w.p) == LESSER_EXPONENTIALS:
+        take_step(w, strip, TIES, False)
+    return take_step(w, strip, spreading(w.p), w.p.method > STANDARD)
 
 
 cdef void across(Work *w, Strip strip) noexcept nogil:
-    if w.p.method <= STANDARD:
-        take_step(w, &strip, centring(w.p), True)
-    if spreading(w.p) == LESSER_EXPONENTIALS:
-        take_step(w, &strip, TIES, False)
-    take_step(w, &strip, spreading(w.p), w.p.method > STANDARD)
+    if measure_across(w, &strip):
+        take_step(w, &strip, MAGNITUDE, False)
+        w.panel.lines.are_rescaled = True
+        measure_across(w, &strip)
     take_step(w, &strip, writing(w.p), False)
+    w.panel.lines.are_rescaled = False
 
 
 cdef void turned(Work *w, Py_ssize_t outer, Py_ssize_t slabs) noexcept nogil:
@@ -428,7 +498,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     w.tile, w.turned, w.spare = scratch, scratch + size, scratch + 2 * size
     w.panel.gamma, w.panel.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
     w.panel.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,
-                               <int64_t *>w.grand_totals, <float *>(scratch + 7 * size), <float *>(scratch + 8 * size))
+                               <int64_t *>w.grand_totals, <float *>(scratch + 7 * size), <float *>(scratch + 8 * size),
+                               <float *>(scratch + 11 * size), False)
     if p.is_weighted and p.route != ACROSS:
         fetch_weights(&w, 0, p.length)
         for at in reversed(range(0 if p.route == ALONG else p.length)):

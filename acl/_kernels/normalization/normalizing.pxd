@@ -17,6 +17,7 @@ cdef extern from "normalization/raised_power.h" nogil:
 
 cdef enum Step:
     NOTHING
+    MAGNITUDE  # The total is the greatest |x|.
     PEAK  # The total is the greatest x, or minus the least if the slope is negative.
     DEVIATIONS  # The total is that of x - centre.
     SQUARES  # The total is that of (x - centre)^2.
@@ -37,6 +38,8 @@ cdef struct Statistics:  # A number per line, with a vector's slack.
     int64_t *exact_totals
     float *factors
     float *shifts
+    float *scales  # For the norms: a mask of the lines whose squares left the range, and then what rescales each.
+    bint are_rescaled
 
 
 cdef struct Panel:
@@ -91,7 +94,7 @@ cdef inline Vec identity(Step step) noexcept nogil:
 
 cdef inline Vec joined(Step step, Vec a, Vec b) noexcept nogil:
     """A peak may lose a NaN, which the exponentials find again."""
-    return v.max(F32, a, b) if step == PEAK else v.add(F32, a, b)
+    return v.max(F32, a, b) if step == PEAK or step == MAGNITUDE else v.add(F32, a, b)
 
 
 cdef inline void join(Step step, Vec x, float unit, Vec *total, Vec *high) noexcept nogil:
@@ -114,6 +117,8 @@ cdef inline Line line_of(Step step, const Panel *p, Vec centre, Vec factor, Vec 
 cdef inline Vec outcome(Step step, Vec x, const Line *line, const char *gamma, const char *beta) noexcept nogil:
     """What the step stores, or adds to the total."""
     cdef Vec y = v.sub(F32, x, line.centre)
+    if step == MAGNITUDE:
+        return v.abs(F32, x)
     if step == PEAK:
         return v.bit_xor(x, v.bit_and(line.slope, v.splat_f32(-0.0)))
     if step == DEVIATIONS or step == MOMENTS:

@@ -23,6 +23,7 @@ cdef enum Kind:
 cdef struct Scaling:
     int lane
     bint requantizes
+    bint ties_to_even  # Round so before the offset is added, in place of away from zero after.
     int input_offset
     int output_offset
     double multiplier
@@ -71,7 +72,10 @@ cdef struct Finish:
     Vec scale
     Vec offset
     int shift
+    int divisor
+    int output_offset
     bint requantizes
+    bint ties_to_even
     Lane lane
 
 
@@ -90,16 +94,18 @@ cdef inline Vec combined(Form form, Vec total, Vec value) noexcept nogil:
 cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil:
     cdef const Scaling *scaling = job.scaling
     cdef Finish finish
-    cdef double bias = ((0 if scaling.requantizes else job.divisor) - job.real_taps) * scaling.input_offset
+    cdef bint is_centred = scaling.requantizes or scaling.ties_to_even  # The sum is one of codes less their offset.
+    cdef double bias = ((0 if is_centred else job.divisor) - job.real_taps) * scaling.input_offset
     cdef unsigned divisor
     finish.bias = finish.scale = finish.offset = v.zero()
     finish.shift, finish.requantizes, finish.lane = 0, scaling.requantizes, <Lane>scaling.lane
+    finish.divisor, finish.output_offset, finish.ties_to_even = 0, scaling.output_offset, scaling.ties_to_even
     if form.kind == MAX:
         return finish
     if form.sum_lane == S16:
-        divisor, finish.bias = <unsigned>job.divisor, v.splat(S16, <int>bias)
+        divisor, finish.divisor, finish.bias = <unsigned>job.divisor, <int>job.divisor, v.splat(S16, <int>bias)
         # A reciprocal a little too large sends ties away from zero. If no other sum is sent past a tie, it is exact.
-        if divisor > 1 and 510 * divisor * (divisor - 32768 % divisor) < 32768:
+        if not is_centred and divisor > 1 and 510 * divisor * (divisor - 32768 % divisor) < 32768:
             finish.scale, finish.shift = v.splat(S16, 32768 // divisor + 1), -1
             return finish
         # Else the reciprocal rounded up, with ceil(log2(divisor)) more bits, divides 15 bits exactly.
@@ -112,10 +118,12 @@ cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil
     elif form.sum_lane == S32 and scaling.requantizes:
         finish.bias, finish.offset = v.splat(S32, <int>bias), v.splat_f32(scaling.output_offset)
         finish.scale = v.splat_f32(min(scaling.multiplier / job.divisor, 1e20))
+        if scaling.ties_to_even:  # Only a division finds every tie.
+            finish.scale = v.splat_f32(min(max(job.divisor / scaling.multiplier, 1e-20), 1e20))
     else:
         finish.bias = v.splat_f64(scaling.input_offset if form.kind == L2 else bias)
         finish.scale = v.splat_f64(job.divisor / scaling.multiplier)
-        finish.offset = v.splat_f64(scaling.output_offset if scaling.requantizes else 0)
+        finish.offset = v.splat_f64(scaling.output_offset if is_centred else 0)
         if form.kind == L2:
             finish.scale = v.splat_f64(job.divisor / scaling.multiplier / scaling.multiplier)
     return finish
@@ -134,15 +142,36 @@ cdef inline Vec load_tap(
     return v.mul(form.sum_lane, value, value)
 
 
-cdef inline Vec nearest_code(Lane lane, Vec mean) noexcept nogil:
-    """F64 to S64 within the lane's range, ties away from zero."""
+cdef inline Vec nearest_code(const Finish *finish, Lane lane, Vec mean) noexcept nogil:
+    """F64 to S64, with the offset added and within the lane's range."""
+    mean = v.add(F64, v.round(F64, mean) if finish.ties_to_even else mean, finish.offset)
     cdef Vec half = v.bit_or(v.splat_f64(0.5), v.bit_and(mean, v.splat(U64, v.lowest(S64))))
     mean = v.clamp(F64, mean, v.splat_f64(v.lowest(lane)), v.splat_f64(v.highest(lane)))
     return v.round_to_s64(v.trunc(F64, v.add(F64, mean, half)))
 
 
 cdef inline Vec exact_mean(const Finish *finish, Lane lane, Vec sums) noexcept nogil:
-    return nearest_code(lane, v.add(F64, v.div(F64, v.add(F64, sums, finish.bias), finish.scale), finish.offset))
+    return nearest_code(finish, lane, v.div(F64, v.add(F64, sums, finish.bias), finish.scale))
+
+
+cdef inline Vec short_mean(const Finish *finish, Vec magnitudes) noexcept nogil:
+    """Of 15-bit sums that aren't negative, with ties rounded up."""
+    cdef Vec doubled = v.add(U16, v.shift_left(U16, magnitudes, 1), finish.offset)
+    return v.shift_right(U16, v.mul_high(U16, doubled, finish.scale), finish.shift)
+
+
+cdef inline Vec with_sign_of(Vec sums, Vec magnitudes) noexcept nogil:
+    cdef Vec sign = v.shift_right(S16, sums, 15)
+    return v.sub(S16, v.bit_xor(magnitudes, sign), sign)
+
+
+cdef inline Vec even_short_mean(const Finish *finish, Vec sums) noexcept nogil:
+    """A tie that was rounded up is half a divisor too high, and clearing its lowest bit makes it even."""
+    cdef Vec magnitudes = v.abs(S16, sums), means = short_mean(finish, magnitudes)
+    cdef Vec divisor = v.splat(S16, finish.divisor), excess = v.sub(S16, v.mul(S16, means, divisor), magnitudes)
+    cdef Vec is_tie = v.equal(S16, v.add(S16, excess, excess), divisor)
+    means = v.and_not(means, v.bit_and(is_tie, v.splat(S16, 1)))
+    return v.add(S16, with_sign_of(sums, means), v.splat(S16, finish.output_offset))
 
 
 cdef inline Vec quotient(Vec sums, Vec negated_divisor, Vec reciprocal) noexcept nogil:
@@ -159,21 +188,27 @@ cdef inline void store_result(
     Form form, const Finish *finish, char *target, Vec sums, Py_ssize_t count
 ) noexcept nogil:
     cdef Lane lane = finish.lane if form.any_lane else form.lane
-    cdef Vec sign
     if form.kind == MAX:
         v.store_as(lane, form.sum_lane, target, sums, count)
     elif form.sum_lane == S16:
         sums = v.add(S16, sums, finish.bias)
         if finish.shift < 0:
-            v.store_as(lane, S16, target, v.mul_q15(sums, finish.scale), count)
-            return
-        sign = v.shift_right(S16, sums, 15) if v.is_signed(lane) else v.zero()
-        sums = v.add(U16, v.shift_left(U16, v.abs(S16, sums) if v.is_signed(lane) else sums, 1), finish.offset)
-        sums = v.shift_right(U16, v.mul_high(U16, sums, finish.scale), finish.shift)
-        v.store_as(lane, S16, target, v.sub(S16, v.bit_xor(sums, sign), sign), count)
+            sums = v.mul_q15(sums, finish.scale)
+        elif finish.ties_to_even:
+            sums = even_short_mean(finish, sums)
+        elif v.is_signed(lane):
+            sums = with_sign_of(sums, short_mean(finish, v.abs(S16, sums)))
+        else:
+            sums = short_mean(finish, sums)
+        v.store_as(lane, S16, target, sums, count)
     elif form.sum_lane == S32:
         if finish.requantizes:
-            sums = v.add(F32, v.mul(F32, v.s32_to_f32(v.add(S32, sums, finish.bias)), finish.scale), finish.offset)
+            sums = v.s32_to_f32(v.add(S32, sums, finish.bias))
+            if finish.ties_to_even:
+                sums = v.round(F32, v.div(F32, sums, finish.scale))
+            else:
+                sums = v.mul(F32, sums, finish.scale)
+            sums = v.add(F32, sums, finish.offset)
             sums = v.round_to_s32(v.clamp(F32, sums, v.splat_f32(v.lowest(lane)), v.splat_f32(v.highest(lane))))
         else:
             sums = v.even(S32, exact_mean(finish, lane, v.s64_to_f64(v.widen_low(S32, sums))),
@@ -183,7 +218,6 @@ cdef inline void store_result(
         sums = quotient(sums, finish.scale, finish.offset) if form.sum_lane == F32 else v.div(F64, sums, finish.scale)
         v.store_as(lane, form.sum_lane, target, v.sqrt(form.sum_lane, sums) if form.kind == L2 else sums, count)
     elif form.kind == L2:
-        sums = v.add(F64, v.sqrt(F64, v.div(F64, sums, finish.scale)), finish.offset)
-        v.store_as(lane, S64, target, nearest_code(lane, sums), count)
+        v.store_as(lane, S64, target, nearest_code(finish, lane, v.sqrt(F64, v.div(F64, sums, finish.scale))), count)
     else:
         v.store_as(lane, S64, target, exact_mean(finish, lane, sums), count)

@@ -13,6 +13,7 @@ from acl._kernels.pooling.jobs cimport (
     AVG, L2, MAX, PREFETCH_BYTES, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
 )
 from acl._kernels.pooling.loops cimport combine
+from acl._kernels.pooling.rescaled_roots cimport redo_roots, take_range_flags
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
 
@@ -53,7 +54,10 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef const Pooling *p = <const Pooling *>parameters
     cdef const Geometry *geometry = &p.geometry
     cdef Py_ssize_t height = geometry.axes[1].outputs, row
+    cdef bint may_leave_range = p.kind == L2 and p.scaling.lane == p.sum_lane
     cdef Band band
+    if may_leave_range:
+        take_range_flags()
     band.channel, band.channels = 0, geometry.channels
     if not p.line_pixels and geometry.channels >= 128:
         band.channel = channel_at(geometry, window.start[3])
@@ -73,7 +77,10 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 if p.line_pixels:
                     pool_in_two_passes(p, &band, operands[0], operands[1], scratch)
                 else:
-                    pool_directly(p, &band, operands[0], operands[1])
+                    pool_directly(p, &band, operands[0], operands[1], p.combiner)
+                if may_leave_range and take_range_flags():
+                    pool_directly(p, &band, operands[0], operands[1], <Address>redo_roots)
+                    take_range_flags()
                 row += band.rows
             band.plane += band.planes
         band.column += band.columns
@@ -112,7 +119,9 @@ cdef inline void set_divisor(Job *job, Run deep, Run down, Run across) noexcept 
     job.to_sums = False
 
 
-cdef void pool_directly(const Pooling *p, const Band *band, const char *source, char *target) noexcept nogil:
+cdef void pool_directly(
+    const Pooling *p, const Band *band, const char *source, char *target, Address combiner
+) noexcept nogil:
     cdef const Geometry *geometry = &p.geometry
     cdef const Axis *axis = &geometry.axes[2]
     cdef Py_ssize_t row = band.row, column, pixel = geometry.source.spatial[2]
@@ -134,7 +143,7 @@ cdef void pool_directly(const Pooling *p, const Band *band, const char *source, 
             job.target = target + row * geometry.target.spatial[1] + column * geometry.target.spatial[2]
             job.taps[2] = Taps(across.taps, axis.dilation * pixel)
             job.advance = p.advance if down.taps == across.taps == 3 else 0
-            launch(p, p.combiner, job)
+            launch(p, combiner, job)
             column += across.count
         row += down.count
 

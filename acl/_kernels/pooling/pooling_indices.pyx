@@ -1,6 +1,6 @@
 """Where each window's maximum lies, unpooling, and pooling of the integers that no vector sum can hold."""
 
-from libc.math cimport floor, sqrt
+from libc.math cimport floor, rint, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -196,11 +196,12 @@ cdef Huge pooled(const Search *p, Totals totals, Huge divisor) noexcept nogil:
     cdef double real = totals.largest - scaling.input_offset
     if p.kind == MAX and not scaling.requantizes:
         return totals.largest
-    if p.kind == AVG and not scaling.requantizes:
+    if p.kind == AVG and not (scaling.requantizes or scaling.ties_to_even):
         return (2 * total + (divisor if total > 0 else -divisor)) // (2 * divisor)
     if p.kind != MAX:
         real = <double>totals.total / <double>divisor if p.kind == AVG else sqrt(totals.squares / <double>divisor)
-    real = floor(real * scaling.multiplier + scaling.output_offset + 0.5)
+    real *= scaling.multiplier
+    real = floor((rint(real) if scaling.ties_to_even else real) + scaling.output_offset + 0.5)
     return highest if real >= <double>highest else <Huge>max(real, <double>v.lowest(<Lane>scaling.lane))
 
 

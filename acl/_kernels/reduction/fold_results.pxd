@@ -2,10 +2,8 @@
 
 from libc.stdint cimport int64_t, uint64_t
 
-from acl._kernels cimport simd as v
 from acl._kernels.reduction.stream cimport Stream, write
 from acl._kernels.scheduler.plan cimport Address, Window
-from acl._kernels.simd cimport F64, Vec
 
 
 cdef extern from *:
@@ -42,31 +40,6 @@ cdef inline void run_wide_mean(
             else:
                 means[at] = <int64_t>(total // p.count)
         write(&p.target, operands[2], first, count, <char *>means)
-        first += count
-
-
-cdef struct Deviation:
-    Stream mean
-    Stream deviation
-
-
-cdef inline void run_deviation(
-    const void *parameters, char **operands, const Window *window, char *scratch
-) noexcept nogil:
-    """From the means and mean squares, which have a vector's slack."""
-    cdef const Deviation *p = <const Deviation *>parameters
-    cdef Py_ssize_t first = window.start[0], count, at
-    cdef double deviations[BATCH]
-    cdef Vec mean, variance
-    while first < window.stop[0]:
-        count, at = min(<Py_ssize_t>BATCH, window.stop[0] - first), 0
-        while at < count:
-            mean = v.load(<const double *>operands[0] + first + at)
-            variance = v.sub(F64, v.load(<const double *>operands[1] + first + at), v.mul(F64, mean, mean))
-            v.store(&deviations[at], v.sqrt(F64, v.max(F64, v.zero(), variance)))
-            at += v.lanes(F64)
-        write(&p.mean, operands[2], first, count, operands[0] + 8 * first)
-        write(&p.deviation, operands[3], first, count, <char *>deviations)
         first += count
 
 

@@ -8,6 +8,7 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.reduction cimport fold_results as finish
+from acl._kernels.reduction.deviation cimport Deviation, run_deviation
 from acl._kernels.reduction.folding cimport (
     EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along,
     sum_bytes_along
@@ -292,8 +293,8 @@ def wide_mean(finish.WideMean parameters):
     return bind(finish.run_wide_mean, &parameters, sizeof(parameters))
 
 
-def deviation(finish.Deviation parameters):
-    return bind(finish.run_deviation, &parameters, sizeof(parameters))
+def deviation(Deviation parameters):
+    return bind(run_deviation, &parameters, sizeof(parameters))
 
 
 def coordinates(finish.Coordinates parameters):

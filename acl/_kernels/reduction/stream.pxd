@@ -23,6 +23,7 @@ cdef struct Stream:
     Lane stored
     Lane working
     bint is_direct  # Contiguous, and in need of no conversion.
+    bint is_boolean  # Any byte but 0 is read as 1.
     bint is_scaled  # Reading gives (x - offset) / divisor; writing stores round(x / divisor) + offset.
     double offset
     double divisor

@@ -57,7 +57,8 @@ def reduce(
 ) -> Result:
     """The "sum", "mean", "prod", "sum_square", "min", "max", "argmin" or "argmax" over an axis, several, or all.
 
-    Integer sums and products are int64. A mean keeps the type, and an integer one is exact with ties away from zero.
+    Integer sums and products are int64; or uint64 for sums of uint64, squares of uint32 and unsigned products. A mean
+    keeps the type, and an integer one is exact with ties away from zero.
     Float sums are blocked, so long ones stay accurate. NaN propagates. Positions are int64: the first extreme or the
     first NaN, counted through the reduced axes in order. A quantized result saturates, in `quantization` or else that
     of `x`. Only sums and products accept empty axes.

@@ -59,8 +59,7 @@ def mean_std_dev(
 ) -> tuple[Result, Result]:
     """The mean and the population's standard deviation, as arrays. `axis=(0, 1)` gives an image's, per channel.
 
-    Elements have at most 32 bits, and quantized ones count as their real values. The sums are exact for 8-bit integers
-    and in float64 otherwise, so a deviation under 1e-7 of the mean is lost.
+    Quantized elements count as their real values. The sums are exact for 8-bit integers and in float64 otherwise.
     """
     return call("mean_std_dev", MeanAndDeviation, (x,), out, axis=axis, keepdims=keepdims, dtype=dtype)
 

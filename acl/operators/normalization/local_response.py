@@ -17,7 +17,7 @@ from acl.operators.reduction.stream import Streamed, require_floats
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan
 
-_TILE = 1040  # Elements. Not a power of two, which would put the kernel's four tiles in the same sets of the cache.
+_TILE = 1040  # Elements. Not a power of two, which would put the kernel's tiles in the same sets of the cache.
 
 
 class NormType(enum.Enum):
@@ -104,5 +104,5 @@ class LocalResponseNormalization(Streamed):
         }
         taps = math.prod(each["before"] + each["after"] + 1 for each in (outer, inner))
         return self.kernel.plan(
-            parameters, window=(count,), nanoseconds=count * (1 + taps / 8), scratch_bytes=32 * _TILE
+            parameters, window=(count,), nanoseconds=count * (1 + taps / 8), scratch_bytes=7 * 8 * _TILE
         )

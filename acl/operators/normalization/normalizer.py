@@ -122,7 +122,7 @@ class Normalizer(Streamed):
         }
         window = outer, -(-inner // layout["strip"])
         plan = self.kernel.plan(
-            parameters, window=window, nanoseconds=outer * length * inner / 5, scratch_bytes=11 * tile_bytes
+            parameters, window=window, nanoseconds=outer * length * inner / 5, scratch_bytes=12 * tile_bytes
         )
         return Program([(plan, [Slot(0), gamma and Slot(1), beta and Slot(2), Slot(len(self.inputs))])])
 

@@ -45,6 +45,9 @@ class Pooling(Operator):
       clamped before rounding; a maximum is requantized so too, with `n = d = 1`;
     - with float64 sums, `(s - n * offset) / (d / multiplier)`, or for L2
       `sqrt(squares / (d / multiplier / multiplier))`, plus `o`, clamped, and rounded half away from zero.
+
+    With `ties_to_even`, codes are instead `rint((s - n * offset) / (d / multiplier)) + o`, as ONNX's QuantizeLinear
+    gives them. The division is in float32 where int32 sums are requantized, and otherwise in float64.
     """
 
     kernels = (
@@ -61,6 +64,7 @@ class Pooling(Operator):
         info: Any,
         return_indices: bool = False,
         quantization: QuantizationInfo | None = None,
+        ties_to_even: bool = False,
         **window: Any,
     ) -> None:
         self.info: PoolingLayerInfo = info(**window) if window else info
@@ -85,6 +89,7 @@ class Pooling(Operator):
         self.requantizes = source != target or (source is not None and self.info.type is PoolingType.L2)
         self.multiplier = source.scale / target.scale if source and target else 1.0
         self.offsets = (source.offset, target.offset) if source and target else (0, 0)
+        self.ties_to_even = arguments.flag("ties_to_even", ties_to_even) and source is not None and self._may_tie()
         self.pixel_channels = self.channels if self.info.layout is DataLayout.NHWC else 1
         self.method = plans.method(self)
         self.sum_type = self._sum_type()
@@ -92,6 +97,12 @@ class Pooling(Operator):
             self.method = "wide"
         elif self._reduces_small_planes():
             self.method = "reduction"
+
+    def _may_tie(self) -> bool:
+        if self.requantizes or self.info.type is PoolingType.MAX:
+            return self.requantizes
+        divisor_varies = self.info.ceil_mode or (self.info.exclude_padding and any(self.border_size))
+        return divisor_varies or self.info.size is None or math.prod(self.info.size) % 2 == 0
 
     def _reduces_small_planes(self) -> bool:
         """Such planes are short rows of memory, which the reduction kernel takes several at a time."""
@@ -129,7 +140,8 @@ class Pooling(Operator):
     def plan(self, strides: Sequence[Strides]) -> Plan | Program:
         if self.method == "reduction":
             op, axes = "max" if self.info.type is PoolingType.MAX else "mean", range(-len(self.slides), 0)
-            return Reduction(self.inputs[0], op=op, axis=axes, keepdims=True).plan(strides)
+            reduction = Reduction(self.inputs[0], op=op, axis=axes, keepdims=True, ties_to_even=self.ties_to_even)
+            return reduction.plan(strides)
         values = plans.values(self, *strides[:2])
         if len(self.outputs) == 1:
             return values

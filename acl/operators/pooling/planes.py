@@ -19,7 +19,7 @@ _LARGEST_CODE_WINDOW = 3  # Every divisor up to 3 by 3 has an exact Q15 reciproc
 
 def applies(pooling: Pooling) -> bool:
     dtype, kind = pooling.inputs[0].dtype, pooling.info.type
-    if len(pooling.slides) > 2 or kind is PoolingType.L2 or pooling.requantizes:
+    if len(pooling.slides) > 2 or kind is PoolingType.L2 or pooling.requantizes or pooling.ties_to_even:
         return False
     down, across = pooling.slides
     halves_rgb = pooling.pixel_channels == 3 and dtype == np.uint8 and across.stride == 2

@@ -144,6 +144,7 @@ def _shared(pooling: Pooling, source: Strides, target: Strides) -> tuple[dict[st
     scaling = {
         "lane": lane_of(pooling.inputs[0].dtype),
         "requantizes": pooling.requantizes,
+        "ties_to_even": pooling.ties_to_even,
         "input_offset": pooling.offsets[0],
         "output_offset": pooling.offsets[1],
         "multiplier": pooling.multiplier,

@@ -22,7 +22,7 @@ _STRIP_BYTES = TILE_BYTES // 4
 _SEARCHED_VECTORS, _LINES_SEARCHED = 1024, 256  # At once, for extremes that need no tile. Bytes number the groups.
 _MOST_RESULTS = TILE_BYTES // 8
 _TILE_WITH_SLACK = 2 * TILE_BYTES + 4 * WIDEST_BYTES
-_SQUARED_ON_LOAD = {("uint8", "int32"), ("float32", "float64")}
+_SQUARED_ON_LOAD = {("bool", "int32"), ("uint8", "int32"), ("float32", "float64")}
 
 
 class Operation(enum.IntEnum):

@@ -83,7 +83,8 @@ class Reduction(Streamed):
     Integers and codes are summed exactly. A mean of integers, or of codes whose quantization stays, rounds ties away
     from zero. Other quantized sums, means and extremes are, in float64 and saturated,
     `rint((total - terms * x.offset) / divisor) + out.offset`, where `terms` is `count` for a sum or a mean and 1 for an
-    extreme, and `divisor` is `out.scale / x.scale`, times `count` for a mean.
+    extreme, and `divisor` is `out.scale / x.scale`, times `count` for a mean. `ties_to_even` applies this to a mean
+    whose quantization stays too, which is how ONNX's QuantizeLinear rounds.
     """
 
     kernels = tuple(
@@ -100,8 +101,10 @@ class Reduction(Streamed):
         keepdims: bool = False,
         dtype: Any = None,
         quantization: QuantizationInfo | None = None,
+        ties_to_even: bool = False,
     ) -> None:
         require_per_tensor("x", x)
+        self.ties_to_even = arguments.flag("ties_to_even", ties_to_even)
         self.op = arguments.member("op", op, ReductionType)
         self.operation = _OPERATIONS[self.op]
         self.axes = reduced_axes(axis, x.ndim)
@@ -122,12 +125,18 @@ class Reduction(Streamed):
         if self.operation is Operation.POSITION:
             return index_type(dtype, self.count - 1)
         grows = self.operation < Operation.EXTREME and self.op is not ReductionType.MEAN
-        return np.dtype("int64") if grows and x.dtype.kind != "f" and not x.quantization else x.dtype
+        if not grows or x.dtype.kind == "f" or x.quantization:
+            return x.dtype
+        # The narrowest unsigned elements of which a few can pass int64's range.
+        least_bytes = {Operation.SUM: 8, Operation.SUM_OF_SQUARES: 4, Operation.PRODUCT: 1}[self.operation]
+        return np.dtype("uint64" if x.dtype.kind == "u" and x.dtype.itemsize >= least_bytes else "int64")
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         (x,), memory = self.inputs, Workspace()
         source, target = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)))
         fold = Fold(self.operation, self.op in (ReductionType.MIN, ReductionType.ARGMIN))
+        if x.dtype == bool and self.operation is Operation.EXTREME:  # The extreme byte has the extreme truth.
+            source = source._replace(view=source.view._replace(dtype=np.dtype("uint8")))
         if self.op is ReductionType.MEAN and x.dtype.kind != "f" and x.dtype.itemsize > 2:
             return self._wide_mean(fold, source.view, target.view)
         if self.op is ReductionType.MEAN:
@@ -140,7 +149,8 @@ class Reduction(Streamed):
     def _requantizing(self, fold: Fold, source: Operand, target: Operand) -> tuple[Fold, Operand, Operand]:
         given: Any = self.inputs[0].quantization
         wanted: Any = self.outputs[0].quantization
-        if given == wanted and self.op in (ReductionType.MEAN, ReductionType.MIN, ReductionType.MAX):
+        keeps_mean = self.op is ReductionType.MEAN and not self.ties_to_even
+        if given == wanted and (keeps_mean or self.operation is Operation.EXTREME):
             return fold, source, target
         target = target._replace(offset=wanted.offset)
         if self.operation in (Operation.PRODUCT, Operation.SUM_OF_SQUARES):

@@ -28,8 +28,6 @@ class MeanAndDeviation(Streamed):
 
     def __init__(self, x: TensorInfo, *, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> None:
         require_per_tensor("x", x)
-        if x.dtype.itemsize > 4:
-            raise Error(f"x must have elements of at most 32 bits, got {x}; cast it to float32 or int32")
         self.axes = reduced_axes(axis, x.ndim)
         self.count = math.prod(x.shape[each] for each in self.axes)
         if not self.count:
@@ -49,9 +47,16 @@ class MeanAndDeviation(Streamed):
             Fold(operation, in_float64=in_float64, divisor=self.count).passes(source, self.axes, memory, target)
             for operation, target in zip((Operation.SUM, Operation.SUM_OF_SQUARES), means, strict=True)
         )
-        streams = {"mean": mean.stream("f8"), "deviation": deviation.stream("f8")}
-        last = _DEVIATION.plan(streams, window=(size,), nanoseconds=2 * size)
-        steps = [*steps_of(self.kernel, *folds), (last, [means[0].slot, means[1].slot, Slot(1), Slot(2)])]
+        parameters = {
+            "source": view.with_last(self.axes).stream("f8", *scaling),
+            "mean": mean.stream("f8"),
+            "deviation": deviation.stream("f8"),
+            "count": self.count,
+            "least_variance": 2.0**-20 if in_float64 else 0.0,  # Sums of bytes are exact.
+            "may_leave_range": x.dtype == np.float64,
+        }
+        last = _DEVIATION.plan(parameters, window=(size,), nanoseconds=3 * size)
+        steps = [*steps_of(self.kernel, *folds), (last, [means[0].slot, means[1].slot, Slot(0), Slot(1), Slot(2)])]
         return Program(steps, memory.size)
 
 

@@ -100,3 +100,12 @@ def test_refusals():
     check_refused(acl.normalization, x, size=0, match="size must be")
     check_refused(acl.normalization, ones, match="must be a batch")
     assert not acl.NormalizationLayer.validate(acl.TensorInfo((2, 3), "float32"), None, "cross_map")
+
+
+@pytest.mark.parametrize(("scale", "kappa", "beta"), [(1e20, 1, 0.5), (1e37, 2, 0.75), (1e-25, 0, 0.5), (1e15, 1, 1.5)])
+def test_local_response_of_squares_that_leave_the_range(scale, kappa, beta):
+    x = random_array(0, (9, 30, 7), "float32")
+    x[::2] *= np.float32(scale)
+    squares = np.pad(real(x) ** 2, ((0, 0), (0, 0), (1, 1)))
+    want = real(x) / (kappa + (squares[..., :-2] + squares[..., 1:-1] + squares[..., 2:]) / 3) ** beta
+    np.testing.assert_allclose(check_call(acl.normalization, x, size=3, alpha=1, beta=beta, kappa=kappa), want, 1e-5)

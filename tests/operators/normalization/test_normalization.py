@@ -140,6 +140,30 @@ def test_standardizing_and_l2(shape, axis):
     assert_close(acl.mean_std_dev_normalization(far, axis), standardized(real(far), axis, 1e-8), "float32", atol=2e-3)
 
 
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
+@pytest.mark.parametrize("epsilon", [0, 1e-5])
+def test_lines_whose_squares_leave_the_range(shape, axis, epsilon):
+    ordinary = random_array(7, shape, "float32").clip(-3, 3)
+    scales = np.resize(np.float32([1e20, 1, 1e38, 1e-25, 1, 1e-40]), ordinary.sum(axis, keepdims=True).shape)
+    x = ordinary * scales
+    values, is_ordinary = real(x), np.broadcast_to(scales == 1, shape)
+    squares = (values**2).sum(axis, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        cases = {
+            acl.mean_std_dev_normalization: standardized(values, axis, epsilon),
+            acl.l2_normalize: values / np.sqrt(np.maximum(squares, epsilon)),
+        }
+        if axis == -1:
+            cases[acl.layer_norm] = standardized(values, axis, epsilon)
+            cases[acl.rms_norm] = values / np.sqrt(squares / shape[-1] + epsilon)
+    for call, want in cases.items():
+        got = check_call(call, x, axis=axis, epsilon=epsilon)
+        assert_close(got, want, "float32")
+        assert_same(got[is_ordinary], call(ordinary, axis=axis, epsilon=epsilon)[is_ordinary])
+        assert_same(call(copy := x.copy(), axis=axis, epsilon=epsilon, out=copy), got)
+    assert not acl.mean_std_dev_normalization(np.full(shape, 3e38, "float32"), axis).any()
+
+
 @pytest.mark.parametrize("shape", LINES)
 def test_quantized_layer_norm(shape):
     x, gamma = random_tensor(8, shape, "uint8"), random_array(9, shape[-1], "float32")

@@ -7,6 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import acl
+from acl.functions._call import call as call_operator
+from acl.operators.pooling import Pooling
 from support import (
     CODES,
     FLOATS,
@@ -267,6 +269,41 @@ def test_global_pooling(layout, shape):
         np.testing.assert_allclose(pooled(getattr(acl, f"global_{kind}_pool2d"), x, layout), want, 1e-6, 1e-6)
     codes, whole = random_tensor(0, shape, "int8"), {"size": shape[1:3], "stride": (1, 1), "padding": ((0, 0),) * 2}
     assert_same(pooled(acl.global_avg_pool2d, codes, layout), exact_mean(codes.numpy(), **whole))
+
+
+@given(cases(), st.sampled_from([("float32", 1e20), ("float32", 5e37), ("float32", 1e-30), ("float64", 1e200)]), SEEDS)
+def test_l2_of_squares_that_leave_the_range(case, magnitude, seed):
+    (shape, layout, window), (dtype, scale) = case, magnitude
+    scales = np.resize([scale, 1, 1 / scale if dtype == "float64" else 0], shape[-1])
+    x = (random_array(seed, shape, dtype) * scales).astype(dtype)
+    want = reference(REAL["l2"], x / np.where(scales, scales, 1), **window) * scales
+    np.testing.assert_allclose(pooled(acl.l2_pool2d, x, layout, **window), want, 1e-6)
+
+
+def to_even(x, out=None, **options):
+    options = {"info": acl.PoolingLayerInfo, "ties_to_even": True, "quantization": None} | options
+    return call_operator("pooling", Pooling, (x,), out, **options)
+
+
+def check_ties_to_even(kind, x, layout, scale, **window):
+    wanted = Q(scale, x.quantization.offset if scale == 1 else 3)
+    got = pooled(to_even, x, layout, type=kind, quantization=wanted, **window)
+    codes = np.rint(reference(REAL[kind], real(x), **window) / scale) + wanted.offset
+    assert_same(got, codes.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max).astype(x.dtype))
+
+
+@given(cases(), st.sampled_from(["avg", "avg", "max"]), st.sampled_from(CODES), st.sampled_from([1, 1, 2]), SEEDS)
+def test_ties_to_even_about_the_offset(case, kind, dtype, scale, seed):
+    shape, layout, window = case
+    check_ties_to_even(kind, random_tensor(seed, shape, dtype, 1.0), layout, scale, **window)
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("size", [(2, 2), (2, 3), (8, 16), (14, 14)])
+def test_whole_planes_round_ties_to_even(layout, size):
+    for seed, dtype in enumerate(CODES):
+        x = random_tensor(seed, (1, *size, 300), dtype, 1.0)
+        check_ties_to_even("avg", x, layout, 1, size=size, stride=size, padding=((0, 0),) * 2)
 
 
 def test_long_sums_stay_accurate():

@@ -70,7 +70,7 @@ def check_values(got, x, op, axis):
         return assert_same(got, getattr(x, op)(-1))
     if op == "mean" and x.dtype.kind != "f":
         return assert_same(got, rounded_mean(x))
-    wide = x.astype("float64" if x.dtype.kind == "f" else "int64")
+    wide = x.astype("float64" if x.dtype.kind == "f" else got.dtype)
     terms = wide * wide if op == "sum_square" else wide
     method = op.removesuffix("_square")
     if x.dtype.kind != "f":
@@ -104,11 +104,23 @@ def test_any_axes_of_any_view(data, seed, op, dtype):
     check_values(got.squeeze(axis), x, op, axis)
 
 
-@pytest.mark.parametrize("op", ["sum", "min", "max", "argmin", "argmax"])
+@pytest.mark.parametrize("op", [op for op in OPS if op != "mean"])
 def test_booleans(op):
     for shape, axis in LAYOUTS:
-        x = random_array(1, shape, bool)
-        check_values(acl.reduce(x, op, axis), x, op, axis)
+        truths = random_array(1, shape, bool)
+        x = np.asarray(truths * (random_array(2, shape, "uint8") | 2), "uint8").view(bool)  # Any byte but 0 is true.
+        check_values(acl.reduce(x, op, axis), truths, op, axis)
+    x = x.reshape(1).repeat(9000).reshape(90, 100)[:, :70]
+    check_values(acl.reduce(x, op, 1), x.view("uint8") > 0, op, 1)
+
+
+def test_integer_results_have_a_type_that_holds_them():
+    assert_same(acl.reduce(np.uint64([2**63, 5]), "sum"), np.uint64(2**63 + 5))
+    assert_same(acl.reduce(np.uint32([2**32 - 1, 1]), "sum_square"), np.uint64((2**32 - 1) ** 2 + 1))
+    assert_same(acl.reduce(np.full(63, 2, "uint8"), "prod"), np.uint64(2**63))
+    assert_same(acl.reduce(np.uint32([2**32 - 1, 1]), "sum"), np.int64(2**32))
+    assert_same(acl.reduce(np.int8([-3, 5]), "prod"), np.int64(-15))
+    assert_same(acl.reduce(np.array([True, True]), "sum"), np.int64(2))
 
 
 @pytest.mark.parametrize("op", OPS[4:])

@@ -19,7 +19,7 @@ from support import (
 )
 
 
-@pytest.mark.parametrize("dtype", ["bool", *INTEGERS[:6], *FLOATS[:2]])
+@pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_mean_std_dev(dtype):
     for shape, axis in (((150, 131), None), ((70, 91, 3), (0, 1)), ((300, 5), 1), ((3, 50), 0), ((1,), None)):
         x = guarded(random_array(0, shape, dtype))
@@ -33,8 +33,23 @@ def test_mean_std_dev_of_views_codes_and_flat_images():
         got = check_call(acl.mean_std_dev, x, axis=(0, 1), dtype="float32")
         np.testing.assert_allclose(got, (real(x).mean((0, 1)), real(x).std((0, 1))), 1e-6)
     assert acl.mean_std_dev(np.full((700, 300), 253, "uint8")) == (253, 0)
-    check_refused(acl.mean_std_dev, np.ones(3), match="cast it to float32")
     check_refused(acl.mean_std_dev, np.ones((0, 3), "uint8"), match="needs an element")
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1300,), None), ((40, 33, 3), (0, 1)), ((600, 5), 1)])
+def test_a_deviation_survives_a_large_mean_and_any_magnitude(shape, axis):
+    noise = random_array(1, shape, "int8").astype("int32") % 5
+    np.testing.assert_allclose(acl.mean_std_dev(noise + 2_000_000_000, axis)[1], noise.std(axis), 1e-9)
+    for scale in (1e-200, 1e200, 4e307):
+        got = check_call(acl.mean_std_dev, noise * scale, axis=axis)
+        np.testing.assert_allclose(got, (noise.mean(axis) * scale, noise.std(axis) * scale), 1e-9)
+
+
+def test_any_byte_but_zero_is_one_truth():
+    x = np.uint8([1, 255, 0, 2]).view(bool)
+    assert acl.mean_std_dev(x)[0] == 0.75
+    assert acl.top_k(x, 3)[1].tolist() == [0, 1, 3]
+    assert acl.min_max_location(x)[3].tolist() == [0]
 
 
 def check_extremes(got, x):
