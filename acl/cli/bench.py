@@ -23,7 +23,7 @@ def main(options: argparse.Namespace) -> int:
     model = acl.load(options.model)
     loaded = time.perf_counter()
     inputs = _read_inputs(model, options) if options.inputs else _made_up_inputs(model, options)
-    first = _timed(model, inputs)
+    first = _first_run(model, inputs, options)
     times, deadline = list[float](), time.perf_counter() + _SECONDS
     while len(times) < (options.runs or _FEWEST_RUNS) or (not options.runs and time.perf_counter() < deadline):
         times.append(_timed(model, inputs))
@@ -50,6 +50,24 @@ def _timed(model: Model, inputs: dict[str, np.ndarray]) -> float:
     start = time.perf_counter()
     model.run(inputs)
     return time.perf_counter() - start
+
+
+def _first_run(model: Model, inputs: dict[str, np.ndarray], options: argparse.Namespace) -> float:
+    run = find_samples(model, options.inputs)[0].run if options.inputs else _run_made_up
+    start = time.perf_counter()
+    run(model, inputs, options)
+    return time.perf_counter() - start
+
+
+def _run_made_up(model: Model, inputs: dict[str, np.ndarray], options: argparse.Namespace) -> object:
+    try:
+        return model.run(inputs)
+    except acl.Error as error:
+        given = {name or model.inputs[0].name for name, _ in options.shape or ()}
+        guessed = [spec.name for spec in model.inputs if not spec.is_fixed and spec.name not in given]
+        shapes = ", ".join(f"{name} {list(inputs[name].shape)}" for name in guessed)
+        advice = f"the sizes of {shapes} were a guess, so give them with --shape or --dim, or give real inputs"
+        raise acl.Error(f"{error}; {advice if guessed else 'the inputs were made up, so try real ones'}") from None
 
 
 def _read_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:

@@ -1,64 +1,54 @@
-"""Reading an output as the scores of classes, and their names from a file."""
+"""Reading an output as the scores of classes."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import acl
 
-
-def read_labels(path: Path) -> list[str]:
-    """A name a line; or in JSON a list, an object by class number, or a configuration with `id2label`."""
-    data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        raise acl.Error(f"{path} isn't Unicode text; save it as UTF-8") from None
-    if path.suffix.lower() == ".json":
-        return list(map(_tidied, _names_in_json(path, text)))
-    return [name for line in re.split(r"[\r\n]", text.rstrip("\x1a")) if (name := _tidied(line))]
+_NOT_SCORES = re.compile("landmark|keypoint|point|coord|box|embed|feature|hidden|pooler", re.IGNORECASE)
+_LARGEST_LOGIT = 64
+_FEWEST_TO_JUDGE = 8  # Fewer logits than this could all lie from 0 to 1 by chance.
 
 
-def _tidied(name: str) -> str:
-    return " ".join(name.replace("\0", " ").split())
-
-
-def _names_in_json(path: Path, text: str) -> Iterator[str]:
-    try:
-        names = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise acl.Error(f"{path} isn't JSON: {error}") from None
-    names = names.get("id2label", names) if isinstance(names, dict) else names
-    if not isinstance(names, (list, dict)):
-        raise acl.Error(f"{path} must hold a list of names, or an object with one for each number from 0")
-    for index in range(len(names)):
-        name = names.get(str(index)) if isinstance(names, dict) else names[index]
-        words: list[Any] = name if isinstance(name, list) else [name]
-        if not all(isinstance(word, str) for word in words):
-            raise acl.Error(f"{path} must have a name for each number from 0, but has none for {index}")
-        yield " ".join(words)
-
-
-def class_scores(outputs: dict[str, np.ndarray]) -> np.ndarray | None:
-    """The first output that has a row of scores per sample, as a matrix."""
-    for output in outputs.values():
+def score_rows(outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The outputs that have a row of floats per sample, as matrices."""
+    rows = {}
+    for name, output in outputs.items():
         row = output.shape[output.ndim > 1 :]
         if output.size and output.dtype.kind == "f" and sum(extent > 1 for extent in row) == 1:
-            return output.reshape(-1, max(row))
-    return None
+            rows[name] = acl.cast(output.reshape(-1, max(row)), "float32")
+    return rows
 
 
-def best_classes(scores: np.ndarray, count: int, labels: list[str] | None) -> list[list[dict[str, Any]]]:
-    """For each row. Scores go through softmax unless they are probabilities already."""
-    scores = acl.cast(scores, "float32")
-    are_probabilities = scores.min() >= 0 and np.allclose(scores.sum(-1), 1, atol=0.05)
-    probabilities = scores if are_probabilities else acl.softmax(scores)
+def likeliest_scores(rows: dict[str, np.ndarray], count: int | None) -> np.ndarray:
+    """Of several outputs, the first that has `count` classes, or else that looks like scores."""
+    return rows[max(rows, key=lambda name: (rows[name].shape[1] == count, look_like_scores(name, rows[name])))]
+
+
+def look_like_scores(name: str, rows: np.ndarray) -> bool:
+    """Coordinates and embeddings have the same shape, and softmax would make confident classes of them."""
+    if _NOT_SCORES.search(name):
+        return False
+    return _sum_to_one(rows) or not (_are_fractions(rows) or np.abs(rows).max() > _LARGEST_LOGIT)
+
+
+def _sum_to_one(rows: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(rows.min() >= 0 and np.allclose(rows.sum(-1), 1, atol=0.05))
+
+
+def _are_fractions(rows: np.ndarray) -> bool:
+    return rows.shape[1] >= _FEWEST_TO_JUDGE and bool(0 <= rows.min() <= rows.max() <= 1)
+
+
+def best_classes(scores: np.ndarray, count: int, labels: Sequence[str | None] | None) -> list[list[dict[str, Any]]]:
+    """For each row. Scores go through softmax unless they are probabilities already, together or each by itself."""
+    probabilities = scores if _sum_to_one(scores) or _are_fractions(scores) else acl.softmax(scores)
     if np.isnan(probabilities).any():
         raise acl.Error("the model's scores aren't finite")
     return [

@@ -2,10 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
+import os
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def stop_printing() -> None:
+    """Once the reader of a pipe has gone. Python flushes again as it exits, so this drops what is buffered too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def printable(text: object) -> str:
@@ -15,11 +31,14 @@ def printable(text: object) -> str:
 def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}".removesuffix(": ")
     return " ".join(str(error).split()) or type(error).__name__
 
 
 def complain(message: str) -> None:
-    print(printable(f"acl: {message}"), file=sys.stderr)
+    with contextlib.suppress(OSError):  # With nowhere to say it, the status still tells.
+        print(printable(f"acl: {message}"), file=sys.stderr)
 
 
 def print_table(rows: Iterable[Sequence[object]], right_aligned: Collection[int] = (), indent: str = "") -> None:

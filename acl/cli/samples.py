@@ -5,18 +5,14 @@ from __future__ import annotations
 import argparse
 import mimetypes
 import os
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import acl
-from acl.cli.printing import printable
+from acl.cli.framing import USUAL_SIZE, as_input, least_side, leaves_size_open
 from acl.graph import Model, TensorSpec
 
 
@@ -32,7 +28,7 @@ class Sample:
     is_from_folder: bool = False
 
     def __str__(self) -> str:
-        return printable(" ".join(map(str, self.paths)) or "no input")
+        return " ".join(map(str, self.paths)) or "no input"
 
     @property
     def is_photograph(self) -> bool:
@@ -45,6 +41,17 @@ class Sample:
             return {model.inputs[0].name: arrays.popitem()[1]} if is_only else arrays
         return {spec.name: self._read(path, spec, options) for spec, path in zip(model.inputs, self.paths, strict=True)}
 
+    def run(self, model: Model, inputs: dict[str, np.ndarray], options: argparse.Namespace) -> dict[str, np.ndarray]:
+        """If the model fails on a size that the command chose, the error says so."""
+        try:
+            return model.run(inputs)
+        except acl.Error as error:
+            pictures = (spec for spec, path in zip(model.inputs, self.paths, strict=False) if not _holds_arrays(path))
+            if options.size is None and any(map(leaves_size_open, pictures)):
+                guess = "x".join(map(str, USUAL_SIZE))
+                raise acl.Error(f"{error}; the size {guess} was a guess, so give the model's own with --size") from None
+            raise
+
     def _read(self, path: Path, spec: TensorSpec, options: argparse.Namespace) -> np.ndarray:
         if _holds_arrays(path):
             if len(arrays := _read_arrays(path)) != 1:
@@ -53,7 +60,7 @@ class Sample:
         from acl.cli import photographs  # Arrays don't need Pillow.
 
         try:
-            return photographs.read_for(spec, path, options)
+            return as_input(photographs.read(path, least_side(spec, options)), spec, options)
         except photographs.NotAPhotograph:
             if self.is_from_folder and not _is_named_as_image(path):
                 raise Stray from None
@@ -94,11 +101,19 @@ def _expanded(path: Path) -> list[Sample]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """With those of its subfolders, in order, and without the hidden ones."""
-    for path in sorted(folder.iterdir()):
+    """With those of its subfolders, in order, and without the hidden ones.
+
+    A broken link or a closed folder comes as if it were a file, to be reported in its turn.
+    """
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError:
+        yield folder
+        return
+    for path in paths:
         if path.name.startswith("."):
             continue
-        if path.is_file():
+        if os.path.isfile(path) or not os.path.exists(path):
             yield path
         elif path.is_dir() and not path.is_symlink():
             yield from _files_in(path)
@@ -113,10 +128,13 @@ def _is_named_as_image(path: Path) -> bool:
     return kind.startswith("image/") and kind != "image/svg+xml"
 
 
-def _read_arrays(path: Path) -> dict[str, Any]:
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
-            return {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error):
+            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (OSError, MemoryError):
+        raise
+    except Exception:  # A damaged header or archive fails in a dozen ways.
         raise acl.Error(f"{path} is cut short, or isn't a NumPy file of numbers") from None
+    return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}

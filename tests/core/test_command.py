@@ -8,7 +8,7 @@ import pytest
 
 import acl
 from acl.cli import main
-from acl.cli.classes import read_labels
+from acl.cli.labels import Labels
 
 WITHOUT_EXTRAS = """
 import runpy, sys
@@ -58,13 +58,15 @@ def test_wrong_options_give_one_line(line, capsys):
         ("labels.txt", "tench, Tinca\ncafé\n"),
         ("labels.TXT", "\r\n tench, Tinca \r\n\r\ncafé\r\n\x1a"),
         ("labels", "tench,\xa0Tinca\0\rcafé"),
+        ("numbered.txt", "1  café\n0  tench, Tinca\n"),
+        ("numbered.csv", "0,tench, Tinca\r\n1: café"),
         ("labels.json", '["tench, Tinca", "café"]'),
         ("config.JSON", '{"id2label": {"1": "café", "0": "tench, Tinca"}}'),
     ],
 )
 def test_labels_as_people_save_them(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    assert read_labels(tmp_path / name) == ["tench, Tinca", "café"]
+    assert Labels(tmp_path / name).of(2) == ["tench, Tinca", "café"]
 
 
 @pytest.mark.parametrize(
@@ -75,9 +77,26 @@ def test_labels_as_people_save_them(tmp_path, name, text, encoding):
         ("a.json", b'["cat", null]', "has none for 1"),
         ("a.json", b'"cat"', "a list of names"),
         ("a.json", b'["cat",\n"dog" "cow"]', "line 2"),
+        ("a.txt", b"1 cat\n2 dog\n3 cow", "line 3: '3 cow' is past the model's classes"),
+        ("a.txt", b"0 cat\n\n0 dog", "line 3: '0 dog' repeats a number"),
+        ("a.txt", b"id name\n0 cat\n2 cow", "line 1: 'id name' has no number"),
     ],
 )
 def test_unclear_labels_are_refused(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(acl.Error, match=cause):
-        read_labels(tmp_path / name)
+        Labels(tmp_path / name).of(3)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("2 cat\n0 person", ["person", None, "cat"]),
+        ("0 person\n1\n2 cat", ["person", None, "cat"]),
+        ("30 km/h\n50 km/h\nstop", ["30 km/h", "50 km/h", "stop"]),
+        ("2\n1\n0", ["2", "1", "0"]),
+    ],
+)
+def test_numbers_in_labels(tmp_path, text, names):
+    (tmp_path / "a.txt").write_text(text)
+    assert Labels(tmp_path / "a.txt").of(3) == names

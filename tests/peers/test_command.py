@@ -2,6 +2,11 @@
 
 import json
 import os
+import signal
+import struct
+import subprocess
+import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +15,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import acl
-from acl.cli import main
+from acl.cli import main, photographs
 from support import assert_same, using_threads
 
 COLOURS = (
@@ -125,6 +130,119 @@ def test_a_broken_photograph_does_not_stop_the_others(command):
         ("photos/b.png", 1)
     ]
     assert [line.split(": ")[1] for line in printed.err.splitlines()] == ["photos/a.png", "photos/empty.jpg"]
+
+
+def gray_tiff(bits, pixels, white_is_zero=False, form=1):
+    tags = {256: 2, 257: 1, 258: bits, 259: 1, 262: int(not white_is_zero), 273: 8, 278: 1, 279: len(pixels), 339: form}
+    entries = b"".join(struct.pack("<HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I8sH", 16, pixels, len(tags)) + entries + bytes(4)
+
+
+def keyed_png(bits, pixels, *key):
+    """Two pixels, of which those of the level `key` are transparent."""
+    header = struct.pack(">IIBB3x", 2, 1, bits, len(key) - 1)
+    chunks = b"IHDR" + header, b"tRNS" + struct.pack(f">{len(key)}H", *key), b"IDAT" + zlib.compress(b"\0" + pixels)
+    framed = (struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed) + b"\0\0\0\0IEND\xaeB`\x82"
+
+
+@pytest.mark.parametrize(
+    ("data", "levels"),
+    [
+        (gray_tiff(12, b"\x80\x0f\xff"), [128, 255]),
+        (gray_tiff(16, b"\0\0\xff\xff", white_is_zero=True), [255, 0]),
+        (gray_tiff(32, struct.pack("<2I", 2**20, 2**32 - 1)), [0, 255]),
+        (b"P5 2 1 1023\n\2\0\3\xff", [128, 255]),
+        (keyed_png(16, b"\1\0\1\1", 256), [255, 1]),
+        (keyed_png(16, b"\1\0" * 3 + bytes(6), 256, 256, 256), [255, 0]),
+        (keyed_png(2, b"\x60", 1), [255, 170]),
+        (keyed_png(4, b"\x12", 1), [255, 34]),
+        (struct.pack("<3BHHB4H2B", 0, 1, 1, 0, 2, 32, 0, 0, 2, 1, 8, 8) + b"\0\0\0\0\7\7\7\xff\0\1", [255, 7]),
+    ],
+    ids=range(9),
+)
+def test_every_depth_and_transparency(data, levels):
+    Path("a").write_bytes(data)
+    assert photographs.read(Path("a"))[0, :, 0].tolist() == levels
+
+
+@pytest.mark.parametrize(("bits", "form"), [(8, 2), (16, 2), (32, 3)])
+def test_levels_of_no_known_range_are_refused(bits, form):
+    Path("a").write_bytes(gray_tiff(bits, bytes(bits // 4), form=form))
+    with pytest.raises(acl.Error, match="no known range"):
+        photographs.read(Path("a"))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "body"),
+    [
+        ("float[n, 192] y, float[n, 3, 1, 1] presence", "y = Flatten(x) presence = GlobalMaxPool(x)"),
+        ("float[n, 192] embedding", "embedding = Flatten(x)"),
+        ("float[n, 192] y", "f = Flatten(x) y = Sigmoid(f)"),
+        ("float[n, 192] y", "f = Flatten(x) k = Constant<value_float = 99.0>() y = Mul(f, k)"),
+    ],
+)
+def test_only_scores_are_taken_for_classes(command, outputs, body):
+    write_model("m.onnx", f"m (float[n, 3, 8, 8] x) => ({outputs}) {{ {body} }}")
+    assert "%" not in command("run m.onnx green.png").out
+    assert "%" in command("run m.onnx green.png --top 1").out
+
+
+def test_a_guessed_size_is_named(command):
+    body = "s = Constant<value_ints = [1, 192]>() y = Reshape(x, s)"
+    write_model("m.onnx", f"m (float[1, 3, h, w] x) => (float[1, 192] y) {{ {body} }}")
+    for line in ("run m.onnx green.png", "bench m.onnx green.png"):
+        assert "224x224 was a guess, so give the model's own with --size" in command(line, 1).err
+    assert "x [1, 3, 224, 224] were a guess, so give them with --shape" in command("bench m.onnx", 1).err
+    assert "guess" not in command("run m.onnx green.png --size 9", 1).err
+
+
+@pytest.fixture
+def logarithm():
+    write_model("m.onnx", "m (float[n, m] x) => (float[n, m] y) { y = Log(x) }")
+    os.mkdir("in")
+    for name in ("a", "x\ny", "x\\ny"):
+        np.save(f"in/{name}", np.ones((1, 4), "float32"))
+    return [sys.executable, "-m", "acl", "run", "m.onnx"]
+
+
+def test_no_bad_file_loses_the_others(command, logarithm):
+    np.save("in/b.npy", np.full((1, 4), -1, "float32"))
+    with open("in/c.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**8, 10**8)})
+    os.symlink("nowhere", "in/d.npy")
+    errors = command("run m.onnx in --top 1 -o out.npz", 1).err
+    assert [line.split(": ")[1] for line in errors.splitlines()] == ["in/b.npy", "in/c.npy", "in/d.npy"]
+    assert len(set(np.load("out.npz").files)) == 3
+    assert command("run m.onnx in/c.npy --json", 1).out == "[]\n"
+
+
+def test_replacing_keeps_permissions_and_links(command, logarithm):
+    Path("private.npz").touch(0o600)
+    os.symlink("private.npz", "out.npz")
+    command("run m.onnx in/a.npy -o out.npz --force")
+    assert np.load("private.npz").files == ["y"] and os.stat("private.npz").st_mode & 0o777 == 0o600
+    os.mkdir("folder.npz")
+    assert "folder.npz exists" in command("run m.onnx in/a.npy -o folder.npz --force", 1).err
+
+
+@pytest.mark.parametrize("is_pipe", [True, False])
+def test_the_archive_is_written_though_nobody_reads_the_text(logarithm, is_pipe):
+    reader, writer = os.pipe()
+    os.close(reader)
+    closed = {"stdout": writer} if is_pipe else {"preexec_fn": lambda: os.close(1)}
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    done = subprocess.run([*logarithm, "in", "-o", "out.npz"], stderr=subprocess.PIPE, env=environment, **closed)
+    os.close(writer)
+    assert (done.returncode, done.stderr, len(np.load("out.npz"))) == (0, b"", 3)
+
+
+def test_a_stopped_run_leaves_no_partial_file(logarithm):
+    os.mkfifo("slow.npy")
+    with subprocess.Popen([*logarithm, "in/a.npy", "slow.npy", "-o", "out.npz"]) as process, open("slow.npy", "wb"):
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+    assert not [*Path().glob(".*"), *Path().glob("out*")]
 
 
 def test_bench(command):
