@@ -16,11 +16,12 @@ from acl._kernels cimport simd as v
 from acl._kernels.convolution.depthwise_geometry cimport (
     DIGITS,
     IMAGE,
+    PLANE,
     Depthwise,
-    Job,
-    Piece,
+    DepthwiseJob,
+    FilterPiece,
     Reach,
-    Steps,
+    PlaneStrides,
     count_on,
     first_input,
     job_at,
@@ -28,9 +29,10 @@ from acl._kernels.convolution.depthwise_geometry cimport (
     reach_of,
     start_counting,
 )
-from acl._kernels.convolution.depthwise_runs cimport Repeat, Runs
+from acl._kernels.convolution.depthwise_runs cimport RunLoop, Runs
 from acl._kernels.convolution.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
-from acl._kernels.matrix.output_stage cimport OutputStage, Rows, finish
+from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
+from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S32, U8, VEC_BYTES, Lane
 
@@ -39,8 +41,11 @@ LANES, BAND_ROWS = VEC_BYTES // 4, TILE_ROWS
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, RESIDUAL, OUT
 
-cdef enum:  # The rows of the packed weights: what the first piece's sums start from, what the others' do, and so on.
-    INITIAL, ZEROS, LATE_BIAS, FIRST_TAP
+cdef enum:  # The rows of the packed weights.
+    INITIAL  # What the first piece's sums start from,
+    ZEROS  # and the others'.
+    FINAL_BIAS  # What is added to finished sums of codes.
+    FIRST_TAP
 
 
 cdef void sweep_1(const Sweep *s) noexcept nogil:
@@ -90,7 +95,7 @@ cdef void widen(int lane, float *target, const char *source, const Runs *shape, 
 
 
 cdef inline Runs one_run(Py_ssize_t length) noexcept nogil:
-    return Runs(Repeat(1, 0, 0), Repeat(1, 0, 0), length)
+    return Runs(RunLoop(1, 0, 0), RunLoop(1, 0, 0), length)
 
 
 cdef void widen_multiplied(
@@ -100,7 +105,7 @@ cdef void widen_multiplied(
     cdef Py_ssize_t first = channel // p.multiplier, times = p.multiplier - channel % p.multiplier, row, pixel
     cdef Py_ssize_t length = (channel + shape.length - 1) // p.multiplier + 1 - first
     cdef Py_ssize_t pitch = length + v.lanes(F32)
-    cdef Runs inputs = Runs(Repeat(1, 0, 0), Repeat(shape.pixels.count, shape.pixels.source_step, 4 * pitch), length)
+    cdef Runs inputs = Runs(RunLoop(1, 0, 0), RunLoop(shape.pixels.count, shape.pixels.source_step, 4 * pitch), length)
     cdef char *outputs
     pixels += first * v.size_of(<Lane>p.lane)
     for row in range(shape.rows.count):
@@ -110,11 +115,13 @@ cdef void widen_multiplied(
             runs.repeat_each(<float *>outputs, line + pixel * pitch, shape.length, p.multiplier, times)
 
 
-cdef void stage_pixels(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
+cdef void stage_pixels(
+    const Depthwise *p, const DepthwiseJob *job, Reach rows, Reach columns, char *scratch
+) noexcept nogil:
     """Padding is left out."""
     cdef Runs shape = Runs(
-        Repeat(rows.last - rows.first, rows.step * p.x.row, p.staged_row),
-        Repeat(columns.last - columns.first, columns.step * p.x.pixel, p.staged_pixel),
+        RunLoop(rows.last - rows.first, rows.step * p.x.row, p.staged_row),
+        RunLoop(columns.last - columns.first, columns.step * p.x.pixel, p.staged_pixel),
         job.channels.count,
     )
     cdef const char *source = first_input(p, job, rows, columns)
@@ -126,14 +133,16 @@ cdef void stage_pixels(const Depthwise *p, const Job *job, Reach rows, Reach col
         widen_multiplied(p, target, source, shape, job.channels.first, <float *>(scratch + p.scratch.line))
 
 
-cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach columns, char *scratch) noexcept nogil:
+cdef void stage_flat(
+    const Depthwise *p, const DepthwiseJob *job, Reach rows, Reach columns, char *scratch
+) noexcept nogil:
     """Padding is zeros. Each phase of the stride gets a run of its own, so that every tap reads a dense one."""
     cdef Py_ssize_t stride = p.horizontal.stride, channels = p.channels, count = rows.last - rows.first, row, phase
     cdef Py_ssize_t left = columns.first * channels, right = columns.last * channels, pixels
     cdef char *staged = scratch + p.scratch.staged + rows.first * p.staged_row
     cdef char *whole = staged + p.stride_phases * p.staged_pixel
     cdef const char *source = first_input(p, job, rows, columns)
-    cdef Runs shape = Runs(Repeat(1, 0, 0), Repeat(count, rows.step * p.x.row, p.staged_row), right - left)
+    cdef Runs shape = Runs(RunLoop(1, 0, 0), RunLoop(count, rows.step * p.x.row, p.staged_row), right - left)
     for row in range(count):
         runs.clear(<float *>(whole + row * p.staged_row), left)
     if right > left and (p.multiplier == 1 or p.is_planar):
@@ -153,7 +162,7 @@ cdef void stage_flat(const Depthwise *p, const Job *job, Reach rows, Reach colum
 
 
 cdef void convolve_piece(
-    const Depthwise *p, const Job *job, const Piece *piece, Sweep *s, char *scratch
+    const Depthwise *p, const DepthwiseJob *job, const FilterPiece *piece, Sweep *s, char *scratch
 ) noexcept nogil:
     """`s` already has its target and its weights."""
     cdef Py_ssize_t advance = p.vertical.advance if piece.height > 1 else 1, rim = piece.height // 2, row
@@ -187,9 +196,11 @@ cdef void convolve_piece(
     sweep_any(piece.height, advance, s)
 
 
-cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, char *out, char *scratch) noexcept nogil:
+cdef char *convolve(
+    const Depthwise *p, const DepthwiseJob *job, const char *weights, char *out, char *scratch
+) noexcept nogil:
     """Returns the sums. Those of several pieces of codes are int32, and all others are floats."""
-    cdef const Piece *pieces = <const Piece *>p.pieces
+    cdef const FilterPiece *pieces = <const FilterPiece *>p.pieces
     cdef Py_ssize_t sums_row = p.sums_step * (1 if p.period else job.columns.count)
     cdef Py_ssize_t size = job.rows.count * sums_row, piece
     cdef char *totals = scratch + p.scratch.totals
@@ -221,7 +232,7 @@ cdef char *convolve(const Depthwise *p, const Job *job, const char *weights, cha
 
 
 cdef void list_targets(
-    const Depthwise *p, const Job *job, const Steps *steps, char *first, char **table
+    const Depthwise *p, const DepthwiseJob *job, const PlaneStrides *steps, char *first, char **table
 ) noexcept nogil:
     """For flat rows each row, and otherwise each pixel."""
     cdef Py_ssize_t pixels = 1 if p.period else job.columns.count, row, pixel
@@ -231,12 +242,21 @@ cdef void list_targets(
             table[row * pixels + pixel] = first + row * row_step + pixel * pixel_step
 
 
+cdef bint has_large_biases(const Depthwise *p, const char *packed) noexcept nogil:
+    if p.lane > S8 or p.stage.lane == F32:
+        return False
+    cdef const int32_t *biases = <const int32_t *>(packed + FINAL_BIAS * p.packed_row)
+    return may_overflow(biases, p.jobs[PLANE] * p.channels, p.packed_rows)
+
+
 cdef void finish_sums(
-    const Depthwise *p, const OutputStage *stage, const Rows *rows, const char *biases
+    const Depthwise *p, OutputStage stage, const SumRows *rows, const char *biases, bint are_large
 ) noexcept nogil:
     if p.lane <= S8:
-        runs.add_biases(stage, rows, <const float *>biases, p.piece_count == 1)
-    finish(stage, rows)
+        runs.add_biases(&stage, rows, <const float *>biases if not are_large else NULL, p.piece_count == 1)
+    if are_large:
+        complete_sums(True, &stage, rows, <const int32_t *>biases, NULL)
+    finish(&stage, rows)
 
 
 cdef inline Address repeated_table(
@@ -257,7 +277,7 @@ cdef void repeat_channels(
     for row in range(p.packed_rows):
         runs.repeat_pixel(weights + row * pitch, packed + row * p.packed_row + 4 * channel, p.channels, p.period)
     if p.lane <= S8:
-        repeated_table(p, 0, <Address>packed + LATE_BIAS * p.packed_row, channel, scratch)
+        repeated_table(p, 0, <Address>packed + FINAL_BIAS * p.packed_row, channel, scratch)
         stage.multipliers = repeated_table(p, 1, p.stage.multipliers, channel, scratch)
         stage.fractions = repeated_table(p, 2, p.stage.fractions, channel, scratch)
         stage.shifts = repeated_table(p, 3, p.stage.shifts, channel, scratch)
@@ -270,9 +290,10 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef OutputStage stage = p.stage
     cdef const char *weights = scratch + p.scratch.weights
     cdef const char *biases = scratch + p.scratch.tables
+    cdef bint biases_are_large = has_large_biases(p, operands[PACKED])
     cdef char *out
-    cdef Job job
-    cdef Rows rows = Rows(NULL, p.sums_step, 0, 0, 0, <char **>(scratch + p.scratch.pointers), NULL, 0)
+    cdef DepthwiseJob job
+    cdef SumRows rows = SumRows(NULL, p.sums_step, 0, 0, 0, <char **>(scratch + p.scratch.pointers), NULL, 0)
     memset(scratch, 0, p.scratch.pointers)  # Idle lanes must hold no subnormals, which are slow.
     start_counting(p, digits, window.start[0])
     for _ in range(window.start[0], window.stop[0]):
@@ -280,7 +301,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         if job.rows.count and job.columns.count:
             if not p.period:
                 weights = operands[PACKED] + 4 * job.channels.first
-                biases = weights + LATE_BIAS * p.packed_row
+                biases = weights + FINAL_BIAS * p.packed_row
             elif repeated != job.channels.first:
                 repeated = job.channels.first
                 repeat_channels(p, operands[PACKED], repeated, &stage, scratch)
@@ -296,7 +317,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 if stage.has_residual:
                     out = operands[RESIDUAL] + offset_of(&p.residual, &job, digits[IMAGE])
                     list_targets(p, &job, &p.residual, out, rows.residuals)
-                finish_sums(p, &stage, &rows, biases)
+                finish_sums(p, stage, &rows, biases, biases_are_large)
         count_on(p, digits)
 
 
@@ -304,7 +325,7 @@ def convolution(Depthwise parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-cdef struct Packing:
+cdef struct TapPacking:
     int lane, bias_lane
     Py_ssize_t channels, channel_step, packed_row
     Address taps  # The offset of each in a filter, in the order of the packed rows.
@@ -317,22 +338,22 @@ cdef inline void collect(int size, char *target, const char *source, Py_ssize_t 
         memcpy(target + at * size, source + at * step, size)
 
 
-cdef void pack_bias(const Packing *p, const char *bias, char *packed) noexcept nogil:
+cdef void pack_bias(const TapPacking *p, const char *bias, char *packed) noexcept nogil:
     """The sums start from an int32 bias's low byte, which leaves a rest that is exact in float32."""
     cdef float *initial = <float *>(packed + INITIAL * p.packed_row)
-    cdef int32_t *late = <int32_t *>(packed + LATE_BIAS * p.packed_row)
+    cdef int32_t *final = <int32_t *>(packed + FINAL_BIAS * p.packed_row)
     cdef Runs shape = one_run(p.channels)
     cdef Py_ssize_t channel
     if p.bias_lane != S32:
-        widen(p.bias_lane, <float *>late if p.lane <= S8 else initial, bias, &shape, 0)
+        widen(p.bias_lane, <float *>final if p.lane <= S8 else initial, bias, &shape, 0)
         return
     for channel in range(p.channels):
-        initial[channel], late[channel] = (<int32_t *>bias)[channel] & 255, (<int32_t *>bias)[channel] & ~255
+        initial[channel], final[channel] = (<int32_t *>bias)[channel] & 255, (<int32_t *>bias)[channel] & ~255
 
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The operands are the weights, the bias and the packed rows. The window is the taps."""
-    cdef const Packing *p = <const Packing *>parameters
+    cdef const TapPacking *p = <const TapPacking *>parameters
     cdef const float *offsets = <const float *>p.offsets
     cdef Runs shape = one_run(p.channels)
     cdef Py_ssize_t tap, at
@@ -359,5 +380,5 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
             at += v.lanes(F32)
 
 
-def packing(Packing parameters):
+def packing(TapPacking parameters):
     return bind(pack, &parameters, sizeof(parameters))

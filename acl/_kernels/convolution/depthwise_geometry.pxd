@@ -1,21 +1,21 @@
-"""A depthwise convolution's parameters, and where each of its jobs lies. See acl.operators.convolution.depthwise.geometry."""
+"""A depthwise convolution's parameters, and where each of its jobs lies."""
 
 from acl._kernels.matrix.output_stage cimport OutputStage
 from acl._kernels.scheduler.plan cimport Address
 
 
-cdef struct Axis:
+cdef struct PhasedAxis:
     Py_ssize_t extent, outputs, stride, dilation, before
     Py_ssize_t phases  # A job's outputs are this far apart,
     Py_ssize_t advance  # and their windows this many taps.
     Py_ssize_t length  # The most outputs in a job.
 
 
-cdef struct Steps:
+cdef struct PlaneStrides:
     Py_ssize_t image, plane, row, pixel
 
 
-cdef struct Piece:
+cdef struct FilterPiece:
     # A rectangle of taps, whose weights start at a row of the packed ones.
     Py_ssize_t top, height, left, width, weights_row
 
@@ -32,8 +32,8 @@ cdef struct Depthwise:
     OutputStage stage
     int lane
     float input_offset
-    Axis vertical, horizontal
-    Steps x, residual, out
+    PhasedAxis vertical, horizontal
+    PlaneStrides x, residual, out
     Py_ssize_t[DIGITS] jobs
     Py_ssize_t channels, multiplier  # Of a pixel of the result; a planar layout has one channel.
     Py_ssize_t group_channels  # The last group also takes the remainder.
@@ -53,7 +53,7 @@ cdef struct Span:
     Py_ssize_t first, count
 
 
-cdef struct Job:
+cdef struct DepthwiseJob:
     const char *x  # The first pixel of the image or the plane.
     Span rows, columns, channels  # Of the result. The channel of a plane is its number.
 
@@ -68,19 +68,19 @@ cdef inline Py_ssize_t steps_to_pass(Py_ssize_t distance, Py_ssize_t step) noexc
 
 
 cdef inline Reach reach_of(
-    const Axis *axis, Span outputs, Py_ssize_t tap, Py_ssize_t step, Py_ssize_t count
+    const PhasedAxis *axis, Span outputs, Py_ssize_t tap, Py_ssize_t step, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t start = outputs.first * axis.stride - axis.before + tap * axis.dilation
     cdef Py_ssize_t first = min(steps_to_pass(-start, step), count)
     return Reach(start, step, count, first, min(steps_to_pass(axis.extent - start, step), count))
 
 
-cdef inline Span span_of(const Axis *axis, Py_ssize_t turn, Py_ssize_t phase) noexcept nogil:
+cdef inline Span span_of(const PhasedAxis *axis, Py_ssize_t turn, Py_ssize_t phase) noexcept nogil:
     cdef Py_ssize_t first = phase + turn * axis.length * axis.phases
     return Span(first, min(steps_to_pass(axis.outputs - first, axis.phases), axis.length))
 
 
-cdef inline Span band_of(const Axis *axis, Py_ssize_t turn, Py_ssize_t phase) noexcept nogil:
+cdef inline Span band_of(const PhasedAxis *axis, Py_ssize_t turn, Py_ssize_t phase) noexcept nogil:
     """A last row that would be alone takes three from the band before it."""
     cdef Py_ssize_t left = steps_to_pass(axis.outputs - phase, axis.phases) - turn * axis.length
     cdef Span band = span_of(axis, turn, phase)
@@ -89,8 +89,8 @@ cdef inline Span band_of(const Axis *axis, Py_ssize_t turn, Py_ssize_t phase) no
     return Span(band.first, axis.length - 3) if left == axis.length + 1 else band
 
 
-cdef inline Job job_at(const Depthwise *p, const char *x, const Py_ssize_t *digits) noexcept nogil:
-    cdef Job job
+cdef inline DepthwiseJob job_at(const Depthwise *p, const char *x, const Py_ssize_t *digits) noexcept nogil:
+    cdef DepthwiseJob job
     cdef Py_ssize_t plane = digits[PLANE], first = digits[GROUP] * p.group_channels
     job.x = x + digits[IMAGE] * p.x.image + (plane if p.multiplier == 1 else plane // p.multiplier) * p.x.plane
     job.rows = band_of(&p.vertical, digits[BAND], digits[ROW_PHASE])
@@ -99,12 +99,14 @@ cdef inline Job job_at(const Depthwise *p, const char *x, const Py_ssize_t *digi
     return job
 
 
-cdef inline const char *first_input(const Depthwise *p, const Job *job, Reach rows, Reach columns) noexcept nogil:
+cdef inline const char *first_input(
+    const Depthwise *p, const DepthwiseJob *job, Reach rows, Reach columns
+) noexcept nogil:
     cdef Py_ssize_t row = rows.start + rows.first * rows.step, column = columns.start + columns.first * columns.step
     return job.x + row * p.x.row + column * p.x.pixel
 
 
-cdef inline Py_ssize_t offset_of(const Steps *steps, const Job *job, Py_ssize_t image) noexcept nogil:
+cdef inline Py_ssize_t offset_of(const PlaneStrides *steps, const DepthwiseJob *job, Py_ssize_t image) noexcept nogil:
     """Of the job's first result. Channels that share a pixel count as planes of one element."""
     cdef Py_ssize_t in_image = job.rows.first * steps.row + job.columns.first * steps.pixel
     return image * steps.image + job.channels.first * steps.plane + in_image

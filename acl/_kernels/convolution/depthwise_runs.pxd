@@ -1,16 +1,16 @@
 """Loops over runs of elements, before and after a depthwise sweep. In scratch they may overrun by a vector."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.output_stage cimport OutputStage, Rows
+from acl._kernels.matrix.output_stage cimport OutputStage, SumRows
 from acl._kernels.simd cimport F32, IS_SCALAR, S32, VEC_BYTES, Lane, Vec
 
 
-cdef struct Repeat:
+cdef struct RunLoop:
     Py_ssize_t count, source_step, target_step  # In bytes.
 
 
 cdef struct Runs:
-    Repeat rows, pixels
+    RunLoop rows, pixels
     Py_ssize_t length  # In elements.
 
 
@@ -46,11 +46,11 @@ cdef inline void widen_runs(Lane lane, float *target, const char *source, Runs r
         widen_vectors(lane, 1, runs.length, target, source, runs, offsets)
         return
     while at < runs.length:
-        if at + 3 * lanes < runs.length >= 4 * lanes and not IS_SCALAR:
+        if runs.length - at > 3 * lanes and runs.length >= 4 * lanes and not IS_SCALAR:
             at = min(at, runs.length - 4 * lanes)
             widen_vectors(lane, 4, lanes, target + at, source + at * size, runs, offsets)
             at += 4 * lanes
-        elif at + lanes < runs.length >= 2 * lanes and not IS_SCALAR:
+        elif runs.length - at > lanes and runs.length >= 2 * lanes and not IS_SCALAR:
             at = min(at, runs.length - 2 * lanes)
             widen_vectors(lane, 2, lanes, target + at, source + at * size, runs, offsets)
             at += 2 * lanes
@@ -113,9 +113,9 @@ cdef inline void add_sums(bint are_integers, char *totals, const char *sums, Py_
 
 
 cdef inline void add_biases(
-    const OutputStage *stage, const Rows *rows, const float *biases, bint are_floats
+    const OutputStage *stage, const SumRows *rows, const float *biases, bint are_floats
 ) noexcept nogil:
-    """Whole sums become int32 with their biases, or real values for a float result."""
+    """Whole sums become int32 with their biases, or real values for a float result. Integer biases may be NULL."""
     cdef const float *multipliers = <const float *>stage.multipliers + rows.channel
     cdef Py_ssize_t row, at, columns = rows.columns
     cdef bint is_real = stage.lane == F32
@@ -127,7 +127,7 @@ cdef inline void add_biases(
             values = v.round_to_s32(v.load(sums + at)) if are_floats else v.load(sums + at)
             if is_real:
                 values = v.add(F32, v.mul(F32, v.s32_to_f32(values), v.load(multipliers + at)), v.load(biases + at))
-            else:
+            elif biases != NULL:
                 values = v.add(S32, values, v.load(biases + at))
             v.store(sums + at, values)
             at += v.lanes(F32)

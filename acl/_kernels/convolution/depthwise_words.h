@@ -29,6 +29,7 @@ typedef struct {
     Vec flip, offset, low, high; /* Results are packed as S8, and `flip` then makes unsigned ones. */
     const ptrdiff_t *taps, *taps_end; /* Where each tap's words lie among the staged ones. */
     ptrdiff_t staged_step, weights_step, target_row, target_pixel;
+    int has_large_biases;
 } WordLayout;
 
 /* The inverse of join_quarters. */
@@ -41,7 +42,8 @@ INLINE Vec part_quarters(Vec a) {
 }
 
 /* Four vectors of words from `count` codes of each row. A row whose mask is 0 is one vector of padding. */
-INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count, Vec flip) {
+INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count,
+                        Vec flip) {
     Vec codes[4];
     UNROLLED for (int row = 0; row < WORD_ROWS; row++)
         codes[row] = part_quarters(v_xor(v_load_first(rows[row] + (at & masks[row]), count), flip));
@@ -73,14 +75,16 @@ INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
     return sums;
 }
 
-/* Four vectors of sums become a block of codes for each pixel, of which the first `pixels` are stored. */
-INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *multipliers, char *target, ptrdiff_t pixels) {
+/* Four vectors of float sums become a block of codes for each pixel, of which the first `pixels` are stored. */
+INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *multipliers, char *target,
+                        ptrdiff_t pixels) {
     Vec whole[4];
     UNROLLED for (int k = 0; k < 4; k++)
-        whole[k] = v_round_to_s32(v_mul(F32, v_s32_to_f32(sums[k]), v_load(multipliers + k % GROUP_VECTORS * v_lanes(F32))));
+        whole[k] = v_round_to_s32(v_mul(F32, sums[k], v_load(multipliers + k % GROUP_VECTORS * v_lanes(F32))));
     const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
     const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
-    const Vec codes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, first, second), layout->low, layout->high), layout->flip));
+    const Vec clamped = v_clamp(S8, v_pack(S8, first, second), layout->low, layout->high);
+    const Vec codes = join_quarters(v_xor(clamped, layout->flip));
     if (pixels >= VEC_BLOCKS) {
         v_store_blocks(target, layout->target_pixel, codes);
         return;
@@ -91,7 +95,8 @@ INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *
         if (pixel < pixels) memcpy(target + pixel * layout->target_pixel, blocks + pixel * BLOCK_BYTES, BLOCK_BYTES);
 }
 
-/* `weights` are those of the first tap, for one row of the tile after the other. */
+/* `biases` are a group's initial sums, and then as floats what large biases have left over. `weights` are those of the
+ * first tap, for one row of the tile after the other. */
 INLINE void word_tile(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
                       const float *multipliers, char *target, ptrdiff_t pixels) {
     Vec sums[2][ROW_VECTORS];
@@ -109,10 +114,15 @@ INLINE void word_tile(int rows, const WordLayout *layout, const char *staged, co
         weights += layout->weights_step;
     } while (++tap < layout->taps_end);
     UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) sums[row][k] = v_s32_to_f32(sums[row][k]);
+        if (__builtin_expect(layout->has_large_biases, 0)) {
+            UNROLLED for (int k = 0; k < ROW_VECTORS; k++)
+                sums[row][k] = v_add(F32, sums[row][k], v_load(biases + GROUP_BYTES + k % GROUP_VECTORS * VEC_BYTES));
+        }
         UNROLLED for (int k = 0; k < ROW_VECTORS; k += 4) {
             const int pixel = k / GROUP_VECTORS;
-            store_codes(layout, sums[row] + k, multipliers, target + row * layout->target_row + pixel * layout->target_pixel,
-                        pixels - pixel);
+            char *at = target + row * layout->target_row + pixel * layout->target_pixel;
+            store_codes(layout, sums[row] + k, multipliers, at, pixels - pixel);
         }
     }
 }

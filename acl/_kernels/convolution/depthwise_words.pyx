@@ -8,7 +8,7 @@ from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.convolution.depthwise_geometry cimport Axis, Reach, Span, Steps, reach_of
+from acl._kernels.convolution.depthwise_geometry cimport PhasedAxis, Reach, Span, PlaneStrides, reach_of
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
 
@@ -22,6 +22,7 @@ cdef extern from "convolution/depthwise_words.h" nogil:
         const Py_ssize_t *taps
         const Py_ssize_t *taps_end
         Py_ssize_t staged_step, weights_step, target_row, target_pixel
+        bint has_large_biases
 
     void store_words(
         char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
@@ -36,20 +37,24 @@ ROWS, PIXELS = WORD_ROWS, TILE_PIXELS
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, NO_RESIDUAL, OUT
 
+cdef enum:
+    BIAS_ROWS = 2  # They start a packed group. See `word_tile`.
+    LARGE_BIAS = 1 << 30
+
 
 cdef struct Words:
     int lane
     int input_offset, output_offset
     int low, high  # The lowest and highest result.
     Address multipliers
-    Axis vertical, horizontal
-    Steps x, out
+    PhasedAxis vertical, horizontal
+    PlaneStrides x, out
     Py_ssize_t channels
     Py_ssize_t slab_channels, slabs  # The last slab also takes the remainder.
     Py_ssize_t height, width  # Of the filter.
     Py_ssize_t staged_pixel, staged_row
     Address taps
-    Py_ssize_t tap_count
+    Py_ssize_t tap_count, group_bytes
 
 
 cdef inline int shift_to(int lane, int stored) noexcept nogil:
@@ -116,15 +121,14 @@ cdef inline void sweep(
     Py_ssize_t pixels, Span channels
 ) noexcept nogil:
     """The last group of channels steps back."""
-    cdef Py_ssize_t group_bytes = GROUP_BYTES + p.tap_count * layout.weights_step
-    cdef Py_ssize_t last = channels.count - GROUP_CHANNELS, at
+    cdef Py_ssize_t group_bytes = p.group_bytes, last = channels.count - GROUP_CHANNELS, at
     cdef const float *multipliers = <const float *>p.multipliers + channels.first
     cdef const char *group
     target += row * layout.target_row + channels.first
     while pixels > 0:
         at, group = 0, packed + channels.first // GROUP_CHANNELS * group_bytes
         while True:
-            weights = group + (1 + row) * GROUP_BYTES
+            weights = group + (BIAS_ROWS + row) * GROUP_BYTES
             word_tile(rows, &layout, staged + 4 * at, group, weights, multipliers + at, target + at, pixels)
             if at == last:
                 break
@@ -147,8 +151,17 @@ cdef void run_job(
         sweep(1, p, layout[0], staged, operands[PACKED], rows.count - 1, target, columns.count, channels)
 
 
-cdef inline Span part_of(const Axis *axis, Py_ssize_t turn) noexcept nogil:
+cdef inline Span part_of(const PhasedAxis *axis, Py_ssize_t turn) noexcept nogil:
     return Span(turn * axis.length, min(axis.length, axis.outputs - turn * axis.length))
+
+
+cdef bint has_large_biases(const Words *p, const char *packed) noexcept nogil:
+    cdef Vec found = v.zero()
+    cdef Py_ssize_t group, part
+    for group in range((p.channels + GROUP_CHANNELS - 1) // GROUP_CHANNELS):
+        for part in range(GROUP_BYTES // VEC_BYTES):
+            found = v.bit_or(found, v.load(packed + group * p.group_bytes + GROUP_BYTES + part * VEC_BYTES))
+    return v.any(v.bit_not(v.equal(U8, found, v.zero())))
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
@@ -162,6 +175,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count
     layout.staged_step, layout.weights_step = p.horizontal.stride * p.staged_pixel, p.vertical.length * GROUP_BYTES
     layout.target_row, layout.target_pixel = p.out.row, p.out.pixel
+    layout.has_large_biases = has_large_biases(p, operands[PACKED])
     for image in range(window.start[0], window.stop[0]):
         for band in range(window.start[1], window.stop[1]):
             for chunk in range(window.start[2], window.stop[2]):
@@ -176,14 +190,14 @@ def convolution(Words parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-cdef struct Packing:
+cdef struct WordPacking:
     int lane, input_lane, input_offset
     Py_ssize_t channels, height, width, channel_step, row_step, column_step
     Py_ssize_t rows, stride  # Of a band.
     Py_ssize_t group_bytes
 
 
-cdef inline int32_t pack_filter(const Packing *p, const char *weights, char *words) noexcept nogil:
+cdef inline int32_t pack_filter(const WordPacking *p, const char *weights, char *words) noexcept nogil:
     """Returns the sum of its weights."""
     cdef Py_ssize_t top, column, row, place
     cdef int32_t total = 0
@@ -204,19 +218,28 @@ cdef inline int32_t pack_filter(const Packing *p, const char *weights, char *wor
 
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    """The operands are the weights, the bias and the packed groups. The bias also undoes the input's offset."""
-    cdef Packing p = (<const Packing *>parameters)[0]
-    cdef int32_t zero = p.input_offset + shift_to(WORD_LANE, p.input_lane), total
+    """The operands are the weights, the bias and the packed groups. The bias also undoes the input's offset.
+
+    A large bias could wrap the sums, so they start from its low byte alone. They and the rest are then both exact in
+    float32, and adding them rounds once, as converting the whole would.
+    """
+    cdef WordPacking p = (<const WordPacking *>parameters)[0]
+    cdef int32_t zero = p.input_offset + shift_to(WORD_LANE, p.input_lane), total, bias
     cdef Py_ssize_t group, first, lane
-    cdef const int32_t *bias = <const int32_t *>operands[1]
+    cdef const int32_t *biases = <const int32_t *>operands[1]
     cdef char *packed
     for group in range(window.start[0], window.stop[0]):
         first, packed = min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS), operands[2] + group * p.group_bytes
         memset(packed, 0, p.group_bytes)
         for lane in range(GROUP_CHANNELS):
-            total = pack_filter(&p, operands[0] + (first + lane) * p.channel_step, packed + GROUP_BYTES + 4 * lane)
-            (<int32_t *>packed)[lane] = (bias[first + lane] if bias != NULL else 0) - zero * total
+            total = pack_filter(
+                &p, operands[0] + (first + lane) * p.channel_step, packed + BIAS_ROWS * GROUP_BYTES + 4 * lane
+            )
+            bias = 0 if biases == NULL else biases[first + lane]
+            if not -LARGE_BIAS < bias < LARGE_BIAS:
+                (<float *>(packed + GROUP_BYTES))[lane], bias = bias & ~255, bias & 255
+            (<int32_t *>packed)[lane] = bias - zero * total
 
 
-def packing(Packing parameters):
+def packing(WordPacking parameters):
     return bind(pack, &parameters, sizeof(parameters))

@@ -3,13 +3,16 @@
 The filters are the rows of a matrix product, and the pixels its columns. Each tap reads a line of a planar patch.
 """
 
+from libc.string cimport memset
+
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
-from acl._kernels.matrix.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles
+from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, Packed, Routines, TileJob
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
-from acl._kernels.matrix.output_stage cimport Rows
-from acl._kernels.matrix.patch cimport Source, Strides
-from acl._kernels.matrix.product_output cimport Output, list_pixels
+from acl._kernels.matrix.output_stage cimport SumRows
+from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
+from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
+from acl._kernels.matrix.wide_sums cimport DEPTH_BLOCK_STEPS, add_to_totals, complete_sums
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
 
@@ -20,10 +23,10 @@ cdef enum:
 cdef struct Direct:
     Address routines
     OuterAxes outer
-    Source plane  # One channel of x.
+    PatchSource plane  # One channel of x.
     Py_ssize_t channels, channel_stride
     Packed packed
-    Output output  # Its pixels are the filters, and its channels the image's columns.
+    ProductOutput output  # Its pixels are the filters, and its channels the image's columns.
     Py_ssize_t filters, width
     Py_ssize_t top, row_stride, row_step, window_rows  # Output row y reads from `y * row_stride - top` on.
     Py_ssize_t column_stride
@@ -33,7 +36,8 @@ cdef struct Direct:
     Py_ssize_t phases, overhang, line_bytes
     Address taps  # Where each weight's line lies, from the patch's first row for an output row.
     Py_ssize_t block_filters, block_rows, block_columns
-    Py_ssize_t sums_at, patch_at  # In scratch, after the biases.
+    bint is_deep  # The depth is summed in blocks. See matrix/wide_sums.pxd.
+    Py_ssize_t sums_at, totals_at, patch_at  # In scratch, after the biases.
 
 
 cdef void copy_patch(
@@ -63,26 +67,46 @@ cdef void spread_biases(char *target, const float *biases, Py_ssize_t count, Py_
 
 
 cdef inline void list_filters(
-    char **table, char *image, const Strides *strides, Py_ssize_t y, Py_ssize_t first, Py_ssize_t count
+    char **table, char *image, const ImageStrides *strides, Py_ssize_t y, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
     list_pixels(table, image + y * strides.row + first * strides.pixel, strides.pixel, count)
 
 
+cdef void run_deep_row(const Direct *p, TileJob t, SumRows *rows, char *totals, Py_ssize_t left) noexcept nogil:
+    cdef const Routines *routines = <const Routines *>p.routines
+    cdef Py_ssize_t depth = t.steps, step = 0
+    cdef ProductOutput output = p.output
+    memset(totals, 0, 2 * rows.count * rows.sums_stride)
+    while step < depth:
+        t.row_offsets, t.input_shift = <const Py_ssize_t *>p.taps + step, 4 * step
+        t.steps = min(<Py_ssize_t>DEPTH_BLOCK_STEPS, depth - step)
+        routines.multiply(tile.UNPACKED, &t, rows.count)
+        add_to_totals(False, rows, totals)
+        # The first block started from the biases, and the others start from these zeros.
+        memset(rows.sums, 0, rows.count * rows.sums_stride)
+        t.initial, step = rows.sums, step + t.steps
+    complete_sums(False, &output.stage, rows, NULL, totals)
+    routines.deliver(&output, rows, left)
+
+
 cdef void run_row(
-    const Direct *p, Tiles *t, Rows *rows, char **sums, const char *patch, Py_ssize_t left, Py_ssize_t width
+    const Direct *p, TileJob *t, SumRows *rows, char **sums, const char *patch, Py_ssize_t left, Py_ssize_t width
 ) noexcept nogil:
     """Whole vectors go straight to the result where they can."""
     cdef const Routines *routines = <const Routines *>p.routines
-    cdef Py_ssize_t lanes = v.lanes(F32), done = width & -lanes if p.output.is_direct else 0
+    cdef Py_ssize_t lanes = v.lanes(F32), done = width & -lanes if p.output.tiles_finish and not p.is_deep else 0
     if done:
         t.weights, t.columns, t.targets, t.target_shift, t.is_final = patch, done, rows.targets, 4 * left, True
-        routines.multiply(tile.LOOSE_FLOATS, t, rows.count)
+        routines.multiply(tile.UNPACKED, t, rows.count)
     if done < width:
         rows.columns = width - done
         t.weights, t.columns = patch + 4 * done, rows.columns
         t.targets, t.target_shift, t.is_final = sums, 0, False
-        routines.multiply(tile.LOOSE_FLOATS, t, rows.count)
-        routines.deliver(&p.output, rows, left + done)
+        if p.is_deep:
+            run_deep_row(p, t[0], rows, rows.sums - p.sums_at + p.totals_at, left)
+        else:
+            routines.multiply(tile.UNPACKED, t, rows.count)
+            routines.deliver(&p.output, rows, left + done)
 
 
 cdef void run_block(
@@ -91,14 +115,14 @@ cdef void run_block(
 ) noexcept nogil:
     cdef Py_ssize_t row_bytes = 4 * p.block_columns, filter_bytes = p.packed.panel_stride, first = 0, row
     cdef Py_ssize_t patch_step = p.row_stride * p.channels * p.phases * p.line_bytes
-    cdef char *filters[LISTED_ROWS]
-    cdef char *sums[LISTED_ROWS]
-    cdef char *targets[LISTED_ROWS]
-    cdef char *residuals[LISTED_ROWS]
-    cdef Rows rows = Rows(scratch + p.sums_at, row_bytes, 0, 0, 0, &targets[0], &residuals[0], 0)
-    cdef Tiles t
+    cdef char *filters[ROW_TABLE_SIZE]
+    cdef char *sums[ROW_TABLE_SIZE]
+    cdef char *targets[ROW_TABLE_SIZE]
+    cdef char *residuals[ROW_TABLE_SIZE]
+    cdef SumRows rows = SumRows(scratch + p.sums_at, row_bytes, 0, 0, 0, &targets[0], &residuals[0], 0)
+    cdef TileJob t
     t.inputs, t.input_shift, t.steps = filters, 0, p.packed.runs * p.packed.run_length
-    t.loose_rows, t.initial, t.initial_stride = <const void *>p.taps, scratch, row_bytes
+    t.row_offsets, t.initial, t.initial_stride = <const void *>p.taps, scratch, row_bytes
     t.panel_stride = t.ahead = t.fetched = 0
     t.low, t.high = p.output.stage.low, p.output.stage.high
     t.residuals = &residuals[0] if p.output.stage.has_residual else NULL

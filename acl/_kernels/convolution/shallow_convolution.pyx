@@ -7,11 +7,11 @@ padding go through a patch.
 from libc.math cimport INFINITY
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.gemm_tile cimport LISTED_ROWS, STORES_PARTS, Packed, Routines
+from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, STORES_PARTS, Packed, Routines
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
-from acl._kernels.matrix.output_stage cimport Rows
-from acl._kernels.matrix.patch cimport Source
-from acl._kernels.matrix.product_output cimport Output, list_pixels
+from acl._kernels.matrix.output_stage cimport SumRows
+from acl._kernels.matrix.patch cimport PatchSource
+from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32
 
@@ -20,7 +20,7 @@ cdef extern from "convolution/shallow_tile.h" nogil:
     enum:
         SHORT_TILE
 
-    ctypedef struct PixelTiles:
+    ctypedef struct PixelJob:
         const char *inputs
         const void *taps
         Py_ssize_t depth, input_step
@@ -31,14 +31,14 @@ cdef extern from "convolution/shallow_tile.h" nogil:
         Py_ssize_t target_step
         float low, high
 
-    void multiply_pixels(const PixelTiles *t, Py_ssize_t count)
+    void multiply_pixels(const PixelJob *t, Py_ssize_t count)
 
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, CHANNEL
 
 
-cdef struct Axis:
+cdef struct ShallowAxis:
     Py_ssize_t size, stride, dilation, before
     Py_ssize_t first_inside, stop_inside  # The outputs whose windows may be read in place.
 
@@ -46,29 +46,29 @@ cdef struct Axis:
 cdef struct Shallow:
     Address routines
     OuterAxes outer
-    Axis down, across
-    Source x
+    ShallowAxis down, across
+    PatchSource x
     Packed packed
-    Output output
-    bint is_direct  # The tiles can do all of the output stage.
+    ProductOutput output
+    bint tiles_finish  # The tiles can do all of the output stage.
     Py_ssize_t columns, width, block_width
     Address image_taps, patch_taps
     Py_ssize_t patch_row, sums_at, sums_stride  # Scratch starts with the patch.
 
 
 cdef void run_stretch(
-    const Shallow *p, PixelTiles *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count,
+    const Shallow *p, PixelJob *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count,
     bint is_inside, char *scratch
 ) noexcept nogil:
     cdef const Routines *routines = <const Routines *>p.routines
-    cdef const Output *output = &p.output
+    cdef const ProductOutput *output = &p.output
     cdef Py_ssize_t top = y * p.down.stride - p.down.before, left = x * p.across.stride - p.across.before, row
     cdef Py_ssize_t reach = (count - 1) * p.across.stride + (p.across.size - 1) * p.across.dilation + 1
     cdef char *target = operands[OUT] + y * output.strides.row + x * output.strides.pixel
     cdef char *residual = operands[RESIDUAL] + y * output.residual_strides.row + x * output.residual_strides.pixel
-    cdef char *targets[LISTED_ROWS]
-    cdef char *residuals[LISTED_ROWS]
-    cdef Rows rows
+    cdef char *targets[ROW_TABLE_SIZE]
+    cdef char *residuals[ROW_TABLE_SIZE]
+    cdef SumRows rows
     if is_inside:
         t.inputs = operands[X] + top * p.x.strides.row + left * p.x.strides.pixel
         t.taps, t.input_step = <const void *>p.image_taps, p.across.stride * p.x.strides.pixel
@@ -78,7 +78,7 @@ cdef void run_stretch(
                 &p.x, scratch + row * p.patch_row, operands[X], top + row * p.down.dilation, left, reach, 1
             )
         t.inputs, t.taps, t.input_step = scratch, <const void *>p.patch_taps, p.across.stride * p.x.channels * 4
-    if p.is_direct and (STORES_PARTS or p.columns % v.lanes(F32) == 0):
+    if p.tiles_finish and (STORES_PARTS or p.columns % v.lanes(F32) == 0):
         t.targets, t.target_step, t.low, t.high = target, output.strides.pixel, output.stage.low, output.stage.high
         multiply_pixels(t, count)
     else:
@@ -86,12 +86,12 @@ cdef void run_stretch(
         multiply_pixels(t, count)
         list_pixels(targets, target, output.strides.pixel, count)
         list_pixels(residuals, residual, output.residual_strides.pixel, count)
-        rows = Rows(t.targets, p.sums_stride, count, p.columns, channel, &targets[0], &residuals[0], 0)
+        rows = SumRows(t.targets, p.sums_stride, count, p.columns, channel, &targets[0], &residuals[0], 0)
         routines.deliver(output, &rows, 0)
 
 
 cdef void run_row(
-    const Shallow *p, PixelTiles *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t start,
+    const Shallow *p, PixelJob *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t start,
     Py_ssize_t stop, char *scratch
 ) noexcept nogil:
     """No stretch is shorter than a tile."""
@@ -116,7 +116,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t job, operand, y, block, start, stop
     cdef Py_ssize_t[5] offsets
     cdef char *located[4]
-    cdef PixelTiles t
+    cdef PixelJob t
     t.depth, t.panel_stride, t.columns = p.packed.runs * p.packed.run_length, p.packed.panel_stride, p.columns
     for job in range(window.start[0], window.stop[0]):
         locate(&p.outer, job, offsets)

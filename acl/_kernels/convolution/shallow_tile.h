@@ -1,7 +1,8 @@
 /* The register tile of float convolutions with few channels: many pixels of a row, by one or two vectors of filters. */
 #pragma once
 
-#include "matrix/gemm_tile.h"
+#include "matrix/gemm_job.h"
+#include "matrix/gemm_store.h"
 
 #define LONG_TILE (IS_SCALAR ? 4 : 3 * VEC_REGISTERS / 8)
 #define SHORT_TILE 4
@@ -16,9 +17,9 @@ typedef struct {
     char *targets;
     ptrdiff_t target_step;
     float low, high;
-} PixelTiles;
+} PixelJob;
 
-INLINE void run_pixel_tile(int rows, int vectors, const PixelTiles *t, ptrdiff_t first, ptrdiff_t column) {
+INLINE void run_pixel_tile(int rows, int vectors, const PixelJob *t, ptrdiff_t first, ptrdiff_t column) {
     const ptrdiff_t lanes = v_lanes(F32), step = t->input_step, panel_stride = t->panel_stride;
     const char *weights = t->weights + (size_t)column / lanes * panel_stride, *inputs = t->inputs + first * step;
     Vec sums[LONG_TILE][2];
@@ -48,7 +49,7 @@ INLINE void run_pixel_tile(int rows, int vectors, const PixelTiles *t, ptrdiff_t
     }
 }
 
-INLINE void run_pixel_tiles(int rows, const PixelTiles *t, ptrdiff_t first) {
+INLINE void run_pixel_tiles(int rows, const PixelJob *t, ptrdiff_t first) {
     const ptrdiff_t lanes = v_lanes(F32);
     ptrdiff_t column = 0;
     for (; !IS_SCALAR && column + lanes < t->columns; column += 2 * lanes) run_pixel_tile(rows, 2, t, first, column);
@@ -56,7 +57,7 @@ INLINE void run_pixel_tiles(int rows, const PixelTiles *t, ptrdiff_t first) {
 }
 
 /* At least a short tile of pixels. The last tile steps back. */
-static __attribute__((noinline)) void multiply_pixels(const PixelTiles *t, ptrdiff_t count) {
+static __attribute__((noinline)) void multiply_pixels(const PixelJob *t, ptrdiff_t count) {
     ptrdiff_t first = 0;
     for (; !IS_SCALAR && first + LONG_TILE <= count; first += LONG_TILE) run_pixel_tiles(LONG_TILE, t, first);
     for (; first < count; first += SHORT_TILE)

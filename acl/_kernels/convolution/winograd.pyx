@@ -1,6 +1,7 @@
 """3x3 convolution in tiles of 2x2 or 4x4 outputs, with a matrix product for each of a tile's 16 or 36 positions.
 
-Codes are transformed in 16 bits and summed in 32, exactly. See acl.operators.convolution.winograd.
+Codes are transformed in 16 bits and summed in 32, exactly. A float tile with an outlier is convolved directly: see
+winograd_outliers.h.
 """
 
 from libc.math cimport INFINITY
@@ -9,13 +10,14 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
-from acl._kernels.matrix.gemm_tile cimport LISTED_ROWS, Packed, Routines, Tiles, even_share
+from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, MAX_MC, Packed, Routines, TileJob, even_share
 from acl._kernels.matrix.integer_sums cimport start_integer_sums
 from acl._kernels.matrix.lookahead cimport Lookahead, expect_rows, fetch_lines
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
-from acl._kernels.matrix.output_stage cimport Rows
-from acl._kernels.matrix.patch cimport Source, Strides
-from acl._kernels.matrix.product_output cimport Output, list_pixels
+from acl._kernels.matrix.output_stage cimport SumRows
+from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
+from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
+from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
 
@@ -29,19 +31,33 @@ cdef extern from "convolution/winograd_transforms.h" nogil:
         Grid target, residual
         float low, high
 
-    void transform_tile(
-        Lane lane, int size, char *target, Py_ssize_t step, char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride
+    Vec transform_tile(
+        Lane lane, int size, char *target, Py_ssize_t step, char *source, Py_ssize_t row_stride,
+        Py_ssize_t pixel_stride, Vec energy
     )
     void restore_tile(
         Lane lane, int size, const Results *results, Py_ssize_t shift, char *sums, Py_ssize_t step, Vec bias
     )
 
 
-cdef extern from "convolution/winograd_tile.h" nogil:
+cdef extern from "convolution/winograd_outliers.h" nogil:
+    ctypedef struct Pixels:
+        const char *corner
+        Py_ssize_t row_stride, pixel_stride, channels
+
+    ctypedef struct Taps:
+        const char *first
+        Py_ssize_t row_stride, column_stride, channel_stride
+
+    bint is_even(int size, const Pixels *x, Vec tile_energy, int rows, int columns)
+    void add_windows(int size, const Pixels *x, const Taps *taps, Vec kept, char *outputs, Py_ssize_t output_stride)
+
+
+cdef extern from "convolution/winograd_fused.h" nogil:
     enum:
         TILES_TOGETHER, TILE_BYTES
 
-    ctypedef struct LateTiles:
+    ctypedef struct FusedJob:
         const char *inputs
         Py_ssize_t vector_stride, vectors
         const char *weights
@@ -51,26 +67,27 @@ cdef extern from "convolution/winograd_tile.h" nogil:
         Py_ssize_t sums_line, sums_tile
         bint is_first
 
-    void multiply_late(const LateTiles *t)
+    void multiply_fused(const FusedJob *t)
 
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, CHANNEL
-    LATE_TAP_BYTES = 2048  # Nine times this stay in the first cache.
+    FUSED_TAP_BYTES = 2048  # Nine times this stay in the first cache.
 
 
 cdef struct Winograd:
     Address routines
     OuterAxes groups
-    Source x
-    Packed packed  # A run is a position, or a row of the filter if `is_late`.
-    bint is_late  # The weights are transformed as they are read.
-    Output output
+    Py_ssize_t merged  # How many of the convolution's own groups each of those is. Several fit one panel.
+    PatchSource x
+    Packed packed  # A run is a position, or a row of the filter if `is_fused`.
+    bint is_fused  # The weights are transformed as they are read.
+    ProductOutput output
     int size
     Py_ssize_t height, width, top, left  # Of the result, and the padding.
     Py_ssize_t tiles_down, tiles_across, tile_count, tile_unit
     Py_ssize_t[4] image_strides  # Per operand.
-    Py_ssize_t columns, column_unit, pass_columns
+    Py_ssize_t columns, column_unit, nc
     Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
     bint may_read_in_place, looks_ahead
     # In scratch, after a pass's zeros: its biases; a line of inputs and one of sums for each tile and position; and
@@ -94,60 +111,69 @@ cdef inline void find_stretch(Stretch *s, const Winograd *p, Py_ssize_t first, P
 
 
 cdef inline void transform_tiles_as(
-    Lane lane, int size, const Winograd *p, char *target, const char *source, Py_ssize_t row_stride,
-    Py_ssize_t pixel_stride, Py_ssize_t count
+    Lane lane, int size, const Winograd *p, const Stretch *s, char *target, Pixels x, bint *are_uneven
 ) noexcept nogil:
     """The last vector of channels steps back, or overhangs a pixel that is shorter than a vector."""
-    cdef Py_ssize_t line = p.input_line, spread = p.input_spread, end = p.x.channels * v.size_of(lane), at, _
-    for _ in range(count):
-        at = 0
+    cdef Py_ssize_t line = p.input_line, spread = p.input_spread, end = x.channels * v.size_of(lane), at, index
+    cdef int rows = min(size, p.height - s.y)
+    cdef Vec energy
+    for index in range(s.count):
+        at, energy = 0, v.zero()
         while at < end:
             at = max(min(at, end - VEC_BYTES), 0)
-            transform_tile(lane, size, target + at * spread, line, <char *>source + at, row_stride, pixel_stride)
+            energy = transform_tile(
+                lane, size, target + at * spread, line, <char *>x.corner + at, x.row_stride, x.pixel_stride, energy
+            )
             at += VEC_BYTES
+        are_uneven[index] = lane == F32 and not is_even(size, &x, energy, rows, min(size, p.width - s.x - index * size))
         target += p.input_tile
-        source += size * pixel_stride
+        x.corner += size * x.pixel_stride
 
 
-cdef void transform_tiles(
-    const Winograd *p, char *target, const char *source, Py_ssize_t row_stride, Py_ssize_t pixel_stride,
-    Py_ssize_t count
-) noexcept nogil:
+cdef void transform_tiles(const Winograd *p, const Stretch *s, char *target, Pixels x, bint *are_uneven) noexcept nogil:
     if p.x.size == 4 and p.size == 4:
-        transform_tiles_as(F32, 4, p, target, source, row_stride, pixel_stride, count)
+        transform_tiles_as(F32, 4, p, s, target, x, are_uneven)
     elif p.x.size == 4:
-        transform_tiles_as(F32, 2, p, target, source, row_stride, pixel_stride, count)
+        transform_tiles_as(F32, 2, p, s, target, x, are_uneven)
     elif p.size == 4:
-        transform_tiles_as(S16, 4, p, target, source, row_stride, pixel_stride, count)
+        transform_tiles_as(S16, 4, p, s, target, x, are_uneven)
     else:
-        transform_tiles_as(S16, 2, p, target, source, row_stride, pixel_stride, count)
+        transform_tiles_as(S16, 2, p, s, target, x, are_uneven)
+
+
+cdef Pixels copy_strip(const Winograd *p, const char *x, const Stretch *s, char *strip) noexcept nogil:
+    """The stretch's inputs, dense and padded."""
+    cdef Py_ssize_t pixel_bytes = p.x.channels * p.x.size, width = s.count * p.size + 2, row
+    cdef const char *image = x + s.image * p.image_strides[X]
+    for row in range(p.size + 2):
+        (<const Routines *>p.routines).copy_line(
+            &p.x, strip + row * width * pixel_bytes, image, s.y - p.top + row, s.x - p.left, width, 1
+        )
+    return Pixels(strip, width * pixel_bytes, pixel_bytes, p.x.channels)
 
 
 cdef void read_block(
-    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, char *scratch
+    const Winograd *p, const char *images, Py_ssize_t first, Py_ssize_t stop, bint *are_uneven, char *scratch
 ) noexcept nogil:
-    cdef const Routines *routines = <const Routines *>p.routines
     cdef char *target = scratch + p.inputs_at
-    cdef char *strip = scratch + p.strip_at
-    cdef const char *image
-    cdef Py_ssize_t pixel_bytes = p.x.channels * p.x.size, y, x, row, width
+    cdef Py_ssize_t y, x
     cdef bint has_rows
+    cdef Pixels pixels
     cdef Stretch s
     while first < stop:
         find_stretch(&s, p, first, stop)
-        image, y, x = operands[X] + s.image * p.image_strides[X], s.y - p.top, s.x - p.left
+        y, x = s.y - p.top, s.x - p.left
         has_rows = p.may_read_in_place and 0 <= y <= p.x.height - p.size - 2
         if has_rows and 0 <= x <= p.x.width - p.size - 2:
             s.count = min(s.count, (p.x.width - x - 2) // p.size)
-            image += y * p.x.strides.row + x * p.x.strides.pixel
-            transform_tiles(p, target, image, p.x.strides.row, p.x.strides.pixel, s.count)
+            pixels = Pixels(images + s.image * p.image_strides[X], p.x.strides.row, p.x.strides.pixel, p.x.channels)
+            pixels.corner += y * pixels.row_stride + x * pixels.pixel_stride
         else:
             s.count = 1 if has_rows else min(s.count, p.strip_tiles)
-            width = s.count * p.size + 2
-            for row in range(p.size + 2):
-                routines.copy_line(&p.x, strip + row * width * pixel_bytes, image, y + row, x, width, 1)
-            transform_tiles(p, target, strip, width * pixel_bytes, pixel_bytes, s.count)
+            pixels = copy_strip(p, images, &s, scratch + p.strip_at)
+        transform_tiles(p, &s, target, pixels, are_uneven)
         first += s.count
+        are_uneven += s.count
         target += s.count * p.input_tile
 
 
@@ -182,26 +208,62 @@ cdef void restore_tiles(
 
 
 cdef inline void find(
-    Grid *grid, const Winograd *p, char **operands, int operand, const Strides *strides, const Stretch *s
+    Grid *grid, const Winograd *p, char **operands, int operand, const ImageStrides *strides, const Stretch *s
 ) noexcept nogil:
     """An absent residual has no corner and no strides."""
     grid.row, grid.pixel = strides.row, strides.pixel
     grid.corner = operands[operand] + s.image * p.image_strides[operand] + s.y * grid.row + s.x * grid.pixel
 
 
-cdef void write_through_slab(
-    const Winograd *p, const Results *results, const Stretch *s, char *sums, const char *biases, Rows rows,
-    Py_ssize_t column, const char *zeros
+cdef void restore_to_slab(
+    const Winograd *p, char *slab, char *sums, const char *biases, const char *zeros, Py_ssize_t columns,
+    Py_ssize_t count
+) noexcept nogil:
+    """A slab holds the sums of some tiles as an image, with `part_bytes` for each pixel."""
+    cdef Py_ssize_t row_bytes = count * p.size * p.part_bytes
+    cdef Results results = Results(Grid(slab, row_bytes, p.part_bytes), Grid(NULL, 0, 0), -INFINITY, INFINITY)
+    cdef Py_ssize_t end = (4 * columns + VEC_BYTES - 1) & -VEC_BYTES, part
+    for part in range(p.parts):
+        restore_tiles(p, &results, sums + part * p.part_bytes, biases, end, count)
+        results.residual, biases = results.target, zeros
+
+
+cdef void convolve_to_slab(
+    const Winograd *p, char *slab, const char *matrix, Pixels x, Py_ssize_t column, Py_ssize_t columns
+) noexcept nogil:
+    """One tile, directly. Each merged group keeps to its own lanes, since its zeros would pass a NaN to the others."""
+    cdef Py_ssize_t lanes = v.lanes(F32), channels = x.channels // p.merged, filters = p.columns // p.merged
+    cdef Py_ssize_t panel = column // lanes, pixel, group, _
+    cdef const char *corner = x.corner
+    cdef const char *weights
+    cdef Vec kept = v.first_lanes(F32, lanes)
+    cdef Taps taps = Taps(NULL, 3 * x.channels * VEC_BYTES, x.channels * VEC_BYTES, VEC_BYTES)
+    if p.is_fused:
+        taps.column_stride, taps.channel_stride = VEC_BYTES, 3 * VEC_BYTES
+    x.channels = channels
+    for _ in range((columns + lanes - 1) // lanes):
+        weights = matrix + p.packed.taps + panel * p.packed.taps_stride
+        for pixel in range(p.size * p.size):
+            v.store(slab + pixel * p.part_bytes, v.load(matrix + p.packed.biases + panel * VEC_BYTES))
+        for group in range(p.merged):
+            x.corner, taps.first = corner + 4 * group * channels, weights + group * channels * taps.channel_stride
+            if p.merged > 1:
+                kept = v.and_not(v.first_lanes(F32, (group + 1) * filters), v.first_lanes(F32, group * filters))
+            add_windows(p.size, &x, &taps, kept, slab, p.part_bytes)
+        panel += 1
+        slab += VEC_BYTES
+
+
+cdef void deliver_slab(
+    const Winograd *p, const Results *results, const Stretch *s, SumRows rows, Py_ssize_t column,
+    const int32_t *large_biases
 ) noexcept nogil:
     """For any output stage, and for tiles that overhang the result. `rows.sums` is the slab."""
-    cdef char *targets[LISTED_ROWS]
-    cdef char *residuals[LISTED_ROWS]
-    cdef Py_ssize_t row_bytes = s.count * p.size * p.part_bytes, end = (4 * rows.columns + VEC_BYTES - 1) & -VEC_BYTES
-    cdef Py_ssize_t part, y
-    cdef Results slab = Results(Grid(rows.sums, row_bytes, p.part_bytes), Grid(NULL, 0, 0), -INFINITY, INFINITY)
-    for part in range(p.parts):
-        restore_tiles(p, &slab, sums + part * p.part_bytes, biases, end, s.count)
-        slab.residual, biases = slab.target, zeros
+    cdef char *targets[ROW_TABLE_SIZE]
+    cdef char *residuals[ROW_TABLE_SIZE]
+    cdef const ProductOutput *output = &p.output
+    cdef ProductOutput completed
+    cdef Py_ssize_t y
     rows.targets, rows.residuals, rows.count = &targets[0], &residuals[0], min(s.count * p.size, p.width - s.x)
     for y in range(min(p.size, p.height - s.y)):
         list_pixels(targets, results.target.corner + y * results.target.row, results.target.pixel, rows.count)
@@ -209,23 +271,36 @@ cdef void write_through_slab(
             list_pixels(
                 residuals, results.residual.corner + y * results.residual.row, results.residual.pixel, rows.count
             )
-        (<const Routines *>p.routines).deliver(&p.output, &rows, column)
-        rows.sums += row_bytes
+        if large_biases != NULL:
+            completed, output = p.output, &completed
+            complete_sums(True, &completed.stage, &rows, large_biases, NULL)
+        (<const Routines *>p.routines).deliver(output, &rows, column)
+        rows.sums += s.count * p.size * p.part_bytes
+
+
+cdef inline Py_ssize_t count_even(const bint *are_uneven, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t count = 0
+    while count < most and not are_uneven[count]:
+        count += 1
+    return count
 
 
 cdef void write_block(
-    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t channel, Py_ssize_t column,
-    Py_ssize_t columns, char *scratch
+    const Winograd *p, char **operands, Py_ssize_t first, Py_ssize_t stop, const bint *are_uneven, Py_ssize_t channel,
+    Py_ssize_t column, Py_ssize_t columns, char *scratch
 ) noexcept nogil:
-    cdef const Output *output = &p.output
+    cdef const ProductOutput *output = &p.output
     cdef const char *biases = operands[MATRIX] + p.packed.biases + 4 * column
+    cdef const int32_t *large_biases = NULL
     cdef char *sums = scratch + p.sums_at
-    cdef bint is_direct = output.is_direct and p.parts == 1 and 4 * columns >= VEC_BYTES
-    cdef Rows rows = Rows(scratch + p.strip_at, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
+    cdef bint tiles_finish = output.tiles_finish and p.parts == 1 and 4 * columns >= VEC_BYTES
+    cdef SumRows rows = SumRows(NULL, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
     cdef Results results
     cdef Stretch s
     results.low, results.high = output.stage.low, output.stage.high
     if p.x.size == 2:
+        if may_overflow(<const int32_t *>biases, columns, 9 * p.x.channels):
+            large_biases, biases = <const int32_t *>biases, NULL
         start_integer_sums(
             <int32_t *>(scratch + p.biases_at), <const int32_t *>biases,
             <const int32_t *>(operands[MATRIX] + p.packed.sums) + column, p.x.padding, columns,
@@ -235,20 +310,32 @@ cdef void write_block(
         find_stretch(&s, p, first, stop)
         find(&results.target, p, operands, OUT, &output.strides, &s)
         find(&results.residual, p, operands, RESIDUAL, &output.residual_strides, &s)
-        if is_direct and s.y + p.size <= p.height and s.x + p.size <= p.width:
-            s.count -= s.x + s.count * p.size > p.width
+        s.count = count_even(are_uneven, s.count)
+        if s.count == 0:
+            # The strip takes the tile's inputs, so its slab takes the place of its spoilt sums.
+            s.count, rows.sums = 1, sums
+            convolve_to_slab(
+                p, sums, operands[MATRIX], copy_strip(p, operands[X], &s, scratch + p.strip_at), column, columns
+            )
+            deliver_slab(p, &results, &s, rows, column, NULL)
+        elif tiles_finish and s.y + p.size <= p.height and s.x + p.size <= p.width:
+            if s.x + s.count * p.size > p.width:
+                s.count -= 1
             results.target.corner += 4 * column
-            results.residual.corner += 4 * column * output.stage.has_residual
+            if output.stage.has_residual:
+                results.residual.corner += 4 * column
             restore_tiles(p, &results, sums, biases, 4 * columns, s.count)
         else:
-            s.count = min(s.count, p.slab_tiles)
-            write_through_slab(p, &results, &s, sums, biases, rows, column, scratch)
+            s.count, rows.sums = min(s.count, p.slab_tiles), scratch + p.strip_at
+            restore_to_slab(p, rows.sums, sums, biases, scratch, columns, s.count)
+            deliver_slab(p, &results, &s, rows, column, large_biases)
         first += s.count
+        are_uneven += s.count
         sums += s.count * p.sums_tile
 
 
 cdef void expect(
-    Lookahead *ahead, const Winograd *p, char **operands, int operand, const Strides *strides, Py_ssize_t first,
+    Lookahead *ahead, const Winograd *p, char **operands, int operand, const ImageStrides *strides, Py_ssize_t first,
     Py_ssize_t stop
 ) noexcept nogil:
     """Some tiles' pixels in an operand. Of x, those that the tiles above and before them haven't read."""
@@ -264,7 +351,7 @@ cdef void expect(
 
 
 cdef void multiply_block(
-    const Winograd *p, Tiles *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
+    const Winograd *p, TileJob *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
     Lookahead *ahead
 ) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32), lines = ahead.lines // p.packed.runs + 1, position, part, step
@@ -282,17 +369,17 @@ cdef void multiply_block(
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
             t.ahead, t.fetched = following - weights, 0
-            (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.WORD_PAIRS, t, count)
+            (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS, t, count)
         weights = following
 
 
-cdef void multiply_block_late(
+cdef void multiply_block_fused(
     const Winograd *p, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t columns, char *scratch
 ) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32), vectors = p.x.channels // lanes, vector_bytes = 3 * lanes * VEC_BYTES
     cdef Py_ssize_t panel, vector, first
     cdef const char *weights = matrix + p.packed.panels + column // lanes * p.packed.panel_stride
-    cdef LateTiles t
+    cdef FusedJob t
     t.vector_stride, t.row_stride = p.input_spread * VEC_BYTES, p.packed.run_stride
     t.sums_line, t.sums_tile = p.sums_line, p.sums_tile
     for vector in range(vectors if count % TILES_TOGETHER else 0):
@@ -304,7 +391,7 @@ cdef void multiply_block_late(
     for panel in range((columns + lanes - 1) // lanes):
         vector = 0
         while vector < vectors:
-            t.vectors, t.is_first = min(vectors - vector, LATE_TAP_BYTES // VEC_BYTES // lanes), vector == 0
+            t.vectors, t.is_first = min(vectors - vector, FUSED_TAP_BYTES // VEC_BYTES // lanes), vector == 0
             t.weights, first = weights + vector * vector_bytes, 0
             t.ahead = t.weights + t.vectors * vector_bytes
             if vector + t.vectors == vectors:
@@ -312,7 +399,7 @@ cdef void multiply_block_late(
             while first < count:
                 t.inputs = scratch + p.inputs_at + vector * t.vector_stride + first * TILE_BYTES
                 t.sums = scratch + p.sums_at + first * p.sums_tile + panel * VEC_BYTES
-                multiply_late(&t)
+                multiply_fused(&t)
                 first += TILES_TOGETHER
             vector += t.vectors
         weights += p.packed.panel_stride
@@ -322,15 +409,16 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     """The window is (groups, units of tiles, units of columns)."""
     cdef const Winograd *p = <const Winograd *>parameters
     cdef Py_ssize_t lowest = window.start[1] * p.tile_unit, highest = min(window.stop[1] * p.tile_unit, p.tile_count)
-    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit if p.is_late else tile.TILE_ROWS)
+    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit if p.is_fused else tile.MR)
     cdef Py_ssize_t start = window.start[2] * p.column_unit, end = min(window.stop[2] * p.column_unit, p.columns)
     cdef Py_ssize_t group, operand, first, stop, column, following
     cdef Py_ssize_t[5] offsets
     cdef char *located[4]
-    cdef char *inputs[LISTED_ROWS]
-    cdef char *sums[LISTED_ROWS]
+    cdef char *inputs[ROW_TABLE_SIZE]
+    cdef char *sums[ROW_TABLE_SIZE]
+    cdef bint[MAX_MC] are_uneven
     cdef Lookahead ahead
-    cdef Tiles t
+    cdef TileJob t
     memset(&t, 0, sizeof(t))
     memset(scratch, 0, p.biases_at)
     list_pixels(inputs, scratch + p.inputs_at, p.input_tile, block)
@@ -344,7 +432,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         first = lowest
         while first < highest:
             stop, column = min(first + block, highest), start
-            read_block(p, located, first, stop, scratch)
+            read_block(p, located[X], first, stop, are_uneven, scratch)
             ahead.count = ahead.done = ahead.lines = 0
             if p.looks_ahead:
                 expect(&ahead, p, located, OUT, &p.output.strides, first, stop)
@@ -352,13 +440,13 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 if p.output.stage.has_residual:
                     expect(&ahead, p, located, RESIDUAL, &p.output.residual_strides, first, stop)
             while column < end:
-                t.columns = min(end - column, p.pass_columns)
+                t.columns = min(end - column, p.nc)
                 following = column + t.columns if column + t.columns < end else start
-                if p.is_late:
-                    multiply_block_late(p, located[MATRIX], stop - first, column, t.columns, scratch)
+                if p.is_fused:
+                    multiply_block_fused(p, located[MATRIX], stop - first, column, t.columns, scratch)
                 else:
                     multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead)
-                write_block(p, located, first, stop, offsets[CHANNEL], column, t.columns, scratch)
+                write_block(p, located, first, stop, are_uneven, offsets[CHANNEL], column, t.columns, scratch)
                 column += t.columns
             first = stop
 

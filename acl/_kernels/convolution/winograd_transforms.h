@@ -1,10 +1,10 @@
 /* Winograd's F(2, 3) and F(4, 3) on tiles of `size` by `size` outputs, with a vector of channels at each position.
  *
  * All coefficients are integers, so that codes are transformed exactly. That makes the results too large by the square
- * of the gain in winograd_transforms.pxd, which float weights make up for beforehand, and integer sums at the end. */
+ * of the gain in matrix/winograd_weights.pxd, which float weights undo beforehand, and integer sums at the end. */
 #pragma once
 
-#include "matrix/gemm_tile.h"
+#include "matrix/gemm_job.h"
 
 /* Where a tile's vectors lie. */
 typedef struct {
@@ -66,13 +66,20 @@ INLINE Vec without_gain(Lane lane, int size, Vec sums) {
     return v_shift_right(lane, v_mul(lane, sums, v_splat(lane, 0x38e38e39)), 6);
 }
 
-/* The positions go `step` apart from `target` on. */
-INLINE void transform_tile(Lane lane, int size, char *target, ptrdiff_t step, char *source, ptrdiff_t row_stride,
-                           ptrdiff_t pixel_stride) {
+INLINE Vec sum_of_squares(int count, const Vec *line) {
+    Vec sum = v_mul(F32, line[0], line[0]);
+    UNROLLED for (int i = 1; i < count; i++) sum = v_fma(F32, line[i], line[i], sum);
+    return sum;
+}
+
+/* The positions go `step` apart from `target` on. Returns `energy`, plus the squares of float inputs. */
+INLINE Vec transform_tile(Lane lane, int size, char *target, ptrdiff_t step, char *source, ptrdiff_t row_stride,
+                          ptrdiff_t pixel_stride, Vec energy) {
     const int side = size + 2;
     Vec halfway[6][6], line[6], done[6];
     UNROLLED for (int row = 0; row < side; row++, source = stepped(source, row_stride)) {
         load_line(side, line, source, pixel_stride);
+        if (lane == F32) energy = v_add(F32, energy, sum_of_squares(side, line));
         transform_line(lane, size, halfway[row], line);
     }
     UNROLLED for (int column = 0; column < side; column++, target = stepped(target, step)) {
@@ -81,6 +88,7 @@ INLINE void transform_tile(Lane lane, int size, char *target, ptrdiff_t step, ch
         char *at = target;
         UNROLLED for (int row = 0; row < side; row++, at = stepped(at, side * step)) v_store(at, done[row]);
     }
+    return energy;
 }
 
 /* From positions `step` apart, to `shift` bytes into the pixels of the results. */

@@ -11,24 +11,26 @@ from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport patch, product_output
 from acl._kernels.matrix.gemm_tile cimport (
-    LISTED_ROWS, MOST_ROWS, Codes, Form, Packed, Routines, Tiles, even_share
+    ROW_TABLE_SIZE, MAX_MC, Codes, Form, Packed, Routines, TileJob, even_share
 )
 from acl._kernels.matrix.integer_sums cimport (
     multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
 )
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
-from acl._kernels.matrix.output_stage cimport OutputStage, Rows, finish
-from acl._kernels.matrix.patch cimport Source, Strides
-from acl._kernels.matrix.product_output cimport Output, list_pixels
+from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
+from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
+from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
+from acl._kernels.matrix.wide_sums cimport DEPTH_BLOCK_STEPS, add_to_totals, complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport F32, S8, U8
+from acl._kernels.simd cimport F32, S8, S32, U8
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION
+    MAX_UNPACKED_KC = 512
     CHANNEL = 4  # In the outer axes' table, after the first four operands.
 
 
-cdef struct Axis:
+cdef struct WindowAxis:
     Py_ssize_t outputs, size, stride, dilation, before
     Py_ssize_t block  # The most outputs in a block.
     bint is_unfolded  # The patch holds each output's taps in turn, instead of a stretch of the image.
@@ -36,21 +38,23 @@ cdef struct Axis:
 
 cdef struct Product:
     OuterAxes outer
-    Axis vertical, horizontal
-    Source x
+    WindowAxis vertical, horizontal
+    PatchSource x
     Packed packed
-    Output output
+    ProductOutput output
     int form  # For floats. For codes, packing has chosen it.
-    Address loose_rows
+    Py_ssize_t depth_stride  # Of UNPACKED weights.
     Py_ssize_t columns
     Py_ssize_t pixel_unit, column_unit  # What one index of the window stands for.
-    # A block's rows pass the weights of `pass_columns`, which stay in the cache, `chunk` of the depth at a time, or all
-    # of it if that is 0. Their sums are finished by the `slab_rows`.
-    Py_ssize_t pass_columns, chunk, slab_rows
-    Py_ssize_t multipliers_at, sums_at, sums_stride, patch_at  # In scratch, after the initial sums.
+    # A *pass* multiplies a block's rows by `nc` columns of weights, which stay in the first cache. It takes `kc` steps
+    # of the depth at a time, or all of them if that is 0.
+    Py_ssize_t nc, kc
+    Py_ssize_t slab_rows  # How many rows of sums go through the output stage together, unless the tiles do that.
+    bint is_deep  # The depth is summed in blocks. See wide_sums.pxd.
+    Py_ssize_t multipliers_at, sums_at, sums_stride, totals_at, patch_at  # In scratch, after the initial sums.
     bint may_read_in_place
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
-    bint is_direct  # The tiles can do all of the output stage.
+    bint tiles_finish  # The tiles can do all of the output stage.
     Codes codes
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
 
@@ -58,35 +62,44 @@ cdef struct Product:
 cdef struct Block:
     # Pixels that share a patch, and all that their products need.
     const Product *p
-    Source x
+    PatchSource x
     Form form
     const char *matrix
     Py_ssize_t channel  # That of the matrix's first column.
     float x_scale
+    bint is_wide  # The sums are completed in 64 bits, and only then get an integer bias.
+    const void *row_offsets
     char *scratch
     Py_ssize_t count, run_stride
-    char *inputs[LISTED_ROWS]
-    char *targets[LISTED_ROWS]
-    char *residuals[LISTED_ROWS]
-    char *sums[LISTED_ROWS]
-    int32_t[MOST_ROWS] input_sums
+    char *inputs[ROW_TABLE_SIZE]
+    char *targets[ROW_TABLE_SIZE]
+    char *residuals[ROW_TABLE_SIZE]
+    char *sums[ROW_TABLE_SIZE]
+    int32_t[MAX_MC] input_sums
 
 
-cdef void copy(const Source *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t stride) noexcept nogil:
+cdef struct Depth:
+    # A part of the depth: the same steps of some runs.
+    Py_ssize_t first_run, runs, first_step, steps
+
+
+cdef void copy(
+    const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t stride
+) noexcept nogil:
     patch.copy_pixels(s, target, source, count, stride)
 
 
 cdef char *copy_line(
-    const Source *s, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count, Py_ssize_t step
+    const PatchSource *s, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count, Py_ssize_t step
 ) noexcept nogil:
     return patch.copy_line(s, copy, target, image, y, x, count, step)
 
 
-cdef void finish_rows(const OutputStage *stage, const Rows *rows) noexcept nogil:
+cdef void finish_rows(const OutputStage *stage, const SumRows *rows) noexcept nogil:
     finish(stage, rows)
 
 
-cdef void deliver(const Output *output, Rows *rows, Py_ssize_t column) noexcept nogil:
+cdef void deliver(const ProductOutput *output, SumRows *rows, Py_ssize_t column) noexcept nogil:
     product_output.deliver(output, finish_rows, rows, column)
 
 
@@ -95,24 +108,45 @@ cdef inline bint has_codes(const Block *b) noexcept nogil:
 
 
 cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
-    """Codes become the signed or unsigned kind that the packed form multiplies."""
+    """Codes become the kind that the packed form multiplies: QUAD_INPUT_LANE for quads, and S16 from S8 for pairs.
+
+    Flipping the top bit turns U8 into S8 by taking 128 off, and S8 into U8 by adding it. The code of real zero, which
+    is the padding, moves with the others.
+    """
+    cdef v.Lane multiplied_lane
     b.x, b.form, b.x_scale = b.p.x, <Form>b.p.form, 1 if quantization == NULL else quantization[0]
     if has_codes(b):
         b.form = tile.form_of(b.matrix)
         b.x.size = 1 if b.form == tile.QUADS else 2
-        b.x.flip = 128 * (<v.Lane>b.x.lane != (tile.QUAD_INPUT_LANE if b.form == tile.QUADS else S8))
-        b.x.padding = b.x.padding if quantization == NULL else <int>quantization[1]
+        multiplied_lane = tile.QUAD_INPUT_LANE if b.form == tile.QUADS else S8
+        b.x.flip = 0 if <v.Lane>b.x.lane == multiplied_lane else 128
+        if quantization != NULL:
+            b.x.padding = <int>quantization[1]
         b.x.padding += -b.x.flip if b.x.lane == U8 else b.x.flip
 
 
-cdef inline Py_ssize_t reach(const Axis *axis, Py_ssize_t outputs) noexcept nogil:
+cdef inline const int32_t *integer_biases(const Block *b, Py_ssize_t column) noexcept nogil:
+    """NULL if the biases are floats."""
+    return <const int32_t *>(b.matrix + b.p.packed.biases) + column if has_codes(b) and not b.p.is_rescaled else NULL
+
+
+cdef inline bint needs_wide_sums(const Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
+    cdef const int32_t *biases = integer_biases(b, column)
+    return b.p.is_deep or (biases != NULL and may_overflow(biases, columns, b.p.packed.runs * b.p.packed.run_length))
+
+
+cdef inline Depth whole_depth(const Block *b) noexcept nogil:
+    return Depth(0, b.p.packed.runs, 0, (b.p.packed.run_length * b.x.size + 3) >> 2)
+
+
+cdef inline Py_ssize_t reach(const WindowAxis *axis, Py_ssize_t outputs) noexcept nogil:
     return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1
 
 
 cdef char *copy_patch_row(
     Block *b, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t width
 ) noexcept nogil:
-    cdef const Axis *across = &b.p.horizontal
+    cdef const WindowAxis *across = &b.p.horizontal
     cdef Py_ssize_t pixel
     if not across.is_unfolded:
         return copy_line(&b.x, target, image, y, x, reach(across, width), 1)
@@ -126,8 +160,8 @@ cdef char *copy_patch_row(
 cdef void find_inputs(
     Block *b, const char *image, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
-    cdef const Axis *down = &b.p.vertical
-    cdef const Axis *across = &b.p.horizontal
+    cdef const WindowAxis *down = &b.p.vertical
+    cdef const WindowAxis *across = &b.p.horizontal
     cdef Py_ssize_t y = top * down.stride - down.before, x = left * across.stride - across.before, row, line
     cdef Py_ssize_t row_stride = b.x.strides.row, row_step = down.stride
     cdef Py_ssize_t pixel_stride = b.x.strides.pixel * across.stride
@@ -153,43 +187,51 @@ cdef void find_inputs(
         list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_stride, width)
 
 
-cdef void sum_inputs(Block *b) noexcept nogil:
+cdef void sum_inputs(Block *b, Depth depth) noexcept nogil:
     """`sum(x - x_offset)` for each row, which the weights' offsets multiply."""
-    cdef const Packed *packed = &b.p.packed
-    cdef int flip = 128 * (b.x.size == 1 and tile.QUAD_INPUT_LANE == S8)
-    cdef Py_ssize_t row, offsets = (b.x.padding + flip) * packed.run_length * packed.runs
+    cdef int flip = 128 if b.x.size == 1 and tile.QUAD_INPUT_LANE == S8 else 0
+    cdef Py_ssize_t per_step = 4 // b.x.size, start = depth.first_run * b.run_stride + 4 * depth.first_step, row
+    cdef Py_ssize_t length = min(depth.steps * per_step, b.p.packed.run_length - depth.first_step * per_step)
+    cdef Py_ssize_t offsets = (b.x.padding + flip) * length * depth.runs
     for row in range(b.count):
-        b.input_sums[row] = (
-            sum_codes(b.x.size, flip, b.inputs[row], packed.run_length, packed.runs, b.run_stride) - offsets
-        )
+        b.input_sums[row] = sum_codes(b.x.size, flip, b.inputs[row] + start, length, depth.runs, b.run_stride) - offsets
 
 
 cdef inline bint tiles_rescale(const Block *b) noexcept nogil:
-    return b.p.is_rescaled and has_codes(b) and not b.p.weight_offsets
+    return b.p.is_rescaled and has_codes(b) and not b.p.weight_offsets and not b.is_wide
 
 
-cdef void finish_sums(Block *b, Rows *rows, Py_ssize_t first, Py_ssize_t column) noexcept nogil:
+cdef void finish_sums(Block *b, SumRows *rows, Py_ssize_t first, Py_ssize_t column) noexcept nogil:
     cdef const Product *p = b.p
     cdef const float *biases = <const float *>(b.matrix + p.packed.biases) + column if has_codes(b) else NULL
+    cdef const char *totals = b.scratch + p.totals_at + 2 * first * p.sums_stride if p.is_deep else NULL
+    cdef const ProductOutput *output = &p.output
+    cdef ProductOutput completed
     rows.channel, rows.targets, rows.residuals = b.channel + column, b.targets + first, b.residuals + first
     if p.weight_offsets:
         remove_weight_offsets(rows, <const int32_t *>p.weight_offsets + rows.channel, b.input_sums + first)
+    if b.is_wide:
+        completed, output = p.output, &completed
+        complete_sums(has_codes(b), &completed.stage, rows, integer_biases(b, column), totals)
     if p.is_rescaled and not tiles_rescale(b):
-        rescale(rows, has_codes(b), b.x_scale, <const float *>p.output.stage.multipliers + rows.channel, biases)
-    deliver(&p.output, rows, column)
+        rescale(
+            rows, has_codes(b) and not b.is_wide, b.x_scale, <const float *>output.stage.multipliers + rows.channel,
+            biases,
+        )
+    deliver(output, rows, column)
 
 
-cdef void run_last_chunk(Block *b, Tiles *t, Py_ssize_t column) noexcept nogil:
+cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil:
     cdef const Product *p = b.p
     cdef Py_ssize_t first = 0
-    cdef Rows rows
+    cdef SumRows rows
     cdef const float *multipliers = <const float *>p.output.stage.multipliers + b.channel + column
     cdef int size = v.size_of(<v.Lane>p.output.stage.lane)
+    cdef bint stores_fit = (tile.STORES_PARTS or t.columns % v.lanes(F32) == 0) and (size == 4 or not v.IS_SCALAR)
     if tiles_rescale(b):
         t.multipliers = multiplied(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
         t.biases = <const float *>(b.matrix + p.packed.biases) + column
-    t.is_final = p.is_direct and (tile.STORES_PARTS or t.columns % v.lanes(F32) == 0)
-    t.is_final &= size == 4 or not v.IS_SCALAR
+    t.is_final = p.tiles_finish and stores_fit and not b.is_wide
     if t.is_final:
         if size == 1:
             t.multipliers, t.codes = multipliers, &p.codes
@@ -198,7 +240,7 @@ cdef void run_last_chunk(Block *b, Tiles *t, Py_ssize_t column) noexcept nogil:
         return
     rows.sums, rows.sums_stride, rows.columns = b.sums[0], p.sums_stride, t.columns
     while first < b.count:
-        rows.count = b.count - first if b.count - first < p.slab_rows + tile.TILE_ROWS else p.slab_rows
+        rows.count = b.count - first if b.count - first < p.slab_rows + tile.MR else p.slab_rows
         tile.multiply_tiles(b.form, t, rows.count)
         finish_sums(b, &rows, first, column)
         first += rows.count
@@ -208,47 +250,110 @@ cdef void run_last_chunk(Block *b, Tiles *t, Py_ssize_t column) noexcept nogil:
 
 cdef const char *initial_sums(Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
     cdef const Packed *packed = &b.p.packed
-    cdef const int32_t *biases = <const int32_t *>(b.matrix + packed.biases) + column
-    cdef const int32_t *weight_sums = <const int32_t *>(b.matrix + packed.sums) + column
     if not has_codes(b):
-        return <const char *>biases if packed.biases else <const char *>b.scratch
-    if b.p.is_rescaled:
-        biases = NULL
-    start_integer_sums(<int32_t *>b.scratch, biases, weight_sums, b.x.padding, columns)
+        return b.matrix + packed.biases + 4 * column if packed.biases else <const char *>b.scratch
+    start_integer_sums(
+        <int32_t *>b.scratch, integer_biases(b, column) if not b.is_wide else NULL,
+        <const int32_t *>(b.matrix + packed.sums) + column, b.x.padding, columns,
+    )
     return b.scratch
+
+
+cdef inline Py_ssize_t weights_step(const Block *b) noexcept nogil:
+    return b.p.depth_stride if b.form == tile.UNPACKED else tile.step_bytes(b.form)
+
+
+cdef inline void aim(const Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
+    t.input_shift, t.runs, t.steps = depth.first_run * b.run_stride + 4 * depth.first_step, depth.runs, depth.steps
+    t.weights = weights + depth.first_run * t.weight_run_stride + depth.first_step * weights_step(b)
+    t.ahead, t.fetched = depth.steps * weights_step(b), 0
+
+
+cdef void run_up_to_last_steps(Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
+    """Sums a part of the depth `kc` steps at a time, and leaves `t` aimed at the last of those."""
+    cdef Py_ssize_t run = depth.first_run, step = depth.first_step, stop = depth.first_step + depth.steps
+    if not b.p.kc:
+        aim(b, t, weights, depth)
+        return
+    while True:
+        aim(b, t, weights, Depth(run, 1, step, min(even_share(stop - step, b.p.kc, 4), stop - step)))
+        step += t.steps
+        if step == stop:
+            run, step = run + 1, depth.first_step
+        if run == depth.first_run + depth.runs:
+            return
+        tile.multiply_tiles(b.form, t, b.count)
+        t.initial, t.initial_stride = b.sums[0], b.p.sums_stride
+
+
+cdef void start_block_of_codes(Block *b, TileJob t, const char *weights, Depth depth) noexcept nogil:
+    """The initial sums are `-x_offset * sum(weights)` over the block: the negated products of a row of padding."""
+    cdef int32_t[DEPTH_BLOCK_STEPS] padding
+    cdef char *row = <char *>&padding[0]
+    cdef char *initial = b.scratch
+    cdef Py_ssize_t at = 0
+    memset(initial, 0, b.p.multipliers_at)
+    if b.p.weight_offsets:
+        sum_inputs(b, depth)
+    if not b.x.padding:
+        return
+    patch.fill_with_padding(&b.x, row, 4 * depth.steps)
+    aim(b, &t, weights, depth)
+    t.inputs, t.input_shift, t.run_stride, t.targets = &row, 0, 0, &initial
+    tile.multiply_tiles(b.form, &t, 1)
+    while at < 4 * t.columns:
+        v.store(initial + at, v.sub(S32, v.zero(), v.load(initial + at)))
+        at += v.VEC_BYTES
+
+
+cdef Depth run_up_to_last_block(Block *b, TileJob *t, const char *weights, Py_ssize_t column) noexcept nogil:
+    """Adds up all blocks of a deep product but the last, which it starts and returns. Only shapes decide the blocks."""
+    cdef const Product *p = b.p
+    cdef Depth whole = whole_depth(b), depth = Depth(0, 0, 0, 0)
+    cdef SumRows rows = SumRows(b.sums[0], p.sums_stride, b.count, t.columns, 0, NULL, NULL, 0)
+    memset(b.scratch + p.totals_at, 0, 2 * b.count * p.sums_stride)
+    while True:
+        depth.runs = min(max(DEPTH_BLOCK_STEPS // whole.steps, 1), whole.runs - depth.first_run)
+        depth.steps = min(<Py_ssize_t>DEPTH_BLOCK_STEPS, whole.steps - depth.first_step)
+        t.initial, t.initial_stride = b.scratch, 0
+        if has_codes(b):
+            start_block_of_codes(b, t[0], weights, depth)
+        elif depth.first_run == depth.first_step == 0:
+            t.initial = initial_sums(b, column, t.columns)
+        if depth.first_run + depth.runs == whole.runs and depth.first_step + depth.steps == whole.steps:
+            return depth
+        run_up_to_last_steps(b, t, weights, depth)
+        tile.multiply_tiles(b.form, t, b.count)
+        if p.weight_offsets:
+            remove_weight_offsets(&rows, <const int32_t *>p.weight_offsets + b.channel + column, b.input_sums)
+        add_to_totals(has_codes(b), &rows, b.scratch + p.totals_at)
+        depth.first_step += depth.steps
+        if depth.first_step == whole.steps:
+            depth.first_run, depth.first_step = depth.first_run + depth.runs, 0
 
 
 cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_next) noexcept nogil:
     cdef const Product *p = b.p
-    cdef Py_ssize_t lanes = v.lanes(F32), steps = (p.packed.run_length * b.x.size + 3) >> 2, run = 0, step = 0
-    cdef Py_ssize_t step_bytes = (<const Py_ssize_t *>p.loose_rows)[1] if p.loose_rows else tile.step_bytes(b.form)
-    cdef Py_ssize_t panel = column if b.form == tile.TURNED_LINES else column // lanes
+    cdef Py_ssize_t lanes = v.lanes(F32), panel = column if b.form == tile.UNPACKED_TRANSPOSED else column // lanes
     cdef const char *weights = b.matrix + p.packed.panels + panel * p.packed.panel_stride
-    cdef Tiles t
-    t.inputs, t.input_shift, t.run_stride, t.runs, t.steps = b.inputs, 0, b.run_stride, p.packed.runs, steps
-    t.weights, t.columns, t.loose_rows = weights, columns, <const void *>p.loose_rows
+    cdef Depth depth = whole_depth(b)
+    cdef TileJob t
+    t.inputs, t.run_stride, t.columns, t.row_offsets = b.inputs, b.run_stride, columns, b.row_offsets
     t.panel_stride, t.weight_run_stride = p.packed.panel_stride, p.packed.run_stride
-    t.initial, t.initial_stride = initial_sums(b, column, columns), 0
     t.targets, t.target_shift, t.is_final, t.multipliers, t.codes = b.sums, 0, False, NULL, NULL
     t.low, t.high = p.output.stage.low, p.output.stage.high
     t.residuals = &b.residuals[0] if p.output.stage.has_residual else NULL
-    while p.chunk:
-        t.input_shift, t.runs, t.steps = run * b.run_stride + 4 * step, 1, even_share(steps - step, p.chunk, 4)
-        t.weights, t.steps = weights + run * t.weight_run_stride + step * step_bytes, min(t.steps, steps - step)
-        step += t.steps
-        if step == steps:
-            run, step = run + 1, 0
-        if run == p.packed.runs:
-            break
-        t.ahead, t.fetched = t.steps * step_bytes, 0
-        tile.multiply_tiles(b.form, &t, b.count)
-        t.initial, t.initial_stride = b.sums[0], p.sums_stride
-    t.ahead, t.fetched = weights + columns // lanes * t.panel_stride - t.weights, 0 if has_next else MOST_ROWS
-    run_last_chunk(b, &t, column)
+    if p.is_deep:
+        depth = run_up_to_last_block(b, &t, weights, column)
+    else:
+        t.initial, t.initial_stride = initial_sums(b, column, columns), 0
+    run_up_to_last_steps(b, &t, weights, depth)
+    t.ahead, t.fetched = weights + columns // lanes * t.panel_stride - t.weights, 0 if has_next else MAX_MC
+    run_last_steps(b, &t, column)
 
 
 cdef inline void list_block(
-    char **table, char *image, const Strides *strides, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
+    char **table, char *image, const ImageStrides *strides, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
     Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t row
@@ -257,22 +362,21 @@ cdef inline void list_block(
 
 
 cdef void run_block(
-    Block *b, char **operands, const Window *window, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
+    Block *b, char **operands, Py_ssize_t column, Py_ssize_t stop, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
     Py_ssize_t width
 ) noexcept nogil:
     cdef const Product *p = b.p
-    cdef Py_ssize_t column = window.start[3] * p.column_unit, stop = min(window.stop[3] * p.column_unit, p.columns)
     b.count = height * width
     find_inputs(b, operands[X], top, left, height, width)
     list_block(b.targets, operands[OUT], &p.output.strides, top, left, height, width)
     if p.output.stage.has_residual:
         list_block(b.residuals, operands[RESIDUAL], &p.output.residual_strides, top, left, height, width)
-    if p.weight_offsets:
-        sum_inputs(b)
+    if p.weight_offsets and not p.is_deep:
+        sum_inputs(b, whole_depth(b))
     # A last vector joins the pass before it, since it would make a poor tile alone.
-    while stop - column > p.pass_columns + v.lanes(F32):
-        run_pass(b, column, p.pass_columns, True)
-        column += p.pass_columns
+    while stop - column > p.nc + v.lanes(F32):
+        run_pass(b, column, p.nc, True)
+        column += p.nc
     run_pass(b, column, stop - column, False)
 
 
@@ -282,13 +386,17 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t first = window.start[2] * p.pixel_unit, job, operand, top, left
     cdef Py_ssize_t stop = min(window.stop[2] * p.pixel_unit, p.horizontal.outputs)
     cdef Py_ssize_t height = even_share(window.stop[1] - window.start[1], p.vertical.block, 1)
-    cdef Py_ssize_t width = even_share(stop - first, p.horizontal.block, tile.TILE_ROWS)
+    cdef Py_ssize_t width = even_share(stop - first, p.horizontal.block, tile.MR)
+    cdef Py_ssize_t column = window.start[3] * p.column_unit, end = min(window.stop[3] * p.column_unit, p.columns)
     cdef Py_ssize_t[5] offsets
+    cdef char *row_offsets[MAX_UNPACKED_KC]
     cdef char *located[4]
     cdef Block b
-    b.p, b.scratch = p, scratch
+    b.p, b.scratch, b.row_offsets = p, scratch, row_offsets
+    if p.form == tile.UNPACKED:
+        list_pixels(row_offsets, NULL, p.depth_stride, min(p.kc, p.packed.run_length))
     list_pixels(b.sums, scratch + p.sums_at, p.sums_stride, height * width)
-    if not p.packed.biases:
+    if not p.packed.biases or p.is_deep:
         memset(scratch, 0, p.multipliers_at)
     for job in range(window.start[0], window.stop[0]):
         locate(&p.outer, job, offsets)
@@ -296,11 +404,14 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
             located[operand] = operands[operand] + offsets[operand]
         b.matrix, b.channel = located[MATRIX], offsets[CHANNEL]
         choose_form(&b, <const float *>operands[X_QUANTIZATION])
+        b.is_wide = needs_wide_sums(&b, column, end - column)
         top = window.start[1]
         while top < window.stop[1]:
             left = first
             while left < stop:
-                run_block(&b, located, window, top, left, min(height, window.stop[1] - top), min(width, stop - left))
+                run_block(
+                    &b, located, column, end, top, left, min(height, window.stop[1] - top), min(width, stop - left)
+                )
                 left += width
             top += height
 
@@ -309,7 +420,7 @@ def multiply(Product parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-cdef void multiply_tiles(Form form, Tiles *t, Py_ssize_t count) noexcept nogil:
+cdef void multiply_tiles(Form form, TileJob *t, Py_ssize_t count) noexcept nogil:
     tile.multiply_tiles(form, t, count)
 
 
@@ -317,10 +428,10 @@ cdef Routines routines = Routines(multiply_tiles, copy, copy_line, deliver)
 
 TILES = {
     "routines": <size_t>&routines,
-    "rows": tile.TILE_ROWS,
+    "rows": tile.MR,
     "lanes": v.lanes(F32),
-    "vectors": tile.TILE_VECTORS,
-    "most_rows": MOST_ROWS,
+    "vectors": tile.NR_VECTORS,
+    "most_rows": MAX_MC,
     "has_dot_product": bool(tile.HAS_DOT_PRODUCT),
     "has_quads": bool(tile.HAS_QUADS),
     "pairs_are_apart": bool(tile.PAIRS_ARE_APART),

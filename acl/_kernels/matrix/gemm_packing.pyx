@@ -7,8 +7,8 @@ from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix.gemm_tile cimport Packed, Routines
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
-from acl._kernels.matrix.patch cimport Source, transpose_words
-from acl._kernels.convolution.winograd_transforms cimport gain, transform_weights
+from acl._kernels.matrix.patch cimport PatchSource, transpose_words
+from acl._kernels.matrix.winograd_weights cimport gain, transform_weights
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U32, VEC_BYTES, Lane, Vec
 
@@ -23,23 +23,23 @@ cdef enum:
     ROWS_TOGETHER = 16
 
 
-cdef struct Packing:
+cdef struct PanelPacking:
     Address routines
     OuterAxes outer
     Packed packed
-    Source filter  # A column's weights, as an image whose rows are the runs.
-    int form  # FLOATS, LINES, or for codes QUADS, or BYTE_PAIRS if quads are of no use.
+    PatchSource filter  # A column's weights, as an image whose rows are the runs.
+    int form  # FLOATS, COLUMNS, or for codes QUADS, or S8_PAIRS if quads are of no use.
     int winograd_size  # Or 0.
     Py_ssize_t columns, column_stride
     Py_ssize_t words  # In a run of one column.
-    Py_ssize_t line_bytes, taps_at  # Scratch has a line per column of a panel, and then Winograd's plain panels.
+    Py_ssize_t line_bytes, taps_at  # Scratch has a line per column of a panel, then Winograd's untransformed codes.
     int bias_lane
     Py_ssize_t bias_stride
     uint8_t[16] pair_order
 
 
 cdef inline Vec word_of_rows(
-    Lane lane, const Packing *p, const char *source, Py_ssize_t rows, Py_ssize_t columns
+    Lane lane, const PanelPacking *p, const char *source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     """One step of a panel, from the one or up to four rows of a matrix that make it."""
     if v.is_float(lane):
@@ -53,7 +53,7 @@ cdef inline Vec word_of_rows(
 
 
 cdef inline void pack_rows(
-    Lane lane, const Packing *p, char *panels, const char *weights, Py_ssize_t first, Py_ssize_t stop
+    Lane lane, const PanelPacking *p, char *panels, const char *weights, Py_ssize_t first, Py_ssize_t stop
 ) noexcept nogil:
     """For a matrix whose columns are adjacent. A few rows go to all panels at a time, so that reads are sequential."""
     cdef Py_ssize_t per_word = 1 if v.is_float(lane) else 4, lanes = v.lanes(F32), depth = p.filter.channels
@@ -72,7 +72,7 @@ cdef inline void pack_rows(
                     for row in range(4):
                         v.prefetch(source + word * stride + (ROWS_TOGETHER + row) * row_stride)
                     interleave_quads(target + word * VEC_BYTES, panel_stride, source + word * stride, row_stride, flip)
-                panel += 3
+                panel += 3  # That was four panels.
             elif columns == lanes and bottom * per_word <= depth:
                 for word in range(top, bottom):
                     v.prefetch(source + word * stride + ROWS_TOGETHER * row_stride)
@@ -104,10 +104,10 @@ cdef void transpose_lines(char *panel, const char *lines, Py_ssize_t line_stride
 
 
 cdef void pack_run(
-    const Packing *p, char *target, const char *weights, Py_ssize_t columns, Py_ssize_t width, char *lines
+    const PanelPacking *p, char *target, const char *weights, Py_ssize_t columns, Py_ssize_t width, char *lines
 ) noexcept nogil:
     """`width` taps of any strides: they become a dense line per column, unless they are one, and are transposed."""
-    cdef const Source *s = &p.filter
+    cdef const PatchSource *s = &p.filter
     cdef Py_ssize_t lanes = v.lanes(F32), length = width * s.channels * s.size, column
     cdef char *line
     if (
@@ -125,8 +125,8 @@ cdef void pack_run(
     transpose_lines(target, lines, p.line_bytes, p.words)
 
 
-cdef void pack_lines(const Packing *p, char *target, const char *weights, Py_ssize_t columns) noexcept nogil:
-    cdef const Source *s = &p.filter
+cdef void pack_columns(const PanelPacking *p, char *target, const char *weights, Py_ssize_t columns) noexcept nogil:
+    cdef const PatchSource *s = &p.filter
     cdef Py_ssize_t column, run
     for column in range(columns):
         for run in range(p.packed.runs):
@@ -137,7 +137,7 @@ cdef void pack_lines(const Packing *p, char *target, const char *weights, Py_ssi
 
 
 cdef void summarise(
-    const Packing *p, char *matrix, const char *words, Py_ssize_t count, Py_ssize_t panel
+    const PanelPacking *p, char *matrix, const char *words, Py_ssize_t count, Py_ssize_t panel
 ) noexcept nogil:
     """Each column's sum, and the largest sum of two adjacent magnitudes."""
     cdef Vec sums = v.zero(), peaks = v.zero(), ones = v.splat(U8, 1), word
@@ -150,16 +150,16 @@ cdef void summarise(
     v.store(matrix + p.packed.peaks + panel * VEC_BYTES, peaks)
 
 
-cdef void split_into_pairs(const Packing *p, char *words, Py_ssize_t count) noexcept nogil:
+cdef void split_into_pairs(const PanelPacking *p, char *words, Py_ssize_t count) noexcept nogil:
     cdef Vec order = v.repeat_block(p.pair_order)
     cdef Py_ssize_t at
     for at in range(count):
         v.store(words + at * VEC_BYTES, v.gather_halves(v.shuffle_bytes(v.load(words + at * VEC_BYTES), order)))
 
 
-cdef inline void transform_panel(Lane lane, const Packing *p, char *target, const char *plain) noexcept nogil:
+cdef inline void transform_panel(Lane lane, const PanelPacking *p, char *target, const char *plain) noexcept nogil:
     cdef int size = p.winograd_size, side = size + 2, index
-    cdef tile.Form form = tile.FLOATS if lane == F32 else tile.BYTE_PAIRS
+    cdef tile.Form form = tile.FLOATS if lane == F32 else tile.S8_PAIRS
     cdef Py_ssize_t stride = p.packed.run_stride, step
     cdef Vec scale = v.splat_f32(1.0 / (gain(size) * gain(size)))
     cdef Vec[9] taps
@@ -178,9 +178,9 @@ cdef inline void transform_panel(Lane lane, const Packing *p, char *target, cons
 
 
 cdef void pack_for_winograd(
-    const Packing *p, char *matrix, const char *weights, Py_ssize_t panel, Py_ssize_t columns, char *scratch
+    const PanelPacking *p, char *matrix, const char *weights, Py_ssize_t panel, Py_ssize_t columns, char *scratch
 ) noexcept nogil:
-    cdef char *plain = scratch + p.taps_at
+    cdef char *plain = matrix + p.packed.taps + panel * p.packed.taps_stride if p.packed.taps else scratch + p.taps_at
     cdef char *target = matrix + p.packed.panels + panel * p.packed.panel_stride
     cdef const char *source
     cdef int tap
@@ -195,7 +195,7 @@ cdef void pack_for_winograd(
         transform_panel(S16, p, target, plain)
 
 
-cdef void pack_bias(const Packing *p, char *target, const char *bias, Py_ssize_t columns) noexcept nogil:
+cdef void pack_bias(const PanelPacking *p, char *target, const char *bias, Py_ssize_t columns) noexcept nogil:
     cdef Py_ssize_t column
     cdef int size = v.size_of(<Lane>p.bias_lane)
     v.store(target, v.zero())
@@ -207,7 +207,7 @@ cdef void pack_bias(const Packing *p, char *target, const char *bias, Py_ssize_t
 
 
 cdef void pack_matrix(
-    const Packing *p, char *matrix, const char *weights, Py_ssize_t first, Py_ssize_t stop, char *scratch
+    const PanelPacking *p, char *matrix, const char *weights, Py_ssize_t first, Py_ssize_t stop, char *scratch
 ) noexcept nogil:
     cdef Lane lane = <Lane>p.filter.lane
     cdef Py_ssize_t lanes = v.lanes(F32), panel, columns, run
@@ -215,7 +215,7 @@ cdef void pack_matrix(
     cdef char *target
     cdef const char *source
     cdef bint by_rows = (
-        p.column_stride == v.size_of(lane) and p.filter.height == p.filter.width == 1 and p.form != tile.LINES
+        p.column_stride == v.size_of(lane) and p.filter.height == p.filter.width == 1 and p.form != tile.COLUMNS
     )
     if by_rows and lane == F32:
         pack_rows(F32, p, panels, weights, first, stop)
@@ -226,8 +226,8 @@ cdef void pack_matrix(
     for panel in range(first, stop):
         columns, source = min(p.columns - panel * lanes, lanes), weights + panel * lanes * p.column_stride
         target = panels + panel * p.packed.panel_stride
-        if p.form == tile.LINES:
-            pack_lines(p, panels + panel * lanes * p.packed.panel_stride, source, columns)
+        if p.form == tile.COLUMNS:
+            pack_columns(p, panels + panel * lanes * p.packed.panel_stride, source, columns)
         elif p.winograd_size:
             pack_for_winograd(p, matrix, source, panel, columns, scratch)
         else:
@@ -242,7 +242,7 @@ cdef void pack_matrix(
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The window is (matrices, panels)."""
-    cdef const Packing *p = <const Packing *>parameters
+    cdef const PanelPacking *p = <const PanelPacking *>parameters
     cdef Py_ssize_t[3] offsets
     cdef Py_ssize_t lanes = v.lanes(F32), job, panel
     cdef char *matrix
@@ -259,7 +259,7 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
             pack_bias(p, matrix + p.packed.biases + panel * VEC_BYTES, bias, min(p.columns - panel * lanes, lanes))
 
 
-cdef bint fits_quads(const Packing *p, const char *matrix) noexcept nogil:
+cdef bint fits_quads(const PanelPacking *p, const char *matrix) noexcept nogil:
     """255 times two weights stays within S16."""
     cdef Vec peaks = v.zero()
     cdef Py_ssize_t at = 0
@@ -271,7 +271,7 @@ cdef bint fits_quads(const Packing *p, const char *matrix) noexcept nogil:
 
 cdef void split(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """A second pass for tiers without a dot product: each quad becomes two pairs, unless all weights are small."""
-    cdef const Packing *p = <const Packing *>parameters
+    cdef const PanelPacking *p = <const PanelPacking *>parameters
     cdef Py_ssize_t[3] offsets
     cdef Py_ssize_t job, panel
     cdef char *matrix
@@ -281,14 +281,14 @@ cdef void split(const void *parameters, char **operands, const Window *window, c
         if p.form == tile.QUADS and fits_quads(p, matrix):
             continue
         if window.start[1] == 0:
-            (<int32_t *>matrix)[0] = tile.BYTE_PAIRS
+            (<int32_t *>matrix)[0] = tile.S8_PAIRS
         for panel in range(window.start[1], window.stop[1]):
             split_into_pairs(p, matrix + p.packed.panels + panel * p.packed.panel_stride, p.packed.runs * p.words)
 
 
-def pack_panels(Packing parameters):
+def pack_panels(PanelPacking parameters):
     return bind(pack, &parameters, sizeof(parameters))
 
 
-def split_quads(Packing parameters):
+def split_quads(PanelPacking parameters):
     return bind(split, &parameters, sizeof(parameters))

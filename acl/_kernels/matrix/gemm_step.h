@@ -3,14 +3,15 @@
 
 #include "simd/dot_product.h"
 
+/* How the weights lie, and so what one step multiplies. */
 typedef enum {
-    FLOATS,       /* One float32 by float32. */
-    WORD_PAIRS,   /* Two S16 by S16. */
-    BYTE_PAIRS,   /* Two S16 by S8, which are widened as they are loaded. */
-    QUADS,        /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
-    LOOSE_FLOATS, /* As FLOATS, from rows of weights that lie anywhere. */
-    LINES,        /* Float32 with the vectors along the depth, for few columns. See gemm_lines.h. */
-    TURNED_LINES  /* As FLOATS, from lines of weights, for at most TURNED_ROWS rows. */
+    FLOATS,    /* One float32 by float32, from a panel. */
+    S16_PAIRS, /* Two S16 by S16. */
+    S8_PAIRS,  /* Two S16 by S8, which are widened as they are loaded. */
+    QUADS,     /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
+    UNPACKED,  /* As FLOATS, from rows of weights that lie anywhere. */
+    COLUMNS,   /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
+    UNPACKED_TRANSPOSED /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
 } Form;
 
 #if IS_NEON
@@ -23,12 +24,17 @@ typedef enum {
 #define PAIRS_ARE_APART ON_NEON
 #define HAS_QUADS (HAS_DOT_PRODUCT || !(ON_NEON || IS_SCALAR))
 
-INLINE int is_float_form(Form form) { return form == FLOATS || form == LOOSE_FLOATS; }
-INLINE int has_bytes(Form form) { return form == QUADS || form == BYTE_PAIRS; }
-INLINE ptrdiff_t step_bytes(Form form) { return form == BYTE_PAIRS ? VEC_BYTES / 2 : VEC_BYTES; }
+INLINE int is_float_form(Form form) { return form == FLOATS || form == UNPACKED; }
+INLINE int has_bytes(Form form) { return form == QUADS || form == S8_PAIRS; }
+
+/* Of a step's weights in a panel or a column. */
+INLINE ptrdiff_t step_bytes(Form form) {
+    if (form == COLUMNS || form == UNPACKED_TRANSPOSED) return 4;
+    return form == S8_PAIRS ? VEC_BYTES / 2 : VEC_BYTES;
+}
 
 INLINE Vec load_weights(Form form, const char *weights) {
-    if (form != BYTE_PAIRS) return v_load(weights);
+    if (form != S8_PAIRS) return v_load(weights);
 #if ON_NEON
     return (Vec)vmovl_s8(vld1_s8((const int8_t *)weights));
 #elif VEC_BYTES == 64
@@ -63,7 +69,7 @@ INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, co
         }
     }
     UNROLLED for (int i = 0; i < count; i++) {
-        if (form == WORD_PAIRS || form == BYTE_PAIRS)
+        if (form == S16_PAIRS || form == S8_PAIRS)
             __asm__("smlal2 %0.4s, %1.8h, %2.h[1]" : "+w"(sums[i]) : "w"(weights[i]), "x"(pair));
     }
 }

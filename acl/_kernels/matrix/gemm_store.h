@@ -1,6 +1,7 @@
 /* The end of a register tile: its sums go to memory as they are, or as results. */
 #pragma once
 
+#include "matrix/gemm_job.h"
 #include "simd/narrowing.h"
 
 /* Whether a final tile may end in part of a vector. Elsewhere that would take branches for every row. */
@@ -36,7 +37,7 @@ INLINE void store_part(int most, int index, char *target, Vec a, ptrdiff_t bytes
 }
 
 /* `last` is the number of columns in a row's last vector. Stores are slow enough to hide the clamping between them. */
-INLINE void store_words(int rows, int vectors, int clamps, const Tiles *t, Sums sums, char *const *targets,
+INLINE void store_words(int rows, int vectors, int clamps, const TileJob *t, Sums sums, char *const *targets,
                         ptrdiff_t shift, ptrdiff_t last) {
     const Vec low = v_splat_f32(t->low), high = v_splat_f32(t->high);
     EACH_ROW {
@@ -94,7 +95,7 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
     }
 }
 
-INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first,
+INLINE void finish_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, ptrdiff_t first,
                         ptrdiff_t column) {
     const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
     const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
@@ -127,7 +128,7 @@ INLINE void finish_tile(Form form, int rows, int vectors, const Tiles *t, Sums s
 }
 
 /* Short tiles are many and do little of the work, so they share the code that finishes them. */
-static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int vectors, const Tiles *t, Sums sums,
+static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int vectors, const TileJob *t, Sums sums,
                                                      ptrdiff_t first, ptrdiff_t column) {
     for (int row = 0; row < rows; row++) {
         if (vectors == 1 || IS_SCALAR) finish_tile(form, 1, 1, t, sums + row, first + row, column);
@@ -137,10 +138,11 @@ static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int ve
     }
 }
 
-INLINE void store_tile(Form form, int rows, int vectors, const Tiles *t, Sums sums, ptrdiff_t first, ptrdiff_t column) {
-    if (rows == TILE_ROWS && form != WORD_PAIRS) {
+INLINE void store_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, ptrdiff_t first,
+                       ptrdiff_t column) {
+    if (rows == MR && form != S16_PAIRS) {
         finish_tile(form, rows, vectors, t, sums, first, column);
-    } else if (form != WORD_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
+    } else if (form != S16_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
         Sums copied;
         EACH_ROW EACH_VECTOR copied[row][i] = sums[row][i];
         finish_by_rows(form, rows, vectors, t, copied, first, column);

@@ -2,18 +2,18 @@
 
 from libc.stdint cimport int32_t, uint32_t
 
-from acl._kernels.matrix.output_stage cimport Rows
-from acl._kernels.matrix.patch cimport CopyPixels, Source
-from acl._kernels.matrix.product_output cimport Output
+from acl._kernels.matrix.output_stage cimport SumRows
+from acl._kernels.matrix.patch cimport CopyPixels, PatchSource
+from acl._kernels.matrix.product_output cimport ProductOutput
 from acl._kernels.simd cimport Lane, Vec
 
 
 cdef extern from "matrix/gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, WORD_PAIRS, BYTE_PAIRS, QUADS, LOOSE_FLOATS, LINES, TURNED_LINES
+        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED, COLUMNS, UNPACKED_TRANSPOSED
 
     enum:
-        TILE_ROWS, TILE_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
+        MR, NR_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
 
     const Lane QUAD_INPUT_LANE
 
@@ -22,12 +22,12 @@ cdef extern from "matrix/gemm_tile.h" nogil:
         int32_t residual_flip, residual_offset
         float residual_scale
 
-    ctypedef struct Tiles:
+    ctypedef struct TileJob:
         char **inputs
         Py_ssize_t input_shift, runs, run_stride, steps
         const char *weights
         Py_ssize_t columns, panel_stride, weight_run_stride
-        const void *loose_rows
+        const void *row_offsets
         Py_ssize_t ahead, fetched
         const char *initial
         Py_ssize_t initial_stride
@@ -42,30 +42,31 @@ cdef extern from "matrix/gemm_tile.h" nogil:
 
     Py_ssize_t step_bytes(Form form)
     Vec load_weights(Form form, const char *weights)
-    void multiply_tiles(Form form, Tiles *t, Py_ssize_t count)
+    void multiply_tiles(Form form, TileJob *t, Py_ssize_t count)
 
 
 cdef enum:
-    MOST_ROWS = 256  # Of one call of the tiles.
-    LISTED_ROWS = MOST_ROWS + 8  # A table of that many rows, and a vector to spare.
+    MAX_MC = 256  # Of one call of the tiles.
+    ROW_TABLE_SIZE = MAX_MC + 8  # A table of that many rows, and a vector to spare.
 
 
 cdef struct Packed:
     # One matrix: its form as an int32, then arrays of a 32-bit value per column, then the panels. All in bytes.
     Py_ssize_t biases, sums, peaks, panels
     Py_ssize_t panel_stride
+    Py_ssize_t taps, taps_stride  # For Winograd's floats: the panels of the filters as they were given.
     Py_ssize_t runs, run_stride
     Py_ssize_t run_length  # A run's weights for one column. In a panel they are padded with zeros to four bytes.
 
 
 cdef struct Routines:
     # The large routines, which the `gemm` family compiles and lends to the others.
-    void (*multiply)(Form, Tiles *, Py_ssize_t) noexcept nogil
+    void (*multiply)(Form, TileJob *, Py_ssize_t) noexcept nogil
     CopyPixels copy
     char *(*copy_line)(
-        const Source *, char *, const char *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t
+        const PatchSource *, char *, const char *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t
     ) noexcept nogil
-    void (*deliver)(const Output *, Rows *, Py_ssize_t) noexcept nogil
+    void (*deliver)(const ProductOutput *, SumRows *, Py_ssize_t) noexcept nogil
 
 
 cdef inline Form form_of(const char *matrix) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.output_stage cimport Rows
+from acl._kernels.matrix.output_stage cimport SumRows
 from acl._kernels.simd cimport F32, S16, S32, U8, VEC_BYTES, Lane, Vec
 
 
@@ -44,7 +44,7 @@ cdef inline int32_t sum_codes(
 
 
 cdef inline void remove_weight_offsets(
-    const Rows *rows, const int32_t *offsets, const int32_t *input_sums
+    const SumRows *rows, const int32_t *offsets, const int32_t *input_sums
 ) noexcept nogil:
     cdef Py_ssize_t row, at, columns = rows.columns
     cdef int32_t *sums
@@ -65,7 +65,7 @@ cdef inline const float *multiplied(float *target, const float *scales, float fa
 
 
 cdef inline void rescale(
-    const Rows *rows, bint are_integers, float factor, const float *scales, const float *biases
+    const SumRows *rows, bint are_integers, float factor, const float *scales, const float *biases
 ) noexcept nogil:
     """The sums become the floats `sum * (factor * scale) + bias`. `biases` may be NULL."""
     cdef Py_ssize_t row, at = 0, count = rows.count, stride = rows.sums_stride

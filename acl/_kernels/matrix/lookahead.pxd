@@ -8,13 +8,13 @@ cdef enum:
     LINE_BYTES = 64
 
 
-cdef struct Span:
+cdef struct ByteRange:
     const char *start
     const char *end
 
 
 cdef struct Lookahead:
-    Span[MOST_SPANS] spans
+    ByteRange[MOST_SPANS] spans
     Py_ssize_t count, done, lines
 
 
@@ -24,13 +24,13 @@ cdef inline void expect_rows(
     """Rows beyond the table's room are left out."""
     cdef Py_ssize_t row
     for row in range(min(rows, MOST_SPANS - ahead.count)):
-        ahead.spans[ahead.count] = Span(first + row * row_stride, first + row * row_stride + size)
+        ahead.spans[ahead.count] = ByteRange(first + row * row_stride, first + row * row_stride + size)
         ahead.count += 1
         ahead.lines += size // LINE_BYTES + 1
 
 
 cdef inline void fetch_lines(Lookahead *ahead, Py_ssize_t lines) noexcept nogil:
-    cdef Span span
+    cdef ByteRange span
     while lines and ahead.done < ahead.count:
         span = ahead.spans[ahead.done]
         while lines and span.start < span.end:

@@ -17,6 +17,7 @@ cdef extern from "simd/narrowing.h" nogil:
 
 cdef enum Rounding:
     NEAREST_EVEN, SINGLE, DOUBLE
+    PRESCALED  # The sums are floats that have had their multipliers. See wide_sums.pxd.
 
 
 cdef struct OutputStage:
@@ -39,7 +40,7 @@ cdef struct Limits:
     Vec low, high, offset
 
 
-cdef struct Rows:
+cdef struct SumRows:
     # `count` rows of `columns` sums, which are channels from `channel` on. The sums may be overwritten, up to a whole
     # vector. Row i goes to `targets[i] + shift`, and its residual is at `residuals[i] + shift`.
     char *sums
@@ -89,14 +90,14 @@ cdef inline void store_integers(Lane lane, char *target, Vec values, Py_ssize_t 
 
 
 cdef inline void finish_integer_column(
-    const OutputStage *stage, const Limits *limits, const Rows *rows, Py_ssize_t at, Py_ssize_t count
+    const OutputStage *stage, const Limits *limits, const SumRows *rows, Py_ssize_t at, Py_ssize_t count
 ) noexcept nogil:
     """A vector of sums from each row, so that what depends on the channel is worked out once."""
     cdef Lane lane = <Lane>stage.lane
     cdef Py_ssize_t shift = rows.shift + at * v.size_of(lane), channel = rows.channel + at, row
     cdef Vec multipliers = v.load(<const float *>stage.multipliers + channel), sums, real, extra
     cdef Vec fractions, shifts, twice = v.splat(S32, -(stage.rounding == DOUBLE))
-    if stage.rounding != NEAREST_EVEN and lane != S32:
+    if (stage.rounding == SINGLE or stage.rounding == DOUBLE) and lane != S32:
         fractions = v.load(<const int32_t *>stage.fractions + channel)
         shifts = v.load(<const int32_t *>stage.shifts + channel)
         for row in range(rows.count):
@@ -107,10 +108,10 @@ cdef inline void finish_integer_column(
         sums = v.load(rows.sums + row * rows.sums_stride + 4 * at)
         if lane == S32:
             if stage.has_residual:
-                sums = v.add(S32, sums, v.load_first(rows.residuals[row] + shift, 4 * count))
+                sums = v.add_sat(S32, sums, v.load_first(rows.residuals[row] + shift, 4 * count))
             sums = v.max(S32, sums, v.zero()) if stage.low == 0 else sums
         else:
-            real = v.mul(F32, v.s32_to_f32(sums), multipliers)
+            real = sums if stage.rounding == PRESCALED else v.mul(F32, v.s32_to_f32(sums), multipliers)
             if stage.has_residual:
                 extra = load_codes(lane, rows.residuals[row] + shift, count)
                 extra = v.sub(F32, extra, v.splat_f32(stage.residual_offset))
@@ -119,9 +120,9 @@ cdef inline void finish_integer_column(
         store_integers(lane, rows.targets[row] + shift, sums, count)
 
 
-cdef inline void finish_integers(const OutputStage *shared, const Rows *given) noexcept nogil:
+cdef inline void finish_integers(const OutputStage *shared, const SumRows *given) noexcept nogil:
     cdef OutputStage stage = shared[0]
-    cdef Rows rows = given[0]
+    cdef SumRows rows = given[0]
     cdef Py_ssize_t lanes = v.lanes(S32), at = 0
     cdef Limits limits
     limits.low, limits.high, limits.offset = v.splat_f32(stage.low), v.splat_f32(stage.high), v.splat(S32, stage.offset)
@@ -133,7 +134,7 @@ cdef inline void finish_integers(const OutputStage *shared, const Rows *given) n
 
 
 cdef inline Vec unclamped_codes(
-    const OutputStage *stage, const Rows *rows, Lane lane, Py_ssize_t row, Py_ssize_t at, Py_ssize_t count
+    const OutputStage *stage, const SumRows *rows, Lane lane, Py_ssize_t row, Py_ssize_t at, Py_ssize_t count
 ) noexcept nogil:
     cdef Vec sums = v.s32_to_f32(v.load(rows.sums + row * rows.sums_stride + 4 * at)), extra
     cdef Vec real = v.mul(F32, sums, v.load(<const float *>stage.multipliers + rows.channel + at))
@@ -151,7 +152,7 @@ cdef inline Vec packed_codes(const Limits *limits, Lane lane, const Vec *quarter
 
 
 cdef inline void finish_code_column(
-    const OutputStage *stage, const Limits *limits, const Rows *rows, Lane lane, Py_ssize_t at, Py_ssize_t count
+    const OutputStage *stage, const Limits *limits, const SumRows *rows, Lane lane, Py_ssize_t at, Py_ssize_t count
 ) noexcept nogil:
     """A vector of sums from each of four rows at a time."""
     cdef Py_ssize_t first = 0, second, third, fourth, last = rows.count - 1, lanes = v.lanes(S32)
@@ -171,10 +172,10 @@ cdef inline void finish_code_column(
         first += 4
 
 
-cdef inline void finish_codes(const OutputStage *shared, const Rows *given, Lane lane) noexcept nogil:
+cdef inline void finish_codes(const OutputStage *shared, const SumRows *given, Lane lane) noexcept nogil:
     """Four vectors of sums are narrowed together, and clamped as bytes."""
     cdef OutputStage stage = shared[0]
-    cdef Rows rows = given[0]
+    cdef SumRows rows = given[0]
     cdef Py_ssize_t lanes = v.lanes(S32), whole = rows.columns & -VEC_BYTES, row, at = 0
     cdef Vec[4] quarters
     cdef Limits limits
@@ -195,7 +196,7 @@ cdef inline void finish_codes(const OutputStage *shared, const Rows *given, Lane
         finish_code_column(&stage, &limits, &rows, lane, at, rows.columns - at)
 
 
-cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane lane) noexcept nogil:
+cdef inline void add_residual(const OutputStage *stage, const SumRows *rows, Lane lane) noexcept nogil:
     cdef Vec scale = v.splat_f32(stage.residual_scale), extra
     cdef Py_ssize_t lanes = v.lanes(F32), columns = rows.columns, row, at
     cdef float *sums
@@ -212,10 +213,10 @@ cdef inline void add_residual(const OutputStage *stage, const Rows *rows, Lane l
             at += lanes
 
 
-cdef inline void apply_curve(int function, const OutputStage *stage, const Rows *given) noexcept nogil:
+cdef inline void apply_curve(int function, const OutputStage *stage, const SumRows *given) noexcept nogil:
     """Float32 goes straight to the result, where the arithmetic hides the cache misses. Float16 stays in the sums."""
     cdef Vec a = v.splat_f32(stage.activation_parameters[0]), b = v.splat_f32(stage.activation_parameters[1]), values
-    cdef Rows rows = given[0]
+    cdef SumRows rows = given[0]
     cdef Py_ssize_t end = 4 * rows.columns, row, at
     cdef bint is_final = stage.lane == F32
     cdef char *sums
@@ -232,9 +233,9 @@ cdef inline void apply_curve(int function, const OutputStage *stage, const Rows 
             at += VEC_BYTES
 
 
-cdef inline void store_floats(const OutputStage *stage, const Rows *given, Lane lane) noexcept nogil:
+cdef inline void store_floats(const OutputStage *stage, const SumRows *given, Lane lane) noexcept nogil:
     cdef Vec low = v.splat_f32(stage.low), high = v.splat_f32(stage.high)
-    cdef Rows rows = given[0]
+    cdef SumRows rows = given[0]
     cdef Py_ssize_t lanes = v.lanes(F32), size = v.size_of(lane), columns = rows.columns, row, at
     cdef const float *sums
     cdef char *target
@@ -248,7 +249,7 @@ cdef inline void store_floats(const OutputStage *stage, const Rows *given, Lane 
             v.store_as(lane, F32, target + at * size, v.clamp(F32, v.load(sums + at), low, high), columns - at)
 
 
-cdef inline void finish_floats(const OutputStage *stage, const Rows *rows) noexcept nogil:
+cdef inline void finish_floats(const OutputStage *stage, const SumRows *rows) noexcept nogil:
     if stage.has_residual and stage.lane == F16:
         add_residual(stage, rows, F16)
     elif stage.has_residual:
@@ -269,7 +270,7 @@ cdef inline void finish_floats(const OutputStage *stage, const Rows *rows) noexc
         store_floats(stage, rows, F32)
 
 
-cdef inline void finish_codes_or_integers(const OutputStage *stage, const Rows *rows) noexcept nogil:
+cdef inline void finish_codes_or_integers(const OutputStage *stage, const SumRows *rows) noexcept nogil:
     if v.IS_SCALAR or not stage.is_bounded:
         finish_integers(stage, rows)
     elif stage.lane == U8:
@@ -278,7 +279,7 @@ cdef inline void finish_codes_or_integers(const OutputStage *stage, const Rows *
         finish_codes(stage, rows, S8)
 
 
-cdef inline void finish(const OutputStage *stage, const Rows *rows) noexcept nogil:
+cdef inline void finish(const OutputStage *stage, const SumRows *rows) noexcept nogil:
     """It is large: call it from one plain `cdef` function of the family."""
     if v.is_float(<Lane>stage.lane):
         finish_floats(stage, rows)

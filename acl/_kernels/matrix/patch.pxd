@@ -6,23 +6,23 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F16, F32, S8, S16, U8, U32, VEC_BYTES, Lane, Vec
 
 
-cdef extern from "matrix/byte_squares.h" nogil:
+cdef extern from "matrix/byte_transpose.h" nogil:
     void transpose_bytes(
         char *target, Py_ssize_t target_stride, const char *source, Py_ssize_t source_stride, Py_ssize_t rows,
         Py_ssize_t columns
     )
 
 
-cdef struct Strides:
+cdef struct ImageStrides:
     Py_ssize_t row, pixel, channel
 
 
-cdef struct Source:
+cdef struct PatchSource:
     # Elements of `lane` become `size` bytes each: F32, or codes that are XORed with `flip` and then, for 2, widened.
     int lane, size, flip
     int padding  # What stands for real zero afterwards.
     Py_ssize_t height, width, channels
-    Strides strides
+    ImageStrides strides
 
 
 cdef inline Vec converted(Lane stored, int size, Vec flip, const char *source, Py_ssize_t count) noexcept nogil:
@@ -51,7 +51,7 @@ cdef inline void convert_runs(
 
 
 cdef inline void convert(
-    const Source *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t runs, Py_ssize_t run_stride
+    const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t runs, Py_ssize_t run_stride
 ) noexcept nogil:
     if s.lane == F32:
         convert_runs(F32, 4, 0, target, source, count, runs, run_stride)
@@ -171,7 +171,7 @@ cdef inline void gather(
 
 
 cdef inline void copy_pixels(
-    const Source *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t pixel_stride
+    const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t pixel_stride
 ) noexcept nogil:
     """It is large: call it from one plain `cdef` function of the family. It may write a vector past the end."""
     cdef int stored = v.size_of(<Lane>s.lane)
@@ -188,21 +188,26 @@ cdef inline void copy_pixels(
     convert(s, target, source, length, runs, pixel_stride)
 
 
-ctypedef void (*CopyPixels)(const Source *, char *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
+ctypedef void (*CopyPixels)(const PatchSource *, char *, const char *, Py_ssize_t, Py_ssize_t) noexcept nogil
 
 
-cdef inline char *pad(const Source *s, char *target, Py_ssize_t pixels) noexcept nogil:
+cdef inline char *fill_with_padding(const PatchSource *s, char *target, Py_ssize_t size) noexcept nogil:
+    """It writes whole vectors. Returns where the `size` bytes end."""
     cdef Vec padding = v.splat(S16, s.padding) if s.size == 2 else v.splat(U8, s.padding)
-    cdef char *end = target + pixels * s.channels * s.size
+    cdef char *end = target + size
     while target < end:
         v.store(target, padding)
         target += VEC_BYTES
     return end
 
 
+cdef inline char *pad(const PatchSource *s, char *target, Py_ssize_t pixels) noexcept nogil:
+    return fill_with_padding(s, target, pixels * s.channels * s.size)
+
+
 cdef inline char *copy_line(
-    const Source *s, CopyPixels copy, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count,
-    Py_ssize_t step
+    const PatchSource *s, CopyPixels copy, char *target, const char *image, Py_ssize_t y, Py_ssize_t x,
+    Py_ssize_t count, Py_ssize_t step
 ) noexcept nogil:
     """`count` pixels of row `y`, `step` apart from `x` on, any of which may be padding. Returns where they end."""
     cdef Py_ssize_t before = 0, inside = count

@@ -1,22 +1,22 @@
 """Takes the sums of a matrix product to a result of any strides, through the output stage."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.output_stage cimport OutputStage, Rows
-from acl._kernels.matrix.patch cimport Strides, copy_item, transpose_bytes, transpose_words
+from acl._kernels.matrix.output_stage cimport OutputStage, SumRows
+from acl._kernels.matrix.patch cimport ImageStrides, copy_item, transpose_bytes, transpose_words
 from acl._kernels.simd cimport U32, U64, Lane, Vec
 
 cdef enum:
     SCATTERED_ROWS = 32
     SCATTERED_COLUMNS = 64
 
-ctypedef void (*Finish)(const OutputStage *, const Rows *) noexcept nogil
+ctypedef void (*Finish)(const OutputStage *, const SumRows *) noexcept nogil
 
 
-cdef struct Output:
+cdef struct ProductOutput:
     OutputStage stage
-    Strides strides, residual_strides
+    ImageStrides strides, residual_strides
     bint is_dense  # Channels are adjacent, in the result and in the residual.
-    bint is_direct  # Besides, the stage is simple and gives float32, so that a tile can store its own sums.
+    bint tiles_finish  # Besides, the stage is simple and gives float32, so that a tile can store its own sums.
 
 
 cdef inline void list_pixels(char **table, char *first, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
@@ -74,13 +74,15 @@ cdef inline void move_tile(
         move_items(1, outwards, tile, pixels, shift, channel_stride, count, columns)
 
 
-cdef inline void scatter(const Output *output, Finish finish, const Rows *rows, Py_ssize_t column) noexcept nogil:
+cdef inline void scatter(
+    const ProductOutput *output, Finish finish, const SumRows *rows, Py_ssize_t column
+) noexcept nogil:
     """Finishes a tile at a time, over its own residual."""
     cdef int size = v.size_of(<Lane>output.stage.lane)
     cdef char[SCATTERED_ROWS * SCATTERED_COLUMNS * 4] tile
     cdef char *lines[SCATTERED_ROWS]
     cdef Py_ssize_t top = 0, left, stride
-    cdef Rows part = Rows(NULL, rows.sums_stride, 0, 0, 0, &lines[0], &lines[0], 0)
+    cdef SumRows part = SumRows(NULL, rows.sums_stride, 0, 0, 0, &lines[0], &lines[0], 0)
     list_pixels(lines, tile, 4 * SCATTERED_COLUMNS, SCATTERED_ROWS)
     while top < rows.count:
         part.count, left = min(rows.count - top, SCATTERED_ROWS), 0
@@ -98,7 +100,7 @@ cdef inline void scatter(const Output *output, Finish finish, const Rows *rows, 
         top += SCATTERED_ROWS
 
 
-cdef inline void deliver(const Output *output, Finish finish, Rows *rows, Py_ssize_t column) noexcept nogil:
+cdef inline void deliver(const ProductOutput *output, Finish finish, SumRows *rows, Py_ssize_t column) noexcept nogil:
     """The rows' pointers are those of column 0, and their sums start at `column`."""
     if output.is_dense:
         rows.shift = column * v.size_of(<Lane>output.stage.lane)

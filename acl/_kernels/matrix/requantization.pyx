@@ -3,7 +3,8 @@
 from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.output_stage cimport OutputStage, Rows, finish_codes_or_integers
+from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish_codes_or_integers
+from acl._kernels.matrix.wide_sums cimport complete_sums
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport S32, Lane, Vec
 
@@ -18,28 +19,50 @@ cdef struct Requantization:
     Py_ssize_t total, columns  # The sums are dense, in rows of `columns`, of which the last may be short.
 
 
+cdef inline Vec load_some(const int32_t *source, Py_ssize_t count) noexcept nogil:
+    return v.load(source) if count >= v.lanes(S32) else v.load_first(source, 4 * count)
+
+
+cdef bint copy_sums(const SumRows *rows, const int32_t *sums, Py_ssize_t pitch, const int32_t *biases) noexcept nogil:
+    """Into the rows, with their biases unless those are NULL. Returns whether all of them fit int32."""
+    cdef Py_ssize_t row, at, columns = rows.columns
+    cdef Vec wrapped = v.zero(), values, bias, biased
+    cdef char *target
+    for row in range(rows.count):
+        target, at = rows.sums + row * rows.sums_stride, 0
+        while at < columns:
+            values = load_some(sums + row * pitch + at, columns - at)
+            if biases != NULL:
+                bias = v.load(biases + at)
+                biased = v.add(S32, values, bias)
+                # A sum has wrapped if its sign is that of neither term.
+                wrapped = v.bit_or(wrapped, v.bit_and(v.bit_xor(biased, values), v.bit_xor(biased, bias)))
+                values = biased
+            v.store(target + 4 * at, values)
+            at += v.lanes(S32)
+    return not v.any(v.less(S32, wrapped, v.zero()))
+
+
 cdef void run_block(
     const Requantization *p, char **operands, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height, Py_ssize_t width,
     char *scratch
 ) noexcept nogil:
+    cdef Py_ssize_t first = top * p.columns + left, row, at = 0
     cdef const int32_t *bias = <const int32_t *>operands[BIAS]
-    cdef const int32_t *sums
+    cdef const int32_t *sums = <const int32_t *>operands[SUMS] + first
+    cdef int32_t[BLOCK_COLUMNS] biases
     cdef char *targets[BLOCK_ROWS]
-    cdef Py_ssize_t lanes = v.lanes(S32), row, first, at, count
-    cdef Rows rows = Rows(scratch, 4 * BLOCK_COLUMNS, height, width, left, &targets[0], NULL, 0)
-    cdef Vec values
+    cdef SumRows rows = SumRows(scratch, 4 * BLOCK_COLUMNS, height, width, left, &targets[0], NULL, 0)
+    cdef OutputStage stage = p.stage
     for row in range(height):
-        first, at = (top + row) * p.columns + left, 0
-        sums = <const int32_t *>operands[SUMS] + first
-        targets[row] = operands[OUT] + first * v.size_of(<Lane>p.stage.lane)
-        while at < width:
-            count = width - at
-            values = v.load(sums + at) if count >= lanes else v.load_first(sums + at, 4 * count)
-            if bias != NULL:
-                values = v.add(S32, values, v.load_first(bias + left + at, 4 * min(count, lanes)))
-            v.store(scratch + 4 * (row * BLOCK_COLUMNS + at), values)
-            at += lanes
-    finish_codes_or_integers(&p.stage, &rows)
+        targets[row] = operands[OUT] + (first + row * p.columns) * v.size_of(<Lane>stage.lane)
+    while bias != NULL and at < width:
+        v.store(&biases[at], load_some(bias + left + at, width - at))
+        at += v.lanes(S32)
+    if not copy_sums(&rows, sums, p.columns, NULL if bias == NULL else &biases[0]):
+        copy_sums(&rows, sums, p.columns, NULL)
+        complete_sums(True, &stage, &rows, biases, NULL)
+    finish_codes_or_integers(&stage, &rows)
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

@@ -105,16 +105,16 @@ class ConvolutionBase(Operator):
         self.axes = ImageAxes.of("x", x, info.layout, info._rank)
         self.batch, *extents, self.channels = self.axes.extents(x.shape)
         self.weight_axes = _weight_axes(x, weights, self.channels, info)
-        self.filters, *size, depth = self.weight_axes.extents(weights.shape)
+        self.filters, *size, channels = self.weight_axes.extents(weights.shape)
         if x.ndim == info._rank and self.filters != 1:
             raise Error(f"weights must hold one filter, since x has no axis of channels, got {x} and {weights}")
+        self.depth = math.prod(size) * channels
         self.slides = self._slides(extents, size)
         self.vertical, self.horizontal = (Slide(1, 1, 1, 1, 0, 0, 1), *self.slides)[-2:]
         self.border_size = border_size(self.vertical, self.horizontal)
         self.stage = product_stage(
             {"x": x, "weights": weights},
             self.axes.shape((self.batch, *(slide.outputs for slide in self.slides), self.filters)),
-            depth=self._taps_per_output() * depth,
             channels=self.filters,
             channel_axis=0,
             bias=bias,
@@ -128,9 +128,6 @@ class ConvolutionBase(Operator):
 
     def _slides(self, extents: Sequence[int], size: Sequence[int]) -> tuple[Slide, ...]:
         return slides(extents, size, self.info.stride, self.info.dilation, self.info.padding)
-
-    def _taps_per_output(self) -> int:
-        return math.prod(slide.size for slide in self.slides)
 
 
 def _weight_axes(x: TensorInfo, weights: TensorInfo, channels: int, info: ConvolutionInfo) -> ImageAxes:

@@ -73,7 +73,10 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     channel_lines = np.arange(channels) * len(starts) * line_bytes
     block_filters = min(packing.columns, _MOST_FILTERS)
     sums_bytes = 4 * block_filters * block_columns
-    places, scratch_bytes = lay_out(biases=sums_bytes, sums=sums_bytes, patch=patch_rows * row_bytes + line_bytes)
+    is_deep = down.size * across.size * channels > 4096
+    places, scratch_bytes = lay_out(
+        biases=sums_bytes, sums=sums_bytes, totals=2 * sums_bytes * is_deep, patch=patch_rows * row_bytes + line_bytes
+    )
     x, residual, out = operands.images
     swapped = Images(x, *((row, channel, pixel) for row, pixel, channel in (residual, out)))
     parameters = {
@@ -101,6 +104,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "block_filters": block_filters,
         "block_rows": block_rows,
         "block_columns": block_columns,
+        "is_deep": is_deep,
         **places,
     }
     window = (op.batch * packing.groups, down.outputs, ceil_div(across.outputs, block_columns))

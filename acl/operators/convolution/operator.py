@@ -15,6 +15,7 @@ from acl.operators.convolution import direct, merging, shallow, winograd
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.convolution.operands import Operands
+from acl.operators.matrix.output_stage import deepest_in_int32
 from acl.operators.matrix.packing import Layout, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.tiles import Repeat
@@ -85,7 +86,8 @@ class Convolution(ConvolutionBase):
     def method(self) -> ConvolutionMethod:
         if self._forced:
             return self._forced
-        if self.info.groups == self.channels > 1:
+        deepest = deepest_in_int32(self.inputs[X], self.inputs[WEIGHTS])
+        if self.info.groups == self.channels > 1 and (deepest is None or self.depth <= deepest):
             return ConvolutionMethod.DEPTHWISE
         if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
             return ConvolutionMethod.DIRECT
@@ -112,7 +114,7 @@ class Convolution(ConvolutionBase):
         groups = self.info.groups if weights.dtype.kind == "f" else merging.merged_groups(self)
         layout = plain_layout(weights, self.filters // groups, self.horizontal.size * self.channels // groups)
         if self.method is ConvolutionMethod.DIRECT:
-            layout = Layout.LINES
+            layout = Layout.COLUMNS
         return merging.packing_for(self, self.weight_axes, layout, groups)
 
     @functools.cached_property

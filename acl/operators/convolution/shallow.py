@@ -50,8 +50,8 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     tile, down, across, channels, images = packing.tiles, op.vertical, op.horizontal, packing.channels, operands.images
     output = output_parameters(op.stage, op.filters, images)
     sums_stride, block_width = 4 * round_up(packing.columns, tile.lanes), _WIDEST_BLOCK
-    is_direct = output["is_direct"] and not op.stage.residual
-    if not is_direct or packing.columns % tile.lanes:
+    tiles_finish = output["tiles_finish"] and not op.stage.residual
+    if not tiles_finish or packing.columns % tile.lanes:
         block_width = min(max(_SUMS_BYTES // sums_stride // _LONG_TILE, 1) * _LONG_TILE, _WIDEST_BLOCK)
     patch_row, (row, pixel, channel) = _patch_row(across, channels, block_width), images.x
     starts, scratch_bytes = lay_out(patch=down.size * patch_row, sums=(block_width + _SHORT_TILE) * sums_stride)
@@ -63,7 +63,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "x": source(op.inputs[X], (down.extent, across.extent, channels), images.x),
         "packed": packing.packed,
         "output": output,
-        "is_direct": is_direct,
+        "tiles_finish": tiles_finish,
         "columns": packing.columns,
         "width": across.outputs,
         "block_width": block_width,

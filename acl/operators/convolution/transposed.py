@@ -102,9 +102,6 @@ class Deconvolution(Composite):
             found.append(Slide(extent, size[axis], stride, dilation, before, after, full - before - after))
         return tuple(found)
 
-    def _taps_per_output(self) -> int:
-        return math.prod(len(range(0, slide.size, _period(slide))) for slide in self.slides)
-
     def _divided(self) -> list[_Part]:
         (x, _, out), parts = self._pieces(), []
         phases = [_phases(slide) for slide in self.slides]

@@ -12,6 +12,7 @@ import numpy as np
 from acl.operators.convolution import merging
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operands import Operands
+from acl.operators.matrix.output_stage import deepest_in_int32
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.plans import Images, output_parameters
 from acl.operators.matrix.tiles import ceil_div, lay_out, outer_axes, round_up, source, staggered, tiles
@@ -33,7 +34,7 @@ class Variant(NamedTuple):
 SMALL = Variant(2, Layout.WINOGRAD_2, 1, 1.1, 80, (2**29 - 1) // (2 * 9 * 128 * 128))
 LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 220, (2**25 - 1) // (2 * 9 * 128 * 128))
 # The weights stay as they are in memory, and the kernel transforms them in its registers.
-LATE = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35)
+FUSED = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35)
 
 _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
@@ -50,13 +51,16 @@ def obstacle(op: ConvolutionBase) -> str | None:
     weights = op.inputs[WEIGHTS]
     if weights.dtype.kind != "f" and (not merging.is_symmetric(weights) or op.stage.result.dtype.kind == "f"):
         return "floats, or symmetric weights and an integer result"
+    deepest = deepest_in_int32(op.inputs[X], weights)
+    if deepest is not None and op.depth > deepest:
+        return f"filters of at most {deepest} codes"
     return None
 
 
 def _variants(op: ConvolutionBase) -> list[Variant]:
     channels = op.channels // merging.merged_groups(op)
     has_whole_vectors = op.inputs[X].dtype.kind == "f" and channels > 0 and channels % 16 == 0
-    return [SMALL, LARGE, LATE] if has_whole_vectors else [SMALL, LARGE]
+    return [SMALL, LARGE, FUSED] if has_whole_vectors else [SMALL, LARGE]
 
 
 def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
@@ -68,12 +72,12 @@ def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
     products = (size + 2) ** 2 * channels * vectors
     if variant:
         multiplying = round_up(count, variant.tiles_together) * products * variant.product_cycles / (2 - is_float)
-        if variant is LATE and tiles().vectors < 4:
+        if variant is FUSED and tiles().vectors < 4:
             multiplying *= 1.9  # With 16 registers, half as many tiles share each transformed weight.
         transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
     else:
         multiplying, transforms = count * products / (1 if is_float else 4 if tiles().has_dot_product else 2), 0
-    if variant and variant is not LATE:
+    if variant and variant is not FUSED:
         weight_bytes = products * (64 if is_float else 32)
     else:
         weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
@@ -93,28 +97,28 @@ def pays(op: ConvolutionBase) -> bool:
 
 def packing_for(op: ConvolutionBase) -> Packing:
     variant, axes = best_variant(op), op.weight_axes
-    if variant is LATE:
+    if variant is FUSED:
         filters, rows, columns, channels = axes.positions
         axes = ImageAxes((filters, rows, channels, columns))
     return merging.packing_for(op, axes, variant.layout, merging.merged_groups(op))
 
 
 def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
-    variant = next(each for each in (SMALL, LARGE, LATE) if each.layout is packing.layout)
+    variant = next(each for each in (SMALL, LARGE, FUSED) if each.layout is packing.layout)
     tile, size, x, images = packing.tiles, variant.size, op.inputs[X], operands.images
-    is_late, channels, vector, positions = (
-        variant is LATE,
+    is_fused, channels, vector, positions = (
+        variant is FUSED,
         op.channels // packing.groups,
         4 * tile.lanes,
         (size + 2) ** 2,
     )
     pixel_bytes = channels * (4 if packing.is_float else 2)
     tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
-    count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_late else tile.rows
-    pass_columns = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
-    steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * pass_columns
+    count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.rows
+    nc = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
+    steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * nc
     longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
-    parts = 1 if is_late else max(ceil_div(steps, longest), 1)
+    parts = 1 if is_fused else max(ceil_div(steps, longest), 1)
     input_line, sums_line = round_up(pixel_bytes, vector), parts * part_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(min(_block_tiles(packing, input_tile + sums_tile, unit), count), variant.tiles_together)
@@ -128,9 +132,10 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     parameters = {
         "routines": tile.routines,
         "groups": outer_axes([operands.groups], 5),
+        "merged": op.info.groups // packing.groups,
         "x": source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, 2),
         "packed": packing.packed,
-        "is_late": is_late,
+        "is_fused": is_fused,
         "output": output_parameters(op.stage, op.filters, images),
         "size": size,
         "height": op.vertical.outputs,
@@ -144,15 +149,15 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "image_strides": list(operands.batch.strides[:4]),
         "columns": packing.columns,
         "column_unit": column_unit,
-        "pass_columns": pass_columns,
+        "nc": nc,
         "block_tiles": block,
         "strip_tiles": strip_tiles,
         "slab_tiles": slab_tiles,
         "may_read_in_place": x.dtype == np.float32 and images.x[2] == 4 and pixel_bytes >= vector,
         "looks_ahead": _looks_ahead(op, images),
-        "input_line": vector if is_late else input_line,
-        "input_tile": positions * vector if is_late else input_tile,
-        "input_spread": block * positions if is_late else 1,
+        "input_line": vector if is_fused else input_line,
+        "input_tile": positions * vector if is_fused else input_tile,
+        "input_spread": block * positions if is_fused else 1,
         "steps": steps,
         "parts": parts,
         "part_steps": ceil_div(steps, parts),
@@ -182,7 +187,7 @@ def _looks_ahead(op: ConvolutionBase, images: Images) -> bool:
 
 def _block_tiles(packing: Packing, tile_bytes: int, unit: int) -> int:
     """Small weights share the cache with a small block. Large ones are read from memory once for each block."""
-    fewest = 4 if packing.layout is LATE.layout else 5
+    fewest = 4 if packing.layout is FUSED.layout else 5
     wanted = (
         2 * unit if packing.matrix_bytes <= _CACHE_BYTES else max(_CACHE_BYTES // tile_bytes // unit, fewest) * unit
     )

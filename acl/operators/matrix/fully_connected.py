@@ -51,7 +51,6 @@ class FullyConnected(Operator):
         self.stage = product_stage(
             {"x": x, "weights": weights},
             (*x.shape[:-1], self.columns),
-            depth=self.depth,
             channels=self.columns,
             channel_axis=0,
             bias=bias,

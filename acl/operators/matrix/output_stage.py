@@ -34,13 +34,15 @@ class OutputStage:
     """What is done to `sum + bias` for each channel. `multipliers` has one value, or one per channel.
 
     Floats: `activation(sum + residual_scale * residual)` in float32, rounded once to the result's type.
-    Plain int32: `sum + residual`, which wraps, and then ReLU if there is one.
+    Plain int32: `saturate(saturate(sum) + residual)`, and then ReLU if there is one.
     Codes: `clamp(r, low, high) + offset`, where `r` is, by `rounding`:
 
     - NEAREST_EVEN: `rint(float32(sum) * multiplier + float32(residual - residual_offset) * residual_scale)`, with each
       step rounded to float32. A stage with a residual always rounds so.
     - SINGLE: `(sum * fraction + 2^(30 - shift)) >> (31 - shift)`.
     - DOUBLE: `(sum * 2^max(shift, 0) * fraction + 2^30) >> 31`, then divided by `2^max(-shift, 0)`, ties away from 0.
+
+    A sum of codes is exact, whatever its size. One that leaves int32 has no fixed-point rule, and rounds to nearest even.
     """
 
     def __init__(
@@ -144,7 +146,6 @@ def product_stage(
     factors: dict[str, TensorInfo],
     shape: Shape,
     *,
-    depth: int,
     channels: int,
     channel_axis: int | None,
     bias: TensorInfo | None = None,
@@ -154,13 +155,13 @@ def product_stage(
     quantization: QuantizationInfo | None = None,
     dtype: Any = None,
 ) -> OutputStage:
-    """Check the types of a product of `shape` that sums `depth` terms, and give its stage, which holds the result.
+    """Check the types of a product of `shape`, and give its stage, which holds the result.
 
     `factors` are the input and the weights, by name; the weights have `channels` outputs along `channel_axis`. For
     quantized factors a `dtype` of int32 asks for the sums, and float32 for their real values.
     """
     x, weights = factors.values()
-    _check_factors(factors, depth, channel_axis)
+    _check_factors(factors, channel_axis)
     result = TensorInfo(shape, *_result_type(x, quantization, dtype))
     _check_bias(bias, channels, result)
     if residual and (residual.shape, residual.dtype) != (shape, result.dtype):
@@ -179,7 +180,7 @@ def product_stage(
     return OutputStage(result, multipliers, rounding=rounding, activation=activation, residual=residual)
 
 
-def _check_factors(factors: dict[str, TensorInfo], depth: int, channel_axis: int | None) -> None:
+def _check_factors(factors: dict[str, TensorInfo], channel_axis: int | None) -> None:
     (x_name, x), (weights_name, weights) = factors.items()
     both = f"{x_name} and {weights_name}"
     for name, info in factors.items():
@@ -187,7 +188,9 @@ def _check_factors(factors: dict[str, TensorInfo], depth: int, channel_axis: int
             raise Error(f"{name} must be float32, float16, uint8 or int8, got {info}; cast it to float32")
     if "f" in (x.dtype.kind, weights.dtype.kind):
         if x.dtype != weights.dtype:
-            raise Error(f"{both} must have one float type, or both have 8 bits, got {x} and {weights}; cast one")
+            raise Error(
+                f"{both} must have one float type, or both have 8 bits, got {x} and {weights}; cast both to float32"
+            )
         return
     if bool(x.quantization) != bool(weights.quantization):
         raise Error(f"{both} must both be quantized or neither, got {x} and {weights}")
@@ -196,12 +199,11 @@ def _check_factors(factors: dict[str, TensorInfo], depth: int, channel_axis: int
     if scales and scales.is_per_channel and scales.axis % weights.ndim != channel_axis:
         expected = "one scale" if channel_axis is None else f"one scale, or one for each index of axis {channel_axis}"
         raise Error(f"{weights_name} must have {expected}, got {weights}")
-    deepest = (2**31 - 1) // (_magnitude(x) * _magnitude(weights))
-    if depth > deepest:
-        raise Error(
-            f"{both} must be summed to a depth of at most {deepest}, or int32 could overflow, "
-            f"got {depth} for {x} and {weights}"
-        )
+
+
+def deepest_in_int32(x: TensorInfo, weights: TensorInfo) -> int | None:
+    """How many products of their codes int32 is sure to hold. None for floats."""
+    return None if x.dtype.kind == "f" else (2**31 - 1) // (_magnitude(x) * _magnitude(weights))
 
 
 def _magnitude(info: TensorInfo) -> int:

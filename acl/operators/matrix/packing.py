@@ -37,11 +37,11 @@ _SHORTEST_LINE = 24  # For up to four columns; more need longer ones.
 class Layout(enum.Enum):
     """PANELS: a vector holds four bytes of each of some columns, and a panel is such vectors over the whole depth.
 
-    LINES: each column lies by itself. WINOGRAD_2, WINOGRAD_4: panels for each position of a transformed 3x3 filter.
+    COLUMNS: each column lies by itself. WINOGRAD_2, WINOGRAD_4: panels for each position of a transformed 3x3 filter.
     """
 
     PANELS = 0
-    LINES = 1
+    COLUMNS = 1
     WINOGRAD_2 = 2
     WINOGRAD_4 = 4
 
@@ -53,7 +53,7 @@ class Layout(enum.Enum):
 def plain_layout(weights: TensorInfo, columns: int, run_length: int) -> Layout:
     """Lines sum in another order than panels, so only shapes may decide."""
     is_narrow = columns <= max(tiles().lanes // 2, 4) and run_length >= _SHORTEST_LINE * ceil_div(columns, 4) ** 2
-    return Layout.LINES if is_narrow and weights.dtype.kind == "f" else Layout.PANELS
+    return Layout.COLUMNS if is_narrow and weights.dtype.kind == "f" else Layout.PANELS
 
 
 class Packing(Operator):
@@ -92,7 +92,7 @@ class Packing(Operator):
         if size:
             panel_stride = staggered(vector * (length if self.is_float else ceil_div(length, 2)))
             run_stride, body = panels * panel_stride, runs * panels * panel_stride
-        elif self.layout is Layout.LINES:
+        elif self.layout is Layout.COLUMNS:
             # Copying a line may write a vector past its end.
             run_stride, panel_stride = 4 * length, round_up(4 * runs * length, CACHE_LINE) + CACHE_LINE
             body = self.columns * panel_stride
@@ -101,7 +101,15 @@ class Packing(Operator):
             body = panels * panel_stride
         table = round_up(panels * vector, CACHE_LINE)
         extra = 0 if self.is_float else table
+        start, taps, taps_stride = CACHE_LINE + table + 2 * extra, 0, 0
+        if size and self.is_float:
+            taps, taps_stride = start + body, 9 * vector * length
+            body += panels * taps_stride
+        elif self.is_float and self.layout is Layout.PANELS:
+            taps, taps_stride = start, panel_stride
         packed = {
+            "taps": taps,
+            "taps_stride": taps_stride,
             "biases": CACHE_LINE,
             "sums": CACHE_LINE + table,
             "peaks": CACHE_LINE + table + extra,
@@ -117,8 +125,8 @@ class Packing(Operator):
     def form(self) -> Form:
         """For codes, the form that is tried first."""
         if self.is_float:
-            return Form.LINES if self.layout is Layout.LINES else Form.FLOATS
-        return Form.QUADS if self.tiles.has_quads else Form.BYTE_PAIRS
+            return Form.COLUMNS if self.layout is Layout.COLUMNS else Form.FLOATS
+        return Form.QUADS if self.tiles.has_quads else Form.S8_PAIRS
 
     @property
     def offsets(self) -> np.ndarray:
@@ -172,7 +180,7 @@ class Packing(Operator):
         }
         window = (math.prod(self.batch) * self.groups, ceil_div(self.columns, lanes))
         nanoseconds = self.outputs[0].size / 8
-        scratch_bytes = 0 if self.layout is Layout.LINES else lanes * line_bytes + taps_bytes
+        scratch_bytes = 0 if self.layout is Layout.COLUMNS else lanes * line_bytes + taps_bytes
         plans = [self.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)]
         if not (self.is_float or self.tiles.has_dot_product or self.layout.winograd_size):
             plans.append(_SPLIT.plan(parameters, window=window, nanoseconds=nanoseconds / 2))
@@ -194,11 +202,11 @@ class Packing(Operator):
 
     def _columns_of(self, matrix: np.ndarray) -> np.ndarray:
         """As (columns, runs, run length)."""
-        lanes = 1 if self.layout is Layout.LINES else self.tiles.lanes
+        lanes = 1 if self.layout is Layout.COLUMNS else self.tiles.lanes
         count, stride, runs = ceil_div(self.columns, lanes), self.packed["panel_stride"], self.height
         panels = matrix[self.packed["panels"] :][: count * stride].reshape(count, stride)
         quads = panels[:, : runs * self._words * lanes * 4]
-        if matrix[:4].view(np.int32)[0] == Form.BYTE_PAIRS:
+        if matrix[:4].view(np.int32)[0] == Form.S8_PAIRS:
             blocks = quads.reshape(-1, 2, lanes // 4, 8).swapaxes(1, 2).reshape(-1, 16)
             quads = blocks[:, np.argsort(self._pair_order)]
         lines = np.moveaxis(quads.reshape(count, runs, self._words, lanes, 4), 3, 1).copy()

@@ -37,7 +37,7 @@ _SLAB_BYTES = 6 << 10
 _PLANAR_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _MOST_PATCH_BYTES = 2 << 20
 _FEWEST_BLOCK_ROWS = 60
-_LINE_FORMS = (Form.LINES, Form.TURNED_LINES)
+_LINE_FORMS = (Form.COLUMNS, Form.UNPACKED_TRANSPOSED)
 
 
 class Images(NamedTuple):
@@ -57,7 +57,7 @@ def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict
         "strides": image_strides(images.out),
         "residual_strides": image_strides(images.residual),
         "is_dense": is_dense,
-        "is_direct": is_dense and stage.is_simple and stage.result.dtype == np.float32,
+        "tiles_finish": is_dense and stage.is_simple and stage.result.dtype == np.float32,
     }
 
 
@@ -116,9 +116,9 @@ class Product(NamedTuple):
     @property
     def _form(self) -> Form:
         form = self.packing.form
-        if not self.loose_strides or form is Form.LINES:
+        if not self.loose_strides or form is Form.COLUMNS:
             return form
-        return Form.LOOSE_FLOATS if self.loose_strides[1] == 4 or self.packing.columns == 1 else Form.TURNED_LINES
+        return Form.UNPACKED if self.loose_strides[1] == 4 or self.packing.columns == 1 else Form.UNPACKED_TRANSPOSED
 
     def plan(self, kernel: MicroKernel) -> Plan:
         """Its operands are x, the matrix, the residual, the result and x's quantization."""
@@ -126,15 +126,21 @@ class Product(NamedTuple):
         channels, jobs = packing.columns * packing.groups, math.prod(axis.extent for axis in self.repeats)
         vertical, horizontal, patch_bytes = self._block()
         rows = vertical["block"] * horizontal["block"]
-        pass_columns, chunk = self._pass(rows)
-        sums_stride = 4 * min(pass_columns + tiles.lanes, round_up(packing.columns, tiles.lanes))
+        nc, chunk = self._pass(rows)
+        sums_stride = 4 * min(nc + tiles.lanes, round_up(packing.columns, tiles.lanes))
         output = output_parameters(stage, channels, self.images)
         slab_rows = (
             max(1, _SLAB_BYTES // sums_stride // tiles.rows) * tiles.rows if output["is_dense"] else _PLANAR_ROWS
         )
-        sums_bytes = sums_stride * (rows if chunk else slab_rows + tiles.rows)
+        depth = packing.packed["runs"] * packing.packed["run_length"]
+        is_deep = depth > (4096 if packing.is_float else 33025)
+        sums_bytes = sums_stride * (rows if chunk or is_deep else slab_rows + tiles.rows)
         starts, scratch_bytes = lay_out(
-            initial=sums_stride, multipliers=sums_stride, sums=sums_bytes, patch=patch_bytes
+            initial=sums_stride,
+            multipliers=sums_stride,
+            sums=sums_bytes,
+            totals=2 * sums_bytes * is_deep,
+            patch=patch_bytes,
         )
         x = source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
         has_offsets = not packing.is_float and packing.offsets.any()
@@ -147,19 +153,18 @@ class Product(NamedTuple):
             "packed": self._packed(),
             "output": output,
             "form": self._form,
-            "loose_rows": np.arange(chunk, dtype=np.int64) * self.loose_strides[0]
-            if self._form is Form.LOOSE_FLOATS
-            else 0,
+            "depth_stride": self.loose_strides[0] if self.loose_strides else 0,
+            "is_deep": is_deep,
             "columns": packing.columns,
             "pixel_unit": tiles.rows,
             "column_unit": column_unit,
-            "pass_columns": pass_columns,
-            "chunk": chunk if packing.packed["run_length"] else 0,
+            "nc": nc,
+            "kc": chunk if packing.packed["run_length"] else 0,
             "slab_rows": slab_rows,
             "sums_stride": sums_stride,
             "may_read_in_place": self._may_read_in_place(horizontal["is_unfolded"]),
             "is_rescaled": stage.result.dtype.kind == "f" and not (packing.is_float and stage.multipliers[0] == 1),
-            "is_direct": output["is_dense"] and not has_offsets and self._tiles_can_finish(),
+            "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(),
             "codes": _codes(stage),
             "weight_offsets": per_channel(packing.offsets, channels) if has_offsets else 0,
             **starts,
@@ -222,7 +227,7 @@ class Product(NamedTuple):
         widest = 4 * tiles.lanes
         if self._form in _LINE_FORMS:
             return widest, 0
-        if self._form is Form.LOOSE_FLOATS:
+        if self._form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
             columns = max(_PASS_BYTES // (4 * rows) // widest, 1) * widest
             streams = 8 if rows <= 2 else 32

@@ -18,7 +18,7 @@ from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.matrix.packing import Layout, Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
-from acl.operators.matrix.tiles import TURNED_ROWS, Repeat
+from acl.operators.matrix.tiles import TRANSPOSED_MR, Repeat
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
 
@@ -65,7 +65,6 @@ class MatrixProduct(Operator):
         self.stage = product_stage(
             {"a": a, "b": b},
             shape,
-            depth=self.depth,
             channels=self.columns,
             channel_axis=self._b_axes.positions[0],
             bias=self._bias,
@@ -137,9 +136,9 @@ class MatrixProduct(Operator):
     def _needs_no_packing(self, packing: Packing, rows: int, depth_stride: int, column_stride: int) -> bool:
         if self.inputs[B].dtype != np.float32:
             return False
-        if packing.layout is Layout.LINES:
+        if packing.layout is Layout.COLUMNS:
             return depth_stride == 4
-        if depth_stride == 4 and rows <= TURNED_ROWS:
+        if depth_stride == 4 and rows <= TRANSPOSED_MR:
             return True
         is_small = 4 * self.depth * self.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
         return (column_stride == 4 or self.columns == 1) and (rows <= _FEW_ROWS or is_small)

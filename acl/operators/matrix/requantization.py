@@ -41,7 +41,7 @@ class Requantization(Operator):
         quantization: QuantizationInfo | None = None,
     ) -> None:
         if int32s.dtype != np.int32:
-            raise Error(f"int32s must be int32, got {int32s}; cast them to int32")
+            raise Error(f"int32s must be int32, got {int32s}")
         self.columns = int32s.shape[-1] if int32s.ndim else 1
         if bias and (bias.shape, bias.dtype) != ((self.columns,), np.int32):
             raise Error(f"bias must be int32 {(self.columns,)} for int32s of {int32s}, got {bias}")

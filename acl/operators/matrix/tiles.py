@@ -13,19 +13,19 @@ from acl.runtime import cpu
 from acl.runtime.kernels import lane_of
 
 CACHE_LINE = 64
-TURNED_ROWS = 4  # As in `_kernels/matrix/gemm_lines.h`.
+TRANSPOSED_MR = 4  # As in `_kernels/matrix/gemm_lines.h`.
 
 
 class Form(enum.IntEnum):
     """As in `_kernels/matrix/gemm_step.h`."""
 
     FLOATS = 0
-    WORD_PAIRS = 1
-    BYTE_PAIRS = 2
+    S16_PAIRS = 1
+    S8_PAIRS = 2
     QUADS = 3
-    LOOSE_FLOATS = 4
-    LINES = 5
-    TURNED_LINES = 6
+    UNPACKED = 4
+    COLUMNS = 5
+    UNPACKED_TRANSPOSED = 6
 
 
 class Tiles(NamedTuple):

@@ -7,7 +7,7 @@ import acl
 from acl.operators.convolution import Convolution, winograd
 from support import assert_same, check_call, check_function, check_refused, quantized, random_array, real
 from support.convolutions import KINDS, LAYOUTS, check_geometry, random_geometry, through
-from support.taps import centred, correlate, moved_first
+from support.taps import centred, check_random_case, correlate, moved_first
 
 CLASSES = [acl.GEMMConvolutionLayer, acl.GEMMConv2d, acl.DirectConvolutionLayer, acl.WinogradConvolutionLayer]
 Q = acl.QuantizationInfo
@@ -49,8 +49,8 @@ def test_winograd_on_floats(kind):
 
 @pytest.mark.parametrize("kind", ["float32", "float16"])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_winograd_with_late_weights(monkeypatch, kind, layout):
-    monkeypatch.setattr(winograd, "best_variant", lambda _: winograd.LATE)
+def test_winograd_with_weights_transformed_in_registers(monkeypatch, kind, layout):
+    monkeypatch.setattr(winograd, "best_variant", lambda _: winograd.FUSED)
     rng, call = np.random.default_rng(3), through(acl.WinogradConvolutionLayer)
     for shape, filters, groups in (((1, 7, 7, 144), 70, 1), ((3, 1, 9, 32), 6, 2), ((2, 30, 21, 48), 17, 1)):
         check_geometry(call, rng, kind, shape, filters, (3, 3), layout=layout, groups=groups)
@@ -76,6 +76,61 @@ def test_winograd_sums_at_their_limits(channels):
     x, weights = np.full((9, 9, channels), -128, "int8"), np.full((5, 3, 3, channels), -128, "int8")
     got = through(acl.WinogradConvolutionLayer)(x, weights, None)
     assert_same(got, np.full((7, 7, 5), 9 * channels * 128 * 128, "int32"))
+
+
+@pytest.mark.parametrize("variant", [winograd.SMALL, winograd.LARGE, winograd.FUSED], ids=["2x2", "4x4", "fused"])
+@pytest.mark.parametrize("value", [1e4, -1e9, 1e30, np.inf, np.nan])
+def test_winograd_keeps_an_outlier_in_its_windows(monkeypatch, variant, value):
+    monkeypatch.setattr(winograd, "best_variant", lambda _: variant)
+    rng, weights = np.random.default_rng(0), random_array(1, (37, 3, 3, 16), "float32")
+    bias, residual = random_array(2, 37, "float32"), random_array(3, (2, 13, 14, 37), "float32")
+    x = random_array(4, (2, 13, 14, 16), "float32")
+    for where in [tuple(rng.integers(x.shape)) for _ in range(3)] + [(1, 7)]:
+        x[where] = value
+    with np.errstate(invalid="ignore"):
+        want = correlate(centred(x), centred(weights), (1, 1), [(1, 1)] * 2, (1, 1), 1) + bias + residual
+        scale = correlate(abs(centred(x)), np.ones(weights.shape), (1, 1), [(1, 1)] * 2, (1, 1), 1)
+        got = np.asarray(through(acl.WinogradConvolutionLayer)(x, weights, bias, residual=residual, padding=1))
+        is_finite = np.isfinite(want)
+        assert (abs(got - want) <= 1e-5 * scale)[is_finite].all()
+    np.testing.assert_array_equal(got[~is_finite], want[~is_finite])
+
+
+@pytest.mark.usefixtures("winograd_size")
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (3, 1), (8, 4), (6, 2)])
+def test_winograd_keeps_nan_in_its_window_and_its_group(channels, groups):
+    x, weights = np.ones((1, 9, 10, channels), "float32"), np.ones((4, 3, 3, channels // groups), "float32")
+    x[0, 5, 6, 0] = np.nan
+    got = through(acl.WinogradConvolutionLayer)(x, weights, None, groups=groups)
+    np.testing.assert_allclose(got, correlate(centred(x), centred(weights), (1, 1), [(0, 0)] * 2, (1, 1), groups), 1e-5)
+
+
+@pytest.mark.parametrize("function", [acl.ConvolutionLayer, *CLASSES[:2], CLASSES[3]])
+@pytest.mark.parametrize("rounding", ["nearest_even", "double"])
+@pytest.mark.parametrize("groups", [1, 18])
+def test_a_large_bias_does_not_wrap(function, rounding, groups):
+    x = quantized(np.full((5, 6, 18), 127), 1.0, 0, "int8")
+    weights = quantized(
+        np.resize([127, -127, 1], 18)[:, None, None, None] * np.ones((3, 3, 18 // groups)), 1.0, 0, "int8"
+    )
+    bias = np.int32([2**31 - 1, -(2**31), 2**26] * 6)
+    got = through(function)(x, weights, bias, groups=groups, rounding=rounding, quantization=Q(2.0**25))
+    assert_same(got, np.broadcast_to(np.int8([64, -64, 2] * 6), (3, 4, 18)))
+
+
+@pytest.mark.parametrize(("shape", "size"), [((1, 3, 4, 3700), (3, 3)), ((1, 185, 186, 1), (184, 184))])
+@pytest.mark.parametrize("kind", ["codes", "bytes"])
+def test_deep_filters_of_codes(shape, size, kind):
+    def reference(x, weights):
+        return np.einsum("nyxchw,fhwc->nyxf", np.lib.stride_tricks.sliding_window_view(x, size, (1, 2)), weights)
+
+    check_random_case(np.random.default_rng(0), acl.conv2d, reference, (shape, (5, *size, shape[-1])), kind)
+
+
+@pytest.mark.parametrize("function", CLASSES)
+def test_deep_floats_are_summed_in_blocks(function):
+    x, weights = np.full((3, 5, 7001), 0.1, "float32"), np.ones((5, 3, 3, 7001), "float32")
+    np.testing.assert_allclose(through(function)(x, weights, np.ones(5, "float32")), 6301.9, 3e-5)
 
 
 @pytest.mark.parametrize("kind", ["float32", "codes"])
@@ -278,7 +333,6 @@ def test_bad_arguments_are_refused():
     check_refused(acl.conv2d, x, weights, np.ones(5, "float32"), match="bias must be")
     check_refused(acl.conv2d, x, weights, residual=x, match="residual must have the result's shape")
     check_refused(acl.conv2d, x, weights.astype("float16"), match="one float type")
-    check_refused(acl.conv2d, np.ones((3, 3, 3670), "uint8"), np.ones((1, 3, 3, 3670), "uint8"), match="at most 33025")
     codes = [quantized(each, 1.0, 0, "int8") for each in (x, weights)]
     check_refused(acl.conv2d, *codes, match="quantization")
     for function, inputs, info, text in (

@@ -112,10 +112,12 @@ def test_gaps_hold_the_bias_and_no_nan():
     assert got.shape == (1001, 1001, 1) and np.isinf(got[::1000, ::1000]).all() and (got == 7).sum() == got.size - 4
 
 
-def test_only_the_taps_that_an_output_meets_count_towards_the_depth():
+def test_deep_transposed_filters_are_exact_or_saturate():
     x, weights = np.full((2, 2, 8000), 255, "uint8"), np.full((1, 4, 4, 8000), 255, "uint8")
     assert acl.conv_transpose2d(x, weights, stride=2).max() == 4 * 8000 * 255 * 255
-    check_refused(acl.conv_transpose2d, x, weights, match="at most 33025")
+    deeper = [np.concatenate([each, each], -1) for each in (x, weights)]
+    assert_same(acl.conv_transpose2d(*deeper)[0, :3, 0], np.int32([1, 2, 2]) * 16000 * 255 * 255)
+    assert acl.conv_transpose2d(*deeper).max() == 2**31 - 1
 
 
 def test_scales_may_count_their_axis_from_the_end():

@@ -133,28 +133,69 @@ def test_weights_around_the_largest_that_pair_in_16_bits(peak):
     check_matmul(np.full((7, 8), 255, "uint8"), np.tile(np.int8([peak, -peak]), (8, 20)))
 
 
-@pytest.mark.parametrize(
-    ("a", "b", "deepest"),
-    [
-        (np.uint8(255), np.uint8(255), 33025),
-        (np.uint8(255), np.int8(-128), 65793),
-        (np.int8(-128), np.uint8(255), 65793),
-        (np.int8(-128), np.int8(-128), 131071),
-    ],
-)
-def test_the_deepest_sums_are_exact_and_deeper_ones_refused(a, b, deepest):
-    check_matmul(np.full((2, deepest), a), np.full((deepest, 3), b))
-    check_refused(acl.matmul, np.full(deepest + 1, a), np.full(deepest + 1, b), match=f"at most {deepest}")
+@pytest.mark.parametrize("a", [np.uint8(255), np.int8(-128)])
+@pytest.mark.parametrize("b", [np.uint8(255), np.int8(-128)])
+def test_sums_are_exact_up_to_the_limits_of_int32_and_then_saturate(a, b):
+    product = int(a) * int(b)
+    for depth in (33025, (2**31 - 1) // abs(product), 2**31 // abs(product) + 1):
+        want = np.clip(product * depth, -(2**31), 2**31 - 1)
+        assert_same(acl.matmul(np.full((2, depth), a), np.full((depth, 3), b)), np.full((2, 3), want, "int32"))
 
 
-def test_offsets_count_towards_the_depth_limit():
-    a, b = (quantized(np.full(shape, -128), 1.0, 127, "int8") for shape in [(1, 33025), (33025, 1)])
-    out, function = acl.Tensor(), acl.GEMMLowpMatrixMultiplyCore()
-    function.configure(a, b, None, out)
+@pytest.mark.parametrize("kind", ["codes", "bytes"])
+@pytest.mark.parametrize("seed", range(3))
+def test_deep_products_of_codes(kind, seed):
+    shapes = (7, 33026 + 1111 * seed), (9, 33026 + 1111 * seed)
+    check_random_case(np.random.default_rng(seed), acl.fully_connected, lambda x, w: x @ w.T, shapes, kind)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_codes_of_sums_that_leave_int32(rounding):
+    a, b = (quantized(np.full(shape, -128), 1.0, 127, "int8") for shape in [(1, 70001), (70001, 1)])
+    got = acl.matmul(a, b, quantization=Q(2.0**26), rounding=rounding)
+    assert got.numpy().item() == round(255 * 255 * 70001 / 2**26) == 68
+
+
+def test_real_values_of_sums_that_leave_int32():
+    a, b = quantized(np.full((1, 70001), 255), 0.5, 0, "uint8"), quantized(np.full((70001, 1), 127), 0.5, -128, "int8")
+    out, function = np.empty((1, 1), "float32"), acl.GEMMLowpMatrixMultiplyCore()
+    function.configure(a, b, np.float32([2**20]), out)
     function.run()
-    assert_same(out, np.int32([[255 * 255 * 33025]]))
-    deeper = acl.TensorInfo(33026, "int8", a.quantization)
-    assert "33025" in acl.GEMMLowpMatrixMultiplyCore.validate(deeper, deeper, None, None).error_description
+    assert out.item() == pytest.approx(255 * 255 * 70001 / 4 + 2**20, 2e-7)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize(("scale", "codes"), [(1.0, [127, -128, 127, 0]), (2.0**25, [64, -64, 0, 0])])
+def test_a_large_bias_does_not_wrap(rounding, scale, codes):
+    x, weights = quantized([[100]] * 7, 1.0, 0, "int8"), quantized([[100], [-100], [100], [0]] * 4, 1.0, 0, "int8")
+    bias, want = np.int32([2**31 - 1, -(2**31), 5, 0] * 4), np.int8([codes * 4] * 7)
+    assert_same(acl.fully_connected(x, weights, bias, quantization=Q(scale), rounding=rounding), want)
+    out, stage = np.empty_like(want), acl.GEMMLowpOutputStage()
+    stage.configure(acl.matmul(x.numpy(), weights.numpy().T), bias, out, 1 / scale, rounding=rounding)
+    stage.run()
+    assert_same(out, want)
+
+
+def test_int32_results_saturate():
+    x, weights, bias = np.int8([[100]]), np.int8([[100], [-100], [1]]), np.int32([2**31 - 1, -(2**31), 0])
+    got = acl.fully_connected(x, weights, bias, residual=np.int32([[0, 0, 2**31 - 1]]))
+    assert_same(got, np.int32([[2**31 - 1, -(2**31), 2**31 - 1]]))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 9), (2, 2), (7, 9), (33, 9)])
+def test_deep_floats_are_summed_in_blocks(rows, columns):
+    """Summed one by one in float32, these would be wrong by 1e-4."""
+    a, b = np.full((rows, 60_001), 0.1, "float32"), np.ones((60_001, columns), "float32")
+    np.testing.assert_allclose(acl.matmul(a, b), 6000.1, 3e-5)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 70), (3, 3), (3, 17), (33, 9)])
+def test_deep_floats_do_not_depend_on_strides(rows, columns):
+    a, b = random_array(0, (rows, 5003), "float32"), random_array(1, (5003, columns), "float32")
+    want = acl.matmul(a, b)
+    assert_product(want, real(a) @ real(b))
+    assert_same(acl.matmul(a, np.asfortranarray(b)), want)
+    assert_same(acl.fully_connected(a, b.T), want)
 
 
 @st.composite

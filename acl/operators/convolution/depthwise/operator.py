@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from acl.core import arguments
+from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import words
 from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
+from acl.operators.matrix.output_stage import deepest_in_int32
 from acl.operators.movement.strided import copy_plan
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
@@ -63,6 +65,9 @@ class DepthwiseConvolution(ConvolutionBase):
         if arguments.integer("groups", groups, 1) not in (1, channels):
             raise arguments.refusal("groups", groups, f"left out, or the {channels} channels of {x}")
         super().__init__(x, weights, bias, residual, groups=max(channels, 1), layout=layout, **options)
+        deepest = deepest_in_int32(x, weights)
+        if deepest is not None and self.depth > deepest:
+            raise Error(f"a filter must have at most {deepest} taps, got {weights} for an x of {x}; conv2d takes more")
         self.multiplier = self.filters // self.info.groups
         images = {X: x, RESIDUAL: residual, OUT: self.stage.result}
         self._images = {index: info for index, info in images.items() if info}

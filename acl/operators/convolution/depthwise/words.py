@@ -65,7 +65,7 @@ class WordPacking(Operator):
             "width": layer.horizontal.size,
             "rows": self.rows,
             "stride": down.stride,
-            "group_bytes": _GROUP_BYTES * (1 + self.depth * layer.horizontal.size * self.rows),
+            "group_bytes": _GROUP_BYTES * (2 + self.depth * layer.horizontal.size * self.rows),
         }
         self._groups = -(-layer.channels // _GROUP_CHANNELS)
         self.inputs = (weights, bias)
@@ -129,6 +129,7 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: dict[s
         "staged_row": staged_row,
         "taps": taps.astype(np.intp),
         "tap_count": taps.size,
+        "group_bytes": packing._parameters["group_bytes"],
     }
     return layer.kernel.plan(
         parameters,

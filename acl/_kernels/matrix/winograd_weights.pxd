@@ -1,6 +1,7 @@
-"""The transform of Winograd's weights along one axis, for `size` outputs. convolution/winograd_transforms.h has the others.
+"""The transform of Winograd's weights along one axis, for `size` outputs.
 
-All coefficients are integers, which makes each axis's results `gain(size)` times too large.
+All coefficients are integers, which makes each axis's results `gain(size)` times too large. The transforms of inputs
+and results are in convolution/winograd_transforms.h.
 """
 
 from acl._kernels cimport simd as v

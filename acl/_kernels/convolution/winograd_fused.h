@@ -16,7 +16,7 @@ typedef struct {
     char *sums;
     ptrdiff_t sums_line, sums_tile;
     int is_first; /* The sums start here. */
-} LateTiles;
+} FusedJob;
 
 typedef Vec RowSums[TILES_TOGETHER][6];
 
@@ -42,7 +42,7 @@ INLINE void add_row_of_positions(RowSums sums, const char *inputs, const Vec *ta
 }
 
 /* The first and the last row of positions each take one row of the filter as it is. */
-INLINE void sum_row(int is_outer, const LateTiles *t, int row, RowSums sums) {
+INLINE void sum_row(int is_outer, const FusedJob *t, int row, RowSums sums) {
     static const float points[6] = {0, 1, -1, 2, -2, 0};
     const Vec point = v_splat_f32(points[row]);
     const ptrdiff_t stride = t->row_stride, channels = t->vectors * v_lanes(F32);
@@ -66,8 +66,8 @@ INLINE void sum_row(int is_outer, const LateTiles *t, int row, RowSums sums) {
     }
 }
 
-static __attribute__((noinline)) void multiply_late(const LateTiles *t) {
-    /* What the polynomials lack of the transform in winograd_transforms.pxd, over its gain. */
+static __attribute__((noinline)) void multiply_fused(const FusedJob *t) {
+    /* What the polynomials lack of the transform in matrix/winograd_weights.pxd, over its gain. */
     static const float factors[6] = {6. / 24, -4. / 24, -4. / 24, 1. / 24, 1. / 24, 12. / 24};
     _Pragma("GCC unroll 1") for (int row = 0; row < 6; row++) {
         RowSums sums;

@@ -1,0 +1,60 @@
+/* What the register tiles of GEMM share: their sizes, their arguments and their sums. */
+#pragma once
+
+#include "matrix/gemm_step.h"
+
+/* A full tile has MR rows, and NR columns in NR_VECTORS vectors. A panel is one vector wide, so any width will do. */
+#define MR (IS_SCALAR ? 2 : 6)
+#define NR_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
+#define MAX_NR_VECTORS 4 /* For one or two rows, which need more sums in flight. */
+
+/* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
+typedef struct {
+    uint32_t offset, low, high, flip; /* The offset twice, as S16, and the others four times. */
+    int32_t residual_flip, residual_offset; /* The same for the residual, read as U8. */
+    float residual_scale;
+} Codes;
+
+/* Some rows of input times some columns of weights. */
+typedef struct {
+    /* Row i is `runs` runs of `steps` steps, from `inputs[i] + input_shift` on. */
+    char **inputs;
+    ptrdiff_t input_shift, runs, run_stride, steps;
+    const char *weights;
+    ptrdiff_t columns, panel_stride, weight_run_stride;
+    const void *row_offsets; /* A ptrdiff_t per step, for where its UNPACKED weights lie. They have one run. */
+    /* The weights that are needed next lie `ahead` bytes on. Each row of tiles fetches one more panel of them,
+     * except that the first fetches all unpacked ones. */
+    ptrdiff_t ahead, fetched;
+    /* Sums start from `initial + i * initial_stride`, and go to `targets[i] + target_shift` in whole vectors. */
+    const char *initial;
+    ptrdiff_t initial_stride;
+    char **targets;
+    ptrdiff_t target_shift;
+    /* Final sums fill only their `columns`. Floats first get their residual, if any, and are clamped. */
+    int is_final;
+    char **residuals;
+    float low, high;
+    /* Given multipliers, sums of bytes become floats, and then either get `biases` or become `codes`. */
+    const float *multipliers, *biases;
+    const Codes *codes;
+} TileJob;
+
+typedef Vec Sums[6][MAX_NR_VECTORS];
+
+#define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
+#define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)
+
+/* Hides where a pointer comes from. Otherwise the compiler works out each offset from it early, and spills them. */
+INLINE const void *opaque(const void *pointer) {
+    __asm__ volatile("" : "+r"(pointer));
+    return pointer;
+}
+
+/* The sum of each of four vectors' lanes, in every block. It overwrites them. */
+INLINE Vec totals_of(Vec *sums) {
+    v_transpose_blocks(F32, sums);
+    Vec totals = v_add(F32, v_add(F32, sums[0], sums[1]), v_add(F32, sums[2], sums[3]));
+    if (VEC_BLOCKS > 2) totals = v_add(F32, totals, v_swap_blocks(totals, 2));
+    return VEC_BLOCKS > 1 ? v_add(F32, totals, v_swap_blocks(totals, 1)) : totals;
+}
