@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.sizes import Late, Real, Size
 from acl.core.types import DataType
 
 Choice = TypeVar("Choice", bound=enum.Enum)
@@ -28,9 +29,12 @@ def refusal(name: str, value: object, expected: str) -> Error:
 
 def integer(name: str, value: Any, low: int = 0, high: int = LARGEST_OPTION) -> int:
     """A Python or NumPy integer from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= operator.index(value) <= high:
+    is_integer = type(value) in (int, Size)
+    if not is_integer and isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        is_integer, value = True, value.item() if isinstance(value, np.integer) else operator.index(value)
+    if not is_integer or not low <= value <= high:
         raise refusal(name, value, f"an integer from {low} to {high}")
-    return operator.index(value)
+    return value
 
 
 def integers(name: str, value: Any, count: int, low: int = 0, high: int = LARGEST_OPTION) -> tuple[int, ...]:
@@ -44,13 +48,17 @@ def integers(name: str, value: Any, count: int, low: int = 0, high: int = LARGES
 
 def real(name: str, value: Any) -> float:
     """A finite number."""
-    if isinstance(value, numbers.Real) and math.isfinite(number := to_float(value)):
+    if isinstance(value, numbers.Real) and -math.inf < (number := to_float(value)) < math.inf:
         return number
     raise refusal(name, value, "a finite number")
 
 
 def to_float(value: Any) -> float:
     """`float(value)`, with infinity for an integer that is too large."""
+    if type(value) is Late:
+        value = value.item()
+    if type(value) in (Size, Real):
+        return value * 1.0
     try:
         return float(value)
     except OverflowError:
@@ -77,19 +85,21 @@ def axis(name: str, value: Any, rank: int) -> int:
     """An axis of a tensor of that rank, counted from the front."""
     if rank == 0:
         raise Error(f"{name} is {reprlib.repr(value)}, but a tensor of shape () has no axis")
-    return integer(name, value, -rank, rank - 1) % rank
+    return int(integer(name, value, -rank, rank - 1)) % rank
 
 
 def data_type(value: Any) -> Any:
-    """The `DataType` that a string names, or else the value. Only "u8" has a meaning in NumPy too, and keeps it."""
-    return DataType.__members__.get(value.upper(), value) if isinstance(value, str) and value != "u8" else value
+    """The `DataType` that a string names, or else the value. So "u8" is 8 bits, like "s8", and not NumPy's 8 bytes."""
+    return DataType.__members__.get(value.upper(), value) if isinstance(value, str) else value
 
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
     value = data_type(value)
     try:
-        found = None if value is None else np.dtype(value.lower() if isinstance(value, str) else value)
+        # A name may have any letter case, but a one-letter code can't: "B" is unsigned, and "b" signed.
+        is_name = isinstance(value, str) and len(value.lstrip("<>=|")) > 1
+        found = None if value is None else np.dtype(value.lower() if is_name else value)
     except (TypeError, ValueError, SyntaxError):
         found = None
     if found is None or found.kind not in "biuf" or found.itemsize > 8:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error, named
+from acl.core.sizes import Real, Size, float32
 from acl.core.types import Record
 
 
@@ -21,27 +23,30 @@ class QuantizationInfo(Record):
     scale: Any
     offset: Any
     axis: int
+    _key: bytes | None
 
     def __init__(self, scales: Any, offsets: Any = 0, axis: int = 0) -> None:
         try:
-            scale, offset = _per_channel_or_not(_scales(scales), _offsets(offsets))
+            scale, offset = _one_scale(scales, offsets) or _per_channel_or_not(_scales(scales), _offsets(offsets))
             axis = arguments.integer("axis", axis, -64, 63)
         except Error as error:
             raise named("QuantizationInfo", error) from None
-        key = scale.tobytes() + offset.tobytes() + (bytes([axis % 256]) if scale.ndim else b"")
-        if not scale.ndim:
-            scale, offset = scale.item(), offset.item()
-        self._set(scale=scale, offset=offset, axis=axis, _key=key)
+        # The bytes by which per-channel ones are compared, here and in the plan cache.
+        key = scale.tobytes() + offset.tobytes() + bytes([axis % 256]) if type(scale) is np.ndarray else None
+        self.__dict__.update(scale=scale, offset=offset, axis=axis, _key=key)
+
+    def _compared(self) -> object:
+        return self._key or (self.scale, self.offset)
 
     @property
     def is_per_channel(self) -> bool:
-        return isinstance(self.scale, np.ndarray)
+        return self._key is not None
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, QuantizationInfo) and self.__dict__["_key"] == other.__dict__["_key"]
+        return isinstance(other, QuantizationInfo) and self._compared() == other._compared()
 
     def __hash__(self) -> int:
-        return hash(self.__dict__["_key"])
+        return hash(self._compared())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return QuantizationInfo, (self.scale, self.offset, self.axis)
@@ -51,6 +56,15 @@ class QuantizationInfo(Record):
             scale, offset = (np.array2string(x, separator=", ", threshold=8) for x in (self.scale, self.offset))
             return f"QuantizationInfo({scale}, {offset}, axis={self.axis})"
         return f"QuantizationInfo({np.float32(self.scale)!s}, {self.offset})"
+
+
+def _one_scale(scale: Any, offset: Any) -> tuple[float, int] | None:
+    """The usual case, without NumPy: a program may make one for every call."""
+    if type(scale) in (float, Real) and type(offset) in (int, Size) and -(2**31) <= offset < 2**31:
+        rounded = float32(scale)
+        if 0 < rounded < math.inf:
+            return rounded, offset
+    return None
 
 
 def _numbers(value: Any, kinds: str) -> np.ndarray | None:
@@ -80,7 +94,7 @@ def _offsets(value: Any) -> np.ndarray:
 def _per_channel_or_not(scales: np.ndarray, offsets: np.ndarray) -> tuple[Any, Any]:
     count = max(scales.size, offsets.size)
     if count == 1:
-        return scales.reshape(()), offsets.reshape(())
+        return scales.item(), offsets.item()
     if {scales.size, offsets.size} - {1, count}:
         raise Error(f"there are {scales.size} scales and {offsets.size} offsets; give as many of each, or one")
     # Arrays over bytes can't be made writable again.

@@ -11,10 +11,10 @@ import numpy as np
 from acl.core import arguments
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import Size
+from acl.core.strides import Shape, Strides, dense_strides
+from acl.core.strides import reach as reach
 from acl.core.types import DataType, Record
-
-Shape = tuple[int, ...]
-Strides = tuple[int, ...]
 
 
 class TensorInfo(Record):
@@ -28,7 +28,7 @@ class TensorInfo(Record):
         extents: Any = shape if arguments.is_sequence(shape) else (shape,)
         dtype = arguments.data_type(dtype)
         try:
-            if not all(type(extent) is int and 0 <= extent < 2**63 for extent in extents):
+            if not all(type(extent) in (int, Size) and 0 <= extent <= 2**63 - 1 for extent in extents):
                 extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
             if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
                 raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
@@ -61,7 +61,7 @@ class TensorInfo(Record):
     @property
     def strides(self) -> Strides:
         """The byte strides of a contiguous tensor."""
-        return tuple(math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(self.ndim))
+        return dense_strides(self.shape, self.dtype.itemsize)
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.shape}" + (f" with {self.quantization}" if self.quantization else "")
@@ -84,18 +84,13 @@ def _check_quantization(quantization: Any, shape: Shape, dtype: np.dtype[Any]) -
         raise Error(f"the offset must be a {dtype} code, from {limits.min} to {limits.max}, got {quantization}")
 
 
-def reach(shape: Shape, strides: Strides) -> tuple[int, int]:
-    """The lowest and highest offset from the first element."""
-    spans = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
-
-
 def as_array(value: Any, name: str = "array") -> np.ndarray:
     """The NumPy array behind a tensor, a buffer or a DLPack object, without a copy."""
     if isinstance(value, Tensor):
         if value._array is None:
             raise Error(f"{name} is an empty Tensor(), which only configure() accepts, as an output")
         return value._array
+    _refuse_hidden_meaning(value, name)
     try:
         if isinstance(value, bytes):
             value = memoryview(value)
@@ -109,14 +104,47 @@ def as_array(value: Any, name: str = "array") -> np.ndarray:
     return array
 
 
+def _refuse_hidden_meaning(value: object, name: str) -> None:
+    """NumPy's conversion would drop a mask, and the quantization of a tensor in a list."""
+    if isinstance(value, (list, tuple)):
+        for item in value if value and not isinstance(value[0], (int, float)) else ():
+            if quantization_of(item):
+                raise Error(f"{name} must not be a list of quantized tensors, which has no one scale; stack them")
+            _refuse_hidden_meaning(item, name)
+    elif isinstance(value, np.ndarray) and np.any(getattr(value, "_mask", False)):
+        raise Error(f"{name} must have no masked elements, which would count as any other; pass its .filled(value)")
+
+
+def quantization_of(value: object) -> QuantizationInfo | None:
+    """That of a `Tensor`, or of one on another device."""
+    quantization = getattr(value, "quantization", None)
+    return quantization if isinstance(quantization, QuantizationInfo) else None
+
+
+def require_shared(value: object, array: np.ndarray, name: str) -> None:
+    """Refuses an output whose array is only a copy of it."""
+    if isinstance(value, (np.ndarray, Tensor)):
+        return
+    if isinstance(value, (list, tuple)) or (array.size and not np.may_share_memory(array, as_array(value))):
+        raise Error(f"{name} must be an array that can be written in place, got {type(value).__name__}")
+
+
+def as_operand(value: object, name: str, is_output: bool) -> np.ndarray | Tensor:
+    """Anything that stands for a tensor, as a plain array or a `Tensor`."""
+    array, quantization = as_array(value, name), quantization_of(value)
+    if is_output:
+        require_shared(value, array, name)
+    return Tensor(array, quantization) if quantization or isinstance(value, Tensor) else array
+
+
 class Tensor:
     """An array and its quantization. It shares the array's memory; `Tensor()` is an output for `configure` to make."""
 
     __slots__ = ("__weakref__", "_array", "_quantization")
 
     def __init__(self, array: Any = None, quantization: QuantizationInfo | None = None) -> None:
-        if quantization is None and isinstance(array, Tensor):
-            quantization = array._quantization
+        if quantization is None:
+            quantization = quantization_of(array)
         try:
             self._array = None if array is None else as_array(array)
             if quantization is not None:

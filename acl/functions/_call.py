@@ -1,25 +1,55 @@
 """One-shot calls: `call(name, OperatorClass, inputs, out, **options)`.
 
-A repeated call is answered by the compiled cache. This is the slow way, for a first call and for staging.
+The compiled cache answers a call of a kind that it knows. `_slow_call` is for the first of a kind, for refusals, and
+for operands that must be copied first; `_shortcut_for` is what the cache traces once sizes or numbers have varied.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from acl._kernels.scheduler.calls import CachedCall, CallCache
+import numpy as np
+
+from acl._kernels.scheduler.calls import CachedCall, CallCache, DeviceOutput, Shortcut
 from acl.core.arguments import refusal
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.tensor import Tensor
+from acl.core.sizes import late
+from acl.core.strides import Shape, Strides, may_overlap_itself
+from acl.core.tensor import Tensor, TensorInfo
 from acl.functions import _operands
-from acl.functions._launcher import Launcher, allocate
+from acl.functions._launcher import Launcher, allocate, staged_program
 from acl.operators.base import Operator, PackedOnEveryRun
+
+__all__ = ["DeviceOutput", "Result", "TensorLike", "cache", "call"]
 
 # What a tensor argument may be: an array, a Tensor, or anything with the buffer protocol, `__array__` or DLPack.
 TensorLike = Any
 # An array; or a Tensor, if one went in or the result is quantized.
 Result = Any
+
+
+class _Layout(NamedTuple):
+    """How the compiled cache describes an array. A contiguous one has no strides."""
+
+    shape: Shape
+    strides: Strides | None
+    quantization: QuantizationInfo | None
+    dtype: np.dtype[Any]
+    is_aligned: bool
+    is_tensor: bool
+
+    @property
+    def info(self) -> TensorInfo:
+        return TensorInfo(self.shape, self.dtype, self.quantization)
+
+
+class _Results(NamedTuple):
+    """What a call returns: a (shape, dtype, quantization, is a Tensor) per output, and whether as a tuple."""
+
+    forms: tuple[tuple[Shape, np.dtype[Any], QuantizationInfo | None, bool], ...]
+    is_tuple: bool
 
 
 def _slow_call(
@@ -32,43 +62,77 @@ def _slow_call(
 ) -> tuple[Any, CachedCall]:
     try:
         infos, arrays = _operands.read_inputs(operator_class, inputs)
-        if not isinstance(options.get("quantization"), QuantizationInfo | None):
-            raise refusal("quantization", options["quantization"], "a QuantizationInfo or None")
         targets = () if out is None else out if isinstance(out, (tuple, list)) else (out,)
         given = list(map(_operands.read_output, _operands.output_names(len(targets)), targets))
-        if given and given[0][0].quantization and "quantization" in options:
-            options = options | {"quantization": given[0][0].quantization}
-        launcher = cached.launcher if cached else _launcher(operator_class(*infos, **options))
-        outputs = [array for _, array in given]
+        given_infos, outputs = [info for info, _ in given], [array for _, array in given]
+        is_planned = cached is not None and cached.launcher is not None
+        launcher = cached.launcher if is_planned else Launcher(_operator(operator_class, infos, given_infos, options))
         if out is not None:
-            _operands.check_outputs(launcher.operator, [info for info, _ in given], outputs, plain_takes_codes=True)
+            _operands.check_outputs(launcher.operator, given_infos, outputs, plain_takes_codes=True)
         if launcher.operator.inspect:
             launcher.operator.inspect(arrays)
     except Error as error:
         raise named(name, error) from None
 
-    results = launcher.operator.outputs
     if out is None:
-        outputs = [allocate(info) for info in results]
+        outputs = [allocate(info) for info in launcher.operator.outputs]
     launcher.run([*arrays, *outputs])
 
-    wraps = not operator_class.returns_array and any(isinstance(value, Tensor) for value in inputs)
-    kinds = tuple((info.shape, info.dtype, info.quantization, wraps or bool(info.quantization)) for info in results)
-    returns_tuple = operator_class.returns_tuple or len(results) != 1
+    has_tensor = any(isinstance(x, Tensor) or _operands.quantization_of(x) for x in inputs)
+    results = _results(operator_class, launcher.operator, has_tensor)
     if out is None:
-        made = [Tensor(array, kind[2]) if kind[3] else array for array, kind in zip(outputs, kinds, strict=True)]
-        out = tuple(made) if returns_tuple else made[0]
-    if cached is None:
+        made = [Tensor(x, form[2]) if form[3] else x for x, form in zip(outputs, results.forms, strict=True)]
+        out = tuple(made) if results.is_tuple else made[0]
+    if cached is None or not is_planned:
         # The compiled cache gives a number no operand, so it can't serve one that became an array.
         converted = any(isinstance(x, _operands.Scalar) and a is not None for x, a in zip(inputs, arrays, strict=True))
-        shortcut = None if converted else launcher.shortcut([*arrays, *outputs])
-        cached = CachedCall(launcher, shortcut, kinds, returns_tuple)
+        is_kept = cached is not None and not converted
+        cached = CachedCall(launcher, launcher.shortcut([*arrays, *outputs], *results) if is_kept else None)
     return out, cached
 
 
-def _launcher(operator: Operator) -> Launcher:
-    return Launcher(PackedOnEveryRun(operator, operator.packing) if operator.packing else operator)
+def _shortcut_for(
+    operator_class: type[Operator], inputs: Sequence[Any], out: Sequence[Any] | None, options: dict[str, Any]
+) -> Shortcut | None:
+    """Each operand is a layout's fields, a number or None. It gives None for what only the slow way can do."""
+    layouts = [_Layout(*each) if type(each) is tuple else None for each in (*inputs, *(out or ()))]
+    if not all(each.is_aligned and each.dtype.isnative for each in layouts if each):
+        return None
+    if not operator_class.takes_scalars and any(isinstance(each, _operands.Scalar) for each in inputs):
+        return None
+    given = [each.info if each else value for each, value in zip(layouts, inputs, strict=False)]
+    infos, _ = _operands.read_inputs(operator_class, given, dry_run=True)
+    targets = [each for each in layouts[len(inputs) :] if each]
+    if any(each.strides and may_overlap_itself(each.shape, each.strides, each.dtype.itemsize) for each in targets):
+        return None
+    given_infos = [each.info for each in targets]
+    operator = _operator(operator_class, infos, given_infos, options)
+    if hasattr(operator.inspect, "__self__"):
+        return None  # A method would go on seeing the sizes that were traced.
+    if out is not None:
+        _operands.check_outputs(operator, given_infos, [None] * len(targets), plain_takes_codes=True)
+    strides = [each and each.strides for each in layouts] + [None] * (len(operator.operands) - len(layouts))
+    results = _results(operator_class, operator, any(each.is_tensor for each in layouts[: len(inputs)] if each))
+    program = staged_program(operator, strides, operator.program)
+    return late(Shortcut, program, len(inputs), operator.in_place, operator.inspect, *results)
 
 
-cache = CallCache(_slow_call)
+def _operator(
+    operator_class: type[Operator], inputs: Sequence[Any], outputs: Sequence[TensorInfo], options: dict[str, Any]
+) -> Operator:
+    if not isinstance(options.get("quantization"), QuantizationInfo | None):
+        raise refusal("quantization", options["quantization"], "a QuantizationInfo or None")
+    if outputs and outputs[0].quantization and "quantization" in options:
+        options = options | {"quantization": outputs[0].quantization}
+    operator = operator_class(*inputs, **options)
+    return PackedOnEveryRun(operator, operator.packing) if operator.packing else operator
+
+
+def _results(operator_class: type[Operator], operator: Operator, has_tensor: bool) -> _Results:
+    wraps = has_tensor and not operator_class.returns_array
+    forms = tuple((x.shape, x.dtype, x.quantization, wraps or x.quantization is not None) for x in operator.outputs)
+    return _Results(forms, operator_class.returns_tuple or len(forms) != 1)
+
+
+cache = CallCache(_slow_call, _shortcut_for)
 call = cache.call

@@ -19,6 +19,7 @@ from acl.functions import _operands
 from acl.functions._launcher import Launcher, allocate
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
+from acl.runtime.binding import detached
 from acl.runtime.kernels import MicroKernel, Plan, aligned_empty
 
 
@@ -111,6 +112,7 @@ class Function(Runnable):
         return plan.minimum_workload if plan else 1
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
+        options = detached(options)
         with self._errors_named():
             infos, arrays = _operands.read_inputs(self._operator, inputs, self._is_dry_run)
             given = [
@@ -179,9 +181,9 @@ class _Configuration:
             self._weights = [*(self._arrays[index] for index in weights), *packed]
             self._arrays = operator.with_packed(self._arrays, packed)
         self._strides = self.launcher.planned_strides(self._arrays)
-        steps = self.launcher.program(self._strides).steps
-        self.plan: Plan | None = steps[0][0] if len(steps) == 1 else None
-        self.extents = self.plan.extents if self.plan else (min(len(steps), 1),)
+        program = self.launcher.program(self._strides)
+        self.plan: Plan | None = program.plans[0] if program.launches == len(program.plans) == 1 else None
+        self.extents = self.plan.extents if self.plan else (int(program.launches > 0),)
         self.kernel_name = operator.kernel.name
 
     def prepare(self) -> None:

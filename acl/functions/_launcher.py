@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from acl._kernels.scheduler.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
-from acl.core.tensor import Strides, TensorInfo, reach
+from acl.core.sizes import round_up
+from acl.core.strides import Strides, canonical_strides, reach
+from acl.core.tensor import TensorInfo
 from acl.functions._operands import Arrays, may_overlap_itself
 from acl.operators.base import Operator
-from acl.runtime.kernels import Program, Slot, aligned_empty
+from acl.runtime.kernels import Plan, Program, Slot, aligned_empty, workspace
 
 Layouts = tuple[Strides, ...]  # Per operand.
 
@@ -23,6 +27,50 @@ _PLANNED_COPY_BYTES = 1 << 16  # Below this, NumPy has copied before a plan is m
 
 def allocate(info: TensorInfo) -> np.ndarray:
     return new_array(info.shape, info.dtype)
+
+
+def staged_program(
+    operator: Operator, given: Sequence[Strides | None], program_for: Callable[[Layouts], Program]
+) -> Program:
+    """For operands of those strides; None stands for contiguous. Refused ones are copied through the workspace."""
+    planned: list[Strides] = []
+    operands: list[Slot] = []
+    before: list[tuple[Plan, list[Slot]]] = []
+    after: list[tuple[Plan, list[Slot]]] = []
+    size = 0
+    for index, (info, strides) in enumerate(zip(operator.operands, given, strict=True)):
+        usable = () if info is None else _usable_strides(operator, index, info, strides)
+        if usable is not None:
+            planned.append(usable)
+            operands.append(Slot(index))
+            continue
+        assert info and strides
+        planned.append(info.strides)
+        operands.append(workspace(size))
+        size += round_up(info.nbytes, 64)
+        copy = functools.partial(_copy_plan, info.shape, info.dtype.itemsize)
+        if index < len(operator.inputs):
+            before.append((copy(strides, info.strides), [Slot(index), operands[-1]]))
+        else:
+            after.append((copy(info.strides, strides), [operands[-1], Slot(index)]))
+    program = program_for(tuple(planned))
+    return Program([*before, (program, operands), *after], size) if before or after else program
+
+
+def _usable_strides(operator: Operator, index: int, info: TensorInfo, strides: Strides | None) -> Strides | None:
+    """Those to plan an operand with, or None if it has to be staged."""
+    if strides is None:
+        return info.strides
+    strides = canonical_strides(info.shape, strides, info.dtype.itemsize)
+    return strides if operator.accepts(index, strides) or strides == info.strides else None
+
+
+def _strides_of(array: np.ndarray | None) -> Strides | None:
+    return None if array is None or array.flags.c_contiguous else array.strides
+
+
+def _is_plain(array: np.ndarray) -> bool:
+    return array.flags.aligned and array.dtype.isnative
 
 
 class Launcher:
@@ -38,12 +86,12 @@ class Launcher:
         """The strides of the program that `run` uses for these arrays."""
         return self._layouts(arrays)[0]
 
-    def shortcut(self, arrays: Arrays) -> Shortcut | None:
-        """The compiled way to run arrays of these layouts, unless one needs staging."""
-        strides, staged = self._layouts(arrays, ignore_collisions=True)
-        if staged:
+    def shortcut(self, arrays: Arrays, *results: Any) -> Shortcut | None:
+        """The compiled way to run arrays of these layouts, unless one is unaligned or byte-swapped."""
+        if not all(_is_plain(array) for array in arrays if array is not None):
             return None
-        return Shortcut(self.program(strides), self._input_count, self.operator.in_place, self.operator.inspect)
+        program = staged_program(self.operator, list(map(_strides_of, arrays)), self.program)
+        return Shortcut(program, self._input_count, self.operator.in_place, self.operator.inspect, *results)
 
     def run(self, arrays: Arrays) -> None:
         strides, staged = self._layouts(arrays)
@@ -71,7 +119,7 @@ class Launcher:
             if operand is not array:
                 _copy(operand, array)
 
-    def _layouts(self, arrays: Arrays, ignore_collisions: bool = False) -> tuple[Layouts, dict[int, TensorInfo]]:
+    def _layouts(self, arrays: Arrays) -> tuple[Layouts, dict[int, TensorInfo]]:
         """The strides to plan for, and the operands to stage."""
         layouts: list[Strides] = []
         staged = {}
@@ -79,15 +127,9 @@ class Launcher:
             if info is None:
                 layouts.append(())
                 continue
-            strides = dense = info.strides
-            if not array.flags.c_contiguous:
-                strides = _without_arbitrary_strides(array)
-            is_usable = array.flags.aligned and array.dtype.isnative
-            is_usable = is_usable and (strides == dense or self.operator.accepts(index, strides))
-            if not is_usable or (
-                index >= self._input_count and not ignore_collisions and self._collides(array, arrays)
-            ):
-                strides, staged[index] = dense, info
+            strides = _usable_strides(self.operator, index, info, _strides_of(array)) if _is_plain(array) else None
+            if strides is None or (index >= self._input_count and self._collides(array, arrays)):
+                strides, staged[index] = info.strides, info
             layouts.append(strides)
         return tuple(layouts), staged
 
@@ -109,8 +151,7 @@ def _restrided(array: np.ndarray, strides: Strides) -> np.ndarray:
 
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     """NumPy swaps bytes and reads unaligned elements; the copy kernels are many times faster at transposing."""
-    is_plain = all(array.flags.aligned and array.dtype.isnative for array in (source, target))
-    if is_plain and source.nbytes >= _PLANNED_COPY_BYTES:
+    if _is_plain(source) and _is_plain(target) and source.nbytes >= _PLANNED_COPY_BYTES:
         _copy_program(source.shape, source.itemsize, source.strides, target.strides).run([source, target])
     else:
         np.copyto(target, source)
@@ -118,15 +159,10 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
 
 @functools.lru_cache(_LAYOUTS_KEPT)
 def _copy_program(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Program:
+    return Program([(_copy_plan(shape, itemsize, source, target), [Slot(0), Slot(1)])])
+
+
+def _copy_plan(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Plan:
     from acl.operators.movement import copy_plan  # Most programs never stage, and needn't import it.
 
-    return Program([(copy_plan(shape, itemsize, source, target), [Slot(0), Slot(1)])])
-
-
-def _without_arbitrary_strides(array: np.ndarray) -> Strides:
-    """NumPy leaves the stride of an axis of one element arbitrary; give it the one that continues the axes after it."""
-    strides, following = [], array.itemsize
-    for extent, stride in zip(reversed(array.shape), reversed(array.strides), strict=True):
-        strides.append(following if extent == 1 else stride)
-        following = strides[-1] * extent
-    return tuple(reversed(strides))
+    return copy_plan(shape, itemsize, source, target)

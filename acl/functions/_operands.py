@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from acl.core import strides
 from acl.core.errors import Error
-from acl.core.tensor import Tensor, TensorInfo, as_array
+from acl.core.tensor import TensorInfo, as_array, quantization_of, require_shared
 from acl.operators.base import Operator, Scalar
 
 Arrays = list[Any]  # An array, or None, per operand.
@@ -49,7 +50,7 @@ def read_tensor(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInf
     if dry_run and isinstance(value, TensorInfo):
         return value, None
     array = as_array(value, name)
-    return TensorInfo(array.shape, array.dtype, value.quantization if isinstance(value, Tensor) else None), array
+    return TensorInfo(array.shape, array.dtype, quantization_of(value)), array
 
 
 def read_output(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInfo, Any]:
@@ -57,8 +58,7 @@ def read_output(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInf
     info, array = read_tensor(name, value, dry_run)
     if array is None:
         return info, array
-    if not isinstance(value, (np.ndarray, Tensor)) and not np.may_share_memory(array, as_array(value)) and array.size:
-        raise Error(f"{name} must be an array that can be written in place, got {type(value).__name__}")
+    require_shared(value, array, name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # NumPy warns about this flag on the results of broadcast_arrays.
         if not array.flags.writeable:
@@ -88,9 +88,4 @@ def check_outputs(operator: Operator, infos: Sequence[TensorInfo], arrays: Array
 
 
 def may_overlap_itself(array: np.ndarray) -> bool:
-    reach = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return array.size > 0
-        reach += stride * (extent - 1)
-    return False
+    return strides.may_overlap_itself(array.shape, array.strides, array.itemsize)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
+from acl.core.sizes import round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, select, workspace
 
@@ -38,8 +39,9 @@ class Operator:
     weights: tuple[int, ...] = ()
     packing: Operator | None = None
 
-    # A method for checks that need values: it gets the input arrays before every run, and may raise `Error`.
-    inspect: Any = None
+    # For checks that need elements: it gets the input arrays before every run, and may raise `Error`. It is a plain
+    # function or a `functools.partial` of one, whose arguments are bound late; a method would keep the traced sizes.
+    inspect: Callable[[Sequence[Any]], None] | None = None
 
     @functools.cached_property
     def kernel(self) -> MicroKernel:
@@ -61,7 +63,8 @@ class Operator:
 
     def plan(self, strides: Sequence[Strides]) -> Plan | Program:
         """The plan for operands with these byte strides; () stands for an absent one. Some output has elements."""
-        raise NotImplementedError
+        assert self.kernel.planner, "an operator has a `plan` of its own, or a planner in each row of its table"
+        return self.kernel.planner(self, strides)
 
     def program(self, strides: Sequence[Strides] | None = None) -> Program:
         """The plan as a program; by default for contiguous operands."""
@@ -90,7 +93,7 @@ class PackedOnEveryRun(Operator):
         packed, size = [], 0
         for output in packing.outputs:
             packed.append(workspace(size))
-            size += -(-output.nbytes // 64) * 64
+            size += round_up(output.nbytes, 64)
         packed_strides = [output.strides for output in packing.outputs]
         slots = [Slot(index) for index in range(len(strides))]
         pack = packing.program([*(strides[index] for index in operator.weights), *packed_strides])

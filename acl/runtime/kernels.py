@@ -1,30 +1,45 @@
-"""Micro-kernel tables, and the plan that a chosen row makes."""
+"""Micro-kernel tables, and the plans and programs that their rows make. Any number in them may be traced."""
 
 from __future__ import annotations
 
-import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from acl._kernels.scheduler.program import Plan, Program, Slot, address_of, workspace
+from acl._kernels.scheduler import program
+from acl._kernels.scheduler.parameters import Table, address_of_function, check_fields, packed_structs
+from acl._kernels.scheduler.program import Plan, Repeat, Slot, address_of, workspace
+from acl.core.sizes import hint, late
 from acl.runtime import cpu
 
-__all__ = ["MicroKernel", "Plan", "Program", "Slot", "address_of", "aligned_empty", "lane_of", "select", "workspace"]
+__all__ = [
+    "MicroKernel",
+    "Plan",
+    "Program",
+    "Repeat",
+    "Slot",
+    "Table",
+    "address_of",
+    "aligned_empty",
+    "lane_of",
+    "routine",
+    "select",
+    "structs",
+    "table",
+    "workspace",
+]
 
-# The least work that is worth handing to another core.
-_PART_NANOSECONDS = 2500
-# A dimension this long balances the threads well enough, and the outermost such keeps each part's memory together.
-_AMPLE_ITERATIONS = 32
-
+_IS_STRICT = bool(os.environ.get("ACL_STRICT"))
 _PLAIN = {int, float, bool, tuple}
 _LANES = {
     np.dtype(code): lane for lane, code in enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"))
 }
 
 
-def lane_of(dtype: Any) -> int:
+def lane_of(dtype: DTypeLike) -> int:
     """The SIMD layer's `Lane` for a NumPy type. Booleans are bytes."""
     return _LANES[np.dtype("u1" if dtype == np.bool_ else dtype)]
 
@@ -35,15 +50,51 @@ def aligned_empty(size: int) -> np.ndarray:
     return padded[-address_of(padded) % 64 :][:size]
 
 
+def table(values: object, dtype: DTypeLike) -> Table:
+    """For an `Address` among a kernel's parameters: nested lists of numbers, or an array of exactly that type."""
+    return late(Table, values, np.dtype(dtype))
+
+
+def structs(pack: str, records: Sequence[dict[str, Any]]) -> Table:
+    """For an `Address` of structs. `pack` is "module.function", which takes the struct and returns its bytes."""
+    function = _function(pack)
+    for record in hint(records):
+        check_fields(function, record)
+    return late(packed_structs, function, records)
+
+
+def routine(name: str) -> int:
+    """For an `Address` of code. `name` is "module.function", a `cdef api` function."""
+    module, _, function = name.partition(".")
+    return address_of_function(cpu.load_family(module), function)
+
+
+def _function(name: str) -> Callable[[Any], Any]:
+    module, _, function = name.partition(".")
+    return getattr(cpu.load_family(module), function)
+
+
+class Program(program.Program):
+    """Steps that run in order, as `Program([(plan or program, operands), ...], workspace_bytes)`."""
+
+    __slots__ = ()
+
+    def __new__(cls, steps: Iterable[program._Step], workspace_bytes: int = 0) -> Program:
+        built = super().__new__(cls, steps, workspace_bytes)
+        traced = built.take_traced()
+        return late(built.with_values, *traced) if traced else built
+
+
 class MicroKernel(NamedTuple):
     """A row of an operator's table: the first whose `is_selected(operator)` holds is used.
 
-    `entry` is "family.function", a function of that kernel family's module.
+    `entry` is "module.function", of a kernel module. `planner(operator, strides)` gives the plan.
     """
 
     label: str
     is_selected: Callable[[Any], bool]
     entry: str
+    planner: Callable[..., Plan | Program] | None = None
 
     @property
     def name(self) -> str:
@@ -61,33 +112,29 @@ class MicroKernel(NamedTuple):
         nanoseconds: float,
         split_dimension: int | None = None,
         scratch_bytes: int = 0,
+        keep: object = None,
     ) -> Plan:
-        """Bind the kernel to its parameter struct, in which a contiguous array stands for its address.
+        """Bind the kernel to its parameter struct, which `parameters` must match key for key.
 
         `window` has up to four extents. `nanoseconds` is a rough time for all of it on one core, which sets the minimum
-        workload.
+        workload. The plan keeps `keep` alive.
         """
-        family, _, function = self.entry.partition(".")
-        tables: list[np.ndarray] = []
-        bound = getattr(cpu.load_family(family), function)(_with_addresses(dict(parameters), tables))
-        if split_dimension is None:
-            split_dimension = max(range(len(window)), key=lambda axis: min(window[axis], _AMPLE_ITERATIONS))
-        workload = max(1, math.ceil(window[split_dimension] * min(1.0, _PART_NANOSECONDS / max(nanoseconds, 1))))
-        return Plan(self.name, bound, tables, tuple(window), split_dimension, workload, scratch_bytes, nanoseconds)
+        entry, fields = _function(self.entry), dict(parameters)
+        if _IS_STRICT:
+            check_fields(entry, hint(fields))
+        else:
+            fields = _with_tables(fields)
+        return late(Plan, self.name, entry, fields, tuple(window), nanoseconds, split_dimension, scratch_bytes, keep)
 
 
-def _with_addresses(value: Any, tables: list[np.ndarray]) -> Any:
-    """Most items are plain numbers, and skip the call: a model makes hundreds of plans at load."""
-    if isinstance(value, dict):
-        return {key: item if type(item) in _PLAIN else _with_addresses(item, tables) for key, item in value.items()}
-    if isinstance(value, list):
-        return [item if type(item) in _PLAIN else _with_addresses(item, tables) for item in value]
-    if isinstance(value, np.ndarray):
-        tables.append(np.ascontiguousarray(value))
-        return address_of(tables[-1])
-    return value
+def _with_tables(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: item if type(item) in _PLAIN else _with_tables(item) for key, item in value.items()}
+    if type(value) is list:
+        return [item if type(item) in _PLAIN else _with_tables(item) for item in value]
+    return table(value, value.dtype) if isinstance(value, np.ndarray) else value
 
 
-def select(table: Iterable[MicroKernel], operator: object) -> MicroKernel:
+def select(rows: Iterable[MicroKernel], operator: object) -> MicroKernel:
     """The first row that takes the operator. Its checks have refused whatever no row takes."""
-    return next(kernel for kernel in table if kernel.is_selected(operator))
+    return next(kernel for kernel in rows if kernel.is_selected(operator))

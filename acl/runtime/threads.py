@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from importlib.util import find_spec
 
 from acl._kernels.scheduler import pool
@@ -19,6 +21,18 @@ def set_num_threads(n: int) -> None:
 def get_num_threads() -> int:
     """The most threads that a call uses. It starts as `ACL_NUM_THREADS`, or as what affinity and cgroups allow."""
     return pool.get_limit()
+
+
+@contextlib.contextmanager
+def limited(count: int | None) -> Iterator[None]:
+    """Within it, this thread's calls use at most `count` threads. None keeps the process's setting."""
+    from acl._kernels.scheduler.execution import swap_thread_cap  # Not at the top either.
+
+    before = swap_thread_cap(count or 0)
+    try:
+        yield
+    finally:
+        swap_thread_cap(before)
 
 
 def usable_cpus(root: str = "/") -> int:

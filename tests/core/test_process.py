@@ -56,7 +56,7 @@ def test_only_the_chosen_tier_is_loaded():
         add_correctly()
         paths = [name.split(".") for name in sys.modules if name.startswith("acl._kernels.")]
         loaded = {path[2] for path in paths if len(path) > 3}
-        assert loaded & set(acl.cpu_info().available) == {"scalar"}, loaded
+        assert loaded & set(sys.modules["acl"].cpu_info().available) == {"scalar"}, loaded
         """,
         ACL_ISA="Scalar",
     )

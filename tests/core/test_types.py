@@ -103,7 +103,19 @@ def test_a_status_is_true_only_without_an_error():
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [("U8", "uint8"), ("s16", "int16"), ("F16", "float16"), ("f32", "float32"), ("u8", "uint64")]
+    ("name", "dtype"),
+    [
+        ("U8", "uint8"),
+        ("s16", "int16"),
+        ("F16", "float16"),
+        ("f32", "float32"),
+        ("u8", "uint8"),
+        ("<u8", "uint64"),
+        ("B", "uint8"),
+        ("b", "int8"),
+        ("H", "uint16"),
+        ("Q", "uint64"),
+    ],
 )
 def test_a_type_may_have_its_data_types_name(name, dtype):
     assert acl.TensorInfo(2, name).dtype == acl.cast(np.ones(2), name).dtype == dtype

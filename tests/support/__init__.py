@@ -1,6 +1,14 @@
 """What the tests share: data, the forms that an array can take, and the checks that every operator must pass."""
 
-from support.checks import assert_same, check_call, check_function, check_refused, using_threads, using_tier
+from support.checks import (
+    assert_same,
+    check_binds_late,
+    check_call,
+    check_function,
+    check_refused,
+    using_threads,
+    using_tier,
+)
 from support.data import CODES, FLOATS, INTEGERS, SEEDS, exact_codes, quantized, random_array, random_tensor, real
 from support.memory import VIEWS, guarded
 
@@ -11,6 +19,7 @@ __all__ = [
     "SEEDS",
     "VIEWS",
     "assert_same",
+    "check_binds_late",
     "check_call",
     "check_function",
     "check_refused",

@@ -22,6 +22,17 @@ def using_tier(tier):
 
 
 @contextlib.contextmanager
+def tracing_all():
+    cache.clear()
+    cache.binder.traces_all = True
+    try:
+        yield
+    finally:
+        cache.binder.traces_all = False
+        cache.clear()
+
+
+@contextlib.contextmanager
 def using_threads(count):
     previous = acl.get_num_threads()
     acl.set_num_threads(count)
@@ -69,6 +80,9 @@ def check_call(call, *inputs, **options):
             assert_same(got, want, name)
     for got, want in zip(_each(call(*inputs, **options)), wanted, strict=True):
         assert_same(got, want, "from the cache")
+    with tracing_all():
+        for got, want in zip(_each(call(*inputs, **options)), wanted, strict=True):
+            assert_same(got, want, "with every number traced")
     if acl.cpu_info().isa != "scalar" and "scalar" in acl.cpu_info().available:
         with using_tier("scalar"):
             for got, want in zip(_each(call(*inputs, **options)), wanted, strict=True):
@@ -112,3 +126,23 @@ def check_refused(call, *inputs, match, **options):
             call(*inputs, **options)
     for got, want in zip(outputs, before, strict=True):
         assert_same(got, want)
+
+
+def check_binds_late(call, draw, count=60, most_plannings=12):
+    """`call(*draw(rng))` has new sizes or numbers each time. Bound late, it must give what a fresh plan gives.
+
+    Python may plan only a few of them, traces included.
+    """
+    rng = np.random.default_rng(0)
+    calls, wanted = [draw(rng) for _ in range(count)], []
+    for arguments in calls:
+        cache.clear()
+        wanted.append(call(*arguments))
+    cache.clear()
+    before = cache.slow_calls + cache.binder.builds
+    for arguments, results in zip(calls, wanted, strict=True):
+        for got, want in zip(_each(call(*arguments)), _each(results), strict=True):
+            assert_same(got, want, "bound late")
+            assert getattr(got, "quantization", None) == getattr(want, "quantization", None)
+    plannings = cache.slow_calls + cache.binder.builds - before
+    assert plannings <= most_plannings, f"{plannings} plannings in Python for {count} calls"

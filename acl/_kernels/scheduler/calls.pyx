@@ -1,123 +1,76 @@
-"""The fast way from a Python call to a program: no Python code runs once the operands' layout has been seen."""
+"""The fast way from a Python call to a program: no Python code runs once the call's kind has been seen."""
 
 cimport cython
 cimport numpy as cnp
-from cpython.bytes cimport PyBytes_FromStringAndSize
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.string cimport memcpy
+from libc.stdlib cimport free, malloc
 
+from acl._kernels.scheduler.binder cimport (
+    Binder,
+    Key,
+    Kind,
+    close_key,
+    key_bytes,
+    open_key,
+    put_layout,
+    put_value,
+    put_word,
+)
 from acl._kernels.scheduler.program cimport Program
-
-import enum
 
 import numpy as np
 
-from acl.core import errors, quantization, tensor, types
+from acl._kernels.scheduler.binder import detached
+from acl.core import errors, tensor
 
 cnp.import_array()
 
-cdef object Tensor = tensor.Tensor, QuantizationInfo = quantization.QuantizationInfo, Record = types.Record
-cdef tuple SINGLETONS = (enum.Enum, type, np.dtype)
+cdef object Tensor = tensor.Tensor, as_operand = tensor.as_operand
 cdef tuple NUMBERS = (int, float, np.generic)
 
 cdef enum:
-    KEY_BYTES = 32768
-    MOST_OPERANDS = 64
-    DEEPEST_OPTION = 8
+    USUAL_OPERANDS = 16
     CACHE_ENTRIES = 256
     CACHE_LINE = 64
     ALIGNED_FROM = 32768  # Bytes. Below this, a second array object costs more than split stores do.
 
 
-cdef struct Key:
-    Py_ssize_t size  # Past KEY_BYTES if the call can't be cached.
-    char[KEY_BYTES] data
+cdef put_operand(Key *key, operand, list objects, list described):
+    """Add all that a plan depends on, and return the operand's array, if it has one.
 
-
-cdef inline void put(Key *key, const void *data, Py_ssize_t size) noexcept:
-    if key.size + size <= KEY_BYTES:
-        memcpy(key.data + key.size, data, size)
-    key.size += size
-
-
-cdef inline void put_word(Key *key, long long word) noexcept:
-    put(key, &word, sizeof(word))
-
-
-cdef inline void put_sized(Key *key, const void *data, Py_ssize_t size) noexcept:
-    put_word(key, size)
-    put(key, data, size)
-
-
-cdef inline void put_layout(Key *key, cnp.ndarray array) noexcept:
-    cdef int rank = cnp.PyArray_NDIM(array)
-    put_word(key, -1 - (cnp.PyArray_TYPE(array) << 9 | rank << 2 | cnp.PyArray_ISALIGNED(array) << 1
-                        | cnp.PyArray_ISNOTSWAPPED(array)))
-    if rank:
-        put(key, cnp.PyArray_DIMS(array), rank * sizeof(cnp.npy_intp))
-        put(key, cnp.PyArray_STRIDES(array), rank * sizeof(cnp.npy_intp))
-
-
-cdef bint is_small_and_numeric(array) except -1:
-    return array.dtype.kind in "biuf" and array.nbytes < KEY_BYTES
-
-
-cdef int put_value(Key *key, value, int depth) except -1:
-    """Add an option by type and value, so that 1, 1.0 and True differ. Unknown kinds make the call uncacheable."""
-    cdef Py_ssize_t size
-    cdef int overflow
-    cdef double number
-    cdef const char *text
-    kind = type(value)
-    put_word(key, <size_t><void *>kind)
-    if value is None:
-        pass
-    elif kind is int or kind is bool:
-        put_word(key, PyLong_AsLongLongAndOverflow(value, &overflow))
-        key.size += KEY_BYTES * (overflow != 0)
-    elif kind is float:
-        number = value
-        put(key, &number, sizeof(number))
-    elif kind is str and value.isascii():
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        put_sized(key, text, size)
-    elif kind is QuantizationInfo:
-        encoded = <bytes?>value._key
-        put_sized(key, <const char *>encoded, len(encoded))
-    elif depth < DEEPEST_OPTION and (kind is tuple or kind is list or isinstance(value, Record)):
-        items = value if kind is tuple or kind is list else value.__dict__.values()
-        put_word(key, len(items))
-        for item in items:
-            if key.size <= KEY_BYTES:
-                put_value(key, item, depth + 1)
-    elif isinstance(value, SINGLETONS):
-        put_word(key, <size_t><void *>value)  # The cached call keeps it alive.
-    elif (kind is np.ndarray or isinstance(value, np.generic)) and is_small_and_numeric(value):
-        put_layout(key, np.asarray(value))
-        encoded = <bytes>value.tobytes()
-        put_sized(key, <const char *>encoded, len(encoded))
+    `described` gets the same in the same order, as `acl.functions._call` takes it.
+    """
+    quantization = None
+    if cnp.PyArray_CheckExact(operand):
+        array = operand
+    elif type(operand) is Tensor and operand._array is not None:
+        array, quantization = operand._array, operand._quantization
+        put_word(key, 0)
+    elif operand is None or isinstance(operand, NUMBERS):
+        put_value(key, operand, objects, 0)
+        if described is not None:
+            described.append(operand)
+        return None
     else:
-        key.size += KEY_BYTES
-    return 0
+        key.is_opaque = True
+        return None
+    put_layout(key, <cnp.ndarray>array)
+    if quantization is not None:
+        put_value(key, quantization, None, 0)
+    if described is not None:
+        strides = None if cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array) else array.strides
+        is_aligned = bool(cnp.PyArray_ISALIGNED(<cnp.ndarray>array))
+        described.append((array.shape, strides, quantization, array.dtype, is_aligned, array is not operand))
+    return array
 
 
-cdef put_operand(Key *key, operand):
-    """Add all that a plan depends on, and return the operand's array, if it has one."""
-    if type(operand) is Tensor:
-        array = operand._array
-        if cnp.PyArray_Check(array):
-            put_value(key, operand._quantization, 0)
-            put_layout(key, <cnp.ndarray>array)
-            return array
-    elif cnp.PyArray_Check(operand):
-        put_layout(key, <cnp.ndarray>operand)
+cdef inline own(operand, bint is_output):
+    """An array or a Tensor in place of another library's tensor. What is wrong is left for the slow way to name."""
+    if cnp.PyArray_CheckExact(operand) or type(operand) is Tensor or operand is None or isinstance(operand, NUMBERS):
         return operand
-    if operand is None or isinstance(operand, NUMBERS):
-        put_value(key, operand, 0)
-    else:
-        key.size += KEY_BYTES
-    return None
+    try:
+        return as_operand(operand, "", is_output)
+    except errors.Error:
+        return operand
 
 
 cdef (size_t, size_t) span_of(cnp.ndarray array) noexcept:
@@ -155,64 +108,63 @@ cpdef bint collide(cnp.ndarray target, cnp.ndarray other, bint in_place) noexcep
 
 @cython.final
 cdef class Shortcut:
-    """A program for operands of one layout, to run whenever the outputs are writable and collide with nothing."""
+    """A program for operands of one layout, to run whenever the outputs are writable and collide with nothing.
+
+    For a one-shot call, `results` has a (shape, dtype, quantization, is a Tensor) per output.
+    """
 
     cdef Program program
     cdef Py_ssize_t input_count
-    cdef bint in_place
+    cdef bint in_place, returns_tuple
     cdef object inspect
+    cdef tuple results
 
-    def __init__(self, Program program not None, input_count, in_place, inspect):
+    def __init__(self, Program program not None, input_count, in_place, inspect, tuple results=(), returns_tuple=False):
         self.program, self.input_count, self.in_place, self.inspect = program, input_count, in_place, inspect
+        self.results, self.returns_tuple = results, returns_tuple
+
+    cdef call(self, list arrays, out):
+        """The one-shot call's result, or None if it has to take the slow way."""
+        if out is not None:
+            return out if self.may_write(arrays) and self.run(arrays) else None
+        results = [new_result(result, arrays) for result in self.results]
+        if not self.run(arrays):
+            return None
+        return tuple(results) if self.returns_tuple else results[0]
+
+    cdef bint may_write(self, list arrays) except -1:
+        cdef Py_ssize_t index, other
+        for index in range(self.input_count, len(arrays)):
+            if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>arrays[index]):
+                return False
+            for other in range(index):
+                if arrays[other] is not None:
+                    if collide(arrays[index], arrays[other], self.in_place and other < self.input_count):
+                        return False
+        return True
 
     cdef bint run(self, list arrays) except -1:
-        cdef char *slots[MOST_OPERANDS]
-        cdef Py_ssize_t index, other
-        cdef bint may_share
-        if len(arrays) > MOST_OPERANDS:
-            return False
-        for index in range(len(arrays)):
-            array = arrays[index]
-            slots[index] = NULL if array is None else <char *>cnp.PyArray_DATA(<cnp.ndarray>array)
-            if index >= self.input_count:
-                if not cnp.PyArray_ISWRITEABLE(<cnp.ndarray>array):
-                    return False
-                for other in range(index):
-                    may_share = self.in_place and other < self.input_count
-                    if slots[other] != NULL and collide(array, arrays[other], may_share):
-                        return False
+        cdef char *usual_slots[USUAL_OPERANDS]
+        cdef char **slots = usual_slots
+        cdef Py_ssize_t index, count = len(arrays)
         if self.inspect is not None:
             try:
                 self.inspect(arrays[:self.input_count])
             except errors.Error:
                 return False  # The slow way raises it again, under the function's name.
-        self.program.execute(slots)
+        if count > USUAL_OPERANDS:
+            slots = <char **>malloc(count * sizeof(char *))
+            if slots == NULL:
+                raise MemoryError
+        try:
+            for index in range(count):
+                array = arrays[index]
+                slots[index] = NULL if array is None else <char *>cnp.PyArray_DATA(<cnp.ndarray>array)
+            self.program.execute(slots)
+        finally:
+            if slots != usual_slots:
+                free(slots)
         return True
-
-
-@cython.final
-cdef class CachedCall:
-    """What a one-shot call decided. `results` has a (shape, dtype, quantization, is a Tensor) per output."""
-
-    cdef Shortcut shortcut
-    cdef tuple results
-    cdef bint returns_tuple
-    cdef readonly object launcher
-    cdef object kept
-
-    def __init__(self, launcher, Shortcut shortcut, tuple results, returns_tuple):
-        self.launcher, self.shortcut, self.results, self.returns_tuple = launcher, shortcut, results, returns_tuple
-
-    cdef run(self, list arrays, out):
-        """The call's result, or None if it has to take the slow way."""
-        if self.shortcut is None:
-            return None
-        if out is not None:
-            return out if self.shortcut.run(arrays) else None
-        results = [new_result(result, arrays) for result in self.results]
-        if not self.shortcut.run(arrays):
-            return None
-        return tuple(results) if self.returns_tuple else results[0]
 
 
 cpdef new_array(tuple shape, cnp.dtype dtype):
@@ -248,22 +200,41 @@ cdef new_result(tuple result, list arrays):
     return wrapped
 
 
+cdef class DeviceOutput:
+    """An `out` on another device, whose `call(name, operator_class, inputs, options)` does the whole call there."""
+
+
+@cython.final
+cdef class CachedCall:
+    """What a call decided. `launcher` serves operands that `shortcut` can't; either may be None."""
+
+    cdef Shortcut shortcut
+    cdef readonly object launcher
+    cdef object kept  # What the key names by its address.
+
+    def __init__(self, launcher, Shortcut shortcut):
+        self.launcher, self.shortcut = launcher, shortcut
+
+
 @cython.final
 cdef class CallCache:
-    """The one bounded cache of one-shot calls, keyed by operator, options and the operands' layouts.
+    """The bounded cache of one-shot calls: by their exact operator, options and layouts, and then by their kind.
 
     `slow_call(name, operator_class, inputs, out, options, cached)` does a call in Python, and returns its result and
-    the `CachedCall` to keep.
+    the `CachedCall` to keep. `shortcut_for(operator_class, inputs, out, options)` plans one from descriptions.
     """
 
     cdef dict entries
     cdef object slow_call
+    cdef readonly Binder binder
+    cdef readonly Py_ssize_t slow_calls
 
-    def __init__(self, slow_call):
-        self.entries, self.slow_call = {}, slow_call
+    def __init__(self, slow_call, shortcut_for):
+        self.entries, self.slow_call, self.binder = {}, slow_call, Binder(shortcut_for)
 
     def clear(self):
         self.entries.clear()
+        self.binder.clear()
 
     def __len__(self):
         return len(self.entries)
@@ -271,44 +242,80 @@ cdef class CallCache:
     def call(self, name, operator_class, tuple inputs not None, out, /, **options):
         cdef Key key
         cdef CachedCall cached = None
-        key.size = 0
-        put_word(&key, <size_t><void *>operator_class)
-        put_word(&key, len(inputs) << 1 | (type(out) is tuple))
-        cdef list arrays = [put_operand(&key, operand) for operand in inputs]
-        if type(out) is tuple:
-            put_word(&key, len(<tuple>out))
-            arrays += [put_operand(&key, operand) for operand in <tuple>out]
-        elif out is not None:
-            arrays.append(put_operand(&key, out))
-        for option, value in (<dict>options).items():
-            put_word(&key, <size_t><void *>option)
-            put_value(&key, value, 0)
-        if key.size > KEY_BYTES:
-            return self.slow_call(name, operator_class, inputs, out, options, None)[0]
-        encoded = PyBytes_FromStringAndSize(key.data, key.size)
-        cached = self.entries.get(encoded)
-        if cached is not None:
-            result = cached.run(arrays, out)
-            if result is None:
-                result = self.slow_call(name, operator_class, inputs, out, options, cached)[0]
-            return result
-        result, cached = self.slow_call(name, operator_class, inputs, out, options, None)
-        cached.kept = options
+        if isinstance(out, DeviceOutput):
+            return out.call(name, operator_class, inputs, options)
+        cdef list objects = []
+        open_key(&key)
+        try:
+            arrays = put_call(&key, operator_class, inputs, out, options, objects, None)
+            if key.is_opaque:
+                self.slow_calls += 1
+                return self.slow_call(name, operator_class, inputs, out, options, None)[0]
+            exact = key_bytes(&key)
+            cached = self.entries.get(exact)
+            if cached is None:
+                cached = self.bound(&key, operator_class, inputs, out, options, objects)
+                self.keep(exact, cached)
+        finally:
+            close_key(&key)
+        result = None if cached.shortcut is None else cached.shortcut.call(arrays, out)
+        if result is None:
+            self.slow_calls += 1
+            kept = cached.kept if cached.launcher is not None else (operator_class, detached(options))
+            result, cached = self.slow_call(name, operator_class, inputs, out, kept[1], cached)
+            cached.kept = kept
+            self.keep(exact, cached)
+        return result
+
+    cdef CachedCall bound(self, Key *key, operator_class, tuple inputs, out, dict options, list objects):
+        """For new sizes or numbers. It has no shortcut if the kind is new."""
+        cdef Kind kind = self.binder.kind_of(key, (operator_class, options))
+        cdef CachedCall cached = CachedCall.__new__(CachedCall)
+        cdef list described
+        cached.kept, cached.shortcut = kind.kept, self.binder.replayed(kind, key, objects)
+        if cached.shortcut is None:
+            described, key.size = [], 0
+            put_call(key, operator_class, inputs, out, options, [], described)
+            outputs = None if out is None else described[len(inputs):]
+            cached.shortcut = self.binder.traced(kind, key, (operator_class, described[:len(inputs)], outputs, options))
+        return cached
+
+    cdef int keep(self, bytes exact, CachedCall cached) except -1:
         if len(self.entries) >= CACHE_ENTRIES:
             for oldest in list(self.entries)[:CACHE_ENTRIES // 4]:
                 self.entries.pop(oldest, None)
-        self.entries[encoded] = cached
-        return result
+        self.entries[exact] = cached
+        return 0
+
+
+cdef list put_call(Key *key, operator_class, tuple inputs, out, dict options, list objects, list described):
+    """Returns the operands' arrays."""
+    put_word(key, <size_t><void *>operator_class)
+    put_word(key, len(inputs) << 1 | (type(out) is tuple))
+    cdef list arrays = [put_operand(key, own(operand, False), objects, described) for operand in inputs]
+    if out is not None:
+        outputs = <tuple>out if type(out) is tuple else (out,)
+        put_word(key, len(outputs))
+        for operand in outputs:
+            arrays.append(put_operand(key, own(operand, True), objects, described))
+            key.is_opaque |= arrays[len(arrays) - 1] is None
+    for option, value in options.items():
+        put_word(key, <size_t><void *>option)
+        put_value(key, value, objects, 0)
+    return arrays
 
 
 cdef bytes layouts_of(tuple tensors, list arrays):
     cdef Key key
-    key.size = 0
-    for operand in tensors:
-        if type(operand) is Tensor and operand._quantization is None:
-            operand = operand._array
-        arrays.append(put_operand(&key, operand))
-    return PyBytes_FromStringAndSize(key.data, key.size) if key.size <= KEY_BYTES else None
+    open_key(&key)
+    try:
+        for operand in tensors:
+            if type(operand) is Tensor and operand._quantization is None:
+                operand = operand._array
+            arrays.append(put_operand(&key, operand, [], None))
+        return None if key.is_opaque else key_bytes(&key)
+    finally:
+        close_key(&key)
 
 
 @cython.final
@@ -327,14 +334,14 @@ cdef class Bound:
     cdef bint run(self, tuple tensors) except -1:
         cdef Py_ssize_t index
         if not tensors:
-            return self.shortcut.run(self.arrays)
+            return self.shortcut.may_write(self.arrays) and self.shortcut.run(self.arrays)
         cdef list given = []
         if self.layouts is None or layouts_of(tensors, given) != self.layouts:
             return False
         cdef list arrays = self.arrays[:]
         for index in range(len(given)):
             arrays[self.positions[index]] = given[index]
-        return self.shortcut.run(arrays)
+        return self.shortcut.may_write(arrays) and self.shortcut.run(arrays)
 
 
 cdef class Runnable:

@@ -176,8 +176,9 @@ cdef bint prepare_workers(int count, Py_ssize_t scratch_bytes) noexcept nogil:
     return True
 
 
-cdef int thread_limit() noexcept nogil:
-    return min(t.load_relaxed(&limit), t.load_relaxed(&reachable))
+cdef int thread_limit(int cap) noexcept nogil:
+    """`cap` stands in for the process's setting, unless it is 0."""
+    return min(cap or t.load_relaxed(&limit), t.load_relaxed(&reachable))
 
 
 cdef void forget_workers() noexcept nogil:

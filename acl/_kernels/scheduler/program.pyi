@@ -1,5 +1,5 @@
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,13 +12,13 @@ class Plan:
     def __init__(
         self,
         name: str,
-        bound: tuple[int, bytes],
-        tables: object,
+        entry: Callable[[Any], tuple[int, bytes]],
+        parameters: object,
         extents: tuple[int, ...],
-        split_dimension: int,
-        minimum_workload: int,
-        scratch_bytes: int,
         nanoseconds: float,
+        split_dimension: int | None,
+        scratch_bytes: int,
+        kept: object,
     ) -> None: ...
 
 class Slot:
@@ -26,19 +26,26 @@ class Slot:
     offset: int
     def __init__(self, index: int, offset: int = 0) -> None: ...
 
+class Repeat:
+    def __init__(self, runnable: Plan | Program, turns: int, strides: Iterable[int]) -> None: ...
+
 _Operand: TypeAlias = Slot | np.ndarray | None
+_Step: TypeAlias = tuple[Plan | Program | Repeat, Sequence[_Operand]]
 
 class Program:
-    steps: tuple[tuple[Plan, tuple[_Operand, ...]], ...]
+    plans: list[Plan]
+    steps: list[tuple[Plan, None]]
     slot_count: int
     scratch_bytes: int
     workspace_bytes: int
     nanoseconds: float
-    def __init__(
-        self, steps: Iterable[tuple[Plan | Program, Sequence[_Operand]]], workspace_bytes: int = 0
-    ) -> None: ...
-    def run(self, arrays: Iterable[np.ndarray | None], first: int = 0, stop: int | None = None) -> None: ...
+    launches: float
+    def __new__(cls, steps: Iterable[_Step], workspace_bytes: int = 0) -> Any: ...
+    def take_traced(self) -> list[object]: ...
+    def with_values(self, *values: object) -> Program: ...
+    def run(self, arrays: Iterable[np.ndarray | None], first: int = 0, stop: int = -1) -> None: ...
     def run_part(self, arrays: Iterable[np.ndarray | None], bounds: Sequence[tuple[int, int]] | None) -> None: ...
+    def timed(self, arrays: Iterable[np.ndarray | None]) -> list[tuple[int, str, float]]: ...
 
 def workspace(offset: int = 0) -> Slot: ...
 def address_of(array: np.ndarray | None) -> int: ...

@@ -169,7 +169,7 @@ class Select(Elementwise, row="logic.select"):
             first, dtype = next(iter(tensors.values())), common_type(tensors, dtype, takes_booleans=True)
         else:
             numbers: tuple[Any, ...] = (a, b)
-            natural = np.result_type(*(each if isinstance(each, np.generic) else type(each)(0) for each in numbers))
+            natural = np.result_type(*(each if isinstance(each, np.generic) else each.__class__(0) for each in numbers))
             first = TensorInfo((), natural if dtype is None else dtype, quantization)
             dtype = first.dtype
         shape = self.broadcast(condition=condition, a=a, b=b)

@@ -22,7 +22,7 @@ def _dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
     """The type that was asked for, or else NumPy's for these numbers."""
     if dtype is not None:
         return arguments.dtype("dtype", dtype)
-    own = [value.dtype if isinstance(value, np.generic) else type(value) for value in values]
+    own = [value.dtype if isinstance(value, np.generic) else value.__class__ for value in values]
     return np.result_type(*(each if isinstance(each, np.dtype) or each in (bool, int) else float for each in own))
 
 

@@ -1,0 +1,52 @@
+"""A program as the scheduler runs it."""
+
+from acl._kernels.scheduler.plan cimport Kernel, Window
+
+# In place of a slot's index.
+cdef enum:
+    CONSTANT = -1  # The offset is an address.
+    WORKSPACE = -2
+
+
+cdef struct PlanRecord:
+    Kernel run  # NULL if the window is empty.
+    const void *parameters
+    Window window
+    int split_dimension
+    Py_ssize_t minimum_workload
+    Py_ssize_t scratch_bytes
+
+
+cdef struct Reference:
+    Py_ssize_t slot
+    Py_ssize_t offset
+    Py_ssize_t stride  # From one turn of a repeated step to the next.
+
+
+cdef struct Step:
+    const PlanRecord *plan
+    const Listing *body  # In place of a plan.
+    Py_ssize_t turns
+    Py_ssize_t first_reference
+    Py_ssize_t reference_count
+
+
+cdef struct Listing:
+    Step *steps
+    Reference *references
+    Py_ssize_t step_count
+    Py_ssize_t reference_count
+    Py_ssize_t own_workspace_bytes  # A nested program's workspace follows these.
+
+
+cdef struct Run:
+    const Window *part  # Of the only plan's window, or NULL for all of it.
+    bint is_alone  # On the caller's thread.
+    double *seconds  # If not NULL, each plan's time is added to its item.
+    Py_ssize_t first, stop
+
+
+cdef int execute(
+    const Listing *listing, char **slots, Py_ssize_t scratch_bytes, Py_ssize_t workspace_bytes, double nanoseconds,
+    const Run *run
+) except -1

@@ -1,0 +1,213 @@
+"""The scheduler: runs a program's steps without the GIL, and splits each plan's window over the pool."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t
+from libc.stdlib cimport calloc, free
+
+from acl._kernels.scheduler cimport threading as t
+from acl._kernels.scheduler.buffer cimport Buffer, release, reserve
+from acl._kernels.scheduler.plan cimport MAX_OPERANDS
+from acl._kernels.scheduler.pool cimport run_in_parallel, thread_limit
+
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__ /* Memory left from a larger job would hide an overrun. */
+    #define KEPT_BYTES 0
+    #else
+    #define KEPT_BYTES (32 << 20)
+    #endif
+
+    static _Thread_local int thread_cap = 0;
+    """
+    const Py_ssize_t KEPT_BYTES  # A thread keeps this much memory between runs.
+    int thread_cap  # The most threads for this thread's runs, or 0 for the process's setting.
+
+cdef enum:
+    BRIEF_NANOSECONDS = 2_000  # Shorter programs keep the GIL, since releasing it costs more than it frees.
+    SIGNAL_NANOSECONDS = 50_000_000  # How often a long program looks for Ctrl-C.
+    MOST_PARTS_EACH = 4
+    WORKLOADS_PER_PART = 16  # Parts beyond one a thread only balance the load, so they must be large.
+
+
+# A running program's operands: the caller's slots, or the references of the outer program's step.
+cdef struct Scope:
+    char **slots
+    const Scope *outer
+    const Reference *references
+    Py_ssize_t turn
+    char *workspace
+
+
+cdef struct Progress:
+    const Run *run
+    char *scratch
+    Py_ssize_t plan_index  # Among the program's `plans`.
+    bint has_begun
+    int64_t next_look  # For signals.
+
+
+def swap_thread_cap(int count):
+    """Caps the threads of the runs that the calling thread starts, and returns the cap before. 0 is none."""
+    global thread_cap
+    count, thread_cap = thread_cap, count
+    return count
+
+
+cdef int execute(
+    const Listing *listing, char **slots, Py_ssize_t scratch_bytes, Py_ssize_t workspace_bytes, double nanoseconds,
+    const Run *run
+) except -1:
+    cdef Buffer *kept = thread_memory()
+    cdef Buffer memory = kept[0]
+    cdef Scope scope
+    cdef Progress progress
+    scratch_bytes = (scratch_bytes + 63) // 64 * 64
+    kept[0] = Buffer(NULL, 0, NULL)  # Taken out while in use, since a signal handler may run another program.
+    try:
+        if not reserve(&memory, scratch_bytes + workspace_bytes):
+            raise MemoryError(f"can't allocate {scratch_bytes + workspace_bytes} bytes of temporary memory")
+        scope = Scope(slots, NULL, NULL, 0, memory.data + scratch_bytes)
+        progress = Progress(run, memory.data, 0, False, 0)
+        if nanoseconds < BRIEF_NANOSECONDS:
+            execute_steps(listing, &scope, &progress)
+        else:
+            with nogil:
+                execute_steps(listing, &scope, &progress)
+    finally:
+        if memory.size > KEPT_BYTES or kept.allocation != NULL:
+            release(&memory)
+        else:
+            kept[0] = memory
+    return 0
+
+
+cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *progress) except -1 nogil:
+    cdef Scope inner = Scope(NULL, scope, NULL, 0, scope.workspace + listing.own_workspace_bytes)
+    cdef const Step *step
+    cdef Py_ssize_t index, turn, first_plan
+    for index in range(listing.step_count):
+        step, first_plan = &listing.steps[index], progress.plan_index
+        inner.references = listing.references + step.first_reference
+        if step.turns <= 0:
+            progress.plan_index += plan_count(step)
+        for turn in range(step.turns):
+            inner.turn, progress.plan_index = turn, first_plan
+            if step.body != NULL:
+                execute_steps(step.body, &inner, progress)
+            elif step.plan.run != NULL:
+                look_for_signals(progress)
+                run_plan(step, &inner, progress)
+    return 0
+
+
+cdef Py_ssize_t plan_count(const Step *step) noexcept nogil:
+    cdef Py_ssize_t index, count = 0
+    if step.body == NULL:
+        return step.plan.run != NULL
+    for index in range(step.body.step_count):
+        count += plan_count(&step.body.steps[index])
+    return count
+
+
+cdef inline int look_for_signals(Progress *progress) except -1 nogil:
+    """Between two plans, now and then. A program of one plan never reads the clock."""
+    if not progress.has_begun:
+        progress.has_begun = True
+        return 0
+    cdef int64_t now = t.nanoseconds_now()
+    if progress.next_look == 0:
+        progress.next_look = now + SIGNAL_NANOSECONDS
+    elif now > progress.next_look:
+        with gil:
+            PyErr_CheckSignals()
+        progress.next_look = t.nanoseconds_now() + SIGNAL_NANOSECONDS
+    return 0
+
+
+cdef inline char *operand_at(const Scope *scope, Py_ssize_t slot) noexcept nogil:
+    """Follows a slot outwards to the memory that it stands for. An absent operand is NULL at any offset."""
+    cdef const Reference *reference
+    cdef Py_ssize_t offset = 0
+    while scope.outer != NULL:
+        reference = &scope.references[slot]
+        if reference.slot == CONSTANT and reference.offset == 0:
+            return NULL
+        offset += reference.offset + scope.turn * reference.stride
+        scope, slot = scope.outer, reference.slot
+        if slot == CONSTANT:
+            return <char *>offset
+        if slot == WORKSPACE:
+            return scope.workspace + offset
+    return NULL if scope.slots[slot] == NULL else scope.slots[slot] + offset
+
+
+cdef inline void run_plan(const Step *step, const Scope *scope, Progress *progress) noexcept nogil:
+    cdef char *operands[MAX_OPERANDS]
+    cdef const Run *run = progress.run
+    cdef const PlanRecord *plan = step.plan
+    cdef Py_ssize_t slot
+    cdef int64_t start = t.nanoseconds_now() if run.seconds != NULL else 0
+    for slot in range(step.reference_count):
+        operands[slot] = operand_at(scope, slot)
+    if progress.plan_index < run.first or 0 <= run.stop <= progress.plan_index:
+        pass
+    elif run.is_alone:
+        plan.run(plan.parameters, operands, &plan.window if run.part == NULL else run.part, progress.scratch)
+    else:
+        schedule(plan, operands, progress.scratch)
+    if run.seconds != NULL:
+        run.seconds[progress.plan_index] += (t.nanoseconds_now() - start) * 1e-9
+    progress.plan_index += 1
+
+
+cdef struct Split:
+    const PlanRecord *plan
+    char **operands
+    int parts
+
+
+cdef void schedule(const PlanRecord *plan, char **operands, char *scratch) noexcept nogil:
+    """Split the window along the plan's dimension, never below its minimum workload."""
+    cdef Py_ssize_t iterations = plan.window.stop[plan.split_dimension], workloads
+    cdef int threads = thread_limit(thread_cap), parts_each
+    cdef Split split
+    if threads > 1 and iterations >= 2 * plan.minimum_workload:
+        workloads = iterations // plan.minimum_workload
+        threads = min(threads, workloads)
+        parts_each = max(1, min(workloads // (threads * WORKLOADS_PER_PART), MOST_PARTS_EACH))
+        split = Split(plan, operands, threads * parts_each)
+        if run_in_parallel(run_split_part, &split, threads, parts_each, scratch, plan.scratch_bytes):
+            return
+    plan.run(plan.parameters, operands, &plan.window, scratch)
+
+
+cdef void run_split_part(void *context, int part, char *scratch) noexcept nogil:
+    cdef Split *split = <Split *>context
+    cdef Window window = split.plan.window
+    cdef int dimension = split.plan.split_dimension
+    cdef Py_ssize_t share = window.stop[dimension] // split.parts, extra = window.stop[dimension] % split.parts
+    window.start[dimension] = part * share + min(part, extra)
+    window.stop[dimension] = window.start[dimension] + share + (part < extra)
+    split.plan.run(split.plan.parameters, split.operands, &window, scratch)
+
+
+cdef t.pthread_key_t memory_key
+
+
+cdef Buffer *thread_memory() except NULL:
+    cdef void *memory = t.pthread_getspecific(memory_key)
+    if memory == NULL:
+        memory = calloc(1, sizeof(Buffer))
+        if memory == NULL or t.pthread_setspecific(memory_key, memory):
+            free(memory)
+            raise MemoryError
+    return <Buffer *>memory
+
+
+cdef void free_thread_memory(void *memory) noexcept nogil:
+    release(<Buffer *>memory)
+    free(memory)
+
+
+if t.pthread_key_create(&memory_key, free_thread_memory):
+    raise MemoryError

@@ -1,0 +1,32 @@
+from collections.abc import Callable, Iterable
+from typing import Any
+
+OPERATIONS: tuple[str, ...]
+
+def nearest_float32(value: float) -> float: ...
+
+class Traced:
+    trace: Any
+    hint: Any
+    register: int
+    def __init__(self, trace: object, register: int, hint: object) -> None: ...
+
+class Pattern:
+    def __init__(self, value: object, found: list[Any]) -> None: ...
+    def hints(self) -> Any: ...
+
+class Call:
+    def __init__(
+        self, function: Callable[..., object], arguments: Pattern, sources: tuple[int, ...], expected: object
+    ) -> None: ...
+
+class Template:
+    def __init__(
+        self,
+        hints: list[Any],
+        inputs: Iterable[tuple[int, type]],
+        instructions: list[tuple[str, int, int, int, int]],
+        calls: Iterable[Call],
+        result: Pattern,
+    ) -> None: ...
+    def bind(self, *inputs: object) -> Any: ...

@@ -1,0 +1,312 @@
+"""Replays what a trace recorded, for other inputs: its arithmetic, its guards and its calls. See acl.core.tracing."""
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+
+from functools import partial
+
+from acl.core.types import Record
+
+cdef extern from *:
+    bint __builtin_add_overflow(int64_t a, int64_t b, int64_t *result)
+    bint __builtin_sub_overflow(int64_t a, int64_t b, int64_t *result)
+    bint __builtin_mul_overflow(int64_t a, int64_t b, int64_t *result)
+
+
+cdef enum Operation:
+    ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, REMAINDER, MINIMUM, MAXIMUM, LESS, EQUAL
+    TO_REAL, REAL_ADD, REAL_SUBTRACT, REAL_MULTIPLY, REAL_DIVIDE, REAL_ABS, REAL_TO_FLOAT32
+    REAL_LESS, REAL_LESS_EQUAL, REAL_EQUAL
+    CHOOSE, GUARD, CALL
+
+# In the order of `Operation`.
+OPERATIONS = (
+    "add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum", "less", "equal",
+    "to_real", "real_add", "real_subtract", "real_multiply", "real_divide", "real_abs", "real_to_float32",
+    "real_less", "real_less_equal", "real_equal",
+    "choose", "guard", "call",
+)
+
+cdef enum Form:
+    FIXED, INTEGER, REAL, OBJECT, LIST, TUPLE, NAMED_TUPLE, DICT, RECORD, PARTIAL
+
+cdef int64_t LARGEST_EXACT_INTEGER = 2 ** 53
+
+
+def nearest_float32(double value):
+    return <double><float>value
+
+
+cdef class Traced:
+    """A value that varies between bindings. `hint` is what it is now, and `register` where a replay keeps it."""
+
+    def __init__(self, trace, register, hint):
+        self.trace, self.register, self.hint = trace, register, hint
+
+
+@cython.final
+cdef class Pattern:
+    """Nested containers with traced values among their leaves. Parts that have none are shared by every filling."""
+
+    def __init__(self, value, list found):
+        """Adds each traced value to `found`."""
+        self.value, self.form = value, FIXED
+        if is_traced(value):
+            found.append(value)
+            self.value, self.register = (<Traced>value).hint, (<Traced>value).register
+            self.form = INTEGER if type(self.value) is int else REAL if type(self.value) is float else OBJECT
+            return
+        if isinstance(value, dict):
+            form, items = DICT, dict(value)
+        elif isinstance(value, list):
+            form, items = LIST, list(value)
+        elif isinstance(value, tuple):
+            form, items = NAMED_TUPLE if hasattr(value, "_fields") else TUPLE, list(value)
+        elif isinstance(value, Record):
+            form, items = RECORD, dict(value.__dict__)
+        elif type(value) is partial:
+            form, items = PARTIAL, [value.func, value.args, value.keywords]
+        else:
+            return
+        places, parts = [], []
+        for place, item in items.items() if type(items) is dict else enumerate(items):
+            if type(item) is not int and type(item) is not float:
+                part = Pattern(item, found)
+                if (<Pattern>part).form != FIXED:
+                    places.append(place)
+                    parts.append(part)
+        if places:
+            for place in places:
+                items[place] = None  # A traced value would keep its whole trace alive.
+            self.form, self.value, self.places, self.parts = form, (type(value), items), tuple(places), tuple(parts)
+
+    def hints(self):
+        """The value, with each traced leaf's hint in its place."""
+        return self.fill(NULL)
+
+    cdef fill(self, const Register *registers):
+        cdef Py_ssize_t index
+        if self.form == FIXED or (self.form <= OBJECT and registers == NULL):
+            return self.value
+        if self.form == INTEGER:
+            return registers[self.register].integer
+        if self.form == REAL:
+            return registers[self.register].real
+        if self.form == OBJECT:
+            return <object>registers[self.register].pointer
+        kind, items = <tuple>self.value
+        items = (<dict>items).copy() if type(items) is dict else (<list>items)[:]
+        for index in range(len(self.parts)):
+            items[self.places[index]] = (<Pattern>self.parts[index]).fill(registers)
+        if self.form == TUPLE:
+            return tuple(<list>items)
+        if self.form == NAMED_TUPLE:
+            return tuple.__new__(kind, items)
+        if self.form == RECORD:
+            record = object.__new__(kind)
+            record.__dict__.update(items)
+            return record
+        if self.form == PARTIAL:
+            return partial(items[0], *items[1], **items[2])
+        return items
+
+
+@cython.final
+cdef class Frame:
+    """The registers of one replay. `objects` keeps alive what they point to."""
+
+    def __dealloc__(self):
+        free(self.registers)
+
+
+cdef Frame new_frame(Py_ssize_t size):
+    cdef Frame frame = Frame.__new__(Frame)
+    frame.registers, frame.size = <Register *>malloc(max(size, 1) * sizeof(Register)), size
+    if frame.registers == NULL:
+        raise MemoryError
+    return frame
+
+
+cdef int write(Register *register, value) except -1:
+    if type(value) is int:
+        register.integer = value
+    elif type(value) is float:
+        register.real = value
+    else:
+        register.pointer = <PyObject *>value
+    return 0
+
+
+cdef int store(Frame frame, place, value) except -1:
+    write(&frame.registers[<Py_ssize_t>place], value)
+    if type(value) is not int and type(value) is not float:
+        frame.objects[place] = value
+    return 0
+
+
+@cython.final
+cdef class Call:
+    """A function of traced values.
+
+    `expected` mirrors its result: a tuple for a tuple, [register, type] for a value that may vary, and anything else
+    for a value that must stay as it is.
+    """
+
+    cdef object function, expected
+    cdef Pattern arguments
+    cdef tuple sources
+
+    def __init__(self, function, Pattern arguments, tuple sources, expected):
+        self.function, self.arguments, self.sources, self.expected = function, arguments, sources, expected
+
+    cdef bint has_new_arguments(self, Frame frame, Frame last) except -1:
+        cdef Py_ssize_t register
+        for register in self.sources:
+            if frame.registers[register].integer != last.registers[register].integer:
+                return True
+        return False
+
+    cdef bint run(self, Frame frame) except -1:
+        try:
+            return unpack(frame, self.expected, self.function(*<tuple>self.arguments.fill(frame.registers)))
+        except (ValueError, ArithmeticError):
+            return False  # A refusal. Planning afresh raises it again, in the words of whatever was being done.
+
+
+cdef bint unpack(Frame frame, expected, value) except -1:
+    if type(expected) is list:
+        if type(value) is not (<list>expected)[1]:
+            return False
+        store(frame, (<list>expected)[0], value)
+        return True
+    if type(expected) is not tuple:
+        return type(value) is type(expected) and value == expected
+    if not isinstance(value, tuple) or len(value) != len(<tuple>expected):
+        return False
+    for index in range(len(<tuple>expected)):
+        if not unpack(frame, (<tuple>expected)[index], value[index]):
+            return False
+    return True
+
+
+cdef inline bint compute(const Instruction *instruction, Register *registers) noexcept:
+    """False where a guard fails, and where Python's arithmetic would raise an error or leave 64 bits."""
+    cdef Register a = registers[instruction.a], b = registers[instruction.b]
+    cdef Register *result = &registers[instruction.target]
+    cdef Operation operation = <Operation>instruction.operation
+    cdef int64_t quotient, remainder
+    if operation == GUARD:
+        return a.integer == b.integer
+    elif operation == ADD:
+        return not __builtin_add_overflow(a.integer, b.integer, &result.integer)
+    elif operation == SUBTRACT:
+        return not __builtin_sub_overflow(a.integer, b.integer, &result.integer)
+    elif operation == MULTIPLY:
+        return not __builtin_mul_overflow(a.integer, b.integer, &result.integer)
+    elif operation == FLOOR_DIVIDE or operation == REMAINDER:
+        if b.integer == 0 or (b.integer == -1 and __builtin_sub_overflow(0, a.integer, &quotient)):
+            return False
+        quotient, remainder = a.integer // b.integer, a.integer % b.integer
+        if remainder and (remainder < 0) != (b.integer < 0):  # C rounds towards zero, and Python down.
+            quotient, remainder = quotient - 1, remainder + b.integer
+        result.integer = quotient if operation == FLOOR_DIVIDE else remainder
+    elif operation == MINIMUM:
+        result.integer = min(a.integer, b.integer)
+    elif operation == MAXIMUM:
+        result.integer = max(a.integer, b.integer)
+    elif operation == LESS:
+        result.integer = a.integer < b.integer
+    elif operation == EQUAL:
+        result.integer = a.integer == b.integer
+    elif operation == TO_REAL:
+        result.real = a.integer
+        return -LARGEST_EXACT_INTEGER <= a.integer <= LARGEST_EXACT_INTEGER
+    elif operation == REAL_ADD:
+        result.real = a.real + b.real
+    elif operation == REAL_SUBTRACT:
+        result.real = a.real - b.real
+    elif operation == REAL_MULTIPLY:
+        result.real = a.real * b.real
+    elif operation == REAL_DIVIDE:
+        result.real = a.real / b.real
+        return b.real != 0
+    elif operation == REAL_ABS:
+        result.real = fabs(a.real)
+    elif operation == REAL_TO_FLOAT32:
+        result.real = <float>a.real
+    elif operation == REAL_LESS:
+        result.integer = a.real < b.real
+    elif operation == REAL_LESS_EQUAL:
+        result.integer = a.real <= b.real
+    elif operation == REAL_EQUAL:
+        result.integer = a.real == b.real
+    elif operation == CHOOSE:
+        result[0] = b if a.integer else registers[instruction.c]
+    return True
+
+
+@cython.final
+cdef class Template:
+    """A finished trace. Any number of threads may bind it at once."""
+
+    def __cinit__(self, list hints, inputs, list instructions, calls, Pattern result):
+        """An instruction is (operation, target, a, b, c), all registers but a call's `a`, which counts in `calls`."""
+        cdef Instruction *instruction
+        self.inputs, self.calls, self.result = tuple(inputs), tuple(calls), result
+        self.last = new_frame(len(hints))
+        self.last.objects = {}
+        for register, hint in enumerate(hints):
+            store(self.last, register, hint)
+        self.instructions = <Instruction *>malloc((len(instructions) + 1) * sizeof(Instruction))
+        if self.instructions == NULL:
+            raise MemoryError
+        for operation, target, a, b, c in instructions:
+            instruction = &self.instructions[self.instruction_count]
+            instruction[0] = Instruction(OPERATIONS.index(operation), target, a, b, c)
+            self.instruction_count += 1
+
+    def __dealloc__(self):
+        free(self.instructions)
+
+    def bind(self, *inputs):
+        """The trace's result for these inputs, or None if a guard fails. They have the types of the traced ones."""
+        cdef Frame given = new_frame(len(inputs))
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f"the template takes {len(self.inputs)} inputs, got {len(inputs)}")
+        for index in range(len(inputs)):
+            if type(inputs[index]) is not self.inputs[index][1]:
+                raise TypeError(f"input {index} must be {self.inputs[index][1]}, got {type(inputs[index])}")
+            write(&given.registers[index], inputs[index])
+        return self.replay(given.registers)
+
+    cdef replay(self, const Register *inputs):
+        cdef Frame last
+        with cython.critical_section(self):
+            last = self.last
+        # Starting from the last frame leaves in place the results of the calls whose arguments are the same.
+        cdef Frame frame = new_frame(last.size)
+        memcpy(frame.registers, last.registers, last.size * sizeof(Register))
+        frame.objects = last.objects.copy()
+        cdef Py_ssize_t index
+        for index in range(len(self.inputs)):
+            register, kind = <tuple>self.inputs[index]
+            frame.registers[<Py_ssize_t>register] = inputs[index]
+            if kind is not int and kind is not float:
+                frame.objects[register] = <object>inputs[index].pointer
+
+        cdef const Instruction *instruction
+        cdef Call call
+        for index in range(self.instruction_count):
+            instruction = &self.instructions[index]
+            if instruction.operation != CALL:
+                if not compute(instruction, frame.registers):
+                    return None
+                continue
+            call = <Call>self.calls[instruction.a]
+            if call.has_new_arguments(frame, last) and not call.run(frame):
+                return None
+        with cython.critical_section(self):
+            self.last = frame
+        return self.result.fill(frame.registers)

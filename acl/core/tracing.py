@@ -1,0 +1,457 @@
+"""Values that vary between bindings, and the trace that records what Python code does with them.
+
+Arithmetic is recorded. A comparison gives a plain bool and records a *guard*, so that the template is used only where
+the code would have taken the same way. Any other use *settles* the value: it records a guard of equality.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from acl._kernels.scheduler.tape import Call, Pattern, Template, Traced, nearest_float32
+from acl.core import polynomials
+from acl.core.polynomials import Polynomial
+from acl.core.recording import Recording
+
+_MOST_TERMS = 12  # A longer polynomial becomes an atom, so that a long sum costs no more than its length.
+
+_ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "minimum": min,
+    "maximum": max,
+    "less": operator.lt,
+    "equal": operator.eq,
+}
+_ON_REALS: dict[str, Callable[..., Any]] = {
+    **{name: _ON_SIZES[name] for name in ("add", "subtract", "multiply", "less", "equal")},
+    "divide": operator.truediv,
+    "less_equal": operator.le,
+    "abs": abs,
+    "to_float32": nearest_float32,
+}
+_FUNCTIONS = _ON_SIZES | _ON_REALS
+_COMPARISONS = ("less", "less_equal", "equal")
+
+
+def fits_register(value: object) -> bool:
+    return type(value) is not int or -(2**63) <= value < 2**63
+
+
+class Trace:
+    """Gives values that vary, and afterwards a `Template` that repeats whatever was done with them."""
+
+    def __init__(self) -> None:
+        self._recording: Recording | None = Recording()
+        self._sizes: dict[frozenset[Any], Size] = {}
+        self._solved: dict[int, Polynomial] = {}  # The atoms that guards of equality have fixed.
+        self._results: dict[tuple[object, ...], object] = {}
+
+    def input(self, hint: Any) -> Any:
+        """The next input of the template: a `Size` for an int, a `Real` for a float, and a `Late` for NumPy's."""
+        traced = self._traced(self.recording.register(hint), hint)
+        self.recording.inputs.append((traced.register, type(hint)))
+        return traced
+
+    def template(self, result: object) -> Template:
+        """Ends the trace. `result` is any nest of tuples, lists, dicts, records and partials."""
+        found: list[Traced] = []
+        pattern = Pattern(result, found)
+        template = self.recording.template(pattern, [self._register(each) for each in found])
+        self._recording, self._sizes, self._results = None, {}, {}
+        return template
+
+    @property
+    def recording(self) -> Recording:
+        if self._recording is None:
+            raise RuntimeError("a traced value was used after its trace had ended")
+        return self._recording
+
+    @property
+    def is_open(self) -> bool:
+        return self._recording is not None
+
+    def apply(self, name: str, *operands: Any) -> Any:
+        """One of `_FUNCTIONS`, with no guard: a comparison gives 0 or 1."""
+        operands = tuple(map(self.simplest, operands))
+        key = (name, *[(each.register,) if type(each) in _NUMBERS else repr(each) for each in operands])
+        if key not in self._results:
+            self._results[key] = self._computed(name, operands)
+        return self.simplest(self._results[key])
+
+    def choose(self, condition: Size, first: Any, second: Any) -> Any:
+        hint = _hint(first if condition.hint else second)
+        sources = tuple(map(self._register, (condition, first, second)))
+        return self._traced(self.recording.operation("choose", sources, hint), hint)
+
+    def compare(self, name: str, a: Any, b: Any) -> bool:
+        holds = bool(self.settle(self.apply(name, a, b)))
+        if holds and name == "equal" and all(type(_hint(each)) is int for each in (a, b)):
+            self._learn_equality(a, b)
+        return holds
+
+    def settle(self, value: Any) -> Any:
+        """The plain value, under a guard that it stays so."""
+        value = self.simplest(value)
+        if type(value) is Late:
+            return value.settled()
+        if type(value) not in _NUMBERS:
+            return value
+        self.recording.guard(value.register, value.hint)
+        if type(value) is Size:
+            self._learn_equality(value, value.hint)
+        return value.hint
+
+    def simplest(self, value: Any) -> Any:
+        """A size as the guards so far let it be written: perhaps as an earlier one, or as a plain int."""
+        if type(value) is not Size:
+            return value
+        if value.simplified_at != len(self._solved):
+            value.polynomial = polynomials.substitute(value.polynomial, self._solved)
+            value.simplified_at = len(self._solved)
+            is_constant = polynomials.is_constant(value.polynomial)
+            key = frozenset(value.polynomial.items())
+            value.simplest = value.hint if is_constant else self._sizes.setdefault(key, value)
+        return value.simplest
+
+    def call(self, function: Callable[..., Any], arguments: Pattern, sources: list[Any]) -> Any:
+        """Calls it on the hints, and records the call. `sources` are the traced values among the arguments."""
+        result = function(*arguments.hints())
+        targets: list[int] = []
+        fixed: list[object] = []
+
+        def traced(value: Any) -> tuple[Any, object]:
+            """What the caller gets, and what a replay expects."""
+            if isinstance(value, tuple):
+                pairs = [traced(item) for item in value]
+                return tuple.__new__(type(value), [item for item, _ in pairs]), tuple(each for _, each in pairs)
+            if value is None or isinstance(value, (bool, str, enum.Enum)) or not fits_register(value):
+                fixed.append(value)
+                return value, value
+            targets.append(self.recording.register(value))
+            return self._traced(targets[-1], value, sources), [targets[-1], type(value)]
+
+        given, expected = traced(result)
+        registers = tuple({self._register(each) for each in sources})
+        self.recording.call(Call(function, arguments, registers, expected), targets, registers, is_guard=bool(fixed))
+        return given
+
+    def _computed(self, name: str, operands: tuple[Any, ...]) -> Any:
+        function, hints = _FUNCTIONS[name], [_hint(each) for each in operands]
+        hint = function(*hints)
+        hint = int(hint) if name in _COMPARISONS else hint
+        if not any(type(each) in _NUMBERS for each in operands):
+            return hint
+        if name in _ON_SIZES and all(type(each) is int for each in hints):
+            if all(map(fits_register, (*hints, hint))):
+                return self._size(name, operands, hint)
+        elif name in _ON_REALS and all(type(each) is float or abs(each) <= 2**53 for each in hints):
+            register = self.recording.operation(f"real_{name}", tuple(map(self._real_register, operands)), hint)
+            return self._traced(register, hint)
+        return late(lambda *values: type(hint)(function(*values)), *operands)  # Too wide for the registers.
+
+    def _size(self, name: str, operands: tuple[Any, ...], hint: int) -> Any:
+        polynomial = self._polynomial_of(name, *operands)
+        if polynomial is not None and polynomials.is_constant(polynomial):
+            return hint
+        if polynomial is not None and (known := self._sizes.get(frozenset(polynomial.items()))) is not None:
+            return known
+        register = self.recording.operation(name, tuple(map(self._register, operands)), hint)
+        is_atom = polynomial is None or len(polynomial) > _MOST_TERMS
+        return Size(self, register, hint, None if is_atom else polynomial)
+
+    def _polynomial_of(self, name: str, a: Any, b: Any) -> Polynomial | None:
+        """None if the result is a new atom."""
+        p, q = self._polynomial(a), self._polynomial(b)
+        if name == "multiply":
+            return polynomials.multiply(p, q)
+        if name in ("add", "subtract"):
+            return polynomials.add(p, q, 1 if name == "add" else -1)
+        if name in ("floor_divide", "remainder"):
+            quotient, rest = polynomials.divide(p, q)
+            if type(b) is int and polynomials.is_constant(rest):
+                carry, left = divmod(rest.get((), 0), b)
+            elif not rest and b != 0:  # The comparison guards against a division by zero.
+                carry, left = 0, 0
+            else:
+                return None
+            is_quotient = name == "floor_divide"
+            return polynomials.add(quotient, polynomials.constant(carry)) if is_quotient else polynomials.constant(left)
+        if not polynomials.is_constant(polynomials.add(p, q, -1)):
+            return None
+        outcome = _ON_SIZES[name](_hint(a), _hint(b))
+        return polynomials.constant(int(outcome)) if name in _COMPARISONS else p if outcome == _hint(a) else q
+
+    def _polynomial(self, value: Any) -> Polynomial:
+        value = self.simplest(value)
+        return value.polynomial if type(value) is Size else polynomials.constant(value)
+
+    def _learn_equality(self, a: Any, b: Any) -> None:
+        if solution := polynomials.solve(polynomials.add(self._polynomial(a), self._polynomial(b), -1)):
+            atom, value = solution
+            self._solved[atom] = value
+
+    def _traced(self, register: int, hint: Any, sources: list[Any] | None = None) -> Any:
+        if type(hint) is int:
+            return self.simplest(Size(self, register, hint))
+        return Real(self, register, hint) if type(hint) is float else Late(self, register, hint, sources)
+
+    def _register(self, value: Any) -> int:
+        if not issubclass(type(value), Traced):
+            return self.recording.constant(value)
+        if value.trace is not self:
+            raise RuntimeError("values of two traces were mixed")
+        return value.register
+
+    def _real_register(self, value: Any) -> int:
+        if type(value) is Size:
+            return self.recording.operation("to_real", (self._register(value),), float(value.hint))
+        return self._register(value if type(value) is Real else float(value))
+
+
+def late(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`, now and at each binding where they have changed. It must depend on nothing else.
+
+    An int comes back as a `Size`, a float as a `Real` and a tuple item by item. A bool, string, enum member or None
+    comes back as it is, under a guard, and anything else as a `Late`. At a binding, a `ValueError` is a failed guard.
+    """
+    found: list[Traced] = []
+    pattern = Pattern(arguments, found)
+    return found[0].trace.call(function, pattern, found) if found else function(*arguments)
+
+
+def settle(value: Any) -> Any:
+    """A value, or a nest of them, with nothing traced in it, under guards that it stays so."""
+    found: list[Traced] = []
+    pattern = Pattern(value, found)
+    for each in found:
+        each.trace.settle(each)
+    return pattern.hints()
+
+
+def _item(number: np.generic) -> object:
+    return number.item()
+
+
+def _hint(value: Any) -> Any:
+    return value.hint if issubclass(type(value), Traced) else value
+
+
+class _Value(Traced):
+    """To `isinstance` it is what its hint is. It is no subclass of that, or C would read it with no guard."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.hint)
+
+    def __hash__(self) -> int:
+        return hash(settle(self))
+
+    def __int__(self) -> int:
+        return int(settle(self))
+
+    def __float__(self) -> float:
+        return float(settle(self))
+
+    def __index__(self) -> int:
+        return operator.index(settle(self))
+
+    def __str__(self) -> str:
+        return str(settle(self) if self.trace.is_open else self.hint)
+
+    def __repr__(self) -> str:
+        return repr(settle(self) if self.trace.is_open else self.hint)
+
+    def __format__(self, specification: str) -> str:
+        return format(settle(self), specification)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return settle, (settle(self),)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not hasattr(self.hint, name):
+            raise AttributeError(f"{type(self.hint).__name__!r} object has no attribute {name!r}")
+        return getattr(settle(self), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(settle(self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*settle(inputs), **settle(options))
+
+    def __array_function__(self, function: Callable[..., Any], types: object, inputs: Any, options: Any) -> Any:
+        return function(*settle(inputs), **settle(options))
+
+
+def _binary(compute: Callable[[Trace, Any, Any], Any], is_reflected: bool = False) -> Any:
+    def method(self: _Number, other: Any) -> Any:
+        if type(other) is bool:
+            other = int(other)
+        elif issubclass(type(other), (np.integer, np.float64)):
+            other = other.item()
+        elif type(other) not in _OPERANDS:
+            return NotImplemented
+        return compute(self.trace, other, self) if is_reflected else compute(self.trace, self, other)
+
+    return method
+
+
+def _arithmetic(operation: str | Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """A method and its reflection, for an instruction's name or else for a function that a replay calls."""
+
+    def compute(trace: Trace, a: Any, b: Any) -> Any:
+        return trace.apply(operation, a, b) if isinstance(operation, str) else late(operation, a, b)
+
+    return _binary(compute), _binary(compute, is_reflected=True)
+
+
+def _less(trace: Trace, a: Any, b: Any) -> bool:
+    return trace.compare("less", a, b)
+
+
+def _less_equal(trace: Trace, a: Any, b: Any) -> bool:
+    if all(type(_hint(each)) is int for each in (a, b)):
+        return not trace.compare("less", b, a)
+    return trace.compare("less_equal", a, b)
+
+
+class _Number(_Value):
+    __slots__ = ()
+
+    __add__, __radd__ = _arithmetic("add")
+    __sub__, __rsub__ = _arithmetic("subtract")
+    __mul__, __rmul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__ = _arithmetic("remainder")
+    __pow__, __rpow__ = _arithmetic(operator.pow)
+    __divmod__ = _binary(lambda _, a, b: (a // b, a % b))
+    __rdivmod__ = _binary(lambda _, a, b: (a // b, a % b), is_reflected=True)
+    __lt__, __gt__ = _binary(_less), _binary(_less, is_reflected=True)
+    __le__, __ge__ = _binary(_less_equal), _binary(_less_equal, is_reflected=True)
+    __eq__ = _binary(lambda trace, a, b: trace.compare("equal", a, b))
+    __hash__ = _Value.__hash__
+
+    def __bool__(self) -> bool:
+        return not self.trace.compare("equal", self, 0)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return late(round, self, digits)
+
+    def __floor__(self) -> Any:
+        return late(math.floor, self)
+
+    def __ceil__(self) -> Any:
+        return late(math.ceil, self)
+
+    def __trunc__(self) -> Any:
+        return late(math.trunc, self)
+
+
+class Size(_Number):
+    """An int that varies."""
+
+    __slots__ = ("polynomial", "simplest", "simplified_at")
+
+    def __init__(self, trace: Trace, register: int, hint: int, polynomial: Polynomial | None = None) -> None:
+        super().__init__(trace, register, hint)
+        self.polynomial = polynomial or polynomials.atom(register)
+        self.simplest: Any = self
+        self.simplified_at = -1
+
+    __and__, __rand__ = _arithmetic(operator.and_)
+    __or__, __ror__ = _arithmetic(operator.or_)
+    __xor__, __rxor__ = _arithmetic(operator.xor)
+    __lshift__, __rlshift__ = _arithmetic(operator.lshift)
+    __rshift__, __rrshift__ = _arithmetic(operator.rshift)
+
+    def __abs__(self) -> Any:
+        return self.trace.apply("maximum", self, -self)
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def bit_length(self) -> Any:
+        return late(int.bit_length, self)
+
+
+class Real(_Number):
+    """A float that varies."""
+
+    __slots__ = ()
+
+    def __abs__(self) -> Any:
+        return self.trace.apply("abs", self)
+
+    def is_integer(self) -> bool:
+        return bool(late(float.is_integer, self))
+
+
+class Late(_Value):
+    """Any other value that varies, such as a table or a plan. Its type doesn't, nor does an array's `dtype`."""
+
+    __slots__ = ("_sources",)
+
+    def __init__(self, trace: Trace, register: int, hint: object, sources: list[Any] | None) -> None:
+        """`sources` are what it was computed from. An input has none, and keeps its shape."""
+        super().__init__(trace, register, hint)
+        self._sources = sources
+
+    def settled(self) -> Any:
+        if self._sources is None:
+            first = self.hint.tobytes()
+            late(lambda array: array.tobytes() == first, self)
+        for source in self._sources or ():
+            self.trace.settle(source)
+        self._sources = []
+        return self.hint
+
+    def __getattr__(self, name: str) -> Any:
+        is_fixed = name in ("dtype", "itemsize") or (name in ("shape", "ndim", "size") and self._sources is None)
+        return getattr(self.hint, name) if is_fixed else super().__getattr__(name)
+
+    def item(self) -> Any:
+        """A NumPy number as a `Size` or a `Real`."""
+        return late(_item, self)
+
+    def __bool__(self) -> bool:
+        can_be_false = hasattr(self.hint, "__bool__") or hasattr(self.hint, "__len__")
+        return bool(settle(self)) if can_be_false else True
+
+    def __eq__(self, other: object) -> Any:
+        return settle(self) == settle(other)
+
+    def __ne__(self, other: object) -> Any:
+        return settle(self) != settle(other)
+
+    __hash__ = _Value.__hash__
+
+    def __len__(self) -> int:
+        return len(self.hint if self._sources is None else settle(self))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(settle(self))
+
+    def __getitem__(self, index: Any) -> Any:
+        return settle(self)[settle(index)]
+
+
+_NUMBERS = (Size, Real)
+_OPERANDS = (int, float, Size, Real)
