@@ -140,6 +140,27 @@ cdef inline void weigh_in_double(const Row *row, Lane lane) noexcept nogil:
         at += lanes * v.size_of(lane)
 
 
+cdef inline void add_real_values(const Row *row, Lane lane) noexcept nogil:
+    """Each step of dequantizing, adding and quantizing in float32, so that a tie goes where ONNX sends it."""
+    cdef const float *k = <const float *>row.constants
+    cdef Vec a_offset = v.splat_f32(k[0]), a_scale = v.splat_f32(k[1])
+    cdef Vec b_offset = v.splat_f32(k[2]), b_scale = v.splat_f32(k[3])
+    cdef Vec scale = v.splat_f32(k[4]), offset = v.splat(S32, <int>k[5]), a, b, steps
+    cdef Vec lowest = v.splat_f32(v.lowest(lane) - k[5]), highest = v.splat_f32(v.highest(lane) - k[5])
+    cdef Row r = row[0]
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    while at < r.count * v.size_of(lane):
+        a = v.mul(F32, v.sub(F32, v.load_as(F32, lane, r.a + at, lanes), a_offset), a_scale)
+        b = v.mul(F32, v.sub(F32, v.load_as(F32, lane, r.b + at, lanes), b_offset), b_scale)
+        steps = v.clamp(F32, v.div(F32, v.add(F32, a, b), scale), lowest, highest)
+        v.store_as(lane, S32, r.target + at, v.add(S32, v.round_to_s32(steps), offset), lanes)
+        at += lanes * v.size_of(lane)
+
+
+cdef api void quantized_stepwise(const Row *row) noexcept nogil:
+    for_codes(row, row.lane, add_real_values)
+
+
 cdef api void quantized_float(const Row *row) noexcept nogil:
     for_codes(row, row.lane, weigh_in_float)
 

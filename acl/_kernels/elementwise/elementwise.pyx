@@ -5,8 +5,6 @@ small planes. An operand that is dense over a block is used where it lies; any o
 as do intermediate results.
 """
 
-from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
-
 from acl._kernels.elementwise.rows cimport Row, RowKernel
 from acl._kernels.elementwise.tiles cimport (
     Block,
@@ -54,7 +52,7 @@ cdef struct Elementwise:
 
 
 # What an input's tile holds, so that a broadcast operand is gathered only once.
-cdef struct Tile:
+cdef struct TileContents:
     const char *source
     Block block
 
@@ -68,11 +66,6 @@ cdef struct Series:
 
 def plan(Elementwise parameters):
     return bind(run, &parameters, sizeof(parameters))
-
-
-def address_of_row(family, name):
-    capsule = family.__pyx_capi__[name]
-    return <size_t>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
 
 
 def pack_operand(Operand operand):
@@ -89,7 +82,7 @@ cdef void run(const void *parameters, char **data, const Window *window, char *s
     cdef Py_ssize_t left = window.stop[0] - window.start[0], outer = 0
     cdef char *origins[MAX_OPERANDS]
     cdef char *corners[MAX_OPERANDS]
-    cdef Tile tiles[MAX_OPERANDS]
+    cdef TileContents tiles[MAX_OPERANDS]
     cdef Block at = Block(0, 0, 0), shape = p.shape
     cdef Series series
     cdef int index
@@ -175,7 +168,7 @@ cdef void locate(const Elementwise *p, char **data, Py_ssize_t outer, char **ori
 
 
 cdef inline void run_series(
-    const Elementwise *p, char **data, char **corners, Series series, Tile *tiles, char *scratch
+    const Elementwise *p, char **data, char **corners, Series series, TileContents *tiles, char *scratch
 ) noexcept nogil:
     cdef const Operand *operands = <const Operand *>p.operands
     cdef Py_ssize_t count = size_of(series.block), whole = count - count % GRANULE, _
@@ -208,13 +201,15 @@ cdef inline void run_series(
         stale = moving
 
 
-cdef void refresh(Tile *tile, const Operand *operand, char *target, const char *source, Block block) noexcept nogil:
+cdef void refresh(
+    TileContents *tile, const Operand *operand, char *target, const char *source, Block block
+) noexcept nogil:
     if not holds(tile, source, block):
         gather(operand, target, source, block)
         tile.source, tile.block = source, block
 
 
-cdef inline bint holds(const Tile *tile, const char *source, Block block) noexcept nogil:
+cdef inline bint holds(const TileContents *tile, const char *source, Block block) noexcept nogil:
     """A block that fits in another is the start of it, since only whole rows and planes are stacked."""
     return (tile.source == source and tile.block.columns >= block.columns and tile.block.rows >= block.rows
             and tile.block.planes >= block.planes)

@@ -21,6 +21,7 @@ from acl.runtime.kernels import MicroKernel
 def _kernel_table(verb: str) -> list[MicroKernel]:
     return [
         *kernel_rows(f"{verb}_activation", f"addition.{verb}", CODES, lambda it: not it.only_clamps),
+        *kernel_rows(f"{verb}_stepwise", "addition.quantized_stepwise", CODES, lambda it: it.is_stepwise),
         *kernel_rows(f"{verb}_fixedpoint", "addition.quantized_fixedpoint", CODES[:2], lambda it: it.sum.fraction_bits),
         *kernel_rows(verb, "addition.quantized_float", CODES, lambda it: it.sum.fits_float32),
         *kernel_rows(f"{verb}_wide", "addition.quantized_wide", CODES),
@@ -32,7 +33,7 @@ def _kernel_table(verb: str) -> list[MicroKernel]:
 
 
 class Addition(BinaryOperator):
-    """`a + b`."""
+    """`a + b`. With `ties_to_even`, two quantized tensors give the very codes of ONNX's three operators in float32."""
 
     kernels = _kernel_table("add")
     sign: ClassVar[int] = 1  # Of b.
@@ -46,8 +47,10 @@ class Addition(BinaryOperator):
         dtype: Any = None,
         activation: ActivationLike = None,
         quantization: QuantizationInfo | None = None,
+        ties_to_even: bool = False,
     ) -> None:
         self._check(a, b, policy=policy, dtype=dtype, activation=activation, quantization=quantization)
+        self.is_stepwise = ties_to_even and self.number is None and bool(self.common.quantization) and self._is_moderate
         if self.common.quantization:
             signed = list(zip((1, self.sign), self.inputs, strict=True))
             terms = [Term.of(each, sign) for sign, each in signed if isinstance(each, TensorInfo)]
@@ -69,7 +72,8 @@ class Addition(BinaryOperator):
         if not self.only_clamps:
             return super().on_codes(a, b)
         row, tensors = self.kernel.entry, tuple(each for each in (a, b) if isinstance(each, Value))
-        total = Stage(row, tensors, self.common.dtype, self.sum.constants(row.rpartition("_")[2]), cost=0.02)
+        cost = 0.2 if self.is_stepwise else 0.02
+        total = Stage(row, tensors, self.common.dtype, self.sum.constants(row.rpartition("_")[2]), cost)
         return activated(total, self.activation, self.common.quantization)
 
 

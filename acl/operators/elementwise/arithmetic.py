@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
+
+import numpy as np
 
 from acl.core.activation import ActivationLike
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import late
 from acl.operators.base import require_tensor
 from acl.operators.elementwise.binary import BinaryOperator, Operand
 from acl.operators.elementwise.conversion import computable, converted, requantized
@@ -61,7 +63,7 @@ class Power(_ThroughFloats, row="arithmetic.power"):
     """`a ** b`. For integers a negative exponent means a division, which truncates."""
 
     def on_floats(self, a: Value, b: Value) -> Value:
-        exponent = b.array.item() if isinstance(b, Constant) and b.array.size == 1 else None
+        exponent = late(np.ndarray.item, b.array) if isinstance(b, Constant) and not b.shape else None
         if exponent == 1:
             return a
         if exponent == -1:
@@ -130,7 +132,7 @@ class SquaredDifference(AbsoluteDifference, row="arithmetic.squared_difference")
     @property
     def float32_suffices(self) -> bool:
         """The error grows with the largest difference that doesn't saturate."""
-        return self._largest_real() * math.sqrt(256**self.common.dtype.itemsize / self._step()) <= 2**16
+        return self._largest_real() * (256**self.common.dtype.itemsize / self._step()) ** 0.5 <= 2**16
 
     def on_floats(self, a: Value, b: Value) -> Value:
         difference = apply("addition.sub", a, b)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -11,7 +12,8 @@ from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.strides import Shape, Strides, broadcast_shape, broadcast_strides
+from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator, type_label
 from acl.operators.elementwise import driver
 from acl.operators.elementwise.stages import Constant, Input, Stage, Value, in_order, limits
@@ -34,7 +36,7 @@ def kernel_rows(name: str, row: str, types: Sequence[str], applies: Callable[[An
 class Elementwise(Operator):
     """An operator whose `compute` describes each output as a tree of stages over the inputs.
 
-    `class Name(Elementwise, row="family.row", types=FLOATS)` names the main row kernel, and makes the kernel table.
+    `class Name(Elementwise, row="module.row", types=FLOATS)` names the main row kernel, and makes the kernel table.
     """
 
     row: ClassVar[str]
@@ -51,18 +53,24 @@ class Elementwise(Operator):
     def typed(self) -> TensorInfo:
         return self.outputs[0]
 
-    def broadcast(self, **inputs: Any) -> Shape:
-        """The shape of the result. Broadcasting along the last axis is a replicated border."""
+    @functools.cached_property
+    def border_size(self) -> BorderSize:  # type: ignore[override]
+        """In ACL's terms, broadcasting along the last axis is a replicated border."""
+        width = self.outputs[0].shape[-1] if self.outputs[0].ndim else 1
+        repeats = width > 1 and any(x.shape[-1:] in ((), (1,)) for x in self.inputs if isinstance(x, TensorInfo))
+        return BorderSize(0, width - 1, 0, 0) if repeats else BorderSize()
+
+    @functools.cached_property
+    def border_mode(self) -> BorderMode:  # type: ignore[override]
+        return BorderMode.UNDEFINED if self.border_size == BorderSize() else BorderMode.REPLICATE
+
+    @staticmethod
+    def broadcast(**inputs: object) -> Shape:
+        """The shape of the result."""
         shapes = {name: each.shape for name, each in inputs.items() if isinstance(each, TensorInfo)}
-        rank = max(map(len, shapes.values()), default=0)
-        padded = [(1,) * (rank - len(shape)) + shape for shape in shapes.values()]
-        extents = [set(along) - {1} for along in zip(*padded, strict=True)]
-        if any(len(choices) > 1 for choices in extents):
+        if (result := broadcast_shape(*shapes.values())) is None:
             listed = " and ".join(f"{name} of shape {shape}" for name, shape in shapes.items())
             raise Error(f"{listed} don't broadcast: from the last axis on, extents must be equal or 1")
-        result = tuple(max(choices, default=1) for choices in extents)
-        if rank and result[-1] > 1 and any(shape[-1] == 1 for shape in padded):
-            self.border_mode, self.border_size = BorderMode.REPLICATE, BorderSize(0, result[-1] - 1, 0, 0)
         return result
 
     def accepts(self, index: int, strides: Strides) -> bool:
@@ -76,7 +84,7 @@ class Elementwise(Operator):
             self.kernel.label,
             results if isinstance(results, tuple) else (results,),
             shape,
-            {index: driver.spread(info.shape, strides[index], shape) for index, info in tensors.items()},
+            {index: broadcast_strides(info.shape, strides[index], shape) for index, info in tensors.items()},
             dict(enumerate(strides[count:], count)),
         )
 
@@ -97,7 +105,7 @@ class Chain(Elementwise, row="elementwise.chain"):
             )
 
     def compute(self, *sources: Value) -> Value:
-        others = [leaf for leaf in self._leaves if not (isinstance(leaf, Constant) and leaf.array.ndim == 0)]
+        others = [leaf for leaf in self._leaves if not (isinstance(leaf, Constant) and not leaf.shape)]
         if len(sources) == len(others) == 1 and len(self.steps) > 1:
             return tabulated_if_bytes(sources[0], self._joined)
         return self._joined(*sources)
@@ -111,9 +119,9 @@ class Chain(Elementwise, row="elementwise.chain"):
 
 
 def looked_up(x: Value, table: np.ndarray) -> Stage:
-    """`table` has an entry for each value of x's 8-bit or 16-bit type, from the lowest on."""
+    """`table` is contiguous, with an entry for each value of x's 8-bit or 16-bit type, from the lowest on."""
     is_shuffled = x.dtype.itemsize == table.itemsize == 1
-    return Stage("logic.lookup", (x,), table.dtype, np.ascontiguousarray(table), 0.1 if is_shuffled else 0.5)
+    return Stage("logic.lookup", (x,), table.dtype, table, 0.1 if is_shuffled else 0.5)
 
 
 def tabulated(x: Value, function: Callable[[Value], Value]) -> Stage:

@@ -17,7 +17,17 @@ from acl.core.types import ConvertPolicy
 from acl.operators.base import Scalar, require_per_tensor, type_label
 from acl.operators.elementwise.base import CODES, Elementwise, result_quantization, tabulated_if_bytes
 from acl.operators.elementwise.conversion import converted, dequantized, quantized
-from acl.operators.elementwise.stages import FLOAT32, FLOAT64, DType, Value, apply, clipped, constant, limits
+from acl.operators.elementwise.stages import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Value,
+    apply,
+    clipped,
+    constant,
+    limits,
+    nearest_float,
+)
 from acl.operators.elementwise.unary import activated, require_suitable
 
 Operand = TensorInfo | Scalar
@@ -168,15 +178,14 @@ def number_beside(other: TensorInfo, name: str, value: Any, takes_fractions: boo
     if not isinstance(value, (int, float)):
         raise arguments.refusal(name, value, "an array or a real number")
     if other.quantization:
-        if math.isnan(real := arguments.to_float(value)):
+        if (real := arguments.to_float(value)) != real:
             raise arguments.refusal(name, value, "a real number beside a quantized tensor")
         return real
     if other.dtype.kind == "f":
-        with np.errstate(over="ignore", under="ignore"):
-            return float(other.dtype.type(arguments.to_float(value)))
+        return nearest_float(arguments.to_float(value), other.dtype)
     if isinstance(value, int) or value.is_integer():
-        return int(value)
-    if not (takes_fractions and math.isfinite(value)):
+        return math.trunc(value)
+    if not (takes_fractions and -math.inf < value < math.inf):
         raise arguments.refusal(
             name, value, f"a {'finite' if takes_fractions else 'whole'} number beside {other.dtype}"
         )

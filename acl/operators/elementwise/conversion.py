@@ -25,6 +25,7 @@ from acl.operators.elementwise.stages import (
     Stage,
     Value,
     apply,
+    as_numbers,
     constant,
     limits,
 )
@@ -65,10 +66,11 @@ def dequantized(codes: Value, info: TensorInfo, dtype: DType) -> Value:
     """The real values, rounded once to float32 or, for codes of up to 16 bits, exact in float64."""
     assert info.quantization
     scale, offset = _broadcasting(info)
-    if scale.ndim == 0 and dtype == FLOAT64:
+    is_uniform = not info.quantization.is_per_channel
+    if is_uniform and dtype == FLOAT64:
         return apply("unary.linear", converted(codes, dtype), constants=(scale, -offset * scale))
-    if scale.ndim == 0 and codes.dtype.itemsize <= 2:
-        return Stage("conversion.dequantize", (codes,), dtype, np.array([scale, offset], dtype))
+    if is_uniform and codes.dtype.itemsize <= 2:
+        return Stage("conversion.dequantize", (codes,), dtype, as_numbers((scale, offset), dtype))
     exact = dtype if codes.dtype.itemsize <= 2 else FLOAT64
     centred = apply("addition.sub", converted(codes, exact), constant(offset, exact))
     return apply("arithmetic.mul", converted(centred, dtype), constant(scale, dtype))
@@ -77,8 +79,8 @@ def dequantized(codes: Value, info: TensorInfo, dtype: DType) -> Value:
 def quantized(x: Value, info: TensorInfo) -> Value:
     """Divide float32 or float64 values by the scale, round, add the offset and saturate. NaN gives the offset."""
     scale, offset = _broadcasting(info)
-    if x.dtype == FLOAT32 and info.dtype.itemsize <= 2 and scale.ndim == 0 and 2**-60 <= scale <= 2**60:
-        return Stage("conversion.quantize", (x,), info.dtype, np.array([scale, offset], FLOAT32), cost=0.05)
+    if x.dtype == FLOAT32 and info.dtype.itemsize <= 2 and isinstance(scale, float) and 2**-60 <= scale <= 2**60:
+        return Stage("conversion.quantize", (x,), info.dtype, as_numbers((scale, offset), FLOAT32), cost=0.05)
     wide = INT32 if info.dtype.itemsize <= 2 else INT64
     steps = converted(apply("arithmetic.div", x, constant(scale, x.dtype), cost=0.3), wide)
     return converted(apply("addition.add_saturate", steps, constant(offset, wide)), info.dtype)
@@ -97,12 +99,14 @@ def requantized(codes: Value, info: TensorInfo, result: TensorInfo) -> Value:
     return tabulated_if_bytes(codes, nearest) if is_uniform else nearest(codes)
 
 
-def _broadcasting(info: TensorInfo) -> tuple[np.ndarray, np.ndarray]:
-    """The scale and the offset in float64, shaped to broadcast over the tensor."""
+def _broadcasting(info: TensorInfo) -> tuple[Any, Any]:
+    """The scale and the offset: numbers, or arrays that broadcast over the tensor."""
     quantization = info.quantization
     assert quantization
-    shape = (-1, *[1] * (info.ndim - 1 - quantization.axis % info.ndim)) if quantization.is_per_channel else ()
-    return np.array(quantization.scale, FLOAT64).reshape(shape), np.array(quantization.offset, FLOAT64).reshape(shape)
+    if not quantization.is_per_channel:
+        return quantization.scale, quantization.offset
+    shape = (-1, *[1] * (info.ndim - 1 - quantization.axis % info.ndim))
+    return quantization.scale.reshape(shape), quantization.offset.reshape(shape)
 
 
 def _given_type(dtype: Any) -> DType:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.elementwise.elementwise_tables import evaluated
 from acl.core.errors import Error
-from acl.core.tensor import Shape, Strides, TensorInfo
-from acl.operators.elementwise.stages import Constant, Input, Stage, Value, apply, in_order
+from acl.core.sizes import choose, is_traced, late, less, maximum
+from acl.core.strides import Shape, Strides, axes_in_memory_order, broadcast_shape, broadcast_strides, dense_strides
+from acl.operators.elementwise.stages import Constant, Stage, Value, apply, in_order
 from acl.operators.repack import BLOCK_BYTES, NO_REPACK, repack
-from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, address_of, lane_of
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, routine, structs, table
 
 MOST_OPERANDS, MOST_VALUES = 16, 48  # The driver's limits.
 
@@ -28,32 +29,30 @@ def program(
     """`inputs` and `outputs` give each slot's strides over `shape`."""
     written = [each if isinstance(each, Stage) else apply("conversion.wrap", each) for each in results]
     leaves, stages = in_order(written)
-    tables = [stage.table for stage in stages if stage.table]
     places = _places([*leaves, *written], stages)
-    if len(leaves) + len(written) + len(tables) > MOST_OPERANDS or max(places.values()) >= MOST_VALUES:
+    layouts = [_strides_of(leaf, shape) if isinstance(leaf, Constant) else inputs[leaf.index] for leaf in leaves]
+    references = [leaf.array if isinstance(leaf, Constant) else Slot(leaf.index) for leaf in leaves]
+    references += map(Slot, outputs)
+    tables = {stage: Slot(stage.table.index) for stage in stages if stage.table}
+    if len(references) + len(tables) > MOST_OPERANDS or max(places.values()) >= MOST_VALUES:
         raise Error(f"an elementwise chain takes {MOST_OPERANDS} tensors and {MOST_VALUES} live values at most")
-    layouts = [
-        inputs[leaf.index] if isinstance(leaf, Input) else spread(leaf.array.shape, leaf.array.strides, shape)
-        for leaf in leaves
-    ]
-    references = [Slot(leaf.index) if isinstance(leaf, Input) else leaf.array for leaf in leaves]
-    references += [*map(Slot, outputs), *(Slot(table.index) for table in tables)]
-    plan = _plan(label, [*leaves, *written], stages, places, *_merged(shape, [*layouts, *outputs.values()]))
-    return Program([(plan, references)])
+    # Constants that vary are operands too, where there is room, so that a new number leaves the plan as it is.
+    varying = [stage for stage in stages if is_traced(stage.constants)][: MOST_OPERANDS - len(references) - len(tables)]
+    passed = tables | {stage: stage.constants for stage in varying}
+    plan = _plan(label, [*leaves, *written], stages, places, [*passed], *_merged(shape, [*layouts, *outputs.values()]))
+    return Program([(plan, [*references, *passed.values()])])
 
 
 def evaluate(value: Value) -> np.ndarray:
-    """Compute a tree of constants now."""
-    shapes = [leaf.array.shape for leaf in in_order([value])[0] if isinstance(leaf, Constant)]
-    result = np.empty(np.broadcast_shapes(*shapes), value.dtype)
-    program("constant", [value], result.shape, {}, {0: TensorInfo(result.shape, result.dtype).strides}).run([result])
-    return result
+    """Compute a tree of constants."""
+    shape = broadcast_shape(*(leaf.shape for leaf in in_order([value])[0] if isinstance(leaf, Constant)))
+    assert shape is not None
+    computation = program("constant", [value], shape, {}, {0: dense_strides(shape, value.dtype.itemsize)})
+    return late(evaluated, computation, shape, value.dtype)
 
 
-def spread(shape: Shape, strides: Strides, result: Shape) -> Strides:
-    """An operand's strides once it is broadcast."""
-    own = tuple(0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True))
-    return (0,) * (len(result) - len(shape)) + own
+def _strides_of(constant: Constant, shape: Shape) -> Strides:
+    return broadcast_strides(constant.shape, dense_strides(constant.shape, constant.dtype.itemsize), shape)
 
 
 def _places(operands: Sequence[Value], stages: Sequence[Stage]) -> dict[Value, int]:
@@ -70,18 +69,10 @@ def _places(operands: Sequence[Value], stages: Sequence[Stage]) -> dict[Value, i
 
 
 def _merged(shape: Shape, layouts: Sequence[Strides]) -> tuple[list[int], list[Strides]]:
-    """At least three axes, in the output's memory order, with neighbours merged wherever every operand allows it."""
-    axes = [(extent, strides) for extent, *strides in zip(shape, *layouts, strict=True) if extent > 1]
-    extents: list[int] = []
-    by_axis: list[list[int]] = []
-    for extent, strides in sorted(axes, key=lambda axis: -abs(axis[1][-1])):
-        if by_axis and by_axis[-1] == [stride * extent for stride in strides]:
-            extent *= extents.pop()
-            by_axis.pop()
-        extents.append(extent)
-        by_axis.append(strides)
-    missing = max(0, 3 - len(extents))
-    return [1] * missing + extents, list(zip(*[[0] * len(layouts)] * missing, *by_axis, strict=True))
+    """At least three axes, in the output's memory order: their extents, and each operand's strides."""
+    axes = axes_in_memory_order(shape, layouts)
+    padded = [(1, (0,) * len(layouts))] * (3 - len(axes)) + axes
+    return [extent for extent, _ in padded], list(zip(*(strides for _, strides in padded), strict=True))
 
 
 def _plan(
@@ -89,38 +80,37 @@ def _plan(
     operands: Sequence[Value],
     stages: Sequence[Stage],
     places: dict[Value, int],
+    passed: Sequence[Stage],
     shape: list[int],
     layouts: list[Strides],
 ) -> Plan:
-    module = cpu.load_family("elementwise")
+    """The `passed` stages' constants are operands, after those that the driver walks."""
     *outer_shape, planes, rows, columns = shape
     sizes, value_count = [operand.dtype.itemsize for operand in operands], max(places.values()) + 1
-    refills = any(row and not column for *_, row, column in layouts)  # A tile of one value, for every row.
+    refills = any(not column and row for *_, row, column in layouts)  # A tile of one value, for every row.
     tile = _TILE_BYTES // (2 if value_count + refills > 4 else 1) // max(value.dtype.itemsize for value in places)
     is_dense = [strides[-1] == size for strides, size in zip(layouts, sizes, strict=True)]
-    tables = {stage: len(operands) + i for i, stage in enumerate(stage for stage in stages if stage.table)}
-    packed_stages = [module.pack_stage(_stage(module, stage, places, tables.get(stage, 0))) for stage in stages]
-    packed_operands = [module.pack_operand(_operand(*each, columns)) for each in zip(sizes, layouts, strict=True)]
+    slots = {stage: slot for slot, stage in enumerate(passed, len(operands))}
     tile_bytes = _TILE_BYTES + 3 * _WIDEST_GRANULE  # Slack for the stores that run past a tile's end.
+    walked = [_operand(size, strides, columns) for size, strides in zip(sizes, layouts, strict=True)]
     parameters = {
         "shape": {"planes": planes, "rows": rows, "columns": columns},
         "largest_block": {
-            "planes": max(1, tile // (rows * columns)),
+            "planes": maximum(1, tile // (rows * columns)),
             "rows": _block_rows(columns, tile, sizes, layouts),
             "columns": columns if value_count == len(operands) and all(is_dense) else tile,
         },
         "outer_rank": len(outer_shape),
-        "outer_shape": np.array(outer_shape, np.intp),
-        "outer_strides": np.array([strides[:-3] for strides in layouts], np.intp),
-        "operands": np.frombuffer(b"".join(packed_operands), np.uint8),
-        "stages": np.frombuffer(b"".join(packed_stages), np.uint8),
+        "outer_shape": table(outer_shape, np.intp),
+        "outer_strides": table([strides[:-3] for strides in layouts], np.intp),
+        "operands": structs("elementwise.pack_operand", walked),
+        "stages": structs("elementwise.pack_stage", [_stage(stage, places, slots.get(stage, 0)) for stage in stages]),
         "input_count": sum(not isinstance(operand, Stage) for operand in operands),
         "operand_count": len(operands),
         "value_count": value_count,
         "stage_count": len(stages),
         "widest": max(range(len(operands)), key=lambda index: (is_dense[index], sizes[index], index)),
         "tile_bytes": tile_bytes,
-        "kept": [stage.constants for stage in stages if stage.constants is not None],
     }
     count = math.prod(shape)
     return MicroKernel(label, bool, "elementwise.plan").plan(
@@ -132,38 +122,39 @@ def _plan(
 
 
 def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence[Strides]) -> int:
-    """How many whole rows to take at once; 1 for parts of a row."""
+    """How many whole rows to take at once; 1 for parts of a row. If they can, they leave no tail of a granule."""
     copies_rows = any(
         column == size and row not in (0, columns * size)
         for size, (*_, row, column) in zip(sizes, layouts, strict=True)
     )
-    if copies_rows and columns * max(sizes) >= _SHORT_ROW_BYTES:
-        return 1
-    rows, without_tail = tile // columns, _WIDEST_GRANULE // math.gcd(columns, _WIDEST_GRANULE)
-    return max(1, rows - rows % without_tail or rows)
+    rows, without_tail = tile // columns, _WIDEST_GRANULE // late(math.gcd, columns, _WIDEST_GRANULE)
+    rows = maximum(1, choose(less(rows, without_tail), rows, rows - rows % without_tail))
+    return choose(less(columns * max(sizes), _SHORT_ROW_BYTES), rows, 1) if copies_rows else rows
 
 
 def _operand(size: int, strides: Strides, columns: int) -> dict[str, Any]:
     *_, plane_stride, row_stride, column_stride = strides
-    row = [column * column_stride for column in range(min(columns, BLOCK_BYTES + 1))]
+    has_short_rows = row_stride > 0 and columns * size <= BLOCK_BYTES
+    row = [column * column_stride for column in range(columns)] if has_short_rows else []
     return {
         "size": size,
         "plane_stride": plane_stride,
         "row_stride": row_stride,
         "column_stride": column_stride,
         "columns": repack([0], size, column_stride) if size < column_stride <= BLOCK_BYTES // 3 else NO_REPACK,
-        "rows": repack(row, size, row_stride),
+        "rows": repack(row, size, row_stride) if row else NO_REPACK,
     }
 
 
-def _stage(module: Any, stage: Stage, places: dict[Value, int], table: int) -> dict[str, Any]:
-    family, _, row = stage.row.partition(".")
+def _stage(stage: Stage, places: dict[Value, int], slot: int) -> dict[str, Any]:
+    first, *others = (places[source] for source in stage.sources)
+    constants = None if slot else stage.constants
     return {
-        "kernel": module.address_of_row(cpu.load_family(family), row),
-        "constants": address_of(stage.constants),
-        "table": table,
+        "kernel": routine(stage.row),
+        "constants": 0 if constants is None else table(constants, constants.dtype),
+        "table": slot,
         "lane": lane_of(stage.sources[0].dtype),
         "target_lane": lane_of(stage.dtype),
         "target": places[stage],
-        "sources": [places[source] for source in (*stage.sources, stage.sources[0], stage.sources[0])[:3]],
+        "sources": [first, *others, *[first] * (2 - len(others))],
     }

@@ -16,6 +16,7 @@ from acl.operators.elementwise import driver
 from acl.operators.elementwise.base import INTEGERS, Elementwise, require_plain, result_quantization
 from acl.operators.elementwise.binary import BinaryOperator, Operand, common_type, number_beside, saturated
 from acl.operators.elementwise.conversion import converted, quantized, requantized
+from acl.operators.elementwise.integers import wrapped
 from acl.operators.elementwise.stages import BOOL, FLOAT64, UINT8, Constant, Stage, Value, apply, constant
 
 
@@ -122,7 +123,7 @@ class BitwiseAnd(BinaryOperator, row="logic.bit_and", types=INTEGERS):
             bits = 1 if dtype == BOOL else 8 * dtype.itemsize
             if not -(2 ** (bits - 1)) <= self.number < 2**bits:
                 raise arguments.refusal("a number", self.number, f"a mask of {bits} bits beside {dtype}")
-            self.number = int(np.array(self.number % 2**bits, np.uint64).astype(dtype))
+            self.number = self.number % 2 if dtype == BOOL else wrapped(self.number, dtype)
 
     def on_integers(self, a: Any, b: Any) -> Value:
         row = self.row.replace("bit", "logical") if self.common.dtype == BOOL else self.row

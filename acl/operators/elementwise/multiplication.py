@@ -11,7 +11,9 @@ from acl.core import arguments
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.core.tensor import Strides, TensorInfo
+from acl.core.sizes import late
+from acl.core.strides import Strides, broadcast_strides
+from acl.core.tensor import TensorInfo
 from acl.core.types import ConvertPolicy
 from acl.operators.base import require_per_tensor
 from acl.operators.elementwise import driver
@@ -19,8 +21,19 @@ from acl.operators.elementwise.addition import Addition
 from acl.operators.elementwise.base import Elementwise, require_plain, result_quantization
 from acl.operators.elementwise.binary import BinaryOperator, Operand
 from acl.operators.elementwise.conversion import converted, dequantized, quantized
-from acl.operators.elementwise.integers import exactly, product
-from acl.operators.elementwise.stages import FLOAT32, FLOAT64, INT64, Input, Stage, Value, apply, clipped, constant
+from acl.operators.elementwise.integers import exactly, product, wrapped
+from acl.operators.elementwise.stages import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Input,
+    Stage,
+    Value,
+    apply,
+    as_numbers,
+    clipped,
+    constant,
+)
 from acl.operators.elementwise.unary import activated
 from acl.runtime.kernels import Program
 
@@ -56,7 +69,7 @@ class Multiplication(BinaryOperator, row="arithmetic.mul"):
     def on_integers(self, a: Any, b: Any) -> Value:
         dtype, number, wraps = self.common.dtype, self.number, self.policy is ConvertPolicy.WRAP
         if wraps and isinstance(number, int) and self.scale == 1:
-            number = int(np.array(number % 2**64, np.uint64).astype(dtype))
+            number = wrapped(number, dtype)
         if self.scale == 1 and (self.number_fits or (wraps and isinstance(number, int))):
             first, second = self.operands_as(dtype, a, b, number)
             return product(first, second, self.policy)
@@ -64,11 +77,9 @@ class Multiplication(BinaryOperator, row="arithmetic.mul"):
             return self._of_codes(a, b, (0, 0, self.scale, 0))
         if dtype.itemsize < 8 and (not wraps or self.scale != 1 or abs(number) < 2**20):
             return self.by_table_if_possible(self._in_float64, a, b)
-        numerator, denominator = (number if abs(number) > 2**-66 else 0).as_integer_ratio()
+        numerator, shift = late(_ratio, number)
         x = converted(a if isinstance(a, Value) else b, dtype if dtype.itemsize == 8 else INT64)
-        return converted(
-            exactly("product", x, numerator, denominator.bit_length() - 1, self.policy), dtype, self.policy
-        )
+        return converted(exactly("product", x, numerator, shift, self.policy), dtype, self.policy)
 
     def _in_float64(self, a: Any, b: Any) -> Value:
         real = self.on_floats(*self.operands_as(FLOAT64, a, b))
@@ -87,9 +98,15 @@ class Multiplication(BinaryOperator, row="arithmetic.mul"):
     def _of_codes(self, a: Value, b: Value, constants: tuple[int, int, float, int]) -> Stage:
         """Past the multiplier's limits, every product is 0 or saturates anyway."""
         a_offset, b_offset, multiplier, offset = constants
-        multiplier = clipped(multiplier, -(2**17), 2**17) if abs(multiplier) > 2**-40 else 0
-        numbers = np.array([a_offset, b_offset, multiplier, offset], FLOAT32)
+        multiplier = clipped(multiplier, -(2.0**17), 2.0**17) if abs(multiplier) > 2**-40 else 0
+        numbers = as_numbers((a_offset, b_offset, multiplier, offset), FLOAT32)
         return Stage("arithmetic.quantized_product", (a, b), self.common.dtype, numbers, cost=0.15)
+
+
+def _ratio(number: float) -> tuple[int, int]:
+    """`numerator / 2**shift`. A number too small to move any 64-bit integer counts as 0."""
+    numerator, denominator = (number if abs(number) > 2**-66 else 0).as_integer_ratio()
+    return numerator, denominator.bit_length() - 1
 
 
 class ComplexMultiplication(Elementwise, row="arithmetic.complex_product", types=("fp32",)):
@@ -106,7 +123,7 @@ class ComplexMultiplication(Elementwise, row="arithmetic.complex_product", types
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         shape, pair = self.outputs[0].shape[:-1], np.dtype(np.uint64)
-        inputs = {i: driver.spread(x.shape[:-1], strides[i][:-1], shape) for i, x in enumerate(self.inputs)}
+        inputs = {i: broadcast_strides(x.shape[:-1], strides[i][:-1], shape) for i, x in enumerate(self.inputs)}
         result = apply(self.row, Input(0, pair), Input(1, pair))
         return driver.program(self.kernel.label, [result], shape, inputs, {2: strides[2][:-1]})
 

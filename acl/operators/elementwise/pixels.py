@@ -10,6 +10,7 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.sizes import late, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import ConvertPolicy
 from acl.operators.base import require_per_tensor
@@ -68,9 +69,9 @@ class Threshold(Elementwise, row="logic.within", types=_PLAIN):
         if not is_float:
             low, high = math.floor(low) + 1 if upper is None else math.ceil(low), math.floor(high)
         elif upper is None:
-            with np.errstate(all="ignore"):
-                low = math.nan if low == highest else float(np.nextafter(*as_numbers([low, highest], x.dtype)))
-        bounds = (1, 0) if not max(low, lowest) <= min(high, highest) else (max(low, lowest), min(high, highest))
+            low = late(_next_above, low, x.dtype)
+        low, high = maximum(low, lowest), minimum(high, highest)
+        bounds = (low, high) if low <= high else (1, 0)
         true_value = (1 if is_float else highest) if true_value is None else true_value
         results = [number_beside(x, *each) for each in (("true_value", true_value), ("false_value", false_value))]
         self.constants = (*bounds, *(each if is_float else clipped(each, lowest, highest) for each in results))
@@ -80,12 +81,21 @@ class Threshold(Elementwise, row="logic.within", types=_PLAIN):
         return apply(self.row, x, constants=self.constants)
 
 
+def _next_above(value: float, dtype: DType) -> float:
+    """The next value of a float type; NaN, which nothing reaches, after infinity."""
+    if value == math.inf:
+        return math.nan
+    with np.errstate(all="ignore"):
+        return float(np.nextafter(dtype.type(value), dtype.type(math.inf)))
+
+
 def _bound(x: TensorInfo, name: str, value: Any) -> Any:
-    if not isinstance(value, (int, float, np.integer, np.floating)) or value != value:
+    value = value.item() if isinstance(value, (np.integer, np.floating)) else value
+    if not isinstance(value, (int, float)) or value != value:
         raise arguments.refusal(name, value, "a number")
     if x.dtype.kind == "f":
         return number_beside(x, name, value)
-    return clipped(value.item() if isinstance(value, np.generic) else value, -(2**65), 2**65)
+    return clipped(value, -(2**65), 2**65)
 
 
 class TableLookup(Elementwise, row="logic.lookup", types=INTEGERS[:4] + CODES):
@@ -141,7 +151,7 @@ class WeightedAccumulation(Accumulation, row="addition.accumulate_weighted", typ
     def compute(self, x: Value, accumulator: Value) -> Value:
         dtype, weights = accumulator.dtype, (self.alpha, 1 - self.alpha)
         if dtype.kind != "f" and dtype.itemsize <= 2:
-            sources, constants = (converted(x, dtype), accumulator), np.array([*weights, 0], FLOAT32)
+            sources, constants = (converted(x, dtype), accumulator), as_numbers((*weights, 0), FLOAT32)
             return Stage("addition.quantized_float", sources, dtype, constants, cost=0.1)
         terms = (converted(each, _float_for(dtype)) for each in (x, accumulator))
         return converted(apply("addition.add_weighted", *terms, constants=weights), dtype)

@@ -3,57 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from acl._kernels.elementwise.elementwise_tables import numbers
+from acl.core.sizes import float32, hint, late, maximum, minimum
+from acl.core.strides import Shape
 
 DType = np.dtype[Any]
 BOOL, UINT8, INT16, INT32, INT64 = (np.dtype(name) for name in ("?", "u1", "i2", "i4", "i8"))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(name) for name in ("f2", "f4", "f8"))
 
 
-@dataclass(eq=False, repr=False)
 class Input:
     """The operator's input at `index`."""
 
-    index: int
-    dtype: DType
+    def __init__(self, index: int, dtype: DType) -> None:
+        self.index, self.dtype = index, dtype
 
 
-@dataclass(eq=False, repr=False)
 class Constant:
-    """A contiguous array that belongs to the plan, and broadcasts as an input does."""
+    """A contiguous array that belongs to the plan, and broadcasts as an input does. Only its elements may vary."""
 
-    array: np.ndarray
-
-    @property
-    def dtype(self) -> DType:
-        return self.array.dtype
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.dtype = array, array.dtype
+        self.shape: Shape = hint(array).shape
 
 
-@dataclass(eq=False, repr=False)
 class Stage:
-    """The result of a row kernel, named "family.row", on one to three sources.
+    """The result of a row kernel, named "module.row", on one to three sources.
 
     `cost` is in nanoseconds per element. `table` is a contiguous input that the kernel reads in place of `constants`.
     """
 
-    row: str
-    sources: tuple[Value, ...]
-    dtype: DType
-    constants: np.ndarray | None = None
-    cost: float = 0.0
-    table: Input | None = None
+    def __init__(
+        self,
+        row: str,
+        sources: tuple[Value, ...],
+        dtype: DType,
+        constants: np.ndarray | None = None,
+        cost: float = 0.0,
+        table: Input | None = None,
+    ) -> None:
+        self.row, self.sources, self.dtype = row, sources, dtype
+        self.constants, self.cost, self.table = constants, cost, table
 
 
 Value = Input | Constant | Stage
 
 
 def as_numbers(values: Any, dtype: DType) -> np.ndarray:
-    """A float that is too large for the type becomes infinite."""
-    with np.errstate(over="ignore", under="ignore"):
-        return np.array(values, dtype)
+    """A number, a sequence of them or an array. A float that is too large for the type becomes infinite."""
+    if isinstance(values, np.ndarray):
+        with np.errstate(over="ignore", under="ignore"):
+            return np.array(values, dtype)
+    return late(numbers, tuple(values) if isinstance(values, list) else values, dtype)
+
+
+def nearest_float(number: float, dtype: DType) -> float:
+    if dtype == FLOAT16:
+        return late(np.ndarray.item, as_numbers(number, dtype))
+    return float32(number) if dtype == FLOAT32 else number
 
 
 def constant(values: Any, dtype: DType) -> Constant:
@@ -63,16 +74,17 @@ def constant(values: Any, dtype: DType) -> Constant:
 def apply(row: str, *sources: Value, constants: Sequence[Any] = (), cost: float = 0.0) -> Stage:
     """A stage whose sources, constants and result have one type. A float16 kernel reads float32 constants."""
     dtype = sources[0].dtype
-    numbers = as_numbers(constants, FLOAT32 if dtype == FLOAT16 else dtype) if constants else None
-    return Stage(row, sources, dtype, numbers, cost)
+    array = as_numbers(constants, FLOAT32 if dtype == FLOAT16 else dtype) if constants else None
+    return Stage(row, sources, dtype, array, cost)
 
 
 def limits(dtype: DType) -> tuple[int, int]:
-    return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    bits = 8 * dtype.itemsize
+    return (0, 2**bits - 1) if dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
 def clipped(number: Any, low: Any, high: Any) -> Any:
-    return min(max(number, low), high)
+    return minimum(maximum(number, low), high)
 
 
 def in_order(results: Sequence[Value]) -> tuple[list[Input | Constant], list[Stage]]:

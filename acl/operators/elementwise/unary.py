@@ -24,7 +24,7 @@ from acl.operators.elementwise.base import (
 )
 from acl.operators.elementwise.conversion import computable, converted, dequantized, quantized
 from acl.operators.elementwise.integers import plus_number, product
-from acl.operators.elementwise.stages import FLOAT64, Value, apply, as_numbers, clipped, constant, limits
+from acl.operators.elementwise.stages import FLOAT64, Value, apply, clipped, constant, limits, nearest_float
 
 # The functions that keep whole numbers whole.
 _ON_INTEGERS: dict[str, Callable[[Value], Value]] = {
@@ -48,7 +48,8 @@ def activation_bounds(activation: ActivationLayerInfo, result: TensorInfo) -> tu
     """A clamping activation's bounds, as the result stores them."""
     assert activation.bounds
     if result.dtype.kind == "f":
-        return tuple(as_numbers(activation.bounds, result.dtype))
+        low, high = (nearest_float(bound, result.dtype) for bound in activation.bounds)
+        return low, high
     scale, offset = (result.quantization.scale, result.quantization.offset) if result.quantization else (1.0, 0)
     low, high = (
         clipped(round(clipped(bound / scale, -1e20, 1e20)) + offset, *limits(result.dtype))

@@ -7,12 +7,12 @@ last rounding takes 0.5, so each precision is used only where its own error stay
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.tensor import TensorInfo
+from acl.operators.elementwise.stages import FLOAT32, FLOAT64, INT16, DType, as_numbers, limits
 
 _INT16_MAX = 2**15 - 1
 
@@ -29,15 +29,11 @@ class Term(NamedTuple):
         return cls(info.quantization.offset, sign * info.quantization.scale)
 
 
-@dataclass(frozen=True)
 class WeightedSum:
     """The codes of `result` for the real value `a + b + number`."""
 
-    a: Term
-    b: Term
-    number: float
-    result: Term
-    dtype: np.dtype[Any]
+    def __init__(self, a: Term, b: Term, number: float, result: Term, dtype: DType) -> None:
+        self.a, self.b, self.number, self.result, self.dtype = a, b, number, result, dtype
 
     @functools.cached_property
     def coefficients(self) -> tuple[float, float, float]:
@@ -60,17 +56,18 @@ class WeightedSum:
     def fits_float32(self) -> bool:
         """Four roundings of a partial sum's size at most: 4 * 2^18 / 2^24 < 0.1."""
         a_weight, b_weight, bias = map(abs, self.coefficients)
-        limits = np.iinfo(self.dtype)
-        return (a_weight + b_weight) * max(limits.max, -limits.min) + bias <= 2**18
+        return (a_weight + b_weight) * max(map(abs, limits(self.dtype))) + bias <= 2**18
 
     def constants(self, precision: str) -> np.ndarray:
-        """What the kernel for "fixedpoint", "float" or "wide" reads."""
+        """What the kernel for "fixedpoint", "float", "wide" or "stepwise" reads."""
+        if precision == "stepwise":
+            return as_numbers((*self.a, *self.b, self.result.scale, self.result.offset), FLOAT32)
         if precision == "fixedpoint":
             assert self.fraction_bits
-            return np.array([*map(round, self._in_fixed_point(self.fraction_bits)), self.fraction_bits], np.int16)
+            return as_numbers([*map(round, self._in_fixed_point(self.fraction_bits)), self.fraction_bits], INT16)
         if precision == "float":
-            return np.array(self.coefficients, np.float32)
-        return np.array([*self.a, *self.b, self.number, 1 / self.result.scale, self.result.offset], np.float64)
+            return as_numbers(self.coefficients, FLOAT32)
+        return as_numbers([*self.a, *self.b, self.number, 1 / self.result.scale, self.result.offset], FLOAT64)
 
     def _in_fixed_point(self, bits: int) -> tuple[float, float, float]:
         """The kernel centres unsigned codes on zero, and its shift floors, so the bias holds the half that rounds."""
