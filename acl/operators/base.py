@@ -66,6 +66,10 @@ class Operator:
         assert self.kernel.planner, "an operator has a `plan` of its own, or a planner in each row of its table"
         return self.kernel.planner(self, strides)
 
+    def plan_unpacked(self, strides: Sequence[Strides]) -> Program | None:
+        """For weights that serve one run: a plan that reads them where they lie, if that is quicker than packing."""
+        return None
+
     def program(self, strides: Sequence[Strides] | None = None) -> Program:
         """The plan as a program; by default for contiguous operands."""
         if not any(output.size for output in self.outputs):
@@ -90,6 +94,8 @@ class PackedOnEveryRun(Operator):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         operator, packing = self._operator, self._packing
+        if (unpacked := operator.plan_unpacked(strides)) is not None:
+            return unpacked
         packed, size = [], 0
         for output in packing.outputs:
             packed.append(workspace(size))

@@ -7,7 +7,8 @@ padding go through a patch.
 from libc.math cimport INFINITY
 
 from acl._kernels cimport simd as v
-from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, STORES_PARTS, Packed, Routines
+from acl._kernels.matrix cimport routines
+from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, STORES_PARTS, PackedMatrix
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.output_stage cimport SumRows
 from acl._kernels.matrix.patch cimport PatchSource
@@ -44,11 +45,11 @@ cdef struct ShallowAxis:
 
 
 cdef struct Shallow:
-    Address routines
+    routines.Routines lent  # By the `gemm` module.
     OuterAxes outer
     ShallowAxis down, across
     PatchSource x
-    Packed packed
+    PackedMatrix packed
     ProductOutput output
     bint tiles_finish  # The tiles can do all of the output stage.
     Py_ssize_t columns, width, block_width
@@ -60,7 +61,6 @@ cdef void run_stretch(
     const Shallow *p, PixelJob *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count,
     bint is_inside, char *scratch
 ) noexcept nogil:
-    cdef const Routines *routines = <const Routines *>p.routines
     cdef const ProductOutput *output = &p.output
     cdef Py_ssize_t top = y * p.down.stride - p.down.before, left = x * p.across.stride - p.across.before, row
     cdef Py_ssize_t reach = (count - 1) * p.across.stride + (p.across.size - 1) * p.across.dilation + 1
@@ -75,7 +75,7 @@ cdef void run_stretch(
     else:
         for row in range(p.down.size):
             routines.copy_line(
-                &p.x, scratch + row * p.patch_row, operands[X], top + row * p.down.dilation, left, reach, 1
+                &p.lent, &p.x, scratch + row * p.patch_row, operands[X], top + row * p.down.dilation, left, reach, 1
             )
         t.inputs, t.taps, t.input_step = scratch, <const void *>p.patch_taps, p.across.stride * p.x.channels * 4
     if p.tiles_finish and (STORES_PARTS or p.columns % v.lanes(F32) == 0):
@@ -87,7 +87,7 @@ cdef void run_stretch(
         list_pixels(targets, target, output.strides.pixel, count)
         list_pixels(residuals, residual, output.residual_strides.pixel, count)
         rows = SumRows(t.targets, p.sums_stride, count, p.columns, channel, &targets[0], &residuals[0], 0)
-        routines.deliver(output, &rows, 0)
+        routines.deliver(&p.lent, output, &rows, 0)
 
 
 cdef void run_row(

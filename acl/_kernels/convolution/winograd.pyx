@@ -10,7 +10,8 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
-from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, MAX_MC, Packed, Routines, TileJob, even_share
+from acl._kernels.matrix cimport routines
+from acl._kernels.matrix.gemm_tile cimport ROW_TABLE_SIZE, MAX_MC, PackedMatrix, TileJob, even_share
 from acl._kernels.matrix.integer_sums cimport start_integer_sums
 from acl._kernels.matrix.lookahead cimport Lookahead, expect_rows, fetch_lines
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
@@ -18,7 +19,7 @@ from acl._kernels.matrix.output_stage cimport SumRows
 from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
 from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
 from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
-from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
 
 
@@ -76,11 +77,11 @@ cdef enum:
 
 
 cdef struct Winograd:
-    Address routines
+    routines.Routines lent  # By the `gemm` module.
     OuterAxes groups
     Py_ssize_t merged  # How many of the convolution's own groups each of those is. Several fit one panel.
     PatchSource x
-    Packed packed  # A run is a position, or a row of the filter if `is_fused`.
+    PackedMatrix packed  # A run is a position, or a row of the filter if `is_fused`.
     bint is_fused  # The weights are transformed as they are read.
     ProductOutput output
     int size
@@ -146,8 +147,8 @@ cdef Pixels copy_strip(const Winograd *p, const char *x, const Stretch *s, char 
     cdef Py_ssize_t pixel_bytes = p.x.channels * p.x.size, width = s.count * p.size + 2, row
     cdef const char *image = x + s.image * p.image_strides[X]
     for row in range(p.size + 2):
-        (<const Routines *>p.routines).copy_line(
-            &p.x, strip + row * width * pixel_bytes, image, s.y - p.top + row, s.x - p.left, width, 1
+        routines.copy_line(
+            &p.lent, &p.x, strip + row * width * pixel_bytes, image, s.y - p.top + row, s.x - p.left, width, 1
         )
     return Pixels(strip, width * pixel_bytes, pixel_bytes, p.x.channels)
 
@@ -274,7 +275,7 @@ cdef void deliver_slab(
         if large_biases != NULL:
             completed, output = p.output, &completed
             complete_sums(True, &completed.stage, &rows, large_biases, NULL)
-        (<const Routines *>p.routines).deliver(output, &rows, column)
+        routines.deliver(&p.lent, output, &rows, column)
         rows.sums += s.count * p.size * p.part_bytes
 
 
@@ -369,7 +370,7 @@ cdef void multiply_block(
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
             t.ahead, t.fetched = following - weights, 0
-            (<const Routines *>p.routines).multiply(tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS, t, count)
+            routines.multiply_tiles(&p.lent, tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS, t, count)
         weights = following
 
 

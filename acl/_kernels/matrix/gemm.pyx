@@ -11,7 +11,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport patch, product_output
 from acl._kernels.matrix.gemm_tile cimport (
-    ROW_TABLE_SIZE, MAX_MC, Codes, Form, Packed, Routines, TileJob, even_share
+    ROW_TABLE_SIZE, MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 )
 from acl._kernels.matrix.integer_sums cimport (
     multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
@@ -25,7 +25,7 @@ from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S32, U8
 
 cdef enum:
-    X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION
+    X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS
     MAX_UNPACKED_KC = 512
     CHANNEL = 4  # In the outer axes' table, after the first four operands.
 
@@ -40,12 +40,13 @@ cdef struct Product:
     OuterAxes outer
     WindowAxis vertical, horizontal
     PatchSource x
-    Packed packed
+    PackedMatrix packed
     ProductOutput output
     int form  # For floats. For codes, packing has chosen it.
     Py_ssize_t depth_stride  # Of UNPACKED weights.
+    bint has_unpacked_bias  # Dense float32.
     Py_ssize_t columns
-    Py_ssize_t pixel_unit, column_unit  # What one index of the window stands for.
+    Py_ssize_t column_unit  # What one index of the window stands for.
     # A *pass* multiplies a block's rows by `nc` columns of weights, which stay in the first cache. It takes `kc` steps
     # of the depth at a time, or all of them if that is 0.
     Py_ssize_t nc, kc
@@ -69,6 +70,7 @@ cdef struct Block:
     float x_scale
     bint is_wide  # The sums are completed in 64 bits, and only then get an integer bias.
     const void *row_offsets
+    const float *unpacked_bias
     char *scratch
     Py_ssize_t count, run_stride
     char *inputs[ROW_TABLE_SIZE]
@@ -83,23 +85,27 @@ cdef struct Depth:
     Py_ssize_t first_run, runs, first_step, steps
 
 
-cdef void copy(
+cdef api void copy_pixels(
     const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t stride
 ) noexcept nogil:
     patch.copy_pixels(s, target, source, count, stride)
 
 
-cdef char *copy_line(
+cdef api char *copy_line(
     const PatchSource *s, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count, Py_ssize_t step
 ) noexcept nogil:
-    return patch.copy_line(s, copy, target, image, y, x, count, step)
+    return patch.copy_line(s, copy_pixels, target, image, y, x, count, step)
+
+
+cdef api void multiply_tiles(Form form, TileJob *t, Py_ssize_t count) noexcept nogil:
+    tile.multiply_tiles(form, t, count)
 
 
 cdef void finish_rows(const OutputStage *stage, const SumRows *rows) noexcept nogil:
     finish(stage, rows)
 
 
-cdef void deliver(const ProductOutput *output, SumRows *rows, Py_ssize_t column) noexcept nogil:
+cdef api void deliver(const ProductOutput *output, SumRows *rows, Py_ssize_t column) noexcept nogil:
     product_output.deliver(output, finish_rows, rows, column)
 
 
@@ -182,7 +188,7 @@ cdef void find_inputs(
         pixel_stride = b.x.channels * b.x.size * (across.size if across.is_unfolded else across.stride)
         if down.is_unfolded:
             row_step, b.run_stride = down.size, 1
-    b.run_stride *= row_stride
+    b.run_stride = b.x.strides.channel if b.form == tile.COLUMNS_BY_TRANSPOSED else b.run_stride * row_stride
     for row in range(height):
         list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_stride, width)
 
@@ -249,7 +255,12 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
 
 
 cdef const char *initial_sums(Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
-    cdef const Packed *packed = &b.p.packed
+    cdef const PackedMatrix *packed = &b.p.packed
+    cdef char *spare = b.scratch + b.p.multipliers_at  # The tiles multiply floats by nothing.
+    if b.unpacked_bias != NULL:
+        # The tiles read whole vectors.
+        patch.convert_runs(F32, 4, 0, spare, <const char *>(b.unpacked_bias + b.channel + column), columns, 1, 0)
+        return spare
     if not has_codes(b):
         return b.matrix + packed.biases + 4 * column if packed.biases else <const char *>b.scratch
     start_integer_sums(
@@ -381,10 +392,10 @@ cdef void run_block(
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    """The window is (outer axes, output rows, units of pixels, units of columns)."""
+    """The window is (outer axes, output rows, MR pixels each, units of columns)."""
     cdef const Product *p = <const Product *>parameters
-    cdef Py_ssize_t first = window.start[2] * p.pixel_unit, job, operand, top, left
-    cdef Py_ssize_t stop = min(window.stop[2] * p.pixel_unit, p.horizontal.outputs)
+    cdef Py_ssize_t first = window.start[2] * tile.MR, job, operand, top, left
+    cdef Py_ssize_t stop = min(window.stop[2] * tile.MR, p.horizontal.outputs)
     cdef Py_ssize_t height = even_share(window.stop[1] - window.start[1], p.vertical.block, 1)
     cdef Py_ssize_t width = even_share(stop - first, p.horizontal.block, tile.MR)
     cdef Py_ssize_t column = window.start[3] * p.column_unit, end = min(window.stop[3] * p.column_unit, p.columns)
@@ -393,6 +404,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef char *located[4]
     cdef Block b
     b.p, b.scratch, b.row_offsets = p, scratch, row_offsets
+    b.unpacked_bias = <const float *>operands[UNPACKED_BIAS] if p.has_unpacked_bias else NULL
     if p.form == tile.UNPACKED:
         list_pixels(row_offsets, NULL, p.depth_stride, min(p.kc, p.packed.run_length))
     list_pixels(b.sums, scratch + p.sums_at, p.sums_stride, height * width)
@@ -420,18 +432,14 @@ def multiply(Product parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-cdef void multiply_tiles(Form form, TileJob *t, Py_ssize_t count) noexcept nogil:
-    tile.multiply_tiles(form, t, count)
-
-
-cdef Routines routines = Routines(multiply_tiles, copy, copy_line, deliver)
-
-TILES = {
-    "routines": <size_t>&routines,
-    "rows": tile.MR,
+REGISTER_TILE = {
+    "mr": tile.MR,
+    "nr": tile.NR_VECTORS * v.lanes(F32),
     "lanes": v.lanes(F32),
-    "vectors": tile.NR_VECTORS,
-    "most_rows": MAX_MC,
+    "max_mc": MAX_MC,
+    "transposed_mr": tile.TRANSPOSED_MR,
+    "swept_steps": tile.SWEPT_STEPS,
+    "max_unpacked_kc": MAX_UNPACKED_KC,
     "has_dot_product": bool(tile.HAS_DOT_PRODUCT),
     "has_quads": bool(tile.HAS_QUADS),
     "pairs_are_apart": bool(tile.PAIRS_ARE_APART),

@@ -1,4 +1,4 @@
-/* The two forms whose weights are columns of float32, each dense along the depth. `panel_stride` leads from one column
+/* The forms whose weights are columns of float32, each dense along the depth. `panel_stride` leads from one column
  * to the next. Their sums are never final. */
 #pragma once
 
@@ -52,6 +52,68 @@ static __attribute__((unused)) void multiply_columns(const TileJob *t, ptrdiff_t
     }
 }
 
+#define TRANSPOSED_BYTES 1024 /* Of rows side by side, whose partial sums stay in the first cache. */
+
+/* Adds `count` steps that are a vector's lanes apart, and so would share a lane in `run_columns`. */
+INLINE void add_steps_of_lane(int count, char *sums, const char *inputs, ptrdiff_t step_stride, const char *weights,
+                              ptrdiff_t bytes) {
+    const ptrdiff_t stride = v_lanes(F32) * step_stride;
+    Vec factors[4];
+    UNROLLED for (int k = 0; k < count; k++) factors[k] = v_broadcast(F32, weights + k * VEC_BYTES);
+    ptrdiff_t at = 0;
+    for (; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
+        Vec sum = v_load(sums + at);
+        UNROLLED for (int k = 0; k < count; k++) {
+            __builtin_prefetch(inputs + k * stride + step_stride + at);
+            sum = v_fma(F32, v_load(inputs + k * stride + at), factors[k], sum);
+        }
+        v_store(sums + at, sum);
+    }
+    for (int k = 0; at < bytes && k < count; k++) {
+        const Vec rest = v_load_first(inputs + k * stride + at, bytes - at);
+        v_store(sums + at, v_fma(F32, rest, factors[k], v_load(sums + at)));
+    }
+}
+
+/* In the order of `totals_of`. */
+INLINE Vec total_of_lanes(const char *sums) {
+    Vec blocks[4];
+    UNROLLED for (int block = 0; block < VEC_BLOCKS; block++, sums += 4 * TRANSPOSED_BYTES) {
+        const Vec front = v_add(F32, v_load(sums), v_load(sums + TRANSPOSED_BYTES));
+        const Vec back = v_add(F32, v_load(sums + 2 * TRANSPOSED_BYTES), v_load(sums + 3 * TRANSPOSED_BYTES));
+        blocks[block] = v_add(F32, front, back);
+    }
+    if (VEC_BLOCKS > 2) UNROLLED for (int i = 0; i < 2; i++) blocks[i] = v_add(F32, blocks[i], blocks[i + 2]);
+    return VEC_BLOCKS > 1 ? v_add(F32, blocks[0], blocks[1]) : blocks[0];
+}
+
+/* The sums of `multiply_columns`, bit for bit, with the vectors along the rows: each of its lanes is a line of partial
+ * sums here. There is one run, and `run_stride` leads from one step's inputs to the next's. */
+static __attribute__((unused)) void multiply_columns_by_transposed(const TileJob *t, ptrdiff_t count) {
+    const ptrdiff_t lanes = v_lanes(F32), stride = t->run_stride, most = TRANSPOSED_BYTES / 4;
+    char sums[VEC_BYTES / 4][TRANSPOSED_BYTES] __attribute__((aligned(64)));
+    for (ptrdiff_t first = 0; first < count; first += most) {
+        const ptrdiff_t rows = count - first < most ? count - first : most, bytes = 4 * rows;
+        const char *inputs = t->inputs[first] + t->input_shift / 4 * stride;
+        for (ptrdiff_t column = 0; column < t->columns; column++) {
+            const char *weights = t->weights + column * t->panel_stride;
+            ptrdiff_t step = 0;
+            memset(sums, 0, sizeof sums);
+            for (; step + 4 * lanes <= t->steps; step += 4 * lanes) {
+                for (ptrdiff_t k = step; k < step + lanes; k++)
+                    add_steps_of_lane(4, sums[k - step], inputs + k * stride, stride, weights + 4 * k, bytes);
+            }
+            for (; step < t->steps; step++)
+                add_steps_of_lane(1, sums[step % lanes], inputs + step * stride, stride, weights + 4 * step, bytes);
+            const Vec initial = v_broadcast(F32, t->initial + 4 * column);
+            for (ptrdiff_t at = 0; at < bytes; at += VEC_BYTES)
+                v_store(sums[0] + at, v_add(F32, total_of_lanes((const char *)sums + at), initial));
+            for (ptrdiff_t row = 0; row < rows; row++)
+                memcpy(t->targets[first + row] + 4 * column, sums[0] + 4 * row, 4);
+        }
+    }
+}
+
 /* Up to a square's steps from up to a panel's columns, padded with zeros. */
 static void stage_square(Vec *staged, const char *source, ptrdiff_t column_stride, ptrdiff_t columns,
                          ptrdiff_t steps) {
@@ -59,32 +121,39 @@ static void stage_square(Vec *staged, const char *source, ptrdiff_t column_strid
         staged[i] = i < columns ? v_load_first(source + i * column_stride, 4 * steps) : v_zero();
 }
 
-/* For too few rows to repay packing, a panel is transposed in registers. The sums are a packed one's, bit for bit. */
-INLINE void run_transposed_panel(int rows, const TileJob *t, ptrdiff_t count, ptrdiff_t column) {
-    const int lanes = 4 * VEC_BLOCKS;
-    const char *weights = t->weights + column * t->panel_stride, *inputs[TRANSPOSED_MR];
-    Vec sums[TRANSPOSED_MR], steps[4 * VEC_BLOCKS], staged[4 * VEC_BLOCKS];
+/* For too few rows to repay packing, panels are transposed in registers. The sums are packed ones', bit for bit.
+ * One row takes two whole panels in turn, a cache line of each, since a single sum would wait on itself. */
+INLINE void run_transposed_panels(int rows, int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_t column) {
+    const int lanes = 4 * VEC_BLOCKS, together = vectors > 1 ? 16 : lanes;
+    const ptrdiff_t stride = t->panel_stride;
+    const char *weights = t->weights + column * stride, *inputs[TRANSPOSED_MR];
+    Vec sums[TRANSPOSED_MR][2], steps[4 * VEC_BLOCKS], staged[4 * VEC_BLOCKS];
     ptrdiff_t at = 0;
     EACH_ROW inputs[row] = t->inputs[row < count ? row : 0] + t->input_shift;
-    EACH_ROW sums[row] = v_load(t->initial + 4 * column);
-    for (; !IS_SCALAR && column + lanes <= t->columns && at + lanes <= t->steps; at += lanes) {
-        load_square(steps, opaque(weights + 4 * at), t->panel_stride);
-        UNROLLED for (int k = 0; k < lanes; k++)
-            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), steps + k);
+    EACH_ROW EACH_VECTOR sums[row][i] = v_load(t->initial + 4 * column + i * VEC_BYTES);
+    for (; !IS_SCALAR && column + lanes <= t->columns && at + together <= t->steps; at += together) {
+        EACH_VECTOR UNROLLED for (int square = 0; square < together; square += lanes) {
+            load_square(steps, opaque(weights + i * lanes * stride + 4 * (at + square)), stride);
+            UNROLLED for (int k = 0; k < lanes; k++)
+                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (at + square + k), steps + k);
+        }
     }
     for (; at < t->steps; at += lanes) {
         const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;
-        stage_square(staged, weights + 4 * at, t->panel_stride, t->columns - column, left);
-        transpose_square((char *)staged, (const char *)staged, VEC_BYTES);
-        for (ptrdiff_t k = 0; k < left; k++)
-            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), staged + k);
+        EACH_VECTOR {
+            stage_square(staged, weights + i * lanes * stride + 4 * at, stride, t->columns - column, left);
+            transpose_square((char *)staged, (const char *)staged, VEC_BYTES);
+            for (ptrdiff_t k = 0; k < left; k++)
+                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (at + k), staged + k);
+        }
     }
-    EACH_ROW if (row < count) v_store(t->targets[row] + 4 * column, sums[row]);
+    EACH_ROW if (row < count) EACH_VECTOR v_store(t->targets[row] + 4 * column + i * VEC_BYTES, sums[row][i]);
 }
 
 static __attribute__((unused)) void multiply_transposed(const TileJob *t, ptrdiff_t count) {
-    for (ptrdiff_t column = 0; column < t->columns; column += v_lanes(F32)) {
-        if (count == 1) run_transposed_panel(1, t, count, column);
-        else run_transposed_panel(TRANSPOSED_MR, t, count, column);
-    }
+    const ptrdiff_t lanes = v_lanes(F32);
+    ptrdiff_t column = 0;
+    for (; !IS_SCALAR && count == 1 && column + 2 * lanes <= t->columns; column += 2 * lanes)
+        run_transposed_panels(1, 2, t, count, column);
+    for (; column < t->columns; column += lanes) run_transposed_panels(TRANSPOSED_MR, 1, t, count, column);
 }

@@ -5,11 +5,12 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
-from acl._kernels.matrix.gemm_tile cimport Packed, Routines
+from acl._kernels.matrix cimport routines
+from acl._kernels.matrix.gemm_tile cimport PackedMatrix
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.patch cimport PatchSource, transpose_words
 from acl._kernels.matrix.winograd_weights cimport gain, transform_weights
-from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U32, VEC_BYTES, Lane, Vec
 
 
@@ -24,9 +25,9 @@ cdef enum:
 
 
 cdef struct PanelPacking:
-    Address routines
+    routines.Routines lent  # By the `gemm` module.
     OuterAxes outer
-    Packed packed
+    PackedMatrix packed
     PatchSource filter  # A column's weights, as an image whose rows are the runs.
     int form  # FLOATS, COLUMNS, or for codes QUADS, or S8_PAIRS if quads are of no use.
     int winograd_size  # Or 0.
@@ -118,7 +119,7 @@ cdef void pack_run(
         return
     for column in range(columns):
         line = lines + column * p.line_bytes
-        (<const Routines *>p.routines).copy(s, line, weights + column * p.column_stride, width, s.strides.pixel)
+        routines.copy_pixels(&p.lent, s, line, weights + column * p.column_stride, width, s.strides.pixel)
         v.store(line + length, v.zero())
     if columns < lanes:
         memset(lines + columns * p.line_bytes, 0, (lanes - columns) * p.line_bytes)
@@ -130,8 +131,8 @@ cdef void pack_columns(const PanelPacking *p, char *target, const char *weights,
     cdef Py_ssize_t column, run
     for column in range(columns):
         for run in range(p.packed.runs):
-            (<const Routines *>p.routines).copy(
-                s, target + column * p.packed.panel_stride + run * p.packed.run_stride,
+            routines.copy_pixels(
+                &p.lent, s, target + column * p.packed.panel_stride + run * p.packed.run_stride,
                 weights + column * p.column_stride + run * s.strides.row, s.width, s.strides.pixel,
             )
 
@@ -180,10 +181,12 @@ cdef inline void transform_panel(Lane lane, const PanelPacking *p, char *target,
 cdef void pack_for_winograd(
     const PanelPacking *p, char *matrix, const char *weights, Py_ssize_t panel, Py_ssize_t columns, char *scratch
 ) noexcept nogil:
-    cdef char *plain = matrix + p.packed.taps + panel * p.packed.taps_stride if p.packed.taps else scratch + p.taps_at
+    cdef char *plain = scratch + p.taps_at
     cdef char *target = matrix + p.packed.panels + panel * p.packed.panel_stride
     cdef const char *source
     cdef int tap
+    if p.form == tile.FLOATS:
+        plain = matrix + p.packed.taps + panel * p.packed.taps_stride
     for tap in range(9):
         source = weights + tap // 3 * p.filter.strides.row + tap % 3 * p.filter.strides.pixel
         pack_run(p, plain + tap * p.words * VEC_BYTES, source, columns, 1, scratch)

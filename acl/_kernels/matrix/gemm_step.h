@@ -11,7 +11,8 @@ typedef enum {
     QUADS,     /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
     UNPACKED,  /* As FLOATS, from rows of weights that lie anywhere. */
     COLUMNS,   /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
-    UNPACKED_TRANSPOSED /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
+    COLUMNS_BY_TRANSPOSED, /* The same sums, of inputs whose rows lie side by side. */
+    UNPACKED_TRANSPOSED    /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
 } Form;
 
 #if IS_NEON
@@ -29,7 +30,7 @@ INLINE int has_bytes(Form form) { return form == QUADS || form == S8_PAIRS; }
 
 /* Of a step's weights in a panel or a column. */
 INLINE ptrdiff_t step_bytes(Form form) {
-    if (form == COLUMNS || form == UNPACKED_TRANSPOSED) return 4;
+    if (form >= COLUMNS) return 4;
     return form == S8_PAIRS ? VEC_BYTES / 2 : VEC_BYTES;
 }
 

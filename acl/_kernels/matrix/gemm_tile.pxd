@@ -1,19 +1,17 @@
-"""The register tiles of matrix/gemm_tile.h, the packed weights that they read, and the routines around them."""
+"""The register tiles of matrix/gemm_tile.h, and the packed weights that they read."""
 
 from libc.stdint cimport int32_t, uint32_t
 
-from acl._kernels.matrix.output_stage cimport SumRows
-from acl._kernels.matrix.patch cimport CopyPixels, PatchSource
-from acl._kernels.matrix.product_output cimport ProductOutput
 from acl._kernels.simd cimport Lane, Vec
 
 
 cdef extern from "matrix/gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED, COLUMNS, UNPACKED_TRANSPOSED
+        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED, COLUMNS, COLUMNS_BY_TRANSPOSED, UNPACKED_TRANSPOSED
 
     enum:
-        MR, NR_VECTORS, HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
+        MR, NR_VECTORS, TRANSPOSED_MR, SWEPT_STEPS
+        HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
 
     const Lane QUAD_INPUT_LANE
 
@@ -50,23 +48,14 @@ cdef enum:
     ROW_TABLE_SIZE = MAX_MC + 8  # A table of that many rows, and a vector to spare.
 
 
-cdef struct Packed:
-    # One matrix: its form as an int32, then arrays of a 32-bit value per column, then the panels. All in bytes.
-    Py_ssize_t biases, sums, peaks, panels
-    Py_ssize_t panel_stride
-    Py_ssize_t taps, taps_stride  # For Winograd's floats: the panels of the filters as they were given.
+cdef struct PackedMatrix:
+    # It starts with its form, as an int32. Then come three arrays of a 32-bit value per column: the biases, and for
+    # codes the sums of the weights and their peaks. Places and strides are in bytes.
+    Py_ssize_t biases, sums, peaks
+    Py_ssize_t panels, panel_stride
+    Py_ssize_t taps, taps_stride  # The same, except that Winograd's floats have untransformed panels besides.
     Py_ssize_t runs, run_stride
     Py_ssize_t run_length  # A run's weights for one column. In a panel they are padded with zeros to four bytes.
-
-
-cdef struct Routines:
-    # The large routines, which the `gemm` family compiles and lends to the others.
-    void (*multiply)(Form, TileJob *, Py_ssize_t) noexcept nogil
-    CopyPixels copy
-    char *(*copy_line)(
-        const PatchSource *, char *, const char *, Py_ssize_t, Py_ssize_t, Py_ssize_t, Py_ssize_t
-    ) noexcept nogil
-    void (*deliver)(const ProductOutput *, SumRows *, Py_ssize_t) noexcept nogil
 
 
 cdef inline Form form_of(const char *matrix) noexcept nogil:

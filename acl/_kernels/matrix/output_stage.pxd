@@ -30,7 +30,7 @@ cdef struct OutputStage:
     float residual_scale, residual_offset
     int activation  # Negative if clamping is all there is to do.
     float[2] activation_parameters
-    # Per channel, and readable for a vector past the last.
+    # Per channel, and readable for a vector past the last. They are 0 where the stage has no use for them.
     Address multipliers
     Address fractions
     Address shifts
@@ -95,7 +95,8 @@ cdef inline void finish_integer_column(
     """A vector of sums from each row, so that what depends on the channel is worked out once."""
     cdef Lane lane = <Lane>stage.lane
     cdef Py_ssize_t shift = rows.shift + at * v.size_of(lane), channel = rows.channel + at, row
-    cdef Vec multipliers = v.load(<const float *>stage.multipliers + channel), sums, real, extra
+    cdef Vec multipliers = v.zero() if lane == S32 else v.load(<const float *>stage.multipliers + channel)
+    cdef Vec sums, real, extra
     cdef Vec fractions, shifts, twice = v.splat(S32, -(stage.rounding == DOUBLE))
     if (stage.rounding == SINGLE or stage.rounding == DOUBLE) and lane != S32:
         fractions = v.load(<const int32_t *>stage.fractions + channel)

@@ -6,15 +6,18 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from numpy.typing import DTypeLike
+
 from acl.core import arguments
 from acl.core.activation import ActivationLayerInfo, ActivationLike, as_activation
-from acl.core.border import BorderMode
+from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error, errors_named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.core.types import DataLayout, Record
 from acl.operators.base import Operator
-from acl.operators.matrix.output_stage import Rounding, product_stage
+from acl.operators.matrix.output_stage import Rounding, deepest_in_int32, product_stage
+from acl.operators.matrix.plans import pointwise
 from acl.operators.sliding import ImageAxes, Padding, Slide, as_padding, border_size, slides
 
 X, WEIGHTS, BIAS, RESIDUAL, OUT = range(5)
@@ -98,7 +101,7 @@ class ConvolutionBase(Operator):
         residual: TensorInfo | None = None,
         *,
         quantization: QuantizationInfo | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         **options: Any,
     ) -> None:
         self.info = info = self.info_class(**options)
@@ -110,8 +113,7 @@ class ConvolutionBase(Operator):
             raise Error(f"weights must hold one filter, since x has no axis of channels, got {x} and {weights}")
         self.depth = math.prod(size) * channels
         self.slides = self._slides(extents, size)
-        self.vertical, self.horizontal = (Slide(1, 1, 1, 1, 0, 0, 1), *self.slides)[-2:]
-        self.border_size = border_size(self.vertical, self.horizontal)
+        self.vertical, self.horizontal = (pointwise(1), *self.slides)[-2:]
         self.stage = product_stage(
             {"x": x, "weights": weights},
             self.axes.shape((self.batch, *(slide.outputs for slide in self.slides), self.filters)),
@@ -125,6 +127,21 @@ class ConvolutionBase(Operator):
             dtype=dtype,
         )
         self.inputs, self.outputs = (x, weights, bias, residual), (self.stage.result,)
+
+    @property
+    def border_size(self) -> BorderSize:  # type: ignore[override]
+        return border_size(self.vertical, self.horizontal)
+
+    @property
+    def image_outputs(self) -> int:
+        """The elements of one image of the result."""
+        return math.prod(slide.outputs for slide in self.slides) * self.filters
+
+    @property
+    def sums_fit(self) -> bool:
+        """Whether they are floats, or sure to fit int32. Only the `gemm` kernel takes the others."""
+        deepest = deepest_in_int32(self.inputs[X], self.inputs[WEIGHTS])
+        return deepest is None or self.depth <= deepest
 
     def _slides(self, extents: Sequence[int], size: Sequence[int]) -> tuple[Slide, ...]:
         return slides(extents, size, self.info.stride, self.info.dilation, self.info.padding)

@@ -5,22 +5,31 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import choose, identity, less, maximum, minimum, round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
-from acl.operators.base import Operator
 from acl.operators.convolution.base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operator import Convolution, ConvolutionMethod
-from acl.operators.matrix.tiles import CACHE_LINE, round_up
+from acl.operators.matrix.structs import CACHE_LINE
+from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes, Slide
-from acl.runtime.kernels import MicroKernel, Program, Slot
+from acl.runtime.kernels import MicroKernel, Plan, Program, Repeat, Slot
 
 MOST_PARTS = 1 << 16  # Each takes some Python to plan.
 
-Step = tuple[Any, list[Any]]
+Step = tuple[Plan | Program | Repeat, Sequence[Slot | np.ndarray | None]]
+
+
+class Indices(NamedTuple):
+    """As a `range`, of numbers that may be traced."""
+
+    start: int
+    length: int
+    step: int = 1
 
 
 class Piece(NamedTuple):
@@ -34,13 +43,14 @@ class Piece(NamedTuple):
     def whole(cls, slot: Slot, axes: ImageAxes, shape: Shape, strides: Strides) -> Piece:
         return cls(slot, axes.extents(shape), axes.strides(strides))
 
-    def pick(self, *indices: range | None) -> Piece:
+    def pick(self, *indices: Indices | None) -> Piece:
         """Indexes the first axes. None takes all of one."""
         offset, extents, strides = self.slot.offset, list(self.extents), list(self.strides)
         for axis, picked in enumerate(indices):
             if picked is not None:
-                offset += picked.start * strides[axis] if picked else 0
-                extents[axis], strides[axis] = len(picked), strides[axis] * (picked.step if len(picked) > 1 else 1)
+                offset += picked.start * strides[axis]
+                extents[axis] = picked.length
+                strides[axis] *= choose(less(1, picked.length), picked.step, 1)
         return Piece(Slot(self.slot.index, offset), tuple(extents), tuple(strides))
 
     def with_axis(self, axis: int) -> Piece:
@@ -54,11 +64,12 @@ class Piece(NamedTuple):
         return Piece(self.slot, extents[:axis] + extents[axis + 1 :], strides[:axis] + strides[axis + 1 :])
 
 
-def reading(extent: int, start: int, outputs: int, size: int, stride: int, dilation: int) -> tuple[range, Slide]:
+def reading(extent: int, start: int, outputs: int, size: int, stride: int, dilation: int) -> tuple[Indices, Slide]:
     """The part of an axis that windows read from index `start` on, and their way along that part alone."""
     reach = (outputs - 1) * stride + (size - 1) * dilation + 1
-    inside, before = range(max(start, 0), min(start + reach, extent)), min(max(-start, 0), reach)
-    return inside, Slide(len(inside), size, stride, dilation, before, reach - before - len(inside), outputs)
+    first, before = maximum(start, 0), minimum(maximum(-start, 0), reach)
+    inside = maximum(minimum(start + reach, extent) - first, 0)
+    return Indices(first, inside), Slide(inside, size, stride, dilation, before, reach - before - inside, outputs)
 
 
 def _row_of_parts(row: MicroKernel) -> MicroKernel:
@@ -84,15 +95,12 @@ class Composite(ConvolutionBase):
 
     def _pieces(self, strides: Sequence[Strides] | None = None) -> tuple[Piece, Piece, Piece]:
         """All of x, the residual (or else the result) and the result; by default contiguous."""
-        x, (result,) = self.inputs[X], self.outputs
-        shapes = {X: x, RESIDUAL: result, OUT: result}
-        first, second, third = (
-            Piece.whole(
-                Slot(index), self.axes, shapes[index].shape, (strides and strides[index]) or shapes[index].strides
-            )
-            for index in (X, RESIDUAL if self.stage.residual else OUT, OUT)
-        )
-        return first, second, third
+
+        def whole(index: int, info: TensorInfo) -> Piece:
+            return Piece.whole(Slot(index), self.axes, info.shape, strides[index] if strides else info.strides)
+
+        out = whole(OUT, self.stage.result)
+        return whole(X, self.inputs[X]), whole(RESIDUAL, self.stage.result) if self.stage.residual else out, out
 
     def _part(self, x: Piece, out: Piece, slides: Sequence[Slide]) -> Convolution:
         """The 2-D convolution from a piece to a piece. The depthwise kernel is passed over if it can't reach them."""
@@ -126,7 +134,7 @@ class Composite(ConvolutionBase):
             [of_x, part.packing.outputs[0].strides, (), of_residual if self.stage.residual else (), of_out]
         )
 
-    def _slots(self, x: Piece, residual: Piece, out: Piece, packed_at: int = 0) -> list[Any]:
+    def _slots(self, x: Piece, residual: Piece, out: Piece, packed_at: int = 0) -> list[Slot | None]:
         return [x.slot, Slot(WEIGHTS, packed_at), None, residual.slot if self.stage.residual else None, out.slot]
 
 
@@ -136,7 +144,7 @@ def _by_first_axis(weights: TensorInfo) -> QuantizationInfo | None:
     return QuantizationInfo(scales.scale, scales.offset) if scales and scales.is_per_channel else scales
 
 
-class PackedParts(Operator):
+class PackedParts(Packer):
     """The packed weights of `parts`, one after another from `starts`.
 
     `arrange` takes the weights, and gives each part's piece of them, the steps that make those, and their workspace.
@@ -164,11 +172,11 @@ class PackedParts(Operator):
         pieces, steps, workspace_bytes = self._arrange(
             Piece.whole(Slot(0), whole.weight_axes, weights.shape, strides[0])
         )
-
-        @functools.cache
-        def program(packing: Operator, of_weights: Strides) -> Program:
-            return packing.program([whole.part_axes.shape(of_weights), strides[1], packing.outputs[0].strides])
-
+        programs: dict[Hashable, Program] = {}
         for packing, piece, start in zip(self._packings, pieces, self.starts, strict=True):
-            steps.append((program(packing, piece.strides), [piece.slot, bias and Slot(1), Slot(2, start)]))
+            key = packing, identity(piece.strides)
+            if key not in programs:
+                of_weights = whole.part_axes.shape(piece.strides)
+                programs[key] = packing.program([of_weights, strides[1], packing.outputs[0].strides])
+            steps.append((programs[key], [piece.slot, Slot(1) if bias else None, Slot(2, start)]))
         return Program(steps, workspace_bytes)

@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from acl.core.sizes import ceil_div, less, maximum, minimum, round_up
+from acl.core.tensor import Strides
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import ConvolutionBase, X
-from acl.operators.convolution.operands import Operands
-from acl.operators.matrix.packing import Packing
-from acl.operators.matrix.plans import Images, output_parameters
-from acl.operators.matrix.tiles import CACHE_LINE, ceil_div, lay_out, outer_axes, round_up, source, staggered
+from acl.operators.convolution.operands import Operands, as_program
+from acl.operators.matrix.plans import DEEPEST_FLOATS, pointwise
+from acl.operators.matrix.register_tile import routines
+from acl.operators.matrix.structs import (
+    CACHE_LINE,
+    Images,
+    lay_out,
+    outer_axes,
+    patch_source,
+    product_output,
+    staggered,
+)
 from acl.operators.sliding import Slide
-from acl.runtime.kernels import Plan
+from acl.runtime.kernels import Program, table
 
 _PATCH_BYTES = 20 << 10
+_NARROWEST = 12
 _LONGEST_BLOCK = 256
 _LONGEST_SHARED_ROW = 64 << 10
 _MOST_FILTERS = 24  # At a time.
@@ -21,16 +34,17 @@ _DEEPEST = 2048  # Beyond this a patch outgrows the cache.
 
 
 def pays(op: ConvolutionBase) -> bool:
-    channels, filters = op.channels // op.info.groups, op.filters // op.info.groups
-    depth = channels * op.vertical.size * op.horizontal.size
-    if op.inputs[X].dtype.kind != "f" or op.horizontal.outputs < 12 or not 0 < depth <= _DEEPEST:
+    """The image's size is looked at last, so that most layers need no guard on it."""
+    if op.inputs[X].dtype.kind != "f" or not 0 < op.depth <= _DEEPEST:
         return False
-    if op.info.layout is DataLayout.NCHW:
+    channels, filters = op.channels // op.info.groups, op.filters // op.info.groups
+    if op.info.layout is DataLayout.NHWC:
+        suits = channels <= 5 and filters <= 6 and op.depth > channels
+    else:
         # The other methods transpose their results, which only many channels repay.
-        if _is_pointwise(op) and channels <= 64 and op.vertical.outputs * op.horizontal.outputs >= 256:
-            return True
-        return channels <= 8 or filters <= 8
-    return channels <= 5 and filters <= 6 and depth > channels
+        pixels = op.vertical.outputs * op.horizontal.outputs
+        suits = channels <= 8 or filters <= 8 or (_is_pointwise(op) and channels <= 64 and pixels >= 256)
+    return suits and op.horizontal.outputs >= _NARROWEST
 
 
 def _phases(slide: Slide) -> tuple[list[int], int, list[tuple[int, int]]]:
@@ -52,41 +66,44 @@ def _joined_rows(op: ConvolutionBase, images: Images) -> tuple[Slide, Slide]:
     down, across = op.vertical, op.horizontal
     if not _is_pointwise(op) or any(row != pixel * across.extent for row, pixel, _ in images):
         return down, across
-    pixels = down.extent * across.extent
-    return down._replace(extent=1, outputs=1), across._replace(extent=pixels, outputs=pixels)
+    return pointwise(1), pointwise(down.extent * across.extent)
 
 
-def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
-    tile, channels, (down, across) = packing.tiles, packing.channels, _joined_rows(op, operands.images)
-    starts, overhang, taps = _phases(across)
+def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
+    packing, batch, groups, images = Operands.of(op, strides)
+    tile, channels, (down, across) = packing.tile, packing.channels, _joined_rows(op, images)
+    starts, overhang, column_taps = _phases(across)
     lines_per_row = channels * len(starts)
-    longest = min(max(_PATCH_BYTES // max(8 * down.size * lines_per_row, 1), 4 * tile.lanes), _LONGEST_BLOCK)
+    fitting = _PATCH_BYTES // maximum(8 * down.size * lines_per_row, 1)
+    longest = minimum(maximum(fitting, 4 * tile.lanes), _LONGEST_BLOCK)
     block_columns = round_up(ceil_div(across.outputs, ceil_div(across.outputs, longest)), tile.lanes)
     line_bytes = staggered(round_up(4 * (block_columns + overhang), CACHE_LINE))
     row_bytes = lines_per_row * line_bytes
+    block_rows = 1
     # Output rows share a patch if their windows overlap. Otherwise a patch has only one window's rows.
-    shares_rows = down.dilation == 1 and down.stride <= down.size and row_bytes <= _LONGEST_SHARED_ROW
-    block_rows = max((_PATCH_BYTES // max(row_bytes, 1) - down.size) // down.stride + 1, 4) if shares_rows else 1
-    block_rows = min(block_rows, down.outputs)
+    if down.dilation == 1 and down.stride <= down.size and row_bytes <= _LONGEST_SHARED_ROW:
+        fitting = (_PATCH_BYTES // maximum(row_bytes, 1) - down.size) // down.stride + 1
+        block_rows = minimum(maximum(fitting, 4), down.outputs)
     patch_rows = (block_rows - 1) * down.stride + down.size
-    across_taps = np.array([line * line_bytes + 4 * shift for line, shift in taps])
-    channel_lines = np.arange(channels) * len(starts) * line_bytes
-    block_filters = min(packing.columns, _MOST_FILTERS)
+    block_filters, is_deep = minimum(packing.columns, _MOST_FILTERS), less(DEEPEST_FLOATS, packing.depth)
     sums_bytes = 4 * block_filters * block_columns
-    is_deep = down.size * across.size * channels > 4096
     places, scratch_bytes = lay_out(
-        biases=sums_bytes, sums=sums_bytes, totals=2 * sums_bytes * is_deep, patch=patch_rows * row_bytes + line_bytes
+        biases=sums_bytes,
+        sums=sums_bytes,
+        totals=2 * sums_bytes * is_deep,
+        taps=8 * packing.depth,
+        patch=patch_rows * row_bytes + line_bytes,
     )
-    x, residual, out = operands.images
+    x, residual, out = images
     swapped = Images(x, *((row, channel, pixel) for row, pixel, channel in (residual, out)))
     parameters = {
-        "routines": tile.routines,
-        "outer": outer_axes([operands.batch, operands.groups], 5),
-        "plane": source(op.inputs[X], (down.extent, across.extent, 1), x),
+        "lent": routines(),
+        "outer": outer_axes([batch, groups], 5),
+        "plane": patch_source(op.inputs[X], (down.extent, across.extent, 1), x),
         "channels": channels,
         "channel_stride": x[2],
-        "packed": packing.packed,
-        "output": output_parameters(op.stage, block_columns, swapped),
+        "packed": packing.matrix._asdict(),
+        "output": product_output(op.stage, block_columns, swapped),
         "filters": packing.columns,
         "width": across.outputs,
         "top": down.before,
@@ -94,13 +111,12 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "row_step": down.dilation,
         "window_rows": down.size,
         "column_stride": across.stride,
-        "starts": np.array(starts, np.int64) - across.before,
+        "starts": table([start - across.before for start in starts], np.intp),
         "phases": len(starts),
         "overhang": overhang,
         "line_bytes": line_bytes,
-        "taps": np.add.outer(np.add.outer(np.arange(down.size) * row_bytes, across_taps), channel_lines).astype(
-            np.int64
-        ),
+        "window_columns": across.size,
+        "column_taps": table(column_taps, np.intp),
         "block_filters": block_filters,
         "block_rows": block_rows,
         "block_columns": block_columns,
@@ -108,6 +124,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         **places,
     }
     window = (op.batch * packing.groups, down.outputs, ceil_div(across.outputs, block_columns))
-    depth = down.size * across.size * channels
-    nanoseconds = window[0] * down.outputs * tile.nanoseconds(packing.columns, depth, across.outputs)
-    return op.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)
+    nanoseconds = window[0] * down.outputs * tile.nanoseconds(packing.columns, packing.depth, across.outputs)
+    return as_program(
+        op, op.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
+from acl.core.sizes import maximum
 from acl.core.tensor import Strides
 from acl.operators.convolution.base import Conv1dInfo
-from acl.operators.convolution.composite import Composite, PackedParts, Piece
+from acl.operators.convolution.composite import Composite, Indices, PackedParts, Piece
 from acl.operators.convolution.operator import Convolution
-from acl.operators.sliding import Slide
+from acl.operators.matrix.plans import pointwise
 from acl.runtime.kernels import Program
 
 
@@ -18,16 +18,15 @@ class LineConvolution(Composite):
     info_class = Conv1dInfo
 
     def _images(self, strides: Sequence[Strides] | None = None) -> list[Piece]:
-        return [piece.pick(range(max(self.batch, 1))).with_axis(0) for piece in self._pieces(strides)]
+        return [piece.pick(Indices(0, maximum(self.batch, 1))).with_axis(0) for piece in self._pieces(strides)]
 
     @functools.cached_property
     def leading_part(self) -> Convolution:
         x, _, out = self._images()
-        rows = x.extents[1]
-        return self._part(x, out, (Slide(rows, 1, 1, 1, 0, 0, rows), self.horizontal))
+        return self._part(x, out, (pointwise(x.extents[1]), self.horizontal))
 
     @functools.cached_property
-    def packing(self) -> Any:  # type: ignore[override]
+    def packing(self) -> PackedParts:  # type: ignore[override]
         return PackedParts(self, [self.leading_part], lambda weights: ([weights.with_axis(1)], [], 0), None)
 
     def plan(self, strides: Sequence[Strides]) -> Program:

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.tiles import offset_of, tiles
+from acl.operators.matrix.register_tile import register_tile
+from acl.operators.matrix.structs import is_symmetric, sign_flip
 from acl.operators.movement import copy_plan
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
-
-
-def is_symmetric(weights: TensorInfo) -> bool:
-    """Whether the codes have no offset once they are packed."""
-    return bool(np.all(offset_of(weights) == 128 * (weights.dtype == np.uint8)))
 
 
 def merged_groups(op: ConvolutionBase) -> int:
@@ -26,8 +21,8 @@ def merged_groups(op: ConvolutionBase) -> int:
     groups, weights = op.info.groups, op.inputs[WEIGHTS]
     if groups == 1 or not weights.size or not is_symmetric(weights):
         return groups
-    most = max(tiles().lanes // (op.filters // groups), 1)
-    return groups // max(count for count in range(1, most + 1) if groups % count == 0)
+    most = max(register_tile().lanes // (op.filters // groups), 1)
+    return groups // next(count for count in range(most, 0, -1) if groups % count == 0)
 
 
 def packing_for(op: ConvolutionBase, axes: ImageAxes, layout: Layout, groups: int) -> Packing:
@@ -43,7 +38,7 @@ class _MergedPacking(Packing):
         merged = op.weight_axes.shape((*others, channels * self._together))
         self._merged = TensorInfo(merged, weights.dtype, weights.quantization)
         super().__init__(self._merged, op.inputs[BIAS], axes=axes, layout=layout, groups=groups)
-        self.inputs, self.key = (weights, op.inputs[BIAS]), (*self.key, self._together)  # type: ignore[assignment]
+        self.inputs, self.key = (weights, op.inputs[BIAS]), (self.key, self._together)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         (weights, bias), merged, together = self.inputs, self._merged, self._together
@@ -56,14 +51,16 @@ class _MergedPacking(Packing):
             (self.columns * source[0], filters * source[0], *source),
             (self.columns * target[0], filters * target[0] + channels * target[3], *target),
         )
-        zero = np.full(1, 128 * (weights.dtype == np.uint8), weights.dtype)
-        steps: list[Any] = [
-            (copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
-            (diagonal, [Slot(0), workspace()]),
-            (super().plan([merged.strides, *strides[1:]]), [workspace(), bias and Slot(1), Slot(2)]),
-        ]
-        return Program(steps, merged.nbytes)
+        zero = np.full(1, sign_flip(weights), weights.dtype)
+        return Program(
+            [
+                (copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
+                (diagonal, [Slot(0), workspace()]),
+                (super().plan([merged.strides, *strides[1:]]), [workspace(), Slot(1) if bias else None, Slot(2)]),
+            ],
+            merged.nbytes,
+        )
 
     @property
-    def unpack(self) -> Any:
+    def unpack(self) -> None:
         return None

@@ -1,25 +1,22 @@
-"""Chooses a method, and plans the two that are plain matrix products."""
+"""Chooses a method, and the packing that goes with it."""
 
 from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.base import Operator
-from acl.operators.convolution import direct, merging, shallow, winograd
-from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
+from acl.operators.convolution import direct, gemm, merging, shallow, winograd
+from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import DepthwiseConvolution
-from acl.operators.convolution.operands import Operands
-from acl.operators.matrix.output_stage import deepest_in_int32
 from acl.operators.matrix.packing import Layout, plain_layout
-from acl.operators.matrix.plans import Product, gemm_kernels
-from acl.operators.matrix.tiles import Repeat
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
+from acl.operators.matrix.plans import gemm_kernels
+from acl.operators.packer import Packer
+from acl.runtime.kernels import MicroKernel, Plan, Program
 
 
 class ConvolutionMethod(enum.Enum):
@@ -33,12 +30,31 @@ class ConvolutionMethod(enum.Enum):
     INDIRECT = GEMM_CONV2D
 
 
-def _uses(method: ConvolutionMethod, *kinds: str) -> Any:
-    return lambda op: op.method is method and (not kinds or op.inputs[X].dtype.name in kinds)
+def _uses(method: ConvolutionMethod, *types: str) -> Callable[[Convolution], bool]:
+    return lambda op: op.method is method and (not types or op.inputs[X].dtype in types)
+
+
+def _winograd_row(kind: str, *types: str) -> MicroKernel:
+    return MicroKernel(
+        f"{kind}_winograd", _uses(ConvolutionMethod.WINOGRAD, *types), "winograd.convolve", winograd.plan
+    )
+
+
+def _direct_row(kind: str, dtype: str) -> MicroKernel:
+    is_selected = _uses(ConvolutionMethod.DIRECT, dtype)
+    return MicroKernel(f"{kind}_direct", is_selected, "direct_convolution.convolve", direct.plan)
 
 
 def _depthwise_row(row: MicroKernel) -> MicroKernel:
-    return MicroKernel(row.label, lambda op: bool(op.depthwise) and row.is_selected(op.depthwise), row.entry)
+    def plan(op: Convolution, strides: Sequence[Strides]) -> Plan | Program:
+        assert op.depthwise
+        return op.depthwise.plan(strides)
+
+    return MicroKernel(row.label, lambda op: bool(op.depthwise) and op.depthwise.kernel is row, row.entry, plan)
+
+
+def _is_shallow(op: Convolution) -> bool:
+    return op.method is ConvolutionMethod.GEMM_CONV2D and shallow.pays(op)
 
 
 class Convolution(ConvolutionBase):
@@ -46,14 +62,14 @@ class Convolution(ConvolutionBase):
 
     kernels = (
         *map(_depthwise_row, DepthwiseConvolution.kernels),
-        MicroKernel("fp32_winograd", _uses(ConvolutionMethod.WINOGRAD, "float32"), "winograd.convolve"),
-        MicroKernel("fp16_winograd", _uses(ConvolutionMethod.WINOGRAD, "float16"), "winograd.convolve"),
-        MicroKernel("int8_winograd", _uses(ConvolutionMethod.WINOGRAD), "winograd.convolve"),
-        MicroKernel("fp32_direct", _uses(ConvolutionMethod.DIRECT, "float32"), "direct_convolution.convolve"),
-        MicroKernel("fp16_direct", _uses(ConvolutionMethod.DIRECT), "direct_convolution.convolve"),
-        MicroKernel("float_shallow_indirect_gemm", lambda op: op.is_shallow, "shallow_convolution.convolve"),
-        *gemm_kernels("indirect_gemm", _uses(ConvolutionMethod.GEMM_CONV2D)),
-        *gemm_kernels("gemm"),
+        _winograd_row("fp32", "float32"),
+        _winograd_row("fp16", "float16"),
+        _winograd_row("int8", "uint8", "int8"),
+        _direct_row("fp32", "float32"),
+        _direct_row("fp16", "float16"),
+        MicroKernel("float_shallow_indirect_gemm", _is_shallow, "shallow_convolution.convolve", shallow.plan),
+        *gemm_kernels("indirect_gemm", gemm.plan_indirect, _uses(ConvolutionMethod.GEMM_CONV2D)),
+        *gemm_kernels("gemm", gemm.plan_unfolded),
     )
 
     def __init__(
@@ -86,8 +102,7 @@ class Convolution(ConvolutionBase):
     def method(self) -> ConvolutionMethod:
         if self._forced:
             return self._forced
-        deepest = deepest_in_int32(self.inputs[X], self.inputs[WEIGHTS])
-        if self.info.groups == self.channels > 1 and (deepest is None or self.depth <= deepest):
+        if self.info.groups > 1 and self.info.groups == self.channels and self.sums_fit:
             return ConvolutionMethod.DEPTHWISE
         if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
             return ConvolutionMethod.DIRECT
@@ -97,14 +112,14 @@ class Convolution(ConvolutionBase):
         return ConvolutionMethod.GEMM if is_pointwise else ConvolutionMethod.GEMM_CONV2D
 
     @functools.cached_property
-    def depthwise(self) -> Operator | None:
+    def depthwise(self) -> DepthwiseConvolution | None:
         """The operator that does the work, under that method."""
         return (
             DepthwiseConvolution(*self.inputs, **self._options) if self.method is ConvolutionMethod.DEPTHWISE else None
         )
 
     @functools.cached_property
-    def packing(self) -> Any:  # type: ignore[override]
+    def packing(self) -> Packer:  # type: ignore[override]
         if self.depthwise:
             return self.depthwise.packing
         if self.method is ConvolutionMethod.WINOGRAD:
@@ -117,34 +132,8 @@ class Convolution(ConvolutionBase):
             layout = Layout.COLUMNS
         return merging.packing_for(self, self.weight_axes, layout, groups)
 
-    @functools.cached_property
-    def is_shallow(self) -> bool:
-        return self.method is ConvolutionMethod.GEMM_CONV2D and shallow.pays(self, self.packing)
-
     def accepts(self, index: int, strides: Strides) -> bool:
         return self.depthwise.accepts(index, strides) if self.depthwise else index != WEIGHTS
 
-    def plan(self, strides: Sequence[Strides]) -> Plan | Program:
-        if self.depthwise:
-            return self.depthwise.plan(strides)
-        operands = Operands.of(self, self.packing, strides)
-        if self.method is ConvolutionMethod.WINOGRAD:
-            plan = winograd.plan(self, self.packing, operands)
-        elif self.method is ConvolutionMethod.DIRECT:
-            plan = direct.plan(self, self.packing, operands)
-        elif self.is_shallow:
-            plan = shallow.plan(self, self.packing, operands)
-        else:
-            plan = self._product(operands).plan(self.kernel)
-        residual = Slot(RESIDUAL) if self.stage.residual else None
-        return Program([(plan, [Slot(X), Slot(WEIGHTS), residual, Slot(OUT), None])])
-
-    def _product(self, operands: Operands) -> Product:
-        x, slides, images = self.inputs[X], (self.vertical, self.horizontal), operands.images
-        repeats = [operands.groups, operands.batch]
-        if any(slide.size > 1 or slide.before or slide.after for slide in slides):
-            unfolds = self.method is ConvolutionMethod.GEMM
-            return Product(x, self.packing, self.stage, repeats, *slides, images, unfolds)
-        for slide, of_x, of_residual, of_out in zip(slides, *images, strict=False):
-            repeats.append(Repeat(slide.outputs, (of_x * slide.stride, 0, of_residual, of_out, 0)))
-        return Product.of_rows(x, self.packing, self.stage, repeats, tuple(image[2] for image in images))
+    def plan_unpacked(self, strides: Sequence[Strides]) -> Program | None:
+        return gemm.plan_unpacked(self, strides) if self.method is ConvolutionMethod.GEMM else None

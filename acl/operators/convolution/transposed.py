@@ -8,36 +8,38 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
+from acl.core.sizes import ceil_div, identity, maximum
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution.composite import MOST_PARTS, Composite, PackedParts, reading
+from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Step, reading
 from acl.operators.convolution.operator import Convolution
+from acl.operators.matrix.plans import pointwise
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program
 
-_NOTHING = range(0)
+_NOTHING, _FIRST = Indices(0, 0), Indices(0, 1)
 
 
 class _Phase(NamedTuple):
     """Along one axis."""
 
-    taps: range
-    inputs: range
-    outputs: range
+    taps: Indices
+    inputs: Indices
+    outputs: Indices
     slide: Slide
 
 
 class _Part(NamedTuple):
     """What it picks from the weights, from x, and from the result."""
 
-    taps: tuple[range | None, ...]
-    inputs: tuple[range | None, ...]
-    outputs: tuple[range | None, ...]
+    taps: tuple[Indices | None, ...]
+    inputs: tuple[Indices | None, ...]
+    outputs: tuple[Indices | None, ...]
     operator: Convolution
 
 
@@ -47,21 +49,26 @@ def _period(slide: Slide) -> int:
 
 
 def _phases(slide: Slide) -> list[_Phase]:
-    """Those with both taps and outputs. Input `i` adds to output `i * stride - before + tap * dilation`."""
+    """Those with taps. Input `i` adds to output `i * stride - before + tap * dilation`.
+
+    One may have no outputs. It is listed all the same, so that the packed weights don't depend on the input's size.
+    """
     period, found = _period(slide), []
     for first in range(min(period, slide.size)):
-        taps = range(first, slide.size, period)[::-1]
-        lead, residue = divmod(taps[0] * slide.dilation - slide.before, slide.stride)
-        if outputs := range(residue, slide.outputs, slide.stride):
-            inputs, way = reading(
-                slide.extent, -lead, len(outputs), len(taps), 1, period * slide.dilation // slide.stride
-            )
-            found.append(_Phase(taps, inputs, outputs, way))
+        count = ceil_div(slide.size - first, period)
+        taps = Indices(first + (count - 1) * period, count, -period)
+        lead, residue = divmod(taps.start * slide.dilation - slide.before, slide.stride)
+        outputs = Indices(residue, ceil_div(slide.outputs - residue, slide.stride), slide.stride)
+        dilation = period * slide.dilation // slide.stride
+        inputs, way = reading(slide.extent, -lead, maximum(outputs.length, 1), count, 1, dilation)
+        found.append(_Phase(taps, inputs, outputs, way))
     return found
 
 
 class Deconvolution(Composite):
     """`padding` is what is cropped from the full result, and `output_padding` what is then added at its far ends."""
+
+    border_size = BorderSize()
 
     def __init__(
         self,
@@ -75,7 +82,6 @@ class Deconvolution(Composite):
     ) -> None:
         self._output_padding = arguments.integers("output_padding", output_padding, 2)
         super().__init__(x, weights, bias, residual, **options)
-        self.border_size = BorderSize()
         if math.prod(min(_period(slide), slide.size) for slide in self.slides) > MOST_PARTS:
             got = f"{weights} and a stride of {self.info.stride}"
             raise Error(f"the filters or the stride must cover at most {MOST_PARTS} pixels, got {got}")
@@ -90,7 +96,7 @@ class Deconvolution(Composite):
                 raise arguments.refusal("output_padding", self._output_padding, expected)
             full = (extent - 1) * stride + (size[axis] - 1) * dilation + 1 + extra
             if isinstance(info.padding, str):
-                before = max(full - extent * stride, 0) // 2
+                before = maximum(full - extent * stride, 0) // 2
                 after = full - extent * stride - before
             else:
                 before, after = info.padding[axis]
@@ -105,19 +111,21 @@ class Deconvolution(Composite):
     def _divided(self) -> list[_Part]:
         (x, _, out), parts = self._pieces(), []
         phases = [_phases(slide) for slide in self.slides]
-        if any(len(found) < min(slide.stride, slide.outputs) for found, slide in zip(phases, self.slides, strict=True)):
+        if any(len(found) < slide.stride for found, slide in zip(phases, self.slides, strict=True)):
             # Some outputs meet no tap. A convolution over no channels first gives all of them the bias.
-            ways = [Slide(slide.outputs, 1, 1, 1, 0, 0, slide.outputs) for slide in self.slides]
-            none = (None, range(1), range(1), _NOTHING)
+            ways = [pointwise(slide.outputs) for slide in self.slides]
+            none = (None, _FIRST, _FIRST, _NOTHING)
             parts.append(_Part(none, (None, _NOTHING, _NOTHING, _NOTHING), (), self._part(x.pick(*none), out, ways)))
-        alike: dict[tuple[Slide, ...], Convolution] = {}
+        alike: dict[Hashable, Convolution] = {}
         for down, across in itertools.product(*phases):
             taps, inputs = (None, down.taps, across.taps), (None, down.inputs, across.inputs)
             outputs = None, down.outputs, across.outputs
             slides = down.slide, across.slide
-            if slides not in alike:
-                alike[slides] = self._part(x.pick(*inputs), out.pick(*outputs), slides)
-            parts.append(_Part(taps, inputs, outputs, alike[slides]))
+            key = identity(slides)
+            if key not in alike:
+                planned = (each.outputs._replace(length=each.slide.outputs) for each in (down, across))
+                alike[key] = self._part(x.pick(*inputs), out.pick(None, *planned), slides)
+            parts.append(_Part(taps, inputs, outputs, alike[key]))
         return parts
 
     @property
@@ -128,7 +136,7 @@ class Deconvolution(Composite):
         return super().accepts(index, strides) and not any(part.operator.depthwise for part in self._parts)
 
     @functools.cached_property
-    def packing(self) -> Any:  # type: ignore[override]
+    def packing(self) -> PackedParts:  # type: ignore[override]
         taps = tuple(part.taps for part in self._parts)
         operators = [part.operator for part in self._parts]
         return PackedParts(self, operators, lambda weights: ([weights.pick(*each) for each in taps], [], 0), taps)
@@ -136,9 +144,11 @@ class Deconvolution(Composite):
     def plan(self, strides: Sequence[Strides]) -> Program:
         x, residual, out = self._pieces(strides)
         programs: dict[Convolution, Program] = {}
-        steps = []
+        steps: list[Step] = []
         for part, start in zip(self._parts, self.packing.starts, strict=True):
             pieces = x.pick(*part.inputs), residual.pick(*part.outputs), out.pick(*part.outputs)
+            if 0 in pieces[2].extents:
+                continue
             if part.operator not in programs:
                 programs[part.operator] = self._program_of(part.operator, *pieces)
             steps.append((programs[part.operator], self._slots(*pieces, start)))

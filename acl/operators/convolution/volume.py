@@ -7,26 +7,26 @@ boxes have one size, and the stack holds the padding of each axis that is cut, s
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from acl.core import arguments
+from acl.core.sizes import ceil_div, identity, late, maximum, minimum
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.convolution.base import WEIGHTS, Conv3dInfo, X
-from acl.operators.convolution.composite import MOST_PARTS, Composite, PackedParts, Piece, Step, reading
+from acl.operators.convolution.base import OUT, WEIGHTS, Conv3dInfo, X
+from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Piece, Step, reading
 from acl.operators.convolution.operator import Convolution
-from acl.operators.matrix.tiles import ceil_div, offset_of
+from acl.operators.matrix.structs import offset_of
 from acl.operators.movement import copy_plan
 from acl.operators.sliding import Slide
-from acl.runtime.kernels import Program, workspace
+from acl.runtime.kernels import Plan, Program, Repeat, Slot, workspace
 
 _STACK_BYTES = 1 << 20
 _SLICES, _ROWS, _COLUMNS, _CHANNELS = range(4)
+_STACK = OUT + 1  # An operand of the programs that repeat, after the operator's own.
 
 
 def _within_stack(slide: Slide, outputs: int) -> Slide:
@@ -36,18 +36,30 @@ def _within_stack(slide: Slide, outputs: int) -> Slide:
     return slide._replace(extent=(outputs - 1) * slide.stride + slide.span, before=0, after=0, outputs=outputs)
 
 
-def _sides(total: int, length: int) -> list[range]:
-    """The last steps back."""
-    return [range(min(start, total - length), min(start + length, total)) for start in range(0, total, length)]
+def _stretches(slide: Slide, side: int) -> list[tuple[int, int]]:
+    """Cuts an axis into boxes, as (first output, boxes). Those that read no padding are alike, and share a stretch.
+
+    The last box steps back.
+    """
+    if side == slide.outputs:
+        return [(0, 1)]
+    others, advance = (slide.outputs - 1) // side, side * slide.stride
+    first = minimum(ceil_div(slide.before, advance), others)
+    room = slide.before + slide.extent - (side - 1) * slide.stride - slide.span
+    stop = minimum(maximum(room // advance + 1, first), others)
+    front = [(index * side, 1) for index in range(first)]
+    inside = [(first * side, stop - first)] if stop > first else []
+    back = [((stop + index) * side, 1) for index in range(others - stop)]
+    return [*front, *inside, *back, (slide.outputs - side, 1)]
 
 
-def _sources(slide: Slide, outputs: range) -> tuple[range, range]:
+def _sources(slide: Slide, outputs: Indices) -> tuple[Indices, Indices]:
     """For a box's side: what is copied from x, and where to in the stack."""
-    if len(outputs) == slide.outputs:
-        return range(slide.extent), range(slide.extent)
+    if outputs.length == slide.outputs:
+        return Indices(0, slide.extent), Indices(0, slide.extent)
     start = outputs.start * slide.stride - slide.before
-    inside, way = reading(slide.extent, start, len(outputs), slide.size, slide.stride, slide.dilation)
-    return inside, range(way.before, way.before + len(inside))
+    inside, way = reading(slide.extent, start, outputs.length, slide.size, slide.stride, slide.dilation)
+    return inside, Indices(way.before, inside.length)
 
 
 def _in_groups(piece: Piece, groups: int) -> Piece:
@@ -87,90 +99,120 @@ class VolumeConvolution(Composite):
         """A side stays a few windows long, or most of each copy would be repeated."""
         box = [slide.outputs for slide in self.slides]
         for axis, slide in enumerate(self.slides):
-            shortest, side = 1 if axis == _SLICES else 4 * ceil_div(slide.span, slide.stride), box[axis]
-            while self._stack_bytes(box) > _STACK_BYTES and side > shortest:
-                side = ceil_div(side, 2)
-                if axis == _SLICES or _within_stack(slide, side).extent < slide.extent:
-                    box[axis] = side
+            stack_bytes = self._stack_bytes(box)
+            if stack_bytes <= _STACK_BYTES:
+                break
+            shortest = 1 if axis == _SLICES else 4 * ceil_div(slide.span, slide.stride)
+            longest = maximum(slide.outputs * _STACK_BYTES // stack_bytes, shortest)
+            side = ceil_div(slide.outputs, ceil_div(slide.outputs, longest))
+            if axis == _SLICES or (side - 1) * slide.stride + slide.span < slide.extent:
+                box[axis] = side
         return tuple(box)
 
-    def _stack(self, extents: Shape, groups: int) -> tuple[Piece, list[Piece]]:
+    def _stack(self, slot: Slot, extents: Shape, groups: int) -> tuple[Piece, list[Piece]]:
         """For (slices, height, width, channels): the stack, and each tap's place in it, in groups."""
         taps, joined, each = self.slides[_SLICES].size, self._joined, extents[_CHANNELS] // groups
         shape = self.part_axes.shape(
             [extent * taps if axis == joined else extent for axis, extent in enumerate(extents)]
         )
-        stack = Piece.whole(workspace(), self.part_axes, shape, TensorInfo(shape, self.inputs[X].dtype).strides)
+        stack = Piece.whole(slot, self.part_axes, shape, TensorInfo(shape, self.inputs[X].dtype).strides)
         if joined == _CHANNELS:
-            places = ((*[None] * 4, range(tap * each, (tap + 1) * each)) for tap in range(taps))
+            places: list[tuple[Indices | None, ...]] = [
+                (None, None, None, None, Indices(tap * each, each)) for tap in range(taps)
+            ]
         else:
-            places = ((*[None] * joined, range(tap, stack.extents[joined], taps)) for tap in range(taps))
+            places = [(*[None] * joined, Indices(tap, extents[joined], taps)) for tap in range(taps)]
         return stack, [_in_groups(stack, groups).pick(*place) for place in places]
 
     @functools.cached_property
     def leading_part(self) -> Convolution:
-        stack, _ = self._stack(self._slices_extents(self._box), self.info.groups)
+        stack, _ = self._stack(Slot(_STACK), self._slices_extents(self._box), self.info.groups)
         slides = {axis: _within_stack(self.slides[axis], self._box[axis]) for axis in (_ROWS, _COLUMNS)}
         if slide := slides.get(self._joined):
             taps, lengths = self.slides[_SLICES].size, ("extent", "size", "stride", "before", "after")
             slides[self._joined] = slide._replace(**{name: getattr(slide, name) * taps for name in lengths})
-        out = self._pieces()[2].without_axis(0).pick(*map(range, self._box))
+        out = self._pieces()[2].without_axis(0).pick(*(Indices(0, side) for side in self._box))
         return self._part(stack, out, list(slides.values()))
 
     @functools.cached_property
-    def packing(self) -> Any:  # type: ignore[override]
+    def packing(self) -> PackedParts:  # type: ignore[override]
         return PackedParts(self, [self.leading_part], self._stack_weights, self._joined)
 
     def _stack_weights(self, weights: Piece) -> tuple[list[Piece], list[Step], int]:
-        stack, places = self._stack(weights.without_axis(1).extents, 1)
-        sources = (_in_groups(weights.pick(None, range(tap, tap + 1)), 1).without_axis(1) for tap in range(len(places)))
+        stack, places = self._stack(workspace(), weights.without_axis(1).extents, 1)
+        sources = (_in_groups(weights.pick(None, Indices(tap, 1)), 1).without_axis(1) for tap in range(len(places)))
         steps = [step for source, place in zip(sources, places, strict=True) for step in self._copy(source, place)]
         return [stack], steps, self.inputs[WEIGHTS].nbytes
 
     @functools.cached_property
-    def _copy_plan(self) -> Any:
-        return functools.lru_cache(64)(copy_plan)
+    def _copy_plans(self) -> dict[Hashable, Plan]:
+        return {}
+
+    @functools.cached_property
+    def _padding(self) -> np.ndarray:
+        return late(np.full, 1, offset_of(self.inputs[X]), self.inputs[X].dtype)
 
     def _copy(self, source: Piece | None, target: Piece) -> list[Step]:
         """None stands for padding."""
         if 0 in target.extents:
             return []
-        x = self.inputs[X]
-        operand = source.slot if source else np.full(1, offset_of(x), x.dtype)
         strides = source.strides if source else (0,) * len(target.strides)
-        return [(self._copy_plan(target.extents, x.dtype.itemsize, strides, target.strides), [operand, target.slot])]
+        layout = target.extents, self.inputs[X].dtype.itemsize, strides, target.strides
+        key = identity(layout)
+        if key not in self._copy_plans:
+            self._copy_plans[key] = copy_plan(*layout)
+        return [(self._copy_plans[key], [source.slot if source else self._padding, target.slot])]
 
-    def _stacking(self, x: Piece, places: Sequence[Piece], outputs: range) -> list[Step]:
+    def _stacking(self, x: Piece, places: Sequence[Piece], outputs: Indices) -> list[Step]:
         """Fills the taps' places for some output slices."""
-        slide, count, steps = self.slides[_SLICES], len(outputs), []
+        slide, count, steps = self.slides[_SLICES], outputs.length, []
         for tap, place in enumerate(places):
             start = outputs.start * slide.stride - slide.before + tap * slide.dilation
-            first, stop = (min(max(ceil_div(edge - start, slide.stride), 0), count) for edge in (0, slide.extent))
-            source = x.pick(range(start + first * slide.stride, start + stop * slide.stride, slide.stride))
-            steps += self._copy(None, place.pick(range(first)))
-            steps += self._copy(source, place.pick(range(first, stop)))
-            steps += self._copy(None, place.pick(range(stop, count)))
+            first, stop = (minimum(maximum(ceil_div(end - start, slide.stride), 0), count) for end in (0, slide.extent))
+            source = x.pick(Indices(start + first * slide.stride, stop - first, slide.stride))
+            steps += self._copy(None, place.pick(Indices(0, first)))
+            steps += self._copy(source, place.pick(Indices(first, stop - first)))
+            steps += self._copy(None, place.pick(Indices(stop, count - stop)))
         return steps
 
-    def _volume(self, x: Piece, residual: Piece, out: Piece) -> Program:
+    def _repeated(self, steps: list[Step], turns: int, x: int, residual: int, out: int) -> list[Step]:
+        """So many turns of the steps, with the three images moving by those strides."""
+        if type(turns) is int and turns == 1:
+            return steps
+        slots = [Slot(index) if info else None for index, info in enumerate(self.operands)]
+        strides = (x, 0, 0, residual if self.stage.residual else 0, out, 0)
+        return [(Repeat(Program(steps), turns, strides), [*slots, Slot(_STACK)])]
+
+    def _volume(self, x: Piece, residual: Piece, out: Piece) -> list[Step]:
         """Boxes that follow each other in depth read the same slices, and keep the same padding."""
         extents = self._slices_extents(self._box)
-        stack, places = self._stack(extents, self.info.groups)
-        convolution, steps = self._program_of(self.leading_part, stack, residual, out), []
-        depths, *others = (_sides(slide.outputs, side) for slide, side in zip(self.slides, self._box, strict=True))
-        for rows, columns in itertools.product(*others):
+        stack, places = self._stack(Slot(_STACK), extents, self.info.groups)
+        convolution = self._program_of(self.leading_part, stack, residual, out)
+
+        def along(axis: int, box_steps: Callable[[Indices], list[Step]]) -> list[Step]:
+            slide, side, steps = self.slides[axis], self._box[axis], []
+            moves = (side * slide.stride * x.strides[axis], side * residual.strides[axis], side * out.strides[axis])
+            for start, boxes in _stretches(slide, side):
+                steps += self._repeated(box_steps(Indices(start, side)), boxes, *moves)
+            return steps
+
+        def through_depth(rows: Indices, columns: Indices) -> list[Step]:
             (lines, to_lines), (pixels, to_pixels) = _sources(self.vertical, rows), _sources(self.horizontal, columns)
-            if (len(lines), len(pixels)) != extents[_ROWS:_CHANNELS]:
-                steps += self._copy(None, stack)
             source = _in_groups(x.pick(None, lines, pixels), self.info.groups)
             insides = [place.pick(None, to_lines, to_pixels) for place in places]
-            for slices in depths:
+
+            def box(slices: Indices) -> list[Step]:
                 slots = self._slots(stack, residual.pick(slices, rows, columns), out.pick(slices, rows, columns))
-                steps += [*self._stacking(source, insides, slices), (convolution, slots)]
-        return Program(steps, self._stack_bytes(self._box))
+                return [*self._stacking(source, insides, slices), (convolution, slots)]
+
+            has_padding = (lines.length, pixels.length) != extents[_ROWS:_CHANNELS]
+            return [*(self._copy(None, stack) if has_padding else []), *along(_SLICES, box)]
+
+        return along(_ROWS, lambda rows: along(_COLUMNS, functools.partial(through_depth, rows)))
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        x, residual, out = self._pieces(strides)
-        volume = self._volume(x.without_axis(0), residual.without_axis(0), out.without_axis(0))
-        indices = (range(index, index + 1) for index in range(self.batch))
-        return Program([(volume, self._slots(x.pick(each), residual.pick(each), out.pick(each))) for each in indices])
+        pieces = self._pieces(strides)
+        volume = self._volume(*(piece.without_axis(0) for piece in pieces))
+        batch = Program(self._repeated(volume, self.batch, *(piece.strides[0] for piece in pieces)))
+        slots = [Slot(index) if info else None for index, info in enumerate(self.operands)]
+        return Program([(batch, [*slots, workspace()])], self._stack_bytes(self._box))

@@ -5,19 +5,29 @@ For codes it is exact. The choice depends on shapes, types and the tier, and nev
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up, settle
+from acl.core.tensor import Strides
 from acl.operators.convolution import merging
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.operands import Operands
-from acl.operators.matrix.output_stage import deepest_in_int32
+from acl.operators.convolution.operands import Operands, as_program
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.plans import Images, output_parameters
-from acl.operators.matrix.tiles import ceil_div, lay_out, outer_axes, round_up, source, staggered, tiles
+from acl.operators.matrix.register_tile import register_tile, routines
+from acl.operators.matrix.structs import (
+    Images,
+    is_symmetric,
+    lay_out,
+    outer_axes,
+    patch_source,
+    product_output,
+    staggered,
+)
 from acl.operators.sliding import ImageAxes
-from acl.runtime.kernels import Plan
+from acl.runtime.kernels import Program
 
 
 class Variant(NamedTuple):
@@ -49,11 +59,10 @@ def obstacle(op: ConvolutionBase) -> str | None:
     if any((slide.size, slide.stride, slide.dilation) != (3, 1, 1) for slide in op.slides):
         return "3x3 filters, with a stride and a dilation of 1"
     weights = op.inputs[WEIGHTS]
-    if weights.dtype.kind != "f" and (not merging.is_symmetric(weights) or op.stage.result.dtype.kind == "f"):
+    if weights.dtype.kind != "f" and (not is_symmetric(weights) or op.stage.result.dtype.kind == "f"):
         return "floats, or symmetric weights and an integer result"
-    deepest = deepest_in_int32(op.inputs[X], weights)
-    if deepest is not None and op.depth > deepest:
-        return f"filters of at most {deepest} codes"
+    if not op.sums_fit:
+        return "filters so small that their sums fit int32"
     return None
 
 
@@ -65,34 +74,41 @@ def _variants(op: ConvolutionBase) -> list[Variant]:
 
 def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
     """For one group. None stands for a plain convolution."""
-    groups = merging.merged_groups(op)
+    groups, tile, is_float = merging.merged_groups(op), register_tile(), op.inputs[X].dtype.kind == "f"
     channels, vectors = op.channels // groups, ceil_div(op.filters // groups, 16)
-    size, is_float = variant.size if variant else 1, op.inputs[X].dtype.kind == "f"
+    size = variant.size if variant else 1
     count = op.batch * ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
     products = (size + 2) ** 2 * channels * vectors
-    if variant:
-        multiplying = round_up(count, variant.tiles_together) * products * variant.product_cycles / (2 - is_float)
-        if variant is FUSED and tiles().vectors < 4:
-            multiplying *= 1.9  # With 16 registers, half as many tiles share each transformed weight.
+    weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
+    if variant is None:
+        codes_per_word = 4 if tile.has_dot_product else 2
+        multiplying, transforms = count * products / (1 if is_float else codes_per_word), 0
+    else:
+        product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
+        if variant is not FUSED:
+            weight_bytes = products * (64 if is_float else 32)
+        elif tile.nr < 4 * tile.lanes:
+            product_cycles *= 1.9  # With 16 registers, half as many tiles share each transformed weight.
+        multiplying = round_up(count, variant.tiles_together) * products * product_cycles
         transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
-    else:
-        multiplying, transforms = count * products / (1 if is_float else 4 if tiles().has_dot_product else 2), 0
-    if variant and variant is not FUSED:
-        weight_bytes = products * (64 if is_float else 32)
-    else:
-        weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
     reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
-    return max(multiplying, reading) + min(multiplying, reading) / 3 + transforms
+    return maximum(multiplying, reading) + minimum(multiplying, reading) / 3 + transforms
 
 
 def best_variant(op: ConvolutionBase) -> Variant:
-    return min(_variants(op), key=lambda variant: _cycles(op, variant))
+    """Only the winner is guarded, however the others rank."""
+    variants = _variants(op)
+    best, least = 0, _cycles(op, variants[0])
+    for index in range(1, len(variants)):
+        cycles = _cycles(op, variants[index])
+        best, least = choose(less(cycles, least), index, best), minimum(cycles, least)
+    return variants[settle(best)]
 
 
 def pays(op: ConvolutionBase) -> bool:
     if obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
         return False
-    return _cycles(op, best_variant(op)) < _cycles(op, None)
+    return minimum(*(_cycles(op, variant) for variant in _variants(op))) < _cycles(op, None)
 
 
 def packing_for(op: ConvolutionBase) -> Packing:
@@ -103,40 +119,36 @@ def packing_for(op: ConvolutionBase) -> Packing:
     return merging.packing_for(op, axes, variant.layout, merging.merged_groups(op))
 
 
-def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
+def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
+    packing, batch, groups, images = Operands.of(op, strides)
     variant = next(each for each in (SMALL, LARGE, FUSED) if each.layout is packing.layout)
-    tile, size, x, images = packing.tiles, variant.size, op.inputs[X], operands.images
-    is_fused, channels, vector, positions = (
-        variant is FUSED,
-        op.channels // packing.groups,
-        4 * tile.lanes,
-        (size + 2) ** 2,
-    )
+    tile, size, x, is_fused = packing.tile, variant.size, op.inputs[X], variant is FUSED
+    channels, vector, positions = op.channels // packing.groups, 4 * tile.lanes, (size + 2) ** 2
     pixel_bytes = channels * (4 if packing.is_float else 2)
     tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
-    count, unit = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.rows
-    nc = min(4 * tile.lanes, round_up(packing.columns, tile.lanes))
+    count, mr = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.mr
+    nc = minimum(4 * tile.lanes, round_up(packing.columns, tile.lanes))
     steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * nc
     longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
-    parts = 1 if is_fused else max(ceil_div(steps, longest), 1)
+    parts = 1 if is_fused else maximum(ceil_div(steps, longest), 1)
     input_line, sums_line = round_up(pixel_bytes, vector), parts * part_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
-    block = round_up(min(_block_tiles(packing, input_tile + sums_tile, unit), count), variant.tiles_together)
-    strip_tiles = max(_STRIP_BYTES // max(size * (size + 2) * pixel_bytes, 1), 2)
-    slab_tiles = max(min(_SLAB_BYTES // (size * size * part_bytes), tile.most_rows // size), 1)
-    strip_bytes = max((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * part_bytes)
+    block = round_up(minimum(_block_tiles(packing, input_tile + sums_tile, mr), count), variant.tiles_together)
+    strip_tiles = maximum(_STRIP_BYTES // maximum(size * (size + 2) * pixel_bytes, 1), 2)
+    slab_tiles = maximum(minimum(_SLAB_BYTES // (size * size * part_bytes), tile.max_mc // size), 1)
+    strip_bytes = maximum((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * part_bytes)
     starts, scratch_bytes = lay_out(
         zeros=part_bytes, biases=part_bytes, inputs=block * input_tile, sums=block * sums_tile, strip=strip_bytes
     )
     column_unit = tile.column_unit(packing.columns)
     parameters = {
-        "routines": tile.routines,
-        "groups": outer_axes([operands.groups], 5),
+        "lent": routines(),
+        "groups": outer_axes([groups], 5),
         "merged": op.info.groups // packing.groups,
-        "x": source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, 2),
-        "packed": packing.packed,
+        "x": patch_source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, 2),
+        "packed": packing.matrix._asdict(),
         "is_fused": is_fused,
-        "output": output_parameters(op.stage, op.filters, images),
+        "output": product_output(op.stage, op.filters, images),
         "size": size,
         "height": op.vertical.outputs,
         "width": op.horizontal.outputs,
@@ -146,7 +158,7 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
         "tiles_across": tiles_across,
         "tile_count": count,
         "tile_unit": variant.tiles_together,
-        "image_strides": list(operands.batch.strides[:4]),
+        "image_strides": list(batch.strides[:4]),
         "columns": packing.columns,
         "column_unit": column_unit,
         "nc": nc,
@@ -168,27 +180,30 @@ def plan(op: ConvolutionBase, packing: Packing, operands: Operands) -> Plan:
     }
     window = (packing.groups, ceil_div(count, variant.tiles_together), ceil_div(packing.columns, column_unit))
     # Threads that divide the tiles each read all the weights; those that divide the columns each transform all of x.
-    by_columns = window[2] > 1 and count < unit * (8 if packing.matrix_bytes > _CACHE_BYTES else 2)
-    return op.kernel.plan(
+    has_few_tiles = less(count, mr * choose(less(_CACHE_BYTES, packing.matrix_bytes), 8, 2))
+    has_few_groups = less(window[0], minimum(maximum(*window[1:]), 8))
+    plan = op.kernel.plan(
         parameters,
         window=window,
         nanoseconds=packing.groups * positions * tile.nanoseconds(count, channels, packing.columns),
-        split_dimension=0 if window[0] >= min(8, max(window[1:])) else 2 if by_columns else 1,
+        split_dimension=choose(has_few_groups, choose(has_few_tiles * less(1, window[2]), 2, 1), 0),
         scratch_bytes=scratch_bytes,
     )
+    return as_program(op, plan)
 
 
-def _looks_ahead(op: ConvolutionBase, images: Images) -> bool:
+def _looks_ahead(op: ConvolutionBase, images: Images) -> int:
     """It pays for dense images that outgrow the cache, if few channels leave little time to hide their misses."""
     x, (result,) = op.inputs[X], op.outputs
     is_dense = (images.x[1], images.out[1]) == (op.channels * x.dtype.itemsize, op.filters * result.dtype.itemsize)
-    return is_dense and op.info.groups == 1 and op.filters <= 128 and x.nbytes + result.nbytes > _CACHE_BYTES
+    if not is_dense or op.info.groups > 1:
+        return False
+    return less(op.filters, 129) * less(_CACHE_BYTES, x.nbytes + result.nbytes)
 
 
-def _block_tiles(packing: Packing, tile_bytes: int, unit: int) -> int:
+def _block_tiles(packing: Packing, tile_bytes: int, mr: int) -> int:
     """Small weights share the cache with a small block. Large ones are read from memory once for each block."""
     fewest = 4 if packing.layout is FUSED.layout else 5
-    wanted = (
-        2 * unit if packing.matrix_bytes <= _CACHE_BYTES else max(_CACHE_BYTES // tile_bytes // unit, fewest) * unit
-    )
-    return max(min(wanted, _MOST_BLOCK_BYTES // tile_bytes, packing.tiles.most_rows), 1)
+    for_large_weights = maximum(_CACHE_BYTES // tile_bytes // mr, fewest) * mr
+    wanted = choose(less(_CACHE_BYTES, packing.matrix_bytes), for_large_weights, 2 * mr)
+    return maximum(minimum(wanted, _MOST_BLOCK_BYTES // tile_bytes, packing.tile.max_mc), 1)

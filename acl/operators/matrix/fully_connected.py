@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, product_stage
 from acl.operators.matrix.packing import Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
-from acl.operators.matrix.tiles import Repeat
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot
 
@@ -43,7 +43,7 @@ class FullyConnected(Operator):
         activation: ActivationLike = None,
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
         quantization: QuantizationInfo | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if weights.ndim != 2 or x.shape[-1:] != weights.shape[1:]:
             raise Error(f"weights must be (out, in), where in is the last extent of x, got {weights} for an x of {x}")
@@ -75,11 +75,23 @@ class FullyConnected(Operator):
         return index not in (WEIGHTS, X_QUANTIZATION)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
+        return self._program(self._product(strides))
+
+    def plan_unpacked(self, strides: Sequence[Strides]) -> Program | None:
+        column_stride, depth_stride = strides[WEIGHTS]
+        product = self._product(strides).without_packing(depth_stride, column_stride)
+        return self._program(product) if product and strides[BIAS] in ((), (4,)) else None
+
+    def _product(self, strides: Sequence[Strides]) -> Product:
         x, result = self.inputs[X], self.stage.result
         *leading, last = zip(strides[X], strides[RESIDUAL] or (0,) * x.ndim, strides[OUT], strict=True)
         axes = [
-            Repeat(extent, (of_x, 0, *rest, 0)) for extent, (of_x, *rest) in zip(result.shape, leading, strict=False)
+            StridedAxis(extent, (of_x, 0, of_residual, of_out, 0))
+            for extent, (of_x, of_residual, of_out) in zip(result.shape, leading, strict=False)
         ]
-        plan = Product.of_rows(x, self.packing, self.stage, axes, last).plan(self.kernel)
-        order = (X, WEIGHTS, RESIDUAL, OUT, X_QUANTIZATION)
-        return Program([(plan, [Slot(index) if self.operands[index] else None for index in order])])
+        return Product.of_rows(x, self.packing, self.stage, axes, last)
+
+    def _program(self, product: Product) -> Program:
+        slots = [Slot(index) if self.operands[index] else None for index in (X, WEIGHTS, RESIDUAL, OUT, X_QUANTIZATION)]
+        bias = Slot(BIAS) if product.unpacked_strides and self.inputs[BIAS] else None
+        return Program([(product.plan(self.kernel), [*slots, bias])])

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.activation import ActivationFunction, ActivationLike, as_activation
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import float32, maximum, minimum
 from acl.core.tensor import Shape, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.elementwise.unary import activation_bounds
-from acl.runtime.kernels import lane_of
+from acl.operators.matrix.multipliers import Multipliers, fixed_point
+from acl.runtime.kernels import Table, lane_of
 
 _FACTOR_TYPES = frozenset(map(np.dtype, (np.float32, np.float16, np.uint8, np.int8)))
-_WIDEST_LANES = 16
-_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 class Rounding(enum.Enum):
@@ -31,7 +33,7 @@ class Rounding(enum.Enum):
 
 
 class OutputStage:
-    """What is done to `sum + bias` for each channel. `multipliers` has one value, or one per channel.
+    """What is done to `sum + bias` for each channel. Without `multipliers`, sums are left unscaled.
 
     Floats: `activation(sum + residual_scale * residual)` in float32, rounded once to the result's type.
     Plain int32: `saturate(saturate(sum) + residual)`, and then ReLU if there is one.
@@ -42,13 +44,13 @@ class OutputStage:
     - SINGLE: `(sum * fraction + 2^(30 - shift)) >> (31 - shift)`.
     - DOUBLE: `(sum * 2^max(shift, 0) * fraction + 2^30) >> 31`, then divided by `2^max(-shift, 0)`, ties away from 0.
 
-    A sum of codes is exact, whatever its size. One that leaves int32 has no fixed-point rule, and rounds to nearest even.
+    A sum of codes is exact, whatever its size. One that leaves int32 always rounds to nearest even.
     """
 
     def __init__(
         self,
         result: TensorInfo,
-        multipliers: Any = 1.0,
+        multipliers: Multipliers | None = None,
         *,
         rounding: Rounding = Rounding.NEAREST_EVEN,
         activation: ActivationLike = None,
@@ -59,13 +61,11 @@ class OutputStage:
         self.rounding = Rounding.NEAREST_EVEN if residual else rounding
         self.offset = result.quantization.offset if result.quantization else 0
         self.low, self.high = self._bounds()
-        multipliers = np.minimum(np.atleast_1d(multipliers), _LARGEST_FLOAT)
-        self.multipliers = multipliers.astype(np.float32)
-        self._exact_multipliers = multipliers
+        self.is_scaled, self._multipliers = multipliers is not None, multipliers or Multipliers(1.0, 1.0)
         self.residual_scale, self.residual_offset = residual_scale, 0
         if residual and residual.quantization and result.quantization:
             # Any larger ratio saturates as well, and this one keeps the products finite.
-            self.residual_scale = float(np.float32(min(residual.quantization.scale / result.quantization.scale, 1e30)))
+            self.residual_scale = float32(minimum(residual.quantization.scale / result.quantization.scale, 1e30))
             self.residual_offset = residual.quantization.offset
 
     def _bounds(self) -> tuple[float, float]:
@@ -73,7 +73,7 @@ class OutputStage:
         if result.dtype.kind == "f":
             is_clamp = activation and activation.bounds
             bounds = activation_bounds(activation, result) if activation and is_clamp else (-math.inf, math.inf)
-            return float(bounds[0]), float(bounds[1])
+            return arguments.to_float(bounds[0]), arguments.to_float(bounds[1])
         if result.dtype == np.int32 and activation and activation.function is not ActivationFunction.RELU:
             raise arguments.refusal("activation", activation.function.name.lower(), "relu or None for int32 results")
         if activation and not activation.bounds:
@@ -83,13 +83,18 @@ class OutputStage:
         low, high = activation_bounds(activation, result) if activation else (limits.min, limits.max)
         return low - self.offset, high - self.offset
 
+    @functools.cached_property
+    def multipliers(self) -> np.ndarray:
+        """One, or one for each channel. So are `fractions` and `shifts`."""
+        return np.array(self._multipliers.values, np.float32, ndmin=1)
+
     @property
     def fractions(self) -> np.ndarray:
-        return _fixed_point(self._exact_multipliers)[0]
+        return fixed_point(self._multipliers.values)[0]
 
     @property
     def shifts(self) -> np.ndarray:
-        return _fixed_point(self._exact_multipliers)[1]
+        return fixed_point(self._multipliers.values)[1]
 
     @property
     def is_simple(self) -> bool:
@@ -102,12 +107,14 @@ class OutputStage:
     def is_bounded(self) -> bool:
         """Whether it gives 8-bit codes, rounded to nearest even, from real values that always fit int32."""
         is_usual = self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN
-        return is_usual and bool(self.multipliers.max(initial=0) <= 0.5) and self.residual_scale < 2**20
+        return is_usual and self._multipliers.largest <= 0.5 and self.residual_scale < 2**20
 
     def parameters(self, channels: int) -> dict[str, Any]:
         """The `OutputStage` of `matrix/output_stage.pxd`."""
         curve = self.activation if self.activation and not self.activation.bounds else None
-        in_fixed_point = self.rounding is not Rounding.NEAREST_EVEN
+        tables: dict[str, Any] = dict.fromkeys(("multipliers", "fractions", "shifts"), 0)
+        if self.is_scaled:
+            tables = self.multiplier_tables(channels)
         return {
             "lane": lane_of(self.result.dtype),
             "rounding": self.rounding.value,
@@ -120,26 +127,11 @@ class OutputStage:
             "residual_offset": self.residual_offset,
             "activation": curve.function.value if curve else -1,
             "activation_parameters": [curve.a, curve.b] if curve else [0, 0],
-            "multipliers": per_channel(self.multipliers, channels),
-            "fractions": per_channel(self.fractions, channels) if in_fixed_point else 0,
-            "shifts": per_channel(self.shifts, channels) if in_fixed_point else 0,
+            **tables,
         }
 
-
-def per_channel(values: np.ndarray, channels: int) -> np.ndarray:
-    """A table for a kernel, which may read a whole vector from any channel on. The values repeat to fill it."""
-    table = np.zeros(channels + _WIDEST_LANES, values.dtype)
-    table[:channels].reshape(-1, len(values))[:] = values
-    return table
-
-
-def _fixed_point(multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Q31 fractions from 1/2 up to 1, and the powers of two that go with them."""
-    mantissas, shifts = np.frexp(multipliers.astype(np.float64))
-    fractions = np.floor(mantissas * 2.0**31 + 0.5)
-    carries = fractions == 2.0**31
-    fractions, shifts = np.where(carries, 2.0**30, fractions), shifts + carries
-    return np.where(shifts < -31, 0, fractions).astype(np.int32), shifts.clip(-31, 30).astype(np.int32)
+    def multiplier_tables(self, channels: int) -> dict[str, Table | int]:
+        return self._multipliers.tables(channels, self.rounding is not Rounding.NEAREST_EVEN)
 
 
 def product_stage(
@@ -153,7 +145,7 @@ def product_stage(
     activation: ActivationLike = None,
     rounding: Rounding | str = Rounding.NEAREST_EVEN,
     quantization: QuantizationInfo | None = None,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> OutputStage:
     """Check the types of a product of `shape`, and give its stage, which holds the result.
 
@@ -171,12 +163,14 @@ def product_stage(
     if residual:
         require_per_tensor("residual", residual)
     rounding = arguments.member("rounding", rounding, Rounding)
-    multipliers: Any = 1.0
-    if x.quantization and weights.quantization:
-        working: Any = np.float32 if rounding is Rounding.NEAREST_EVEN or residual else np.float64
-        with np.errstate(over="ignore", under="ignore"):
-            multipliers = working(x.quantization.scale) * np.asarray(weights.quantization.scale, working)
-            multipliers = multipliers / working(result.quantization.scale if result.quantization else 1)
+    multipliers = None
+    if x.quantization and weights.quantization and result.dtype != np.int32:
+        multipliers = Multipliers.of_scales(
+            x.quantization.scale,
+            weights.quantization,
+            result.quantization.scale if result.quantization else 1.0,
+            in_float32=rounding is Rounding.NEAREST_EVEN or residual is not None,
+        )
     return OutputStage(result, multipliers, rounding=rounding, activation=activation, residual=residual)
 
 
@@ -208,11 +202,16 @@ def deepest_in_int32(x: TensorInfo, weights: TensorInfo) -> int | None:
 
 def _magnitude(info: TensorInfo) -> int:
     """Of the largest code, with or without its offset."""
-    limits, offsets = np.iinfo(info.dtype), info.quantization.offset if info.quantization else 0
-    return int(max(limits.max, -limits.min, limits.max - np.min(offsets), np.max(offsets) - limits.min))
+    limits, quantization = np.iinfo(info.dtype), info.quantization
+    lowest = highest = quantization.offset if quantization else 0
+    if quantization and quantization.is_per_channel:
+        lowest, highest = int(quantization.offset.min()), int(quantization.offset.max())
+    return maximum(limits.max, -limits.min, limits.max - lowest, highest - limits.min)
 
 
-def _result_type(x: TensorInfo, quantization: Any, dtype: Any) -> tuple[np.dtype[Any], QuantizationInfo | None]:
+def _result_type(
+    x: TensorInfo, quantization: object, dtype: DTypeLike | None
+) -> tuple[np.dtype[Any], QuantizationInfo | None]:
     usual = x.dtype if x.dtype.kind == "f" or x.quantization else np.dtype(np.int32)
     dtype = usual if dtype is None else arguments.dtype("dtype", dtype)
     if dtype != usual and not (x.quantization and dtype.name in ("int32", "float32")):

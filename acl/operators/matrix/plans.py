@@ -3,106 +3,115 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from acl.core.sizes import ceil_div, choose, equal, less, maximum, minimum, round_up
+from acl.core.strides import StridedAxis, merged_axes
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.matrix.output_stage import OutputStage, per_channel
-from acl.operators.matrix.packing import Packing
-from acl.operators.matrix.tiles import (
-    Form,
-    Repeat,
-    ceil_div,
-    image_strides,
+from acl.operators.matrix.multipliers import per_channel
+from acl.operators.matrix.output_stage import OutputStage
+from acl.operators.matrix.packing import Layout, PackedMatrix, Packing
+from acl.operators.matrix.register_tile import Form
+from acl.operators.matrix.structs import (
+    Images,
+    Struct,
+    is_symmetric,
     lay_out,
     offset_of,
     outer_axes,
-    round_up,
-    source,
+    patch_source,
+    product_output,
+    sign_flip,
 )
 from acl.operators.sliding import Slide
-from acl.runtime.kernels import MicroKernel, Plan
+from acl.runtime.kernels import MicroKernel, Plan, Program
 
-# The strides of a `Repeat`. The last one counts the result's channels.
+# The strides of an outer axis. The last one counts the result's channels.
 X, MATRIX, RESIDUAL, OUT, CHANNEL = range(5)
-_STILL = Repeat(1, (0,) * 5)
+_NO_AXIS = StridedAxis(1, (0,) * 5)
+
+# Deeper products are summed in blocks: see `_kernels/matrix/wide_sums.pxd`.
+DEEPEST_FLOATS = 4096
+_DEEPEST_CODES = (2**31 - 1) // (255 * 255)
 
 _PASS_BYTES = 24 << 10  # Of weights that stay in the first cache.
-_CHUNK_STEPS = 512
-_CHUNK_COLUMNS = 128  # So many share a chunk of the inputs, since whole rows may not fit the second cache.
+_KC = 512
+_NC_UNDER_KC = 128  # So many columns share each KC steps of the inputs, whose whole rows may not fit the second cache.
 _BLOCK_BYTES = 384 << 10  # Of inputs that stay in the second cache.
 _SLAB_BYTES = 6 << 10
-_PLANAR_ROWS = 48  # Whole register tiles, and whole squares to transpose.
+_PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _MOST_PATCH_BYTES = 2 << 20
-_FEWEST_BLOCK_ROWS = 60
-_LINE_FORMS = (Form.COLUMNS, Form.UNPACKED_TRANSPOSED)
+_MIN_MC = 60
+_FEW_ROWS = 32  # Too few to repay packing.
+_SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
+_COLUMN_FORMS = (Form.COLUMNS, Form.COLUMNS_BY_TRANSPOSED, Form.UNPACKED_TRANSPOSED)
 
 
-class Images(NamedTuple):
-    """The (row, pixel, channel) strides of the operands."""
-
-    x: Strides
-    residual: Strides
-    out: Strides
-
-
-def output_parameters(stage: OutputStage, channels: int, images: Images) -> dict[str, Any]:
-    """The `Output` of `matrix/product_output.pxd`."""
-    size = stage.result.dtype.itemsize
-    is_dense = channels == 1 or (images.out[2] == size and (not stage.residual or images.residual[2] == size))
-    return {
-        "stage": stage.parameters(channels),
-        "strides": image_strides(images.out),
-        "residual_strides": image_strides(images.residual),
-        "is_dense": is_dense,
-        "tiles_finish": is_dense and stage.is_simple and stage.result.dtype == np.float32,
-    }
-
-
-def gemm_kernels(label: str, applies: Any = lambda _: True) -> tuple[MicroKernel, ...]:
+def gemm_kernels(
+    label: str,
+    planner: Callable[[Any, Sequence[Strides]], Program] | None = None,
+    applies: Callable[[Any], bool] = lambda _: True,
+) -> tuple[MicroKernel, ...]:
     """A row for each kind of input, for an operator whose first input is the one that is multiplied."""
 
     def row(kind: str, type_characters: str) -> MicroKernel:
-        return MicroKernel(
-            f"{kind}_{label}", lambda op: op.inputs[0].dtype.char in type_characters and applies(op), "gemm.multiply"
-        )
+        def is_selected(op: Any) -> bool:
+            return op.inputs[0].dtype.char in type_characters and applies(op)
+
+        return MicroKernel(f"{kind}_{label}", is_selected, "gemm.multiply", planner)
 
     return row("fp32", "f"), row("fp16", "e"), row("int8", "Bb")
 
 
 class Product(NamedTuple):
-    """All that the kernel is told. `loose_strides` are (depth, column), for float32 weights that aren't packed."""
+    """All that the kernel is told. `unpacked_strides` are (depth, column), for float32 weights read where they lie."""
 
     x: TensorInfo
     packing: Packing
     stage: OutputStage
-    repeats: Sequence[Repeat]
+    outer: Sequence[StridedAxis]
     vertical: Slide
     horizontal: Slide
     images: Images
     unfolds: bool = False
-    loose_strides: Strides = ()
+    unpacked_strides: Strides = ()
 
     @classmethod
     def of_rows(
-        cls, x: TensorInfo, packing: Packing, stage: OutputStage, axes: Sequence[Repeat], last_strides: Strides
+        cls, x: TensorInfo, packing: Packing, stage: OutputStage, axes: Sequence[StridedAxis], last_strides: Strides
     ) -> Product:
-        """For a window of one pixel. `axes` lead to the rows, and `last_strides` are x's, the residual's and out's."""
-        axes = _merged(axes)
+        """For a window of one pixel. `axes` lead to the rows, and `last_strides` are x's, the residual's and out's.
+
+        The two innermost axes that keep the same matrix become the image's.
+        """
+        axes = merged_axes(axes)
         shared = [index for index, axis in enumerate(axes) if not axis.strides[MATRIX]][-2:]
-        down, across = [_STILL, _STILL, *(axes[index] for index in shared)][-2:]
+        down, across = [_NO_AXIS, _NO_AXIS, *(axes[index] for index in shared)][-2:]
         images = (
             (down.strides[operand], across.strides[operand], last)
             for operand, last in zip((X, RESIDUAL, OUT), last_strides, strict=True)
         )
-        slides = (Slide(axis.extent, 1, 1, 1, 0, 0, axis.extent) for axis in (down, across))
-        repeats = [axis for index, axis in enumerate(axes) if index not in shared]
-        return cls(x, packing, stage, repeats, next(slides), next(slides), Images(*images))
+        outer = [axis for index, axis in enumerate(axes) if index not in shared]
+        return cls(x, packing, stage, outer, pointwise(down.extent), pointwise(across.extent), Images(*images))
 
-    def with_loose_weights(self, strides: Strides) -> Product:
-        return self._replace(loose_strides=strides)
+    def without_packing(self, depth_stride: int, column_stride: int) -> Product | None:
+        """The product of weights that lie at these strides, if packing them wouldn't pay. Its bits are the same."""
+        packing = self.packing
+        if any(info and info.dtype != np.float32 for info in packing.inputs):
+            return None
+        if packing.layout is Layout.COLUMNS:
+            is_quicker = depth_stride == 4
+        elif depth_stride == 4 and self.rows <= packing.tile.transposed_mr:
+            is_quicker = True
+        elif column_stride == 4 or packing.columns == 1:
+            is_small = 4 * packing.depth * packing.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
+            is_quicker = is_small or self.rows <= _FEW_ROWS
+        else:
+            is_quicker = False
+        return self._replace(unpacked_strides=(depth_stride, column_stride)) if is_quicker else None
 
     @property
     def rows(self) -> int:
@@ -111,30 +120,41 @@ class Product(NamedTuple):
     @property
     def _item_bytes(self) -> int:
         """Of an input as the tiles read it, at most."""
-        return 4 if self.packing.is_float else 1 if self.packing.tiles.has_dot_product else 2
+        if self.packing.is_float:
+            return 4
+        return 1 if self.packing.tile.has_dot_product else 2
+
+    @property
+    def _x_is_transposed(self) -> bool:
+        """Whether it is one float32 matrix whose rows lie side by side."""
+        if self.x.dtype != np.float32 or self.images.x[1] != 4 or self.images.x[2] == 4:
+            return False
+        return self.vertical == pointwise(1) and self.horizontal == pointwise(self.horizontal.extent)
 
     @property
     def _form(self) -> Form:
         form = self.packing.form
-        if not self.loose_strides or form is Form.COLUMNS:
+        if form is Form.COLUMNS:
+            return Form.COLUMNS_BY_TRANSPOSED if self._x_is_transposed else form
+        if not self.unpacked_strides:
             return form
-        return Form.UNPACKED if self.loose_strides[1] == 4 or self.packing.columns == 1 else Form.UNPACKED_TRANSPOSED
+        has_dense_rows = self.unpacked_strides[1] == 4 or self.packing.columns == 1
+        return Form.UNPACKED if has_dense_rows else Form.UNPACKED_TRANSPOSED
 
     def plan(self, kernel: MicroKernel) -> Plan:
-        """Its operands are x, the matrix, the residual, the result and x's quantization."""
-        packing, tiles, stage = self.packing, self.packing.tiles, self.stage
-        channels, jobs = packing.columns * packing.groups, math.prod(axis.extent for axis in self.repeats)
-        vertical, horizontal, patch_bytes = self._block()
-        rows = vertical["block"] * horizontal["block"]
-        nc, chunk = self._pass(rows)
-        sums_stride = 4 * min(nc + tiles.lanes, round_up(packing.columns, tiles.lanes))
-        output = output_parameters(stage, channels, self.images)
-        slab_rows = (
-            max(1, _SLAB_BYTES // sums_stride // tiles.rows) * tiles.rows if output["is_dense"] else _PLANAR_ROWS
-        )
-        depth = packing.packed["runs"] * packing.packed["run_length"]
-        is_deep = depth > (4096 if packing.is_float else 33025)
-        sums_bytes = sums_stride * (rows if chunk or is_deep else slab_rows + tiles.rows)
+        """Its operands are x, the matrix, the residual, the result, x's quantization, and any unpacked bias."""
+        packing, tile, stage, form = self.packing, self.packing.tile, self.stage, self._form
+        weights, channels = packing.inputs[0], packing.columns * packing.groups
+        vertical, horizontal, patch_bytes = self._block(form)
+        mc = vertical["block"] * horizontal["block"]
+        nc, kc = self._pass(form, mc)
+        is_deep = less(DEEPEST_FLOATS if packing.is_float else _DEEPEST_CODES, packing.depth)
+        output = product_output(stage, channels, self.images)
+        sums_stride = 4 * minimum(nc + tile.lanes, round_up(packing.columns, tile.lanes))
+        slab_tiles = maximum(_SLAB_BYTES // (sums_stride * tile.mr), 1)
+        slab_rows = slab_tiles * tile.mr if output["is_dense"] else _PLANAR_SLAB_ROWS
+        # Sums wait in scratch between parts of the depth. Otherwise only a slab of them does.
+        sums_bytes = sums_stride * choose(kc + is_deep, mc, slab_rows + tile.mr)
         starts, scratch_bytes = lay_out(
             initial=sums_stride,
             multipliers=sums_stride,
@@ -142,119 +162,126 @@ class Product(NamedTuple):
             totals=2 * sums_bytes * is_deep,
             patch=patch_bytes,
         )
-        x = source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
-        has_offsets = not packing.is_float and packing.offsets.any()
-        column_unit = tiles.column_unit(packing.columns)
+        x = patch_source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
+        has_offsets = not packing.is_float and not is_symmetric(weights)
+        weight_offsets = per_channel(offset_of(weights) - sign_flip(weights), channels, np.int32) if has_offsets else 0
+        column_unit = tile.column_unit(packing.columns)
         parameters = {
-            "outer": outer_axes(self.repeats, 5),
+            "outer": outer_axes(self.outer, 5),
             "vertical": vertical,
             "horizontal": horizontal,
-            "x": x | {"padding": offset_of(self.x)},
-            "packed": self._packed(),
+            "x": x | {"padding": offset_of(self.x)},  # The kernel flips it to suit the packed form.
+            "packed": self._matrix(form)._asdict(),
             "output": output,
-            "form": self._form,
-            "depth_stride": self.loose_strides[0] if self.loose_strides else 0,
-            "is_deep": is_deep,
+            "form": form,
+            "depth_stride": self.unpacked_strides[0] if self.unpacked_strides else 0,
+            "has_unpacked_bias": bool(self.unpacked_strides and any(packing.inputs[1:])),
             "columns": packing.columns,
-            "pixel_unit": tiles.rows,
             "column_unit": column_unit,
             "nc": nc,
-            "kc": chunk if packing.packed["run_length"] else 0,
+            "kc": choose(packing.depth, kc, 0),
             "slab_rows": slab_rows,
+            "is_deep": is_deep,
             "sums_stride": sums_stride,
-            "may_read_in_place": self._may_read_in_place(horizontal["is_unfolded"]),
-            "is_rescaled": stage.result.dtype.kind == "f" and not (packing.is_float and stage.multipliers[0] == 1),
-            "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(),
+            "may_read_in_place": form is Form.COLUMNS_BY_TRANSPOSED
+            or self._may_read_in_place(horizontal["is_unfolded"]),
+            "is_rescaled": stage.result.dtype.kind == "f" and stage.is_scaled,
+            "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(form),
             "codes": _codes(stage),
-            "weight_offsets": per_channel(packing.offsets, channels) if has_offsets else 0,
+            "weight_offsets": weight_offsets,
             **starts,
         }
+        jobs = math.prod(axis.extent for axis in self.outer)
         window = (
             jobs,
             self.vertical.outputs,
-            ceil_div(self.horizontal.outputs, tiles.rows),
+            ceil_div(self.horizontal.outputs, tile.mr),
             ceil_div(packing.columns, column_unit),
         )
-        depth = packing.packed["runs"] * packing.packed["run_length"]
         return kernel.plan(
             parameters,
             window=window,
-            nanoseconds=jobs * (50 + tiles.nanoseconds(self.rows, depth, packing.columns)),
+            nanoseconds=jobs * (50 + tile.nanoseconds(self.rows, packing.depth, packing.columns)),
             split_dimension=self._split_dimension(window),
             scratch_bytes=scratch_bytes,
         )
 
-    def _tiles_can_finish(self) -> bool:
+    def _tiles_can_finish(self, form: Form) -> bool:
         stage, dtype = self.stage, self.stage.result.dtype
         if self.packing.is_float:
-            return stage.is_simple and stage.multipliers[0] == 1 and self._form not in _LINE_FORMS
+            return stage.is_simple and not stage.is_scaled and form not in _COLUMN_FORMS
         if dtype == np.int32:
             return not (stage.residual or stage.activation)
         return stage.is_simple if dtype == np.float32 else stage.is_bounded
 
-    def _packed(self) -> dict[str, int]:
-        if not self.loose_strides:
-            return self.packing.packed
-        panel_stride = self.loose_strides[1] * (1 if self._form in _LINE_FORMS else self.packing.tiles.lanes)
-        return self.packing.packed | {"biases": 0, "panels": 0, "panel_stride": panel_stride}
+    def _matrix(self, form: Form) -> PackedMatrix:
+        if not self.unpacked_strides:
+            return self.packing.matrix
+        panel_columns = 1 if form in _COLUMN_FORMS else self.packing.tile.lanes
+        return self.packing.matrix._replace(biases=0, panels=0, panel_stride=self.unpacked_strides[1] * panel_columns)
 
-    def _may_read_in_place(self, is_unfolded: bool) -> bool:
+    def _may_read_in_place(self, is_unfolded: int) -> int:
         (_, pixel, channel), size, packing = self.images.x, self.x.dtype.itemsize, self.packing
-        has_dense_runs = (channel == size or packing.channels == 1) and (
-            packing.width == 1 or (pixel == size * packing.channels and self.horizontal.dilation == 1)
-        )
-        has_whole_words = size * packing.packed["run_length"] % 4 == 0
-        return has_dense_runs and has_whole_words and size != 2 and not (self.unfolds and is_unfolded)
+        has_dense_pixels = channel == size or packing.channels == 1
+        has_dense_runs = packing.width == 1 or (pixel == size * packing.channels and self.horizontal.dilation == 1)
+        if size == 2 or not (has_dense_pixels and has_dense_runs) or (self.unfolds and is_unfolded):
+            return False
+        return equal(size * packing.matrix.run_length % 4, 0)  # A step reads four bytes.
 
-    def _block(self) -> tuple[dict[str, Any], dict[str, Any], int]:
-        """The kernel's two `Axis` structs, and the bytes of a block's patch."""
-        tiles, down, across = self.packing.tiles, self.vertical, self.horizontal
-        pixel_bytes = self.packing.channels * self._item_bytes
-        fresh_bytes = pixel_bytes * min(down.stride, down.size) * min(across.stride, across.size)
-        rows = min(max(_BLOCK_BYTES // max(fresh_bytes, 1), _FEWEST_BLOCK_ROWS), tiles.most_rows)
+    def _block(self, form: Form) -> tuple[Struct, Struct, int]:
+        """The kernel's two `WindowAxis` structs, and the bytes of a block's patch."""
+        tile, down, across = self.packing.tile, self.vertical, self.horizontal
+        pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * self._item_bytes
+        fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
+        mc = minimum(maximum(_BLOCK_BYTES // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
+        unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1)
         while True:
-            width = across.outputs if across.outputs <= rows else rows // tiles.rows * tiles.rows or rows
-            vertical, height = _axis(down, min(down.outputs, max(rows // width, 1)), self.unfolds and down.size > 1)
-            must_unfold = across.size > 1 and (self.unfolds or across.dilation > 1)
-            horizontal, length = _axis(across, width, must_unfold)
-            if rows == 1 or height * length * pixel_bytes <= _MOST_PATCH_BYTES:
-                return vertical, horizontal, height * length * pixel_bytes
-            rows //= 2
+            in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
+            width = choose(less(mc, across.outputs), in_whole_tiles, across.outputs)
+            height = minimum(down.outputs, maximum(mc // width, 1))
+            vertical, patch_height = _window_axis(down, height, self.unfolds and down.size > 1)
+            horizontal, patch_width = _window_axis(across, width, unfolds_across)
+            patch_bytes = patch_height * patch_width * pixel_bytes
+            if patch_bytes <= _MOST_PATCH_BYTES or mc == 1:
+                return vertical, horizontal, patch_bytes
+            mc //= 2
 
-    def _pass(self, rows: int) -> tuple[int, int]:
-        """The columns of a pass, and the steps of a chunk."""
-        tiles, packed = self.packing.tiles, self.packing.packed
-        widest = 4 * tiles.lanes
-        if self._form in _LINE_FORMS:
+    def _pass(self, form: Form, mc: int) -> tuple[int, int]:
+        """NC and KC. A KC of 0 is the whole depth."""
+        packing, tile = self.packing, self.packing.tile
+        widest, has_few_rows = 4 * tile.lanes, less(mc, 3)
+        if form in _COLUMN_FORMS:
             return widest, 0
-        if self._form is Form.UNPACKED:
+        if form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
-            columns = max(_PASS_BYTES // (4 * rows) // widest, 1) * widest
-            streams = 8 if rows <= 2 else 32
-            return columns, streams if self.packing.columns > 4 * widest else _CHUNK_STEPS
-        if rows <= 2:
-            return 4 * widest, 0
-        tile_bytes = packed["panel_stride"] * tiles.vectors
-        steps = ceil_div(packed["runs"] * packed["run_length"] * self._item_bytes, 4)
-        chunk = _CHUNK_STEPS if steps > 2 * _CHUNK_STEPS and rows > tiles.rows else 0
-        if chunk:
-            return _CHUNK_COLUMNS, chunk
-        return min(max(_PASS_BYTES // tile_bytes, 1) * tiles.columns, 8 * widest), 0
+            streams = choose(has_few_rows, tile.swept_steps, 32)
+            kc = choose(less(4 * widest, packing.columns), streams, tile.max_unpacked_kc)
+            return maximum(_PASS_BYTES // (4 * mc * widest), 1) * widest, kc
+        tile_bytes = packing.matrix.panel_stride * (tile.nr // tile.lanes)
+        whole_depth_nc = minimum(maximum(_PASS_BYTES // tile_bytes, 1) * tile.nr, 8 * widest)
+        steps = ceil_div(packing.depth * self._item_bytes, 4)
+        cuts_depth = less(2 * _KC, steps) * less(tile.mr, mc)
+        return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), cuts_depth * _KC
 
     def _split_dimension(self, window: Sequence[int]) -> int:
         """Threads that divide the rows each read all the weights; those that divide the columns, all of x."""
         jobs, height, width, units = window
-        pixels = 1 if height >= min(width, 16) else 2
-        if jobs >= 8 or jobs >= max(height, width, units):
-            return 0
+        has_few_jobs = less(jobs, minimum(maximum(height, width, units), 8))
+        is_wide = less(height, minimum(width, 16))
+        has_few_pixels = less(choose(is_wide, width, height), minimum(units, 4))
         weights = self.packing.columns * self.packing.height * self.packing.width
-        has_few_pixels = window[pixels] < min(units, 4)
-        return 3 if has_few_pixels or (units > 1 and weights > 2 * self.rows) else pixels
+        has_many_weights = less(1, units) * less(2 * self.rows, weights)
+        return choose(has_few_jobs, choose(has_few_pixels + has_many_weights, 3, choose(is_wide, 2, 1)), 0)
 
 
-def _codes(stage: OutputStage) -> dict[str, Any]:
-    """The `Codes` of `_kernels/matrix/gemm_tile.h`."""
-    flip = 128 * (stage.result.dtype == np.uint8)
+def pointwise(extent: int) -> Slide:
+    """The way of a window of one pixel."""
+    return Slide(extent, 1, 1, 1, 0, 0, extent)
+
+
+def _codes(stage: OutputStage) -> Struct:
+    """The `Codes` of `_kernels/matrix/gemm_job.h`."""
+    flip = sign_flip(stage.result)
     offset = stage.offset - flip
     low, high = (stage.low + offset, stage.high + offset) if stage.result.dtype.itemsize == 1 else (0, 0)
     return {
@@ -268,19 +295,9 @@ def _codes(stage: OutputStage) -> dict[str, Any]:
     }
 
 
-def _axis(slide: Slide, block: int, must_unfold: bool) -> tuple[dict[str, Any], int]:
-    """The kernel's `Axis`, and how many pixels long a patch is. It is unfolded wherever that is shorter."""
+def _window_axis(slide: Slide, block: int, must_unfold: bool) -> tuple[Struct, int]:
+    """The kernel's `WindowAxis`, and how many pixels long a patch is. It is unfolded wherever that is shorter."""
     reach, taps = (block - 1) * slide.stride + slide.span, block * slide.size
-    is_unfolded = must_unfold or taps < reach
+    is_unfolded = 1 if must_unfold else less(taps, reach)
     fields = {key: getattr(slide, key) for key in ("outputs", "size", "stride", "dilation", "before")}
-    return fields | {"block": block, "is_unfolded": is_unfolded}, taps if is_unfolded else reach
-
-
-def _merged(axes: Sequence[Repeat]) -> list[Repeat]:
-    merged: list[Repeat] = []
-    for axis in axes:
-        if merged and merged[-1].strides == tuple(stride * axis.extent for stride in axis.strides):
-            merged[-1] = Repeat(merged[-1].extent * axis.extent, axis.strides)
-        elif axis.extent != 1:
-            merged.append(axis)
-    return merged
+    return fields | {"block": block, "is_unfolded": is_unfolded}, choose(is_unfolded, taps, reach)

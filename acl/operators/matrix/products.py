@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import float32, maximum
+from acl.core.strides import StridedAxis, broadcast_shape, broadcast_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
+from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.matrix.packing import Layout, Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
-from acl.operators.matrix.tiles import TRANSPOSED_MR, Repeat
+from acl.operators.matrix.turns import in_turns
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
 
 A, B, ADDEND, OUT = range(4)
 
-_FEW_ROWS = 32  # Too few to repay packing.
-_SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
 _SLICE_BYTES = 384 << 10  # Of packed matrices that are used while they are still in the second cache.
 _WIDE_SLICE_BYTES = 3 << 19  # Where `a` is tall, and so takes long to read again for each slice.
 
@@ -53,15 +54,14 @@ class MatrixProduct(Operator):
         activation: ActivationLike = None,
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
         quantization: QuantizationInfo | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        self.transpose_a, self.transpose_b = map(
-            arguments.flag, ("transpose_a", "transpose_b"), (transpose_a, transpose_b)
-        )
-        self.alpha, self.beta = map(_float32, ("alpha", "beta"), (alpha, beta))
+        self.transpose_a = arguments.flag("transpose_a", transpose_a)
+        self.transpose_b = arguments.flag("transpose_b", transpose_b)
+        self.alpha, self.beta = _float32("alpha", alpha), _float32("beta", beta)
         shape = self._read_shapes(a, b)
         self._bias = residual if self._addend == "bias" else None
-        addend = None if self._bias or not residual else self._broadcast_addend(residual, shape, a)
+        addend = self._broadcast_addend(residual, shape, a) if residual and not self._bias else None
         self.stage = product_stage(
             {"a": a, "b": b},
             shape,
@@ -77,9 +77,12 @@ class MatrixProduct(Operator):
         if (self.alpha, self.beta) != (1, 1):
             if a.dtype.kind != "f":
                 raise Error(f"alpha and beta must be 1 unless a and b are floats, got {alpha} and {beta} for {a}")
-            addend = addend if self.beta else None
             self.stage = OutputStage(
-                self.stage.result, self.alpha, activation=activation, residual=addend, residual_scale=self.beta
+                self.stage.result,
+                None if self.alpha == 1 else Multipliers.one(self.alpha),
+                activation=activation,
+                residual=addend if self.beta else None,
+                residual_scale=self.beta,
             )
         if arguments.flag("constant_b", constant_b):
             self.weights = (B, ADDEND) if self._addend == "bias" else (B,)
@@ -94,14 +97,17 @@ class MatrixProduct(Operator):
         self.columns, _, _, depth = self._b_axes.extents(b.shape)
         if depth != self.depth:
             raise Error(f"a must have as many columns as b has rows, got {self.depth} in {a} and {depth} in {b}")
-        batch = _broadcast(a.shape[:-2], b.shape[:-2])
+        batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
         if batch is None:
             raise Error(f"the batches of a and b must broadcast together, got {a} and {b}")
         self.batch = batch
-        return (*batch, *[self.rows][: a.ndim - 1], *[self.columns][: b.ndim - 1])
+        # A factor that is a vector gives the result no axis.
+        rows = (self.rows,) if a.ndim > 1 else ()
+        columns = (self.columns,) if b.ndim > 1 else ()
+        return (*batch, *rows, *columns)
 
     def _broadcast_addend(self, addend: TensorInfo, shape: Shape, a: TensorInfo) -> TensorInfo:
-        if _broadcast(addend.shape, shape) != shape or (a.dtype.kind == "f" and addend.dtype != a.dtype):
+        if broadcast_shape(addend.shape, shape) != shape or (a.dtype.kind == "f" and addend.dtype != a.dtype):
             raise Error(f"{self._addend} must broadcast to the result, which is {shape} for an a of {a}, got {addend}")
         if addend.quantization and addend.quantization.is_per_channel:
             raise Error(f"{self._addend} must have one scale, got {addend}")
@@ -128,76 +134,73 @@ class MatrixProduct(Operator):
         if self.packing:
             return Program([(self._product(packing, packing.batch_strides, strides).plan(self.kernel), operands)])
         column_stride, _, _, depth_stride = self._b_axes.strides(strides[B])
-        loose = self._product(packing, strides[B][:-2], strides)
-        if self._needs_no_packing(packing, loose.rows, depth_stride, column_stride):
-            return Program([(loose.with_loose_weights((depth_stride, column_stride)).plan(self.kernel), operands)])
-        return self._in_slices(packing, loose.rows, strides)
-
-    def _needs_no_packing(self, packing: Packing, rows: int, depth_stride: int, column_stride: int) -> bool:
-        if self.inputs[B].dtype != np.float32:
-            return False
-        if packing.layout is Layout.COLUMNS:
-            return depth_stride == 4
-        if depth_stride == 4 and rows <= TRANSPOSED_MR:
-            return True
-        is_small = 4 * self.depth * self.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
-        return (column_stride == 4 or self.columns == 1) and (rows <= _FEW_ROWS or is_small)
+        product = self._product(packing, strides[B][:-2], strides)
+        if unpacked := product.without_packing(depth_stride, column_stride):
+            return Program([(unpacked.plan(self.kernel), operands)])
+        return self._in_slices(packing, product.rows, strides)
 
     def _spread(self, strides: Sequence[Strides]) -> tuple[Strides, Strides, Strides]:
         """The strides of a, the residual and the result along (*batch, rows, the last axis)."""
-        a, b, addend = self.inputs
-        row_stride, _, _, depth_stride = self._a_axes.strides(strides[A])
-        result = self.stage.result
-        spread = [(*_stretched(a.shape[:-2], strides[A][:-2], len(self.batch)), row_stride, depth_stride)]
-        residual = _stretched(addend.shape, strides[ADDEND], result.ndim) if self.stage.residual else (0,) * result.ndim
-        for each in (residual, strides[OUT]):
-            steps = iter(each[len(self.batch) :])
-            spread.append((*each[: len(self.batch)], *(next(steps) if x.ndim > 1 else 0 for x in (a, b))))
-        return spread[0], spread[1], spread[2]
+        (a, b, addend), result, rank = self.inputs, self.stage.result, len(self.batch)
 
-    def _product(self, packing: Packing, matrix_strides: Strides, strides: Sequence[Strides]) -> Product:
-        """For all of `b` or the slice of it that `packing` has."""
-        rank = len(self.batch)
+        def with_both_axes(of_result: Strides) -> Strides:
+            row_stride = of_result[rank] if a.ndim > 1 else 0
+            column_stride = of_result[-1] if b.ndim > 1 else 0
+            return (*of_result[:rank], row_stride, column_stride)
+
+        row_stride, _, _, depth_stride = self._a_axes.strides(strides[A])
+        of_a = (*broadcast_strides(a.shape[:-2], strides[A][:-2], self.batch), row_stride, depth_stride)
+        of_residual = (0,) * result.ndim
+        if self.stage.residual:
+            of_residual = broadcast_strides(addend.shape, strides[ADDEND], result.shape)
+        return of_a, with_both_axes(of_residual), with_both_axes(strides[OUT])
+
+    def _product(
+        self, packing: Packing, matrix_strides: Strides, strides: Sequence[Strides], sliced_axis: int | None = None
+    ) -> Product:
+        """For all of `b`, or for the slice of its batch that `packing` has. `sliced_axis` counts from the end."""
         *leading, last = zip(*self._spread(strides), strict=True)
-        matrices = (*_stretched(packing.batch, matrix_strides, rank), 0)
-        whole = self.inputs[B].shape[:-2]
-        extents = [*self.batch, self.rows]
-        for axis, (extent, part) in enumerate(zip(whole, packing.batch, strict=True), rank - len(whole)):
-            extents[axis] = extents[axis] if part == extent else part
+        matrices = (*broadcast_strides(packing.batch, matrix_strides, self.batch), 0)
+        batch = list(self.batch)
+        if sliced_axis is not None:
+            batch[sliced_axis] = packing.batch[sliced_axis]
         axes = [
-            Repeat(extent, (of_a, matrix, *rest, 0))
-            for extent, matrix, (of_a, *rest) in zip(extents, matrices, leading, strict=True)
+            StridedAxis(extent, (of_a, matrix, of_residual, of_out, 0))
+            for extent, matrix, (of_a, of_residual, of_out) in zip((*batch, self.rows), matrices, leading, strict=True)
         ]
         return Product.of_rows(self.inputs[A], packing, self.stage, axes, last)
 
     def _in_slices(self, packing: Packing, rows: int, strides: Sequence[Strides]) -> Program:
         """Pack `b` and multiply: a slice at a time where that keeps it in the cache, along its batch or its columns."""
         b, size = self.inputs[B], packing.outputs[0].size
-        axis = next((axis for axis, extent in enumerate(packing.batch) if extent > 1), None)
-        unit = 1
-        if axis is None and packing.layout is Layout.PANELS:
-            axis, unit = self._b_axes.positions[0], packing.tiles.columns
-        budget = _SLICE_BYTES if unit == 1 or rows <= packing.tiles.most_rows // 2 else _WIDE_SLICE_BYTES
-        if axis is None or size <= 2 * budget or self._bias or (b.quantization and b.quantization.is_per_channel):
+        if size <= 2 * _SLICE_BYTES or self._bias or (b.quantization and b.quantization.is_per_channel):
             return self._packed_and_multiplied(packing, strides)
-        extent = b.shape[axis]
-        length = max(extent * budget // size // unit, 2 // unit or 1) * unit
+        of_a, of_residual, of_out = self._spread(strides)
+        axis = next((axis for axis, extent in enumerate(packing.batch) if extent > 1), None)
+        if axis is not None:
+            # Two matrices at least, so that threads can share a slice.
+            length = maximum(b.shape[axis] * _SLICE_BYTES // size, 2)
+            sliced_axis = axis - len(packing.batch)
+            moves = (of_a[axis - b.ndim], strides[B][axis], of_residual[axis - b.ndim], of_out[axis - b.ndim])
+        else:
+            budget = _SLICE_BYTES if rows <= packing.tile.max_mc // 2 else _WIDE_SLICE_BYTES
+            axis, sliced_axis, nr = self._b_axes.positions[0], None, packing.tile.nr
+            if axis is None or packing.layout is not Layout.PANELS or size <= 2 * budget:
+                return self._packed_and_multiplied(packing, strides)
+            length = maximum(self.columns * budget // size // nr, 1) * nr
+            moves = (0, strides[B][axis], of_residual[-1], of_out[-1])
 
-        @functools.cache
         def program(count: int) -> Program:
             part = TensorInfo((*b.shape[:axis], count, *b.shape[axis + 1 :]), b.dtype, b.quantization)
-            return self._packed_and_multiplied(self._packing_of(part), strides)
+            return self._packed_and_multiplied(self._packing_of(part), strides, sliced_axis)
 
-        of_a, of_residual, of_out = (each[axis - b.ndim if unit == 1 else -1] for each in self._spread(strides))
-        steps = (of_a if unit == 1 else 0, strides[B][axis], of_residual, of_out)
-        return Program(
-            (program(min(length, extent - start)), [Slot(index, start * step) for index, step in enumerate(steps)])
-            for start in range(0, extent, length)
-        )
+        return in_turns(program, b.shape[axis], length, moves)
 
-    def _packed_and_multiplied(self, packing: Packing, strides: Sequence[Strides]) -> Program:
+    def _packed_and_multiplied(
+        self, packing: Packing, strides: Sequence[Strides], sliced_axis: int | None = None
+    ) -> Program:
         pack = packing.program([strides[B], strides[ADDEND], (1,)])
-        multiply = self._product(packing, packing.batch_strides, strides).plan(self.kernel)
+        multiply = self._product(packing, packing.batch_strides, strides, sliced_axis).plan(self.kernel)
         residual = Slot(ADDEND) if self.stage.residual else None
         steps = [
             (pack, [Slot(B), Slot(ADDEND), workspace()]),
@@ -229,7 +232,7 @@ class IntegerProduct(MatrixProduct):
         bias: TensorInfo | None = None,
         *,
         quantization: QuantizationInfo | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         **options: Any,
     ) -> None:
         if "f" in (a.dtype.kind, b.dtype.kind):
@@ -238,31 +241,16 @@ class IntegerProduct(MatrixProduct):
         super().__init__(a, b, bias, quantization=quantization, dtype=dtype, **options)
 
 
-def _float32(name: str, value: Any) -> float:
-    if abs(arguments.real(name, value)) > float(np.finfo(np.float32).max):
+def _float32(name: str, value: object) -> float:
+    number = arguments.real(name, value)
+    if abs(number) > LARGEST_FLOAT32:
         raise arguments.refusal(name, value, "a number within the range of float32")
-    return float(np.float32(value))
+    return float32(number)
 
 
 def _matrix_axes(info: TensorInfo, is_depth_first: bool) -> ImageAxes:
     """Reads a factor as (rows or columns, 1, 1, depth)."""
-    last = info.ndim - 1
-    free, depth = (None, 0) if info.ndim == 1 else (last, last - 1) if is_depth_first else (last - 1, last)
-    return ImageAxes((free, None, None, depth))
-
-
-def _broadcast(first: Shape, second: Shape) -> Shape | None:
-    rank = max(len(first), len(second))
-    pairs = list(zip(*((1,) * (rank - len(shape)) + shape for shape in (first, second)), strict=True))
-    return (
-        tuple(math.prod(set(pair)) for pair in pairs)
-        if all(1 in pair or len(set(pair)) == 1 for pair in pairs)
-        else None
-    )
-
-
-def _stretched(shape: Shape, strides: Strides, rank: int) -> Strides:
-    """The strides once the tensor is broadcast to that rank."""
-    return (0,) * (rank - len(shape)) + tuple(
-        stride * (extent != 1) for extent, stride in zip(shape, strides, strict=True)
-    )
+    if info.ndim == 1:
+        return ImageAxes((None, None, None, 0))
+    first, second = info.ndim - 2, info.ndim - 1
+    return ImageAxes((second, None, None, first) if is_depth_first else (first, None, None, second))

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import ceil_div, late, maximum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
+from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding
 from acl.runtime.kernels import MicroKernel, Plan
 
@@ -32,9 +35,9 @@ class Requantization(Operator):
         int32s: TensorInfo,
         bias: TensorInfo | None = None,
         *,
-        multiplier: Any,
+        multiplier: float | Sequence[float] | np.ndarray,
         offset: int | None,
-        dtype: Any,
+        dtype: DTypeLike,
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
         low: int | None = None,
         high: int | None = None,
@@ -55,8 +58,9 @@ class Requantization(Operator):
         offset = arguments.integer("offset", offset, limits.min, limits.max)
         low = limits.min if low is None else arguments.integer("low", low, limits.min, limits.max)
         high = limits.max if high is None else arguments.integer("high", high, low, limits.max)
+        self._period = len(multiplier) if arguments.is_sequence(multiplier) else 1  # type: ignore[arg-type]
         self.stage = OutputStage(
-            TensorInfo(int32s.shape, dtype, QuantizationInfo(1, offset)),
+            TensorInfo(int32s.shape, dtype, QuantizationInfo(1.0, offset)),
             _multipliers(multiplier, self.columns),
             rounding=arguments.member("rounding", rounding, Rounding),
         )
@@ -64,17 +68,29 @@ class Requantization(Operator):
         self.inputs, self.outputs = (int32s, bias), (result,)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
-        (int32s, bias), period = self.inputs, self.columns if len(self.stage.multipliers) > 1 else 1
+        (int32s, bias), period = self.inputs, self._period
         # Short rows are joined, with their multipliers repeated.
-        columns = self.columns if bias else period * max(_BLOCK_COLUMNS // period, 1)
+        columns = self.columns if bias else period * maximum(_BLOCK_COLUMNS // period, 1)
         parameters = {"stage": self.stage.parameters(columns), "total": int32s.size, "columns": columns}
-        window = (-(-int32s.size // (columns * _BLOCK_ROWS)), -(-columns // _BLOCK_COLUMNS))
+        window = (ceil_div(int32s.size, columns * _BLOCK_ROWS), ceil_div(columns, _BLOCK_COLUMNS))
         scratch_bytes = 4 * _BLOCK_ROWS * _BLOCK_COLUMNS
         return self.kernel.plan(parameters, window=window, nanoseconds=int32s.size / 4, scratch_bytes=scratch_bytes)
 
 
-def _multipliers(value: Any, columns: int) -> np.ndarray:
-    values = [arguments.real("multiplier", each) for each in (value if arguments.is_sequence(value) else [value])]
+def _multipliers(value: Any, columns: int) -> Multipliers:
+    if arguments.is_sequence(value):
+        return late(_listed_multipliers, value, columns)
+    if arguments.real("multiplier", value) < 0:
+        raise _bad_multiplier(value, columns)
+    return Multipliers.one(arguments.real("multiplier", value))
+
+
+def _listed_multipliers(value: Sequence[float], columns: int) -> Multipliers:
+    values = [arguments.real("multiplier", each) for each in value]
     if len(values) not in (1, columns) or not values or min(values) < 0:
-        raise arguments.refusal("multiplier", value, f"a number that isn't negative, or {columns} of them")
-    return np.array(values)
+        raise _bad_multiplier(value, columns)
+    return Multipliers(np.minimum(values, LARGEST_FLOAT32), min(max(values), LARGEST_FLOAT32))
+
+
+def _bad_multiplier(value: object, columns: int) -> Error:
+    return arguments.refusal("multiplier", value, f"a number that isn't negative, or {columns} of them")

@@ -198,6 +198,30 @@ def test_deep_floats_do_not_depend_on_strides(rows, columns):
     assert_same(acl.fully_connected(a, b.T), want)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(300, 99, 1), (9, 24, 4), (31, 4100, 2), (1, 70, 37), (4, 35, 50)]
+)
+def test_transposed_factors_give_the_same_bits(rows, depth, columns):
+    a, b = random_array(0, (rows, depth), "float32"), random_array(1, (depth, columns), "float32")
+    want = acl.matmul(a, b)
+    assert_product(want, real(a) @ real(b))
+    for factors in ((guarded(a.T.copy()).T, b), (a, guarded(b.T.copy()).T)):
+        assert_same(acl.matmul(*factors), want)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 70, 37), (3, 4100, 9), (20, 30, 3), (5, 9, 140)])
+def test_a_call_that_skips_packing_equals_its_class(order, rows, depth, columns):
+    x, bias = random_array(0, (rows, depth), "float32"), guarded(random_array(1, columns, "float32"))
+    weights = np.asarray(random_array(2, (columns, depth), "float32"), order=order)
+    layer, out = acl.FullyConnectedLayer(), acl.Tensor()
+    layer.configure(x, weights, bias, out, "relu")
+    layer.run()
+    assert_same(acl.fully_connected(x, weights, bias, activation="relu"), out)
+    pixels = acl.conv2d(x[None], weights[:, None, None], bias, activation="relu")
+    assert_same(pixels[0], out)
+
+
 @st.composite
 def matmul_shapes(draw):
     batch, (rows, depth, columns) = draw(st.lists(st.integers(1, 3), max_size=3)), (draw(EXTENTS) for _ in range(3))

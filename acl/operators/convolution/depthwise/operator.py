@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,13 +10,15 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.sizes import maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import words
 from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
-from acl.operators.matrix.output_stage import deepest_in_int32
+from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
+from acl.operators.matrix.turns import in_turns
 from acl.operators.movement.strided import copy_plan
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
@@ -27,8 +28,6 @@ _MANY_PLANES = 16
 _LONG_ROW = 48
 _TRANSPOSED_BYTES = 3 << 20  # The most that an image's operands may take in the workspace.
 _BATCH_BYTES = 1 << 20  # Smaller images are transposed several at a time.
-
-_Steps = dict[str, int]
 
 
 def _kernel(label: str, dtype: str) -> MicroKernel:
@@ -64,18 +63,14 @@ class DepthwiseConvolution(ConvolutionBase):
         channels = ImageAxes.of("x", x, arguments.member("layout", layout, DataLayout)).extents(x.shape)[-1]
         if arguments.integer("groups", groups, 1) not in (1, channels):
             raise arguments.refusal("groups", groups, f"left out, or the {channels} channels of {x}")
-        super().__init__(x, weights, bias, residual, groups=max(channels, 1), layout=layout, **options)
-        deepest = deepest_in_int32(x, weights)
-        if deepest is not None and self.depth > deepest:
-            raise Error(f"a filter must have at most {deepest} taps, got {weights} for an x of {x}; conv2d takes more")
+        super().__init__(x, weights, bias, residual, groups=maximum(channels, 1), layout=layout, **options)
+        if not self.sums_fit:
+            raise Error(f"a filter's sums must fit int32, got {weights} for an x of {x}; conv2d has no such limit")
         self.multiplier = self.filters // self.info.groups
         images = {X: x, RESIDUAL: residual, OUT: self.stage.result}
         self._images = {index: info for index, info in images.items() if info}
-        self._image_bytes = sum(info.nbytes for info in self._images.values()) // max(self.batch, 1)
         is_nchw = self.info.layout is DataLayout.NCHW
-        has_good_rows = x.dtype.kind == "f" and self.horizontal.stride == 1 and self.horizontal.outputs >= _LONG_ROW
-        is_small = x.size > 0 and self._image_bytes <= _TRANSPOSED_BYTES
-        self._transposes = is_nchw and channels >= _MANY_PLANES and is_small and not has_good_rows
+        self._transposes = is_nchw and self._transposing_pays()
         self._is_planar = is_nchw and not self._transposes
         self._pixel_channels = 1 if self._is_planar else self.filters
         self.is_in_words = not self._is_planar and words.applies(self)
@@ -85,58 +80,64 @@ class DepthwiseConvolution(ConvolutionBase):
             self.packing = DepthwisePacking(weights, bias, self.weight_axes, strip_heights(self.vertical))
 
     @property
+    def _image_bytes(self) -> int:
+        """Of one image of x, of the residual and of the result."""
+        return sum(math.prod(self.axes.extents(info.shape)[1:]) * info.dtype.itemsize for info in self._images.values())
+
+    def _transposing_pays(self) -> bool:
+        x, across = self.inputs[X], self.horizontal
+        if self.channels < _MANY_PLANES or (x.dtype.kind == "f" and across.stride == 1 and across.outputs >= _LONG_ROW):
+            return False
+        return x.size > 0 and self._image_bytes <= _TRANSPOSED_BYTES
+
+    @property
     def _is_flat(self) -> bool:
         return self._pixel_channels < vector_lanes()
 
     @property
-    def _is_turned(self) -> bool:
+    def _swaps_axes(self) -> bool:
         """A single row or column is laid as the kernel likes it: tiles are tall, and flat rows are wide."""
         across = self.horizontal if self._is_flat else self.vertical
-        return across.extent == across.size == across.outputs == 1 and not across.before and not self.is_in_words
+        return across.size == 1 and across.extent == across.outputs == 1 and not across.before and not self.is_in_words
 
-    def _steps(self, strides: Strides) -> _Steps:
+    def _steps(self, strides: Strides) -> Struct:
         """From (batch, height, width, channel) strides."""
         image, row, pixel, plane = strides
-        row, pixel = (pixel, row) if self._is_turned else (row, pixel)
+        row, pixel = (pixel, row) if self._swaps_axes else (row, pixel)
         return {"image": image, "plane": plane, "row": row, "pixel": pixel}
 
     def accepts(self, index: int, strides: Strides) -> bool:
         if index not in self._images or self._transposes:
             return index in self._images
         given, dense = (self._steps(self.axes.strides(each)) for each in (strides, self._images[index].strides))
-        needed = ["plane"] * (not self._is_planar) + ["pixel"] * self._is_flat
-        return all(given[name] == dense[name] for name in needed)
+        has_dense_channels = self._is_planar or given["plane"] == dense["plane"]
+        return has_dense_channels and (not self._is_flat or given["pixel"] == dense["pixel"])
 
     def plan(self, strides: Sequence[Strides]) -> Plan | Program:
         given = {index: self.axes.strides(strides[index]) for index in self._images}
-        return self._transposing(given) if self._transposes else self._convolution(self.batch, given)
+        if not self._transposes:
+            return self._convolution(self.batch, given)
+        together = minimum(maximum(_BATCH_BYTES // self._image_bytes, 1), self.batch)
+        moves = [given[index][0] if index in given else 0 for index in range(OUT + 1)]
+        return in_turns(lambda batch: self._transposed(batch, given), self.batch, together, moves)
 
-    def _transposing(self, given: dict[int, Strides]) -> Program:
-        together = min(max(_BATCH_BYTES // self._image_bytes, 1), self.batch)
-        staged = {
-            index: TensorInfo((together, *self.axes.extents(info.shape)[1:]), info.dtype)
-            for index, info in self._images.items()
-        }
-        places, size = {}, 0
-        for index, info in staged.items():
-            places[index], size = workspace(size), size + info.nbytes + -info.nbytes % 64
-
-        @functools.cache
-        def copy(index: int, batch: int) -> Plan:
-            info = staged[index]
-            ends = (info.strides, given[index]) if index == OUT else (given[index], info.strides)
-            return copy_plan((batch, *info.shape[1:]), info.dtype.itemsize, *ends)
-
-        dense = {index: info.strides for index, info in staged.items()}
-        convolution = functools.cache(lambda batch: self._convolution(batch, dense))
-        steps: list[tuple[Plan, list[Slot | None]]] = []
-        for first in range(0, self.batch, together):
-            batch = min(together, self.batch - first)
-            own = {index: Slot(index, first * strides[0]) for index, strides in given.items()}
-            steps += [(copy(index, batch), [own[index], places[index]]) for index in own if index != OUT]
-            steps.append((convolution(batch), [places[X], Slot(WEIGHTS), None, places.get(RESIDUAL), places[OUT]]))
-            steps.append((copy(OUT, batch), [places[OUT], own[OUT]]))
-        return Program(steps, size)
+    def _transposed(self, batch: int, given: dict[int, Strides]) -> Program:
+        """So many images go to the workspace with their channels last, are convolved there, and come back."""
+        places, dense, copies, size = {}, {}, {}, 0
+        for index, image in self._images.items():
+            staged = TensorInfo((batch, *self.axes.extents(image.shape)[1:]), image.dtype)
+            places[index], dense[index] = workspace(size), staged.strides
+            size += round_up(staged.nbytes, CACHE_LINE)
+            source, target = (dense, given) if index == OUT else (given, dense)
+            copies[index] = copy_plan(staged.shape, image.dtype.itemsize, source[index], target[index])
+        return Program(
+            [
+                *((copies[index], [Slot(index), places[index]]) for index in places if index != OUT),
+                (self._convolution(batch, dense), [places[X], Slot(WEIGHTS), None, places.get(RESIDUAL), places[OUT]]),
+                (copies[OUT], [places[OUT], Slot(OUT)]),
+            ],
+            size,
+        )
 
     def _convolution(self, batch: int, strides: dict[int, Strides]) -> Plan:
         named = {"x": X, "residual": RESIDUAL, "out": OUT}
@@ -144,7 +145,7 @@ class DepthwiseConvolution(ConvolutionBase):
         if isinstance(self.packing, words.WordPacking):
             return words.plan(self, self.packing, batch, steps)
         x, stage = self.inputs[X], self.stage
-        slides = (self.horizontal, self.vertical) if self._is_turned else (self.vertical, self.horizontal)
+        slides = (self.horizontal, self.vertical) if self._swaps_axes else (self.vertical, self.horizontal)
         is_float32 = x.dtype == np.float32
         geometry = Geometry(
             *slides,
@@ -159,7 +160,7 @@ class DepthwiseConvolution(ConvolutionBase):
         parameters |= {
             "stage": stage.parameters(self.filters),
             "lane": lane_of(x.dtype),
-            "input_offset": x.quantization.offset if x.quantization else 0,
+            "input_offset": offset_of(x),
             "jobs": jobs,
             "multiplier": self.multiplier,
             "packed_row": self.packing.row_bytes,
@@ -167,6 +168,6 @@ class DepthwiseConvolution(ConvolutionBase):
             "is_planar": self._is_planar,
             "scratch": scratch,
         }
-        nanoseconds = stage.result.size // self.batch * batch * self.packing.rows / _MULTIPLIES_PER_NANOSECOND
+        nanoseconds = batch * self.image_outputs * self.packing.rows / _MULTIPLIES_PER_NANOSECOND
         window = (math.prod(jobs),)
         return self.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)

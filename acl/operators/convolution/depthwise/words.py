@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
+from acl.core.sizes import ceil_div, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.base import Operator
 from acl.operators.convolution.base import ConvolutionBase
-from acl.operators.convolution.depthwise.geometry import Axis
-from acl.operators.matrix.output_stage import per_channel
+from acl.operators.convolution.depthwise.geometry import PhasedAxis, even_share
+from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric
+from acl.operators.packer import Packer
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, lane_of
+from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _GROUP_CHANNELS = 16
 _GROUP_BYTES = 64
-_SLAB_UNIT = 64  # A cache line of codes.
+_BIAS_ROWS = 2
 _STAGED_BYTES = 24 << 10
 _EXCESS_BYTES = 256  # Staging writes four whole vectors at a time.
 _LARGEST_SIZE, _LARGEST_STEP = 16, 4
@@ -29,12 +30,11 @@ def applies(layer: ConvolutionBase) -> bool:
     stage, across = layer.stage, layer.horizontal
     if not (x.quantization and stage.result.quantization and stage.is_simple):
         return False
-    is_symmetric = np.all(np.equal(weights.quantization.offset, 128 if weights.dtype == np.uint8 else 0))
     fills_groups = layer.filters == layer.channels >= _GROUP_CHANNELS
-    is_compact = max(layer.vertical.size, across.size) <= _LARGEST_SIZE and across.outputs > 1
-    is_compact &= max(across.stride, across.dilation) <= _LARGEST_STEP
-    stays_in_int32 = stage.multipliers.max(initial=0) <= 0.5
-    return bool(is_symmetric and fills_groups and is_compact and stays_in_int32 and _pays(layer.vertical))
+    is_compact = maximum(layer.vertical.size, across.size) <= _LARGEST_SIZE
+    is_compact = is_compact and maximum(across.stride, across.dilation) <= _LARGEST_STEP
+    suits = is_symmetric(weights) and fills_groups and is_compact and stage.is_bounded
+    return suits and _pays(layer.vertical) and across.outputs > 1
 
 
 def _pays(down: Slide) -> bool:
@@ -42,11 +42,11 @@ def _pays(down: Slide) -> bool:
     return cpu.has_family("depthwise_words") and (_family().ROWS == 4 or down.size <= 4 * down.stride)
 
 
-def _family() -> Any:
+def _family() -> ModuleType:
     return cpu.load_family("depthwise_words")
 
 
-class WordPacking(Operator):
+class WordPacking(Packer):
     """For each group of channels, its biases and then `depth` rows of words of weights, for `rows` output rows."""
 
     kernels = (MicroKernel("depthwise_word_packing", lambda _: True, "depthwise_words.packing"),)
@@ -54,8 +54,9 @@ class WordPacking(Operator):
     def __init__(self, layer: ConvolutionBase) -> None:
         x, weights, bias, _ = layer.inputs
         down, word_rows = layer.vertical, _family().ROWS
-        self._axes, self.depth = layer.weight_axes, -(-down.size // word_rows)
+        self._axes, self.depth = layer.weight_axes, ceil_div(down.size, word_rows)
         self.rows = (self.depth * word_rows - down.size) // down.stride + 1 if down.dilation == 1 else 1
+        self.group_bytes = _GROUP_BYTES * (_BIAS_ROWS + self.depth * layer.horizontal.size * self.rows)
         self._parameters = {
             "lane": lane_of(weights.dtype),
             "input_lane": lane_of(x.dtype),
@@ -65,12 +66,12 @@ class WordPacking(Operator):
             "width": layer.horizontal.size,
             "rows": self.rows,
             "stride": down.stride,
-            "group_bytes": _GROUP_BYTES * (2 + self.depth * layer.horizontal.size * self.rows),
+            "group_bytes": self.group_bytes,
         }
-        self._groups = -(-layer.channels // _GROUP_CHANNELS)
+        self._groups = ceil_div(layer.channels, _GROUP_CHANNELS)
         self.inputs = (weights, bias)
-        self.outputs = (TensorInfo((self._groups * self._parameters["group_bytes"],), "uint8"),)
-        self.key = "depthwise words", *self._parameters.values(), weights, bias
+        self.outputs = (TensorInfo((self._groups * self.group_bytes,), "uint8"),)
+        self.key = *self._parameters.values(), weights, bias
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index == 0
@@ -78,15 +79,6 @@ class WordPacking(Operator):
     def plan(self, strides: Sequence[Strides]) -> Plan:
         steps = dict(zip(("channel_step", "row_step", "column_step"), self._axes.strides(strides[0]), strict=False))
         return self.kernel.plan(self._parameters | steps, window=(self._groups,), nanoseconds=self.inputs[0].size)
-
-
-def _rounded_up(count: int, unit: int) -> int:
-    return count + -count % unit
-
-
-def _even_share(total: int, most: int, unit: int) -> int:
-    """The size, in whole units, that cuts `total` into the fewest and most even parts of about `most`."""
-    return _rounded_up(-(-total // -(-total // most)), unit)
 
 
 def _inputs(across: Slide, outputs: int) -> int:
@@ -97,29 +89,32 @@ def _cut(across: Slide, channels: int, room: int) -> tuple[int, int, int, int]:
     """For about `room` words: a chunk's pixels, a slab's channels, the slabs, and the widest one's channels."""
     tile = _family().PIXELS
     # Neighbouring chunks both stage the pixels between them, so none is much shorter than the filter.
-    shortest = _rounded_up(min(across.outputs, max(8, 2 * across.span // across.stride)), tile)
-    slab = _even_share(channels, max(room // _inputs(across, shortest), 1), _SLAB_UNIT)
+    shortest = round_up(minimum(across.outputs, maximum(8, 2 * across.span // across.stride)), tile)
+    slab = round_up(even_share(channels, maximum(room // _inputs(across, shortest), 1)), CACHE_LINE)
     slabs = (channels - _GROUP_CHANNELS) // slab + 1
-    widest = max(channels - (slabs - 1) * slab, min(slab, channels))
+    widest = maximum(channels - (slabs - 1) * slab, minimum(slab, channels))
     longest = ((room // widest - across.span) // across.stride + 1) // tile * tile
-    return _even_share(across.outputs, max(shortest, longest), tile), slab, slabs, widest
+    return round_up(even_share(across.outputs, maximum(shortest, longest)), tile), slab, slabs, widest
 
 
-def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: dict[str, Any]) -> Plan:
+def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct) -> Plan:
     stage, across = layer.stage, layer.horizontal
     chunk, slab, slabs, widest = _cut(across, layer.channels, _STAGED_BYTES // (4 * packing.depth))
     staged_pixel = 4 * widest
-    staged_row = _rounded_up(_inputs(across, chunk) * staged_pixel, 64) + _EXCESS_BYTES
-    taps = np.add.outer(np.arange(packing.depth) * staged_row, np.arange(across.size) * across.dilation * staged_pixel)
-    parameters = steps | {
+    staged_row = round_up(_inputs(across, chunk) * staged_pixel, CACHE_LINE) + _EXCESS_BYTES
+    tap_step = across.dilation * staged_pixel
+    taps = [row * staged_row + column * tap_step for row in range(packing.depth) for column in range(across.size)]
+    parameters = {
+        "x": steps["x"],
+        "out": steps["out"],
         "lane": lane_of(stage.result.dtype),
         "input_offset": layer.inputs[0].quantization.offset,
         "output_offset": stage.offset,
-        "low": int(stage.low) + stage.offset,
-        "high": int(stage.high) + stage.offset,
-        "multipliers": per_channel(stage.multipliers, layer.channels),
-        "vertical": Axis.of(layer.vertical, False)._replace(length=packing.rows)._asdict(),
-        "horizontal": Axis.of(across, False)._replace(length=chunk)._asdict(),
+        "low": stage.low + stage.offset,
+        "high": stage.high + stage.offset,
+        "multipliers": stage.multiplier_tables(layer.channels)["multipliers"],
+        "vertical": PhasedAxis.of(layer.vertical, False)._replace(length=packing.rows)._asdict(),
+        "horizontal": PhasedAxis.of(across, False)._replace(length=chunk)._asdict(),
         "channels": layer.channels,
         "slab_channels": slab,
         "slabs": slabs,
@@ -127,13 +122,13 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: dict[s
         "width": across.size,
         "staged_pixel": staged_pixel,
         "staged_row": staged_row,
-        "taps": taps.astype(np.intp),
-        "tap_count": taps.size,
-        "group_bytes": packing._parameters["group_bytes"],
+        "taps": table(taps, np.intp),
+        "tap_count": len(taps),
+        "group_bytes": packing.group_bytes,
     }
     return layer.kernel.plan(
         parameters,
-        window=(batch, -(-layer.vertical.outputs // packing.rows), -(-across.outputs // chunk), slabs),
-        nanoseconds=stage.result.size // layer.batch * batch * (taps.size + 4) / 60,
+        window=(batch, ceil_div(layer.vertical.outputs, packing.rows), ceil_div(across.outputs, chunk), slabs),
+        nanoseconds=batch * layer.image_outputs * (len(taps) + 4) / 60,
         scratch_bytes=packing.depth * staged_row,
     )
