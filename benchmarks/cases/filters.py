@@ -34,7 +34,7 @@ def case(
         x = sample(shape, dtype)
         x = acl.equalize_histogram(acl.gaussian_blur(x, sigma=6)) if is_smooth else x
         out, theirs = ours(x, None), opencv(x, None)
-        require_close(out, comparable(theirs), tolerance if dtype == "uint8" else 1e-3)
+        require_close(out, comparable(theirs), 1e-3 if dtype == "float32" else tolerance)
         return {"acl": lambda: ours(x, out), "opencv": lambda: opencv(x, theirs)}
 
     return Case(f"{title} {dtype} {shape}", build, int(nbytes(shape, dtype) * (1 + written)), headline=headline)
@@ -128,6 +128,52 @@ def pyramid(shape: Shape) -> Case:
     return Case(f"pyramid of 4 uint8 {shape}", build, nbytes(shape, "uint8") * 7 // 3)
 
 
+def by_disc(size: int, shape: Shape) -> Case:
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))
+    return case(
+        f"dilate by a disc of {size}",
+        shape,
+        lambda x, out: acl.dilate(x, disc, out=out),
+        lambda x, out: cv2.dilate(x, disc, dst=out, **EDGE),
+        tolerance=0,
+    )
+
+
+def laplacian(shape: Shape) -> Case:
+    def opencv(x: np.ndarray) -> list[np.ndarray]:
+        levels = []
+        for is_last in (False, False, True):
+            low = cv2.GaussianBlur(x, (5, 5), 0, **EDGE) if is_last else cv2.pyrDown(x, **EDGE)
+            enlarged = cv2.resize(low, x.shape[1::-1], interpolation=cv2.INTER_NEAREST)
+            levels.append(cv2.subtract(x, enlarged, dtype=cv2.CV_16S))
+            x = low
+        return [*levels, x.astype("int16")]
+
+    def build(threads: int) -> Runs:
+        x = sample(shape, "uint8")
+        for ours, theirs in zip(acl.laplacian_pyramid(x, 3), opencv(x), strict=True):
+            require_close(ours, theirs, 0)
+        return {"acl": lambda: acl.laplacian_pyramid(x, 3), "opencv": lambda: opencv(x)}
+
+    return Case(f"laplacian pyramid of 3 uint8 {shape}", build)
+
+
+def local_maxima() -> Case:
+    """OpenCV has no such function. Its users compare with a dilation, which breaks no ties."""
+
+    def build(threads: int) -> Runs:
+        x = np.random.default_rng(0).permutation(GRAY[0] * GRAY[1]).reshape(GRAY).astype("float32")
+        square = np.ones((3, 3), "uint8")
+        runs: Runs = {
+            "acl": lambda: acl.local_maxima(x),
+            "opencv": lambda: cv2.copyTo(x, cv2.compare(x, cv2.dilate(x, square), cv2.CMP_EQ)),
+        }
+        require_close(runs["acl"](), runs["opencv"](), 0)
+        return runs
+
+    return Case(f"local maxima float32 {GRAY}", build, 2 * nbytes(GRAY, "float32"))
+
+
 SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], "float32")
 CASES = [
     gaussian(5, RGB, headline="functions"),
@@ -137,14 +183,18 @@ CASES = [
     gaussian(7, GRAY, sigma=1.5),
     gaussian(15, RGB, sigma=2.5),
     gaussian(5, GRAY, dtype="float32"),
+    gaussian(5, GRAY, dtype="uint16"),
     gaussian(5, (224, 224, 3)),
     *(box(size, RGB) for size in (3, 15)),
-    box(5, GRAY, dtype="float32"),
+    *(box(5, GRAY, dtype=dtype) for dtype in ("uint16", "float32")),
     median(5, RGB),
     *(median(size, (480, 640)) for size in (7, 21)),
-    median(3, GRAY, dtype="float32"),
+    *(median(3, GRAY, dtype=dtype) for dtype in ("uint16", "float32")),
     *(morphology("erode", size, RGB) for size in (3, 7, 15)),
-    morphology("erode", 5, GRAY, dtype="float32"),
+    *(morphology("erode", 5, GRAY, dtype=dtype) for dtype in ("uint16", "float32")),
+    *(by_disc(size, GRAY) for size in (3, 9, 31)),
+    local_maxima(),
+    laplacian(GRAY),
     *(gradients(size) for size in (3, 5, cv2.FILTER_SCHARR)),
     gradients(3, "float32"),
     correlation("sharpen", SHARPEN),

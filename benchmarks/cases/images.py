@@ -70,6 +70,33 @@ def frame(form: str) -> np.ndarray:
     return np.asarray(acl.convert_color(sample(FRAME, "uint8") // 4 + 96, "rgb", form))
 
 
+def demosaic(dtype: str) -> Case:
+    def build(threads: int) -> Runs:
+        x, code = sample(FRAME[:2], dtype), cv2.COLOR_BayerRGGB2RGB
+        out, dst = acl.convert_color(x, "bayer_rggb", "rgb"), cv2.cvtColor(x, code)
+        require_close(out[1:-1, 1:-1], dst[1:-1, 1:-1], 1)  # OpenCV copies its rim from inside.
+        return {
+            "acl": lambda: acl.convert_color(x, "bayer_rggb", "rgb", out=out),
+            "opencv": lambda: cv2.cvtColor(x, code, dst),
+        }
+
+    return Case(f"demosaic {dtype} {FRAME[:2]}", build, 4 * nbytes(FRAME[:2], dtype))
+
+
+def letterbox(size: Shape) -> Case:
+    def build(threads: int) -> Runs:
+        x, mode = frame("rgb"), cv2.dnn.DNN_PMODE_LETTERBOX
+        blob = cv2.dnn.Image2BlobParams((1 / 255,) * 3, size[::-1], mode=mode, borderValue=(114,) * 3)
+        runs: Runs = {
+            "acl": lambda: acl.preprocess(x, size, layout="NCHW", fit="letterbox", pad_value=114),
+            "opencv": lambda: cv2.dnn.blobFromImageWithParams(x, blob),
+        }
+        require_close(runs["acl"](), runs["opencv"](), 0.01)
+        return runs
+
+    return Case(f"letterbox {FRAME[:2]} to {size}", build)
+
+
 def color(source: str, target: str, code: int, bytes_per_pixel: float, headline: str = "") -> Case:
     def build(threads: int) -> Runs:
         x = frame(source)
@@ -166,7 +193,12 @@ CASES = [
     color("i420", "bgr", cv2.COLOR_YUV2BGR_I420, 4.5),
     color("yuyv", "rgb", cv2.COLOR_YUV2RGB_YUYV, 5),
     color("rgb", "i420", cv2.COLOR_RGB2YUV_I420, 4.5),
+    color("bgra", "rgb", cv2.COLOR_BGRA2RGB, 7),
+    color("rgb", "hsv", cv2.COLOR_RGB2HSV, 6),
+    color("hsv", "rgb", cv2.COLOR_HSV2RGB, 6),
+    *(demosaic(dtype) for dtype in ("uint8", "uint16")),
     preprocess("rgb", (640, 640)),
+    letterbox((640, 640)),
     warp("warp_affine", "bilinear", "uint8", FRAME),
     warp("warp_affine", "bilinear", "uint8", FRAME[:2]),
     warp("warp_affine", "bilinear", "float32", FRAME[:2]),

@@ -60,3 +60,40 @@ def test_histograms_and_integrals():
     assert_same(acl.histogram(PLANE, 32), cv2.calcHist([PLANE], [0], None, [32], [0, 256]).ravel().astype("uint32"))
     assert_same(acl.equalize_histogram(PLANE), cv2.equalizeHist(PLANE))
     assert_same(acl.integral_image(IMAGE, dtype="int32"), cv2.integral(IMAGE)[1:, 1:])
+
+
+@pytest.mark.parametrize("size", [(2, 2), (4, 7), (9, 10)])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_even_sizes_and_elements(size, dtype):
+    x, edge = random_array(3, IMAGE.shape, dtype), {"borderType": cv2.BORDER_REPLICATE}
+    matrix, tolerance = random_array(4, size, "float32") / 9, 1e-4 if dtype == "float32" else 1
+    np.testing.assert_allclose(np.float64(acl.box_blur(x, size)), cv2.blur(x, size[::-1], **edge), 0, tolerance)
+    np.testing.assert_allclose(np.float64(acl.correlate(x, matrix)), cv2.filter2D(x, -1, matrix, **edge), 0, tolerance)
+    for shape in (cv2.MORPH_RECT, cv2.MORPH_CROSS, cv2.MORPH_ELLIPSE):
+        element = cv2.getStructuringElement(shape, size[::-1])
+        assert_same(acl.erode(x, element), cv2.erode(x, element, **edge))
+        assert_same(acl.dilate(x, element), cv2.dilate(x, element, **edge))
+
+
+def test_16_bit_levels():
+    x = random_array(5, PLANE.shape, "uint16")
+    assert_same(acl.gaussian_blur(x, 5, border="reflect"), cv2.GaussianBlur(x, (5, 5), 0))
+    assert_same(acl.gaussian_pyramid(x, 2, border="reflect")[1], cv2.pyrDown(x))
+    assert_same(acl.median_blur(x, 5), cv2.medianBlur(x, 5))
+    assert_same(np.float64(acl.sobel(x, 7, border="reflect")[1]), cv2.Sobel(np.float64(x), -1, 0, 1, ksize=7))
+    assert_same(acl.histogram(x, 1024), cv2.calcHist([x], [0], None, [1024], [0, 65536]).ravel().astype("uint32"))
+    assert_same(np.float64(acl.integral_image(x)), cv2.integral(x, sdepth=cv2.CV_64F)[1:, 1:])
+
+
+def test_laplacian_pyramid():
+    x = PLANE[:88, :148]
+    smaller = np.int16(cv2.pyrDown(x))
+    detail, last, low = acl.laplacian_pyramid(x, 2, border="reflect")
+    assert_same(detail, x - cv2.resize(smaller, x.shape[::-1], interpolation=cv2.INTER_NEAREST))
+    assert_same(low, np.int16(cv2.GaussianBlur(cv2.pyrDown(x), (5, 5), 0)))
+    assert_same(last, smaller - low)
+
+
+def test_local_maxima():
+    x = np.random.default_rng(6).permutation(PLANE.size).reshape(PLANE.shape).astype("uint16")
+    assert_same(acl.local_maxima(x), x * (x == cv2.dilate(x, np.ones((3, 3), "uint8"))))

@@ -24,8 +24,8 @@ def pixels(batch):
     return batch[0].permute(1, 2, 0).numpy()
 
 
-@pytest.mark.parametrize("source", ["nv12", "nv21", "i420", "yuyv", "uyvy"])
-@pytest.mark.parametrize("target", ["rgb", "bgr", "rgba"])
+@pytest.mark.parametrize("source", ["nv12", "nv21", "i420", "yv12", "yuyv", "uyvy"])
+@pytest.mark.parametrize("target", ["rgb", "bgr", "rgba", "bgra"])
 def test_decoding_is_opencvs(source, target):
     frame = acl.convert_color(IMAGE, "rgb", source)
     code = getattr(cv2, f"COLOR_YUV2{target}_{source}".upper())
@@ -39,12 +39,37 @@ def test_encoding_is_opencvs(target):
     assert_within(acl.convert_color(blocks, "rgb", target), cv2.cvtColor(blocks, code), 1)
 
 
-@pytest.mark.parametrize("source", ["rgb", "bgr", "rgba", "gray"])
-def test_rgb_formats_are_opencvs(source):
-    x = acl.convert_color(IMAGE, "rgb", source)
-    for target in {"rgb", "bgr", "rgba", "gray"} - {source}:
+@pytest.mark.parametrize("source", ["rgb", "bgr", "rgba", "bgra", "gray"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_rgb_formats_are_opencvs(source, dtype):
+    x = random_array(1, acl.convert_color(IMAGE, "rgb", source).shape, dtype)
+    for target in {"rgb", "bgr", "rgba", "bgra", "gray"} - {source}:
         want = cv2.cvtColor(x, getattr(cv2, f"COLOR_{source}2{target}".upper()))
         assert_within(acl.convert_color(x, source, target), want, target == "gray")
+
+
+def test_hsv_is_opencvs():
+    colors = np.indices((256, 256, 18), "uint8").reshape(3, 256, -1).transpose(1, 2, 0) * np.uint8([1, 1, 15])
+    hsv = cv2.cvtColor(colors, cv2.COLOR_BGR2HSV)
+    assert_same(acl.convert_color(colors, "bgr", "hsv"), hsv)
+    assert_within(acl.convert_color(hsv, "hsv", "bgr"), cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR), 1)
+
+
+@pytest.mark.parametrize("pattern", ["rggb", "bggr", "grbg", "gbrg"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_demosaicing_is_opencvs_inside_the_rim(pattern, dtype):
+    x = random_array(2, IMAGE.shape[:2], dtype)
+    want = cv2.cvtColor(x, getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))
+    assert_within(acl.convert_color(x, f"bayer_{pattern}", "rgb")[1:-1, 1:-1], want[1:-1, 1:-1], 1)
+
+
+@pytest.mark.parametrize("size", [(41, 41), (20, 61)])
+def test_a_letterbox_is_opencvs(size):
+    blob = cv2.dnn.Image2BlobParams(
+        (1 / 255,) * 3, size[::-1], mode=cv2.dnn.DNN_PMODE_LETTERBOX, borderValue=(114,) * 3
+    )
+    got = acl.preprocess(IMAGE, size, layout="NCHW", fit="letterbox", pad_value=114)
+    assert_within(got, cv2.dnn.blobFromImageWithParams(IMAGE, blob), 1 / 255)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])

@@ -21,7 +21,7 @@ def sizes(*sides):
 
 
 def padded(x, size, border="replicate", border_value=0):
-    widths = [(side // 2, side // 2) for side in size] + [(0, 0)] * (x.ndim - 2)
+    widths = [(side // 2, (side - 1) // 2) for side in size] + [(0, 0)] * (x.ndim - 2)
     return np.pad(x, widths, BORDERS[border], **({"constant_values": border_value} if border == "constant" else {}))
 
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.neighbourhood cimport Frame, plane_of
+from acl._kernels.filters.frame cimport Frame, plane_of
 from acl._kernels.scheduler.plan cimport Window
 from acl._kernels.simd cimport F32, S8, S16, S32, U8, U64, VEC_BYTES, Vec
 

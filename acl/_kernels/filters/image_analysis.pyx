@@ -1,7 +1,9 @@
 """The image functions that count or accumulate, rather than sweep a few rows: see the modules named here."""
 
 from acl._kernels.filters.canny cimport Canny, connect_peaks, paint_edges, thin_gradients
-from acl._kernels.filters.histogram cimport Binning, Counting, add_to_bins, count_parts, equalize_parts
+from acl._kernels.filters.histogram cimport (
+    BinCounting, Counting, Totalling, add_to_bins, count_parts, count_parts_in_bins, equalize_parts
+)
 from acl._kernels.filters.integral cimport Integral, integrate_bands
 from acl._kernels.filters.median_histograms cimport LargeMedian, median_by_histograms
 from acl._kernels.scheduler.plan cimport bind
@@ -11,7 +13,11 @@ def count_levels(Counting parameters):
     return bind(count_parts, &parameters, sizeof(parameters))
 
 
-def fill_bins(Binning parameters):
+def count_bins(BinCounting parameters):
+    return bind(count_parts_in_bins, &parameters, sizeof(parameters))
+
+
+def fill_bins(Totalling parameters):
     return bind(add_to_bins, &parameters, sizeof(parameters))
 
 

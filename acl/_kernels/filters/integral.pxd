@@ -4,10 +4,10 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.neighbourhood cimport Frame, plane_of
+from acl._kernels.filters.frame cimport Frame, plane_of
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.scheduler.plan cimport Window
-from acl._kernels.simd cimport S32, U8, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport S32, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 
 
 cdef extern from "simd/permuting.h" nogil:
@@ -16,7 +16,7 @@ cdef extern from "simd/permuting.h" nogil:
 
 cdef struct Integral:
     Frame frame
-    Py_ssize_t sum_bytes
+    Py_ssize_t channels, sum_bytes
     Py_ssize_t band  # Rows per iteration of the window.
     Py_ssize_t above  # Where a row of sums lies in scratch, after one pixel's.
 
@@ -50,30 +50,37 @@ cdef inline Vec sums_of_four(const char *source) noexcept nogil:
     return v.dot_pairs(v.dot_byte_pairs(v.shuffle_bytes(copies, places), v.splat(U8, 1)), v.splat(v.U16, 1))
 
 
-cdef inline Vec scanned(Lane lane, const SumRows *rows, Py_ssize_t at, Py_ssize_t count, int words) noexcept nogil:
+cdef inline Vec load_levels(Lane stored, Lane lane, const char *row, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
+    return v.load_as(lane, stored, row + at * v.size_of(stored), count)
+
+
+cdef inline Vec scanned(
+    Lane stored, Lane lane, const SumRows *rows, Py_ssize_t at, Py_ssize_t count, int words
+) noexcept nogil:
     """The running sums within a vector, in steps of 1, 2, 4 and 8 pixels."""
     cdef Vec sums
-    if words == 1 and count == v.lanes(U32):
+    if stored == U8 and words == 1 and count == v.lanes(U32):
         sums = sums_of_four(rows.source + at)
     else:
-        sums = with_earlier(lane, with_earlier(lane, v.load_as(lane, U8, rows.source + at, count), words), 2 * words)
+        sums = load_levels(stored, lane, rows.source, at, count)
+        sums = with_earlier(lane, with_earlier(lane, sums, words), 2 * words)
     return with_earlier(lane, with_earlier(lane, sums, 4 * words), 8 * words)
 
 
-cdef inline void sum_narrow_pixels(Lane lane, int words, SumRows rows, Vec carry_order) noexcept nogil:
+cdef inline void sum_narrow_pixels(Lane stored, Lane lane, int words, SumRows rows, Vec carry_order) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(lane), at = 0
     cdef Vec carry = v.zero(), sums
     while at + lanes <= rows.count:
-        sums = scanned(lane, &rows, at, lanes, words)
+        sums = scanned(stored, lane, &rows, at, lanes, words)
         store_sums(lane, &rows, at, v.add(lane, sums, carry), lanes)
         if words > 1:  # One channel's carry is the same in every lane.
             carry = permute_words(carry, carry_order)
         at, carry = at + lanes, v.add(lane, carry, permute_words(sums, carry_order))
     lanes = (rows.count - at) & (lanes - 1)
-    store_sums(lane, &rows, at, v.add(lane, scanned(lane, &rows, at, lanes, words), carry), lanes)
+    store_sums(lane, &rows, at, v.add(lane, scanned(stored, lane, &rows, at, lanes, words), carry), lanes)
 
 
-cdef inline void sum_wide_pixels(Lane lane, SumRows rows, char *totals) noexcept nogil:
+cdef inline void sum_wide_pixels(Lane stored, Lane lane, SumRows rows, char *totals) noexcept nogil:
     """A pixel's last vector may spill over the next pixel, which then overwrites that."""
     cdef Py_ssize_t lanes = v.lanes(lane), first = 0, at, count
     cdef char *total
@@ -84,52 +91,52 @@ cdef inline void sum_wide_pixels(Lane lane, SumRows rows, char *totals) noexcept
         while at < first:
             count = rows.count - at
             if count >= lanes:
-                sums = v.add(lane, v.load(total), v.load_as(lane, U8, rows.source + at, lanes))
+                sums = v.add(lane, v.load(total), load_levels(stored, lane, rows.source, at, lanes))
                 store_sums(lane, &rows, at, sums, lanes)
             else:
-                sums = v.add(lane, v.load(total), v.load_as(lane, U8, rows.source + at, count & (lanes - 1)))
+                sums = v.add(lane, v.load(total), load_levels(stored, lane, rows.source, at, count & (lanes - 1)))
                 store_sums(lane, &rows, at, sums, count & (lanes - 1))
             v.store(total, sums)
             at, total = at + lanes, total + VEC_BYTES
 
 
-cdef inline void sum_rows_above(Lane lane, const Frame *frame, char *sums, const char *source,
+cdef inline void sum_rows_above(Lane stored, Lane lane, const Integral *job, char *sums, const char *source,
                                 Py_ssize_t rows) noexcept nogil:
     """The result's row before the first that this thread makes."""
-    cdef Py_ssize_t count = frame.width * frame.pixel_bytes, lanes = v.lanes(lane), at
+    cdef Py_ssize_t count = job.frame.width * job.channels, lanes = v.lanes(lane), at
     cdef char *target
     memset(sums, 0, count * v.size_of(lane))
     for _ in range(rows):
         at, target = 0, sums
         while at + lanes <= count:
-            v.store(target, v.add(lane, v.load(target), v.load_as(lane, U8, source + at, lanes)))
+            v.store(target, v.add(lane, v.load(target), load_levels(stored, lane, source, at, lanes)))
             at, target = at + lanes, target + VEC_BYTES
-        v.store(target, v.add(lane, v.load(target), v.load_as(lane, U8, source + at, count - at)))
-        source += frame.strides[0].row
-    for at in range(frame.pixel_bytes, count if rows else 0):
+        v.store(target, v.add(lane, v.load(target), load_levels(stored, lane, source, at, count - at)))
+        source += job.frame.strides[0].row
+    for at in range(job.channels, count if rows else 0):
         if lane == U32:
-            (<uint32_t *>sums)[at] += (<uint32_t *>sums)[at - frame.pixel_bytes]
+            (<uint32_t *>sums)[at] += (<uint32_t *>sums)[at - job.channels]
         else:
-            (<uint64_t *>sums)[at] += (<uint64_t *>sums)[at - frame.pixel_bytes]
+            (<uint64_t *>sums)[at] += (<uint64_t *>sums)[at - job.channels]
 
 
-cdef inline void integrate_plane(Lane lane, const Integral *job, char *target, const char *source, Py_ssize_t first,
-                                 Py_ssize_t stop, char *scratch) noexcept nogil:
+cdef inline void integrate_plane(Lane stored, Lane lane, const Integral *job, char *target, const char *source,
+                                 Py_ssize_t first, Py_ssize_t stop, char *scratch) noexcept nogil:
     cdef const Frame *frame = &job.frame
-    cdef Py_ssize_t words = frame.pixel_bytes * (v.size_of(lane) // 4), y, word
-    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * frame.pixel_bytes, frame.pixel_bytes)
+    cdef Py_ssize_t words = job.channels * (v.size_of(lane) // 4), y, word
+    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * job.channels, job.channels)
     cdef uint32_t[16] carry_order  # For each lane, the last one of its channel in the vector before.
     for word in range(v.lanes(U32)):
         carry_order[word] = v.lanes(U32) - words + word % words
-    sum_rows_above(lane, frame, scratch + job.above, source, first)
+    sum_rows_above(stored, lane, job, scratch + job.above, source, first)
     for y in range(first, stop):
         rows.target, rows.source = target + y * frame.strides[1].row, source + y * frame.strides[0].row
         if words > v.lanes(U32):
-            sum_wide_pixels(lane, rows, scratch)
+            sum_wide_pixels(stored, lane, rows, scratch)
         elif words == 1 and lane == U32:
-            sum_narrow_pixels(lane, 1, rows, v.load(carry_order))
+            sum_narrow_pixels(stored, lane, 1, rows, v.load(carry_order))
         elif words > 1:
-            sum_narrow_pixels(lane, words, rows, v.load(carry_order))
+            sum_narrow_pixels(stored, lane, words, rows, v.load(carry_order))
         rows.above = rows.target
 
 
@@ -138,6 +145,7 @@ cdef inline void integrate_bands(const void *parameters, char **operands, const 
     """The window is images, planes and bands of rows."""
     cdef const Integral *job = <const Integral *>parameters
     cdef Py_ssize_t first = window.start[2] * job.band, stop = min(window.stop[2] * job.band, job.frame.height)
+    cdef bint has_bytes = job.frame.pixel_bytes == job.channels
     cdef Py_ssize_t image, plane
     cdef char *source
     cdef char *target
@@ -145,7 +153,11 @@ cdef inline void integrate_bands(const void *parameters, char **operands, const 
         for plane in range(window.start[1], window.stop[1]):
             source = plane_of(&job.frame, operands, 0, image, plane)
             target = plane_of(&job.frame, operands, 1, image, plane)
-            if job.sum_bytes == 4:
-                integrate_plane(U32, job, target, source, first, stop, scratch)
+            if has_bytes and job.sum_bytes == 4:
+                integrate_plane(U8, U32, job, target, source, first, stop, scratch)
+            elif has_bytes:
+                integrate_plane(U8, U64, job, target, source, first, stop, scratch)
+            elif job.sum_bytes == 4:
+                integrate_plane(U16, U32, job, target, source, first, stop, scratch)
             else:
-                integrate_plane(U64, job, target, source, first, stop, scratch)
+                integrate_plane(U16, U64, job, target, source, first, stop, scratch)

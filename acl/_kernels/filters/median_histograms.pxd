@@ -8,7 +8,7 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.neighbourhood cimport Frame, inside, plane_of
+from acl._kernels.filters.frame cimport Frame, inside, plane_of
 from acl._kernels.scheduler.plan cimport Window
 from acl._kernels.simd cimport U8, U16, VEC_BYTES, Vec
 
@@ -21,7 +21,7 @@ cdef struct LargeMedian:
     Py_ssize_t strip  # How many columns are filtered at a time.
 
 
-cdef struct Strip:
+cdef struct MedianStrip:
     const Frame *frame
     const uint8_t *source  # One channel of a plane.
     Py_ssize_t left  # The first column that has a histogram.
@@ -31,14 +31,14 @@ cdef struct Strip:
     uint8_t *histograms  # One of zeros comes before the first.
 
 
-cdef inline const uint8_t *row_or_null(const Strip *strip, Py_ssize_t y) noexcept nogil:
+cdef inline const uint8_t *row_or_null(const MedianStrip *strip, Py_ssize_t y) noexcept nogil:
     y = inside(strip.frame.border, y, strip.frame.height)
     if y < 0:
         return NULL
     return strip.source + y * strip.frame.strides[0].row
 
 
-cdef inline void exchange_rows(Strip strip, Py_ssize_t entering, Py_ssize_t leaving, bint removes) noexcept nogil:
+cdef inline void exchange_rows(MedianStrip strip, Py_ssize_t entering, Py_ssize_t leaving, bint removes) noexcept nogil:
     cdef Frame frame = strip.frame[0]
     cdef const uint8_t *new_row = row_or_null(&strip, entering)
     cdef const uint8_t *old_row = row_or_null(&strip, leaving)
@@ -71,7 +71,7 @@ cdef inline Vec exchange_columns(uint8_t *excess, const uint8_t *entering, const
     return below
 
 
-cdef inline void filter_row(Strip strip, char *target) noexcept nogil:
+cdef inline void filter_row(MedianStrip strip, char *target) noexcept nogil:
     cdef Py_ssize_t span = 2 * strip.frame.radius_x, pixel_bytes = strip.frame.pixel_bytes, column, at = 0
     cdef Py_ssize_t area = (span + 1) * (2 * strip.frame.radius_y + 1)
     cdef Vec below
@@ -85,7 +85,7 @@ cdef inline void filter_row(Strip strip, char *target) noexcept nogil:
             target[(column - span) * pixel_bytes] = <char>v.first_s32(v.fold(v.U64, v.sum_octets(below), v.add))
 
 
-cdef inline void filter_strip(Strip strip, char *target, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+cdef inline void filter_strip(MedianStrip strip, char *target, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t radius = strip.frame.radius_y, y
     memset(strip.histograms - BINS, 0, (strip.columns + 1) * BINS)
     for y in range(first - 2 * radius, stop):
@@ -100,7 +100,7 @@ cdef inline void median_by_histograms(const void *parameters, char **operands, c
     cdef const LargeMedian *median = <const LargeMedian *>parameters
     cdef const Frame *frame = &median.frame
     cdef uint8_t *ramp = <uint8_t *>scratch
-    cdef Strip strip = Strip(frame, NULL, 0, 0, ramp, ramp + 2 * BINS, ramp + 5 * BINS)
+    cdef MedianStrip strip = MedianStrip(frame, NULL, 0, 0, ramp, ramp + 2 * BINS, ramp + 5 * BINS)
     cdef Py_ssize_t image, plane, channel, left
     memset(ramp, 0, BINS)
     memset(ramp + BINS, 1, BINS)

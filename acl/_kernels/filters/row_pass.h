@@ -52,7 +52,7 @@ INLINE void store_totals(Lane result, Lane lane, char *target, Vec *totals) {
     int vectors = lane_bytes(lane);
     UNROLLED for (; vectors > lane_bytes(result); vectors /= 2)
         UNROLLED for (int i = 0; i < vectors / 2; i++)
-            totals[i] = v_narrow(vectors == 4 ? S16 : U8, totals[2 * i], totals[2 * i + 1]);
+            totals[i] = v_narrow(vectors == 2 ? U8 : result == U16 ? U16 : S16, totals[2 * i], totals[2 * i + 1]);
     UNROLLED for (int i = 0; i < vectors; i++) v_store(target + i * VEC_BYTES, totals[i]);
 }
 

@@ -152,4 +152,4 @@ cdef inline Vec divided_with_sign(Lane lane, Vec total, const Pass *how) noexcep
 
 
 cdef inline Vec rounded(Lane lane, Vec total, const Pass *how) noexcept nogil:
-    return v.round_to_s32(v.clamp(F32, total, v.splat_f32(-32768), v.splat_f32(32767)))
+    return v.round_to_s32(v.clamp(F32, total, v.splat_f32(-32768), v.splat_f32(65535)))  # The store saturates.

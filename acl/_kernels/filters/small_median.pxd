@@ -4,10 +4,10 @@ It has three lines to `small_squares`' one or two, so loading the neighbours is 
 """
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.median_passes cimport middle, order, sort
-from acl._kernels.filters.neighbourhood cimport CONSTANT
-from acl._kernels.filters.sliding cimport blocks_after, blocks_before, slid, slide_by, turned
-from acl._kernels.filters.square_rows cimport Rows, Square
+from acl._kernels.filters.frame cimport CONSTANT
+from acl._kernels.filters.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
+from acl._kernels.filters.sorting_networks cimport middle, order, sort
+from acl._kernels.filters.square_rows cimport Square, SquareRows
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.simd cimport BLOCK_BYTES, F32, U32, VEC_BYTES, Lane, Vec
 
@@ -19,12 +19,12 @@ cdef struct Sorted:
 
 cdef inline Vec neighbours_at_end(const Square *square, Vec here, bint is_left) noexcept nogil:
     cdef Py_ssize_t pixel = square.frame.pixel_bytes
-    cdef Vec beyond = turned(here, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
+    cdef Vec beyond = end_block_beyond(here, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
     if square.frame.border == CONSTANT:
         beyond = v.splat(U32, square.frame.border_bits)
     if is_left:
-        return slid(blocks_before(beyond, here), here, slide_by(BLOCK_BYTES - pixel))
-    return slid(here, blocks_after(here, beyond), slide_by(pixel))
+        return shifted_bytes(blocks_before(beyond, here), here, shift_by(BLOCK_BYTES - pixel))
+    return shifted_bytes(here, blocks_after(here, beyond), shift_by(pixel))
 
 
 cdef inline Sorted sorted_across(
@@ -59,7 +59,7 @@ cdef inline void store_two(Lane lane, char **targets, Py_ssize_t at, Sorted a, S
 
 
 cdef inline void store_four(
-    Lane lane, bint is_end, const Square *square, const Rows *rows, Py_ssize_t at, Py_ssize_t pixel
+    Lane lane, bint is_end, const Square *square, const SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
 ) noexcept nogil:
     cdef Sorted a = sorted_across(lane, is_end, square, rows.source[1], at, pixel)
     cdef Sorted b = sorted_across(lane, is_end, square, rows.source[2], at, pixel)
@@ -71,7 +71,7 @@ cdef inline void store_four(
     store_two(lane, <char **>rows.target + 2, at, c, d, a, b)
 
 
-cdef inline void median_rows(Lane lane, const Square *square, Rows rows) noexcept nogil:
+cdef inline void median_rows(Lane lane, const Square *square, SquareRows rows) noexcept nogil:
     cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
     while True:
         store_four(lane, True, square, &rows, at, pixel)

@@ -3,31 +3,31 @@
 A row is at least two vectors and a block long, and what the border repeats lies within a block of its ends.
 """
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport uint8_t
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.neighbourhood cimport CONSTANT, Frame, inside, plane_of
-from acl._kernels.scheduler.plan cimport Window
+from acl._kernels.filters.frame cimport CONSTANT, Frame, inside, plane_of
+from acl._kernels.scheduler.plan cimport Address, Window
 from acl._kernels.simd cimport U32, VEC_BYTES
 
 
 cdef struct Square:
     Frame frame
-    size_t run  # A `SquareRows`.
+    Address run  # A `SquareFilter`.
     int outputs
     bint skips_first  # Of two results, the only output is the second.
     bint is_mean  # The weighted sum is divided by the area.
     int band  # The rows of each output that it makes.
-    uint32_t[3] down, across  # Weights, from the centre outwards.
+    Address down, across  # Three weights of four bytes each, from the centre outwards.
     uint8_t[32] ends  # Shuffles from a row's first block, and then its last, to the blocks beyond them.
 
 
-cdef struct Rows:
+cdef struct SquareRows:
     const char *source[7]  # From two above the first that is made.
     char *target[4]
 
 
-ctypedef void (*SquareRows)(const Square *square, const Rows *rows) noexcept nogil
+ctypedef void (*SquareFilter)(const Square *square, const SquareRows *rows) noexcept nogil
 
 
 cdef inline void filter_band(
@@ -35,7 +35,7 @@ cdef inline void filter_band(
 ) noexcept nogil:
     cdef const Frame *frame = &square.frame
     cdef Py_ssize_t index, row
-    cdef Rows rows
+    cdef SquareRows rows
     rows.target[1] = discarded
     for index in range(min(square.band + 4, 7)):
         row = inside(frame.border, y + index - 2, frame.height)
@@ -46,7 +46,7 @@ cdef inline void filter_band(
         rows.target[1] = planes[2] + y * frame.strides[2].row
     elif square.skips_first:
         rows.target[0], rows.target[1] = discarded, rows.target[0]
-    (<SquareRows>square.run)(square, &rows)
+    (<SquareFilter>square.run)(square, &rows)
 
 
 cdef inline void filter_squares(const void *parameters, char **operands, const Window *window,

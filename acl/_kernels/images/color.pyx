@@ -9,15 +9,16 @@ from libc.string cimport memcpy
 from acl._kernels cimport simd as v
 from acl._kernels.images.color_formats cimport (
     GRAY,
+    HSV,
     I420,
     NV12,
     RGB,
     Format,
-    Rows,
+    ColorRows,
     Yuv,
+    channel_count,
     is_planar,
     is_yuv,
-    pixel_bytes,
     prefetch_pixels,
     read_rgb,
     read_yuv,
@@ -26,6 +27,8 @@ from acl._kernels.images.color_formats cimport (
     write_rgb,
     yuv,
 )
+from acl._kernels.images.color_planes cimport ColorPlane, row_of
+from acl._kernels.images.hsv cimport from_hsv, to_hsv
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.images.yuv cimport (
     FRACTION_BITS,
@@ -56,7 +59,9 @@ cdef struct Encoding:
 
 cdef struct Conversion:
     Format source, target
-    Py_ssize_t height, width, source_stride, target_stride
+    Py_ssize_t height, width
+    ColorPlane[3] source_planes, target_planes
+    Py_ssize_t together  # How many rows lie end to end and are converted as one, so that thin frames fill vectors.
     Decoding decoding
     Encoding encoding
     # Among RGB formats: the words that each block of four pixels takes, its shuffle, and the words that are kept.
@@ -115,7 +120,9 @@ cdef inline Vec chroma_of(const Encoder *k, Rgb means) noexcept nogil:
     return merged(weighted_chroma(k.u, means), weighted_chroma(k.v, means))
 
 
-cdef inline void encode(Format form, Rows rows, Py_ssize_t x, Rgb top, Rgb bottom, const Encoder *k) noexcept nogil:
+cdef inline void encode(
+    Format form, ColorRows rows, Py_ssize_t x, Rgb top, Rgb bottom, const Encoder *k
+) noexcept nogil:
     cdef Vec top_y = luma_of(k, top), bottom_y = luma_of(k, bottom)
     if is_planar(form):
         top, bottom = pair_sums(top, 1 << (FRACTION_BITS - 2)), pair_sums(bottom, 1 << (FRACTION_BITS - 2))
@@ -128,15 +135,20 @@ cdef inline void encode(Format form, Rows rows, Py_ssize_t x, Rgb top, Rgb botto
 
 # How the colour model changes. Each has a loop of its own, in which the formats are well-predicted branches.
 ctypedef enum Change:
-    TO_GRAY, ENCODE, DECODE, REPACK
+    TO_GRAY, TO_HSV, FROM_HSV, ENCODE, DECODE, REPACK
 
 
 cdef inline void convert_vector(
-    Change change, Format source, Format target, Rows given, Rows made, Py_ssize_t x, const Decoder *d, const Encoder *e
+    Change change, Format source, Format target, ColorRows given, ColorRows made, Py_ssize_t x, const Decoder *d,
+    const Encoder *e
 ) noexcept nogil:
     cdef Yuv top, bottom
     if change == TO_GRAY:
         v.store(made.top + x, luma_of(e, read_rgb(source, given.top, x)))
+    elif change == TO_HSV:
+        write_rgb(HSV, made.top, x, to_hsv(read_rgb(source, given.top, x)))
+    elif change == FROM_HSV:
+        write_rgb(target, made.top, x, from_hsv(read_rgb(HSV, given.top, x)))
     elif change == ENCODE:
         encode(target, made, x, read_rgb(source, given.top, x), read_rgb(source, given.bottom, x), e)
     else:
@@ -155,7 +167,9 @@ cdef inline Rgb splat_rgb(const int32_t *factors) noexcept nogil:
     return rgb(v.splat(U16, factors[0]), v.splat(U16, factors[1]), v.splat(U16, factors[2]))
 
 
-cdef inline void prefetch_rows(Format form, bint has_pairs, Rows rows, Py_ssize_t stride, Py_ssize_t x) noexcept nogil:
+cdef inline void prefetch_rows(
+    Format form, bint has_pairs, ColorRows rows, Py_ssize_t stride, Py_ssize_t x
+) noexcept nogil:
     """The same place in the next row, or pair of rows. It doubles the speed of writing a large frame."""
     if has_pairs:
         prefetch_pixels(form, rows.top + 2 * stride, x)
@@ -165,12 +179,13 @@ cdef inline void prefetch_rows(Format form, bint has_pairs, Rows rows, Py_ssize_
 
 
 cdef inline void convert_as(
-    Change change, Format source, Format target, const Conversion *p, Rows given, Rows made, Py_ssize_t width
+    Change change, Format source, Format target, const Conversion *p, ColorRows given, ColorRows made, Py_ssize_t width
 ) noexcept nogil:
     cdef Decoder d = decoder(&p.decoding)
     cdef Encoder e
-    cdef Py_ssize_t x, source_stride = p.source_stride, target_stride = p.target_stride
-    cdef bint has_pairs = change > TO_GRAY
+    cdef Py_ssize_t source_stride = p.source_planes[0].odd_offset * p.together
+    cdef Py_ssize_t target_stride = p.target_planes[0].odd_offset * p.together, x
+    cdef bint has_pairs = change >= ENCODE
     e.luma, e.u, e.v = splat_rgb(p.encoding.luma), splat_rgb(p.encoding.u), splat_rgb(p.encoding.v)
     e.black = v.splat(U16, p.encoding.black)
     for _ in range(1 if has_pairs else 2):
@@ -197,11 +212,11 @@ cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
 
 cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
     """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
-    cdef Py_ssize_t read = pixel_bytes(p.source), written = pixel_bytes(p.target), lanes = v.lanes(U32)
+    cdef Py_ssize_t read = channel_count(p.source), written = channel_count(p.target), lanes = v.lanes(U32)
     cdef Py_ssize_t enough = (VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1) + lanes * (VEC_BYTES < 64)
     cdef Reorderer k
     k.spreading, k.compaction = v.load_as(U32, U8, p.spreading, lanes), v.load_as(U32, U8, p.compaction, lanes)
-    k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if written == 4 else 0)
+    k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if read < written == 4 else 0)
     while width >= enough:
         if VEC_BYTES < 64:
             v.store(target, reordered(&k, v.load(source)))
@@ -215,7 +230,7 @@ cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssiz
         target, source, width = target + lanes * written, source + lanes * read, width - lanes
 
 
-cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t width) noexcept nogil:
+cdef void convert_rows(const Conversion *p, ColorRows given, ColorRows made, Py_ssize_t width) noexcept nogil:
     """At least a vector wide. The commonest pairs are worth loops without branches."""
     cdef Format source = p.source, target = p.target
     if not IS_SCALAR and source == NV12 and target == RGB:
@@ -224,6 +239,10 @@ cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t wi
         convert_as(TO_GRAY, RGB, GRAY, p, given, made, width)
     elif is_planar(source) and target == GRAY:
         convert_as(DECODE, NV12, GRAY, p, given, made, width)
+    elif target == HSV:
+        convert_as(TO_HSV, source, HSV, p, given, made, width)
+    elif source == HSV:
+        convert_as(FROM_HSV, HSV, target, p, given, made, width)
     elif is_yuv(source) and is_yuv(target):
         convert_as(REPACK, source, target, p, given, made, width)
     elif is_yuv(source):
@@ -237,20 +256,19 @@ cdef void convert_rows(const Conversion *p, Rows given, Rows made, Py_ssize_t wi
         reorder(p, made.bottom, given.bottom, width)
 
 
-cdef inline Rows rows_at(Format form, char *image, Py_ssize_t stride, const Conversion *p, Py_ssize_t y) noexcept nogil:
-    """A last row with no partner stands for both. I420 has two rows of chroma in each row of the array."""
-    cdef Rows rows = Rows(image + y * stride, image + min(y + 1, p.height - 1) * stride, NULL, NULL)
-    cdef Py_ssize_t u = y >> 1, w = (y + p.height) >> 1
+cdef inline ColorRows rows_at(
+    Format form, const ColorPlane *planes, char **operands, Py_ssize_t top, Py_ssize_t bottom
+) noexcept nogil:
+    cdef ColorRows rows = ColorRows(row_of(planes, operands, top), row_of(planes, operands, bottom), NULL, NULL)
+    if is_planar(form):
+        rows.chroma = row_of(planes + 1, operands, top >> 1)
     if form == I420:
-        rows.chroma = image + (p.height + (u >> 1)) * stride + (u & 1) * (p.width >> 1)
-        rows.second_chroma = image + (p.height + (w >> 1)) * stride + (w & 1) * (p.width >> 1)
-    elif is_planar(form):
-        rows.chroma = image + (p.height + u) * stride
+        rows.second_chroma = row_of(planes + 2, operands, top >> 1)
     return rows
 
 
-cdef void copy_rows(Format form, Rows target, Rows source, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t size = width * pixel_bytes(form)
+cdef void copy_rows(Format form, ColorRows target, ColorRows source, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t size = width * channel_count(form)
     memcpy(target.top, source.top, size)
     memcpy(target.bottom, source.bottom, size)
     if is_planar(form):
@@ -259,25 +277,28 @@ cdef void copy_rows(Format form, Rows target, Rows source, Py_ssize_t width) noe
         memcpy(target.second_chroma, source.second_chroma, size >> 1)
 
 
-cdef inline Rows rows_in(char *scratch) noexcept nogil:
-    return Rows(scratch, scratch + 4 * VEC_BYTES, scratch + 8 * VEC_BYTES, scratch + 9 * VEC_BYTES)
+cdef inline ColorRows rows_in(char *scratch) noexcept nogil:
+    return ColorRows(scratch, scratch + 4 * VEC_BYTES, scratch + 8 * VEC_BYTES, scratch + 9 * VEC_BYTES)
 
 
 cdef void run_conversion(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Conversion *p = <const Conversion *>parameters
-    cdef Rows given, made, narrow_given = rows_in(scratch), narrow_made = rows_in(scratch + 10 * VEC_BYTES)
-    cdef Py_ssize_t pair
-    for pair in range(window.start[0], window.stop[0]):
-        given = rows_at(p.source, operands[0], p.source_stride, p, 2 * pair)
-        made = rows_at(p.target, operands[1], p.target_stride, p, 2 * pair)
+    cdef ColorRows given, made, narrow_given = rows_in(scratch), narrow_made = rows_in(scratch + 10 * VEC_BYTES)
+    cdef Py_ssize_t y = 2 * window.start[0], stop = min(2 * window.stop[0], p.height), count, bottom, width
+    while y < stop:
+        count = max(min(p.together, (stop - y) >> 1), 1)
+        bottom, width = min(y + count, stop - 1), count * p.width  # A last row with no partner stands for both.
+        given = rows_at(p.source, p.source_planes, operands, y, bottom)
+        made = rows_at(p.target, p.target_planes, operands, y, bottom)
         if p.source == p.target:
-            copy_rows(p.source, made, given, p.width)
-        elif p.width >= VEC_BYTES:
-            convert_rows(p, given, made, p.width)
+            copy_rows(p.source, made, given, width)
+        elif width >= VEC_BYTES:
+            convert_rows(p, given, made, width)
         else:
-            copy_rows(p.source, narrow_given, given, p.width)
+            copy_rows(p.source, narrow_given, given, width)
             convert_rows(p, narrow_given, narrow_made, VEC_BYTES)
-            copy_rows(p.target, made, narrow_made, p.width)
+            copy_rows(p.target, made, narrow_made, width)
+        y += 2 * count
 
 
 def convert(Conversion parameters):

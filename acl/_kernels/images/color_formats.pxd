@@ -10,13 +10,13 @@ cdef extern from "simd/permuting.h" nogil:
     void store_triples(char *target, Vec first, Vec second, Vec third)
 
 
-# In the order of acl.operators.images.color.ColorFormat.
+# In the order of KERNEL_FORMATS in acl.operators.images.frames.
 ctypedef enum Format:
-    RGB, BGR, RGBA, GRAY, NV12, NV21, I420, YUYV, UYVY
+    RGB, BGR, HSV, RGBA, BGRA, GRAY, NV12, NV21, I420, YUYV, UYVY
 
 
 # Where two rows of an image start. Only 4:2:0 has chroma of its own, and only I420 the second plane of it.
-cdef struct Rows:
+cdef struct ColorRows:
     char *top
     char *bottom
     char *chroma
@@ -42,14 +42,18 @@ cdef inline bint is_planar(Format form) noexcept nogil:
     return NV12 <= form <= I420
 
 
-cdef inline int pixel_bytes(Format form) noexcept nogil:
+cdef inline bint is_reversed(Format form) noexcept nogil:
+    return form == BGR or form == BGRA
+
+
+cdef inline int channel_count(Format form) noexcept nogil:
     """Leaving out the planes of chroma."""
-    return 3 if form <= BGR else 4 if form == RGBA else 2 if form >= YUYV else 1
+    return 3 if form <= HSV else 4 if form <= BGRA else 2 if form >= YUYV else 1
 
 
 cdef inline void prefetch_pixels(Format form, const char *row, Py_ssize_t x) noexcept nogil:
     """A vector of them."""
-    cdef int size = pixel_bytes(form)
+    cdef int size = channel_count(form)
     row += size * x
     v.prefetch(row)
     if size * VEC_BYTES > 64:
@@ -68,11 +72,11 @@ cdef inline Rgb read_rgb(Format form, const char *row, Py_ssize_t x) noexcept no
     cdef Vec planes[4]
     if form == GRAY:
         planes[0] = planes[1] = planes[2] = v.load(row + x)
-    elif form == RGBA:
+    elif channel_count(form) == 4:
         v.load_interleaved(U8, 4, row + 4 * x, planes)
     else:
         load_triples(row + 3 * x, planes)
-    return rgb(planes[2], planes[1], planes[0]) if form == BGR else rgb(planes[0], planes[1], planes[2])
+    return rgb(planes[2], planes[1], planes[0]) if is_reversed(form) else rgb(planes[0], planes[1], planes[2])
 
 
 cdef inline void write_pairs(Lane lane, char *target, Vec first, Vec second) noexcept nogil:
@@ -82,17 +86,17 @@ cdef inline void write_pairs(Lane lane, char *target, Vec first, Vec second) noe
 
 cdef inline void write_rgb(Format form, char *row, Py_ssize_t x, Rgb p) noexcept nogil:
     cdef Vec alpha = v.splat(U8, 255)
-    if form == RGBA:
+    if is_reversed(form):
+        p = rgb(p.b, p.g, p.r)
+    if channel_count(form) == 4:
         write_pairs(U16, row + 4 * x, v.interleave_low(U8, p.r, p.g), v.interleave_low(U8, p.b, alpha))
         write_pairs(U16, row + 4 * x + 2 * VEC_BYTES, v.interleave_high(U8, p.r, p.g),
                     v.interleave_high(U8, p.b, alpha))
-    elif form == BGR:
-        store_triples(row + 3 * x, p.b, p.g, p.r)
     else:
         store_triples(row + 3 * x, p.r, p.g, p.b)
 
 
-cdef inline Vec read_chroma(Format form, Rows rows, Py_ssize_t x) noexcept nogil:
+cdef inline Vec read_chroma(Format form, ColorRows rows, Py_ssize_t x) noexcept nogil:
     if form == I420:
         return v.bit_or(v.load_as(U16, U8, rows.chroma + (x >> 1), VEC_BYTES // 2),
                         first_of_pairs(v.load_as(U16, U8, rows.second_chroma + (x >> 1), VEC_BYTES // 2)))
@@ -105,7 +109,7 @@ cdef inline Yuv read_packed(Format form, const char *row, Py_ssize_t x) noexcept
     return yuv(planes[0], planes[1]) if form == YUYV else yuv(planes[1], planes[0])
 
 
-cdef inline Yuv read_yuv(Format form, Rows rows, const char *row, Py_ssize_t x) noexcept nogil:
+cdef inline Yuv read_yuv(Format form, ColorRows rows, const char *row, Py_ssize_t x) noexcept nogil:
     return yuv(v.load(row + x), read_chroma(form, rows, x)) if is_planar(form) else read_packed(form, row, x)
 
 
@@ -116,7 +120,7 @@ cdef inline void write_packed(Format form, char *row, Py_ssize_t x, Yuv pixels) 
         write_pairs(U8, row + 2 * x, pixels.uv, pixels.y)
 
 
-cdef inline void write_planar(Format form, Rows rows, Py_ssize_t x, Vec top, Vec bottom, Vec uv) noexcept nogil:
+cdef inline void write_planar(Format form, ColorRows rows, Py_ssize_t x, Vec top, Vec bottom, Vec uv) noexcept nogil:
     v.store(rows.top + x, top)
     v.store(rows.bottom + x, bottom)
     if form == I420:

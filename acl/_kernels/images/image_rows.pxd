@@ -15,16 +15,16 @@ cdef struct ImageRows:
     Py_ssize_t channels  # In a pixel.
 
 
-cdef struct Cursor:
+cdef struct RowCursor:
     Py_ssize_t image, plane, row
 
 
-cdef inline Cursor cursor_at(const ImageRows *rows, Py_ssize_t index) noexcept nogil:
+cdef inline RowCursor cursor_at(const ImageRows *rows, Py_ssize_t index) noexcept nogil:
     cdef Py_ssize_t plane = index // rows.height
-    return Cursor(plane // rows.planes, plane % rows.planes, index % rows.height)
+    return RowCursor(plane // rows.planes, plane % rows.planes, index % rows.height)
 
 
-cdef inline void advance(const ImageRows *rows, Cursor *at) noexcept nogil:
+cdef inline void advance(const ImageRows *rows, RowCursor *at) noexcept nogil:
     at.row += 1
     if at.row == rows.height:
         at.row, at.plane = 0, at.plane + 1
@@ -32,9 +32,9 @@ cdef inline void advance(const ImageRows *rows, Cursor *at) noexcept nogil:
             at.plane, at.image = 0, at.image + 1
 
 
-cdef inline const char *source_plane(const ImageRows *rows, const char *source, Cursor at) noexcept nogil:
+cdef inline const char *source_plane(const ImageRows *rows, const char *source, RowCursor at) noexcept nogil:
     return source + at.image * rows.source.batch + at.plane * rows.source.plane
 
 
-cdef inline char *target_row(const ImageRows *rows, char *target, Cursor at) noexcept nogil:
+cdef inline char *target_row(const ImageRows *rows, char *target, RowCursor at) noexcept nogil:
     return target + at.image * rows.target.batch + at.plane * rows.target.plane + at.row * rows.target.row

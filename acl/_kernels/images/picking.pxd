@@ -1,4 +1,4 @@
-"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. acl.operators.images.picking makes the tables.
+"""Picks bytes from anywhere in a row, with a shuffle per 16-byte window. picking_builder.pxd makes the tables.
 
 A block of results is made of one or more parts, each of which has a window of its own.
 """
@@ -7,18 +7,8 @@ from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
-from acl._kernels.scheduler.plan cimport Address
+from acl._kernels.images.table_formats cimport Picking
 from acl._kernels.simd cimport BLOCK_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
-
-
-cdef struct Picking:
-    # int32s. For each vector of results: where its recipe lies, in vectors; then, by part, where each window starts.
-    Address starts
-    Address recipes  # By part, a vector of shuffles and then any of weights. Equal ones are shared, to fit the cache.
-    Py_ssize_t parts  # 0 if nothing is picked.
-    Py_ssize_t step  # The bytes that a block yields.
-    Py_ssize_t source_step  # The bytes of the row that a vector covers on average; 0 if it skips cache lines.
-    Py_ssize_t source_bytes, target_bytes
 
 
 cdef struct Windows:
@@ -53,7 +43,8 @@ cdef inline void produce_row(
     It touches only `source_bytes` and `target_bytes`: short rows and the last stores go through the stack.
     """
     cdef Picking how = picking[0]
-    cdef const int32_t *starts = <const int32_t *>how.starts
+    cdef const int32_t *starts = <const int32_t *>(picking + 1)
+    cdef const char *recipes = <const char *>picking + how.recipes
     cdef Py_ssize_t stride = VEC_BLOCKS * how.step, covered = 0, fetched = 0
     cdef char *end = target + how.target_bytes
     cdef char *last = end - (stride - how.step + BLOCK_BYTES)
@@ -71,8 +62,7 @@ cdef inline void produce_row(
                 v.prefetch(also_upcoming + fetched)
             fetched += 64
         v.prefetch(target + WRITE_AHEAD)
-        results = produce(Windows(source, starts + 1, <const char *>how.recipes + <Py_ssize_t>starts[0] * VEC_BYTES),
-                          parts, context)
+        results = produce(Windows(source, starts + 1, recipes + <Py_ssize_t>starts[0] * VEC_BYTES), parts, context)
         if target > last:
             v.store_blocks(rest, how.step, results)
             v.store_first(target, v.load(rest), min(end - target, stride))
@@ -84,4 +74,4 @@ cdef inline void produce_row(
 
 
 cdef inline void pick_row(const Picking *how, char *target, const char *source, const char *upcoming) noexcept nogil:
-    produce_row(how, how.parts, target, source, upcoming, NULL, picked, NULL)
+    produce_row(how, how.parts, target, source + how.origin, upcoming + how.origin, NULL, picked, NULL)

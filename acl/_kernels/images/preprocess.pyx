@@ -4,12 +4,14 @@ For each source row that is needed, the left and right neighbours of every outpu
 into RGB and blended. Two such rows are blended, scaled and stored. Colours are 16-bit lanes with FRACTION_BITS.
 """
 
-from libc.stdint cimport int16_t
+from libc.stdint cimport int32_t
 
 from acl._kernels cimport simd as v
+from acl._kernels.images.color_planes cimport ColorPlane, row_of
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
-from acl._kernels.images.picking cimport Picking, pick_row
+from acl._kernels.images.picking cimport pick_row
 from acl._kernels.images.rounding_store cimport store_rounded
+from acl._kernels.images.table_formats cimport Picking, RowPair
 from acl._kernels.images.yuv cimport (
     FRACTION_BITS,
     Decoder,
@@ -29,23 +31,33 @@ VECTOR_BYTES = VEC_BYTES
 
 
 cdef struct Preprocess:
-    Picking[3] planes  # One with all three components, luma and then both chromas, or one for each.
+    ColorPlane[3] planes  # One with all the components, luma and then both chromas, or one for each.
+    Address[3] pickings
     int plane_count
-    Address row_offsets  # For each output row and one more.
-    Address row_weights  # Q15, of the lower row.
+    int components  # Three; or one, if only gray is wanted of a frame that has it.
+    Address row_pairs
     Address column_weights  # Q15, of the right neighbour.
     bint is_yuv
     Decoding decoding
-    Address factors  # Per plane of the target, a scale and a bias for FACTOR_PERIOD elements.
+    int32_t[3] luma  # Q15, for R, G and B.
+    int channels  # Of the target: three, or one for gray.
+    bint is_reversed, channels_last
+    float[3] scales, biases  # From colours to the target's values.
+    float[3] padding  # The colour around the picture.
     Lane stored
-    bint channels_last
-    Py_ssize_t width, row_stride, plane_stride
+    int target_operand
+    Py_ssize_t top, left, height, width  # Where the picture lies in the target.
+    Py_ssize_t target_width, row_stride, plane_stride
     Py_ssize_t pitch  # The bytes of a 16-bit plane of one row in scratch.
 
 
 cdef enum:
-    ROW_OFFSETS = 6  # Of the upper and then the lower source row, in each of three planes.
-    FACTOR_PERIOD = 48  # Whole pixels and whole vectors on every tier.
+    FACTOR_COUNT = 16 + 2  # The widest vector, from any of a pixel's channels.
+
+
+# For the elements of a row of one of the target's planes.
+cdef struct Factors:
+    float[FACTOR_COUNT] scales, biases
 
 
 cdef inline Vec blended(Vec first, Vec second, Vec weight) noexcept nogil:
@@ -69,20 +81,35 @@ cdef inline Rgb blended_yuv(const Decoder *k, const Vec *yuv, Vec weight) noexce
                blended_in_gamut(a.b, b.b, weight))
 
 
-cdef void resize_row(
-    const Preprocess *p, char *target, const char *image, const Py_ssize_t *offsets, char *pairs
-) noexcept nogil:
-    """Leaves the row in the target's layout."""
+cdef inline Vec luma_of(const int32_t *factors, Rgb color) noexcept nogil:
+    cdef Vec red = v.mul_q15(color.r, v.splat(S16, factors[0])), green = v.mul_q15(color.g, v.splat(S16, factors[1]))
+    return v.add(S16, v.add(S16, red, green), v.mul_q15(color.b, v.splat(S16, factors[2])))
+
+
+cdef inline void resize_gray(const Preprocess *p, char *target, const char *pairs) noexcept nogil:
+    cdef const char *weights = <const char *>p.column_weights
+    cdef Decoder k = decoder(&p.decoding)
+    cdef Vec luma[3]
+    cdef Py_ssize_t at = 0
+    luma[1] = luma[2] = v.splat(U8, 128)
+    while at < 2 * p.width:
+        luma[0] = v.load(pairs + at)
+        if p.is_yuv:
+            v.store(target + at, blended_yuv(&k, luma, v.load(weights + at)).g)
+        else:
+            v.store(target + at, blended_bytes(luma[0], v.load(weights + at)))
+        at += VEC_BYTES
+
+
+cdef inline void resize_colors(const Preprocess *p, char *target, const char *pairs) noexcept nogil:
     cdef Py_ssize_t pitch = p.pitch, end = 2 * p.width, at = 0
-    cdef int plane, plane_count = p.plane_count
-    cdef bint is_yuv = p.is_yuv, channels_last = p.channels_last
+    cdef int plane_count = p.plane_count
+    cdef bint is_yuv = p.is_yuv, channels_last = p.channels_last, is_reversed = p.is_reversed, is_gray = p.channels == 1
     cdef const char *weights = <const char *>p.column_weights
     cdef Decoder k = decoder(&p.decoding)
     cdef Vec components[3]
     cdef Vec weight
     cdef Rgb color
-    for plane in range(plane_count):
-        pick_row(&p.planes[plane], pairs + plane * pitch, image + offsets[plane], image + offsets[ROW_OFFSETS + plane])
     while at < end:
         if plane_count == 1:
             v.load_interleaved(U16, 3, pairs + 3 * at, components)
@@ -98,9 +125,13 @@ cdef void resize_row(
         else:
             color = rgb(blended_bytes(components[0], weight), blended_bytes(components[1], weight),
                         blended_bytes(components[2], weight))
+        if is_reversed:
+            color = rgb(color.b, color.g, color.r)
         if channels_last:
             components[0], components[1], components[2] = color.r, color.g, color.b
             v.store_interleaved(U16, 3, target + 3 * at, components)
+        elif is_gray:
+            v.store(target + at, luma_of(p.luma, color))
         else:
             v.store(target + at, color.r)
             v.store(target + pitch + at, color.g)
@@ -108,28 +139,45 @@ cdef void resize_row(
         at += VEC_BYTES
 
 
-cdef inline void store_scaled(
-    Lane stored, char *target, const char *source, const float *factors, Py_ssize_t count
+cdef void resize_row(
+    const Preprocess *p, char *target, char **operands, Py_ssize_t y, Py_ssize_t upcoming, char *pairs
 ) noexcept nogil:
-    cdef Vec values = v.mul(F32, v.load_as(F32, S16, source, v.lanes(F32)), v.load(factors))
-    store_rounded(stored, F32, target, v.add(F32, values, v.load(factors + FACTOR_PERIOD)), count)
+    """Leaves source row `y` in the target's layout."""
+    cdef int plane, halving
+    for plane in range(p.plane_count):
+        halving = plane > 0  # Only 4:2:0 has planes of chroma.
+        pick_row(<const Picking *>p.pickings[plane], pairs + plane * p.pitch,
+                 row_of(&p.planes[plane], operands, y >> halving),
+                 row_of(&p.planes[plane], operands, upcoming >> halving))
+    if p.components == 1:
+        resize_gray(p, target, pairs)
+    else:
+        resize_colors(p, target, pairs)
+
+
+cdef inline void store_scaled(
+    Lane stored, char *target, const char *source, const Factors *factors, int channel, Py_ssize_t count
+) noexcept nogil:
+    cdef Vec values = v.mul(F32, v.load_as(F32, S16, source, v.lanes(F32)), v.load(&factors.scales[channel]))
+    store_rounded(stored, F32, target, v.add(F32, values, v.load(&factors.biases[channel])), count)
 
 
 cdef inline void normalize_as(
-    Lane stored, char *target, const char *source, const float *factors, Py_ssize_t count
+    Lane stored, char *target, const char *source, const Factors *factors, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32), phase = 0
+    cdef Py_ssize_t lanes = v.lanes(F32)
+    cdef int channel = 0  # Of the vector's first element, if there are three.
     for _ in range(count // lanes):
         v.prefetch(target + WRITE_AHEAD)
-        store_scaled(stored, target, source, factors + phase, lanes)
-        target, source = target + lanes * v.size_of(stored), source + 2 * lanes
-        phase = 0 if phase == 2 * lanes else phase + lanes
+        store_scaled(stored, target, source, factors, channel, lanes)
+        target, source, channel = target + lanes * v.size_of(stored), source + 2 * lanes, channel + lanes % 3
+        channel = channel - 3 if channel >= 3 else channel
     if count & (lanes - 1):
-        store_scaled(stored, target, source, factors + phase, count & (lanes - 1))
+        store_scaled(stored, target, source, factors, channel, count & (lanes - 1))
 
 
 cdef void normalize(
-    Lane stored, char *target, const char *source, const float *factors, Py_ssize_t count
+    Lane stored, char *target, const char *source, const Factors *factors, Py_ssize_t count
 ) noexcept nogil:
     if stored == F32:
         normalize_as(F32, target, source, factors, count)
@@ -146,37 +194,67 @@ cdef void normalize(
 
 
 cdef inline const char *resized_row(
-    const Preprocess *p, const char *image, const Py_ssize_t *offsets, Py_ssize_t keep, Py_ssize_t *held, char *scratch
+    const Preprocess *p, char **operands, Py_ssize_t y, Py_ssize_t upcoming, Py_ssize_t keep, Py_ssize_t *held,
+    char *scratch
 ) noexcept nogil:
-    """Scratch holds two rows, known by their first offsets; `keep` names the one that must stay."""
-    cdef int slot = held[1] == offsets[0] or (held[0] != offsets[0] and held[0] == keep)
+    """Scratch holds the two rows that `held` names, of which `keep` must stay."""
+    cdef int slot = held[1] == y or (held[0] != y and held[0] == keep)
     cdef char *row = scratch + 3 * (slot + 1) * p.pitch
-    if held[slot] != offsets[0]:
-        resize_row(p, row, image, offsets, scratch)
-        held[slot] = offsets[0]
+    if held[slot] != y:
+        resize_row(p, row, operands, y, upcoming, scratch)
+        held[slot] = y
     return row
+
+
+cdef inline void blend_rows(
+    const Preprocess *p, char **operands, const RowPair *pair, Py_ssize_t *held, char *scratch
+) noexcept nogil:
+    """Into the start of scratch."""
+    cdef const char *upper = resized_row(p, operands, pair.upper, pair[1].upper, pair.lower, held, scratch)
+    cdef const char *lower = resized_row(p, operands, pair.lower, pair[1].lower, pair.upper, held, scratch)
+    cdef Vec weight = v.splat(S16, pair.weight)
+    cdef Py_ssize_t at = 0, size = p.channels * p.pitch
+    while at < size:
+        v.store(scratch + at, blended(v.load(upper + at), v.load(lower + at), weight))
+        at += VEC_BYTES
+
+
+cdef inline void make_factors(const Preprocess *p, int plane, Factors *picture, Factors *padding) noexcept nogil:
+    """The padding's scales are zero, so it can be made from whatever scratch holds."""
+    cdef int index, channel
+    for index in range(FACTOR_COUNT):
+        channel = index % 3 if p.channels_last else plane
+        picture.scales[index], picture.biases[index] = p.scales[channel], p.biases[channel]
+        padding.scales[index], padding.biases[index] = 0, p.padding[channel] * p.scales[channel] + p.biases[channel]
 
 
 cdef void run_preprocess(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Preprocess *p = <const Preprocess *>parameters
-    cdef Py_ssize_t row, at, plane, size = 3 * p.pitch
-    cdef const Py_ssize_t *offsets
-    cdef const char *upper
-    cdef const char *lower
-    cdef Vec weight
+    cdef int planes = 1 if p.channels_last else p.channels, elements = p.channels // planes, plane
+    cdef Py_ssize_t pixel_bytes = elements * v.size_of(p.stored), right = p.left + p.width, row
+    cdef Factors picture[3]
+    cdef Factors padding[3]
     cdef Py_ssize_t held[2]
-    held[0] = held[1] = v.lowest(v.S64)
+    cdef bint is_in_picture
+    cdef char *target
+    held[0] = held[1] = -1
+    for plane in range(planes):
+        make_factors(p, plane, &picture[plane], &padding[plane])
     for row in range(window.start[0], window.stop[0]):
-        offsets = <const Py_ssize_t *>p.row_offsets + ROW_OFFSETS * row
-        upper = resized_row(p, operands[0], offsets, offsets[3], held, scratch)
-        lower = resized_row(p, operands[0], offsets + 3, offsets[0], held, scratch)
-        weight, at = v.splat(S16, (<const int16_t *>p.row_weights)[row]), 0
-        while at < size:
-            v.store(scratch + at, blended(v.load(upper + at), v.load(lower + at), weight))
-            at += VEC_BYTES
-        for plane in range(1 if p.channels_last else 3):
-            normalize(p.stored, operands[1] + row * p.row_stride + plane * p.plane_stride, scratch + plane * p.pitch,
-                      <const float *>p.factors + 2 * FACTOR_PERIOD * plane, p.width * (3 if p.channels_last else 1))
+        is_in_picture = p.top <= row < p.top + p.height
+        if is_in_picture:
+            blend_rows(p, operands, <const RowPair *>p.row_pairs + (row - p.top), held, scratch)
+        for plane in range(planes):
+            target = operands[p.target_operand] + row * p.row_stride + plane * p.plane_stride
+            if not is_in_picture:
+                normalize(p.stored, target, scratch, &padding[plane], p.target_width * elements)
+                continue
+            normalize(p.stored, target + p.left * pixel_bytes, scratch + plane * p.pitch, &picture[plane],
+                      p.width * elements)
+            if p.width < p.target_width:
+                normalize(p.stored, target, scratch, &padding[plane], p.left * elements)
+                normalize(p.stored, target + right * pixel_bytes, scratch, &padding[plane],
+                          (p.target_width - right) * elements)
 
 
 def preprocess(Preprocess parameters):

@@ -4,14 +4,15 @@ An output's taps are consecutive pixels. Wide pixels are blended one at a time. 
 are picked from a window of the row by one permutation, which serves every tap.
 """
 
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
-    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+    WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
 from acl._kernels.images.resize_corners cimport Corners, blend_corners
 from acl._kernels.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
+from acl._kernels.images.table_formats cimport ColumnGroup
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport BLOCK_BYTES, F32, F64, IS_SCALAR, VEC_BYTES, Lane, Vec
 
@@ -32,26 +33,23 @@ cdef struct Separable:
     Address tiles  # The first source column, and the number of them, for each `tile_width` target columns.
     Py_ssize_t tile_width
     Py_ssize_t lead, pitch  # Where the blended row and the results start in scratch.
-    Address constant_pixel  # If the border is constant, this lies on either side of the blended row.
+    bint has_constant  # Then a pixel of it lies on either side of the blended row.
+    double constant
     # A group is a pixel, or `step` elements if that isn't 0. Such a one's weights are vectors, after its permutation.
     Address groups, group_weights
-    Py_ssize_t column_taps, step, groups_per_tile
-    Address shift
+    Py_ssize_t column_taps, step
+    double shift
 
 
 cdef void transfer(const Separable *p, const Transfer *t) noexcept nogil:
     transfer_any(p.stored, p.working, t)
 
 
-cdef struct Group:
-    Py_ssize_t source, weights  # Offsets in bytes.
-
-
-cdef struct Columns:
+cdef struct ColumnRun:
     char *target
     char *target_end  # Up to here a store may spill over the following pixels.
     const char *source
-    const Group *group
+    const ColumnGroup *group
     const char *weights
     const char *shift
     Py_ssize_t pixels, pixel_bytes, target_stride, taps, step
@@ -64,7 +62,7 @@ cdef inline Vec with_column(Lane lane, bint is_float, Vec total, Vec values, Vec
     return accumulated(lane, is_float, total, values, weights)
 
 
-cdef inline void blend_shared_vectors(bint is_float, Py_ssize_t taps, Columns c) noexcept nogil:
+cdef inline void blend_shared_vectors(bint is_float, Py_ssize_t taps, ColumnRun c) noexcept nogil:
     cdef char *end = c.target + c.pixels * c.pixel_bytes
     cdef Vec shift = weight(F32, c.shift, 0), total, order
     cdef const char *window
@@ -92,7 +90,7 @@ cdef inline Vec with_pair(
     return with_column(lane, is_float, total, v.load_first(source + pixel_bytes, size), second)
 
 
-cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int size, Columns c) noexcept nogil:
+cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int size, ColumnRun c) noexcept nogil:
     """`size` bytes at a time, for an even number of taps."""
     cdef Vec shift = weight(lane, c.shift, 0), total, first, second
     cdef const char *source
@@ -118,7 +116,7 @@ cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int siz
         c.target, c.group = c.target + c.target_stride, c.group + 1
 
 
-cdef inline void blend_columns_as(bint is_float, Py_ssize_t taps, const Columns *c) noexcept nogil:
+cdef inline void blend_columns_as(bint is_float, Py_ssize_t taps, const ColumnRun *c) noexcept nogil:
     if c.step:
         blend_shared_vectors(is_float, taps, c[0])
     elif c.pixel_bytes <= BLOCK_BYTES < VEC_BYTES:  # A short load seldom straddles cache lines.
@@ -127,20 +125,29 @@ cdef inline void blend_columns_as(bint is_float, Py_ssize_t taps, const Columns 
         blend_pixels(F32, is_float, taps, VEC_BYTES, c[0])
 
 
-cdef inline void blend_columns_in_f32(bint is_float, const Columns *c) noexcept nogil:
+cdef inline void blend_columns_in_f32(bint is_float, const ColumnRun *c) noexcept nogil:
     if c.taps == 2 and not IS_SCALAR:
         blend_columns_as(is_float, 2, c)
     else:
         blend_columns_as(is_float, c.taps, c)
 
 
-cdef void blend_columns(const Separable *p, const Columns *c) noexcept nogil:
+cdef void blend_columns(const Separable *p, const ColumnRun *c) noexcept nogil:
     if p.working == F64:
         blend_pixels(F64, False, c.taps, VEC_BYTES, c[0])
     elif v.is_float(p.stored):
         blend_columns_in_f32(True, c)
     else:
         blend_columns_in_f32(False, c)
+
+
+cdef void fill_pixel(const Separable *p, char *pixel) noexcept nogil:
+    cdef Py_ssize_t channel
+    for channel in range(p.rows.channels):
+        if p.working == F32:
+            (<float *>pixel)[channel] = p.constant
+        else:
+            (<double *>pixel)[channel] = p.constant
 
 
 cdef inline void blend_rows(
@@ -155,17 +162,20 @@ cdef inline void blend_rows(
         taps.ahead = taps.offsets[p.row_taps] - taps.offsets[0] - span[0] * stride
     cdef Transfer t = Transfer(<char *>plane + span[0] * stride, target, span[1], p.rows.channels, stride, &taps)
     transfer(p, &t)
-    if p.constant_pixel:
-        memcpy(target - pixel_bytes, <const char *>p.constant_pixel, pixel_bytes)
-        memcpy(target + span[1] * pixel_bytes, <const char *>p.constant_pixel, pixel_bytes)
+    if p.has_constant:
+        fill_pixel(p, target - pixel_bytes)
+        fill_pixel(p, target + span[1] * pixel_bytes)
 
 
 cdef void resize_row(const Separable *p, char *target, const char *plane, Py_ssize_t row, char *scratch) noexcept nogil:
     cdef Py_ssize_t pixel_bytes = p.rows.channels * v.size_of(p.working), stride = p.rows.target.pixel
     cdef Py_ssize_t tile = 0, column = 0
-    cdef Columns c = Columns(scratch + p.pitch, scratch + 2 * p.pitch, scratch + p.lead, <const Group *>p.groups,
-                             <const char *>p.group_weights, <const char *>p.shift, 0, pixel_bytes, pixel_bytes,
-                             p.column_taps, p.step)
+    cdef Py_ssize_t groups_per_tile = p.tile_width * p.rows.channels // p.step if p.step else p.tile_width
+    cdef float narrow_shift = p.shift
+    cdef const char *shift = <const char *>&narrow_shift if p.working == F32 else <const char *>&p.shift
+    cdef ColumnRun c = ColumnRun(scratch + p.pitch, scratch + 2 * p.pitch, scratch + p.lead,
+                                 <const ColumnGroup *>p.groups, <const char *>p.group_weights, shift, 0, pixel_bytes,
+                                 pixel_bytes, p.column_taps, p.step)
     cdef Transfer results = Transfer(NULL, c.target, 0, p.rows.channels, stride, NULL)
     while column < p.rows.width:
         blend_rows(p, plane, row, tile, scratch + p.lead, pixel_bytes)
@@ -177,12 +187,12 @@ cdef void resize_row(const Separable *p, char *target, const char *plane, Py_ssi
         blend_columns(p, &c)
         if p.stored != F32:
             transfer(p, &results)
-        tile, column, c.group = tile + 1, column + p.tile_width, c.group + p.groups_per_tile
+        tile, column, c.group = tile + 1, column + p.tile_width, c.group + groups_per_tile
 
 
 cdef void run_separable(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Separable *p = <const Separable *>parameters
-    cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
     memset(scratch, 0, p.pitch)  # Spare lanes are computed too, and leftovers might be subnormal, which is slow.
     for _ in range(window.stop[0] - window.start[0]):
         resize_row(p, target_row(&p.rows, operands[1], at), source_plane(&p.rows, operands[0], at), at.row, scratch)

@@ -4,15 +4,11 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
-    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+    WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
+from acl._kernels.images.table_formats cimport FloatPair
 from acl._kernels.scheduler.plan cimport Address, Window
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
-
-
-cdef struct FloatPair:
-    Py_ssize_t near, far  # Offsets of the nearer and the farther source row or pixel.
-    float[2] weights
 
 
 cdef struct Corners:
@@ -61,7 +57,7 @@ cdef inline void blend_corners(const void *parameters, char **operands, const Wi
                                char *scratch) noexcept nogil:
     """A pixel is at least a vector."""
     cdef const Corners *p = <const Corners *>parameters
-    cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
     memset(scratch, 0, 4 * p.rows.channels)
     for _ in range(window.stop[0] - window.start[0]):
         blend_row(p, target_row(&p.rows, operands[1], at), source_plane(&p.rows, operands[0], at),

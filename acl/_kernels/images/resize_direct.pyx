@@ -5,9 +5,10 @@ from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
-    WRITE_AHEAD, Cursor, ImageRows, advance, cursor_at, source_plane, target_row
+    WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
-from acl._kernels.images.picking cimport Picking, Windows, pick_row, picked_part, produce_row
+from acl._kernels.images.picking cimport Windows, pick_row, picked_part, produce_row
+from acl._kernels.images.table_formats cimport FixedPair, Picking
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Vec
 
@@ -22,8 +23,8 @@ VECTOR_BYTES = VEC_BYTES
 cdef struct Nearest:
     ImageRows rows
     Address row_offsets
-    Address column_offsets  # For the pixels that `picking` doesn't serve.
-    Picking picking
+    Address picking
+    Address column_offsets  # For wide pixels, which have no picking.
     Py_ssize_t pixel_bytes
 
 
@@ -50,7 +51,7 @@ cdef inline void copy_pixels(const Nearest *p, char *target, const char *source)
 
 cdef void run_nearest(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Nearest *p = <const Nearest *>parameters
-    cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
     cdef const Py_ssize_t *offsets
     cdef const char *source
     cdef const char *previous_source = NULL
@@ -60,12 +61,12 @@ cdef void run_nearest(const void *parameters, char **operands, const Window *win
         offsets = <const Py_ssize_t *>p.row_offsets + at.row
         source = source_plane(&p.rows, operands[0], at) + offsets[0]
         target = target_row(&p.rows, operands[1], at)
-        if not p.picking.parts:
+        if not p.picking:
             copy_pixels(p, target, source)
         elif source == previous_source:
-            memcpy(target, previous_target, p.picking.target_bytes)
+            memcpy(target, previous_target, p.rows.width * p.pixel_bytes)
         else:
-            pick_row(&p.picking, target, source, source + offsets[1] - offsets[0])
+            pick_row(<const Picking *>p.picking, target, source, source + offsets[1] - offsets[0])
         previous_source, previous_target = source, target
         advance(&p.rows, &at)
 
@@ -74,24 +75,18 @@ def nearest(Nearest parameters):
     return bind(run_nearest, &parameters, sizeof(parameters))
 
 
-cdef struct Pair:
-    Py_ssize_t near, far  # Offsets of the nearer and the farther source row or pixel.
-    Py_ssize_t weight  # Q15, of the farther.
-
-
 cdef struct TwoTaps:
     ImageRows rows
     Address row_pairs  # For each row and one more.
-    Address column_pairs  # For the pixels that `picking` doesn't serve.
+    Address picking  # Two parts, of pairs of bytes, with the Q15 weight of the second.
+    Address column_pairs  # For wide pixels, which have no picking.
     Py_ssize_t last_whole_vector  # The last of their offsets from which one may be read.
-    Picking picking  # Two parts, of pairs of bytes, with the Q15 weight of the second.
-    uint8_t[16] compaction
     uint8_t sign  # Makes a byte unsigned.
     bint columns_first
     Py_ssize_t pitch  # Of the two rows of scratch.
 
 
-cdef struct Across:
+cdef struct ColumnBlender:
     Vec compaction, sign
     Py_ssize_t tap_pairs, pair_bytes
 
@@ -107,7 +102,7 @@ cdef inline Vec half_across(Windows w, int part, Vec sign) noexcept nogil:
 
 
 cdef inline Vec two_across(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
-    cdef const Across *k = <const Across *>context
+    cdef const ColumnBlender *k = <const ColumnBlender *>context
     cdef Vec both = v.pack(U8, half_across(w, 0, k.sign), half_across(w, 1, k.sign))
     return v.bit_xor(v.shuffle_bytes(both, k.compaction), k.sign)
 
@@ -140,11 +135,12 @@ cdef inline void blend_run(
 cdef void blend_columns(
     const TwoTaps *p, char *target, const char *source, const char *upcoming, const char *also_upcoming
 ) noexcept nogil:
-    cdef const Pair *pair = <const Pair *>p.column_pairs
+    cdef const FixedPair *pair = <const FixedPair *>p.column_pairs
     cdef Py_ssize_t channels = p.rows.channels, last = p.last_whole_vector
-    cdef Across k
-    k.compaction, k.sign = v.repeat_block(p.compaction), v.splat(U8, p.sign)
-    if not p.picking.parts:
+    cdef const Picking *picking = <const Picking *>p.picking
+    cdef ColumnBlender k
+    k.compaction, k.sign = v.repeat_block(picking.compaction) if picking else v.zero(), v.splat(U8, p.sign)
+    if not picking:
         for _ in range(p.rows.width):
             if channels < VEC_BYTES and max(pair.near, pair.far) <= last:
                 blend_run(True, target, source + pair.near, source + pair.far, VEC_BYTES, pair.weight, k.sign, 0)
@@ -152,10 +148,10 @@ cdef void blend_columns(
                 blend_run(True, target, source + pair.near, source + pair.far, channels, pair.weight, k.sign, 0)
             target, pair = target + channels, pair + 1
     elif p.sign or IS_SCALAR:
-        produce_row(&p.picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
+        produce_row(picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
     else:
         k.sign = v.zero()  # A constant, which the compiler leaves out.
-        produce_row(&p.picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
+        produce_row(picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
 
 
 cdef void blend_rows(
@@ -197,8 +193,8 @@ cdef inline const char *resized_row(
 
 cdef void run_two_taps(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const TwoTaps *p = <const TwoTaps *>parameters
-    cdef Cursor at = cursor_at(&p.rows, window.start[0])
-    cdef const Pair *pair
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
+    cdef const FixedPair *pair
     cdef const char *plane
     cdef const char *near
     cdef const char *far
@@ -206,7 +202,7 @@ cdef void run_two_taps(const void *parameters, char **operands, const Window *wi
     cdef char *target
     held[0] = held[1] = NULL
     for _ in range(window.stop[0] - window.start[0]):
-        pair, plane = <const Pair *>p.row_pairs + at.row, source_plane(&p.rows, operands[0], at)
+        pair, plane = <const FixedPair *>p.row_pairs + at.row, source_plane(&p.rows, operands[0], at)
         near, far, target = plane + pair.near, plane + pair.far, target_row(&p.rows, operands[1], at)
         if p.columns_first:
             near = resized_row(p, near, plane + pair[1].near, far, held, scratch)
@@ -217,7 +213,7 @@ cdef void run_two_taps(const void *parameters, char **operands, const Window *wi
                 blend_rows_apart(p, target, near, far, pair.weight)
         else:
             if pair.weight:
-                blend_rows(p, scratch, near, far, p.picking.source_bytes, pair.weight)
+                blend_rows(p, scratch, near, far, (<const Picking *>p.picking).source_bytes, pair.weight)
                 near = scratch
             blend_columns(p, target, near, plane + pair[1].near, plane + pair[1].far)
         advance(&p.rows, &at)
@@ -234,9 +230,8 @@ cdef struct ManyTaps:
     Address row_weights  # Each is stored twice, since broadcasting four bytes is a plain load.
     Address row_counts  # How many of a row's taps have any weight.
     Py_ssize_t row_taps, source_bytes
-    Picking picking  # Four parts, of pairs of neighbours. The same shuffle serves each further pair of taps.
+    Address picking  # Four parts, of pairs of neighbours. The same shuffle serves each further pair of taps.
     Py_ssize_t tap_pairs
-    uint8_t[16] compaction
     uint8_t sign  # Makes a byte signed.
 
 
@@ -282,7 +277,7 @@ cdef void sum_rows(const ManyTaps *p, char *target, const char *plane, Py_ssize_
         at += VEC_BYTES
 
 
-cdef inline Vec quarter_across(Windows w, int part, const Across *k) noexcept nogil:
+cdef inline Vec quarter_across(Windows w, int part, const ColumnBlender *k) noexcept nogil:
     cdef const char *weights = w.recipe + (part * (k.tap_pairs + 1) + 1) * VEC_BYTES
     cdef Vec total = v.dot_pairs(picked_part(w, part, k.tap_pairs + 1), v.load(weights))
     for _ in range(1, k.tap_pairs):
@@ -292,26 +287,27 @@ cdef inline Vec quarter_across(Windows w, int part, const Across *k) noexcept no
 
 
 cdef inline Vec many_across(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
-    cdef const Across *k = <const Across *>context
+    cdef const ColumnBlender *k = <const ColumnBlender *>context
     cdef Vec low = v.pack(S16, quarter_across(w, 0, k), quarter_across(w, 1, k))
     cdef Vec both = v.pack(S8, low, v.pack(S16, quarter_across(w, 2, k), quarter_across(w, 3, k)))
     return v.bit_xor(v.shuffle_bytes(both, k.compaction), k.sign)
 
 
 cdef void sum_columns(const ManyTaps *p, char *target, const char *source) noexcept nogil:
-    cdef Across k
-    k.compaction, k.sign, k.pair_bytes = v.repeat_block(p.compaction), v.splat(U8, p.sign), 4 * p.rows.channels
+    cdef const Picking *picking = <const Picking *>p.picking
+    cdef ColumnBlender k
+    k.compaction, k.sign, k.pair_bytes = v.repeat_block(picking.compaction), v.splat(U8, p.sign), 4 * p.rows.channels
     if p.tap_pairs == 2 and not IS_SCALAR:
         k.tap_pairs = 2
-        produce_row(&p.picking, 4, target, source, NULL, NULL, many_across, &k)
+        produce_row(picking, 4, target, source, NULL, NULL, many_across, &k)
     else:
         k.tap_pairs = p.tap_pairs
-        produce_row(&p.picking, 4, target, source, NULL, NULL, many_across, &k)
+        produce_row(picking, 4, target, source, NULL, NULL, many_across, &k)
 
 
 cdef void run_many_taps(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const ManyTaps *p = <const ManyTaps *>parameters
-    cdef Cursor at = cursor_at(&p.rows, window.start[0])
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
     for _ in range(window.stop[0] - window.start[0]):
         sum_rows(p, scratch, source_plane(&p.rows, operands[0], at), at.row)
         sum_columns(p, target_row(&p.rows, operands[1], at), scratch)

@@ -4,12 +4,12 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.images.image_rows cimport Cursor, ImageRows, target_row
-from acl._kernels.images.warp_points cimport TILE, Geometry, Line, Points, line_of, place, place_lines, transform
+from acl._kernels.images.image_rows cimport RowCursor, ImageRows, target_row
+from acl._kernels.images.warp_points cimport TILE, WarpGeometry, Ramp, Points, ramp_of, place, place_ramps, transform
 from acl._kernels.images.warp_samplers cimport (
     SLOTS_BYTES,
     Pixels,
-    Tile,
+    WarpTile,
     blend_bytes,
     blend_each,
     blend_slots,
@@ -19,7 +19,7 @@ from acl._kernels.images.warp_samplers cimport (
     prefetch_next_tile,
     reads_in_place,
 )
-from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane
 
 SCRATCH_BYTES = sizeof(Points) + 4 * SLOTS_BYTES
@@ -32,31 +32,33 @@ ctypedef enum Mapping:
 
 cdef struct Warp:
     ImageRows rows
-    Geometry geometry
+    WarpGeometry geometry
     Mapping mapping
-    double[9] matrix
+    Address matrix  # 3x3 doubles.
     Py_ssize_t[2] map_strides  # Between rows.
     Lane box_lane, index_lane
     Py_ssize_t images
     int target_operand
     Pixels pixels
+    Address constants  # The border's repeated pixel, for each plane.
+    Py_ssize_t constant_stride
 
 
-ctypedef void (*Sampler)(const Pixels *p, const Tile *t) noexcept nogil
+ctypedef void (*Sampler)(const Pixels *p, const WarpTile *t) noexcept nogil
 
 cdef enum:
     BAND = 64  # Rows that are done together, so that a rotation uses the cache lines that it reads.
 
 
-cdef void fetch(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+cdef void fetch(const Pixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
     fetch_any(p, t, corner, size)
 
 
-cdef void sample_nearest(const Pixels *p, const Tile *t) noexcept nogil:
+cdef void sample_nearest(const Pixels *p, const WarpTile *t) noexcept nogil:
     copy_pixels(p[0], t[0])
 
 
-cdef void sample_bytes(const Pixels *p, const Tile *t) noexcept nogil:
+cdef void sample_bytes(const Pixels *p, const WarpTile *t) noexcept nogil:
     fetch(p, t, 0, 2 * p.size)
     if p.size == 1:
         blend_bytes(True, p, t[0])
@@ -64,14 +66,14 @@ cdef void sample_bytes(const Pixels *p, const Tile *t) noexcept nogil:
         blend_bytes(False, p, t[0])
 
 
-cdef inline void sample_as(Lane stored, const Pixels *p, const Tile *t) noexcept nogil:
+cdef inline void sample_as(Lane stored, const Pixels *p, const WarpTile *t) noexcept nogil:
     if p.slot:
         blend_slots(stored, p[0], t[0])
     else:
         blend_each(stored, p[0], t[0])
 
 
-cdef void sample_floats(const Pixels *p, const Tile *t) noexcept nogil:
+cdef void sample_floats(const Pixels *p, const WarpTile *t) noexcept nogil:
     if p.slot and p.channels == 1:
         fetch(p, t, 0, 2 * p.size)
     elif p.slot and not reads_in_place(p, t):
@@ -118,15 +120,15 @@ cdef inline void read_map(float *target, const char *row, Py_ssize_t count) noex
 
 
 cdef inline void find_points(
-    const Warp *p, char **operands, const double *matrix, Py_ssize_t x, Py_ssize_t y, Points *points, Tile *tile
+    const Warp *p, char **operands, const double *matrix, Py_ssize_t x, Py_ssize_t y, Points *points, WarpTile *tile
 ) noexcept nogil:
-    cdef Line across = line_of(matrix, x, y), down = line_of(matrix + 3, x, y), depth = line_of(matrix + 6, x, y)
+    cdef Ramp across = ramp_of(matrix, x, y), down = ramp_of(matrix + 3, x, y), depth = ramp_of(matrix + 6, x, y)
     if p.mapping == MAPS:
         read_map(points.x, operands[1] + y * p.map_strides[0] + 4 * x, tile.count)
         read_map(points.y, operands[2] + y * p.map_strides[1] + 4 * x, tile.count)
     elif p.mapping == PERSPECTIVE:
         transform(points, tile.count, across, down, &depth)
-    elif place_lines(p.geometry, points, tile.count, across, down, &tile.placing):
+    elif place_ramps(p.geometry, points, tile.count, across, down, &tile.placing):
         return
     else:
         transform(points, tile.count, across, down, NULL)
@@ -134,35 +136,36 @@ cdef inline void find_points(
 
 
 cdef inline void warp_tile(
-    const Warp *p, char **operands, Sampler sample, const double *matrix, Py_ssize_t source_image, Cursor at,
+    const Warp *p, char **operands, Sampler sample, const double *matrix, Py_ssize_t source_image, RowCursor at,
     Py_ssize_t x, Points *points
 ) noexcept nogil:
-    cdef Tile tile
+    cdef WarpTile tile
     tile.target = target_row(&p.rows, operands[p.target_operand], at) + x * p.rows.target.pixel
     tile.source, tile.slots = operands[0] + source_image * p.rows.source.batch, <char *>(points + 1)
-    tile.points, tile.count = points, min(TILE, p.rows.width - x)
+    tile.points, tile.count, tile.constant = points, min(TILE, p.rows.width - x), <const char *>p.constants
     find_points(p, operands, matrix, x, at.row, points, &tile)
     for _ in range(p.rows.planes):
         if tile.placing.is_outside:
-            fill_with_constant(&p.pixels, tile.target, tile.count)
+            fill_with_constant(&p.pixels, tile)
         else:
             if p.pixels.slot:
                 prefetch_next_tile(&p.pixels, &tile, at.row)
             sample(&p.pixels, &tile)
         tile.target, tile.source = tile.target + p.rows.target.plane, tile.source + p.rows.source.plane
+        tile.constant += p.constant_stride
 
 
 cdef void warp(const Warp *p, char **operands, const Window *window, char *scratch, Sampler sample) noexcept nogil:
     cdef Py_ssize_t image, source_image, band, tile, y
     cdef double matrix[9]
-    memcpy(matrix, p.matrix, sizeof(matrix))
+    memcpy(matrix, <const double *>p.matrix, sizeof(matrix))
     memset(scratch, 0, sizeof(Points) + 4 * SLOTS_BYTES)  # Spare lanes are computed too, and mustn't be subnormal.
     for image in range(window.start[0], window.stop[0]):
         source_image, band = read_box(p, operands, image, matrix) if p.mapping == BOXES else image, window.start[1]
         while band < window.stop[1]:
             for tile in range((p.rows.width + TILE - 1) // TILE):
                 for y in range(band, min(band + BAND, window.stop[1])):
-                    warp_tile(p, operands, sample, matrix, source_image, Cursor(image, 0, y), tile * TILE,
+                    warp_tile(p, operands, sample, matrix, source_image, RowCursor(image, 0, y), tile * TILE,
                               <Points *>scratch)
             band += BAND
 

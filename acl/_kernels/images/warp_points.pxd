@@ -19,7 +19,7 @@ ctypedef enum Edge:
     REPLICATE, REFLECT, CONSTANT, SHARP
 
 
-cdef struct Geometry:
+cdef struct WarpGeometry:
     Edge edge
     bint is_nearest
     bint blends  # Then a point's first pixel has a next one, unless the image is too thin.
@@ -43,20 +43,20 @@ cdef struct Points:
 
 
 # A linear function of the place in a tile.
-cdef struct Line:
+cdef struct Ramp:
     float start, step
 
 
-cdef inline Line line_of(const double *row, Py_ssize_t x, Py_ssize_t y) noexcept nogil:
+cdef inline Ramp ramp_of(const double *row, Py_ssize_t x, Py_ssize_t y) noexcept nogil:
     """By that row of a matrix, for the tile that starts at (x, y)."""
-    return Line(row[0] * x + row[1] * y + row[2], row[0])
+    return Ramp(row[0] * x + row[1] * y + row[2], row[0])
 
 
-cdef inline Vec along(Line line, Vec places) noexcept nogil:
-    return v.add(F32, v.mul(F32, places, v.splat_f32(line.step)), v.splat_f32(line.start))
+cdef inline Vec along(Ramp ramp, Vec places) noexcept nogil:
+    return v.add(F32, v.mul(F32, places, v.splat_f32(ramp.step)), v.splat_f32(ramp.start))
 
 
-cdef inline void transform(Points *points, Py_ssize_t count, Line across, Line down, const Line *depth) noexcept nogil:
+cdef inline void transform(Points *points, Py_ssize_t count, Ramp across, Ramp down, const Ramp *depth) noexcept nogil:
     cdef Vec places = v.s32_to_f32(v.indices(S32)), x, y
     cdef Py_ssize_t at = 0
     while at < count:
@@ -68,10 +68,10 @@ cdef inline void transform(Points *points, Py_ssize_t count, Line across, Line d
         at, places = at + v.lanes(F32), v.add(F32, places, v.splat_f32(v.lanes(F32)))
 
 
-cdef inline bint stays_inside(Line line, Py_ssize_t count, int32_t extent) noexcept nogil:
+cdef inline bint stays_inside(Ramp ramp, Py_ssize_t count, int32_t extent) noexcept nogil:
     """Rounding keeps the order of its points, so the ends tell. Spare lanes count too."""
-    cdef float end = <float>((count - 1) | (v.lanes(F32) - 1)) * line.step + line.start
-    return 0 <= line.start <= extent - 1 and 0 <= end <= extent - 1
+    cdef float end = <float>((count - 1) | (v.lanes(F32) - 1)) * ramp.step + ramp.start
+    return 0 <= ramp.start <= extent - 1 and 0 <= end <= extent - 1
 
 
 cdef inline bint is_inside(const float *positions, Py_ssize_t count, int32_t extent) noexcept nogil:
@@ -104,7 +104,7 @@ cdef inline Vec moved_inside(Edge edge, bint is_nearest, Vec position, int32_t e
     return inside
 
 
-cdef inline bint move_inside(Geometry g, Points *points, Py_ssize_t count) noexcept nogil:
+cdef inline bint move_inside(WarpGeometry g, Points *points, Py_ssize_t count) noexcept nogil:
     """Returns whether any point has some coverage."""
     cdef Vec coverage, most = v.zero()
     cdef Py_ssize_t at = 0
@@ -117,7 +117,7 @@ cdef inline bint move_inside(Geometry g, Points *points, Py_ssize_t count) noexc
     return v.any(v.less(F32, v.zero(), most))
 
 
-cdef inline Vec split(Geometry g, Vec position, float *weights, int32_t extent) noexcept nogil:
+cdef inline Vec split(WarpGeometry g, Vec position, float *weights, int32_t extent) noexcept nogil:
     """Returns first pixels, and stores the weights of the next ones."""
     if not g.blends:
         return v.round_to_s32(position)
@@ -128,18 +128,18 @@ cdef inline Vec split(Geometry g, Vec position, float *weights, int32_t extent) 
     return first
 
 
-cdef inline bint locate(Geometry g, Points *points, Py_ssize_t count, const Line *lines) noexcept nogil:
-    """Turns positions inside the image into pixels and weights. They lie on the two lines, or else are the points'.
+cdef inline bint locate(WarpGeometry g, Points *points, Py_ssize_t count, const Ramp *ramps) noexcept nogil:
+    """Turns positions inside the image into pixels and weights. They lie on the two ramps, or else are the points'.
 
     Returns whether any is past the safe column.
     """
     cdef Vec places = v.s32_to_f32(v.indices(S32)), rightmost = v.zero(), columns, rows
     cdef Py_ssize_t at = 0
     while at < count:
-        columns = split(g, along(lines[0], places) if lines else v.load(&points.x[at]), &points.x[at], g.width)
-        rows = split(g, along(lines[1], places) if lines else v.load(&points.y[at]), &points.y[at], g.height)
+        columns = split(g, along(ramps[0], places) if ramps else v.load(&points.x[at]), &points.x[at], g.width)
+        rows = split(g, along(ramps[1], places) if ramps else v.load(&points.y[at]), &points.y[at], g.height)
         rightmost = v.max(S32, rightmost, columns)
-        if lines or g.strides[1]:
+        if ramps or g.strides[1]:
             columns = v.add(S32, v.mul(S32, rows, v.splat(S32, g.strides[0])),
                             v.mul(S32, columns, v.splat(S32, g.strides[1])))
         else:
@@ -149,22 +149,22 @@ cdef inline bint locate(Geometry g, Points *points, Py_ssize_t count, const Line
     return v.any(v.less(S32, v.splat(S32, g.safe_column), rightmost))
 
 
-cdef inline bint place_lines(Geometry g, Points *points, Py_ssize_t count, Line across, Line down,
+cdef inline bint place_ramps(WarpGeometry g, Points *points, Py_ssize_t count, Ramp across, Ramp down,
                              Placing *placing) noexcept nogil:
     """The short way for an affine tile. Returns False if it is of no use."""
-    cdef Line lines[2]
+    cdef Ramp ramps[2]
     if not (g.strides[1] and stays_inside(across, count, g.width) and stays_inside(down, count, g.height)):
         return False
-    lines[0], lines[1] = across, down
+    ramps[0], ramps[1] = across, down
     placing.has_coverage = placing.is_outside = False
     if not g.blends:  # Each call gets a loop without branches.
-        placing.is_near_end = locate(g, points, count, lines)
+        placing.is_near_end = locate(g, points, count, ramps)
     elif not g.is_nearest:
-        placing.is_near_end = locate(g, points, count, lines)
+        placing.is_near_end = locate(g, points, count, ramps)
     return not (g.blends and g.is_nearest)
 
 
-cdef inline void place(Geometry g, Points *points, Py_ssize_t count, Placing *placing) noexcept nogil:
+cdef inline void place(WarpGeometry g, Points *points, Py_ssize_t count, Placing *placing) noexcept nogil:
     cdef bint has_outsiders = not (is_inside(points.x, count, g.width) and is_inside(points.y, count, g.height))
     placing.has_coverage = has_outsiders and g.edge >= CONSTANT
     placing.is_outside = has_outsiders and not move_inside(g, points, count)

@@ -10,7 +10,6 @@ from libc.string cimport memcpy
 from acl._kernels cimport simd as v
 from acl._kernels.images.rounding_store cimport store_rounded
 from acl._kernels.images.warp_points cimport TILE, Placing, Points
-from acl._kernels.scheduler.plan cimport Address
 from acl._kernels.simd cimport BLOCK_BYTES, F32, IS_SCALAR, S8, S16, S32, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 
 
@@ -27,31 +26,32 @@ cdef struct Pixels:
     Py_ssize_t channels, size, row_stride
     Py_ssize_t right, below  # The offsets of a pixel's neighbours; 0 if the image is too thin to have them.
     Py_ssize_t slot  # The bytes of a move, which is a power of two; 0 if nothing is fetched.
-    float gain, shift, constant  # A result is gain * element + shift, or the constant.
-    Address constant_pixel  # Repeated to at least eight bytes.
+    float gain, shift  # A result is gain * element + shift, or the constant.
     uint8_t[16] pairing  # Puts each byte of a slot's two pixels beside its neighbour.
     uint8_t[16] compaction  # Keeps the first `channels` of every four bytes or words.
 
 
-cdef struct Tile:
+cdef struct WarpTile:
     char *target
     const char *source
+    const char *constant  # The border's pixel, repeated for a vector more.
     const Points *points
     char *slots
     Py_ssize_t count
     Placing placing
 
 
-cdef inline void fill_with_constant(const Pixels *p, char *target, Py_ssize_t count) noexcept nogil:
-    cdef Vec constant = v.broadcast(U64, <const char *>p.constant_pixel)
-    cdef char *end = target + count * p.channels * v.size_of(p.result)
-    while target + VEC_BYTES <= end:
-        v.store(target, constant)
-        target += VEC_BYTES
-    v.store_first(target, constant, end - target)
+cdef inline void fill_with_constant(const Pixels *p, WarpTile t) noexcept nogil:
+    cdef Py_ssize_t size = p.channels * v.size_of(p.result), step = VEC_BYTES % size, phase = 0
+    cdef char *end = t.target + t.count * size
+    while t.target + VEC_BYTES <= end:
+        v.store(t.target, v.load(t.constant + phase))
+        t.target, phase = t.target + VEC_BYTES, phase + step
+        phase = phase - size if phase >= size else phase
+    v.store_first(t.target, v.load(t.constant + phase), end - t.target)
 
 
-cdef inline void prefetch_next_tile(const Pixels *p, const Tile *t, Py_ssize_t y) noexcept nogil:
+cdef inline void prefetch_next_tile(const Pixels *p, const WarpTile *t, Py_ssize_t y) noexcept nogil:
     """Its points are taken to go on as these did. The rows of a band share cache lines, so each takes a few."""
     cdef const char *source = t.source + t.points.offsets[t.count - 1] - t.points.offsets[0]
     cdef Py_ssize_t step = 8 if p.size == 1 else 4 if p.size <= 4 else 2, at = 3 * y & (step - 1)
@@ -85,7 +85,7 @@ cdef inline void fetch_as(
         slots, offsets = slots + 2 * pitch, offsets + 2
 
 
-cdef inline void fetch_any(const Pixels *p, const Tile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+cdef inline void fetch_any(const Pixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
     """`size` bytes of each point's upper and lower row, from the left pixel on (corner 0) or the right one (2)."""
     cdef const char *source = t.source + p.right * (corner >> 1)
     cdef char *slots = t.slots + corner * SLOTS_BYTES
@@ -102,7 +102,7 @@ cdef inline void fetch_any(const Pixels *p, const Tile *t, Py_ssize_t corner, Py
         fetch_as(16, slots, 16, source, p.below, t.points.offsets, count, 0)
 
 
-cdef inline void copy_slots(int slot, Py_ssize_t size, Tile t) noexcept nogil:
+cdef inline void copy_slots(int slot, Py_ssize_t size, WarpTile t) noexcept nogil:
     """Each move overwrites what the one before wrote too much."""
     cdef const int32_t *offsets = <const int32_t *>t.points.offsets
     cdef const int32_t *end = offsets + t.count
@@ -118,7 +118,7 @@ cdef inline void copy_slots(int slot, Py_ssize_t size, Tile t) noexcept nogil:
         t.target, offsets = t.target + size, offsets + 1
 
 
-cdef inline const char *first_pixel(const Pixels *p, const Tile *t, Py_ssize_t at) noexcept nogil:
+cdef inline const char *first_pixel(const Pixels *p, const WarpTile *t, Py_ssize_t at) noexcept nogil:
     return t.source + t.points.rows[at] * p.row_stride + t.points.offsets[at] * p.size
 
 
@@ -129,7 +129,7 @@ cdef inline void copy_pixel(char *target, const char *pixel, Py_ssize_t size) no
         memcpy(target, pixel, size)
 
 
-cdef inline void copy_pixels(Pixels p, Tile t) noexcept nogil:
+cdef inline void copy_pixels(Pixels p, WarpTile t) noexcept nogil:
     cdef Py_ssize_t at
     if not p.slot:
         for at in range(t.count):
@@ -149,7 +149,7 @@ cdef inline void copy_pixels(Pixels p, Tile t) noexcept nogil:
         copy_slots(16, p.size, t)
     for at in range(t.count if t.placing.has_coverage else 0):
         if not t.points.coverage[at]:
-            copy_pixel(t.target + at * p.size, <const char *>p.constant_pixel, p.size)
+            copy_pixel(t.target + at * p.size, t.constant, p.size)
 
 
 cdef inline Vec q15(const float *weights) noexcept nogil:
@@ -179,7 +179,9 @@ cdef inline Vec blended_across(bint is_plane, const Blender *k, const char *slot
     return v.add(S16, v.dot_byte_pairs(pairs, v.splat(U16, 64)), v.mul_q15(change, weights))
 
 
-cdef inline Vec blended_half(bint is_plane, const Blender *k, const Tile *t, Py_ssize_t at, int half) noexcept nogil:
+cdef inline Vec blended_half(
+    bint is_plane, const Blender *k, const WarpTile *t, Py_ssize_t at, int half
+) noexcept nogil:
     """Worked on with 6 fraction bits. Full coverage changes none of 14 bits."""
     cdef const char *slots = t.slots + at * (2 if is_plane else 8) + half * VEC_BYTES
     cdef Vec across = lane_weights(is_plane, &t.points.x[at], half)
@@ -191,11 +193,11 @@ cdef inline Vec blended_half(bint is_plane, const Blender *k, const Tile *t, Py_
     return v.mul_q15(value, v.splat(S16, 1 << 9))
 
 
-cdef inline void blend_bytes(bint is_plane, const Pixels *p, Tile t) noexcept nogil:
+cdef inline void blend_bytes(bint is_plane, const Pixels *p, WarpTile t) noexcept nogil:
     """From slots that hold a pixel and its right neighbour."""
     cdef Blender k
     k.pairing, k.sign = v.repeat_block(p.pairing), v.splat(U8, 0x80 * (p.stored == S8))
-    k.constant = v.dot_byte_pairs(v.bit_xor(v.broadcast(U8, <const char *>p.constant_pixel), k.sign), v.splat(U16, 64))
+    k.constant = v.shift_left(U16, v.zip_low(U8, v.bit_xor(v.broadcast(U32, t.constant), k.sign), v.zero()), 6)
     cdef Vec in_blocks = v.repeat_block(p.compaction), of_words = v.load_as(U32, U8, p.compaction, v.lanes(U32)), result
     cdef Py_ssize_t size = p.size, at = 0
     cdef char *end = t.target + t.count * size
@@ -213,16 +215,22 @@ cdef inline void blend_bytes(bint is_plane, const Pixels *p, Tile t) noexcept no
         at += v.lanes(U8 if is_plane else U32)
 
 
-cdef inline void corner_weights(const Pixels *p, const Tile *t, Py_ssize_t at, Vec *five) noexcept nogil:
-    """Those of the four corners, left ones first, and then what is added to their sum."""
+cdef inline void corner_weights(const Pixels *p, const WarpTile *t, Py_ssize_t at, Vec *six) noexcept nogil:
+    """Those of the four corners, left ones first; what is added to their sum; and the weight of the constant."""
     cdef Vec one = v.splat_f32(1), coverage = v.load(&t.points.coverage[at]) if t.placing.has_coverage else one
     cdef Vec gain = v.mul(F32, coverage, v.splat_f32(p.gain)), right = v.load(&t.points.x[at])
     cdef Vec left = v.sub(F32, one, right), bottom = v.mul(F32, gain, v.load(&t.points.y[at]))
     cdef Vec top = v.sub(F32, gain, bottom)
-    five[0], five[1] = v.mul(F32, top, left), v.mul(F32, bottom, left)
-    five[2], five[3] = v.mul(F32, top, right), v.mul(F32, bottom, right)
-    five[4] = v.add(F32, v.mul(F32, coverage, v.splat_f32(p.shift)),
-                    v.mul(F32, v.sub(F32, one, coverage), v.splat_f32(p.constant)))
+    six[0], six[1] = v.mul(F32, top, left), v.mul(F32, bottom, left)
+    six[2], six[3] = v.mul(F32, top, right), v.mul(F32, bottom, right)
+    six[4], six[5] = v.mul(F32, coverage, v.splat_f32(p.shift)), v.sub(F32, one, coverage)
+
+
+cdef inline Vec constant_at(Lane stored, const Pixels *p, const WarpTile *t, Py_ssize_t channel) noexcept nogil:
+    """As floats, from that channel on."""
+    if p.result == F32:
+        return v.load(t.constant + 4 * channel)
+    return v.load_as(F32, stored, t.constant + channel * v.size_of(stored), v.lanes(F32))
 
 
 cdef inline Vec with_corner(Lane stored, Vec total, Vec values, Vec weight) noexcept nogil:
@@ -250,25 +258,26 @@ cdef inline void load_corners(Lane stored, bint is_plane, const char *slots, Vec
         four[1], four[3] = v.even(F32, four[1], four[3]), v.odd(F32, four[1], four[3])
 
 
-cdef inline bint reads_in_place(const Pixels *p, const Tile *t) noexcept nogil:
+cdef inline bint reads_in_place(const Pixels *p, const WarpTile *t) noexcept nogil:
     """A slot of a whole block can go straight into a vector."""
     return p.slot == BLOCK_BYTES and p.stored == F32 and not t.placing.is_near_end
 
 
-cdef inline void load_corners_in_place(const Pixels *p, const Tile *t, Py_ssize_t at, Vec *four) noexcept nogil:
+cdef inline void load_corners_in_place(const Pixels *p, const WarpTile *t, Py_ssize_t at, Vec *four) noexcept nogil:
     cdef const int32_t *offsets = <const int32_t *>t.points.offsets + at
     four[0], four[1] = v.load_blocks_at(t.source, offsets), v.load_blocks_at(t.source + p.below, offsets)
     four[2] = v.load_blocks_at(t.source + p.right, offsets)
     four[3] = v.load_blocks_at(t.source + p.right + p.below, offsets)
 
 
-cdef inline void blend_slots(Lane stored, Pixels p, Tile t) noexcept nogil:
+cdef inline void blend_slots(Lane stored, Pixels p, WarpTile t) noexcept nogil:
     """A point has 1, 2 or 4 lanes."""
     cdef int spread = (p.channels + 1) >> 1 if p.channels > 1 else 0
     cdef Py_ssize_t lanes = v.lanes(F32), points = lanes >> spread, size = v.size_of(p.result), at = 0, left
     cdef Vec compaction = v.load_as(U32, U8, p.compaction, lanes), total
     cdef Vec firsts = v.shift_right(U32, v.indices(U32), spread), order = firsts
-    cdef Vec weights[5]
+    cdef Vec constant = permute_words(constant_at(stored, &p, &t, 0), v.bit_and(v.indices(U32), v.splat(U32, 3)))
+    cdef Vec weights[6]
     cdef Vec corners[4]
     corner_weights(&p, &t, 0, weights)
     while True:
@@ -276,7 +285,10 @@ cdef inline void blend_slots(Lane stored, Pixels p, Tile t) noexcept nogil:
             load_corners_in_place(&p, &t, at, corners)
         else:
             load_corners(stored, not spread, t.slots + at * p.slot, corners)
-        total = with_corner(stored, permute_words(weights[4], order), corners[0], permute_words(weights[0], order))
+        total = permute_words(weights[4], order)
+        if t.placing.has_coverage:
+            total = with_corner(F32, total, constant, permute_words(weights[5], order))
+        total = with_corner(stored, total, corners[0], permute_words(weights[0], order))
         total = with_corner(stored, total, corners[1], permute_words(weights[1], order))
         total = with_corner(stored, total, corners[2], permute_words(weights[2], order))
         total = with_corner(stored, total, corners[3], permute_words(weights[3], order))
@@ -303,10 +315,10 @@ cdef inline Vec with_pixel(Lane stored, Vec total, const char *pixel, Py_ssize_t
                        v.broadcast(F32, <const float *>weights + point))
 
 
-cdef inline void blend_each(Lane stored, Pixels p, Tile t) noexcept nogil:
+cdef inline void blend_each(Lane stored, Pixels p, WarpTile t) noexcept nogil:
     cdef Py_ssize_t at, point, channel, count, size = v.size_of(p.result)
     cdef const char *pixel
-    cdef Vec weights[5]
+    cdef Vec weights[6]
     cdef Vec total
     for at in range(t.count):
         point, channel = at & (v.lanes(F32) - 1), 0
@@ -316,6 +328,9 @@ cdef inline void blend_each(Lane stored, Pixels p, Tile t) noexcept nogil:
             pixel = first_pixel(&p, &t, at) + channel * v.size_of(stored)
             count = min(p.channels - channel, v.lanes(F32))
             total = v.broadcast(F32, <const float *>(weights + 4) + point)
+            if t.placing.has_coverage:
+                total = with_corner(F32, total, constant_at(stored, &p, &t, channel),
+                                    v.broadcast(F32, <const float *>(weights + 5) + point))
             total = with_pixel(stored, total, pixel, count, weights, point)
             total = with_pixel(stored, total, pixel + p.below, count, weights + 1, point)
             total = with_pixel(stored, total, pixel + p.right, count, weights + 2, point)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
+from acl.core.types import DataType
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.functions.filters.smoothing import Border, Layout
+from acl.operators.base import Operator
 from acl.operators.filters.canny import Canny
 from acl.operators.filters.correlation import Correlation
 from acl.operators.filters.gradient import ScharrGradient, SobelGradient
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
 
 __all__ = [
     "CannyEdge",
@@ -18,6 +23,7 @@ __all__ = [
     "Convolution7x7",
     "Convolution9x9",
     "ConvolutionRectangle",
+    "Derivative",
     "Scharr3x3",
     "Sobel",
     "Sobel3x3",
@@ -31,9 +37,9 @@ __all__ = [
 
 
 class _Gradient(Function):
-    _operator: ClassVar[Any] = SobelGradient
+    _operator: ClassVar[type[Operator]] = SobelGradient
 
-    def _bind_wanted(self, x: TensorLike, dx: TensorLike, dy: TensorLike, **options: Any) -> None:
+    def _bind_wanted(self, x: TensorLike, dx: TensorLike, dy: TensorLike, **options: object) -> None:
         wanted = {axis: out for axis, out in (("x", dx), ("y", dy)) if out is not None} or {"x": dx, "y": dy}
         self._bind((x,), tuple(wanted.values()), wanted="".join(wanted), **options)
 
@@ -91,6 +97,12 @@ class Sobel7x7(_FixedGradient):
     _options: ClassVar = {"size": 7}
 
 
+class Derivative(_FixedGradient):
+    """`Sobel` of size 1: the difference of a pixel's two neighbours."""
+
+    _options: ClassVar = {"size": 1}
+
+
 class Scharr3x3(_FixedGradient):
     """The horizontal and vertical gradients, as `scharr` computes them."""
 
@@ -98,7 +110,7 @@ class Scharr3x3(_FixedGradient):
 
 
 class ConvolutionRectangle(Function):
-    """`x` filtered by a matrix with odd sides, as `correlate` computes it."""
+    """`x` filtered by a matrix, as `correlate` computes it."""
 
     _operator = Correlation
     _size: ClassVar[int | None] = None
@@ -107,7 +119,7 @@ class ConvolutionRectangle(Function):
         self,
         x: TensorLike,
         out: TensorLike,
-        matrix: Any,
+        matrix: ArrayLike,
         scale: float = 0,
         border: Border = "replicate",
         border_value: float = 0,
@@ -175,10 +187,10 @@ def sobel(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """`(dx, dy)` of a uint8 or float32 image, unscaled, by OpenCV's kernels.
+    """`(dx, dy)` of a uint8, uint16 or float32 image, unscaled, by OpenCV's kernels.
 
-    uint8 gives int16, or int32 from size 7. `size` is odd: up to 13 for uint8 and 31 for float32. Size 1 is the
-    difference of the two neighbours, with no smoothing. Borders are those of `box_blur`.
+    uint8 gives int16, or int32 from size 7; uint16 gives int32. `size` is odd: up to 13, 9 and 31 for the three types.
+    Size 1 is the difference of the two neighbours, with no smoothing. Borders are those of `box_blur`.
     """
     return call("sobel", SobelGradient, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
@@ -197,20 +209,20 @@ def scharr(
 
 def correlate(
     x: TensorLike,
-    matrix: Any,
+    matrix: ArrayLike,
     *,
     scale: float = 1,
-    dtype: Any = None,
+    dtype: DTypeLike | DataType | None = None,
     border: Border = "replicate",
     border_value: float = 0,
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The sum of each window times `matrix`, which has odd sides and isn't flipped, divided by `scale`.
+    """The sum of each window times `matrix`, which isn't flipped, divided by `scale`. Windows are those of `box_blur`.
 
-    A `scale` of 0 means the sum of the matrix, or 1 if that is 0. uint8 gives uint8, or the `dtype` int16 or float32.
-    Integer results round to nearest and saturate. They are exact, with ties away from zero, if the weights are int16
-    values, the scale is whole and the sums fit int32; other weights are summed in float32.
+    A `scale` of 0 means the sum of the matrix, or 1 if that is 0. The result has the type of `x`, or the `dtype`
+    float32, or for uint8 int16. Integer results round to nearest and saturate. Those of uint8 are exact, with ties away
+    from zero, if the weights are int16 values, the scale is whole and the sums fit int32. Other sums are float32.
     """
     return call(
         "correlate",

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from acl.core.types import DataLayout
+from acl.core.types import DataLayout, DataType
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.filters.histogram import Counting, Equalization
 from acl.operators.filters.integral import Integration
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 __all__ = ["EqualizeHistogram", "Histogram", "IntegralImage", "equalize_histogram", "histogram", "integral_image"]
 
@@ -20,7 +23,7 @@ class Histogram(Function):
     _operator = Counting
 
     def configure(
-        self, x: TensorLike, out: TensorLike, bins: int | None = None, range: Sequence[int] = (0, 256)
+        self, x: TensorLike, out: TensorLike, bins: int | None = None, range: Sequence[int] | None = None
     ) -> None:
         """`bins` defaults to the length of `out`, or to 256 if that is an empty `Tensor()`."""
         self._bind((x,), (out,), bins=bins, range=range, dtype=FROM_OUTPUT, shape=FROM_OUTPUT)
@@ -47,11 +50,16 @@ class IntegralImage(Function):
 
 
 def histogram(
-    x: TensorLike, bins: int = 256, range: Sequence[int] = (0, 256), *, dtype: Any = "uint32", out: TensorLike = None
+    x: TensorLike,
+    bins: int = 256,
+    range: Sequence[int] | None = None,
+    *,
+    dtype: DTypeLike | DataType = "uint32",
+    out: TensorLike = None,
 ) -> Result:
-    """How many elements of a uint8 array fall in each of `bins` equal parts of `start <= x < stop`.
+    """How many elements of a uint8 or uint16 array fall in each of `bins` equal parts of `start <= x < stop`.
 
-    Only the counts are returned. `dtype` is an integer type of 32 or 64 bits.
+    `range` defaults to all of the type's levels. Only the counts are returned. `dtype` is an integer of 32 or 64 bits.
     """
     return call("histogram", Counting, (x,), out, bins=bins, range=range, dtype=dtype)
 
@@ -62,11 +70,15 @@ def equalize_histogram(x: TensorLike, *, layout: DataLayout | str = "NHWC", out:
 
 
 def integral_image(
-    x: TensorLike, *, dtype: Any = "uint32", layout: DataLayout | str = "NHWC", out: TensorLike = None
+    x: TensorLike,
+    *,
+    dtype: DTypeLike | DataType | None = None,
+    layout: DataLayout | str = "NHWC",
+    out: TensorLike = None,
 ) -> Result:
-    """`result[y, x]` is the sum of a uint8 image's `[:y + 1, :x + 1]`, per channel. It has the image's shape.
+    """`result[y, x]` is the sum of a uint8 or uint16 image's `[:y + 1, :x + 1]`, per channel, in the image's shape.
 
-    `dtype` is an integer type of 32 or 64 bits. uint32 sums wrap, which takes at least 16.8 million pixels, and the
-    sum of a smaller box, as a difference of four of them, is still right.
+    `dtype` is an integer type of 32 or 64 bits, and is refused if a sum could wrap. It defaults to uint32 for up to
+    16.8 million pixels of uint8, and otherwise to uint64.
     """
     return call("integral_image", Integration, (x,), out, dtype=dtype, layout=layout)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import Function
-from acl.operators.filters import blur, pyramid, rank
+from acl.operators.filters import blur, rank
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 __all__ = [
     "Box3x3",
@@ -20,15 +22,15 @@ __all__ = [
     "Gaussian3x3",
     "Gaussian5x5",
     "GaussianBlur",
-    "GaussianPyramid",
-    "GaussianPyramidHalf",
     "Median3x3",
     "MedianBlur",
+    "NonLinearFilter",
+    "NonMaximaSuppression3x3",
     "box_blur",
     "dilate",
     "erode",
     "gaussian_blur",
-    "gaussian_pyramid",
+    "local_maxima",
     "median_blur",
 ]
 
@@ -45,10 +47,10 @@ class _AnySize(Function):
         border: Border = "replicate",
         border_value: float = 0,
         *,
-        size: Size = 3,
+        size: Size | ArrayLike = 3,
         layout: Layout = "NHWC",
     ) -> None:
-        """`size` is odd, and is an int or (height, width)."""
+        """`size` is that of the one-shot call."""
         self._bind((x,), (out,), size=size, border=border, border_value=border_value, layout=layout)
 
 
@@ -137,29 +139,48 @@ class Dilate(_AnySize):
     _operator = rank.Dilation
 
 
-class GaussianPyramid(Function):
-    """An image at ever smaller sizes, as `gaussian_pyramid` computes them."""
+class NonLinearFilter(Function):
+    """The least, the greatest or the median under a mask, as `erode`, `dilate` and `median_blur` compute them."""
 
-    _operator = pyramid.Pyramid
+    _operator = rank.MaskedRank
 
     def configure(
         self,
         x: TensorLike,
-        levels: Sequence[TensorLike],
+        out: TensorLike,
+        function: str,
+        mask_size: int,
+        pattern: str = "box",
+        mask: ArrayLike | None = None,
         border: Border = "replicate",
         border_value: float = 0,
         *,
         layout: Layout = "NHWC",
     ) -> None:
-        """`levels` lists the outputs, largest first."""
-        if not isinstance(levels, (list, tuple)):
-            with self._errors_named():
-                raise arguments.refusal("levels", levels, "a list of tensors")
-        self._bind((x,), tuple(levels), levels=len(levels), border=border, border_value=border_value, layout=layout)
+        """`function` is "min", "max" or "median". `pattern` is "box", "cross", "disk", or "other" for `mask`.
+
+        `mask` is square, of side `mask_size`, and may be flat. Any of it that isn't zero is set.
+        """
+        edge = {"border": border, "border_value": border_value, "layout": layout}
+        self._bind((x,), (out,), function=function, side=mask_size, pattern=pattern, mask=mask, **edge)
 
 
-class GaussianPyramidHalf(GaussianPyramid):
-    """ACL's name for `GaussianPyramid`, whose levels halve."""
+class NonMaximaSuppression3x3(Function):
+    """The pixels that top their neighbours, as `local_maxima` keeps them."""
+
+    _operator = rank.PeakKeeping
+
+    def configure(
+        self,
+        x: TensorLike,
+        out: TensorLike,
+        border: Border = "constant",
+        border_value: float = 0,
+        *,
+        layout: Layout = "NHWC",
+    ) -> None:
+        """`out` has the shape and type of `x`."""
+        self._bind((x,), (out,), border=border, border_value=border_value, layout=layout)
 
 
 def box_blur(
@@ -171,10 +192,10 @@ def box_blur(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The mean of each window of a uint8 or float32 image. uint8 results are exact, and round to nearest.
+    """The mean of each window of a uint8, uint16 or float32 image. Integer results are exact, and round to nearest.
 
-    `size` is odd, and is an int or (height, width). Beyond the edge, `border` is "replicate", "reflect" (as `np.pad`)
-    or "constant", which is `border_value`. Each channel is filtered by itself.
+    `size` is an int or (height, width); a window starts `size // 2` before its pixel. Beyond the edge, `border` is
+    "replicate", "reflect" (as `np.pad`) or "constant", which is `border_value`. Each channel is filtered by itself.
     """
     return call("box_blur", blur.BoxBlur, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
@@ -189,11 +210,11 @@ def gaussian_blur(
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """A Gaussian blur, with the arguments of `box_blur`.
+    """A Gaussian blur, with the arguments of `box_blur` and an odd `size`.
 
     The weights are binomial unless `sigma` is given, as a number or (vertical, horizontal). Without a `size` the window
-    reaches 3 sigma each way for uint8, and 4 for float32. uint8 results are exact for binomial weights up to size 13,
-    with halves rounded up, and otherwise within 1 level.
+    reaches 3 sigma each way for uint8, and otherwise 4. Integer results are exact for binomial weights up to size 13
+    (uint16: 9), with halves rounded up, and otherwise within 1 level.
     """
     return call(
         "gaussian_blur",
@@ -210,16 +231,16 @@ def gaussian_blur(
 
 def median_blur(
     x: TensorLike,
-    size: Size,
+    size: Size | ArrayLike,
     *,
     border: Border = "replicate",
     border_value: float = 0,
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The median of each window, with the arguments of `box_blur` and sizes up to 255.
+    """The median of each window, with the arguments of `erode` and odd sizes up to 255.
 
-    NaN propagates. A boolean mask gives the majority.
+    NaN propagates. A boolean mask gives the majority. An element of an even number of pixels gives the upper median.
     """
     return call(
         "median_blur", rank.Median, (x,), out, size=size, border=border, border_value=border_value, layout=layout
@@ -228,50 +249,40 @@ def median_blur(
 
 def erode(
     x: TensorLike,
-    size: Size,
+    size: Size | ArrayLike,
     *,
     border: Border = "replicate",
     border_value: float = 0,
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The minimum of each window, with the arguments of `box_blur`. It also takes a boolean mask. NaN propagates."""
+    """The minimum of each window, with the arguments of `box_blur`. It also takes a boolean mask. NaN propagates.
+
+    A 2-D array in place of `size` is a structuring element: the window has only the pixels where that isn't zero.
+    """
     return call("erode", rank.Erosion, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
 
 def dilate(
     x: TensorLike,
-    size: Size,
+    size: Size | ArrayLike,
     *,
     border: Border = "replicate",
     border_value: float = 0,
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """The maximum of each window, with the arguments of `box_blur`. It also takes a boolean mask. NaN propagates."""
+    """The maximum of each window, with the arguments of `erode`. As in OpenCV, an element isn't mirrored."""
     return call("dilate", rank.Dilation, (x,), out, size=size, border=border, border_value=border_value, layout=layout)
 
 
-def gaussian_pyramid(
+def local_maxima(
     x: TensorLike,
-    levels: int,
     *,
-    border: Border = "replicate",
+    border: Border = "constant",
     border_value: float = 0,
     layout: Layout = "NHWC",
     out: TensorLike = None,
 ) -> Result:
-    """A tuple of `levels` images, of which the first is a copy of `x`.
-
-    Each of the others is the even rows and columns of `gaussian_blur(previous, 5)`, so odd sizes round up.
-    """
-    return call(
-        "gaussian_pyramid",
-        pyramid.Pyramid,
-        (x,),
-        out,
-        levels=levels,
-        border=border,
-        border_value=border_value,
-        layout=layout,
-    )
+    """`x` where a pixel tops its eight neighbours, and 0 elsewhere. Of equal ones, the last in reading order counts."""
+    return call("local_maxima", rank.PeakKeeping, (x,), out, border=border, border_value=border_value, layout=layout)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from acl.core.border import BorderMode
 from acl.core.types import DataLayout
@@ -11,6 +11,9 @@ from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.images.sampling import InterpolationPolicy
 from acl.operators.images.warp import AffineWarp, CropAndResize, PerspectiveWarp, Remapping
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 __all__ = [
     "CropResize",
@@ -29,10 +32,10 @@ class _MatrixWarp(Function):
         self,
         x: TensorLike,
         out: TensorLike,
-        matrix: Any,
+        matrix: ArrayLike,
         mode: InterpolationPolicy | str = "bilinear",
         border: BorderMode | str = "constant",
-        border_value: float = 0,
+        border_value: float | Sequence[float] = 0,
         *,
         invert: bool = False,
         layout: DataLayout | str = "NHWC",
@@ -67,7 +70,7 @@ class Remap(Function):
         out: TensorLike,
         mode: InterpolationPolicy | str = "bilinear",
         border: BorderMode | str = "constant",
-        border_value: float = 0,
+        border_value: float | Sequence[float] = 0,
         *,
         layout: DataLayout | str = "NHWC",
     ) -> None:
@@ -88,7 +91,7 @@ class CropResize(Function):
         out: TensorLike,
         size: Sequence[int],
         mode: InterpolationPolicy | str = "bilinear",
-        extrapolation_value: float = 0,
+        extrapolation_value: float | Sequence[float] = 0,
         *,
         layout: DataLayout | str = "NHWC",
     ) -> None:
@@ -99,13 +102,13 @@ class CropResize(Function):
 
 def warp_affine(
     x: TensorLike,
-    matrix: Any,
+    matrix: ArrayLike,
     size: Sequence[int] | None = None,
     mode: InterpolationPolicy | str = "bilinear",
     *,
     invert: bool = False,
     border: BorderMode | str = "constant",
-    border_value: float = 0,
+    border_value: float | Sequence[float] = 0,
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:
@@ -120,13 +123,13 @@ def warp_affine(
 
 def warp_perspective(
     x: TensorLike,
-    matrix: Any,
+    matrix: ArrayLike,
     size: Sequence[int] | None = None,
     mode: InterpolationPolicy | str = "bilinear",
     *,
     invert: bool = False,
     border: BorderMode | str = "constant",
-    border_value: float = 0,
+    border_value: float | Sequence[float] = 0,
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:
@@ -142,14 +145,15 @@ def remap(
     mode: InterpolationPolicy | str = "bilinear",
     *,
     border: BorderMode | str = "constant",
-    border_value: float = 0,
+    border_value: float | Sequence[float] = 0,
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:
     """Each output pixel samples `x` at column `map_x` and row `map_y`, which are float32 of the output's size.
 
     Pixel centres are whole numbers. `mode` is "bilinear", or "nearest", which rounds ties to even and takes any type.
-    `border` is "constant" (the real `border_value`), "replicate" or "reflect". A NaN position is outside the image.
+    `border` is "constant", "replicate" or "reflect". The constant is the real `border_value`, or one for each channel,
+    and may be NaN for floats. A NaN position is outside the image.
     """
     inputs = x, map_x, map_y
     return call("remap", Remapping, inputs, out, mode=mode, border=border, border_value=border_value, layout=layout)
@@ -162,7 +166,7 @@ def crop_resize(
     size: Sequence[int],
     mode: InterpolationPolicy | str = "bilinear",
     *,
-    extrapolation_value: float = 0,
+    extrapolation_value: float | Sequence[float] = 0,
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.sizes import late, maximum, minimum, settle
 from acl.core.tensor import TensorInfo
 from acl.operators.filters.frame import odd_size
-from acl.operators.filters.square import Square
+from acl.operators.filters.square import Square, square_kernel
 from acl.operators.filters.sweep import (
     LARGEST_SIZE,
+    Ending,
     Filter,
     Method,
     Pass,
     Sweep,
-    across,
     binomial,
     division,
     down,
@@ -26,131 +29,163 @@ from acl.operators.filters.sweep import (
     packed_weights,
     sweep_kernel,
 )
+from acl.operators.images.values import per_channel
 
-_MOST_EXACT_BITS = 24  # With a byte's eight they fill a lane.
 _MOST_FRACTION_TAPS = 63  # Each pair of taps loses up to 1/256 of a level, in each pass.
+_LARGEST_UINT16_AREA = 2**15 - 1  # Such a window sums to less than 2^31.
 
 
 class BoxBlur(Filter):
-    kernels = (
-        sweep_kernel("fp32_box", lambda blur: blur.is_float),
-        sweep_kernel("u8_box", lambda blur: True),
-    )
-
-    def __init__(
-        self, x: TensorInfo, *, size: Any, border: Any = "replicate", border_value: Any = 0, layout: Any = "NHWC"
-    ) -> None:
-        self._read_image(x, layout, takes_floats=True, takes_codes=True)
-        self._read_window(odd_size(size, LARGEST_SIZE), border, border_value)
-
-    def square(self) -> Square:
-        return Square("blur", [np.ones(3, np.float32)] * 2, is_mean=True)
-
-    def sweep(self) -> Sweep:
-        (height, width), area = self.size, math.prod(self.size)
-        if area == 1:
-            return self._identity()
-        if self.is_float:
-            # A running sum would drift, and one infinity would spoil every later window.
-            mean = Pass("mean_f32_f32", output=0, ending={"divisor": area})
-            return down("sum_f32_f32", height, 4, in_spans("sum_f32_f32", mean, width, may_overlap=False))
-        bits = 16 if division(area, 255 * area, 16) else 32
-        mean = Pass(f"mean_u{bits}_u8", output=0, ending=division(area, 255 * area, bits) or {})
-        sums = in_spans(f"sum_u{bits}_u{bits}", mean, width, may_overlap=False)
-        return Sweep([Pass(f"slide_u8_u{bits}", 2), *sums], bits // 8, Method.RUNNING, cost=bits / 8)
-
-
-class GaussianBlur(Filter):
-    kernels = (
-        sweep_kernel("fp32_gaussian", lambda blur: blur.is_float),
-        sweep_kernel("u8_gaussian_exact", lambda blur: blur.is_exact),
-        sweep_kernel("u8_gaussian_fixedpoint", lambda blur: blur.fits_fractions),
-        sweep_kernel("u8_gaussian_float", lambda blur: True),
-    )
-
     def __init__(
         self,
         x: TensorInfo,
         *,
-        size: Any = None,
-        sigma: Any = None,
-        border: Any = "replicate",
-        border_value: Any = 0,
-        layout: Any = "NHWC",
+        size: object,
+        border: object = "replicate",
+        border_value: object = 0,
+        layout: object = "NHWC",
+    ) -> None:
+        self._read_image(x, layout, takes_floats=True, takes_codes=True)
+        self._read_window(arguments.integers("size", size, 2, 1, LARGEST_SIZE), border, border_value)
+        self._area = self.size[0] * self.size[1]
+        if self.lane == "u16" and self._area > _LARGEST_UINT16_AREA:
+            raise arguments.refusal("size", size, f"a window of at most {_LARGEST_UINT16_AREA} pixels for uint16")
+
+    def _square(self) -> Square:
+        ones = packed_weights([1, 1, 1], "f32")
+        return Square("blur", ones, ones, is_mean=True)
+
+    def _float_sums(self) -> Sweep:
+        """A running sum would drift, and one infinity would spoil every later window."""
+        mean = Pass("mean_f32_f32", output=0, ending=Ending(divisor=self._area))
+        return down("sum_f32_f32", self.size[0], 4, in_spans("sum_f32_f32", mean, self.size[1], may_overlap=False))
+
+    def _running_sums(self) -> Sweep:
+        highest = (255 if self.has_bytes else 65535) * self._area
+        narrow = division(self._area, highest, 16) if self.has_bytes else None
+        bits, ending = (16, narrow) if narrow else (32, division(self._area, highest, 32))
+        assert ending, "a total below 2^31 always has a multiplier of 32 bits"
+        mean = Pass(f"mean_u{bits}_{self.lane}", output=0, ending=ending)
+        sums = in_spans(f"sum_u{bits}_u{bits}", mean, self.size[1], may_overlap=False)
+        return Sweep([Pass(f"slide_{self.lane}_u{bits}", 2), *sums], bits // 8, Method.RUNNING, cost=bits / 8)
+
+    kernels = (
+        sweep_kernel("box_copy", lambda blur: blur.size == (1, 1), Filter.copying_sweep),
+        square_kernel("fp32_box_square", lambda blur: blur.is_float, _square),
+        sweep_kernel("fp32_box", lambda blur: blur.is_float, _float_sums),
+        sweep_kernel("u8_box", lambda blur: blur.has_bytes, _running_sums),
+        sweep_kernel("u16_box", lambda blur: True, _running_sums),
+    )
+
+
+class _Half(NamedTuple):
+    """Packed weights, from the centre outwards."""
+
+    weights: np.ndarray
+    length: int
+
+
+class GaussianBlur(Filter):
+    def __init__(
+        self,
+        x: TensorInfo,
+        *,
+        size: object = None,
+        sigma: object = None,
+        border: object = "replicate",
+        border_value: object = 0,
+        layout: object = "NHWC",
     ) -> None:
         self._read_image(x, layout, takes_floats=True, takes_codes=True)
         self.sigmas = None if sigma is None else _sigmas(sigma)
         if size is None:
             if not self.sigmas:
                 raise Error("size must be given if sigma is not, got None for both")
-            size = [int(min(each * (8 if self.is_float else 6) + 1.5, 2**31)) | 1 for each in self.sigmas]
-            if max(size) > LARGEST_SIZE:
+            sigmas_across = 6 if self.has_bytes else 8
+            sides = [math.floor(minimum(each * sigmas_across + 1.5, 2.0**31)) // 2 * 2 + 1 for each in self.sigmas]
+            if maximum(*sides) > LARGEST_SIZE:
                 raise arguments.refusal("sigma", sigma, f"small enough for a window of size {LARGEST_SIZE}")
+            size = sides
         self._read_window(odd_size(size, LARGEST_SIZE), border, border_value)
-        self.is_exact = self.sigmas is None and sum(self.size) - 2 <= _MOST_EXACT_BITS
-        self.fits_fractions = max(self.size) <= _MOST_FRACTION_TAPS
 
-    def square(self) -> Square | None:
-        weights = [packed_weights(each, "f32") for each in self._weights()]
-        return Square("blur", weights) if min(map(len, weights)) > self.radii[0] else None
+    def _halves(self, as_fractions: bool) -> list[_Half]:
+        """Down and across. Weights that are zero as float32, or as fractions, are left out."""
+        if self.sigmas:
+            shapes = [late(filter_tables.bell, *each) for each in zip(self.size, self.sigmas, strict=True)]
+        else:
+            shapes = [late(_binomial_half, side) for side in self.size]
+        return [_Half(*late(filter_tables.smoothing_weights, each, as_fractions)) for each in shapes]
 
-    def sweep(self) -> Sweep:
-        if self.size == (1, 1):
-            return self._identity()
-        if self.is_float:
-            return self._separable("even_f32_f32", "even_f32_f32", "f32", self._weights())
-        if self.is_exact:
-            return self._exact()
-        if self.fits_fractions:
-            # Totals count 256ths of a level, and are truncated once per pair of taps.
-            halves = [_fractions(each) for each in self._weights()]
-            bias = 128 + sum(map(len, halves)) // 2
-            return self._separable("fractions_u8_u16", "fractions_u16_u8", "u16", halves, bias=bias, shift=8)
-        return self._separable("even_u8_f32", "even_f32_u8", "f32", self._weights())
+    @functools.cached_property
+    def _float_halves(self) -> list[_Half]:
+        return self._halves(as_fractions=False)
+
+    def _fills_square(self) -> bool:
+        """A weight of zero would spread a NaN."""
+        return self.is_float and all(each.length > self.radii[0] for each in self._float_halves)
+
+    def _square(self) -> Square:
+        return Square("blur", *(each.weights for each in self._float_halves))
+
+    def _is_exact(self) -> bool:
+        """Whether binomial weights and a level fill no more than 32 bits."""
+        return not self.is_float and not self.sigmas and sum(self.size) - 2 + 8 * self.x.dtype.itemsize <= 32
 
     def _exact(self) -> Sweep:
-        vertical, horizontal = (binomial(side)[side // 2 :] for side in self.size)
-        bits = sum(self.size) - 2
-        ending = {"bias": 1 << bits >> 1, "shift": bits}
-        lane = "u16" if self.size[0] - 1 <= 8 else "u32"
-        wide = lane == "u16" and bits > 8
-        first = Pass(f"even_u8_{lane}", self.size[0], weights=packed_weights(vertical, lane))
-        weights = packed_weights(horizontal, "u32" if wide else lane)
-        name = "wide_even_u16_u8" if wide else f"even_{lane}_u8"
-        second = Pass(name, taps=across(self.size[1]), weights=weights, output=0, ending=ending)
-        return Sweep([first, second], 2 if lane == "u16" else 4, cost=1 + bits / 6)
+        height, width = settle(self.size)
+        bits = height + width - 2
+        line = "u16" if self.has_bytes and height - 1 <= 8 else "u32"
+        widens = line == "u16" and bits > 8
+        first = Pass(f"even_{self.lane}_{line}", height, weights=packed_weights(binomial(height)[height // 2 :], line))
+        second = Pass(
+            "wide_even_u16_u8" if widens else f"even_{line}_{self.lane}",
+            weights=packed_weights(binomial(width)[width // 2 :], "u32" if widens else line),
+            output=0,
+            ending=Ending(bias=2**bits // 2, shift=bits),
+        )
+        return Sweep([first, second.across(width)], 2 if line == "u16" else 4, cost=1 + bits / 6)
 
-    def _separable(self, first: str, second: str, lane: str, halves: list[np.ndarray], **ending: int) -> Sweep:
-        (height, width), (vertical, horizontal) = (2 * len(each) - 1 for each in halves), halves
-        passes = [
-            Pass(first, height, weights=packed_weights(vertical, lane)),
-            Pass(second, taps=across(width), weights=packed_weights(horizontal, lane), output=0, ending=ending),
-        ]
-        return Sweep(passes, 2 if lane == "u16" else 4, cost=(height + width) / 6)
+    def _fits_fractions(self) -> bool:
+        return self.has_bytes and maximum(*self.size) <= _MOST_FRACTION_TAPS
 
-    def _weights(self) -> list[np.ndarray]:
-        """Per axis, from the centre outwards. Those that are zero in float32 are left out."""
-        halves = []
-        for axis, side in enumerate(self.size):
-            if self.sigmas:
-                distances = (min(tap / self.sigmas[axis], 40) for tap in range(side // 2 + 1))
-                half = np.array([math.exp(-distance * distance / 2) for distance in distances])
-            else:
-                half = np.array([weight / (1 << side - 1) for weight in binomial(side)[side // 2 :]])
-            half /= 2 * math.fsum(half) - half[0]
-            halves.append(half[half > np.finfo(np.float32).tiny])
-        return halves
+    def _in_fractions(self) -> Sweep:
+        """Totals count 256ths of a level, and are truncated once per pair of taps."""
+        halves = self._halves(as_fractions=True)
+        ending = Ending(bias=128 + (halves[0].length + halves[1].length) // 2, shift=8)
+        return _separable("fractions_u8_u16", Pass("fractions_u16_u8", ending=ending), halves, 2)
 
+    def _in_floats(self) -> Sweep:
+        return _separable(f"even_{self.lane}_f32", Pass(f"even_f32_{self.lane}"), self._float_halves, 4)
 
-def _fractions(half: np.ndarray) -> np.ndarray:
-    """In Q16: the centre's weight, then that of each pair of taps. Rounding their running sum keeps the total."""
-    sums = np.rint((2 * np.cumsum(half) - half[0]) * 65536)
-    return np.trim_zeros(np.minimum(np.diff(sums, prepend=0), 65535), "b")
+    kernels = (
+        sweep_kernel("gaussian_copy", lambda blur: blur.size == (1, 1), Filter.copying_sweep),
+        square_kernel("fp32_gaussian_square", _fills_square, _square),
+        sweep_kernel("fp32_gaussian", lambda blur: blur.is_float, _in_floats),
+        sweep_kernel("u8_gaussian_exact", lambda blur: blur.has_bytes and blur._is_exact(), _exact),
+        sweep_kernel("u8_gaussian_fixedpoint", _fits_fractions, _in_fractions),
+        sweep_kernel("u8_gaussian_float", lambda blur: blur.has_bytes, _in_floats),
+        sweep_kernel("u16_gaussian_exact", _is_exact, _exact),
+        sweep_kernel("u16_gaussian_float", lambda blur: True, _in_floats),
+    )
 
 
-def _sigmas(sigma: Any) -> list[float]:
-    given = list(sigma) if arguments.is_sequence(sigma) else [sigma] * 2
-    sigmas = [arguments.real("sigma", each) for each in given[:3]]
-    if len(sigmas) != 2 or min(sigmas) <= 0:
-        raise arguments.refusal("sigma", sigma, "a positive number or two of them")
+def _separable(first: str, second: Pass, halves: list[_Half], item_bytes: int) -> Sweep:
+    vertical, horizontal = halves
+    height, width = 2 * vertical.length - 1, 2 * horizontal.length - 1
+    passes = [
+        Pass(first, height, weights=vertical.weights),
+        second._replace(weights=horizontal.weights, output=0).across(width),
+    ]
+    return Sweep(passes, item_bytes, cost=(height + width) / 6)
+
+
+def _binomial_half(size: int) -> np.ndarray:
+    return np.array([weight / 2 ** (size - 1) for weight in binomial(size)[size // 2 :]])
+
+
+def _sigmas(sigma: object) -> list[float]:
+    expected = "a positive number or two of them"
+    sigmas = [arguments.real("sigma", each) for each in per_channel("sigma", sigma, 2, expected)]
+    if not all(each > 0 for each in sigmas):
+        raise arguments.refusal("sigma", sigma, expected)
     return sigmas

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.sizes import settle
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_per_tensor, require_tensor
 from acl.operators.sliding import ImageAxes
+from acl.runtime import cpu
+
+# A picking's windows start at int32 offsets, which must also reach a row of 16-bit sums.
+LONGEST_ROW_BYTES = 2**29
+BLOCK_BYTES = 16  # Shuffles stay within so many, on every tier.
 
 _INTERPOLATED = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16", "int32", "float16", "float32")))
 _LONGEST_RESULT = 2**24  # The tables of a side take many times the memory of its pixels.
@@ -21,22 +26,22 @@ _LONGEST_RESULT = 2**24  # The tables of a side take many times the memory of it
 class ImageSampler(Operator):
     """Makes an image of another height and width from its first input."""
 
-    def _read_image(self, x: Any, layout: Any) -> TensorInfo:
-        x = require_tensor("x", x)
-        require_per_tensor("x", x)
+    def _read_image(self, x: object, layout: object) -> TensorInfo:
+        info = require_tensor("x", x)
+        require_per_tensor("x", info)
         self.layout = arguments.member("layout", layout, DataLayout)
-        self.axes = ImageAxes.of("x", x, self.layout)
-        self.batch, self.height, self.width, depth = self.axes.extents(x.shape)
-        self.planes, self.channels = (1, depth) if self.layout is DataLayout.NHWC else (depth, 1)
-        self.pixel_bytes = self.channels * x.dtype.itemsize
+        self.axes = ImageAxes.of("x", info, self.layout)
+        self.batch, self.height, self.width, depth = self.axes.extents(info.shape)
+        self.planes, self.channels = (1, settle(depth)) if self.layout is DataLayout.NHWC else (depth, 1)
+        self.pixel_bytes = self.channels * info.dtype.itemsize
         if not (self.height and self.width):
-            raise Error(f"x must have at least one row and one column, got {x}")
-        return x
+            raise Error(f"x must have at least one row and one column, got {info}")
+        return info
 
     def _output_shape(self, size: Sequence[int]) -> tuple[int, ...]:
         return self.axes.shape((self.batch, *size, self.planes * self.channels))
 
-    def _size_from(self, size: Any, shape: Sequence[int] | None) -> Any:
+    def _size_from(self, size: object, shape: Sequence[int] | None) -> object:
         """The size that was asked for, or else that of a configured output."""
         if size is not None or shape is None:
             return size
@@ -50,7 +55,7 @@ class ImageSampler(Operator):
     def _has_dense_rows(self, strides: Strides) -> bool:
         return self._has_dense_pixels(strides) and self.axes.strides(strides)[2] == self.pixel_bytes
 
-    def _image_rows(self, source: Strides, target: Strides) -> dict[str, Any]:
+    def _image_rows(self, source: Strides, target: Strides) -> dict[str, object]:
         _, height, width, _ = self.axes.extents(self.outputs[0].shape)
         names = "batch", "row", "pixel", "plane"
         return {
@@ -63,27 +68,21 @@ class ImageSampler(Operator):
         }
 
 
-def image_size(size: Any) -> tuple[int, ...]:
-    """An output's (height, width)."""
+def image_size(size: object, name: str = "size") -> tuple[int, ...]:
+    """A (height, width)."""
     if not arguments.is_sequence(size) or len(size) != 2:
-        raise arguments.refusal("size", size, "(height, width)")
-    return arguments.integers("size", size, 2, 1, _LONGEST_RESULT)
+        raise arguments.refusal(name, size, "(height, width)")
+    return arguments.integers(name, size, 2, 1, _LONGEST_RESULT)
 
 
 def require_interpolable(name: str, info: TensorInfo) -> None:
     if info.dtype not in _INTERPOLATED:
-        cast = {"f": "float32", "b": "uint8"}.get(info.dtype.kind, "int32")
+        cast = "uint8" if info.dtype.kind == "b" else "float32"
         raise Error(
             f"{name} must be one of {', '.join(map(str, _INTERPOLATED))}, got {info.dtype}; use {name}.astype('{cast}')"
         )
 
 
-def stored_value(value: float, info: TensorInfo) -> float:
-    """What stands for a real value in that tensor: the nearest element that it can hold."""
-    if info.quantization:
-        value = value / info.quantization.scale + info.quantization.offset
-    if info.dtype.kind == "f":
-        highest = float(np.finfo(info.dtype).max)
-        return float(info.dtype.type(min(max(value, -highest), highest)))
-    limits = np.iinfo(np.uint8 if info.dtype.kind == "b" else info.dtype)
-    return round(min(max(value, limits.min), 1 if info.dtype.kind == "b" else limits.max))
+def vector_bytes(module: str) -> int:
+    """In the build of a kernel module that is in use."""
+    return int(cpu.load_family(module).VECTOR_BYTES)

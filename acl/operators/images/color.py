@@ -1,36 +1,35 @@
-"""Colour formats and the conversions between them."""
+"""The conversions between colour formats."""
 
 from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.tensor import Shape, Strides, TensorInfo
-from acl.operators.base import Operator, is_dense, require_tensor
-from acl.runtime.kernels import MicroKernel, Plan
+from acl.core.sizes import ceil_div, maximum
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.base import Operator, is_dense
+from acl.operators.images.frames import (
+    BAYER,
+    DEEP,
+    PLANAR,
+    REVERSED,
+    RGB_FORMS,
+    ColorFormat,
+    ColorFrame,
+    channel_count,
+    kernel_format,
+    plane_parameters,
+    require_plane_count,
+)
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 FRACTION_BITS = 6  # As in images/yuv.pxd.
-_NARROW_ROWS_BYTES = 20 * 64
+_SCRATCH_BYTES = 20 * 64  # For the rows, or their ends, that are shorter than a vector.
 _AMPLE_WIDTH = 2048
-
-
-class ColorFormat(enum.Enum):
-    """How an image's bytes stand for colours."""
-
-    RGB = 0
-    BGR = 1
-    RGBA = 2
-    GRAY = 3
-    NV12 = 4
-    NV21 = 5
-    I420 = 6
-    YUYV = 7
-    UYVY = 8
 
 
 class ColorMatrix(enum.Enum):
@@ -38,34 +37,6 @@ class ColorMatrix(enum.Enum):
 
     BT601 = 0.299, 0.114
     BT709 = 0.2126, 0.0722
-
-
-PLANAR = ColorFormat.NV12, ColorFormat.NV21, ColorFormat.I420
-YUV = (*PLANAR, ColorFormat.YUYV, ColorFormat.UYVY)
-_CHANNELS = {ColorFormat.RGB: 3, ColorFormat.BGR: 3, ColorFormat.RGBA: 4, ColorFormat.YUYV: 2, ColorFormat.UYVY: 2}
-
-
-def frame_shape(form: ColorFormat, height: int, width: int) -> Shape:
-    """The array that holds a frame of that size."""
-    if form in YUV and (width % 2 or (form in PLANAR and height % 2)):
-        needed = "an even height and width" if form in PLANAR else "an even width"
-        raise Error(f"{form.name.lower()} needs {needed}, got a frame of ({height}, {width}) pixels")
-    if form in PLANAR:
-        return height * 3 // 2, width
-    return (height, width, _CHANNELS[form]) if form in _CHANNELS else (height, width)
-
-
-def frame_size(name: str, info: TensorInfo, form: ColorFormat) -> tuple[int, int]:
-    """The height and width of the frame in that array."""
-    if info.dtype != np.uint8 or info.quantization:
-        raise Error(f"{name} must be plain uint8, got {info}; scale it to 0..255 and use {name}.astype('uint8')")
-    if info.ndim >= 2:
-        size = info.shape[0] * 2 // 3 if form in PLANAR else info.shape[0], info.shape[1]
-        if not (form in PLANAR and info.shape[0] % 3) and info.shape == frame_shape(form, *size):
-            return size
-    shape = f"(h, w, {_CHANNELS[form]})" if form in _CHANNELS else "(h, w)"
-    shape = "(h * 3 / 2, w), with h and w even," if form in PLANAR else shape
-    raise Error(f"{name} must have shape {shape} for {form.name.lower()}, got {info.shape}")
 
 
 def _spans(full_range: bool) -> tuple[int, float, float]:
@@ -82,73 +53,132 @@ def decoding(matrix: ColorMatrix, full_range: bool) -> dict[str, int]:
     return fixed | {"luma": round(2**14 / luma), "black": round(black / luma * 2**FRACTION_BITS)}
 
 
-def _encoding(matrix: ColorMatrix, full_range: bool) -> dict[str, Any]:
+def _encoding(matrix: ColorMatrix, full_range: bool) -> dict[str, object]:
     """The factors from RGB to YUV."""
     (red, blue), (black, luma, chroma) = matrix.value, _spans(full_range)
-    shares = np.array([red, 1 - red - blue, blue])
-    factors = {
-        "luma": shares * luma * 2**16,
-        "u": ([0, 0, 1] - shares) / (2 - 2 * blue) * chroma * 2**15,
-        "v": ([1, 0, 0] - shares) / (2 - 2 * red) * chroma * 2**15,
+    green = 1 - red - blue
+    return {
+        "luma": [round(share * luma * 2**16) for share in (red, green, blue)],
+        "u": [round(share / (2 - 2 * blue) * chroma * 2**15) for share in (-red, -green, 1 - blue)],
+        "v": [round(share / (2 - 2 * red) * chroma * 2**15) for share in (1 - red, -green, -blue)],
+        "black": 256 * black + 128 + 1,  # The 1 makes up for the truncation of the three products.
     }
-    # The 1 makes up for the truncation of the three products.
-    return {name: [round(each) for each in row] for name, row in factors.items()} | {"black": 256 * black + 128 + 1}
+
+
+def luma_factors(matrix: ColorMatrix) -> list[int]:
+    """From RGB to gray, in Q15. They sum to exactly 1."""
+    red, green = round(matrix.value[0] * 2**15), round((1 - sum(matrix.value)) * 2**15)
+    return [red, green, 2**15 - red - green]
 
 
 def _reordering(source: ColorFormat, target: ColorFormat) -> dict[str, bytes]:
-    """The tables that turn one RGB format, or gray, into another."""
-    read, written = _CHANNELS.get(source, 1), _CHANNELS.get(target, 1)
-    group, place = np.divmod(np.arange(16), written)
-    is_reversed = (source is ColorFormat.BGR) != (target is ColorFormat.BGR)
-    tables = {
-        "spreading": np.arange(4)[:, None] * read + np.arange(4),
-        "reordering": group * read + (abs(2 - place) if is_reversed else place) % read,
-        "compaction": 4 * group + place,
+    """The tables that turn one RGB form, or gray, into another, four pixels to a block."""
+    read, written = channel_count(source), channel_count(target)
+    order = (2, 1, 0, 3) if (source in REVERSED) != (target in REVERSED) else (0, 1, 2, 3)
+    places = [divmod(byte, written) for byte in range(16)]
+    return {
+        "spreading": bytes(block * read + word for block in range(4) for word in range(4)),
+        "reordering": bytes((pixel * read + order[channel] % read) % 16 for pixel, channel in places),
+        "compaction": bytes((4 * block + word) % 16 for block, word in places),
     }
-    return {name: bytes((table.ravel() % 16).tolist()) for name, table in tables.items()}
 
 
 class ColorConversion(Operator):
-    kernels = (MicroKernel("u8_color_convert", lambda op: True, "color.convert"),)
+    """`x` is the frame, or its luma if `chroma` follows. `planes` is how many arrays the result is to be."""
 
     def __init__(
-        self, x: TensorInfo, *, source: Any, target: Any, matrix: Any = "bt601", full_range: Any = False
+        self,
+        x: TensorInfo,
+        *chroma: TensorInfo,
+        source: object,
+        target: object,
+        matrix: object = "bt601",
+        full_range: object = False,
+        planes: int = 1,
     ) -> None:
         self.source = arguments.member("source", source, ColorFormat)
         self.target = arguments.member("target", target, ColorFormat)
         self.matrix = arguments.member("matrix", matrix, ColorMatrix)
         self.full_range = arguments.flag("full_range", full_range)
-        self.height, self.width = frame_size("x", require_tensor("x", x), self.source)
-        self.inputs, self.outputs = (x,), (TensorInfo(frame_shape(self.target, self.height, self.width), np.uint8),)
+        if self.target in BAYER:
+            raise Error(f"target can't be a mosaic, got {self.target.name.lower()}")
+        self._given = ColorFrame.read("x", (x, *chroma), self.source)
+        if x.dtype == np.uint16 and self.target not in DEEP:
+            raise Error(f"target must be an RGB form or gray for uint16 levels, got {self.target.name.lower()}")
+        if planes != 1:
+            require_plane_count("out", self.target, planes)
+        self._made = self._given._replace(form=self.target, split=planes != 1)
+        self.inputs, self.outputs = (x, *chroma), self._made.infos()
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return is_dense((*self.inputs, *self.outputs)[index], strides, from_axis=1)
 
-    def _rows_together(self, strides: Sequence[Strides]) -> int:
-        """How many rows can be converted as one, so that a thin frame fills its vectors."""
-        are_dense = all(map(is_dense, (*self.inputs, *self.outputs), strides))
-        if not are_dense or self.source in PLANAR or self.target in PLANAR:
-            return 1
-        most = max(min(_AMPLE_WIDTH // self.width, self.height // 2), 1)
-        return next(count for count in range(most, 0, -1) if self.height % count == 0)
+    def _needs_rgb(self) -> bool:
+        """Whether no one kernel joins the two formats."""
+        if self.source in BAYER:
+            return self.target not in DEEP
+        others = {self.source, self.target} - {*RGB_FORMS}
+        return ColorFormat.HSV in others and len(others) > 1
 
-    def plan(self, strides: Sequence[Strides]) -> Plan:
-        together = self._rows_together(strides)
-        height, width = self.height // together, self.width * together
+    def _plan_through_rgb(self, strides: Sequence[Strides]) -> Program:
+        standard, count = {"matrix": self.matrix, "full_range": self.full_range}, len(self.inputs)
+        first = ColorConversion(*self.inputs, source=self.source, target="rgb", **standard)
+        rgb = first.outputs[0]
+        second = ColorConversion(rgb, source="rgb", target=self.target, planes=len(self.outputs), **standard)
+        slots = [Slot(index) for index in range(len(strides))]
+        steps = [
+            (first.plan([*strides[:count], rgb.strides]), [*slots[:count], workspace()]),
+            (second.plan([rgb.strides, *strides[count:]]), [workspace(), *slots[count:]]),
+        ]
+        return Program(steps, rgb.nbytes)
+
+    def _plan_raw(self, strides: Sequence[Strides]) -> Plan:
+        frame = self._given
+        red_row, red_column = divmod(self.source.name[-4:].index("R"), 2) if self.source in BAYER else (0, 0)
         parameters = {
-            "source": self.source.value,
-            "target": self.target.value,
+            "lane": lane_of(frame.dtype),
+            "source": kernel_format(self.source),
+            "target": kernel_format(self.target),
+            "height": frame.height,
+            "width": frame.width,
+            "source_stride": strides[0][0],
+            "target_stride": strides[1][0],
+            "luma": luma_factors(self.matrix),
+            "red_row": red_row,
+            "red_column": red_column,
+        }
+        nanoseconds = frame.height * (20 + frame.width * frame.dtype.itemsize / 6)
+        return self.kernel.plan(
+            parameters, window=[frame.height], nanoseconds=nanoseconds, scratch_bytes=_SCRATCH_BYTES
+        )
+
+    def _plan_bytes(self, strides: Sequence[Strides]) -> Plan:
+        height, width, count = self._given.height, self._given.width, len(self.inputs)
+        is_packed = self.source not in PLANAR and self.target not in PLANAR
+        lie_end_to_end = is_packed and all(map(is_dense, (*self.inputs, *self.outputs), strides))
+        parameters = {
+            "source": kernel_format(self.source),
+            "target": kernel_format(self.target),
             "height": height,
             "width": width,
-            "source_stride": strides[0][0] * together,
-            "target_stride": strides[1][0] * together,
+            "source_planes": plane_parameters(self._given.planes(strides[:count])),
+            "target_planes": plane_parameters(self._made.planes(strides[count:], count)),
+            "together": maximum(_AMPLE_WIDTH // width, 1) if lie_end_to_end else 1,
             "decoding": decoding(self.matrix, self.full_range),
             "encoding": _encoding(self.matrix, self.full_range or self.target is ColorFormat.GRAY),
             **_reordering(self.source, self.target),
         }
+        pixel_nanoseconds = 0.4 if ColorFormat.HSV in (self.source, self.target) else 0.1
         return self.kernel.plan(
             parameters,
-            window=[(height + 1) // 2],
-            nanoseconds=height * (10 + width / 10),
-            scratch_bytes=_NARROW_ROWS_BYTES,
+            window=[ceil_div(height, 2)],
+            nanoseconds=height * ((0 if lie_end_to_end else 10) + width * pixel_nanoseconds),
+            scratch_bytes=_SCRATCH_BYTES,
         )
+
+    kernels = (
+        MicroKernel("u8_color_through_rgb", _needs_rgb, "color.convert", _plan_through_rgb),
+        MicroKernel("bayer_demosaic", lambda op: op.source in BAYER, "raw_color.demosaic", _plan_raw),
+        MicroKernel("u16_color_convert", lambda op: op.inputs[0].dtype == np.uint16, "raw_color.convert", _plan_raw),
+        MicroKernel("u8_color_convert", lambda op: True, "color.convert", _plan_bytes),
+    )

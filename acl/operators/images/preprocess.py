@@ -1,142 +1,208 @@
-"""Colour conversion, bilinear resizing, normalisation, layout and quantization in one pass."""
+"""Cropping, colour conversion, bilinear resizing, padding, normalisation, layout and quantization in one pass."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import late, maximum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.base import Operator, is_dense, require_per_tensor, require_tensor
-from acl.operators.images.base import image_size
-from acl.operators.images.color import FRACTION_BITS, PLANAR, YUV, ColorFormat, ColorMatrix, decoding, frame_size
-from acl.operators.images.picking import LONGEST_ROW_BYTES, NO_PICKING, picking, with_last_repeated
-from acl.operators.images.sampling import Axis, Sampling, q15
-from acl.runtime.kernels import MicroKernel, Plan, lane_of
+from acl.operators.base import Operator, is_dense, require_per_tensor
+from acl.operators.images.base import LONGEST_ROW_BYTES, image_size, vector_bytes
+from acl.operators.images.color import FRACTION_BITS, ColorConversion, ColorMatrix, decoding, luma_factors
+from acl.operators.images.frames import (
+    BAYER,
+    PLANAR,
+    REVERSED,
+    SEMI_PLANAR,
+    YUV,
+    ColorFormat,
+    ColorFrame,
+    plane_parameters,
+)
+from acl.operators.images.placement import place
+from acl.operators.images.values import per_channel
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, table, workspace
 
-_FACTOR_PERIOD = 48
+_TARGETS = ColorFormat.RGB, ColorFormat.BGR, ColorFormat.GRAY
+_LARGEST_FLOAT32 = 3.4028234e38
+
+# Pixel x has it at `(x >> shift) * stride + offset` in its plane's row.
+Component = tuple[int, int, int]
 
 
 class Preprocessing(Operator):
-    kernels = (MicroKernel("u8_preprocess", lambda op: True, "preprocess.preprocess"),)
+    """`image` is the frame, or its luma if `chroma` follows."""
 
     def __init__(
         self,
         image: TensorInfo,
-        *,
-        mean: Any,
-        std: Any,
-        size: Any = None,
+        *chroma: TensorInfo,
+        mean: object = None,
+        std: object = None,
+        size: object = None,
         shape: Sequence[int] | None = None,
-        source: Any = "rgb",
-        layout: Any = "NHWC",
-        dtype: Any = None,
-        matrix: Any = "bt601",
-        full_range: Any = False,
+        source: object = "rgb",
+        target: object = "rgb",
+        crop: object = None,
+        fit: object = "stretch",
+        pad_value: object = 0,
+        layout: object = "NHWC",
+        dtype: object = None,
+        matrix: object = "bt601",
+        full_range: object = False,
         quantization: QuantizationInfo | None = None,
     ) -> None:
         self.source = arguments.member("source", source, ColorFormat)
+        self.target = arguments.member("target", target, ColorFormat)
+        if self.target not in _TARGETS:
+            raise arguments.refusal("target", self.target.name.lower(), "'rgb', 'bgr' or 'gray'")
+        self.channels = 1 if self.target is ColorFormat.GRAY else 3
         self.channels_last = arguments.member("layout", layout, DataLayout) is DataLayout.NHWC
-        self.decoding = decoding(
-            arguments.member("matrix", matrix, ColorMatrix), arguments.flag("full_range", full_range)
-        )
-        self.height, self.width = frame_size("image", require_tensor("image", image), self.source)
-        if not image.size or image.size // image.shape[0] > LONGEST_ROW_BYTES:
+        self.matrix = arguments.member("matrix", matrix, ColorMatrix)
+        self.full_range = arguments.flag("full_range", full_range)
+        self._frame = ColorFrame.read("image", (image, *chroma), self.source)
+        if image.dtype != np.uint8:
             raise Error(
-                f"image must have at least one pixel, and rows of at most {LONGEST_ROW_BYTES} bytes, got {image}"
+                f"image must be uint8, got {image}; scale its levels to 0..255, and use acl.cast(image, 'uint8')"
             )
+        if not image.size or 4 * self._frame.width > LONGEST_ROW_BYTES:
+            raise Error(f"image must have at least one pixel, and at most {LONGEST_ROW_BYTES // 4} a row, got {image}")
         if size is None and shape is not None and len(shape) == 4:
             size = shape[1:3] if self.channels_last else shape[2:]
         self.size = image_size(size)
-        dtype = arguments.dtype("dtype", "float32" if dtype is None else dtype)
-        if dtype.name not in ("float32", "float16") and (quantization is None or dtype.kind == "f"):
-            raise Error(f"dtype must be float32, float16, or 8-bit or 16-bit codes with a quantization, got {dtype}")
-        result = TensorInfo((1, *self.size, 3) if self.channels_last else (1, 3, *self.size), dtype, quantization)
+        self._rows, self._columns = place((self._frame.height, self._frame.width), self.size, crop, fit)
+        self.inputs, self.outputs = (image, *chroma), (self._result(dtype, quantization),)
+        self._scales, self._biases = self._factors(mean, std)
+        self._padding = self._per_channel("pad_value", pad_value)
+        if not all(0 <= level <= 255 for level in self._padding):
+            raise arguments.refusal("pad_value", pad_value, "a level from 0 to 255")
+
+    def _result(self, dtype: object, quantization: QuantizationInfo | None) -> TensorInfo:
+        stored = arguments.dtype("dtype", "float32" if dtype is None else dtype)
+        if stored.name not in ("float32", "float16", "uint8") and (quantization is None or stored.kind == "f"):
+            raise Error(
+                f"dtype must be float32, float16, uint8, or 8-bit or 16-bit codes with a quantization, got {stored}"
+            )
+        shape = (1, *self.size, self.channels) if self.channels_last else (1, self.channels, *self.size)
+        result = TensorInfo(shape, stored, quantization)
         require_per_tensor("the result", result)
-        self.inputs, self.outputs = (image,), (result,)
-        self.factors = _factors(_per_channel("mean", mean), _per_channel("std", std), quantization)
+        return result
+
+    def _per_channel(self, name: str, value: object) -> list[float]:
+        expected = "a number or three of them" if self.channels == 3 else "one number for gray"
+        return [arguments.real(name, each) for each in per_channel(name, value, self.channels, expected)]
+
+    def _factors(self, mean: object, std: object) -> tuple[list[float], list[float]]:
+        """The scales and the biases that turn the kernel's fixed-point colours into the result."""
+        quantization = self.outputs[0].quantization
+        if self.outputs[0].dtype == np.uint8 and not quantization:
+            if mean is not None or std is not None:
+                raise Error("plain uint8 is the levels themselves, so it takes no mean or std without a quantization")
+            return [2.0**-FRACTION_BITS] * self.channels, [0.0] * self.channels
+        means = self._per_channel("mean", 0 if mean is None else mean)
+        deviations = self._per_channel("std", 1 if std is None else std)
+        unit, offset = (quantization.scale, quantization.offset) if quantization else (1, 0)
+        if all(each * unit != 0 for each in deviations):
+            scales = [1 / (255 * 2**FRACTION_BITS * each * unit) for each in deviations]
+            biases = [offset - centre / each / unit for centre, each in zip(means, deviations, strict=True)]
+            if all(abs(each) <= _LARGEST_FLOAT32 for each in scales + biases):
+                return scales, biases
+        raise Error(f"std must not be 0, and mean / std must fit float32, got {means} / {deviations}")
+
+    def _needs_rgb(self) -> bool:
+        """The kernel blends RGB and YUV, which it can pick pixel by pixel."""
+        return self.source in BAYER or self.source is ColorFormat.HSV
 
     def accepts(self, index: int, strides: Strides) -> bool:
-        if index == 1:
+        if index == len(self.inputs):
             return is_dense(self.outputs[0], strides, from_axis=2 if self.channels_last else 3)
+        if self._needs_rgb():
+            return is_dense(self.inputs[0], strides, from_axis=1)
         # Pixels are picked one by one, so any strides will do, as long as a row stays together.
-        return 0 < strides[1] * self.width < min(abs(strides[0]) + strides[1], LONGEST_ROW_BYTES // 2) and (
-            len(strides) == 2 or abs(strides[2]) == 1
-        )
+        row_bytes = strides[1] * self.inputs[index].shape[1]
+        stays_together = 0 < row_bytes < abs(strides[0]) + strides[1] and row_bytes < LONGEST_ROW_BYTES // 2
+        return stays_together and (len(strides) == 2 or abs(strides[2]) == 1)
 
-    def plan(self, strides: Sequence[Strides]) -> Plan:
-        (height, width), target = self.size, strides[1]
-        rows, columns = Axis(Sampling(), self.height, height).taps(), Axis(Sampling(), self.width, width).taps()
-        # A row of no weight isn't read.
-        source_rows = np.where(rows.weights == 0, rows.indices[:, :1], rows.indices)
-        planes = self._planes(source_rows, columns.indices, strides[0])
-        row_offsets, pickings = np.zeros((height, 2, 3), np.intp), [NO_PICKING] * 3
-        for index, (starts, components) in enumerate(planes):
-            offsets = np.stack(components, axis=1)
-            lowest = int(offsets.min())
-            row_offsets[..., index] = starts + lowest
-            pickings[index] = picking("preprocess", offsets - lowest, int(offsets.max()) - lowest + 1)
-        pitch = -(-width // 32) * 64
-        if self.channels_last:
-            factors = np.tile(self.factors, _FACTOR_PERIOD // 3)
-        else:
-            factors = self.factors.T[..., None].repeat(_FACTOR_PERIOD, axis=2)
+    def _plan_through_rgb(self, strides: Sequence[Strides]) -> Program:
+        conversion = ColorConversion(*self.inputs, source=self.source, target="rgb")
+        rgb = conversion.outputs[0]
+        steps = [
+            (conversion.plan([strides[0], rgb.strides]), [Slot(0), workspace()]),
+            (self._plan_frame([rgb.strides, strides[1]], ColorFormat.RGB), [workspace(), Slot(1)]),
+        ]
+        return Program(steps, rgb.nbytes)
+
+    def _plan_frame(self, strides: Sequence[Strides], form: ColorFormat | None = None) -> Plan:
+        frame, target = self._frame._replace(form=form or self.source), strides[-1]
+        components = _components(frame, strides[:-1])
+        if self.channels == 1 and frame.form in (*YUV, ColorFormat.GRAY):
+            components = [components[0][:1]]
+        (top, rows), (left, columns) = self._rows.sampled(), self._columns.sampled()
+        weights, *pickings = late(
+            image_tables.column_pairs, columns.fields, left, tuple(components), vector_bytes("preprocess")
+        )
+        interleaves, pitch = self.channels_last and self.channels == 3, round_up(2 * columns.outputs, 64)
+        repeats = 3 // self.channels
         parameters = {
-            "planes": pickings,
-            "plane_count": len(planes),
-            "row_offsets": with_last_repeated(row_offsets),
-            "row_weights": q15(rows.weights[:, 1]),
-            "column_weights": np.pad(q15(columns.weights[:, 1]), (0, pitch // 2 - width)),
-            "is_yuv": self.source in YUV,
-            "decoding": self.decoding,
-            "factors": factors,
+            "planes": plane_parameters(frame.planes(strides[:-1])),
+            "pickings": [table(each, np.uint8) for each in pickings] + [0] * (3 - len(pickings)),
+            "plane_count": len(components),
+            "components": sum(map(len, components)),
+            "row_pairs": table(late(image_tables.row_pairs, rows.fields, top), np.uint8),
+            "column_weights": table(weights, np.int16),
+            "is_yuv": frame.form in YUV,
+            "decoding": decoding(self.matrix, self.full_range),
+            "luma": luma_factors(self.matrix),
+            "channels": self.channels,
+            "is_reversed": self.target is ColorFormat.BGR,
+            "channels_last": interleaves,
+            "scales": self._scales * repeats,
+            "biases": self._biases * repeats,
+            "padding": [level * 2**FRACTION_BITS for level in self._padding] * repeats,
             "stored": lane_of(self.outputs[0].dtype),
-            "channels_last": self.channels_last,
-            "width": width,
+            "target_operand": len(strides) - 1,
+            "top": self._rows.before,
+            "left": self._columns.before,
+            "height": rows.outputs,
+            "width": columns.outputs,
+            "target_width": self.size[1],
             "row_stride": target[1 if self.channels_last else 2],
             "plane_stride": 0 if self.channels_last else target[1],
             "pitch": pitch,
         }
         return self.kernel.plan(
-            parameters, window=[height], nanoseconds=height * (50 + 2 * width), scratch_bytes=9 * pitch
+            parameters,
+            window=[self.size[0]],
+            nanoseconds=self.size[0] * (50 + 2 * self.size[1]),
+            scratch_bytes=maximum(9 * pitch, 6 * self.size[1] + 64),  # The padding reads a row of it too.
         )
 
-    def _planes(self, y: np.ndarray, x: np.ndarray, strides: Strides) -> list[tuple[np.ndarray, list[np.ndarray]]]:
-        """For each plane of the format: where rows `y` start, and where in them each component of pixels `x` lies."""
-        row, pixel, channel = (*strides, 0)[:3]
-        form, left = self.source, x - x % 2
-        if form in PLANAR:
-            luma = y * row, [x * pixel]
-            if form is ColorFormat.I420:  # Two rows of chroma share a row of the array.
-                halves = divmod(y // 2, 2), divmod((y + self.height) // 2, 2)
-                starts = [(self.height + whole) * row + half * (self.width // 2) * pixel for whole, half in halves]
-                return [luma, *((each, [x // 2 * pixel]) for each in starts)]
-            chroma = [left * pixel, (left + 1) * pixel]
-            return [luma, ((self.height + y // 2) * row, chroma if form is ColorFormat.NV12 else chroma[::-1])]
-        if form in YUV:
-            to_luma, to_chroma = (0, channel) if form is ColorFormat.YUYV else (channel, 0)
-            return [(y * row, [x * pixel + to_luma, left * pixel + to_chroma, (left + 1) * pixel + to_chroma])]
-        order = (2, 1, 0) if form is ColorFormat.BGR else (0, 1, 2)
-        return [(y * row, [x * pixel + each * channel for each in order])]
+    kernels = (
+        MicroKernel("u8_preprocess_through_rgb", _needs_rgb, "preprocess.preprocess", _plan_through_rgb),
+        MicroKernel("u8_preprocess", lambda op: True, "preprocess.preprocess", _plan_frame),
+    )
 
 
-def _per_channel(name: str, value: Any) -> np.ndarray:
-    values = value if arguments.is_sequence(value) else [value] * 3
-    if len(values) != 3:
-        raise arguments.refusal(name, value, "a number or three of them")
-    return np.array([arguments.real(name, each) for each in values])
-
-
-def _factors(mean: np.ndarray, std: np.ndarray, quantization: QuantizationInfo | None) -> np.ndarray:
-    """The scales and the biases that turn the kernel's fixed-point colours into the result."""
-    unit, offset = (quantization.scale, quantization.offset) if quantization else (1, 0)
-    with np.errstate(all="ignore"):
-        factors = np.array([1 / (255 * 2**FRACTION_BITS * std * unit), offset - mean / std / unit]).astype(np.float32)
-    if not np.isfinite(factors).all():
-        raise Error(f"std must not be 0, and mean / std must fit float32, got {mean.tolist()} / {std.tolist()}")
-    return factors
+def _components(frame: ColorFrame, strides: Sequence[Strides]) -> list[tuple[Component, ...]]:
+    """For each of the frame's planes, those that it has of R, G and B, or of Y, U and V."""
+    form, pixel = frame.form, strides[0][1]
+    channel = strides[0][2] if len(strides[0]) == 3 else 0
+    if form in SEMI_PLANAR:
+        pair, second = strides[1][1:] if frame.split else (2 * pixel, pixel)
+        chroma = (1, pair, 0), (1, pair, second)
+        return [((0, pixel, 0),), chroma if form is ColorFormat.NV12 else chroma[::-1]]
+    if form in PLANAR:
+        steps = [each[1] for each in strides[1:]] if frame.split else [pixel, pixel]
+        u_step, v_step = steps if form is ColorFormat.I420 else steps[::-1]
+        return [((0, pixel, 0),), ((1, u_step, 0),), ((1, v_step, 0),)]
+    if form in YUV:
+        to_luma, to_chroma = (0, channel) if form is ColorFormat.YUYV else (channel, 0)
+        return [((0, pixel, to_luma), (1, 2 * pixel, to_chroma), (1, 2 * pixel, pixel + to_chroma))]
+    return [tuple((0, pixel, index * channel) for index in ((2, 1, 0) if form in REVERSED else (0, 1, 2)))]

@@ -2,138 +2,253 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import choose, late, less, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.images import resize_tables
-from acl.operators.images.base import ImageSampler, image_size, require_interpolable
-from acl.operators.images.picking import LONGEST_ROW_BYTES
-from acl.operators.images.sampling import COORDINATES, ROUNDINGS, Axis, InterpolationPolicy, Sampling, SamplingPolicy
-from acl.operators.repack import BLOCK_BYTES
-from acl.runtime.kernels import MicroKernel, Plan
+from acl.operators.images.base import (
+    BLOCK_BYTES,
+    LONGEST_ROW_BYTES,
+    ImageSampler,
+    image_size,
+    require_interpolable,
+    vector_bytes,
+)
+from acl.operators.images.sampling import InterpolationPolicy, SampledAxis, Sampling, SamplingPolicy
+from acl.operators.images.values import stored_border
+from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 # In fixed point, a column's tap adds up to 1/128 of a level to the final rounding's 0.5; a row's, half as much again.
 _MOST_FIXED_POINT_TAPS = 96
-
-
-def _copies(op: Resample) -> bool:
-    return op.sampling.mode is InterpolationPolicy.NEAREST and not op.requantizes
-
-
-def _keeps_bytes(op: Resample) -> bool:
-    return op.inputs[0].dtype.itemsize == 1 and not op.requantizes and op.border_mode is not BorderMode.CONSTANT
-
-
-def _has_two_taps(op: Resample) -> bool:
-    return _keeps_bytes(op) and max(op.rows.tap_count, op.columns.tap_count) <= 2
-
-
-def _fits_fixed_point(op: Resample) -> bool:
-    """Two pixels of 16-bit sums must also fit a block."""
-    overshoot = 1.4 if op.sampling.mode is InterpolationPolicy.BICUBIC else 1
-    is_short = (1.5 * op.rows.tap_count + op.columns.tap_count) * overshoot <= _MOST_FIXED_POINT_TAPS
-    is_narrow = op.channels <= 4 and op.width * op.channels <= LONGEST_ROW_BYTES
-    return _keeps_bytes(op) and is_short and is_narrow and -0.75 <= op.sampling.cubic_coefficient <= 0
-
-
-def _has_four_corners(op: Resample) -> bool:
-    """A pixel must fill the widest vector."""
-    is_short = max(op.rows.tap_count, op.columns.tap_count) <= 2 and op.border_mode is not BorderMode.CONSTANT
-    return op.inputs[0].dtype == np.float32 and op.pixel_bytes >= 64 and is_short
-
-
-def _fits_float32(op: Resample) -> bool:
-    """Whether the sums' rounding stays far below a code of the result."""
-    dtype, taps = op.inputs[0].dtype, op.rows.tap_count + op.columns.tap_count
-    return dtype.kind == "f" or 256**dtype.itemsize * max(op.gain, 1) * taps <= 2**21
+# A pixel of more channels is worth a vector of its own, and may have any stride.
+_NARROW_CHANNELS = 8
+_WIDEST_VECTOR = 64
 
 
 class Resample(ImageSampler):
     """`x` at another (height, width). A result in another quantization is `gain * code + shift`."""
-
-    kernels = (
-        MicroKernel("resize_nearest", _copies, "resize_direct.nearest"),
-        MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps"),
-        MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps"),
-        MicroKernel("resize_fp32_corners", _has_four_corners, "resize.four_corners"),
-        MicroKernel("resize_fp32", _fits_float32, "resize.separable"),
-        MicroKernel("resize_fp64", lambda op: True, "resize.separable"),
-    )
 
     def __init__(
         self,
         x: TensorInfo,
         *,
         sampling: Sampling,
-        size: Any = None,
+        size: object = None,
         shape: Sequence[int] | None = None,
-        layout: Any = "NHWC",
+        layout: object = "NHWC",
         quantization: QuantizationInfo | None = None,
     ) -> None:
         x = self._read_image(x, layout)
-        size = image_size(self._size_from(size, shape))
-        _check_sampling(sampling, (self.height, self.width))
+        height, width = image_size(self._size_from(size, shape))
+        scales = sampling.scales or (None, None)
+        self.rows = SampledAxis(sampling, self.height, height, scales[0], sampling.roi[0])
+        self.columns = SampledAxis(sampling, self.width, width, scales[1], sampling.roi[1])
         if quantization is not None and x.quantization is None:
             raise Error(f"only a quantized x has a quantized result, got {x}")
-        result = TensorInfo(self._output_shape(size), x.dtype, quantization or x.quantization)
+        result = TensorInfo(self._output_shape((height, width)), x.dtype, quantization or x.quantization)
         self.inputs, self.outputs, self.sampling = (x,), (result,), sampling
         self.requantizes, self.gain, self.shift = result.quantization != x.quantization, 1.0, 0.0
-        if x.quantization and result.quantization:
+        if self.requantizes and x.quantization and result.quantization:
             if result.quantization.is_per_channel:
                 raise Error(f"quantization must have one scale, got {result.quantization}")
             self.gain = x.quantization.scale / result.quantization.scale
             self.shift = result.quantization.offset - self.gain * x.quantization.offset
-        if not _copies(self):
+        if not self._copies():
             require_interpolable("x", x)
-        scales = sampling.scales or (None, None)
-        self.rows = Axis(sampling, self.height, size[0], scales[0])
-        self.columns = Axis(sampling, self.width, size[1], scales[1])
         if sampling.mode in (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC):
             self.border_mode = sampling.border
             self.border_size = BorderSize(self.rows.tap_count // 2, self.columns.tap_count // 2)
+        self._constant = stored_border("border_value", sampling.border_value, x)
+        self._has_constant = self.border_mode is BorderMode.CONSTANT or sampling.extrapolates
 
     def accepts(self, index: int, strides: Strides) -> bool:
-        is_wide = self.pixel_bytes > BLOCK_BYTES if _copies(self) else self.channels > resize_tables.NARROW_CHANNELS
+        is_wide = self.pixel_bytes > BLOCK_BYTES if self._copies() else self.channels > _NARROW_CHANNELS
         return self._has_dense_pixels(strides) if is_wide else self._has_dense_rows(strides)
 
-    def plan(self, strides: Sequence[Strides]) -> Plan:
-        image_rows = self._image_rows(*strides)
-        if _copies(self):
-            tables = resize_tables.nearest(self, image_rows["source"])
-        elif _has_two_taps(self):
-            tables = resize_tables.two_taps(self, image_rows["source"])
-        elif _fits_fixed_point(self):
-            tables = resize_tables.many_taps(self, image_rows["source"])
-        elif _has_four_corners(self):
-            tables = resize_tables.four_corners(self, image_rows["source"])
-        else:
-            working = "float32" if _fits_float32(self) else "float64"
-            tables = resize_tables.separable(self, image_rows["source"], np.dtype(working))
-        parameters, scratch_bytes, row_nanoseconds = tables
+    def _copies(self) -> bool:
+        sampling = self.sampling
+        return sampling.mode is InterpolationPolicy.NEAREST and not self.requantizes and not sampling.extrapolates
+
+    def _blends_pairs(self) -> bool:
+        return not self._has_constant and maximum(self.rows.tap_count, self.columns.tap_count) <= 2
+
+    def _keeps_bytes(self) -> bool:
+        return self.inputs[0].dtype.itemsize == 1 and not self.requantizes and not self._has_constant
+
+    def _has_two_taps(self) -> bool:
+        return self._keeps_bytes() and self._blends_pairs()
+
+    def _fits_fixed_point(self) -> bool:
+        """Two pixels of 16-bit sums must also fit a block."""
+        if not (self._keeps_bytes() and self.channels <= 4 and -0.75 <= self.sampling.cubic_coefficient <= 0):
+            return False
+        overshoot = 1.4 if self.sampling.mode is InterpolationPolicy.BICUBIC else 1
+        is_short = (1.5 * self.rows.tap_count + self.columns.tap_count) * overshoot <= _MOST_FIXED_POINT_TAPS
+        return is_short and self._has_short_rows()
+
+    def _has_four_corners(self) -> bool:
+        return self.inputs[0].dtype == np.float32 and self.pixel_bytes >= _WIDEST_VECTOR and self._blends_pairs()
+
+    def _fits_float32(self) -> bool:
+        """Whether the sums' rounding stays far below a code of the result."""
+        dtype, taps = self.inputs[0].dtype, self.rows.tap_count + self.columns.tap_count
+        return dtype.kind == "f" or 256**dtype.itemsize * maximum(self.gain, 1.0) * taps <= 2**21
+
+    def _has_short_rows(self) -> bool:
+        return self.width * self.pixel_bytes <= LONGEST_ROW_BYTES
+
+    def _plan_rows(
+        self, strides: Sequence[Strides], parameters: Mapping[str, object], scratch_bytes: int, row_nanoseconds: float
+    ) -> Plan:
         count = self.batch * self.planes * self.rows.outputs
         return self.kernel.plan(
-            parameters | {"rows": image_rows},
+            {"rows": self._image_rows(*strides), **parameters},
             window=[count],
             nanoseconds=count * (10 + row_nanoseconds),
             scratch_bytes=scratch_bytes,
         )
 
+    def _plan_nearest(self, strides: Sequence[Strides]) -> Plan:
+        _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
+        parameters = {
+            "row_offsets": table(late(image_tables.nearest_offsets, self.rows.fields, row_stride), np.intp),
+            "picking": 0,
+            "column_offsets": 0,
+            "pixel_bytes": self.pixel_bytes,
+        }
+        if self.pixel_bytes <= BLOCK_BYTES and self._has_short_rows():
+            vector = vector_bytes("resize_direct")
+            picking = late(image_tables.nearest_picking, self.columns.fields, self.pixel_bytes, vector)
+            parameters["picking"] = table(picking, np.uint8)
+        else:
+            offsets = late(image_tables.nearest_offsets, self.columns.fields, pixel_stride)
+            parameters["column_offsets"] = table(offsets, np.intp)
+        return self._plan_rows(strides, parameters, 0, self.columns.outputs * self.pixel_bytes / 15)
 
-def _check_sampling(sampling: Sampling, extents: Sequence[int]) -> None:
-    for name, known in (("coordinates", COORDINATES), ("rounding", ROUNDINGS)):
-        if getattr(sampling, name) not in known:
-            raise arguments.refusal(name, getattr(sampling, name), "one of " + ", ".join(map(repr, known)))
-    arguments.real("the cubic coefficient", sampling.cubic_coefficient)
-    for scale, extent in zip(sampling.scales or (), extents, strict=False):
-        if not 0.5 <= arguments.real("a scale", scale) * extent <= arguments.LARGEST_OPTION:
-            raise Error(f"a scale must leave from 1 to {arguments.LARGEST_OPTION} of {extent} pixels, got {scale}")
+    def _plan_two_taps(self, strides: Sequence[Strides]) -> Plan:
+        _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
+        source_bytes, target_bytes = self.width * self.channels, self.columns.outputs * self.channels
+        parameters = {
+            "row_pairs": table(late(image_tables.fixed_pairs, self.rows.fields, row_stride), np.uint8),
+            "picking": 0,
+            "column_pairs": 0,
+            "sign": 0x80 if self.inputs[0].dtype.kind == "i" else 0,
+            "last_whole_vector": source_bytes - _WIDEST_VECTOR if pixel_stride == self.channels else -(2**62),
+        }
+        # The costs are in bytes of vector work for each output row.
+        rows_resized = minimum(self.height / self.rows.outputs, 2.0)
+        if self.channels <= _NARROW_CHANNELS and self._has_short_rows():
+            picking, step = late(
+                image_tables.pair_picking, self.columns.fields, self.channels, vector_bytes("resize_direct")
+            )
+            parameters["picking"] = table(picking, np.uint8)
+            across = 3 * target_bytes * BLOCK_BYTES / step
+            if_columns_first, if_rows_first = rows_resized * across + target_bytes, source_bytes + across
+            columns_first = choose(less(if_columns_first, if_rows_first), 1, 0)
+            cost = minimum(if_columns_first, if_rows_first)
+        else:
+            pairs = late(image_tables.fixed_pairs, self.columns.fields, pixel_stride)
+            parameters["column_pairs"] = table(pairs, np.uint8)
+            columns_first, cost = 1, (2 * rows_resized + 1) * target_bytes
+        pitch = round_up(choose(columns_first, target_bytes, source_bytes), _WIDEST_VECTOR) + _WIDEST_VECTOR
+        return self._plan_rows(
+            strides, parameters | {"columns_first": columns_first, "pitch": pitch}, 2 * pitch, cost / 25
+        )
+
+    def _plan_four_corners(self, strides: Sequence[Strides]) -> Plan:
+        _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
+        parameters = {
+            "row_pairs": table(late(image_tables.float_pairs, self.rows.fields, row_stride), np.uint8),
+            "column_pairs": table(late(image_tables.float_pairs, self.columns.fields, pixel_stride), np.uint8),
+        }
+        return self._plan_rows(strides, parameters, self.pixel_bytes, self.columns.outputs * self.pixel_bytes / 35)
+
+    def _row_taps(self, strides: Sequence[Strides], weight_type: np.dtype) -> dict[str, object]:
+        row_stride = self.axes.strides(strides[0])[1]
+        offsets, counts, weights = late(
+            image_tables.row_taps, self.rows.fields, row_stride, weight_type, self._constant
+        )
+        return {
+            "row_offsets": table(offsets, np.intp),
+            "row_counts": table(counts, np.intp),
+            "row_weights": table(weights, weight_type),
+            "row_taps": self.rows.tap_count,
+        }
+
+    def _plan_fixed_point(self, strides: Sequence[Strides]) -> Plan:
+        source_bytes, target_bytes = self.width * self.channels, self.columns.outputs * self.channels
+        picking, tap_pairs, scratch_bytes = late(
+            image_tables.sum_picking, self.columns.fields, self.channels, vector_bytes("resize_direct")
+        )
+        parameters = {
+            **self._row_taps(strides, np.dtype(np.int16)),
+            "source_bytes": source_bytes,
+            "picking": table(picking, np.uint8),
+            "tap_pairs": tap_pairs,
+            "sign": 0x80 if self.inputs[0].dtype.kind == "u" else 0,
+        }
+        cost = source_bytes * self.rows.tap_count + 6 * target_bytes * tap_pairs
+        return self._plan_rows(strides, parameters, scratch_bytes, cost / 25)
+
+    def _plan_separable(self, strides: Sequence[Strides], floats: np.dtype) -> Plan:
+        lanes, pixel_bytes = vector_bytes("resize") // 4, self.channels * floats.itemsize
+        may_share = (
+            floats == np.float32 and self.channels <= min(_NARROW_CHANNELS, lanes // 2) and self._has_short_rows()
+        )
+        tiles, groups, weights, taps, step, tile_width, widest = late(
+            image_tables.column_groups,
+            self.columns.fields,
+            self.channels,
+            floats.itemsize,
+            lanes if may_share else 0,
+            self.gain,
+        )
+        # Room for a pixel on either side, for taps of no weight beyond the edge, and for whole vectors.
+        lead = round_up(pixel_bytes, _WIDEST_VECTOR)
+        pitch = (
+            lead + round_up(maximum(widest + 1 + taps, tile_width) * pixel_bytes, _WIDEST_VECTOR) + 2 * _WIDEST_VECTOR
+        )
+        parameters = {
+            "stored": lane_of(self.inputs[0].dtype),
+            "working": lane_of(floats),
+            **self._row_taps(strides, floats),
+            "has_constant": self._has_constant,
+            "constant": self._constant,
+            "shift": self.shift,
+            "tiles": table(tiles, np.intp),
+            "tile_width": tile_width,
+            "lead": lead,
+            "pitch": pitch,
+            "groups": table(groups, np.uint8),
+            "group_weights": table(weights, np.uint8),
+            "column_taps": taps,
+            "step": step,
+        }
+        work = self.width * (self.rows.tap_count + 1) + 2 * self.columns.outputs * (self.columns.tap_count + 1)
+        return self._plan_rows(strides, parameters, 2 * pitch, work * pixel_bytes / 100)
+
+    def _plan_in_float32(self, strides: Sequence[Strides]) -> Plan:
+        return self._plan_separable(strides, np.dtype(np.float32))
+
+    def _plan_in_float64(self, strides: Sequence[Strides]) -> Plan:
+        return self._plan_separable(strides, np.dtype(np.float64))
+
+    kernels = (
+        MicroKernel("resize_nearest", _copies, "resize_direct.nearest", _plan_nearest),
+        MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps", _plan_two_taps),
+        MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps", _plan_fixed_point),
+        MicroKernel("resize_fp32_corners", _has_four_corners, "resize.four_corners", _plan_four_corners),
+        MicroKernel("resize_fp32", _fits_float32, "resize.separable", _plan_in_float32),
+        MicroKernel("resize_fp64", lambda op: True, "resize.separable", _plan_in_float64),
+    )
 
 
 class Resize(Resample):
@@ -143,12 +258,12 @@ class Resize(Resample):
         self,
         x: TensorInfo,
         *,
-        mode: Any = "bilinear",
-        align_corners: Any = False,
-        antialias: Any = False,
-        sampling_policy: Any = "center",
-        border: Any = "replicate",
-        border_value: Any = 0,
+        mode: object = "bilinear",
+        align_corners: object = False,
+        antialias: object = False,
+        sampling_policy: object = "center",
+        border: object = "replicate",
+        border_value: float = 0,
         **options: Any,
     ) -> None:
         mode = arguments.member("mode", mode, InterpolationPolicy)
@@ -170,7 +285,7 @@ class Resize(Resample):
             antialias=antialias,
             exclude_outside=antialias and border is BorderMode.REPLICATE,
             border=border,
-            border_value=arguments.real("border_value", border_value),
+            border_value=border_value,
             corner_ratio=antialias and align_corners,
         )
         super().__init__(x, sampling=sampling, **options)

@@ -1,16 +1,20 @@
-"""Where the pixels of a resized image lie in its source, and which source pixels each one blends."""
+"""Where the pixels of a resized image lie in its source. `images/taps.pxd` turns that into taps and weights."""
 
 from __future__ import annotations
 
 import enum
+import functools
 import math
-from collections.abc import Callable
+import struct
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from acl._kernels.images import image_tables
+from acl.core import arguments
 from acl.core.border import BorderMode
+from acl.core.errors import Error
+from acl.core.sizes import ceil_div, choose, late, less, maximum
 from acl.core.types import Record
 
 
@@ -31,141 +35,147 @@ class SamplingPolicy(enum.Enum):
     TOP_LEFT = enum.auto()
 
 
-# ONNX's coordinate transformations. Each maps an output index to a source position, given the extent, the output's
-# length (which a given scale may make fractional) and the number of outputs. Dividing last keeps ties exact.
-COORDINATES = {
-    "half_pixel": lambda i, extent, length, outputs: ((2 * i + 1) * extent - length) / (2 * length),
-    "pytorch_half_pixel": lambda i, extent, length, outputs: (
-        ((2 * i + 1) * extent - length) / (2 * length) if length > 1 else 0 * i
-    ),
-    "half_pixel_symmetric": lambda i, extent, length, outputs: (
-        ((2 * i + 1 + length - outputs) * extent - length) / (2 * length)
-    ),
-    "asymmetric": lambda i, extent, length, outputs: i * extent / length,
-    "align_corners": lambda i, extent, length, outputs: i * (extent - 1) / (length - 1) if length > 1 else 0 * i,
-}
+# ONNX's coordinate transformations.
+COORDINATES = (
+    "half_pixel",
+    "pytorch_half_pixel",
+    "half_pixel_symmetric",
+    "asymmetric",
+    "align_corners",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+)
+# images/taps.pxd follows the order of these three. Its fourth border drops the taps beyond the edge.
+ROUNDINGS = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+_MODES = tuple(InterpolationPolicy)
+_BORDERS = (BorderMode.REPLICATE, BorderMode.REFLECT, BorderMode.CONSTANT)
 
-ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
-    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
-}
+_LARGEST_DENOMINATOR = 1000
 
 
 @dataclass(frozen=True)
 class Sampling(Record):
-    """A way to resize, in the terms of ONNX's Resize."""
+    """A way to resize, in the terms of ONNX's Resize. What is given per axis is for the height, then the width."""
 
     mode: InterpolationPolicy = InterpolationPolicy.BILINEAR
     coordinates: str = "half_pixel"
     rounding: str = "round_prefer_ceil"  # For NEAREST.
-    scales: tuple[float, float] | None = None  # Of the height and the width, unless they are output / input.
+    scales: tuple[float, float] | None = None  # Unless they are output / input.
+    # For "tf_crop_and_resize": where the first and last outputs lie, if the first and last pixels are at 0 and 1.
+    roi: tuple[tuple[float, float], tuple[float, float]] = ((0, 1), (0, 1))
     cubic_coefficient: float = -0.75
     antialias: bool = False
     exclude_outside: bool = False  # Taps beyond the edge are dropped, and the others share their weight.
     border: BorderMode = BorderMode.REPLICATE
-    border_value: float = 0.0
+    border_value: float = 0.0  # Also what an output of the roi is if it lies outside the image.
     # PyTorch antialiases with aligned corners by the ratio of the corners' distances, about half-pixel centres.
     corner_ratio: bool = False
 
-
-class Taps(NamedTuple):
-    """Arrays of (outputs, taps). The weight that a row lacks of 1 belongs to the constant border."""
-
-    indices: np.ndarray
-    weights: np.ndarray
-
-    def weighty_first(self) -> Taps:
-        """The taps of no weight come last, where kernels skip them, so that they can't spread a NaN."""
-        order = np.argsort(self.weights == 0, axis=1, kind="stable")
-        return Taps(np.take_along_axis(self.indices, order, 1), np.take_along_axis(self.weights, order, 1))
-
-    def consecutive(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each output's first index, and the weights of the pixels from there on."""
-        heaviest = np.take_along_axis(self.indices, self.weights.argmax(axis=1)[:, None], 1)
-        indices = np.where(self.weights == 0, heaviest, self.indices)
-        firsts = indices.min(axis=1)
-        places = indices - firsts[:, None]
-        count = int(places.max()) + 1
-        places += np.arange(len(firsts))[:, None] * count
-        return firsts, np.bincount(places.ravel(), self.weights.ravel(), len(firsts) * count).reshape(-1, count)
-
-
-def q15(fractions: np.ndarray) -> np.ndarray:
-    """Weights from 0 to 1, for `mul_q15`."""
-    return np.minimum(np.rint(fractions * 2**15), 2**15 - 1).astype(np.int16)
-
-
-class Axis(NamedTuple):
-    """One axis of a resize. Only `taps` and `nearest` take time and memory."""
-
-    sampling: Sampling
-    extent: int
-    outputs: int
-    scale: float | None = None
-
     @property
+    def extrapolates(self) -> bool:
+        return self.coordinates == "tf_crop_and_resize"
+
+
+class SampledAxis:
+    """One axis of a resize, from `extent` pixels to `outputs`. It costs nothing until a table is made from `fields`.
+
+    `span` is the start and the length, in pixels, of the part of the source that the outputs cover.
+    """
+
+    def __init__(
+        self,
+        sampling: Sampling,
+        extent: int,
+        outputs: int,
+        scale: float | None = None,
+        roi: tuple[float, float] = (0, 1),
+        span: tuple[float, float] | None = None,
+    ) -> None:
+        self.sampling, self.extent, self.outputs = sampling, extent, outputs
+        for name, known in (("coordinates", COORDINATES), ("rounding", ROUNDINGS)):
+            if getattr(sampling, name) not in known:
+                raise arguments.refusal(name, getattr(sampling, name), "one of " + ", ".join(map(repr, known)))
+        arguments.real("the cubic coefficient", sampling.cubic_coefficient)
+        if not all(abs(arguments.real("roi", end)) <= arguments.LARGEST_OPTION for end in roi):
+            raise arguments.refusal("roi", roi, f"no farther from 0 than {arguments.LARGEST_OPTION}")
+        self._roi = roi
+        # `_source` pixels make `_target` outputs.
+        self._origin, self._source = span or (0, extent)
+        self._target: float = outputs
+        if sampling.corner_ratio:
+            self._source, self._target = choose(less(1, outputs), extent - 1, 0), maximum(outputs - 1, 1)
+        elif scale is not None:
+            if not 0.5 <= arguments.real("a scale", scale) * extent <= arguments.LARGEST_OPTION:
+                raise Error(f"a scale must leave from 1 to {arguments.LARGEST_OPTION} of {extent} pixels, got {scale}")
+            self._target, self._source = late(_as_ratio, scale)
+        self._stretch = maximum(self._source / self._target, 1.0) if sampling.antialias else 1.0
+
+    @functools.cached_property
     def tap_count(self) -> int:
-        if self.sampling.mode is InterpolationPolicy.NEAREST:
+        mode = self.sampling.mode
+        if mode is InterpolationPolicy.NEAREST:
             return 1
-        if self.sampling.mode is InterpolationPolicy.AREA:
-            return -(-(self.extent + self.outputs - math.gcd(self.extent, self.outputs)) // self.outputs)
-        return math.ceil(2 * self._radius)
+        if mode is InterpolationPolicy.AREA:
+            return ceil_div(self.extent + self.outputs - late(math.gcd, self.extent, self.outputs), self.outputs)
+        return late(math.ceil, self._stretch * (4 if mode is InterpolationPolicy.BICUBIC else 2))
 
-    def nearest(self) -> np.ndarray:
-        """The source index of each output."""
-        return ROUNDINGS[self.sampling.rounding](self._positions()).clip(0, self.extent - 1).astype(np.intp)
+    @functools.cached_property
+    def fields(self) -> tuple[float, ...]:
+        """Those of the `SampledAxis` in images/taps.pxd."""
+        sampling = self.sampling
+        return (
+            self.extent,
+            self.outputs,
+            self.tap_count,
+            *self._positions(),
+            self._stretch,
+            sampling.cubic_coefficient,
+            _MODES.index(sampling.mode),
+            ROUNDINGS.index(sampling.rounding),
+            len(_BORDERS) if sampling.exclude_outside else _BORDERS.index(sampling.border),
+            sampling.extrapolates,
+        )
 
-    def taps(self) -> Taps:
-        if self.sampling.mode is InterpolationPolicy.NEAREST:
-            return Taps(self.nearest()[:, None], np.ones((self.outputs, 1)))
-        if self.sampling.mode is InterpolationPolicy.AREA:
-            return self._overlaps()
-        positions = self._positions()[:, None]
-        indices = np.floor(positions - self._radius).astype(np.intp) + np.arange(1, self.tap_count + 1)
-        weights = self._filter(np.abs(indices - positions) / self._stretch)
-        inside = (indices >= 0) & (indices < self.extent)
-        if self.sampling.exclude_outside:
-            weights = weights * inside
-            weights[:, 0] += ~weights.any(axis=1)  # A sample with no tap inside takes the edge.
-        weights /= weights.sum(axis=1, keepdims=True)
-        if self.sampling.border is BorderMode.CONSTANT:
-            weights *= inside
-        elif self.sampling.border is BorderMode.REFLECT and self.extent > 1:
-            indices = self.extent - 1 - np.abs(indices % (2 * self.extent - 2) - (self.extent - 1))
-        return Taps(indices.clip(0, self.extent - 1), weights)
+    def taps(self) -> tuple[np.ndarray, np.ndarray]:
+        """Indices and weights, as (outputs, taps). The weight that a row lacks of 1 belongs to the border's value."""
+        indices, weights = late(_tap_matrices, self.fields)
+        return indices, weights
 
-    @property
-    def _lengths(self) -> tuple[float, float]:
-        """The source's and the output's."""
-        if self.sampling.corner_ratio:
-            return (self.extent - 1, self.outputs - 1) if self.outputs > 1 else (0, 1)
-        return self.extent, self.extent * self.scale if self.scale else self.outputs
+    def _positions(self) -> tuple[float, float, float]:
+        """(start, step, divisor): output i lies at `(start + i * step) / divisor`."""
+        source, target, last, coordinates = self._source, self._target, self.extent - 1, self.sampling.coordinates
+        has_gaps, gaps = less(1, self.outputs), maximum(self.outputs - 1, 1)
+        if coordinates == "asymmetric":
+            return 0, source, target
+        if coordinates == "align_corners":
+            return 0, last, gaps
+        if coordinates == "tf_crop_and_resize":
+            first, final = self._roi
+            return choose(has_gaps, first * gaps, (first + final) / 2) * last, (final - first) * last, gaps
+        start = source - target + 2 * target * self._origin
+        if coordinates == "pytorch_half_pixel":
+            start = choose(has_gaps, start, 0)
+        elif coordinates == "half_pixel_symmetric":
+            start += self.extent * target - self.outputs * source
+        elif coordinates == "tf_half_pixel_for_nn" and source != target:  # An axis that isn't scaled stays as it is.
+            start = source
+        return start, 2 * source, 2 * target
 
-    @property
-    def _stretch(self) -> float:
-        return max(self._lengths[0] / self._lengths[1], 1) if self.sampling.antialias else 1
 
-    @property
-    def _radius(self) -> float:
-        return self._stretch * (2 if self.sampling.mode is InterpolationPolicy.BICUBIC else 1)
+def _tap_matrices(fields: tuple[float, ...]) -> tuple[np.ndarray, ...]:
+    return tuple(each.reshape(int(fields[1]), int(fields[2])) for each in image_tables.taps(fields))
 
-    def _positions(self) -> np.ndarray:
-        indices = np.arange(self.outputs, dtype=np.float64)
-        return COORDINATES[self.sampling.coordinates](indices, *self._lengths, self.outputs)
 
-    def _filter(self, distance: np.ndarray) -> np.ndarray:
-        if self.sampling.mode is InterpolationPolicy.BILINEAR:
-            return np.maximum(1 - distance, 0)
-        # Keys' cubic, factored so that it is exactly 0 at whole distances.
-        a, far = self.sampling.cubic_coefficient, np.minimum(distance, 2)
-        return (distance - 1) * np.where(distance < 1, ((a + 2) * distance - 1) * distance - 1, a * (far - 2) ** 2)
+def _as_ratio(scale: float) -> tuple[float, float]:
+    """The simplest fraction that is the same float32, such as 1 / 3; or else the scale over 1.
 
-    def _overlaps(self) -> Taps:
-        """In units where an output is `extent` long and a source pixel `outputs`."""
-        starts = np.arange(self.outputs)[:, None] * self.extent
-        indices = starts // self.outputs + np.arange(self.tap_count)
-        lengths = np.minimum((indices + 1) * self.outputs, starts + self.extent)
-        lengths -= np.maximum(indices * self.outputs, starts)
-        return Taps(np.minimum(indices, self.extent - 1), np.maximum(lengths, 0) / self.extent)
+    Files store scales rounded. Taken as they are, positions that are meant to be whole would fall just short.
+    """
+    stored = struct.pack("f", scale)
+    earlier, fraction, rest = (1, 0), (math.floor(scale), 1), scale % 1
+    while fraction[1] <= _LARGEST_DENOMINATOR:  # The convergents of its continued fraction.
+        if struct.pack("f", fraction[0] / fraction[1]) == stored:
+            return float(fraction[0]), float(fraction[1])
+        whole, rest = divmod(1 / rest, 1)
+        earlier, fraction = fraction, (int(whole) * fraction[0] + earlier[0], int(whole) * fraction[1] + earlier[1])
+    return float(scale), 1.0

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.errors import Error
+from acl.core.sizes import ceil_div, choose, late, less, settle
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import is_dense, require_tensor
-from acl.operators.images.base import ImageSampler, image_size, require_interpolable, stored_value
+from acl.operators.images.base import ImageSampler, image_size, require_interpolable
 from acl.operators.images.sampling import InterpolationPolicy
+from acl.operators.images.values import per_channel, plain_numbers, stored_border
 from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, lane_of
+from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _LONGEST_SIDE = 2**23  # Positions are float32.
 _FARTHEST_FETCH = 2**31 - 1
 _WIDEST_SLOT = 16
+_WIDEST_VECTOR = 64
 
 
 class Mapping(enum.IntEnum):
@@ -37,115 +42,130 @@ class Edge(enum.IntEnum):
     SHARP = 3  # The constant, with no blending into the edge pixels.
 
 
-def _copies(op: _PointSampler) -> bool:
-    return op.is_nearest and op.mapping is not Mapping.BOXES
-
-
-def _blends_bytes(op: _PointSampler) -> bool:
-    return op.outputs[0].dtype.itemsize == 1 and _fetches(op)
-
-
-def _fetches(op: _PointSampler) -> bool:
-    """Whether pixels are moved into slots, from 32-bit offsets."""
-    is_narrow = op.pixel_bytes <= _WIDEST_SLOT if _copies(op) else op.channels <= 4 and op.width > 1
-    return is_narrow and op.height * op.width * op.pixel_bytes <= _FARTHEST_FETCH
-
-
-def _slot(op: _PointSampler) -> tuple[int, int]:
-    """Its bytes, and the last column of a point from which whole ones lie inside the row."""
-    if not _fetches(op):
-        return 0, 0
-    has_pairs = not _copies(op) and (op.channels == 1 or _blends_bytes(op))
-    slot = 1 << (op.pixel_bytes * (1 + has_pairs) - 1).bit_length()
-    slot = 8 if has_pairs and op.channels > 1 else slot
-    return slot, op.width - -(-slot // op.pixel_bytes) - (not has_pairs and not _copies(op))
-
-
 class _PointSampler(ImageSampler):
-    kernels = (
-        MicroKernel("warp_nearest", _copies, "warp.nearest"),
-        MicroKernel("8bit_warp_bilinear", _blends_bytes, "warp.bilinear_bytes"),
-        MicroKernel("warp_fp32", lambda op: True, "warp.bilinear"),
-    )
     mapping: ClassVar[Mapping]
-    matrix: np.ndarray = np.eye(3)
+    matrix: np.ndarray = np.eye(3).ravel()
     gain, shift = 1.0, 0.0
 
-    def _read_sampling(self, x: Any, mode: Any, border: Any, border_value: Any, layout: Any) -> TensorInfo:
+    def _read_sampling(self, x: TensorInfo, mode: object, border: object, layout: object) -> TensorInfo:
         x = self._read_image(x, layout)
-        if max(self.height, self.width) > _LONGEST_SIDE:
+        if self.height > _LONGEST_SIDE or self.width > _LONGEST_SIDE:
             raise Error(f"x must have sides of at most {_LONGEST_SIDE} pixels, got {x}")
         mode = arguments.member("mode", mode, InterpolationPolicy)
         if mode not in (InterpolationPolicy.NEAREST, InterpolationPolicy.BILINEAR):
             raise arguments.refusal("mode", mode.name.lower(), "'nearest' or 'bilinear'")
         self.is_nearest = mode is InterpolationPolicy.NEAREST
-        if not _copies(self):
+        if not self._copies():
             if x.dtype.kind in "iu" and x.dtype.itemsize > 2 and self.mapping is not Mapping.BOXES:
                 raise Error(f"x is blended in float32, which can't hold {x.dtype}; use x.astype('float32')")
             require_interpolable("x", x)
         border = arguments.member("border", border, BorderMode)
         self.border_mode = BorderMode.REPLICATE if border is BorderMode.UNDEFINED else border
-        self.edge, self.border_value = Edge[self.border_mode.name], arguments.real("border_value", border_value)
+        self.edge = Edge[self.border_mode.name]
         return x
+
+    def _read_constant(self, name: str, value: object) -> None:
+        """The border's value, or one for each channel, as the result stores them."""
+        count = settle(self.planes * self.channels) if arguments.is_sequence(value) else 1
+        values = per_channel(name, value, count, f"a number, or one for each of the {count} channels")
+        self._constant = tuple(stored_border(name, each, self.outputs[0]) for each in values)
+
+    def _copies(self) -> bool:
+        return self.is_nearest and self.mapping is not Mapping.BOXES
+
+    def _blends_bytes(self) -> bool:
+        return self.outputs[0].dtype.itemsize == 1 and self._fetches()
+
+    def _fetches(self) -> bool:
+        """Whether pixels are moved into slots, from 32-bit offsets."""
+        is_narrow = self.pixel_bytes <= _WIDEST_SLOT if self._copies() else self.channels <= 4 and self.width > 1
+        return is_narrow and self.height * self.width * self.pixel_bytes <= _FARTHEST_FETCH
+
+    def _slot(self) -> tuple[int, int]:
+        """Its bytes, and the last column of a point from which whole ones lie inside the row."""
+        if not self._fetches():
+            return 0, 0
+        has_pairs = not self._copies() and (self.channels == 1 or self._blends_bytes())
+        if has_pairs:
+            slot = 2 * self.pixel_bytes if self.channels == 1 else 8
+        else:
+            slot = 1 << (self.pixel_bytes - 1).bit_length()
+        has_right_slot = not self._copies() and not has_pairs
+        return slot, self.width - ceil_div(slot, self.pixel_bytes) - int(has_right_slot)
 
     def accepts(self, index: int, strides: Strides) -> bool:
         if 0 < index < len(self.inputs):
             return self.mapping is Mapping.MAPS and is_dense(self.inputs[index], strides, from_axis=1)
         reach = abs(self.axes.strides(strides)[1]) * (self.height - 1) + self.width * self.pixel_bytes
-        return self._has_dense_rows(strides) and (index > 0 or reach <= _FARTHEST_FETCH or not _fetches(self))
+        return self._has_dense_rows(strides) and (index > 0 or reach <= _FARTHEST_FETCH or not self._fetches())
 
-    def plan(self, strides: Sequence[Strides]) -> Plan:
-        rows, count = self._image_rows(strides[0], strides[-1]), self.axes.extents(self.outputs[0].shape)[0]
-        is_crop = self.mapping is Mapping.BOXES
-        (slot, safe_column), row_stride = _slot(self), rows["source"]["row"] * (self.height > 1)
+    def _plan_tiles(self, strides: Sequence[Strides]) -> Plan:
+        result, is_crop = self.outputs[0], self.mapping is Mapping.BOXES
+        count, height, width, _ = self.axes.extents(result.shape)
+        slot, safe_column = self._slot()
+        row_stride = choose(less(1, self.height), self.axes.strides(strides[0])[1], 0)
+        repeats = 1 + ceil_div(_WIDEST_VECTOR, self.channels * result.dtype.itemsize)
+        constants = late(_repeated_pixels, self._constant, self.channels, repeats, result.dtype)
         parameters = {
-            "rows": rows,
+            "rows": self._image_rows(strides[0], strides[-1]),
             "geometry": {
                 "edge": self.edge,
                 "is_nearest": self.is_nearest,
-                "blends": not _copies(self),
+                "blends": not self._copies(),
                 "height": self.height,
                 "width": self.width,
                 "strides": [row_stride, self.pixel_bytes] if slot else [0, 0],
                 "safe_column": safe_column,
             },
             "mapping": self.mapping,
-            "matrix": self.matrix.reshape(-1).tolist(),
+            "matrix": table(self.matrix, np.float64),
             "map_strides": [strides[1][0], strides[2][0]] if self.mapping is Mapping.MAPS else [0, 0],
             "box_lane": lane_of(self.inputs[1].dtype) if is_crop else 0,
             "index_lane": lane_of(self.inputs[2].dtype) if is_crop else 0,
             "images": self.batch,
             "target_operand": len(self.inputs),
             "pixels": self._pixels(row_stride, slot),
+            "constants": table(constants, result.dtype),
+            "constant_stride": repeats * result.dtype.itemsize if len(self._constant) > self.channels else 0,
         }
         return self.kernel.plan(
             parameters,
-            window=[count, rows["height"]],
-            nanoseconds=count * rows["height"] * (50 + rows["width"] * self.planes * (0.5 + self.pixel_bytes / 6)),
+            window=[count, height],
+            nanoseconds=count * height * (50 + width * self.planes * (0.5 + self.pixel_bytes / 6)),
             scratch_bytes=cpu.load_family("warp").SCRATCH_BYTES,
         )
 
-    def _pixels(self, row_stride: int, slot: int) -> dict[str, Any]:
-        result, size = self.outputs[0], min(self.channels, 4)
-        constant = stored_value(self.border_value, result)
+    def _pixels(self, row_stride: int, slot: int) -> dict[str, object]:
+        size = min(self.channels, 4)
         pairing = [first + side * size + each for first in (0, 8) for each in range(4) for side in range(2)]
         compaction = [4 * group + each for group in range(4) for each in range(size)] + [0] * (16 - 4 * size)
         return {
             "stored": lane_of(self.inputs[0].dtype),
-            "result": lane_of(result.dtype),
+            "result": lane_of(self.outputs[0].dtype),
             "channels": self.channels,
             "size": self.pixel_bytes,
             "row_stride": row_stride,
-            "right": self.pixel_bytes * (self.width > 1),
+            "right": choose(less(1, self.width), self.pixel_bytes, 0),
             "below": row_stride,
             "slot": slot,
             "gain": self.gain,
             "shift": self.shift,
-            "constant": constant,
-            "constant_pixel": np.full(max(self.channels, 8), constant, result.dtype),
             "pairing": bytes(pairing),
             "compaction": bytes(compaction),
         }
+
+    kernels = (
+        MicroKernel("warp_nearest", _copies, "warp.nearest", _plan_tiles),
+        MicroKernel("8bit_warp_bilinear", _blends_bytes, "warp.bilinear_bytes", _plan_tiles),
+        MicroKernel("warp_fp32", lambda op: True, "warp.bilinear", _plan_tiles),
+    )
+
+
+def _repeated_pixels(values: tuple[float, ...], channels: int, repeats: int, dtype: np.dtype) -> np.ndarray:
+    """A row of the border's pixel; or one for each plane, if they have values of their own."""
+    if len(values) == channels > 1:
+        return np.array(values * repeats, dtype)
+    return np.array(values, dtype).repeat(channels * repeats)
 
 
 class _MatrixWarp(_PointSampler):
@@ -153,38 +173,26 @@ class _MatrixWarp(_PointSampler):
         self,
         x: TensorInfo,
         *,
-        matrix: Any,
-        size: Any = None,
+        matrix: object,
+        size: object = None,
         shape: Sequence[int] | None = None,
-        mode: Any = "bilinear",
-        invert: Any = False,
-        border: Any = "constant",
-        border_value: Any = 0,
-        layout: Any = "NHWC",
+        mode: object = "bilinear",
+        invert: object = False,
+        border: object = "constant",
+        border_value: object = 0,
+        layout: object = "NHWC",
     ) -> None:
-        x = self._read_sampling(x, mode, border, border_value, layout)
+        x = self._read_sampling(x, mode, border, layout)
         size = self._size_from(size, shape)
         size = (self.height, self.width) if size is None else image_size(size)
         self.inputs, self.outputs = (x,), (TensorInfo(self._output_shape(size), x.dtype, x.quantization),)
-        self.matrix = _square(matrix, 2 if self.mapping is Mapping.AFFINE else 3)
-        if arguments.flag("invert", invert):
-            try:
-                self.matrix = np.linalg.inv(self.matrix)
-            except np.linalg.LinAlgError:
-                raise arguments.refusal("matrix", matrix, "invertible") from None
-        if self.mapping is Mapping.PERSPECTIVE and self.matrix.any():
-            # Its scale is arbitrary, and must suit float32.
-            self.matrix = np.ldexp(self.matrix, -np.frexp(abs(self.matrix).max())[1])
-
-
-def _square(matrix: Any, rows: int) -> np.ndarray:
-    try:
-        given = np.asarray(matrix)
-    except (TypeError, ValueError):
-        given = np.empty(0)
-    if given.shape != (rows, 3) or given.dtype.kind not in "iuf" or not np.isfinite(given).all():
-        raise arguments.refusal("matrix", matrix, f"({rows}, 3) finite numbers")
-    return np.vstack([given.astype(np.float64), np.eye(3)[rows:]])
+        self._read_constant("border_value", border_value)
+        rows, inverts = 2 if self.mapping is Mapping.AFFINE else 3, arguments.flag("invert", invert)
+        is_valid, is_usable, self.matrix = late(
+            image_tables.warp_matrix, plain_numbers("matrix", matrix), rows, inverts
+        )
+        if not is_usable:
+            raise arguments.refusal("matrix", matrix, "invertible" if is_valid else f"({rows}, 3) finite numbers")
 
 
 class AffineWarp(_MatrixWarp):
@@ -204,12 +212,12 @@ class Remapping(_PointSampler):
         map_x: TensorInfo,
         map_y: TensorInfo,
         *,
-        mode: Any = "bilinear",
-        border: Any = "constant",
-        border_value: Any = 0,
-        layout: Any = "NHWC",
+        mode: object = "bilinear",
+        border: object = "constant",
+        border_value: object = 0,
+        layout: object = "NHWC",
     ) -> None:
-        x = self._read_sampling(x, mode, border, border_value, layout)
+        x = self._read_sampling(x, mode, border, layout)
         for name, info in (("map_x", map_x), ("map_y", map_y)):
             if require_tensor(name, info).dtype != np.float32:
                 raise Error(f"{name} must be float32, got {info.dtype}; use {name}.astype('float32')")
@@ -217,6 +225,7 @@ class Remapping(_PointSampler):
             raise Error(f"map_x and map_y must have one shape, (height, width), got {map_x.shape} and {map_y.shape}")
         self.inputs = x, map_x, map_y
         self.outputs = (TensorInfo(self._output_shape(map_x.shape), x.dtype, x.quantization),)
+        self._read_constant("border_value", border_value)
 
 
 class CropAndResize(_PointSampler):
@@ -228,12 +237,12 @@ class CropAndResize(_PointSampler):
         boxes: TensorInfo,
         box_indices: TensorInfo,
         *,
-        size: Any,
-        mode: Any = "bilinear",
-        extrapolation_value: Any = 0,
-        layout: Any = "NHWC",
+        size: object,
+        mode: object = "bilinear",
+        extrapolation_value: object = 0,
+        layout: object = "NHWC",
     ) -> None:
-        x = self._read_sampling(x, mode, "constant", arguments.real("extrapolation_value", extrapolation_value), layout)
+        x = self._read_sampling(x, mode, "constant", layout)
         if x.ndim != 4:
             raise Error(f"x must be a batch of images, with four axes, got {x}")
         if require_tensor("boxes", boxes).shape[1:] != (4,) or boxes.dtype.name not in ("float32", "float64"):
@@ -243,10 +252,13 @@ class CropAndResize(_PointSampler):
             raise Error(f"box_indices must be int32 or int64 of shape ({count},), got {box_indices}")
         shape = self.axes.shape((count, *image_size(size), self.planes * self.channels))
         self.inputs, self.outputs, self.edge = (x, boxes, box_indices), (TensorInfo(shape, np.float32),), Edge.SHARP
+        self._read_constant("extrapolation_value", extrapolation_value)
         if x.quantization:
             self.gain, self.shift = x.quantization.scale, -x.quantization.scale * x.quantization.offset
+        self.inspect = functools.partial(_check_indices, self.batch)
 
-    def inspect(self, arrays: Sequence[np.ndarray]) -> None:
-        outside = arrays[2][(arrays[2] < 0) | (arrays[2] >= self.batch)]
-        if outside.size:
-            raise Error(f"box_indices must be at least 0 and below the batch's {self.batch} images, got {outside[0]}")
+
+def _check_indices(images: int, arrays: Sequence[np.ndarray]) -> None:
+    outside = arrays[2][(arrays[2] < 0) | (arrays[2] >= images)]
+    if outside.size:
+        raise Error(f"box_indices must be at least 0 and below the batch's {images} images, got {outside[0]}")

@@ -20,13 +20,13 @@ def gradients(x, smoothing, slope, **edge):
     return separably_weighed(x, smoothing, slope, **edge), separably_weighed(x, slope, smoothing, **edge)
 
 
-@given(images("uint8", "float32"), st.sampled_from([*SOBEL, "scharr"]), EDGES)
+@given(images("uint8", "uint16", "float32"), st.sampled_from([*SOBEL, "scharr"]), EDGES)
 def test_gradients(x, size, edge):
     weights = SOBEL.get(size, ([3, 10, 3], [-1, 0, 1]))
     results = acl.scharr(guarded(x), **edge) if size == "scharr" else acl.sobel(guarded(x), size, **edge)
     for got, want in zip(results, gradients(x, *weights, **edge), strict=True):
-        if x.dtype == "uint8":
-            assert_same(got, want.astype("int32" if size in (7, 9) else "int16"))
+        if x.dtype != "float32":
+            assert_same(got, want.astype("int32" if size in (7, 9) or x.dtype == "uint16" else "int16"))
         else:
             np.testing.assert_allclose(got, want, 0, 1e-4 * sum(weights[0]) ** 2)
 
@@ -37,10 +37,10 @@ def test_the_largest_gradient_fits():
     assert acl.sobel(x, 13)[0].max() == 255 * 4096 * 462
 
 
-@pytest.mark.parametrize("name", ["Sobel3x3", "Sobel5x5", "Sobel7x7", "Scharr3x3", "Sobel"])
+@pytest.mark.parametrize("name", ["Sobel3x3", "Sobel5x5", "Sobel7x7", "Scharr3x3", "Sobel", "Derivative"])
 def test_gradient_classes(name):
     x, outputs, function = random_array(0, (9, 27, 3), "uint8"), [acl.Tensor(), acl.Tensor()], getattr(acl, name)()
-    size = 3 if name == "Sobel" else int(name[-1])
+    size = {"Sobel": 3, "Derivative": 1}.get(name) or int(name[-1])
     wanted = check_call(acl.scharr, x) if name == "Scharr3x3" else check_call(acl.sobel, x, size=size)
     function.configure(x, *outputs)
     check_function(function, [x], outputs)
@@ -52,7 +52,7 @@ def test_gradient_classes(name):
         assert_same(alone, want)
 
 
-@given(images("uint8"), sizes(1, 3, 5, 9), SEEDS, st.sampled_from([1, 0, 2, 7, -3, 1000, 65537]), EDGES)
+@given(images("uint8"), sizes(1, 2, 3, 4, 5, 9), SEEDS, st.sampled_from([1, 0, 2, 7, -3, 1000, 65537]), EDGES)
 def test_whole_weights_are_exact(x, size, seed, scale, edge):
     matrix = random_array(seed, size, "int16") >> seed % 16
     exact = weighed(x, matrix, **edge) / (scale or matrix.sum() or 1)
@@ -60,7 +60,7 @@ def test_whole_weights_are_exact(x, size, seed, scale, edge):
         assert_same(acl.correlate(guarded(x), matrix, scale=scale, dtype=dtype, **edge), rounded(exact, dtype))
 
 
-@given(images("uint8", "float32"), sizes(1, 3, 7), SEEDS, st.sampled_from(["uint8", "int16", "float32"]), EDGES)
+@given(images("uint8", "float32"), sizes(1, 2, 3, 7), SEEDS, st.sampled_from(["uint8", "int16", "float32"]), EDGES)
 def test_fractional_weights(x, size, seed, dtype, edge):
     matrix, dtype = random_array(seed, size, "float64"), dtype if x.dtype == "uint8" else "float32"
     got, exact = acl.correlate(guarded(x), matrix, scale=2.5, dtype=dtype, **edge), weighed(x, matrix, **edge) / 2.5
@@ -68,6 +68,14 @@ def test_fractional_weights(x, size, seed, dtype, edge):
     np.testing.assert_allclose(
         got, exact.clip(0, 255) if dtype == "uint8" else exact, 0, 0.002 + 0.5 * (dtype != "float32")
     )
+
+
+@given(images("uint16"), sizes(1, 2, 3, 7), SEEDS, EDGES)
+def test_16_bit_correlation(x, size, seed, edge):
+    matrix = random_array(seed, size, "float64") / 4
+    got = acl.correlate(guarded(x), matrix, **edge)
+    assert got.dtype == "uint16"
+    np.testing.assert_allclose(got, weighed(x, matrix, **edge).clip(0, 65535), 0, 0.6)
 
 
 def test_extreme_matrices():
@@ -141,7 +149,7 @@ def test_refusals():
     for size in (0, 2, 15, (3, 3)):
         check_refused(acl.sobel, x, size, match="size must be")
     check_refused(acl.sobel, quantized(x, 0.5), match="x must not be quantized")
-    for matrix in ([1, 2, 1], np.ones((2, 3)), [[np.nan]], [["a"]], [[1], [1, 2]], None, np.ones((1, 257)), [[1e300]]):
+    for matrix in ([1, 2, 1], np.ones((0, 3)), [[np.nan]], [["a"]], [[1], [1, 2]], None, np.ones((1, 257)), [[1e300]]):
         check_refused(acl.correlate, x, matrix, match="matrix must")
     check_refused(acl.correlate, x, [[1]], scale=1e-300, match="must sum to at most")
     check_refused(acl.correlate, x, [[1]], dtype="int32", match="must be uint8 or int16 or float32")
@@ -151,4 +159,4 @@ def test_refusals():
     check_refused(acl.canny_edge, x, 1, 2, 9, match="3, 5 or 7")
     check_refused(acl.canny_edge, x, 1, 2, norm="l3", match="norm must be")
     check_refused(acl.canny_edge, np.zeros((2, 2, 64), "uint8"), 1, 2, match="fewer than 64 channels")
-    check_refused(acl.canny_edge, x.astype("float32"), 1, 2, match=r"astype\('uint8'\)")
+    check_refused(acl.canny_edge, x.astype("float32"), 1, 2, match=r"acl\.cast\(x, 'uint8'\)")

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import acl
-from support import assert_same, check_call, check_function, check_refused, guarded, quantized, random_array
+from support import SEEDS, assert_same, check_call, check_function, check_refused, guarded, quantized, random_array
 from support.neighbourhoods import BORDERS, EDGES, images, rounded, separably_weighed, sizes, windows
 
 FILTERS = [acl.box_blur, acl.gaussian_blur, acl.median_blur, acl.erode, acl.dilate]
-IMAGES = images("uint8", "float32")
+IMAGES = images("uint8", "uint16", "float32")
 
 
 def binomial(size):
@@ -24,14 +24,14 @@ def bell(size, sigma):
 
 
 def assert_average(got, exact, dtype):
-    if dtype == "uint8":
-        assert_same(got, rounded(exact, "uint8"))
+    if dtype != "float32":
+        assert_same(got, rounded(exact, dtype))
     else:
         assert got.dtype == dtype
         np.testing.assert_allclose(got, exact, 1e-5, 1e-5)
 
 
-@given(IMAGES, sizes(1, 3, 5, 7, 9, 11, 15, 17, 37, 111), EDGES)
+@given(IMAGES, sizes(1, 2, 3, 4, 5, 7, 8, 9, 11, 15, 16, 17, 37, 110), EDGES)
 def test_box(x, size, edge):
     sums = separably_weighed(x, np.ones(size[0]), np.ones(size[1]), **edge)
     assert_average(acl.box_blur(guarded(x), size, **edge), sums / math.prod(size), x.dtype)
@@ -47,6 +47,7 @@ def test_box_rounds_every_sum(size):
 
 @given(IMAGES, sizes(1, 3, 5, 7, 9, 11, 13), EDGES)
 def test_binomial_gaussians_are_exact(x, size, edge):
+    size = np.minimum(size, 9 if x.dtype == "uint16" else 13)
     exact = separably_weighed(x, *map(binomial, size), **edge)
     assert_average(acl.gaussian_blur(guarded(x), size, **edge), exact, x.dtype)
 
@@ -55,7 +56,7 @@ def test_binomial_gaussians_are_exact(x, size, edge):
 def test_other_gaussians_are_within_a_level(x, size, sigma, edge):
     exact = separably_weighed(x, *(bell(side, sigma) if sigma else binomial(side) for side in size), **edge)
     got = acl.gaussian_blur(guarded(x), size, sigma=sigma, **edge)
-    np.testing.assert_allclose(got, exact, 1e-5, 0.7 if x.dtype == "uint8" else 1e-5)
+    np.testing.assert_allclose(got, exact, 1e-5, 1e-5 if x.dtype == "float32" else 0.7)
 
 
 def test_sigma_alone_sets_the_size():
@@ -78,13 +79,74 @@ def test_flat_images_stay_flat(size):
 def test_the_largest_box_does_not_overflow():
     x = np.full((2, 70), 255, "uint8")
     assert_same(acl.box_blur(x, 2047), x)
+    x = np.full((2, 70), 65535, "uint16")
+    assert_same(acl.box_blur(x, (151, 217)), x)
+    check_refused(acl.box_blur, x, (128, 256), match="at most 32767 pixels")
 
 
-@given(IMAGES, sizes(1, 3, 5, 7, 9, 13, 17, 37, 111), EDGES)
+@given(IMAGES, sizes(1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 37, 110), EDGES)
 def test_morphology(x, size, edge):
     for call, extreme in ((acl.erode, np.min), (acl.dilate, np.max)):
         columns = extreme(windows(x, (size[0], 1), **edge), (-2, -1))
         assert_same(call(guarded(x), size, **edge), extreme(windows(columns, (1, size[1]), **edge), (-2, -1)))
+
+
+@given(IMAGES, SEEDS, sizes(1, 2, 3, 4, 9, 15), st.sampled_from([0.1, 0.5, 0.9]), EDGES)
+def test_structuring_elements(x, seed, size, share, edge):
+    x, element = x[:7], np.random.default_rng(seed).random(size) < share
+    element[seed % size[0], -1] = True
+    ranked = np.sort(windows(x, size, **edge)[..., element])
+    assert_same(acl.erode(guarded(x), element, **edge), ranked[..., 0])
+    assert_same(acl.dilate(guarded(x), (element * 255).tolist(), **edge), ranked[..., -1])
+    assert_same(acl.median_blur(guarded(x), element, **edge), ranked[..., element.sum() // 2])
+
+
+def test_elements_in_views_and_their_refusals():
+    x, disc = random_array(6, (2, 9, 70, 1), "bool"), np.hypot(*np.indices((9, 9)) - 4) <= 4
+    assert_same(check_call(acl.erode, x, size=disc)[1], windows(x[1], (9, 9))[..., disc].all(-1))
+    assert_same(acl.dilate(x, np.ones((1, 301))), acl.dilate(x, (1, 301)))
+    for element in (np.zeros((3, 3)), np.ones((0, 3)), np.ones((3, 3, 3)), [["a"]], [[1], [1, 1]], np.eye(256)):
+        check_refused(acl.erode, x, element, match="size must be .* element")
+    check_refused(acl.median_blur, x, np.ones((16, 16)), match="at most 255 pixels")
+
+
+@pytest.mark.parametrize(("function", "rank"), [("min", 0), ("median", 0.5), ("max", 0.999)])
+@pytest.mark.parametrize(
+    ("pattern", "rows"),
+    [
+        ("box", "11111 11111 11111 11111 11111"),
+        ("cross", "00100 00100 11111 00100 00100"),
+        ("disk", "01110 11111 11111 11111 01110"),
+        ("other", "10000 01000 00000 00011 00000"),
+    ],
+)
+def test_non_linear_filter(function, rank, pattern, rows):
+    mask = np.array([list(row) for row in rows.split()]) == "1"
+    x, out, filtering = random_array(7, (17, 18), "uint8"), acl.Tensor(), acl.NonLinearFilter()
+    filtering.configure(x, out, function, 5, pattern, mask.ravel() * 255 if pattern == "other" else None, "reflect")
+    check_function(filtering, [x], [out])
+    assert_same(out, np.sort(windows(x, (5, 5), border="reflect")[..., mask])[..., int(rank * mask.sum())])
+    assert "3 by 3" in acl.NonLinearFilter.validate(out.info, None, function, 3, "other", mask).error_description
+
+
+@given(IMAGES, EDGES)
+def test_local_maxima(x, edge):
+    x = (x // 64 * 64 if x.dtype == "uint8" else x).astype(x.dtype)  # With ties.
+    each = windows(x, (3, 3), **edge).reshape(*x.shape, 9)
+    want = np.where((x >= each[..., :4].max(-1)) & (x > each[..., 5:].max(-1)), x, 0)
+    assert_same(check_call(acl.local_maxima, x, **edge), want)
+    out, function = acl.Tensor(), acl.NonMaximaSuppression3x3()
+    function.configure(x, out, **edge)
+    check_function(function, [x], [out])
+    assert_same(out, want)
+
+
+@pytest.mark.parametrize("call", FILTERS)
+@pytest.mark.parametrize("size", [3, 9])
+def test_a_nan_border_reaches_only_the_rim(call, size):
+    x, rim = random_array(8, (12, 70), "float32"), size // 2
+    want = np.pad(call(x, size)[rim:-rim, rim:-rim], rim, constant_values=np.nan)
+    assert_same(call(x, size, border="constant", border_value=np.nan), want)
 
 
 @given(IMAGES, sizes(3, 5) | sizes(1, 3, 7, 13, 15), EDGES)
@@ -148,7 +210,7 @@ def test_nan_and_infinity_reach_only_their_windows(size, special):
 
 
 @pytest.mark.parametrize("call", FILTERS)
-@pytest.mark.parametrize(("dtype", "size"), [("uint8", 5), ("uint8", 15), ("float32", 3)])
+@pytest.mark.parametrize(("dtype", "size"), [("uint8", 5), ("uint8", 15), ("uint16", 5), ("float32", 3)])
 def test_views_batches_and_layouts(call, dtype, size):
     x = random_array(1, (2, 3, 23, 3), dtype)
     result = check_call(call, x, size=size, border="reflect")
@@ -196,26 +258,12 @@ def test_empty_images(shape):
         assert call(np.empty(shape, "uint8"), 3).shape == shape
 
 
-@given(IMAGES, st.sampled_from(list(BORDERS)))
-def test_pyramid(x, border):
-    levels = acl.gaussian_pyramid(guarded(x), 3, border=border)
-    assert_same(levels[0], x)
-    for larger, smaller in itertools.pairwise(levels):
-        assert_same(smaller, acl.gaussian_blur(larger, 5, border=border)[::2, ::2])
-
-
-def test_pyramid_views_and_class():
-    x, levels, function = random_array(3, (2, 9, 45, 3), "uint8"), [acl.Tensor(), acl.Tensor()], acl.GaussianPyramid()
-    function.configure(x, levels)
-    check_function(function, [x], levels)
-    assert_same(levels[1], check_call(acl.gaussian_pyramid, x, levels=2)[1])
-    assert "levels must be a list" in acl.GaussianPyramidHalf.validate(acl.Tensor(x).info, 3).error_description
-
-
 @pytest.mark.parametrize("call", FILTERS)
 def test_refusals(call):
     x, out = np.zeros((4, 4), "uint8"), np.ones((4, 4), "uint8")
-    for size in (0, -3, 4, (3, 2), 3.0, "3", None, 2049, 2**70, (3, 3, 3)):
+    for size in (4, (3, 2)) if call in (acl.gaussian_blur, acl.median_blur) else ():
+        check_refused(call, x, size, out=out, match="size must be odd")
+    for size in (0, -3, 3.0, "3", None, 2049, 2**70, (3, 3, 3)):
         check_refused(call, x, size, out=out, match="size must be")
     check_refused(call, x, 3, border="wrap", out=out, match="border must be one of")
     check_refused(call, x, 3, border_value="0", out=out, match="border_value must be")
@@ -229,5 +277,3 @@ def test_other_refusals():
     for sigma in (0, -1, np.nan, (1, 2, 3), "1", 1e308):
         check_refused(acl.gaussian_blur, x, sigma=sigma, match="sigma must be")
     check_refused(acl.gaussian_blur, x, match="given if sigma is not")
-    for levels in (0, 33, 1.5):
-        check_refused(acl.gaussian_pyramid, x, levels, match="levels must be")

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import acl
+from acl.operators.filters.integral import Integration
 from support import assert_same, check_call, check_function, check_refused, guarded, random_array
 from support.neighbourhoods import images
 
@@ -22,6 +23,19 @@ def equalized(plane):
 def test_histogram(x, bins, start, length, dtype):
     got = acl.histogram(guarded(x), bins, (start, start + length), dtype=dtype)
     assert_same(got, counts(x, bins, start, start + length).astype(dtype))
+
+
+@given(
+    images("uint16"), st.sampled_from([1, 7, 256, 3001, 65536]), st.integers(-65536, 30000), st.integers(30001, 65536)
+)
+def test_histogram_of_16_bits(x, bins, start, stop):
+    assert_same(acl.histogram(guarded(x), bins, (start, stop)), counts(np.int64(x), bins, start, stop).astype("uint32"))
+
+
+@pytest.mark.parametrize("shape", [(0,), (301, 333), (2, 3, 4, 5)])
+def test_a_histogram_spans_all_16_bits_by_default(shape):
+    x = random_array(1, shape, "uint16")
+    assert_same(check_call(acl.histogram, x), np.bincount(x.ravel() >> 8, minlength=256).astype("uint32"))
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0), (1000,), (301, 333), (2, 3, 4, 5, 6)])
@@ -53,7 +67,7 @@ def test_equalization_views_and_class(shape):
     assert_same(acl.equalize_histogram(x, out=x), out)
 
 
-@given(images("uint8"), st.sampled_from(["uint32", "int32", "int64"]))
+@given(images("uint8", "uint16"), st.sampled_from(["uint32", "int32", "int64"]))
 def test_integral_image(x, dtype):
     assert_same(acl.integral_image(guarded(x), dtype=dtype), x.cumsum(0).cumsum(1).astype(dtype))
 
@@ -68,6 +82,18 @@ def test_integral_views_and_class(dtype):
     assert_same(check_call(acl.integral_image, x, dtype=dtype), out)
 
 
+def test_no_integral_wraps():
+    def info(pixels, dtype):
+        return acl.TensorInfo((1, pixels), dtype)
+
+    assert Integration(info(16_843_009, "uint8")).outputs[0].dtype == "uint32"  # 255 times that is 2^32 - 1.
+    assert Integration(info(16_843_010, "uint8")).outputs[0].dtype == "uint64"
+    assert not acl.IntegralImage.validate(info(16_843_010, "uint8"), info(16_843_010, "uint32"))
+    x = np.full((300, 300), 65535, "uint16")
+    assert acl.integral_image(x)[-1, -1] == 300 * 300 * 65535
+    check_refused(acl.integral_image, x, dtype="int32", match="up to 32768 pixels")
+
+
 def test_histogram_class_takes_its_bins_from_the_output():
     x, out, function = random_array(0, (300, 300), "uint8"), np.empty(10, "int32"), acl.Histogram()
     function.configure(x, out, range=(5, 200))
@@ -78,7 +104,7 @@ def test_histogram_class_takes_its_bins_from_the_output():
 def test_refusals():
     x = np.zeros((4, 4), "uint8")
     for call in (acl.histogram, acl.equalize_histogram, acl.integral_image):
-        check_refused(call, x.astype("int16"), match=r"astype\('uint8'\)")
+        check_refused(call, x.astype("int16"), match=r"scale its levels to 0\.\.\d+, and use acl\.cast")
     for bins in (0, 1.5, 2**40):
         check_refused(acl.histogram, x, bins, match="bins must be")
     for bounds in ((5, 5), 7, (0, 1, 2), (0.5, 3)):

@@ -4,6 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import acl
+from acl.functions._call import call
+from acl.operators.images.resize import Resample
+from acl.operators.images.sampling import COORDINATES, ROUNDINGS, SampledAxis, Sampling
 from support import (
     SEEDS,
     assert_same,
@@ -148,6 +151,63 @@ def test_top_left_sampling():
         assert_same(out, np.float32([want]))
 
 
+def onnx_positions(coordinates, extent, outputs, scale, roi):
+    """As the operator's specification words them."""
+    i, scale = np.arange(outputs), scale or outputs / extent
+    half_pixel = (i + 0.5) / scale - 0.5
+    return {
+        "half_pixel": half_pixel,
+        "pytorch_half_pixel": half_pixel * (outputs > 1),
+        "half_pixel_symmetric": extent / 2 * (1 - outputs / (scale * extent)) + half_pixel,
+        "asymmetric": i / scale,
+        "align_corners": i * (extent - 1) / max(outputs - 1, 1),
+        "tf_half_pixel_for_nn": half_pixel + 0.5 * (scale != 1),
+        "tf_crop_and_resize": (np.linspace(*roi, outputs) if outputs > 1 else np.mean([roi], 1)) * (extent - 1),
+    }[coordinates].round(9)
+
+
+@pytest.mark.parametrize("coordinates", COORDINATES)
+@given(
+    SEEDS,
+    st.sampled_from(["uint8", "int32", "float32"]),
+    st.sampled_from([1, 3, 17]),
+    st.sampled_from([None, *ROUNDINGS]),
+    st.none() | st.tuples(*[st.sampled_from([0.25, 0.6, 1, 1.7, 3])] * 2),
+)
+def test_onnx_coordinates(coordinates, seed, dtype, channels, rounding, scales):
+    rng, x = np.random.default_rng(seed), random_array(seed, (7, 45, channels), dtype)
+    size = np.multiply(scales, x.shape[:2]).astype(int) if scales else rng.integers(1, 60, 2)
+    roi, want = tuple(map(tuple, rng.integers(-2, 11, (2, 2)) / 8)), real(x)
+    mode = acl.InterpolationPolicy.NEAREST if rounding else acl.InterpolationPolicy.BILINEAR
+    sampling = Sampling(mode, coordinates, rounding or "floor", scales, roi, border_value=9)
+    for axis, extent in enumerate(x.shape[:2]):
+        at = onnx_positions(coordinates, extent, size[axis], scales and scales[axis], roi[axis])
+        is_inside = ((at >= 0) & (at <= extent - 1)) | (coordinates != "tf_crop_and_resize")
+        whole = {"floor": np.floor(at), "ceil": np.ceil(at), "round_prefer_floor": np.ceil(at - 0.5)}
+        at = whole.get(rounding, np.floor(at + 0.5)) if rounding else at
+        weights = (1 - abs(at.clip(0, extent - 1)[:, None] - np.arange(extent))).clip(0) * is_inside[:, None]
+        want = np.moveaxis(np.tensordot(weights, want - 9, (1, axis)), 0, axis) + 9
+        indices, shares = SampledAxis(sampling, extent, int(size[axis]), scales and scales[axis], roi[axis]).taps()
+        np.testing.assert_allclose(np.einsum("ot,ote->oe", shares, np.eye(extent)[indices]), weights, atol=1e-8)
+    got = call("resize", Resample, (x,), None, sampling=sampling, size=size)
+    np.testing.assert_allclose(got, want, rtol=0, atol={"uint8": 1.25, "int32": 5, "float32": 1e-5}[dtype])
+
+
+@pytest.mark.parametrize("extent", [9, 10, 3001])
+def test_a_rounded_scale_is_the_fraction_that_it_stands_for(extent):
+    sampling = Sampling(acl.InterpolationPolicy.NEAREST, rounding="floor", scales=(1, float(np.float32(1 / 3))))
+    x = np.arange(extent, dtype="float32")[None]
+    assert_same(
+        call("resize", Resample, (x,), None, sampling=sampling, size=(1, extent // 3)), x[:, 1::3][:, : extent // 3]
+    )
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_border_that_is_not_finite_reaches_only_its_taps(value):
+    got = acl.resize(np.ones((3, 20), "float32"), (6, 40), border="constant", border_value=value)
+    assert_same(got, np.pad(np.ones((4, 38), "float32"), 1, constant_values=value))
+
+
 def test_aligned_corners_at_size_one():
     assert_same(acl.resize(np.float32([[2, 4], [6, 8]]), (1, 3), align_corners=True), np.float32([[2, 3, 4]]))
 
@@ -194,7 +254,8 @@ def test_an_empty_batch():
         (np.zeros((4, 4), "uint8"), {"out": np.zeros((2, 3), "uint8")}, "out must be"),
         (np.zeros((4, 4), "uint8"), {"quantization": acl.QuantizationInfo(1.0)}, "quantized"),
         (quantized(np.zeros((2, 4), "uint8"), [1.0, 2.0]), {}, "one scale"),
-        (np.zeros((4, 4)), {}, "astype"),
+        (np.zeros((4, 4), "int64"), {}, r"astype\('float32'\)"),
+        (np.zeros((4, 4), "uint8"), {"border_value": np.nan}, "a finite number"),
         (np.zeros((0, 4), "uint8"), {}, "at least one row"),
         (np.zeros(4, "uint8"), {}, "must be a batch"),
     ],

@@ -11,6 +11,7 @@ from support import (
     check_function,
     check_refused,
     guarded,
+    quantized,
     random_array,
     random_tensor,
     real,
@@ -25,9 +26,9 @@ PERSPECTIVE = np.vstack([AFFINE, [2**-8, -(2**-7), 1]])
 
 def exact(x, columns, rows, mode="bilinear", border="constant", border_value=0):
     """For (height, width, channels)."""
-    padding = {"constant": {"constant_values": border_value}, "replicate": {"mode": "edge"}}.get(border)
+    padding = "reflect" if border == "reflect" else "edge"
     along = [np.arange(extent) for extent in x.shape[:2]]
-    along = [np.pad(each, MARGIN, **padding or {"mode": "reflect"}) for each in along]
+    along = [np.pad(each, MARGIN, padding) for each in along]
     values = real(x)
 
     def at(row, column):
@@ -138,6 +139,37 @@ def test_the_identity_copies_even_nan_and_infinity():
     assert_same(acl.warp_affine(x, np.eye(3)[:2]), x)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "float16", "float32"])
+@pytest.mark.parametrize("channels", [2, 3, 4, 19])
+def test_a_border_value_for_each_channel(mode, dtype, channels):
+    x, values = random_array(11, (9, 13, channels), dtype), np.arange(channels) % 5 + 1
+    got = acl.warp_affine(x, AFFINE, (19, 300), mode, border_value=values)
+    assert_near(got, exact(x, *points(AFFINE, (19, 300)), mode, "constant", values))
+    planes = acl.warp_affine(x.transpose(2, 0, 1), AFFINE, (19, 300), mode, border_value=list(values), layout="NCHW")
+    assert_near(planes.transpose(1, 2, 0), exact(x, *points(AFFINE, (19, 300)), mode, "constant", values))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("channels", [1, 3, 5])
+def test_nan_as_a_border_or_a_pixel_counts_only_where_it_has_weight(mode, value, channels):
+    x, (columns, rows) = np.ones((4, 4, channels), "float32"), np.float32([[[0, 3, 1.25, 9, -1e20]], [[0, 3, 2, 1, 1]]])
+    got = acl.remap(x, columns, rows, mode, border_value=value)
+    assert_same(got[0, :, -1], np.float32([1, 1, 1, value, value]))
+    x[1] = value
+    assert_same(acl.remap(x, columns, rows, mode)[0, :, -1], np.float32([1, 1, 1, 0, 0]))
+    crop = acl.crop_resize(
+        np.ones((1, *x.shape), "uint8"), [[0.0, 0, 1, 2]], [0], (1, 3), mode, extrapolation_value=value
+    )
+    assert_same(crop[0, 0, :, -1], np.float32([1, 1, value]))
+
+
+def test_a_quantized_matrix_means_its_real_values():
+    x = random_array(12, (6, 8), "uint8")
+    assert_same(acl.warp_affine(x, quantized(AFFINE * 16 + 5, 1 / 16, 5, "int16")), acl.warp_affine(x, AFFINE))
+
+
 def test_classes():
     x, (columns, rows) = random_array(7, (50, 60, 3), "uint8"), maps(8, (50, 60), (70, 90))
     for function, call, matrix in [
@@ -190,6 +222,9 @@ IMAGE, MAP = np.zeros((1, 4, 4, 3), "uint8"), np.zeros((2, 2), "float32")
         (acl.warp_affine, [IMAGE, np.zeros((2, 3))], {"invert": True}, "invertible"),
         (acl.warp_affine, [IMAGE, AFFINE], {"mode": "area"}, "'nearest' or 'bilinear'"),
         (acl.warp_affine, [IMAGE.astype("int32"), AFFINE], {}, "astype"),
+        (acl.warp_affine, [IMAGE, AFFINE], {"border_value": (1, 2)}, "each of the 3 channels"),
+        (acl.warp_affine, [IMAGE, AFFINE], {"border_value": np.nan}, "a finite number"),
+        (acl.warp_affine, [IMAGE, np.ma.masked_less(AFFINE, 0)], {}, "masked"),
         (acl.warp_perspective, [IMAGE, "eye"], {}, "matrix"),
         (acl.remap, [IMAGE, MAP, MAP[:1]], {}, "one shape"),
         (acl.remap, [IMAGE, MAP.astype("float64"), MAP], {}, "astype"),

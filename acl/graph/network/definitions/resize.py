@@ -13,7 +13,7 @@ from acl.graph import primitives
 from acl.graph.formulas import along
 from acl.graph.network.definitions.registry import define, integers
 from acl.graph.symbols import FLOAT32, INT64, Symbol, constant, unary
-from acl.operators.images.sampling import COORDINATES, ROUNDINGS, InterpolationPolicy, Sampling
+from acl.operators.images.sampling import InterpolationPolicy, SampledAxis, Sampling
 
 # The source position of each output index i, for an axis of n elements that is scaled by s to m.
 _POSITIONS: dict[str, Callable[[np.ndarray, int, int, float], np.ndarray]] = {
@@ -23,6 +23,12 @@ _POSITIONS: dict[str, Callable[[np.ndarray, int, int, float], np.ndarray]] = {
     "align_corners": lambda i, n, m, s: i * (n - 1) / (m - 1) if m > 1 else 0.0 * i,
     "asymmetric": lambda i, n, m, s: i / s,
     "tf_half_pixel_for_nn": lambda i, n, m, s: (i + 0.5) / s,
+}
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
+    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
 }
 _MODES = ("nearest", "linear", "cubic")
 _USUAL_COORDINATES = ("half_pixel", "align_corners", "asymmetric")
@@ -92,9 +98,10 @@ def _on_kernel(x: Symbol, positions: dict[int, np.ndarray], mode: str) -> Symbol
 
 
 def _samples(wanted: np.ndarray, size: int, sampling: Sampling) -> bool:
-    ours = COORDINATES[sampling.coordinates](np.arange(len(wanted)), size, len(wanted), len(wanted))
+    start, step, divisor = SampledAxis(sampling, size, len(wanted)).fields[3:6]
+    ours = (start + np.arange(len(wanted)) * step) / divisor
     if sampling.mode is InterpolationPolicy.NEAREST:
-        ours = ROUNDINGS[sampling.rounding](ours).clip(0, size - 1)
+        ours = _ROUNDINGS[sampling.rounding](ours).clip(0, size - 1)
     return bool(np.abs(wanted - ours).max() <= min(1e-7 * size, 1e-3))
 
 
@@ -102,7 +109,7 @@ def _samples(wanted: np.ndarray, size: int, sampling: Sampling) -> bool:
     "Resize",
     mode=_MODES,
     coordinate_transformation_mode=_POSITIONS,
-    nearest_mode=ROUNDINGS,
+    nearest_mode=_ROUNDINGS,
     keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller"),
 )
 def resize(
@@ -133,7 +140,7 @@ def resize(
             if mode == "nearest":
                 rounding = nearest_mode if opset >= 11 else "floor" if scale > 1 else "ceil"
                 # Exporters and other runtimes work in float32, where a near tie is a tie.
-                at = ROUNDINGS[rounding](at.astype(np.float32)).clip(0, x.shape[axis] - 1).astype(INT64)
+                at = _ROUNDINGS[rounding](at.astype(np.float32)).clip(0, x.shape[axis] - 1).astype(INT64)
             positions[axis] = at
     if not positions:
         return x

@@ -27,19 +27,19 @@ INLINE Vec blocks_after(Vec a, Vec b) {
 
 typedef struct {
     Vec order, from_second;
-} Slide;
+} ByteShift;
 
 /* By 0 to 16 bytes. */
-INLINE Slide slide_by(ptrdiff_t bytes) {
+INLINE ByteShift shift_by(ptrdiff_t bytes) {
     const Vec places = v_and(v_indices(U8), v_splat(U8, 15)), count = v_splat(U8, bytes);
-    return (Slide){v_add(U8, places, count), v_less(S8, places, count)};
+    return (ByteShift){v_add(U8, places, count), v_less(S8, places, count)};
 }
 
 /* In each block, 16 consecutive bytes of a's block followed by b's. */
-INLINE Vec slid(Vec a, Vec b, Slide slide) {
+INLINE Vec shifted_bytes(Vec a, Vec b, ByteShift shift) {
 #if IS_NEON
-    return (Vec)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)slide.order);
+    return (Vec)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)shift.order);
 #else
-    return v_shuffle_bytes(v_select(U8, slide.from_second, b, a), v_and(slide.order, v_splat(U8, 15)));
+    return v_shuffle_bytes(v_select(U8, shift.from_second, b, a), v_and(shift.order, v_splat(U8, 15)));
 #endif
 }

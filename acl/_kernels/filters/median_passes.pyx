@@ -1,49 +1,17 @@
-"""The passes of the median: sorting networks for sizes 3 and 5, and a search over bits for the others."""
+"""The passes that rank a window. The median has sorting networks for sizes 3 and 5, and else a search over bits."""
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.row_pass cimport Pass, Row, aligning_step, tap_of
-from acl._kernels.simd cimport F32, S32, U8, U32, VEC_BYTES, Lane, Vec
+from acl._kernels.filters.sorting_networks cimport middle, sort
+from acl._kernels.simd cimport F32, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
 
 
-cdef struct Taps:
+cdef struct NetworkTaps:
     const char *at[5]
     Py_ssize_t pitch  # From one rank's line to the next.
 
 
-cdef inline void order(Lane lane, Vec *low, Vec *high) noexcept nogil:
-    """AVX-512 has one port for integer extremes, but another for a three-way exclusive or."""
-    cdef Vec least = v.min(lane, low[0], high[0])
-    if lane == U8 and VEC_BYTES == 64:
-        high[0] = v.bit_xor(v.bit_xor(low[0], high[0]), least)
-    else:
-        high[0] = v.max(lane, low[0], high[0])
-    low[0] = least
-
-
-cdef inline Vec middle(Lane lane, Vec a, Vec b, Vec c) noexcept nogil:
-    order(lane, &a, &b)
-    return v.max(lane, a, v.min(lane, b, c))
-
-
-cdef inline void sort(Lane lane, Vec *x, int count) noexcept nogil:
-    """Three or five. The compiler drops the steps whose results go unused."""
-    if count == 3:
-        order(lane, &x[0], &x[1])
-        order(lane, &x[1], &x[2])
-        order(lane, &x[0], &x[1])
-        return
-    order(lane, &x[0], &x[3])
-    order(lane, &x[1], &x[4])
-    order(lane, &x[0], &x[2])
-    order(lane, &x[1], &x[3])
-    order(lane, &x[0], &x[1])
-    order(lane, &x[2], &x[4])
-    order(lane, &x[1], &x[2])
-    order(lane, &x[3], &x[4])
-    order(lane, &x[2], &x[3])
-
-
-cdef inline Vec load_taps(Lane lane, Vec *x, int count, const Taps *taps, Py_ssize_t at) noexcept nogil:
+cdef inline Vec load_taps(Lane lane, Vec *x, int count, const NetworkTaps *taps, Py_ssize_t at) noexcept nogil:
     """Returns a mask, which is itself a NaN, of the lanes in which some tap is one."""
     x[0], x[1], x[2] = v.load(taps.at[0] + at), v.load(taps.at[1] + at), v.load(taps.at[2] + at)
     x[3] = v.load(taps.at[3] + at) if count == 5 else x[2]
@@ -54,7 +22,7 @@ cdef inline Vec load_taps(Lane lane, Vec *x, int count, const Taps *taps, Py_ssi
                     v.either_nan(F32, x[4], x[4]))
 
 
-cdef inline void sort_column(Lane lane, int count, const Taps *taps, char *target, Py_ssize_t at) noexcept nogil:
+cdef inline void sort_column(Lane lane, int count, const NetworkTaps *taps, char *target, Py_ssize_t at) noexcept nogil:
     """Once for all the windows that hold it, into a line per rank. The first carries the column's NaN."""
     cdef Vec x[5]
     cdef Vec nan = load_taps(lane, x, count, taps, at)
@@ -67,7 +35,9 @@ cdef inline void sort_column(Lane lane, int count, const Taps *taps, char *targe
         v.store(target + at + 4 * taps.pitch, x[4])
 
 
-cdef inline void select_median(Lane lane, int count, const Taps *taps, char *target, Py_ssize_t at) noexcept nogil:
+cdef inline void select_median(
+    Lane lane, int count, const NetworkTaps *taps, char *target, Py_ssize_t at
+) noexcept nogil:
     """Once a square is sorted both ways, its median lies on or beside the diagonal that crosses that order."""
     cdef Vec a[5]
     cdef Vec b[5]
@@ -101,7 +71,7 @@ cdef inline void run_network(const Pass *how, const Row *row, Lane lane, int cou
     cdef Py_ssize_t following = aligning_step(row.target, VEC_BYTES, 1)
     cdef const char *ahead = row.ahead
     cdef char *target = row.target
-    cdef Taps taps
+    cdef NetworkTaps taps
     taps.at[0], taps.at[1], taps.at[2], taps.pitch = tap_of(row, 0), tap_of(row, 1), tap_of(row, 2), how.line_bytes
     taps.at[3], taps.at[4] = tap_of(row, count - 2), tap_of(row, count - 1)
     while True:
@@ -125,7 +95,7 @@ cdef inline void run_either_network(const Pass *how, const Row *row, Lane lane, 
 
 cdef inline Vec value_of(Lane lane, Vec key) noexcept nogil:
     """Keys are unsigned integers in the values' order. Those past infinity's stand for it."""
-    if lane == U8:
+    if lane != F32:
         return key
     key = v.min(U32, key, v.splat(U32, 0xff800000))
     return v.bit_xor(key, v.bit_or(v.bit_not(v.shift_right(S32, key, 31)), v.splat(U32, 0x80000000)))
@@ -133,8 +103,8 @@ cdef inline Vec value_of(Lane lane, Vec key) noexcept nogil:
 
 cdef inline Vec counted(Lane lane, Vec count, const char *tap, Vec bound) noexcept nogil:
     """One more where the tap is below the bound."""
-    if lane == U8:
-        return v.add(U8, count, v.min(U8, v.sub_sat(U8, bound, v.load(tap)), v.splat(U8, 1)))
+    if lane != F32:
+        return v.add(lane, count, v.min(lane, v.sub_sat(lane, bound, v.load(tap)), v.splat(lane, 1)))
     return v.sub(S32, count, v.less(F32, v.load(tap), bound))
 
 
@@ -147,8 +117,9 @@ cdef inline Vec searched(const Row *row, Lane lane, Py_ssize_t at) noexcept nogi
     for bit in range(8 * v.size_of(lane) - 1, -1, -1):
         trial = v.bit_or(key, v.splat(counting, 1LL << bit))
         bound = value_of(lane, trial)
-        first, second = counted(lane, v.zero(), tap_of(row, 0) + at, bound), v.zero()
-        for tap in range(1, row.taps, 2):
+        first = counted(lane, v.zero(), tap_of(row, 0) + at, bound) if row.taps & 1 else v.zero()
+        second = v.zero()
+        for tap in range(row.taps & 1, row.taps, 2):
             first = counted(lane, first, tap_of(row, tap) + at, bound)
             second = counted(lane, second, tap_of(row, tap + 1) + at, bound)
         key = v.select(counting, v.less_equal(counting, v.add(counting, first, second), half), trial, key)
@@ -169,36 +140,72 @@ cdef inline void search(const Pass *how, const Row *row, Lane lane) noexcept nog
         at = min(at + VEC_BYTES, last)
 
 
-cdef inline void sort_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef inline Vec greatest_of_four(Lane lane, const char **taps, Py_ssize_t at) noexcept nogil:
+    return v.maximum(lane, v.maximum(lane, v.load(taps[0] + at), v.load(taps[1] + at)),
+                     v.maximum(lane, v.load(taps[2] + at), v.load(taps[3] + at)))
+
+
+cdef inline void keep_maxima(const Pass *how, const Row *row, Lane lane) noexcept nogil:
+    """The taps are a 3x3 window in reading order. Of equal neighbours, the later one is kept."""
+    cdef Py_ssize_t last = max(how.count * v.size_of(lane) - VEC_BYTES, 0), at = 0, tap
+    cdef const char *taps[9]
+    cdef char *target = row.target
+    cdef Vec centre, is_peak
+    for tap in range(9):
+        taps[tap] = tap_of(row, tap)
+    while True:
+        centre = v.load(taps[4] + at)
+        is_peak = v.bit_and(v.less_equal(lane, greatest_of_four(lane, taps, at), centre),
+                            v.less(lane, greatest_of_four(lane, taps + 5, at), centre))
+        v.store(target + at, v.bit_and(centre, is_peak))
+        if at == last:
+            return
+        at = min(at + VEC_BYTES, last)
+
+
+cdef api void maxima_u8(const Pass *how, const Row *row) noexcept nogil:
+    keep_maxima(how, row, U8)
+
+
+cdef api void maxima_u16(const Pass *how, const Row *row) noexcept nogil:
+    keep_maxima(how, row, U16)
+
+
+cdef api void maxima_f32(const Pass *how, const Row *row) noexcept nogil:
+    keep_maxima(how, row, F32)
+
+
+cdef api void sort_u8(const Pass *how, const Row *row) noexcept nogil:
     run_either_network(how, row, U8, False)
 
 
-cdef inline void sort_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void sort_u16(const Pass *how, const Row *row) noexcept nogil:
+    run_either_network(how, row, U16, False)
+
+
+cdef api void sort_f32(const Pass *how, const Row *row) noexcept nogil:
     run_either_network(how, row, F32, False)
 
 
-cdef inline void select_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void select_u8(const Pass *how, const Row *row) noexcept nogil:
     run_either_network(how, row, U8, True)
 
 
-cdef inline void select_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void select_u16(const Pass *how, const Row *row) noexcept nogil:
+    run_either_network(how, row, U16, True)
+
+
+cdef api void select_f32(const Pass *how, const Row *row) noexcept nogil:
     run_either_network(how, row, F32, True)
 
 
-cdef inline void search_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void search_u8(const Pass *how, const Row *row) noexcept nogil:
     search(how, row, U8)
 
 
-cdef inline void search_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void search_u16(const Pass *how, const Row *row) noexcept nogil:
+    search(how, row, U16)
+
+
+cdef api void search_f32(const Pass *how, const Row *row) noexcept nogil:
     search(how, row, F32)
-
-
-cdef inline dict median_passes():
-    return {
-        "sort_u8": <size_t>sort_u8,
-        "sort_f32": <size_t>sort_f32,
-        "select_u8": <size_t>select_u8,
-        "select_f32": <size_t>select_f32,
-        "search_u8": <size_t>search_u8,
-        "search_f32": <size_t>search_f32,
-    }

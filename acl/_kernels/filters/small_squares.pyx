@@ -1,18 +1,21 @@
 """Filters of size 3 and 5, for `square_rows`.
 
 Each vector of the window's rows is combined downwards once, and its neighbours across come from the vectors before and
-after it, in registers.
+after it, in registers. The scalar tier would gain nothing by that: it never runs them, and they are left out of it.
 """
 
 from libc.stdint cimport uint32_t
 
 cimport acl._kernels.filters.row_pass as p
 from acl._kernels cimport simd as v
-from acl._kernels.filters.neighbourhood cimport CONSTANT
-from acl._kernels.filters.sliding cimport Slide, blocks_after, blocks_before, slid, slide_by, turned
+from acl._kernels.filters.frame cimport CONSTANT
+from acl._kernels.filters.neighbours cimport (
+    ByteShift, blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
+)
 from acl._kernels.filters.small_median cimport median_rows
-from acl._kernels.filters.square_rows cimport Rows, Square
+from acl._kernels.filters.square_rows cimport Square, SquareRows, filter_squares
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
+from acl._kernels.scheduler.plan cimport Address, bind
 from acl._kernels.simd cimport BLOCK_BYTES, F32, IS_SCALAR, U8, U16, U32, Lane, Vec
 
 ctypedef enum Combination:
@@ -25,21 +28,21 @@ cdef struct Five:
 
 
 # What the rows are combined into: a line, and for gradients a second.
-cdef struct Column:
+cdef struct CombinedRows:
     Vec first, second
 
 
-cdef struct Weights:
+cdef struct SymmetricWeights:
     Vec centre, near, far
 
 
-cdef struct Recipe:
+cdef struct SquareMethod:
     Combination combination
     Lane stored, lane
     int size
     bint is_mean
-    Weights down, across
-    Slide far_left, left, right, far_right
+    SymmetricWeights down, across
+    ByteShift far_left, left, right, far_right
 
 
 cdef inline Vec nan_among(Lane lane, int size, Five x) noexcept nogil:
@@ -60,7 +63,7 @@ cdef inline Vec all_joined(Combination how, Lane lane, int size, Five x) noexcep
     return total if size == 3 else joined(how, lane, total, joined(how, lane, x.a, x.e))
 
 
-cdef inline Vec weighted(Lane lane, int size, Five x, Weights w) noexcept nogil:
+cdef inline Vec weighted(Lane lane, int size, Five x, SymmetricWeights w) noexcept nogil:
     cdef p.Join join = p.fused_even if lane == F32 else p.even
     cdef Vec total = join(lane, v.mul(lane, x.c, w.centre), x.d, x.b, w.near)
     return total if size == 3 else join(lane, total, x.e, x.a, w.far)
@@ -71,23 +74,23 @@ cdef inline Vec slope(Lane lane, int size, Five x) noexcept nogil:
     return near if size == 3 else v.add(lane, v.add(lane, near, near), v.sub(lane, x.e, x.a))
 
 
-cdef inline Vec combined(const Recipe *r, Five x, Weights w) noexcept nogil:
+cdef inline Vec combined(const SquareMethod *r, Five x, SymmetricWeights w) noexcept nogil:
     if r.combination < BLUR:
         return v.bit_or(all_joined(r.combination, r.lane, r.size, x), nan_among(r.lane, r.size, x))
     return weighted(r.lane, r.size, x, w)
 
 
-cdef inline Column column_of(const Recipe *r, Five x) noexcept nogil:
-    cdef Column lines
+cdef inline CombinedRows column_of(const SquareMethod *r, Five x) noexcept nogil:
+    cdef CombinedRows lines
     lines.first, lines.second = combined(r, x, r.down), slope(r.lane, r.size, x)
     return lines
 
 
-cdef inline Vec loaded(const Recipe *r, const char *row, Py_ssize_t at) noexcept nogil:
+cdef inline Vec loaded(const SquareMethod *r, const char *row, Py_ssize_t at) noexcept nogil:
     return v.load_as(r.lane, r.stored, row + at * v.size_of(r.stored), v.lanes(r.lane))
 
 
-cdef inline Column column_at(const Recipe *r, const Rows *rows, Py_ssize_t at) noexcept nogil:
+cdef inline CombinedRows column_at(const SquareMethod *r, const SquareRows *rows, Py_ssize_t at) noexcept nogil:
     cdef Five x
     x.b, x.c, x.d = loaded(r, rows.source[1], at), loaded(r, rows.source[2], at), loaded(r, rows.source[3], at)
     x.a = loaded(r, rows.source[0], at) if r.size == 5 else x.b
@@ -95,31 +98,35 @@ cdef inline Column column_at(const Recipe *r, const Rows *rows, Py_ssize_t at) n
     return column_of(r, x)
 
 
-cdef inline Column all_turned(Column lines, Vec shuffle, bint is_left) noexcept nogil:
-    lines.first, lines.second = turned(lines.first, shuffle, is_left), turned(lines.second, shuffle, is_left)
+cdef inline CombinedRows lines_beyond(CombinedRows lines, Vec shuffle, bint is_left) noexcept nogil:
+    lines.first = end_block_beyond(lines.first, shuffle, is_left)
+    lines.second = end_block_beyond(lines.second, shuffle, is_left)
     return lines
 
 
-cdef inline Column beyond(const Recipe *r, const Square *square, Column end, bint is_left) noexcept nogil:
+cdef inline CombinedRows beyond(
+    const SquareMethod *r, const Square *square, CombinedRows end, bint is_left
+) noexcept nogil:
     """What lies before the row's first vector, or after its last."""
     cdef uint32_t bits = square.frame.border_bits >> (24 if r.stored == U8 else 0)
     cdef Five x
     if square.frame.border != CONSTANT:
-        return all_turned(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
+        return lines_beyond(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
     x.a = x.b = x.c = x.d = x.e = v.splat(v.as_unsigned(r.lane), bits)
     return column_of(r, x)
 
 
-cdef inline Five taps_across(const Recipe *r, Vec previous, Vec here, Vec following) noexcept nogil:
+cdef inline Five taps_across(const SquareMethod *r, Vec previous, Vec here, Vec following) noexcept nogil:
     cdef Vec before = blocks_before(previous, here), after = blocks_after(here, following)
     cdef Five x
-    x.a, x.b, x.c = slid(before, here, r.far_left), slid(before, here, r.left), here
-    x.d, x.e = slid(here, after, r.right), slid(here, after, r.far_right)
+    x.a, x.b, x.c = shifted_bytes(before, here, r.far_left), shifted_bytes(before, here, r.left), here
+    x.d, x.e = shifted_bytes(here, after, r.right), shifted_bytes(here, after, r.far_right)
     return x
 
 
 cdef inline void finish(
-    const Recipe *r, const Rows *rows, Py_ssize_t at, Column previous, Column here, Column following
+    const SquareMethod *r, const SquareRows *rows, Py_ssize_t at, CombinedRows previous, CombinedRows here,
+    CombinedRows following
 ) noexcept nogil:
     cdef Lane lane = r.lane
     cdef Five first = taps_across(r, previous.first, here.first, following.first)
@@ -141,28 +148,31 @@ cdef inline void store(char *target, Vec result) noexcept nogil:
     v.store(target, result)
 
 
-cdef inline Weights weights_of(const uint32_t *table) noexcept nogil:
-    cdef Weights w
+cdef inline SymmetricWeights weights_of(Address address) noexcept nogil:
+    cdef const uint32_t *table = <const uint32_t *>address
+    cdef SymmetricWeights w
     w.centre, w.near, w.far = v.broadcast(U32, table), v.broadcast(U32, table + 1), v.broadcast(U32, table + 2)
     return w
 
 
-cdef inline void filter_row(const Square *square, Rows rows, Combination how, Lane stored, int size) noexcept nogil:
-    cdef Recipe r
+cdef inline void filter_row(
+    const Square *square, SquareRows rows, Combination how, Lane stored, int size
+) noexcept nogil:
+    cdef SquareMethod r
     r.combination, r.stored, r.size, r.is_mean = how, stored, size, square.is_mean
     r.lane = U16 if stored == U8 and how == GRADIENTS else stored
     r.down, r.across = weights_of(square.down), weights_of(square.across)
     cdef Py_ssize_t lanes = v.lanes(r.lane), at = 0
     cdef Py_ssize_t last = square.frame.width * square.frame.pixel_bytes // v.size_of(stored) - lanes
     cdef Py_ssize_t pixel = square.frame.pixel_bytes * (v.size_of(r.lane) // v.size_of(stored))
-    r.far_left, r.left = slide_by(BLOCK_BYTES - 2 * pixel), slide_by(BLOCK_BYTES - pixel)
-    r.right, r.far_right = slide_by(pixel), slide_by(2 * pixel)
-    cdef Column here = column_at(&r, &rows, 0), previous = beyond(&r, square, here, True), following
+    r.far_left, r.left = shift_by(BLOCK_BYTES - 2 * pixel), shift_by(BLOCK_BYTES - pixel)
+    r.right, r.far_right = shift_by(pixel), shift_by(2 * pixel)
+    cdef CombinedRows here = column_at(&r, &rows, 0), previous = beyond(&r, square, here, True), following
     while at != last:
         if at + lanes > last:  # Step back, so that the last vector ends with the row.
             at = last - lanes
             previous = column_at(&r, &rows, at - BLOCK_BYTES // v.size_of(r.lane))
-            previous = all_turned(previous, v.bit_and(v.indices(U8), v.splat(U8, 15)), True)
+            previous = lines_beyond(previous, v.bit_and(v.indices(U8), v.splat(U8, 15)), True)
             here = column_at(&r, &rows, at)
         while at + lanes <= last:
             following = column_at(&r, &rows, at + lanes)
@@ -171,61 +181,55 @@ cdef inline void filter_row(const Square *square, Rows rows, Combination how, La
     finish(&r, &rows, at, previous, here, beyond(&r, square, here, False))
 
 
-cdef inline void filter_either(const Square *square, const Rows *rows, Combination how, Lane stored) noexcept nogil:
+cdef inline void filter_either(
+    const Square *square, const SquareRows *rows, Combination how, Lane stored
+) noexcept nogil:
+    if IS_SCALAR:
+        return
     if square.frame.radius_x == 1:
         filter_row(square, rows[0], how, stored, 3)
     else:
         filter_row(square, rows[0], how, stored, 5)
 
 
-cdef inline void square_min_u8(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_min_u8(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, LEAST, U8)
 
 
-cdef inline void square_max_u8(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_max_u8(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, GREATEST, U8)
 
 
-cdef inline void square_min_f32(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_min_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, LEAST, F32)
 
 
-cdef inline void square_max_f32(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_max_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, GREATEST, F32)
 
 
-cdef inline void square_blur_f32(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_blur_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, BLUR, F32)
 
 
-cdef inline void square_median_u8(const Square *square, const Rows *rows) noexcept nogil:
-    median_rows(U8, square, rows[0])
+cdef api void square_median_u8(const Square *square, const SquareRows *rows) noexcept nogil:
+    if not IS_SCALAR:
+        median_rows(U8, square, rows[0])
 
 
-cdef inline void square_median_f32(const Square *square, const Rows *rows) noexcept nogil:
-    median_rows(F32, square, rows[0])
+cdef api void square_median_f32(const Square *square, const SquareRows *rows) noexcept nogil:
+    if not IS_SCALAR:
+        median_rows(F32, square, rows[0])
 
 
-cdef inline void square_gradients_u8(const Square *square, const Rows *rows) noexcept nogil:
+cdef api void square_gradients_u8(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, GRADIENTS, U8)
 
 
-cdef inline void square_gradients_f32(const Square *square, const Rows *rows) noexcept nogil:
-    filter_row(square, rows[0], GRADIENTS, F32, 3)
+cdef api void square_gradients_f32(const Square *square, const SquareRows *rows) noexcept nogil:
+    if not IS_SCALAR:
+        filter_row(square, rows[0], GRADIENTS, F32, 3)
 
 
-cdef inline dict small_squares():
-    """Sliding bytes one at a time would gain nothing."""
-    if IS_SCALAR:
-        return {}
-    return {
-        "min_u8": <size_t>square_min_u8,
-        "max_u8": <size_t>square_max_u8,
-        "min_f32": <size_t>square_min_f32,
-        "max_f32": <size_t>square_max_f32,
-        "blur_f32": <size_t>square_blur_f32,
-        "median_u8": <size_t>square_median_u8,
-        "median_f32": <size_t>square_median_f32,
-        "gradients_u8": <size_t>square_gradients_u8,
-        "gradients_f32": <size_t>square_gradients_f32,
-    }
+def small_square(Square parameters):
+    return bind(filter_squares, &parameters, sizeof(parameters))

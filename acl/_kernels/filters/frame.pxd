@@ -6,7 +6,7 @@ cdef enum:
     CONSTANT, REPLICATE, REFLECT
 
 
-cdef struct Strides:
+cdef struct FrameStrides:
     Py_ssize_t image
     Py_ssize_t plane  # Channels that come first are filtered as planes of their own.
     Py_ssize_t row
@@ -20,7 +20,7 @@ cdef struct Frame:
     Py_ssize_t radius_x
     int border
     uint32_t border_bits  # The constant border's value, repeated to fill four bytes.
-    Strides[3] strides  # Per operand.
+    FrameStrides[3] strides  # Per operand.
 
 
 cdef inline char *plane_of(const Frame *frame, char **operands, int operand, Py_ssize_t image,
