@@ -159,7 +159,11 @@ class Function(Runnable):
         return errors_named(type(self).__name__)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (), self._arguments if self._configuration else None
+        if self._configuration is None:
+            return type(self), ()
+        inputs, outputs, options = self._arguments
+        prepared = self._configuration.prepared_weights
+        return type(self), (), ([prepared.get(index, x) for index, x in enumerate(inputs)], outputs, options)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._bind(state[0], state[1], **state[2])
@@ -174,6 +178,8 @@ class _Configuration:
         # Views of our own, which keep the memory alive and can't be reshaped behind the plan's back.
         self._arrays = [None if array is None else array.view() for array in arrays]
         self._weights: Arrays | None = None
+        # By input, as they were packed. The caller may change the originals, and packed ones suit only this tier.
+        self.prepared_weights: dict[int, Tensor] = {}
         weights = operator.weights if operator.packing else ()
         self._positions = [i for i, array in enumerate(arrays) if array is not None and i not in weights]
         if operator.packing:
@@ -190,8 +196,12 @@ class _Configuration:
         if self._weights is None:
             return
         with self._lock:
-            if self._weights is not None and self.launcher.operator.packing:
-                Launcher(self.launcher.operator.packing).run(self._weights)
+            operator = self.launcher.operator
+            if self._weights is not None and operator.packing:
+                Launcher(operator.packing).run(self._weights)
+                for index, array in zip(operator.weights, self._weights, strict=False):
+                    if array is not None:
+                        self.prepared_weights[index] = Tensor(array.copy(), operator.inputs[index].quantization)
                 self._weights = None
 
     def bound(self) -> Bound | None:

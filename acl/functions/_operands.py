@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import warnings
@@ -18,14 +19,18 @@ from acl.operators.base import Operator, Scalar
 Arrays = list[Any]  # An array, or None, per operand.
 
 
+@functools.cache
+def _input_parameters(operator_class: type[Operator]) -> list[inspect.Parameter]:
+    """An operator's inputs are its constructor's positional parameters. One with a default may be absent."""
+    parameters = list(inspect.signature(operator_class.__init__).parameters.values())[1:]
+    return [each for each in parameters if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
+
+
 def input_names(operator_class: type[Operator], count: int) -> list[str]:
-    """The inputs' names, as the operator's constructor spells them."""
-    code = operator_class.__init__.__code__
-    named = code.co_varnames[1 : code.co_argcount]
-    rest = (
-        code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if code.co_flags & inspect.CO_VARARGS else "inputs"
-    )
-    return [named[index] if index < len(named) else f"{rest}[{index - len(named)}]" for index in range(count)]
+    parameters = _input_parameters(operator_class)
+    named = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
+    rest = parameters[-1].name if len(parameters) > len(named) else "inputs"
+    return named[:count] + [f"{rest}[{index}]" for index in range(count - len(named))]
 
 
 def read_inputs(
@@ -33,10 +38,9 @@ def read_inputs(
 ) -> tuple[list[Any], Arrays]:
     """What the operator's constructor takes for each input, and the input's array."""
     infos, arrays = [], []
-    defaults = operator_class.__init__.__defaults__ or ()
-    named = operator_class.__init__.__code__.co_argcount - 1
-    for index, (name, value) in enumerate(zip(input_names(operator_class, len(inputs)), inputs, strict=True)):
-        is_absent = value is None and named - len(defaults) <= index < named
+    optional = {each.name for each in _input_parameters(operator_class) if each.default is not each.empty}
+    for name, value in zip(input_names(operator_class, len(inputs)), inputs, strict=True):
+        is_absent = value is None and name in optional
         if is_absent or (operator_class.takes_scalars and isinstance(value, Scalar)):
             info, array = value, None
         else:

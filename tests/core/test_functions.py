@@ -161,3 +161,81 @@ def test_a_part_refuses_elements_that_the_configured_plan_takes_to_be_equal():
     function = subtraction(x, np.broadcast_to(x[0], x.shape), out)
     with pytest.raises(acl.Error, match="repeats"):
         function.run_op(acl.TensorPack([x, x], [out]), function.window)
+
+
+def test_a_pickle_has_the_weights_that_were_prepared():
+    x, weights, bias, y = np.ones((1, 4), "f"), np.ones((2, 4), "f"), np.ones(2, "f"), np.empty((1, 2), "f")
+    layer = acl.FullyConnectedLayer()
+    layer.configure(x, weights, bias, y)
+    layer.prepare()
+    weights[:], bias[:] = 0, 0
+    pickle.loads(pickle.dumps(layer)).run(x, y)
+    assert y.tolist() == [[5, 5]]
+
+
+def test_a_pickle_has_the_options_that_were_configured():
+    matrix, x, y = np.float32([[1, 0, 1], [0, 1, 0]]), u8([[1, 2, 3]]), u8([[0, 0, 0]])
+    warp = acl.WarpAffine()
+    warp.configure(x, y, matrix)
+    matrix[0, 2] = 0
+    pickle.loads(pickle.dumps(warp)).run(x, y)
+    assert y.tolist() == [[2, 3, 0]]
+
+
+def test_the_cache_keeps_no_options_array():
+    for _ in range(3):  # Planned plainly, traced, and bound late.
+        frame = np.random.default_rng().standard_normal((50, 50), "float32")
+        alive = weakref.ref(frame)
+        acl.correlate(np.ones((9, 9), "float32"), frame[:5, :5])
+        acl.warp_affine(np.ones((9, 9), "float32"), frame[:2, :3], (4, 4))
+        del frame
+        gc.collect()
+        assert alive() is None
+
+
+def test_an_options_array_may_be_changed_between_calls():
+    matrix, x = np.float32([[1, 0, 0], [0, 1, 0]]), np.arange(9, dtype="uint8")[None]
+    for shift in (0, 1, 2, 3, 1, 0):
+        matrix[0, 2] = shift
+        assert acl.warp_affine(x, matrix, (1, 1)).item() == shift
+
+
+def test_masked_elements_are_refused():
+    x = np.float32([1, 100])
+    assert acl.add(np.ma.array(x), x).tolist() == acl.add(x, x).tolist()
+    masked = np.ma.array(x, mask=[False, True])
+    check_refused(acl.add, masked, x, match="masked")
+    check_refused(acl.add, [masked], x, match="masked")
+    check_refused(acl.add, x, x, out=masked, match="masked")
+    check_refused(acl.Tensor, masked, match="masked")
+
+
+def test_a_list_of_quantized_tensors_is_refused():
+    x = acl.Tensor(u8([1, 2]), acl.QuantizationInfo(0.5))
+    check_refused(acl.add, [x, x], 1, match="quantized")
+
+
+class Foreign:
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+@pytest.mark.parametrize("wrap", [Foreign, memoryview])
+def test_other_libraries_tensors_take_the_compiled_way(wrap):
+    x, out = np.arange(9, dtype="float32"), np.empty(9, "float32")
+    acl.add(wrap(x), wrap(x), out=wrap(out))
+    before, out[:] = cache.slow_calls, 0
+    acl.add(wrap(x), wrap(x), out=wrap(out))
+    assert_same(out, x + x)
+    assert cache.slow_calls == before
+
+
+def test_long_lists_take_the_compiled_way():
+    parts = [np.full(3, index, "int16") for index in range(1000)]
+    acl.concatenate(parts)
+    before = cache.slow_calls
+    assert_same(acl.concatenate(parts), np.concatenate(parts))
+    assert cache.slow_calls == before
