@@ -7,7 +7,7 @@ import functools
 import itertools
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -17,48 +17,51 @@ from acl.cl._tensor import Tensor, state
 from acl.core import arguments
 from acl.core.errors import Error, errors_named, named
 from acl.core.quantization import QuantizationInfo
+from acl.core.strides import may_overlap_itself
 from acl.core.tensor import TensorInfo
 from acl.core.types import Record
 from acl.functions import _operands
+from acl.functions._call import DeviceOutput
 from acl.operators.base import Operator, Scalar
+
+_Parameters = ParamSpec("_Parameters")
 
 _THEIR_OWN_KEYS = frozenset({type(None), int, str, type, TensorInfo, QuantizationInfo})
 _HASHABLE = (int, str, enum.Enum, Record, np.dtype, np.integer, np.bool_)
 
 
-def on_device(function: Any) -> Callable[..., Any]:
-    """A CPU call's twin: the same code, with the `call` that it ends in replaced by ours.
+def on_device(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Any]:
+    """A CPU call, sent to the device through its `out`. So its signature and defaults exist only once."""
 
-    So the signature, the defaults and the way that options reach the operator exist only once.
-    """
-    namespace = {**function.__globals__, "call": call}
+    @functools.wraps(function)
+    def call(*inputs: _Parameters.args, **options: _Parameters.kwargs) -> Any:
+        options["out"] = _Output(options.get("out"))
+        return function(*inputs, **options)
 
-    def rebound(each: Any) -> Any:
-        twin = types.FunctionType(each.__code__, namespace, each.__name__, each.__defaults__, each.__closure__)
-        twin.__kwdefaults__ = each.__kwdefaults__
-        return functools.update_wrapper(twin, each, ("__qualname__", "__doc__", "__annotations__"))
-
-    for name, helper in function.__globals__.items():
-        if isinstance(helper, types.FunctionType) and helper.__globals__ is function.__globals__:
-            namespace[name] = rebound(helper)
-    public = rebound(function)
-    public.__module__ = "acl.cl"
-    return public
+    call.__module__ = "acl.cl"
+    return call
 
 
-def call(name: str, operator_class: type[Operator], inputs: tuple[Any, ...], out: Any, /, **options: Any) -> Any:
-    try:
-        outputs = [] if out is None else read_outputs(out if isinstance(out, (tuple, list)) else (out,))
-        if outputs and outputs[0].quantization and "quantization" in options:
-            options["quantization"] = outputs[0].quantization
-        infos, tensors = read_inputs(operator_class, inputs, outputs)
-        operator = _operator(_Request(operator_class, infos, options))
-        if out is not None:
-            check_outputs(operator, outputs, plain_takes_codes=True)
-        results = submit(operator, tensors, outputs)
-    except Error as error:
-        raise named(name, error) from None
-    return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+class _Output(DeviceOutput):
+    """Device tensors to fill, or None for new ones."""
+
+    def __init__(self, out: object) -> None:
+        self._out = out
+
+    def call(self, name: str, operator_class: type[Operator], inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        out = self._out
+        try:
+            outputs = [] if out is None else read_outputs(out if isinstance(out, (tuple, list)) else (out,))
+            if outputs and outputs[0].quantization and "quantization" in options:
+                options["quantization"] = outputs[0].quantization
+            infos, tensors = read_inputs(operator_class, inputs, outputs)
+            operator = _operator(_Request(operator_class, infos, options))
+            if out is not None:
+                check_outputs(operator, outputs, plain_takes_codes=True)
+            results = submit(operator, tensors, outputs)
+        except Error as error:
+            raise named(name, error) from None
+        return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
 
 def submit(operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -107,10 +110,8 @@ def read_outputs(outputs: Sequence[Any]) -> list[Tensor]:
     for name, each in zip(_operands.output_names(len(outputs)), outputs, strict=True):
         tensor = device_tensor(name, each)
         layout = (tensor._storage or tensor._stored()).layout
-        if not layout.is_contiguous:
-            view: Any = types.SimpleNamespace(itemsize=1, size=1, shape=layout.shape, strides=layout.strides)
-            if _operands.may_overlap_itself(view):
-                raise Error(f"{name} must not overlap itself, got shape {layout.shape} with steps {layout.strides}")
+        if not layout.is_contiguous and may_overlap_itself(layout.shape, layout.strides, 1):
+            raise Error(f"{name} must not overlap itself, got shape {layout.shape} with steps {layout.strides}")
         tensors.append(tensor)
     return tensors
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 from acl.cl import _calls
 from acl.cl._device import cl
@@ -14,42 +12,50 @@ from acl.cl._tensor import Tensor
 from acl.core.errors import Error, Status
 from acl.functions import _function, _operands
 from acl.operators.base import Operator, Scalar
+from acl.runtime.kernels import MicroKernel
 
 
-class Function:
-    """A CPU class's twin, which takes over its `configure` and `validate`."""
+class Function(_function.Function):
+    """Listed before a CPU class among the bases, it keeps that class's `configure` and runs it on the device."""
 
-    _cpu: ClassVar[type[_function.Function]]
-    _operator: Operator | None = None
+    _configured_operator: Operator | None = None
 
-    configure: Callable[..., None]
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
 
     @classmethod
     def validate(cls, *infos: Any, **options: Any) -> Status:
         """The CPU class's answer. It needs no device, so it can't tell whether one lacks float64."""
-        described = [each.info if isinstance(each, Tensor) else each for each in infos]
-        return cls._cpu.validate(*described, **options)
+        return super().validate(*(each.info if isinstance(each, Tensor) else each for each in infos), **options)
+
+    @classmethod
+    def available_kernels(cls) -> tuple[MicroKernel, ...]:
+        """None: a kernel is written for each configuration."""
+        return ()
 
     @property
     def source(self) -> str:
         """The kernel's OpenCL C; empty if the output is."""
-        self._configured()
+        self._device_operator()
         return self._source
 
     def prepare(self) -> None:
         """There is nothing to pack: `configure` compiles the kernel, which reads the weights where they lie."""
-        self._configured()
+        self._device_operator()
 
     def run(self, *tensors: Any) -> None:
         """Enqueue the kernel: on the configured tensors, or on others of the same infos, without weights and bias."""
-        operator = self._configured()
+        operator = self._device_operator()
         with self._errors_named():
             operands: list[Any] = self._replaced(operator, tensors) if tensors else self._operands
             count = len(operator.inputs)
             _calls.submit(operator, operands[:count], operands[count:])
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
-        operator_class = self._cpu._operator
+        if self._is_dry_run:
+            super()._bind(inputs, outputs, **options)
+            return
+        operator_class = self._operator
         with self._errors_named():
             is_empty = [isinstance(out, Tensor) and out.info is None for out in outputs]
             given = _calls.read_outputs([out for out, empty in zip(outputs, is_empty, strict=True) if not empty])
@@ -73,7 +79,8 @@ class Function:
         for out, result, empty in zip(outputs, results, is_empty, strict=True):
             if empty:
                 out._become(result)
-        self._operator, self._operands = operator, [*tensors, *results]
+        self._configured_operator, self._operands = operator, [*tensors, *results]
+        self._arguments = inputs, outputs, options
 
     def _replaced(self, operator: Operator, tensors: Sequence[Any]) -> list[Any]:
         operands: list[Any] = list(self._operands)
@@ -89,25 +96,17 @@ class Function:
         _calls.check_outputs(operator, _calls.read_outputs(operands[count:]), plain_takes_codes=False)
         return operands
 
-    def _configured(self) -> Operator:
-        if self._operator is None:
+    def _device_operator(self) -> Operator:
+        if self._configured_operator is None:
             raise Error(f"{type(self).__name__}: call configure() first")
-        return self._operator
+        return self._configured_operator
 
-    def _errors_named(self) -> AbstractContextManager[None]:
-        return _calls.errors_named(type(self).__name__)
+    def _configured(self) -> NoReturn:
+        """The CPU class's members that need its plan all come here."""
+        raise Error(f"{type(self).__name__}: only the CPU's classes have run_op, a window, a border and a kernel name")
 
-
-def class_on_device(cpu: type[_function.Function]) -> type[Function]:
-    @functools.wraps(cpu.configure)
-    def configure(self: Function, *tensors: Any, **options: Any) -> None:
-        """The CPU class's own code, with the `_bind` that it ends in replaced by ours."""
-        sorter: Any = cpu()
-        sorter._bind = self._bind
-        sorter.configure(*tensors, **options)
-
-    members = {"_cpu": cpu, "configure": configure, "__doc__": cpu.__doc__, "__module__": "acl.cl"}
-    return type(cpu.__name__, (Function,), members)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), self._arguments if self._configured_operator else None
 
 
 def _require_on_device(operator: Operator, inputs: Sequence[Any]) -> None:

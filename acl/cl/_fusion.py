@@ -12,7 +12,8 @@ from acl.cl._kernels.memory import Layout
 from acl.cl._kernels.pooling import write_pooling
 from acl.cl._kernels.products import write_fully_connected, write_matrix_product
 from acl.cl._kernels.softmax import write_softmax
-from acl.core.tensor import Shape
+from acl.core.sizes import ceil_div
+from acl.core.strides import Shape
 from acl.operators.base import Operator
 from acl.operators.convolution.base import ConvolutionBase
 from acl.operators.elementwise import Elementwise
@@ -97,5 +98,5 @@ def _overreach(operator: Operator) -> int:
     slides = (operator.vertical, operator.horizontal) if isinstance(operator, ConvolutionBase) else ()
     factor = 1
     for slide in getattr(operator, "slides", slides):
-        factor *= -(-(slide.before + slide.outputs * slide.stride + slide.span) // max(slide.extent, 1))
+        factor *= ceil_div(slide.before + slide.outputs * slide.stride + slide.span, max(slide.extent, 1))
     return factor

@@ -13,6 +13,7 @@ from acl.cl._device import cl, device_of
 from acl.cl._tensor import Tensor, run_pending_calls
 from acl.core import arguments
 from acl.core.errors import Error, errors_named
+from acl.core.strides import canonical_strides
 
 _Component = ckw.TensorComponentType
 
@@ -107,11 +108,8 @@ def _component(component: _Component, value: Any, name: str) -> int:
     if component.is_extent:
         return math.prod(_padded(shape, 1)[dimension] for dimension in component.dimensions)
     # An axis of one element may hold any stride. A kernel that folds two axes into one needs the dense one.
-    dense, steps = value.dtype.itemsize, []
-    for extent, stride in zip(_padded(shape, 1), _padded(strides, 0), strict=True):
-        steps.append(stride if extent > 1 else dense)
-        dense = steps[-1] * extent
-    return steps[component.dimensions[0]]
+    steps = canonical_strides(_padded(shape, 1)[::-1], _padded(strides, 0)[::-1], value.dtype.itemsize)
+    return steps[-1 - component.dimensions[0]]
 
 
 def _padded(numbers: Sequence[int], filler: int) -> list[int]:

@@ -13,7 +13,8 @@ from acl.cl._kernels.memory import Layout
 from acl.core import arguments
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.tensor import Shape, TensorInfo, as_array, reach
+from acl.core.strides import Shape, reach
+from acl.core.tensor import TensorInfo, as_array
 
 
 class _State(threading.local):

@@ -90,3 +90,20 @@ def test_pooling_fills_its_indices():
     layer.run()
     for got, want in zip((out, indices), acl.max_pool2d(X, 2, return_indices=True), strict=True):
         assert_like_cpu(got, np.asarray(want))
+
+
+def test_the_cpus_own_members_are_refused():
+    layer = cl.SoftmaxLayer()
+    layer.configure(cl.Tensor(X), cl.Tensor())
+    with pytest.raises(acl.Error, match="only the CPU's classes"):
+        _ = layer.window
+
+
+def test_the_cpu_honours_a_device_tensors_quantization():
+    codes = random_tensor(1, (4, 8), "uint8")
+    plain, tensor = cl.Tensor(codes.numpy()), cl.Tensor(codes)
+    for _ in range(3):  # Later calls come from the cache.
+        assert_same(acl.add(plain, 1), acl.add(codes.numpy(), 1))
+        assert_same(acl.dequantize(tensor), codes.dequantize())
+        assert_same(acl.add(tensor, 1).dequantize(), acl.add(codes, 1).dequantize())
+    assert acl.Tensor(tensor).quantization == codes.quantization

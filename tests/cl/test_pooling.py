@@ -95,3 +95,11 @@ def test_random_windows(seed):
 def test_a_window_too_large_for_the_device_is_refused():
     with pytest.raises(acl.Error, match=r"avg_pool2d: .*use the CPU function"):
         cl.avg_pool2d(np.zeros((4, 4), "int64"), 2)
+
+
+@pytest.mark.parametrize("size", [2, 8])
+def test_l2_pooling_is_right_at_any_magnitude(size):
+    magnitudes = np.array([1e-30, 1e-15, 1, 1e18, 1e20, 1e38, 0, np.inf], "float32")
+    x = np.random.default_rng(0).uniform(0.5, 2, (8, 8, 8)).astype("float32") * magnitudes
+    windows = x.astype("float64").reshape(8 // size, size, 8 // size, size, 8)
+    np.testing.assert_allclose(cl.l2_pool2d(x, size).numpy(), np.sqrt((windows**2).mean((1, 3))), 1e-6)

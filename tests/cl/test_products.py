@@ -56,6 +56,24 @@ def test_the_deepest_sum_is_exact():
     compare(lambda m, a, b: m.matmul(a, b), np.full((5, 33025), 255, "uint8"), np.full((33025, 5), 255, "uint8"))
 
 
+@pytest.mark.parametrize("lines", [1, 5])
+def test_sums_past_int32_are_exact(lines):
+    codes = acl.QuantizationInfo(1.0)
+    a, b = (acl.Tensor(np.full(shape, 255, "uint8"), codes) for shape in ((lines, 70000), (70000, lines)))
+    result = cl.matmul(a, b, quantization=acl.QuantizationInfo(2.0**25))
+    assert (result.numpy() == round(70000 * 255**2 / 2**25)).all()
+
+
+@pytest.mark.parametrize("rounding", [None, *ROUNDINGS])
+def test_a_large_bias_does_not_wrap(rounding):
+    x, weights = sample(1, (6, 40), "qint8"), sample(2, (4, 40), "qint8")
+    bias = np.array([2**31 - 1, -(2**31), 2**31 - 9000, 5], "int32")
+    scale = x.quantization.scale * weights.quantization.scale * 2**25
+    options = {"rounding": rounding, "quantization": acl.QuantizationInfo(scale)} if rounding else {}
+    x, weights = (x, weights) if rounding else (x.numpy(), weights.numpy())
+    compare(lambda m, *inputs: m.fully_connected(*inputs, **options), x, weights, bias)
+
+
 @pytest.mark.parametrize(
     ("rounding", "want"), [("nearest_even", [1, 2, -2, -2]), ("single", [1, 3, -2, -1]), ("double", [2, 3, -3, -2])]
 )

@@ -12,6 +12,7 @@ from acl import ckw
 from acl.ckw import Tile
 from acl.cl._kernels.memory import Layout, Memory, lanes, tile_type
 from acl.core.errors import Error
+from acl.core.sizes import ceil_div
 
 VECTOR_BYTES = 16  # The most that a GPU moves for a work-item in one instruction.
 
@@ -96,7 +97,7 @@ class Builder:
     def work_item(self, count: int) -> Tile:
         """Run `count` work-items, rounded up to whole groups, and give this one's number."""
         size = self.target.largest_group
-        self._range = -(-count // size), size
+        self._range = ceil_div(count, size), size
         return self.writer.global_id(0, self.index_type)
 
     def first_of(self, size: int, each: int) -> Tile:

@@ -9,9 +9,10 @@ from acl.ckw import Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
-from acl.cl._kernels.memory import Index, dense_strides, dot, merged, offset_of, unravel, widest_dividing
+from acl.cl._kernels.memory import Index, dot, merged, offset_of, unravel, widest_dividing
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.windows import all_of, overhangs, read_if
+from acl.core.strides import dense_strides
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import ConvolutionBase
 
@@ -38,8 +39,9 @@ class _ConvolutionKernel:
         self.filters, self.channels = conv.filters // self.groups, conv.channels // self.groups
         self.is_planar = conv.info.layout is DataLayout.NCHW
         self.x_strides = conv.axes.strides(x.layout.strides)
-        self.result_strides = conv.axes.strides(dense_strides(conv.outputs[0].shape))
-        self.sum_type, self.depth = sum_type(conv.inputs[0]), math.prod(weights.layout.shape[1:])
+        self.result_strides = conv.axes.strides(dense_strides(conv.outputs[0].shape, 1))
+        self.depth = math.prod(weights.layout.shape[1:])
+        self.sum_type = sum_type(conv.inputs[0], conv.inputs[1], self.depth)
         self.x_zero = zero_code(builder, "x", conv.inputs[0])
 
     def write_as_product(self) -> None:
@@ -78,7 +80,7 @@ class _ConvolutionKernel:
         unroll = self.depth if 0 < self.depth <= 32 and builder.target.is_gpu else None
         with writer.op_range(builder.index(0), self.depth, unroll=unroll) as k:
             offset = dot([channel], [filter_stride], offset_of(k, self.weights.layout.shape[1:], strides))
-            sums += read(k) * centred(self.weights.load(offset, width, filter_stride), weight_zero)
+            sums += read(k) * centred(self.weights.load(offset, width, filter_stride), weight_zero, self.sum_type)
         self.finisher.finish(index, sums, channel, width)
 
     def _patches(self, pixels: int) -> Factor:
@@ -110,7 +112,7 @@ class _ConvolutionKernel:
                     tests += [at >= 0, at < slide.extent]
 
             def load() -> Tile:
-                return centred(self.x.load(offset, width, channel_stride, multiple), self.x_zero)
+                return centred(self.x.load(offset, width, channel_stride, multiple), self.x_zero, self.sum_type)
 
             return read_if(self.builder, all_of(tests), load, self.sum_type, width, 0)
 
@@ -126,7 +128,7 @@ class _ConvolutionKernel:
             channel = dot([group], [self.filters], line)
             zero, base = zero_code(self.builder, "weights", self.conv.inputs[1], channel), channel * filter_stride
             return lambda k: centred(
-                self.weights.load(base + offset_of(k, extents, steps), width, steps[-1], multiple), zero
+                self.weights.load(base + offset_of(k, extents, steps), width, steps[-1], multiple), zero, self.sum_type
             )
 
         return Factor(self.filters, True, width, reader)

@@ -13,7 +13,9 @@ from acl.cl._kernels import rows
 from acl.cl._kernels.builder import VECTOR_BYTES, Builder
 from acl.cl._kernels.memory import WIDEST
 from acl.cl._kernels.numbers import rounded_to_half
-from acl.core.tensor import Shape, TensorInfo
+from acl.core.sizes import ceil_div
+from acl.core.strides import Shape
+from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator
 from acl.operators.elementwise import Constant, Elementwise, Input, Stage, Value
 
@@ -95,7 +97,7 @@ def write_elementwise(builder: Builder, chain: Chain) -> None:
     """A vector for each work-item. The size is an argument, so contiguous tensors of any shape share a program."""
     writer, size = builder.writer, math.prod(chain.shape)
     width = min(VECTOR_BYTES // chain.largest_element, WIDEST)
-    index = builder.work_item(-(-size // width)) * width
+    index = builder.work_item(ceil_div(size, width)) * width
     count = builder.scalar("size", builder.index_dtype.type(size))
     with writer.op_if(index + width, "<=", count):
         chain.write(index, width, {})

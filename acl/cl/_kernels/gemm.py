@@ -15,6 +15,7 @@ from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index, lanes, unravel, widest_dividing
+from acl.core.sizes import ceil_div
 
 VECTOR = 4
 
@@ -49,8 +50,11 @@ def write_gemm(
 ) -> None:
     """`finish(batch, row, column, sums)` gets a few sums of a row, from a column that is a multiple of their width."""
     writer, side = builder.writer, 1 << (builder.target.largest_group.bit_length() - 1) // 2
-    vectors = _vectors_per_item(builder, batches, left, right, side)
-    blocks = [-(-factor.size // (side * VECTOR * count)) for factor, count in zip((left, right), vectors, strict=True)]
+    # Larger blocks of 64-bit sums wouldn't fit in the local memory that every device has.
+    vectors = (1, 1) if sum_type.size == 8 else _vectors_per_item(builder, batches, left, right, side)
+    blocks = [
+        ceil_div(factor.size, side * VECTOR * count) for factor, count in zip((left, right), vectors, strict=True)
+    ]
     group, item = builder.work_group(batches * blocks[0] * blocks[1], side * side)
     batch, block_row, block_column = unravel(group, (batches, *blocks))
     rows = _Panel(builder, "left", left, sum_type, side, vectors[0], batch, block_row, item / side, item)
@@ -88,7 +92,7 @@ def _vectors_per_item(builder: Builder, batches: int, left: Factor, right: Facto
     for choice in (2, 2), (2, 1), (1, 2):
         pairs = list(zip(choice, (left, right), strict=True))
         fills = all(count <= factor.most_vectors and factor.size > small * (count - 1) for count, factor in pairs)
-        groups = batches * math.prod(-(-factor.size // (small * count)) for count, factor in pairs)
+        groups = batches * math.prod(ceil_div(factor.size, small * count) for count, factor in pairs)
         if fills and groups >= builder.target.compute_units:
             return choice
     return 1, 1

@@ -11,7 +11,7 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.core.tensor import Shape, Strides, reach
+from acl.core.strides import Shape, Strides, broadcast_strides, dense_strides, merged_axes, reach
 
 WIDEST = 16  # Elements in a vector.
 OFFSET_STEP = 2**30  # A tensor's offset is an int32 argument; whole steps of this many bytes are compiled in instead.
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     @staticmethod
     @functools.lru_cache(1024)
     def contiguous(shape: Shape, dtype: np.dtype[Any]) -> Layout:
-        return Layout.of_view(shape, dtype, dense_strides(shape), 0, is_aligned=True)
+        return Layout.of_view(shape, dtype, dense_strides(shape, 1), 0, is_aligned=True)
 
     @staticmethod
     def of_view(shape: Shape, dtype: np.dtype[Any], strides: Strides, offset: int, *, is_aligned: bool) -> Layout:
@@ -56,11 +56,7 @@ class Layout(NamedTuple):
         return self._replace(dtype=np.dtype(np.uint32), alignment=self.alignment // 4, base=self.base // 4)
 
     def broadcast_strides(self, shape: Shape) -> Strides:
-        return (0,) * (len(shape) - len(self.shape)) + self.strides
-
-
-def dense_strides(shape: Sequence[int]) -> Strides:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return broadcast_strides(self.shape, self.strides, shape)
 
 
 def tile_type(dtype: Any) -> ckw.DataType:
@@ -110,17 +106,8 @@ def unravel(index: Index, shape: Sequence[int]) -> list[Index]:
 
 def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[list[int], list[int]]:
     """The fewest axes, at least one, that walk the same elements in the same order."""
-    extents: list[int] = []
-    steps: list[int] = []
-    for extent, stride in zip(shape, strides, strict=True):
-        if extent == 1:
-            continue
-        if steps and steps[-1] == extent * stride:
-            extent *= extents.pop()
-            steps.pop()
-        extents.append(extent)
-        steps.append(stride)
-    return extents or [1], steps or [0]
+    axes = merged_axes([(extent, (stride,)) for extent, stride in zip(shape, strides, strict=True)])
+    return [axis.extent for axis in axes] or [1], [axis.strides[0] for axis in axes] or [0]
 
 
 def offset_of(index: Index, shape: Sequence[int], strides: Sequence[int]) -> Index:

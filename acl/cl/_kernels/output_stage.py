@@ -10,13 +10,14 @@ from acl.cl._kernels.activations import CURVES
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain
 from acl.cl._kernels.memory import Index, Memory, tile_type
-from acl.cl._kernels.numbers import as_type, clamped, nearest_int32, unsigned
+from acl.cl._kernels.numbers import as_type, clamped, nearest_int32
 from acl.core.tensor import TensorInfo
-from acl.operators.matrix.output_stage import OutputStage, Rounding
+from acl.operators.matrix.output_stage import OutputStage, Rounding, deepest_in_int32
 
 
-def sum_type(factor: TensorInfo) -> DataType:
-    return DataType.FP32 if factor.dtype.kind == "f" else DataType.INT32
+def sum_type(x: TensorInfo, weights: TensorInfo, depth: int) -> DataType:
+    deepest = deepest_in_int32(x, weights)
+    return DataType.FP32 if deepest is None else DataType.INT32 if depth <= deepest else DataType.INT64
 
 
 def per_channel(builder: Builder, key: object, values: np.ndarray, channel: Index, width: int) -> Tile:
@@ -32,10 +33,10 @@ def zero_code(builder: Builder, name: str, info: TensorInfo, channel: Index = 0,
     return per_channel(builder, f"{name} offset", offsets, channel, width) if offsets.any() else None
 
 
-def centred(values: Tile, zero: Tile | None) -> Tile:
+def centred(values: Tile, zero: Tile | None, data_type: DataType) -> Tile:
     """Elements of a factor as they are multiplied."""
     values = values if values.data_type.is_float else values.cast(DataType.INT32)
-    return values if zero is None else values - zero
+    return as_type(values if zero is None else values - zero, data_type)
 
 
 class Finisher:
@@ -54,14 +55,11 @@ class Finisher:
         if result.dtype.kind == "f":
             self._chain.finish(index, self._floats(sums, bias, residual))
             return
-        sums = sums if bias is None else _wrapping_sum(sums, bias)
+        sums = sums if bias is None else _exact_sum(sums, bias)
         if result.quantization:
-            codes = (
-                self._nearest(sums, residual) if self._stage.rounding is Rounding.NEAREST_EVEN else self._fixed(sums)
-            )
-            sums = (codes + self._number("offset", np.int32)).cast(tile_type(result.dtype))
+            sums = (self._rounded(sums, residual) + self._number("offset", np.int32)).cast(tile_type(result.dtype))
         else:
-            sums = sums if residual is None else _wrapping_sum(sums, residual)
+            sums = _saturated(sums) if residual is None else _saturated(_exact_sum(_saturated(sums), residual))
             sums = ckw.maximum(sums, 0) if self._stage.activation else sums
         self._chain.finish(index, sums)
 
@@ -85,6 +83,14 @@ class Finisher:
             a, b = (self._builder.scalar(name, np.float32(getattr(activation, name))) for name in "ab")
         return CURVES[activation.function](sums, a, b)
 
+    def _rounded(self, sums: Tile, residual: Tile | None) -> Tile:
+        if self._stage.rounding is Rounding.NEAREST_EVEN:
+            return self._nearest(sums, residual)
+        if sums.data_type is DataType.INT32:
+            return self._fixed(sums)
+        narrow = _saturated(sums)
+        return ckw.where(narrow.cast(DataType.INT64) == sums, self._fixed(narrow), self._nearest(sums, None))
+
     def _nearest(self, sums: Tile, residual: Tile | None) -> Tile:
         real = sums.cast(DataType.FP32) * self._by_channel("multipliers")
         if residual is not None:
@@ -106,5 +112,9 @@ class Finisher:
         return as_type(ckw.clamp(scaled, self._number("low", np.int64), self._number("high", np.int64)), DataType.INT32)
 
 
-def _wrapping_sum(a: Tile, b: Tile) -> Tile:
-    return (unsigned(a) + unsigned(b)).bitcast(DataType.INT32)
+def _exact_sum(a: Tile, b: Tile) -> Tile:
+    return as_type(a, DataType.INT64) + as_type(b, DataType.INT64)
+
+
+def _saturated(sums: Tile) -> Tile:
+    return sums if sums.data_type is DataType.INT32 else ckw.clamp(sums, -(2**31), 2**31 - 1).cast(DataType.INT32)

@@ -11,12 +11,14 @@ from acl import ckw
 from acl.ckw import Tile
 from acl.cl._kernels.builder import VECTOR_BYTES, Builder
 from acl.cl._kernels.elementwise import Chain, Step
-from acl.cl._kernels.memory import Index, dense_strides, dot, merged, quotient, unravel, widest_dividing
+from acl.cl._kernels.memory import Index, dot, merged, quotient, unravel, widest_dividing
 from acl.cl._kernels.numbers import limits
 from acl.cl._kernels.pooling_results import Results
 from acl.cl._kernels.pooling_totals import totals_for
 from acl.cl._kernels.reduction import Team, Total, across_lanes
 from acl.cl._kernels.windows import all_of, only_if, overhangs, read_if, real_taps, within
+from acl.core.sizes import ceil_div
+from acl.core.strides import dense_strides
 from acl.core.types import DataLayout
 from acl.operators.pooling import Pooling, PoolingType
 from acl.operators.sliding import Slide
@@ -68,11 +70,12 @@ class _PoolingKernel:
     def place(self, position: Sequence[Index], is_inside: Tile | None) -> Index:
         if self.indices is None:
             return 0
-        place = self.builder.index(dot(position, dense_strides([slide.extent for slide in self.slides])))
+        place = self.builder.index(dot(position, dense_strides([slide.extent for slide in self.slides], 1)))
         return place if is_inside is None else ckw.where(is_inside, place, self.nowhere)
 
     def finish(self, index: Tile, total: Total, pixel: Sequence[Index]) -> None:
-        self.chain.finish(index, self.results.of(self.totals.settle(total), pixel))
+        result = self.results.of(self.totals.settle(total), pixel)
+        self.chain.finish(index, self.totals.unscaled(result, total))
         if self.indices:
             self.indices.store_flat(index, total[1].cast(ckw.DataType.INT64))
 
@@ -140,11 +143,11 @@ class _InStrips(_PoolingKernel):
         assert axis is not None
         is_worth_it = down.span > down.stride or width < self.widest
         self.rows = _STRIP_ROWS if is_worth_it and down.outputs >= _STRIP_ROWS else 1
-        strips = [-(-extent // self.rows) if at == axis else extent for at, extent in enumerate(self.shape)]
+        strips = [ceil_div(extent, self.rows) if at == axis else extent for at, extent in enumerate(self.shape)]
         self.last_row = (strips[axis] - 1) * self.rows
         coordinates = unravel(self.builder.first_of(math.prod(strips), each), strips)
         coordinates[axis] = coordinates[axis] * self.rows
-        return self.builder.index(dot(coordinates, dense_strides(self.shape))), *self.locate(coordinates)
+        return self.builder.index(dot(coordinates, dense_strides(self.shape, 1))), *self.locate(coordinates)
 
     def _go_down(
         self, index: Tile, pixel: Sequence[Index], columns: Sequence[Index], along: Callable[[Tap], list[Total]]

@@ -31,6 +31,10 @@ class Totals:
         """The maxima or the sums, one for each element."""
         return total[0]
 
+    def unscaled(self, result: Tile, total: Total) -> Tile:
+        """Undoes any scaling in what `settle` gave, once the result has been made from it."""
+        return result
+
 
 class Sum(Totals):
     def __init__(self, data_type: DataType) -> None:
@@ -47,6 +51,24 @@ class SumOfSquares(Totals):
     def term(self, values: Tile, place: Index) -> Total:
         centred = as_type(values, self._type) - self.filler if self.filler else as_type(values, self._type)
         return [centred * centred]
+
+
+class ScaledSumOfSquares(Totals):
+    """For float32, whose squares may leave its range where their root doesn't. So they are summed at three scales."""
+
+    _DOWN, _UP, _SMALL = 2.0**-80, 2.0**100, 2.0**-80
+
+    def term(self, values: Tile, place: Index) -> Total:
+        return [each * each for each in (values, values * self._DOWN, values * self._UP)]
+
+    def settle(self, total: Total) -> Tile:
+        return self._by_size(total[0], *total)
+
+    def unscaled(self, result: Tile, total: Total) -> Tile:
+        return self._by_size(total[0], result, result * (1 / self._DOWN), result * (1 / self._UP))
+
+    def _by_size(self, squares: Tile, usual: Tile, large: Tile, small: Tile) -> Tile:
+        return ckw.where(squares == math.inf, large, ckw.where(squares < self._SMALL, small, usual))
 
 
 class PackedSum(Totals):
@@ -130,6 +152,8 @@ def totals_for(builder: Builder, pooling: Pooling, packs: bool) -> Totals:
         return PlacedMaximum(dtype, builder)
     if kind is PoolingType.MAX:
         return (FloatMaximum if dtype.kind == "f" else PackedMaximum if packs else Maximum)(dtype)
+    if dtype == np.float32 and kind is PoolingType.L2:
+        return ScaledSumOfSquares()
     if dtype.kind == "f":
         return SumOfSquares(tile_type(dtype), 0) if kind is PoolingType.L2 else Sum(tile_type(dtype))
     if pooling.sum_type is None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from acl.ckw import Tile
+from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
 from acl.cl._kernels.memory import Index, Memory, dot, merged, offset_of, unravel, widest_dividing
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.reduction import Team
-from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.strides import Shape, Strides
+from acl.core.tensor import TensorInfo
 from acl.operators.matrix import FullyConnected, IntegerProduct, MatrixProduct
 
 _FEWEST_LINES_FOR_GEMM = 5
@@ -65,7 +66,7 @@ class _Matrices:
         inner = (along, across) if is_transposed and info.ndim > 1 else (across, along)
         return cls(builder, name, memory, info, (*batch, lines), (*outer, *inner))
 
-    def factor(self, batch_rank: int, depth: int, widest: int) -> Factor:
+    def factor(self, batch_rank: int, depth: int, widest: int, data_type: DataType) -> Factor:
         """The first `batch_rank` axes are the batch, and the others run together as the lines."""
         *strides, depth_stride = self.strides
         batch_shape, batch_strides = self.shape[:batch_rank], strides[:batch_rank]
@@ -78,7 +79,11 @@ class _Matrices:
         def reader(batch: Index, line: Tile) -> Reader:
             base = offset_of(batch, batch_shape, batch_strides) + offset_of(line, extents, steps)
             zero = zero_code(self.builder, self.name, self.info, line, 1 if along_depth else width)
-            return lambda k: centred(self.memory.load(dot([k], [depth_stride], base), width, step, multiple), zero)
+
+            def read(k: Tile) -> Tile:
+                return centred(self.memory.load(dot([k], [depth_stride], base), width, step, multiple), zero, data_type)
+
+            return read
 
         return Factor(math.prod(extents), along_depth, width, reader)
 
@@ -92,21 +97,22 @@ def _write(builder: Builder, left: _Matrices, right: _Matrices, depth: int, fini
         math.prod(each) for each in (left.shape[:batch_rank], left.shape[batch_rank:], right.shape[batch_rank:])
     )
     is_thin = min(height, width) < _FEWEST_LINES_FOR_GEMM
-    rows, columns = (each.factor(batch_rank, depth, 1 if is_thin else VECTOR) for each in (left, right))
+    data_type = sum_type(left.info, right.info, depth)
+    rows, columns = (each.factor(batch_rank, depth, 1 if is_thin else VECTOR, data_type) for each in (left, right))
 
     def finish(batch: Index, row: Index, column: Index, sums: Tile) -> None:
         index = builder.index(dot((batch, row), (height * width, width), column))
         finisher.finish(index, sums, column, sums.width)
 
     if not is_thin:
-        write_gemm(builder, batches, rows, columns, depth, sum_type(left.info), finish)
+        write_gemm(builder, batches, rows, columns, depth, data_type, finish)
         return
     team = Team(
         builder, batches * height * width, depth, terms_adjoin=(rows if height > width else columns).along_depth
     )
     batch, row, column = unravel(team.job, (batches, height, width))
     a, b = rows.reader(batch, builder.index(row)), columns.reader(batch, builder.index(column))
-    nothing = builder.variable("nothing", sum_type(left.info), 1, 0)
+    nothing = builder.variable("nothing", data_type, 1, 0)
     (total,) = team.reduce(depth, [nothing], lambda k: [a(k) * b(k)], lambda x, y: [x[0] + y[0]])
     with team.leader():
         finish(batch, row, column, total)

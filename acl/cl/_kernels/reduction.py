@@ -10,6 +10,7 @@ from acl.ckw import Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index
 from acl.cl._kernels.windows import only_if
+from acl.core.sizes import ceil_div
 
 Total = list[Tile]
 Combine = Callable[[Total, Total], Total]
@@ -36,13 +37,13 @@ class Team:
                 break
             self.size *= 2
         teams = self._group // self.size
-        group, self._item = builder.work_group(-(-jobs // teams), self._group)
+        group, self._item = builder.work_group(ceil_div(jobs, teams), self._group)
         self._spacing = 1 if terms_adjoin else teams
         self.member: Index = self._item / self._spacing % self.size if self.size > 1 else 0
         job = group * teams + (self._item / self.size if terms_adjoin else self._item % teams)
         # A team without a job must still reach the barriers, so it repeats the last one.
         self.has_job, self.job = job < jobs, ckw.minimum(job, jobs - 1)
-        self._arrays, self._steps = 0, -(-terms // self.size)
+        self._arrays, self._steps = 0, ceil_div(terms, self.size)
         self._step: Index = None  # The counter of an unrolled loop, once terms are kept.
 
     def reduce(self, count: Index, nothing: Total, term: Callable[[Tile], Total], combine: Combine) -> Total:
