@@ -2,12 +2,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BUILD := $(BIN)/python setup.py -q build_ext --inplace
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-peers lint bench neon-estimates wheels test-cross test-sanitizers test-vnni test-full build clean
+.PHONY: demo test test-peers lint bench neon-estimates wheels test-wheel test-cross test-sanitizers test-vnni test-full build clean
 
 ## Compare two photographs: make demo, or make demo PHOTOS="a.jpg b.jpg"
-demo: build $(VENV)/has-demo
+demo: $(VENV)/has-build $(VENV)/has-demo
+	ACL_TIERS=native $(BUILD)
 	$(BIN)/python examples/difference.py $(PHOTOS)
 
 ## The tests that need only NumPy, on every tier that this CPU has
@@ -15,7 +17,7 @@ test: build $(VENV)/has-test
 	$(BIN)/pytest -q -n auto
 
 ## Comparisons with OpenCV, PyTorch, ONNX Runtime and LiteRT; models, the command, the examples and OpenCL
-test-peers: build $(VENV)/has-test $(VENV)/has-peers
+test-peers: build $(VENV)/has-test $(VENV)/has-peers $(VENV)/has-programs
 	$(BIN)/pytest -q -n auto --dist loadfile tests/peers tests/cl
 
 lint: $(VENV)/has-build $(VENV)/has-lint
@@ -32,8 +34,12 @@ bench: build $(VENV)/has-peers
 wheels: build $(VENV)/has-release
 	tools/wheels.sh
 
-## The wheels under QEMU, as four older or foreign CPUs
-test-cross: wheels $(VENV)/has-test
+## This machine's wheel, installed and tested as the release workflow does it
+test-wheel: build $(VENV)/has-release $(VENV)/has-test
+	tools/test_wheel.sh
+
+## Wheels under QEMU, as older and foreign CPUs; the foreign one is built by Clang
+test-cross: test-wheel
 	tools/test_cross.sh
 
 ## The NEON register tiles: no spills, and their share of the multiply peak by llvm-mca
@@ -49,14 +55,15 @@ test-vnni: build $(VENV)/has-test
 	tools/test_variant.sh vnni
 
 ## Everything, with the slow checks: all tests under QEMU, Clang, ThreadSanitizer and other ways to install
-test-full: lint test test-peers test-sanitizers test-vnni neon-estimates wheels $(VENV)/has-demo
+test-full: lint test test-peers test-sanitizers test-vnni neon-estimates test-cross wheels $(VENV)/has-demo
 	tools/test_cross.sh all
 	tools/test_variant.sh clang
 	tools/test_variant.sh thread
 	tools/test_installs.sh
 
+## Every tier of this architecture; `make demo` builds only what this CPU runs
 build: $(VENV)/has-build
-	$(BIN)/python setup.py -q build_ext --inplace
+	$(BUILD)
 
 clean:
 	rm -rf build dist *.egg-info
@@ -69,5 +76,5 @@ $(VENV)/is-ready:
 	touch $@
 
 $(VENV)/has-%: pyproject.toml $(VENV)/is-ready
-	$(BIN)/python -m pip install -q --group $*
+	$(BIN)/python -m pip install -q --no-compile $(if $(filter programs,$*),--no-deps) --group $*
 	touch $@

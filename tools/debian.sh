@@ -1,4 +1,4 @@
-# Sourced by the other scripts: Debian's packages, and a Python for the architecture that this machine isn't.
+# Sourced by the other scripts: Debian's packages, and a Python and a wheel for the architecture that this machine isn't.
 set -euo pipefail
 
 NATIVE=$(uname -m)
@@ -8,6 +8,7 @@ aarch64) FOREIGN=x86_64 FOREIGN_DEBIAN=amd64 ;;
 *) echo "cross builds need an x86_64 or aarch64 Linux machine, not $NATIVE" >&2 && exit 1 ;;
 esac
 SYSROOT=$PWD/build/sysroot
+CROSS_EXAMPLES=2 # A recording and the runs that compare with it must draw the same examples.
 
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
@@ -37,4 +38,22 @@ need_sysroot() {
         echo "${version#python}" >"$SYSROOT/version"
     fi
     FOREIGN_PYTHON=$(<"$SYSROOT/version")
+}
+
+# foreign_wheel COMPILER FOLDER: builds the other architecture's wheel in FOLDER, which also keeps its objects.
+foreign_wheel() {
+    local tag=cp${FOREIGN_PYTHON/./}
+    mkdir -p "$2" && rm -f "$2"/*.whl
+    printf '[build]\nbuild_base = %s\n' "$2" >"$2/setup.cfg"
+    DIST_EXTRA_CONFIG=$2/setup.cfg _PYTHON_HOST_PLATFORM=linux-$FOREIGN \
+        SETUPTOOLS_EXT_SUFFIX=.cpython-${tag#cp}-$FOREIGN-linux-gnu.so CC=$1 LDSHARED="$1 -shared" \
+        CFLAGS="-DNDEBUG -Wall -Werror -I$SYSROOT/usr/include/python$FOREIGN_PYTHON -idirafter $SYSROOT/usr/include" \
+        build_wheel "$2"
+    wheel tags --remove --python-tag "$tag" --abi-tag "$tag" "$2"/*.whl >/dev/null
+}
+
+# build_wheel FOLDER: it reuses what earlier builds have cythonized and compiled.
+build_wheel() {
+    find build -path '*/lib.linux-*' -name '*.py' -delete # setuptools would keep the copies of deleted files.
+    python -m build -q --no-isolation --wheel --outdir "$1"
 }

@@ -1,40 +1,63 @@
 #!/bin/bash
-# Runs the wheels in dist/ under QEMU, and compares their integer results with this machine's.
-# It runs the quickest tests that together reach every kernel; with the argument "all", every operator test.
+# Runs wheels under QEMU, and compares their integer results with those that tools/test_wheel.sh has recorded.
+# It runs the quickest tests that together reach every kernel. The foreign wheel is Clang's, as on Apple Silicon.
+# With the argument "all", it runs every operator and graph test, and on the foreign wheel in dist/, which is GCC's.
 source tools/debian.sh
+need_packages clang
 need_sysroot
-
+project=$PWD
 work=$PWD/build/cross
+
+if [ "${1:-}" = all ]; then
+    compiler=$FOREIGN-linux-gnu-gcc wheels=dist subset=
+else
+    compiler="clang --target=$FOREIGN-linux-gnu" wheels=build/foreign-clang subset=--each-kernel-once
+    # The recorded results stand in for the scalar tier, which is the slowest to build.
+    tiers=$(python -c "from tools.tiers import tiers_of; print(*tiers_of('$FOREIGN')[1:], sep=',')")
+    ACL_TIERS=$tiers foreign_wheel "$compiler" $wheels
+    python -m tools.check_wheels $wheels/*.whl
+fi
+
 rm -rf "$work"
-pip install -q --no-deps --target "$work/$NATIVE" dist/*"$NATIVE".whl
-versions=$(pip freeze | grep -iE '^(pytest|hypothesis)==')
+# Hypothesis draws on the constants of any module outside a site-packages, which would change the examples.
+python -m zipfile -e build/wheel/*.whl "$work/$NATIVE/site-packages"
+python -m zipfile -e $wheels/*"$FOREIGN".whl "$work/$FOREIGN/site-packages"
 platforms=$(for minor in $(seq 17 45); do echo --platform "manylinux_2_${minor}_$FOREIGN"; done)
-pip install -q --target "$work/$FOREIGN" $platforms --platform "manylinux2014_$FOREIGN" \
-    --python-version "$FOREIGN_PYTHON" --only-binary=:all: dist/*"$FOREIGN".whl $versions
+pip install -q --target "$work/$FOREIGN/site-packages" $platforms --platform "manylinux2014_$FOREIGN" \
+    --python-version "$FOREIGN_PYTHON" --only-binary=:all: $(pip freeze | grep -iE '^(numpy|hypothesis|pytest)==')
+python -m compileall -q "$work"/*/site-packages/acl tests # Emulated, it would take ten times as long.
 
-export ACL_TEST_EXAMPLES=2
-PYTHONPATH=$work/$NATIVE ACL_NUM_THREADS=1 ACL_ISA=$(python -c 'import acl; print(acl.cpu_info().isa)') \
-    pytest -q -n auto tests/operators --record-results "$work/results.jsonl"
-
-# emulate ARCHITECTURE CPU TIER: the tier must be the one that the CPU chooses by itself.
-emulate() {
-    local python=("qemu-$1" -cpu "$2")
-    # QEMU 7.2 gets some AVX2 gathers wrong, and NumPy's argsort has them.
-    [ "$1" = x86_64 ] && python+=(-E "NPY_DISABLE_CPU_FEATURES=X86_V3 AVX2")
+# emulate ARCHITECTURE CPU TIER PYTEST_ARGUMENT...: the tier must be the one that the CPU chooses by itself.
+emulate() (
+    qemu=("qemu-$1" -cpu "$2")
     if [ "$1" = "$NATIVE" ]; then
-        python+=("$(command -v python)")
+        python=$(command -v python)
     else
-        python+=(-L "$SYSROOT" -E "PYTHONHOME=$SYSROOT/usr" "$SYSROOT/usr/bin/python$FOREIGN_PYTHON")
+        python=$SYSROOT/usr/bin/python$FOREIGN_PYTHON
+        qemu+=(-L "$SYSROOT" -E "PYTHONHOME=$SYSROOT/usr")
     fi
+    # QEMU 7.2 gets some AVX2 gathers wrong, and NumPy's argsort has them.
+    [ "$1" = x86_64 ] && export NPY_DISABLE_CPU_FEATURES="X86_V3 AVX2"
     cd "$work" # Away from the checkout's own package.
-    PYTHONPATH=$work/$1 ACL_TEST_TIERS=$3 ACL_NUM_THREADS=3 "${python[@]}" -m pytest -q --assert=plain -p no:cacheprovider ../../tests/operators \
-        --expect-tier "$3" --compare-results results.jsonl $subset >"$2.log" 2>&1 || { cat "$2.log" && exit 1; }
-    echo "$2 ($3): $(tail -n 2 "$2.log" | xargs -d '\n')"
-}
+    export PYTHONPATH=$work/$1/site-packages ACL_TEST_TIERS=$3 ACL_TEST_EXAMPLES=$CROSS_EXAMPLES ACL_NUM_THREADS=3
+    log=$(mktemp -p "$work")
+    "${qemu[@]}" "$python" -m pytest -q --assert=plain -p no:cacheprovider --expect-tier "${@:3}" >"$log" 2>&1 ||
+        { cat "$log" && echo "$2 ($3) has failed" && exit 1; }
+    echo "$2 ($3): $(tail -n 2 "$log" | xargs -d '\n')"
+)
 
-subset=$([ "${1:-}" = all ] || echo --each-kernel-once)
-emulate aarch64 cortex-a53 neon && emulate x86_64 Nehalem sse41 &
-others=$!
-emulate aarch64 cortex-a76 neondot
-emulate x86_64 Haswell avx2
-wait $others
+kernels=("$project"/tests/{operators,graph} "--compare-results=$project/build/wheel/results.jsonl" $subset)
+status=0
+emulate aarch64 cortex-a53 neon "${kernels[@]}" &
+longest=$!
+emulate aarch64 cortex-a76 neondot "${kernels[@]}" || status=1
+emulate x86_64 Nehalem sse41 "${kernels[@]}" || status=1
+# It shows that avx2 has no newer instruction, as a CPU whose best tier that is does by itself.
+if [ "$(python -c 'import acl; print(acl.cpu_info().isa)')" != avx2 ]; then
+    emulate x86_64 Haswell avx2 "${kernels[@]}" || status=1
+fi
+if [ "$FOREIGN" = aarch64 ]; then
+    CC="$compiler -idirafter $SYSROOT/usr/include" emulate aarch64 cortex-a53 neon "$project/tests/simd" || status=1
+fi
+wait $longest || status=1
+exit $status

@@ -20,7 +20,7 @@ address)
         -fno-sanitize=null,object-size,nonnull-attribute -fno-sanitize-address-use-after-scope" build
     # The quarantine would use up the importer fuzzer's cap on memory.
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32 ACL_TEST_EXAMPLES=4 \
-        sanitized run_tests -n auto --capture=sys tests/operators tests/graph tests/*/test_*fuzzing.py
+        sanitized run_tests -n auto --capture=sys tests/{operators,graph,formats} tests/{core,peers}/test_*fuzzing.py
     ;;
 thread)
     export LDFLAGS="-fsanitize=thread" ACL_TIERS=$sanitized_tier ACL_FAMILIES="elementwise,addition,conversion,pooling*"

@@ -1,11 +1,11 @@
 """The manual's examples run, and its links lead somewhere. Pages that need an extra run with the peers' tests."""
 
 import re
+import runpy
 
 import pytest
 
 from support.pages import PAGES, ROOT, needs_extras, run_examples
-from tools import reference
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if not needs_extras(page)], ids=lambda page: page.name)
@@ -20,4 +20,5 @@ def test_links_lead_to_files():
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/reference.md").read_text("utf-8") == reference.page(), "run: python -m tools.reference"
+    page = runpy.run_path(str(ROOT / "tools/reference.py"))["page"]()  # By path: tools/ is not installed with a wheel.
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == page, "run: python -m tools.reference"
