@@ -1,1 +1,1 @@
-"""Fused attention."""
+"""Fused attention, and what a decoder does to its queries and keys before it."""

@@ -1,4 +1,4 @@
-/* Attention's register tile: a few rows of single factors, times lines of QUERY_VECTORS vectors. */
+/* The register tile for many queries: a few rows of single factors, times lines of QUERY_VECTORS vectors. */
 #pragma once
 
 #include "simd/transpose.h"
@@ -33,7 +33,7 @@ INLINE void multiply_vectors(int vectors, Vec *lines, Factors a, const Vec *righ
 }
 
 /* lines = a @ right, or lines += a @ right, for the first `vectors` of each line. The last row repeats to fill its tile. */
-static __attribute__((noinline)) void multiply_lines(int vectors, Vec *lines, Factors a, const Vec *right, int adds) {
+static __attribute__((noinline, unused)) void multiply_tile(int vectors, Vec *lines, Factors a, const Vec *right, int adds) {
     if (vectors == QUERY_VECTORS) multiply_vectors(QUERY_VECTORS, lines, a, right, adds);
     else if (QUERY_VECTORS > 3 && vectors == 3) multiply_vectors(3, lines, a, right, adds);
     else if (QUERY_VECTORS > 2 && vectors == 2) multiply_vectors(2, lines, a, right, adds);
@@ -53,4 +53,17 @@ INLINE void lines_to_columns(char *rows, ptrdiff_t pitch, const Vec *lines) {
     UNROLLED for (int i = 0; i < 4; i++) square[i] = lines[i * QUERY_VECTORS];
     v_transpose_blocks(F32, square);
     store_rows(4, rows, pitch, square);
+}
+
+/* scores = (scores & kept) + added, for four keys. The masks have a row for each query, which is turned to match. */
+INLINE void mask_lines(Vec *scores, const char *added, const char *kept, ptrdiff_t pitch) {
+    Vec square[4];
+    if (kept) {
+        load_rows(4, square, kept, pitch);
+        v_transpose_blocks(F32, square);
+        UNROLLED for (int i = 0; i < 4; i++) scores[i * QUERY_VECTORS] = v_and(scores[i * QUERY_VECTORS], square[i]);
+    }
+    load_rows(4, square, added, pitch);
+    v_transpose_blocks(F32, square);
+    UNROLLED for (int i = 0; i < 4; i++) scores[i * QUERY_VECTORS] = v_add(F32, scores[i * QUERY_VECTORS], square[i]);
 }

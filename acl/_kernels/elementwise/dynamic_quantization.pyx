@@ -1,39 +1,9 @@
-"""What only whole models need: fused attention, and quantization by a range that is found at run time."""
+"""Quantization by a range that is found at run time, over chunks of contiguous floats."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.attention.blocks cimport (
-    KEY_BLOCK, MASK, OPERANDS, QUERIES, QUERY_VECTORS, RESULT, TILE_ROWS, Attention, attend
-)
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, S16, S32, U8, VEC_BYTES, Lane, Vec
 
-LANES, MOST_QUERY_VECTORS = v.lanes(F32), QUERY_VECTORS
-
-
-cdef void run_attention(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef Attention p = (<const Attention *>parameters)[0]
-    cdef Py_ssize_t tiles = (p.queries + p.tile_queries - 1) // p.tile_queries, index, first
-    cdef char *starts[OPERANDS]
-    cdef int operand
-    for index in range(window.start[0], window.stop[0]):
-        first = index % tiles * p.tile_queries
-        for operand in range(<int>OPERANDS):
-            starts[operand] = operands[operand] + (<const Py_ssize_t *>p.starts)[index // tiles * OPERANDS + operand]
-        starts[QUERIES] += first * p.row_strides[QUERIES]
-        starts[MASK] += first * p.column_strides[MASK]
-        starts[RESULT] += first * p.row_strides[RESULT]
-        attend(&p, starts, min(p.tile_queries, p.queries - first), <Vec *>scratch)
-
-
-def attention(Attention parameters):
-    return bind(run_attention, &parameters, sizeof(parameters))
-
-
-def attention_scratch_bytes(Py_ssize_t depth, Py_ssize_t value_depth):
-    return (2 + KEY_BLOCK + depth + value_depth + TILE_ROWS) * QUERY_VECTORS * VEC_BYTES
-
-
-# ---- Dynamic quantization, over chunks of contiguous floats ----
 
 cdef struct Chunks:
     Py_ssize_t count, size  # Of all the elements, and of a chunk.
