@@ -18,6 +18,10 @@ from acl.core.types import DataLayout as DataLayout
 from acl.core.types import DataType as DataType
 from acl.core.window import ThreadInfo as ThreadInfo
 from acl.core.window import Window as Window
+from acl.functions.attention.layers import AttentionLayer as AttentionLayer
+from acl.functions.attention.layers import RotaryEmbedding as RotaryEmbedding
+from acl.functions.attention.layers import attention as attention
+from acl.functions.attention.layers import rotary_embedding as rotary_embedding
 from acl.functions.convolution.depthwise import DepthwiseConvolutionLayer as DepthwiseConvolutionLayer
 from acl.functions.convolution.depthwise import depthwise_convolution as depthwise_convolution
 from acl.functions.convolution.layers import Conv1D as Conv1D
@@ -267,6 +271,10 @@ from acl.functions.movement.shapes import slice as slice
 from acl.functions.movement.shapes import strided_slice as strided_slice
 from acl.functions.movement.shapes import tile as tile
 from acl.functions.movement.shapes import transpose as transpose
+from acl.functions.narrow.weights import NarrowMatMul as NarrowMatMul
+from acl.functions.narrow.weights import gather_blocks as gather_blocks
+from acl.functions.narrow.weights import narrow_matmul as narrow_matmul
+from acl.functions.narrow.weights import quantize_blocks as quantize_blocks
 from acl.functions.normalization.channels import BatchNormalizationLayer as BatchNormalizationLayer
 from acl.functions.normalization.channels import FuseBatchNormalization as FuseBatchNormalization
 from acl.functions.normalization.channels import InstanceNormalizationLayer as InstanceNormalizationLayer

@@ -27,7 +27,7 @@ class Tier(NamedTuple):
         return module not in self.omits and (self.only is None or module in self.only)
 
 
-_DOT_PRODUCT_MODULES = ("depthwise_words", "gemm")
+_DOT_PRODUCT_MODULES = ("depthwise_words", "gemm", "narrow_products")
 # Without an instruction that multiplies pairs, depthwise convolution is quicker in floats.
 _PAIR_PRODUCT_MODULES = ("depthwise_words",)
 # These wait for memory, so wider vectors don't speed them up.

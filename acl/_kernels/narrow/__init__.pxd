@@ -1,0 +1,1 @@
+"""Float inputs by weights that stay narrow in memory: blocks of 4-bit or 8-bit codes, float16 or bfloat16."""

@@ -1,0 +1,153 @@
+/* The register tile for quantized inputs: a few rows by a panel of codes.
+ *
+ * A run of 32 inputs, or of 16 in blocks of that size, is summed exactly, as sum(x * code) - zero_point * sum(x). Each lane
+ * is a column and the inputs are broadcast, so nothing is added across lanes. */
+#pragma once
+
+#include "narrow/panels.h"
+#include "simd/dot_product.h"
+
+enum { INTEGER_ROWS = IS_SCALAR ? 1 : 4, LONGEST_RUN = 32 };
+
+/* VNNI takes unsigned inputs, so there they are stored with this added. */
+enum { INPUT_OFFSET = HAS_DOT_PRODUCT && QUAD_INPUT_LANE == U8 ? 128 : 0 };
+
+typedef struct {
+    char codes[LONGEST_RUN];
+    float scale;
+    int32_t sum; /* Of the codes, without INPUT_OFFSET. */
+} InputRun;
+
+INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
+
+/* Left to itself, the compiler makes all of a run's products first, and spills them. */
+INLINE Vec kept_in_order(Vec sums) {
+#if IS_X86
+    __asm__ volatile("" : "+x"(sums));
+#endif
+    return sums;
+}
+
+#if HAS_DOT_PRODUCT
+
+/* The instruction's weights are signed, so 8-bit codes lose this much. */
+INLINE int code_offset(int bits) { return bits == 8 ? 128 : 0; }
+
+INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch, const char *codes) {
+    static const char offsets[4] = {(char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET};
+    Pair excess = {{v_zero(), v_zero()}};
+    UNROLLED for (int row = 0; row < rows; row++) sums[row] = excess;
+    UNROLLED for (int quad = 0; quad < quads; quad++) {
+        UNROLLED for (int i = 0; i < 2; i++) {
+            const Vec bytes = v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES);
+            const Vec weights = bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, 128));
+            UNROLLED for (int row = 0; row < rows; row++)
+                sums[row].half[i] = add_dot_product(sums[row].half[i], inputs[row * pitch].codes + 4 * quad, weights);
+            if (INPUT_OFFSET != 0) excess.half[i] = add_dot_product(excess.half[i], offsets, weights);
+        }
+    }
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_sub(S32, sums[row].half[i], excess.half[i]);
+    }
+}
+
+#else
+
+INLINE int code_offset(int bits) { return (void)bits, 0; }
+
+/* An S16 lane takes all of a run's 16 products, since they are at most 15 * 127 each. */
+INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
+                        const char *codes) {
+    UNROLLED for (int quad = 0; quad < quads; quad++) {
+        Pair weights;
+        UNROLLED for (int i = 0; i < 2; i++)
+            weights.half[i] = nibbles(v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES),
+                                      bits == 4 ? quad & 1 : high);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
+            UNROLLED for (int i = 0; i < 2; i++) {
+                const Vec products = v_dot_byte_pairs(weights.half[i], input);
+                sums[row].half[i] = kept_in_order(quad ? v_add(S16, sums[row].half[i], products) : products);
+            }
+        }
+    }
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_dot_pairs(sums[row].half[i], v_splat(S16, high ? 16 : 1));
+    }
+}
+
+/* Two products of whole bytes could saturate, so 8-bit codes are taken a half at a time. */
+INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch, const char *codes) {
+    sum_nibbles(bits, 0, rows, quads, sums, inputs, pitch, codes);
+    if (bits == 4) return;
+    Pair high[INTEGER_ROWS];
+    __asm__("" : "+r"(inputs), "+r"(codes)); /* Or the compiler keeps the first half's loads for this one, on the stack. */
+    sum_nibbles(bits, 1, rows, quads, high, inputs, pitch, codes);
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_add(S32, sums[row].half[i], high[row].half[i]);
+    }
+}
+
+#endif
+
+/* For zero points from -128 to 255. x86 multiplies halves of lanes sooner than whole ones. */
+INLINE Vec zero_point_factor(Vec zero_point) { return IS_X86 ? v_and(zero_point, v_splat(S32, 0xffff)) : zero_point; }
+INLINE Vec times_sum(Vec factor, Vec sum) { return IS_X86 ? v_dot_pairs(factor, sum) : v_mul(S32, factor, sum); }
+
+INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *totals, const InputRun *inputs,
+                          const char *block) {
+    const ptrdiff_t pitch = panels.blocks * (panels.block_size / run), run_bytes = run * bits / 32 * PAIR_BYTES;
+    UNROLLED for (int row = 0; row < rows; row++) totals[row] = (Pair){{v_zero(), v_zero()}};
+    for (const char *end = block + panels.panel_bytes; block < end; block += panels.block_bytes) {
+        for (const char *codes = block + panels.codes_start; codes < block + panels.block_bytes; codes += run_bytes,
+             inputs++) {
+            Pair sums[INTEGER_ROWS];
+            prefetch_ahead(codes, run_bytes + PAIR_BYTES);
+            sum_run(bits, rows, run / 4, sums, inputs, pitch, codes);
+            const Pair scales = load_floats(panels.storage, block);
+            Pair zero_points = whole_zero_points(&panels, block);
+            UNROLLED for (int i = 0; i < 2; i++) {
+                if (code_offset(bits))
+                    zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
+            }
+            UNROLLED for (int row = 0; row < rows; row++) {
+                const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32,
+                                                                                                &inputs[row * pitch].scale);
+                UNROLLED for (int i = 0; i < 2; i++) {
+                    const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
+                    totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);
+                }
+            }
+        }
+    }
+}
+
+/* A function for each shape, so that each has the registers to itself. */
+#define INTEGER_TILE(name, bits, rows, run) \
+    static __attribute__((noinline, unused)) \
+    void name(const Panels *panels, Pair *totals, const InputRun *inputs, const char *panel) { \
+        multiply_runs(bits, rows, run, *panels, totals, inputs, panel); \
+    }
+INTEGER_TILE(row_by_nibbles, 4, 1, 32)
+INTEGER_TILE(row_by_bytes, 8, 1, 32)
+INTEGER_TILE(row_by_short_nibbles, 4, 1, 16)
+INTEGER_TILE(row_by_short_bytes, 8, 1, 16)
+INTEGER_TILE(rows_by_nibbles, 4, INTEGER_ROWS, 32)
+INTEGER_TILE(rows_by_bytes, 8, INTEGER_ROWS, 32)
+INTEGER_TILE(rows_by_short_nibbles, 4, INTEGER_ROWS, 16)
+INTEGER_TILE(rows_by_short_bytes, 8, INTEGER_ROWS, 16)
+#undef INTEGER_TILE
+
+INLINE ptrdiff_t run_length(ptrdiff_t block_size) { return block_size % LONGEST_RUN ? LONGEST_RUN / 2 : LONGEST_RUN; }
+
+/* totals = inputs @ panel, for INTEGER_ROWS rows or for one. Both give a row the same bits. */
+INLINE void multiply_integers(int is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs, const char *panel) {
+    const int is_long = run_length(panels->block_size) == LONGEST_RUN, has_nibbles = panels->bits == 4;
+    if (is_one_row || INTEGER_ROWS == 1) {
+        if (is_long) (has_nibbles ? row_by_nibbles : row_by_bytes)(panels, totals, inputs, panel);
+        else (has_nibbles ? row_by_short_nibbles : row_by_short_bytes)(panels, totals, inputs, panel);
+    } else {
+        if (is_long) (has_nibbles ? rows_by_nibbles : rows_by_bytes)(panels, totals, inputs, panel);
+        else (has_nibbles ? rows_by_short_nibbles : rows_by_short_bytes)(panels, totals, inputs, panel);
+    }
+}

@@ -1,0 +1,189 @@
+"""x @ weights.T + bias + residual, for float32 x and packed narrow weights. The window is bands of rows by panels."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from acl._kernels cimport simd as v
+from acl._kernels.narrow.blocks cimport in_steps, load_before
+from acl._kernels.narrow.panels cimport PAIR_BYTES, PANEL_COLUMNS, Pair, Panels
+from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.simd cimport F32, S8, S32, U8, VEC_BYTES, Vec
+
+cdef extern from "narrow/integer_tile.h" nogil:
+    enum:
+        INTEGER_ROWS, INPUT_OFFSET
+
+    ctypedef struct InputRun:
+        char codes[32]
+        float scale
+        int32_t sum
+
+    Py_ssize_t run_length(Py_ssize_t block_size)
+    void multiply_integers(bint is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs,
+                           const char *panel)
+
+cdef extern from "narrow/float_tile.h" nogil:
+    enum:
+        FLOAT_ROWS
+
+    void multiply_row(const Panels *panels, Pair *total, const float *x, const char *panel)
+    const char *widen(const Panels *panels, Pair *widened, const char *panel, Py_ssize_t first, Py_ssize_t stop)
+    void add_float_tile(Pair *totals, const float *x, Py_ssize_t pitch, Py_ssize_t rows, const Pair *widened,
+                        Py_ssize_t depth, const char *next, Py_ssize_t next_step)
+
+cdef enum:
+    X, WEIGHTS, BIAS, RESIDUAL, RESULT
+    STRETCH = 256  # How much of the depth is widened at once, to stay in the first-level cache.
+
+TILE_ROWS = {"integers": INTEGER_ROWS, "floats": FLOAT_ROWS}
+WIDENED_BYTES, TOTAL_BYTES = STRETCH * PAIR_BYTES, PAIR_BYTES
+
+
+cdef struct Product:
+    Panels panels
+    Py_ssize_t rows, band_rows
+
+
+cdef inline void finish_vector(
+    char **operands, Vec total, Py_ssize_t column, Py_ssize_t at, Py_ssize_t size
+) noexcept nogil:
+    if operands[BIAS]:
+        total = v.add(F32, total, v.load_first(operands[BIAS] + 4 * column, size))
+    if operands[RESIDUAL]:
+        total = v.add(F32, total, v.load_first(operands[RESIDUAL] + 4 * at, size))
+    v.store_first(operands[RESULT] + 4 * at, total, size)
+
+
+cdef void finish(
+    const Product *p, char **operands, const Pair *totals, Py_ssize_t first_row, Py_ssize_t rows, Py_ssize_t panel
+) noexcept nogil:
+    cdef Py_ssize_t columns = p.panels.columns, row, column
+    cdef int half
+    for row in range(rows):
+        for half in range(2):
+            column = panel * PANEL_COLUMNS + half * v.lanes(F32)
+            if column + v.lanes(F32) <= columns:
+                finish_vector(operands, totals[row].half[half], column, (first_row + row) * columns + column, VEC_BYTES)
+            elif column < columns:
+                finish_vector(operands, totals[row].half[half], column, (first_row + row) * columns + column,
+                              4 * (columns - column))
+
+
+# ---- Quantized inputs ----
+
+cdef inline Py_ssize_t runs_in_row(const Panels *panels) noexcept nogil:
+    return panels.blocks * (panels.block_size // run_length(panels.block_size))
+
+
+cdef inline InputRun *quantize_block(const float *x, Py_ssize_t count, Py_ssize_t size, InputRun *run) noexcept nogil:
+    """Codes from -127 to 127. A block that isn't finite has codes of 0, and a scale that makes its products NaN."""
+    cdef Py_ssize_t lanes = v.lanes(F32), length = run_length(size), first = 0, at = 0
+    cdef Vec largest = v.zero(), limit = v.splat_f32(127), scale, codes, total
+    while at < count:
+        largest = v.max(S32, largest, v.abs(F32, load_before(x, at, count)))  # As an integer, NaN is the largest.
+        at += lanes
+    scale = v.div(F32, v.fold(S32, largest, v.max), limit)
+    while first < size:
+        total, at = v.zero(), 0
+        while at < length:
+            codes = in_steps(load_before(x, first + at, count), scale)
+            codes = v.round_to_s32(v.clamp(F32, codes, v.splat_f32(-127), limit))
+            total = v.add(S32, total, codes)
+            if INPUT_OFFSET != 0:
+                v.store_as(U8, S32, run.codes + at, v.add(S32, codes, v.splat(S32, INPUT_OFFSET)), lanes)
+            else:
+                v.store_as(S8, S32, run.codes + at, codes, lanes)
+            at += lanes
+        run.scale, run.sum = v.first_f32(scale), v.first_s32(v.fold(S32, total, v.add))
+        run += 1
+        first += length
+    return run
+
+
+cdef void run_quantizing(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef Panels panels = (<const Product *>parameters).panels
+    cdef InputRun *run = <InputRun *>operands[1] + window.start[0] * runs_in_row(&panels)
+    cdef Py_ssize_t row, block, first
+    for row in range(window.start[0], window.stop[0]):
+        for block in range(panels.blocks):
+            first = block * panels.block_size
+            run = quantize_block(<const float *>operands[0] + row * panels.depth + first,
+                                 min(panels.block_size, panels.depth - first), panels.block_size, run)
+
+
+cdef void run_integers(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Product *p = <const Product *>parameters
+    cdef Py_ssize_t runs = runs_in_row(&p.panels), band, panel, row, stop, rows
+    for band in range(window.start[0], window.stop[0]):
+        for panel in range(window.start[1], window.stop[1]):
+            row, stop = band * p.band_rows, min((band + 1) * p.band_rows, p.rows)
+            while row < stop:
+                rows = INTEGER_ROWS if row + INTEGER_ROWS <= stop else 1
+                multiply_integers(rows == 1, &p.panels, <Pair *>scratch, <const InputRun *>operands[X] + row * runs,
+                                  operands[WEIGHTS] + panel * p.panels.panel_bytes)
+                finish(p, operands, <Pair *>scratch, row, rows, panel)
+                row += rows
+
+
+# ---- Float inputs ----
+
+cdef void run_one_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Product *p = <const Product *>parameters
+    cdef Py_ssize_t padding = p.panels.blocks * p.panels.block_size - p.panels.depth, panel
+    cdef const char *x = operands[X]
+    cdef Pair total
+    if padding > 0:
+        x = <const char *>memcpy(scratch, x, 4 * p.panels.depth)
+        memset(scratch + 4 * p.panels.depth, 0, 4 * padding)
+    for panel in range(window.start[1], window.stop[1]):
+        multiply_row(&p.panels, &total, <const float *>x, operands[WEIGHTS] + panel * p.panels.panel_bytes)
+        finish(p, operands, &total, 0, 1, panel)
+
+
+cdef inline void multiply_band(
+    const Panels *panels, Pair *totals, const float *x, Py_ssize_t rows, const char *panel, Pair *widened
+) noexcept nogil:
+    cdef Py_ssize_t step = panels.panel_bytes // max(panels.depth, 1) + 1, first = 0, count, row
+    cdef const char *following
+    memset(totals, 0, (rows + FLOAT_ROWS) * sizeof(Pair))
+    while first < panels.depth:
+        count, row = min(<Py_ssize_t>STRETCH, panels.depth - first), 0
+        following = widen(panels, widened, panel, first, first + count)
+        while row < rows:
+            add_float_tile(totals + row, x + row * panels.depth + first, panels.depth, rows - row, widened, count,
+                           following, 0 if row else step)
+            row += FLOAT_ROWS
+        first += count
+
+
+cdef void run_floats(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const Product *p = <const Product *>parameters
+    cdef Pair *totals = <Pair *>scratch + <int>STRETCH
+    cdef Py_ssize_t band, panel, row, rows
+    for band in range(window.start[0], window.stop[0]):
+        row = band * p.band_rows
+        rows = min(p.band_rows, p.rows - row)
+        for panel in range(window.start[1], window.stop[1]):
+            multiply_band(&p.panels, totals, <const float *>operands[X] + row * p.panels.depth, rows,
+                          operands[WEIGHTS] + panel * p.panels.panel_bytes, <Pair *>scratch)
+            finish(p, operands, totals, row, rows, panel)
+
+
+def quantize_rows(Product parameters):
+    return bind(run_quantizing, &parameters, sizeof(parameters))
+
+
+def quantized_row_bytes(Panels panels):
+    return runs_in_row(&panels) * sizeof(InputRun)
+
+
+def integers(Product parameters):
+    return bind(run_integers, &parameters, sizeof(parameters))
+
+
+def one_row(Product parameters):
+    return bind(run_one_row, &parameters, sizeof(parameters))
+
+
+def floats(Product parameters):
+    return bind(run_floats, &parameters, sizeof(parameters))

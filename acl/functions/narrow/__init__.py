@@ -1,0 +1,1 @@
+"""Weights that stay narrow in memory."""

@@ -1,0 +1,130 @@
+"""Narrow weights as the register tiles read them. `_kernels/narrow/panels.h` draws the layout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from acl.core import arguments
+from acl.core.errors import Error
+from acl.core.sizes import ceil_div
+from acl.core.tensor import Strides, TensorInfo
+from acl.operators.narrow.blocks import block_size_of
+from acl.operators.packer import Packer
+from acl.runtime import cpu
+from acl.runtime.kernels import MicroKernel, Plan, address_of
+
+# In the order of the kernels' enums.
+_STORAGES = ("float32", "float16", "bfloat16")
+_NO_ZERO_POINTS, _BYTE_ZERO_POINTS, _FLOAT_ZERO_POINTS = range(3)
+
+_GIVEN_AS = {"float32": "float32", "float16": "float16", "uint16": "bfloat16"}  # NumPy has no bfloat16.
+
+
+def lossless_storage(array: np.ndarray) -> str | None:
+    """The 16-bit storage that changes no value of a float array, if there is one.
+
+    Many models were trained in 16 bits, and only exported in 32.
+    """
+    if array.dtype != np.float32:
+        return "float16" if array.dtype == np.float16 else None
+    values = array.ravel("K")
+    fits_bfloat16, fits_float16 = cpu.load_family("narrow_packing").exact_storages(address_of(values), values.size)
+    return "bfloat16" if fits_bfloat16 else "float16" if fits_float16 else None
+
+
+class NarrowPacking(Packer):
+    """Panels, from codes with their scales and zero points, or from floats."""
+
+    kernels = (
+        MicroKernel("pack_narrow_codes", lambda op: op.has_codes, "narrow_packing.codes"),
+        MicroKernel("pack_narrow_floats", lambda _: True, "narrow_packing.floats"),
+    )
+
+    def __init__(
+        self,
+        weights: TensorInfo,
+        scales: TensorInfo | None,
+        zero_points: TensorInfo | None,
+        *,
+        depth: int,
+        bits: int,
+        storage: str | None,
+    ) -> None:
+        self.has_codes, self.source_bits = weights.dtype == np.uint8, bits
+        self.panel_columns: int = cpu.load_family("narrow_packing").COLUMNS
+        if storage is not None and storage not in _STORAGES[1:]:
+            raise arguments.refusal("storage", storage, "'float16', 'bfloat16' or None")
+        self.inputs = (weights, scales, zero_points)
+        layout = self._lay_out_codes(depth, storage) if self.has_codes else self._lay_out_floats(depth, storage)
+        self.panels = {"columns": weights.shape[0], "depth": depth, **layout}
+        self.panel_count = ceil_div(weights.shape[0], self.panel_columns)
+        self.outputs = (TensorInfo((self.panel_count, layout["panel_bytes"]), np.uint8),)
+
+    def _lay_out_codes(self, depth: int, storage: str | None) -> dict[str, int]:
+        weights, scales, zero_points = self.inputs
+        block_size = block_size_of("weights", weights, scales, zero_points, self.source_bits)
+        if weights.shape[1] != ceil_div(depth, block_size):
+            raise Error(f"weights must have {ceil_div(depth, block_size)} blocks for {depth} inputs, got {weights}")
+        storage, bits = storage or scales.dtype.name, 8 if self.source_bits == 8 else 4
+        kind, zero_point_bytes = _NO_ZERO_POINTS, 0
+        if zero_points:
+            kind, zero_point_bytes = (
+                (_BYTE_ZERO_POINTS, 1) if zero_points.dtype == np.uint8 else (_FLOAT_ZERO_POINTS, 4)
+            )
+        zero_points_start = self.panel_columns * (4 if storage == "float32" else 2)
+        codes_start = zero_points_start + self.panel_columns * zero_point_bytes
+        block_bytes = codes_start + self.panel_columns * block_size * bits // 8
+        return {
+            "panel_bytes": weights.shape[1] * block_bytes,
+            "bits": bits,
+            "storage": _STORAGES.index(storage),
+            "blocks": weights.shape[1],
+            "block_size": block_size,
+            "block_bytes": block_bytes,
+            "zero_points_start": zero_points_start,
+            "codes_start": codes_start,
+            "zero_points": kind,
+            "centre": 2 ** (self.source_bits - 1),
+        }
+
+    def _lay_out_floats(self, depth: int, storage: str | None) -> dict[str, int]:
+        weights, scales, zero_points = self.inputs
+        if weights.dtype.name not in _GIVEN_AS or weights.quantization:
+            raise Error(f"weights must be uint8 codes, float16, float32, or uint16 for bfloat16, got {weights}")
+        if weights.ndim != 2 or weights.shape[1] != depth:
+            raise Error(f"float weights must be (out, {depth}), got {weights}")
+        if scales or zero_points:
+            raise Error(f"only uint8 weights have scales and zero points, got {weights}")
+        storage = storage or _GIVEN_AS[weights.dtype.name]
+        if storage == "float32":
+            raise Error("float32 weights need a storage, 'float16' or 'bfloat16', to be rounded to")
+        unused = ("blocks", "block_size", "block_bytes", "zero_points_start", "codes_start", "zero_points", "centre")
+        layout = {"panel_bytes": 2 * self.panel_columns * depth, "bits": 16, "storage": _STORAGES.index(storage)}
+        return layout | dict.fromkeys(unused, 0)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for packings that turn the same arrays into the same bytes."""
+        return self.inputs, self.source_bits, self.panel_columns, *self.panels.values()
+
+    def accepts(self, index: int, strides: Strides) -> bool:
+        return index == 0 and not self.has_codes and self.inputs[0].dtype.itemsize in strides
+
+    def plan(self, strides: Sequence[Strides]) -> Plan:
+        weights, scales, zero_points = self.inputs
+        parameters = {
+            "panels": self.panels,
+            "source": _STORAGES.index(_GIVEN_AS[(scales or weights).dtype.name]),
+            "zero_point_source": int(bool(zero_points) and zero_points.dtype == np.float16),
+            "source_bits": self.source_bits if self.has_codes else 0,
+            "column_stride": strides[0][0],
+            "depth_stride": strides[0][1],
+        }
+        return self.kernel.plan(
+            parameters,
+            window=[self.panel_count],
+            nanoseconds=weights.nbytes / 4,
+            scratch_bytes=cpu.load_family("narrow_packing").TURNING_BYTES,
+        )
