@@ -1,4 +1,4 @@
-"""What spatial operators share: where an image's axes are, and how a window slides along one."""
+"""What spatial operators share: where an image's axes are, and how a window slides over them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ from typing import Any, Literal, NamedTuple
 from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
+from acl.core.sizes import maximum
+from acl.core.sliding import Slide, slide
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
 
+__all__ = ["ImageAxes", "Padding", "PaddingLike", "Slide", "as_padding", "border_size", "slides"]
+
 Padding = Literal["same"] | tuple[tuple[int, int], ...]
+PaddingLike = str | int | Sequence[int | Sequence[int]]
 
 
 class ImageAxes(NamedTuple):
@@ -54,22 +59,6 @@ def as_padding(value: Any, rank: int = 2) -> Padding:
     return tuple((before, after) for before, after in pairs)
 
 
-class Slide(NamedTuple):
-    """A window's way along one axis: output `i` reads `i * stride - before + tap * dilation`, for `size` taps."""
-
-    extent: int
-    size: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-    outputs: int
-
-    @property
-    def span(self) -> int:
-        return (self.size - 1) * self.dilation + 1
-
-
 def slides(
     extents: Sequence[int],
     sizes: Sequence[int],
@@ -79,31 +68,17 @@ def slides(
     ceil_mode: bool = False,
 ) -> tuple[Slide, ...]:
     """One per spatial axis, with PyTorch's output sizes."""
-    found = []
-    for axis, (extent, size, stride, dilation) in enumerate(zip(extents, sizes, strides, dilations, strict=True)):
-        span = (size - 1) * dilation + 1
-        if isinstance(padding, str):
-            outputs = -(-extent // stride)
-            missing = max((outputs - 1) * stride + span - extent, 0)
-            before, after = missing // 2, missing - missing // 2
-        else:
-            before, after = padding[axis]
-            outputs = (extent + before + after - span + (stride - 1) * ceil_mode) // stride + 1
-            if ceil_mode and (outputs - 1) * stride >= extent + before:
-                outputs -= 1
-        if outputs < 1:
-            raise Error(
-                f"a window of size {tuple(sizes)} with dilation {tuple(dilations)} must fit the padded input, "
-                f"got {tuple(extents)} with padding {padding}"
-            )
-        found.append(Slide(extent, size, stride, dilation, before, after, outputs))
-    return tuple(found)
+    paddings = [padding] * len(extents) if isinstance(padding, str) else padding
+    found = tuple(slide(*along, ceil_mode) for along in zip(extents, sizes, strides, dilations, paddings, strict=False))
+    if any(each.outputs < 1 for each in found):
+        raise Error(
+            f"a window of size {tuple(sizes)} with dilation {tuple(dilations)} must fit the padded input, "
+            f"got {tuple(extents)} with padding {padding}"
+        )
+    return found
 
 
 def border_size(vertical: Slide, horizontal: Slide) -> BorderSize:
     """The padding, and whatever the last windows overhang beyond it."""
-    bottom, right = (
-        max(each.after, (each.outputs - 1) * each.stride + each.span - each.before - each.extent)
-        for each in (vertical, horizontal)
-    )
+    bottom, right = (maximum(each.after, each.overhang) for each in (vertical, horizontal))
     return BorderSize(vertical.before, right, bottom, horizontal.before)

@@ -1,18 +1,17 @@
-"""The strided copy: a walk over the outer axes, and at each place a tile of rows by columns of units.
-
-A unit is a run of bytes that is contiguous on both sides. acl.operators.movement.strided picks the tile's method.
-"""
+"""The strided copy, with a function for each method that copy_layout.pxd names; and copies of many small parts."""
 
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.movement cimport copy_layout as layouts
+from acl._kernels.movement.copy_layout cimport CopyAxis, CopyLayout, listed_offsets, outer_axes
 from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
 from acl._kernels.movement.repack cimport Repack, repack
 from acl._kernels.movement.strided cimport (
-    Axis, Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
+    Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
 )
-from acl._kernels.scheduler.plan cimport Address, Window, bind
+from acl._kernels.scheduler.plan cimport MAX_OPERANDS, Address, Window, bind
 from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 
 cdef enum:
@@ -22,13 +21,14 @@ cdef enum:
     FARTHEST_NEIGHBOUR = 256  # A load may run on into the next columns only if they are this near.
     STAGED_ROWS = 64
     REPEAT_BYTES = 4096
+    PART_ROWS = 64  # Each part copies so many rows while the whole's are in the first cache.
 
 
 cdef struct Tile:
     char *target
     const char *source
-    Axis rows
-    Axis columns
+    CopyAxis rows
+    CopyAxis columns
     Py_ssize_t unit
     const Py_ssize_t *starts  # In the source: of each row for `interleaved`, and of each unit for `listed`.
     Py_ssize_t start_count
@@ -50,7 +50,7 @@ cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcep
     cdef Py_ssize_t first = 0, row
     cdef bint crosses = llabs(t.rows.source) < llabs(t.columns.source) or llabs(t.rows.target) < t.columns.target
     cdef Py_ssize_t strip = UNIT_COLUMNS if crosses else t.columns.extent
-    cdef Axis columns = t.columns
+    cdef CopyAxis columns = t.columns
     while first < t.columns.extent:
         columns.extent = min(strip, t.columns.extent - first)
         for row in range(t.rows.extent):
@@ -212,7 +212,7 @@ cdef void staged(const Tile *tile) noexcept nogil:
         while column < tile.columns.extent:
             part = part_of(tile[0], row, min(<Py_ssize_t>STAGED_ROWS, tile.rows.extent - row), column,
                            min(strip, tile.columns.extent - column))
-            copy_spaced(buffer, part.source, Axis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit),
+            copy_spaced(buffer, part.source, CopyAxis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit),
                         part.rows.extent * part.unit, 0)
             part.source, part.columns.source = &buffer[0], STAGED_ROWS * part.unit
             transposed(&part)
@@ -289,35 +289,31 @@ cdef void interleaved(const Tile *tile) noexcept nogil:
         units(&plane)
 
 
-cdef struct Copy:
-    size_t method
-    Outer outer
-    Axis rows
-    Axis columns
-    Py_ssize_t unit
-    Py_ssize_t source_start
-    Py_ssize_t target_start
-    bint keeps_rows_whole  # The window's second dimension then has one iteration.
-    bint rows_are_operands  # Each row has a source of its own; those after the first follow the target.
-    bint is_identity  # Onto the source itself there is nothing to do.
-    Repack shuffle
-    Address starts
-    Py_ssize_t start_count
+cdef Method[10] methods
+methods[<int>layouts.UNITS], methods[<int>layouts.LISTED], methods[<int>layouts.RUNS] = units, listed, runs
+methods[<int>layouts.SHUFFLED], methods[<int>layouts.SPLAT], methods[<int>layouts.REPEATED] = shuffled, splat, repeated
+methods[<int>layouts.TRANSPOSED], methods[<int>layouts.STAGED] = transposed, staged
+methods[<int>layouts.DEINTERLEAVED], methods[<int>layouts.INTERLEAVED] = deinterleaved, interleaved
+
+
+cdef struct Copy:  # The window is (outer places, rows, columns).
+    Address layout
 
 
 cdef void run_copy(const void *parameters, char **operands, const Window *window, char *_scratch) noexcept nogil:
-    cdef const Copy *p = <const Copy *>parameters
+    cdef const CopyLayout *p = <const CopyLayout *>(<const Copy *>parameters).layout
+    cdef Outer outer = Outer(<Address>outer_axes(p), p.outer_count)
     cdef Py_ssize_t[4] planes
     cdef Py_ssize_t index, rows = p.rows.extent if p.keeps_rows_whole else window.stop[1] - window.start[1]
     cdef Tile first
     first.source, first.target = operands[0] + p.source_start, operands[1] + p.target_start
     first.rows = p.rows
     first.columns = p.columns
-    first.unit, first.shuffle, first.start_count = p.unit, &p.shuffle, p.start_count
-    first.starts = <const Py_ssize_t *>p.starts if p.start_count else &planes[0]
+    first.unit, first.shuffle, first.start_count = p.unit, &p.shuffle, p.listed_count
+    first.starts = listed_offsets(p) if p.listed_count else &planes[0]
     first = part_of(first, window.start[1], rows, window.start[2], window.stop[2] - window.start[2])
     cdef Tile tile = first
-    cdef Place place = place_of(&p.outer, window.start[0])
+    cdef Place place = place_of(&outer, window.start[0])
     if p.is_identity and operands[0] == operands[1]:
         return
     for index in range(4):
@@ -326,15 +322,45 @@ cdef void run_copy(const void *parameters, char **operands, const Window *window
             planes[index] = operands[index + 1] - operands[0]
     for index in range(window.start[0], window.stop[0]):
         tile.source, tile.target = first.source + place.source, first.target + place.target
-        (<Method>p.method)(&tile)
-        place = place_after(&p.outer, place, index)
+        methods[<int>p.method](&tile)
+        place = place_after(&outer, place, index)
 
 
-def strided(dict parameters):
-    cdef dict methods = {
-        "units": <size_t>units, "runs": <size_t>runs, "shuffled": <size_t>shuffled, "splat": <size_t>splat,
-        "repeated": <size_t>repeated, "transposed": <size_t>transposed, "deinterleaved": <size_t>deinterleaved,
-        "interleaved": <size_t>interleaved, "listed": <size_t>listed, "staged": <size_t>staged,
-    }
-    cdef Copy record = parameters | {"method": methods[parameters["method"]]}
-    return bind(run_copy, &record, sizeof(record))
+def strided(Copy parameters):
+    return bind(run_copy, &parameters, sizeof(parameters))
+
+
+cdef struct Parts:  # Dense matrices that lie side by side in a whole, which is the first operand.
+    Py_ssize_t[MAX_OPERANDS] starts  # Of each part in a row of the whole, and then the end of the last. In bytes.
+    Py_ssize_t row_bytes
+    bint joins  # Otherwise it splits.
+
+
+cdef void run_parts(const void *parameters, char **operands, const Window *window, char *_scratch) noexcept nogil:
+    """The window is (rows, parts)."""
+    cdef const Parts *p = <const Parts *>parameters
+    cdef Py_ssize_t row = window.start[0], rows, index
+    cdef char *whole
+    cdef char *part
+    cdef Tile tile
+    tile.rows = CopyAxis(1, 0, 0)
+    while row < window.stop[0]:
+        rows = min(<Py_ssize_t>PART_ROWS, window.stop[0] - row)
+        for index in range(window.start[1], window.stop[1]):
+            tile.unit = p.starts[index + 1] - p.starts[index]
+            if not tile.unit:
+                continue
+            whole, part = operands[0] + row * p.row_bytes + p.starts[index], operands[index + 1] + row * tile.unit
+            if p.joins:
+                tile.source, tile.target, tile.columns = part, whole, CopyAxis(rows, tile.unit, p.row_bytes)
+            else:
+                tile.source, tile.target, tile.columns = whole, part, CopyAxis(rows, p.row_bytes, tile.unit)
+            units(&tile)
+        row += rows
+
+
+MOST_PARTS = MAX_OPERANDS - 1
+
+
+def parts(Parts parameters):
+    return bind(run_parts, &parameters, sizeof(parameters))

@@ -8,7 +8,7 @@ from libc.stdlib cimport llabs
 
 from acl._kernels cimport simd as v
 from acl._kernels.movement.strided cimport (
-    Axis, Listed, Outer, Place, copy_unit, for_unit_size, gather_loop, place_of
+    CopyAxis, Listed, Outer, Place, copy_unit, for_unit_size, gather_loop, place_of
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
@@ -17,19 +17,19 @@ cdef enum:
     BATCH = 512  # Indices that are decoded at a time.
 
 
-cdef enum Reduction:
+cdef enum ScatterFunction:
     UPDATE, ADD, SUB, MAX, MIN
 
 
 cdef struct Indexing:
     int index_lane
-    Address indexed  # An Axis per number of an index: its extent, and as `source` its stride.
+    Address indexed  # An CopyAxis per number of an index: its extent, and as `source` its stride.
     Py_ssize_t depth
     Py_ssize_t step  # From one index's unit to the next, on the side that is in order.
     Py_ssize_t unit
     Outer outer
     int lane
-    int reduction
+    int function
 
 
 cdef inline int64_t index_at(const char *indices, int lane, Py_ssize_t at) noexcept nogil:
@@ -43,7 +43,7 @@ cdef inline int64_t index_at(const char *indices, int lane, Py_ssize_t at) noexc
 
 
 cdef inline Py_ssize_t decode_vectors(
-    Lane lane, const char *indices, Py_ssize_t count, Axis axis, Py_ssize_t *offsets
+    Lane lane, const char *indices, Py_ssize_t count, CopyAxis axis, Py_ssize_t *offsets
 ) noexcept nogil:
     """Whole vectors of single numbers, for an axis whose extent and stride fit 32 bits. Returns how many it did."""
     cdef Vec extent = v.splat(S32, axis.extent), last = v.splat(S32, axis.extent - 1)
@@ -61,7 +61,7 @@ cdef inline Py_ssize_t decode_vectors(
 cdef void decode(
     const Indexing *p, const char *indices, Py_ssize_t first, Py_ssize_t count, Py_ssize_t *offsets
 ) noexcept nogil:
-    cdef Axis axis = (<const Axis *>p.indexed)[0]
+    cdef CopyAxis axis = (<const CopyAxis *>p.indexed)[0]
     cdef Py_ssize_t depth = p.depth, done = 0, at, number
     cdef int lane = p.index_lane
     cdef int64_t index
@@ -71,7 +71,7 @@ cdef void decode(
         elif lane == S32 or lane == U32:
             done = decode_vectors(S32, indices + 4 * first, count, axis, offsets)
     for number in range(depth):
-        axis = (<const Axis *>p.indexed)[number]
+        axis = (<const CopyAxis *>p.indexed)[number]
         for at in range(done, count):
             index = index_at(indices, lane, (first + at) * depth + number)
             index += axis.extent & (index >> 63)
@@ -87,30 +87,30 @@ cdef inline void update_loop(const void *batch, Py_ssize_t size, int piece) noex
 
 
 cdef inline void reduce_vector(
-    Lane stored, int reduction, char *target, const char *source, Py_ssize_t count
+    Lane stored, int function, char *target, const char *source, Py_ssize_t count
 ) noexcept nogil:
     cdef Lane lane = F32 if stored == F16 else stored
     cdef Vec a = v.load_as(lane, stored, target, count), b = v.load_as(lane, stored, source, count)
-    if reduction == ADD or reduction == SUB:
-        a = v.add_sat(lane, a, b) if reduction == ADD else v.sub_sat(lane, a, b)
+    if function == ADD or function == SUB:
+        a = v.add_sat(lane, a, b) if function == ADD else v.sub_sat(lane, a, b)
     else:
-        a = v.maximum(lane, a, b) if reduction == MAX else v.minimum(lane, a, b)
+        a = v.maximum(lane, a, b) if function == MAX else v.minimum(lane, a, b)
     v.store_as(stored, lane, target, a, count)
 
 
 cdef inline void reduce_loop(const Indexing *p, Listed b, Lane stored) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(stored), lanes = v.lanes(F32 if stored == F16 else stored), at, done
     cdef Py_ssize_t count = p.unit // size
-    cdef int reduction = p.reduction
+    cdef int function = p.function
     cdef char *target
     cdef const char *source
     for at in range(b.count):
         target, source, done = b.target + b.offsets[at], b.source + at * b.step, 0
         while done + lanes <= count:
-            reduce_vector(stored, reduction, target + done * size, source + done * size, lanes)
+            reduce_vector(stored, function, target + done * size, source + done * size, lanes)
             done += lanes
         if done < count:
-            reduce_vector(stored, reduction, target + done * size, source + done * size, count - done)
+            reduce_vector(stored, function, target + done * size, source + done * size, count - done)
 
 
 cdef inline void reduce_either(const Indexing *p, const Listed *batch, Lane first, Lane second) noexcept nogil:
@@ -121,7 +121,7 @@ cdef inline void reduce_either(const Indexing *p, const Listed *batch, Lane firs
 
 
 cdef void scatter_batch(const Indexing *p, const Listed *batch) noexcept nogil:
-    if p.reduction == UPDATE:
+    if p.function == UPDATE:
         for_unit_size(update_loop, batch, p.unit)
     elif p.lane == F16:
         reduce_loop(p, batch[0], F16)
@@ -139,7 +139,7 @@ cdef inline void run_indexed(const Indexing *p, char **operands, const Window *w
     cdef Py_ssize_t first = window.start[1], index
     cdef Listed batch
     cdef Place place
-    batch.offsets, batch.step, batch.rows = &offsets[0], p.step, (<const Axis *>p.outer.axes)[0]
+    batch.offsets, batch.step, batch.rows = &offsets[0], p.step, (<const CopyAxis *>p.outer.axes)[0]
     while first < window.stop[1]:
         batch.count, index = min(<Py_ssize_t>BATCH, window.stop[1] - first), window.start[0]
         decode(p, operands[1], first, batch.count, offsets)
@@ -177,14 +177,14 @@ cdef struct Range:
     int lane
     double start  # For floats.
     double step
-    uint64_t first  # For integers, modulo 2^64.
-    uint64_t increment
+    int64_t first  # For integers, modulo 2^64.
+    int64_t increment
 
 
 cdef inline void count_integers(const Range *p, char *out, Py_ssize_t at, Py_ssize_t stop, Lane lane) noexcept nogil:
     cdef Vec values = v.mul(lane, v.indices(lane), v.splat(lane, p.increment))
-    cdef Vec stride = v.splat(lane, p.increment * v.lanes(lane))
-    values = v.add(lane, values, v.splat(lane, p.first + at * p.increment))
+    cdef Vec stride = v.splat(lane, <uint64_t>p.increment * v.lanes(lane))
+    values = v.add(lane, values, v.splat(lane, p.first + at * <uint64_t>p.increment))
     while at + v.lanes(lane) <= stop:
         v.store(out + at * v.size_of(lane), values)
         values = v.add(lane, values, stride)

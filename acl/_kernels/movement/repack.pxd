@@ -1,17 +1,7 @@
 """Gathers short, evenly spaced units of bytes into a dense run, several per shuffle. See acl.operators.repack."""
 
-from libc.stdint cimport uint8_t
-
 from acl._kernels cimport simd as v
-
-
-cdef struct Repack:
-    Py_ssize_t units_per_block  # 0 if a unit doesn't fit a block.
-    Py_ssize_t unit_bytes  # What one unit becomes.
-    Py_ssize_t unit_stride
-    Py_ssize_t lowest  # The offset of a unit's lowest byte, which is negative if the unit is reversed.
-    Py_ssize_t margin  # How many units after a vector's last one its loads and stores may touch.
-    uint8_t[16] pattern
+from acl._kernels.movement.repack_pattern cimport Repack
 
 
 cdef inline void repack(const Repack *how, char *target, const char *source, Py_ssize_t units) noexcept nogil:

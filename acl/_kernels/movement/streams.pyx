@@ -6,8 +6,8 @@ from libc.string cimport memcpy
 from acl._kernels cimport simd as v
 from acl._kernels.simd.maths cimport number
 from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
-from acl._kernels.movement.strided cimport Axis, copy_spaced, for_unit_size
-from acl._kernels.reduction.stream cimport INTO_TILE, Direction, Movers, Stream, locate
+from acl._kernels.movement.strided cimport CopyAxis, copy_spaced, for_unit_size
+from acl._kernels.reduction.stream cimport INTO_TILE, Direction, Stream, StreamAxis, locate
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
 
 cdef enum:
@@ -118,7 +118,7 @@ cdef void convert(Direction direction, const Stream *stream, char *stored, Py_ss
 cdef struct Runs:
     char *target
     const char *source
-    Axis axis
+    CopyAxis axis
 
 
 cdef inline void runs_loop(const void *runs, Py_ssize_t size, int piece) noexcept nogil:
@@ -131,15 +131,15 @@ cdef void copy_runs(
 ) noexcept nogil:
     """Each step takes part of a run, or whole runs up to the end of the next axis."""
     cdef Py_ssize_t size = v.size_of(stream.stored), stop = first + count, part, whole
-    cdef Py_ssize_t extent = (<const Py_ssize_t *>stream.extents)[0], stride = (<const Py_ssize_t *>stream.strides)[0]
+    cdef Py_ssize_t extent = (<const StreamAxis *>stream.axes).extent, stride = (<const StreamAxis *>stream.axes).stride
     cdef Runs runs
     while first < stop:
         part = min(stream.run - first % stream.run, stop - first)
         whole = min((stop - first) // part, extent - first // part % extent) if part == stream.run else 1
         if direction == INTO_TILE:
-            runs = Runs(packed, locate(stream, data, first), Axis(whole, stride, part * size))
+            runs = Runs(packed, locate(stream, data, first), CopyAxis(whole, stride, part * size))
         else:
-            runs = Runs(locate(stream, data, first), packed, Axis(whole, part * size, stride))
+            runs = Runs(locate(stream, data, first), packed, CopyAxis(whole, part * size, stride))
         for_unit_size(runs_loop, &runs, part * size)
         first, packed = first + whole * part, packed + whole * part * size
 
@@ -162,7 +162,7 @@ cdef void read_booleans(
         convert(INTO_TILE, stream, packed, count, tile)
 
 
-cdef void move(
+cdef api void move(
     Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
 ) noexcept nogil:
     cdef char packed[PACKED_BYTES]
@@ -225,7 +225,7 @@ cdef inline void turn_four(
         store_rows(4, dense, stride, a)
 
 
-cdef void turn(
+cdef api void turn(
     Direction direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
 ) noexcept nogil:
     cdef Py_ssize_t row = 0, column, stride = columns * size
@@ -260,8 +260,3 @@ cdef void turn(
                 (<uint32_t *>turned)[0] = (<uint32_t *>start)[0]
             else:
                 (<uint64_t *>turned)[0] = (<uint64_t *>start)[0]
-
-
-cdef Movers movers
-movers.move, movers.turn = move, turn
-MOVERS = <size_t>&movers

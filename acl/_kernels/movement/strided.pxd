@@ -3,20 +3,15 @@
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.movement.copy_layout cimport CopyAxis
 from acl._kernels.scheduler.plan cimport Address
 
 cdef enum:
     LONG_UNIT_BYTES = 1024  # From here on the C library's copy is worth its call.
 
 
-cdef struct Axis:
-    Py_ssize_t extent
-    Py_ssize_t source  # Byte strides.
-    Py_ssize_t target
-
-
 cdef struct Outer:
-    Address axes  # Of Axis records, the fastest first. There is at least one.
+    Address axes  # Of CopyAxis records, the fastest first. There is at least one.
     Py_ssize_t count
 
 
@@ -27,7 +22,7 @@ cdef struct Place:
 
 
 cdef inline Place place_of(const Outer *outer, Py_ssize_t index) noexcept nogil:
-    cdef const Axis *axes = <const Axis *>outer.axes
+    cdef const CopyAxis *axes = <const CopyAxis *>outer.axes
     cdef Place place = Place(0, 0, axes[0].extent - index % axes[0].extent)
     cdef Py_ssize_t axis
     for axis in range(outer.count):
@@ -39,7 +34,7 @@ cdef inline Place place_of(const Outer *outer, Py_ssize_t index) noexcept nogil:
 
 cdef inline Place place_after(const Outer *outer, Place place, Py_ssize_t index) noexcept nogil:
     """The place of `index + 1`, given that of `index`."""
-    cdef const Axis *fastest = <const Axis *>outer.axes
+    cdef const CopyAxis *fastest = <const CopyAxis *>outer.axes
     if place.left == 1:
         return place_of(outer, index + 1)
     return Place(place.source + fastest.source, place.target + fastest.target, place.left - 1)
@@ -62,7 +57,7 @@ cdef inline void copy_unit(char *target, const char *source, Py_ssize_t size, in
 
 
 cdef inline void copy_spaced(
-    char *target, const char *source, Axis axis, Py_ssize_t size, int piece
+    char *target, const char *source, CopyAxis axis, Py_ssize_t size, int piece
 ) noexcept nogil:
     while piece and size <= 4 and axis.extent >= 4:
         copy_unit(target, source, size, piece)
@@ -81,7 +76,7 @@ cdef struct Listed:  # Rows of units that lie at listed offsets on one side, and
     const Py_ssize_t *offsets
     Py_ssize_t count
     Py_ssize_t step
-    Axis rows
+    CopyAxis rows
 
 
 cdef inline void gather_loop(const void *listed, Py_ssize_t size, int piece) noexcept nogil:

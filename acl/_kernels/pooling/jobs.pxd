@@ -47,7 +47,7 @@ cdef struct Job:
     Py_ssize_t elements
     Taps[3] taps
     int advance  # 1 or 2 for 3x3 taps whose rows of outputs, level 1, are so many rows of taps apart. Else 0.
-    int slide_rows  # How many of those rows then go together.
+    int rows_together  # How many of those rows then go together.
     bint from_sums  # The source holds an earlier pass's sums, not the input.
     bint to_sums
     double divisor

@@ -252,7 +252,7 @@ cdef inline void combine_sliding(
     for plane in range(job.levels[0].count):
         row = 0
         while row < rows.count:
-            slide.rows = min(job.slide_rows, rows.count - row)
+            slide.rows = min(job.rows_together, rows.count - row)
             source = job.source + plane * job.levels[0].source_step + row * rows.source_step
             target = job.target + plane * job.levels[0].target_step + row * rows.target_step
             for _ in range(pixels.count):

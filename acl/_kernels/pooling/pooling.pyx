@@ -28,7 +28,7 @@ cdef struct Pooling:
     int sum_lane
     Address combiner
     Address requantizer  # Finishes maxima whose quantization changes, as averages of one tap.
-    int advance, slide_rows  # For the jobs that have all their taps.
+    int advance, rows_together  # For the jobs that have all their taps.
     Py_ssize_t band_planes
     Py_ssize_t band_rows
     Py_ssize_t band_columns
@@ -131,7 +131,7 @@ cdef void pool_directly(
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, 0) + channel_offset
     target += offset_of(geometry, &geometry.target, band.plane, band.depth, 0, 0) + channel_offset
     job.levels[0].target_step, job.levels[1].target_step = geometry.target.plane, geometry.target.spatial[1]
-    job.elements, job.slide_rows = band.channels, p.slide_rows
+    job.elements, job.rows_together = band.channels, p.rows_together
     while row < band.row + band.rows:
         down, column = run_at(geometry, 1, row, band.row + band.rows), band.column
         read_input(p, band, &job, deep, down)
@@ -287,7 +287,7 @@ cdef inline void combine_if(const Job *job, Kind kind, Lane lane, Lane sum_lane)
         combine(Form(kind, lane, sum_lane, False), job)
 
 
-cdef void largest(const Job *job) noexcept nogil:
+cdef api void largest(const Job *job) noexcept nogil:
     combine_if(job, MAX, U8, U8)
     combine_if(job, MAX, S8, S8)
     combine_if(job, MAX, U16, U16)
@@ -299,24 +299,24 @@ cdef void largest(const Job *job) noexcept nogil:
     combine_if(job, MAX, F64, F64)
 
 
-cdef void mean_in_s16(const Job *job) noexcept nogil:
+cdef api void mean_in_int16(const Job *job) noexcept nogil:
     combine_if(job, AVG, U8, S16)
     combine_if(job, AVG, S8, S16)
 
 
-cdef void mean_in_s32(const Job *job) noexcept nogil:
+cdef api void mean_in_int32(const Job *job) noexcept nogil:
     combine_if(job, AVG, U8, S32)
     combine_if(job, AVG, S8, S32)
     combine_if(job, AVG, U16, S32)
     combine_if(job, AVG, S16, S32)
 
 
-cdef void mean_in_f32(const Job *job) noexcept nogil:
+cdef api void mean_in_float32(const Job *job) noexcept nogil:
     combine_if(job, AVG, F16, F32)
     combine_if(job, AVG, F32, F32)
 
 
-cdef void mean_in_f64(const Job *job) noexcept nogil:
+cdef api void mean_in_float64(const Job *job) noexcept nogil:
     if <Lane>job.scaling.lane == F32:
         combine(Form(AVG, F32, F64, False), job)
     elif <Lane>job.scaling.lane == S32:
@@ -325,12 +325,12 @@ cdef void mean_in_f64(const Job *job) noexcept nogil:
         combine(Form(AVG, F64, F64, True), job)
 
 
-cdef void root_mean_square_in_f32(const Job *job) noexcept nogil:
+cdef api void root_mean_square_in_float32(const Job *job) noexcept nogil:
     combine_if(job, L2, F16, F32)
     combine_if(job, L2, F32, F32)
 
 
-cdef void root_mean_square_in_f64(const Job *job) noexcept nogil:
+cdef api void root_mean_square_in_float64(const Job *job) noexcept nogil:
     if <Lane>job.scaling.lane == U8:
         combine(Form(L2, U8, F64, False), job)
     elif <Lane>job.scaling.lane == S8:
@@ -340,14 +340,3 @@ cdef void root_mean_square_in_f64(const Job *job) noexcept nogil:
 
 
 VECTOR_BYTES = VEC_BYTES
-
-# By the kind of pooling and the type of its sums.
-COMBINERS = {
-    ("max", None): <size_t>largest,
-    ("avg", "int16"): <size_t>mean_in_s16,
-    ("avg", "int32"): <size_t>mean_in_s32,
-    ("avg", "float32"): <size_t>mean_in_f32,
-    ("avg", "float64"): <size_t>mean_in_f64,
-    ("l2", "float32"): <size_t>root_mean_square_in_f32,
-    ("l2", "float64"): <size_t>root_mean_square_in_f64,
-}

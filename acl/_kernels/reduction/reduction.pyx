@@ -45,9 +45,8 @@ cdef struct Pass:
     bint folds_in_place  # Whole vectors of accumulators may lie in the result itself.
 
 
-cdef struct Passes:  # Two that have one layout take turns on each block, while it is in the cache.
+cdef struct Pair:  # Two that have one layout take turns on each block, while it is in the cache.
     Pass[2] each
-    int count
 
 
 cdef struct Item:
@@ -261,9 +260,7 @@ cdef inline void fold_item(const Pass *p, Item *item, char **operands, Py_ssize_
         item.values = own_values
 
 
-cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef const Passes *passes = <const Passes *>parameters
-    cdef const Pass *p = &passes.each[0]
+cdef void run_passes(const Pass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Py_ssize_t block, strip, index
     cdef Item item
     item.outer, item.tile, item.turned = window.start[0], scratch, scratch + p.tile_bytes
@@ -277,16 +274,28 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 item.column = strip * p.strip
                 item.width = min(p.strip, p.inner - item.column)
                 item.first = (item.outer * p.length + item.start) * p.inner + item.column
-                for index in range(passes.count):
+                for index in range(count):
                     fold_item(p + index, &item, operands + index * OPERAND_COUNT, block)
         item.outer += item.slabs
+
+
+cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    run_passes(<const Pass *>parameters, 1, operands, window, scratch)
+
+
+cdef void run_pair(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    run_passes(<const Pass *>parameters, 2, operands, window, scratch)
 
 
 VECTOR_BYTES = VEC_BYTES
 
 
-def plan(Passes parameters):
+def plan(Pass parameters):
     return bind(run, &parameters, sizeof(parameters))
+
+
+def pair(Pair parameters):
+    return bind(run_pair, &parameters, sizeof(parameters))
 
 
 def wide_mean(finish.WideMean parameters):

@@ -19,7 +19,8 @@ cdef enum Direction:
 
 
 cdef struct Stream:
-    Address movers
+    Address mover
+    Address transposer
     Lane stored
     Lane working
     bint is_direct  # Contiguous, and in need of no conversion.
@@ -28,21 +29,27 @@ cdef struct Stream:
     double offset
     double divisor
     Py_ssize_t run  # Elements that lie together.
-    Py_ssize_t rank  # The axes outside a run, innermost first. A contiguous tensor has none.
-    Address extents
-    Address strides
+    Py_ssize_t rank
+    Address axes  # Those outside a run, innermost first. A contiguous tensor has none, and no `run`.
 
 
-cdef struct Movers:
-    void (*move)(Direction, const Stream *, char *data, Py_ssize_t first, Py_ssize_t count, char *tile) noexcept nogil
-    void (*turn)(Direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile,
-                 Py_ssize_t pitch) noexcept nogil
+cdef struct StreamAxis:
+    Py_ssize_t extent
+    Py_ssize_t stride
+
+
+ctypedef void (*Mover)(
+    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
+) noexcept nogil
+ctypedef void (*Transposer)(
+    Direction direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
+) noexcept nogil
 
 
 cdef inline void read_into(
     const Stream *stream, const char *data, Py_ssize_t first, Py_ssize_t count, char *tile
 ) noexcept nogil:
-    (<const Movers *>stream.movers).move(INTO_TILE, stream, <char *>data, first, count, tile)
+    (<Mover>stream.mover)(INTO_TILE, stream, <char *>data, first, count, tile)
 
 
 cdef inline char *place(const Stream *stream, const char *data, Py_ssize_t first, char *tile) noexcept nogil:
@@ -61,7 +68,7 @@ cdef inline char *read(
 cdef inline void write(const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile) noexcept nogil:
     """It does nothing if `place` put the elements in the tensor already."""
     if place(stream, data, first, NULL) != tile:
-        (<const Movers *>stream.movers).move(OUT_OF_TILE, stream, data, first, count, tile)
+        (<Mover>stream.mover)(OUT_OF_TILE, stream, data, first, count, tile)
 
 
 cdef inline void turn(
@@ -72,7 +79,7 @@ cdef inline void turn(
 
     They have 4 or 8 bytes; or one, on the way into the tile.
     """
-    (<const Movers *>stream.movers).turn(direction, v.size_of(stream.working), dense, rows, columns, tile, pitch)
+    (<Transposer>stream.transposer)(direction, v.size_of(stream.working), dense, rows, columns, tile, pitch)
 
 
 cdef inline Py_ssize_t whole_vectors(Py_ssize_t count) noexcept nogil:
@@ -81,13 +88,13 @@ cdef inline Py_ssize_t whole_vectors(Py_ssize_t count) noexcept nogil:
 
 cdef inline char *locate(const Stream *stream, const char *data, Py_ssize_t index) noexcept nogil:
     """The address of one stored element."""
-    cdef const Py_ssize_t *extents = <const Py_ssize_t *>stream.extents
+    cdef const StreamAxis *axes = <const StreamAxis *>stream.axes
     cdef Py_ssize_t axis
     if stream.rank == 0:
         return <char *>data + index * v.size_of(stream.stored)
     data += index % stream.run * v.size_of(stream.stored)
     index //= stream.run
     for axis in range(stream.rank):
-        data += index % extents[axis] * (<const Py_ssize_t *>stream.strides)[axis]
-        index //= extents[axis]
+        data += index % axes[axis].extent * axes[axis].stride
+        index //= axes[axis].extent
     return <char *>data

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from acl.core.border import BorderMode, BorderSize
 from acl.core.quantization import QuantizationInfo
 from acl.core.types import DataLayout
@@ -39,7 +42,7 @@ class PadLayer(Function):
     _operator = borders.Pad
 
     def configure(
-        self, x: TensorLike, out: TensorLike, pad_width: Any, constant_values: float = 0, mode: str = "constant"
+        self, x: TensorLike, out: TensorLike, pad_width: Any, constant_values: ArrayLike = 0, mode: str = "constant"
     ) -> None:
         self._bind((x,), (out,), widths=pad_width, mode=mode, value=constant_values, quantization=FROM_OUTPUT)
 
@@ -68,6 +71,8 @@ def full(
     shape: Any, value: float, dtype: Any = None, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """As `np.full`. An integer type must hold the value exactly; with a `quantization` it is a real value."""
+    if dtype is None and isinstance(value, np.generic):  # Late binding keeps a number's value, but not its type.
+        dtype = value.dtype
     return call("full", creation.Fill, (), out, shape=shape, value=value, dtype=dtype, quantization=quantization)
 
 
@@ -76,6 +81,8 @@ def arange(
 ) -> Result:
     """As `np.arange`. An integer type must hold every value; floats are `start + i * step`, worked out in float64."""
     start, stop = (0, start) if stop is None else (start, stop)
+    if dtype is None and not type(start) is type(stop) is type(step) is int:  # As in `full`.
+        dtype = creation.dtype_for(None, start, stop, step)
     return call("arange", creation.Range, (), out, start=start, stop=stop, step=step, dtype=dtype)
 
 
@@ -84,13 +91,14 @@ def pad(
     pad_width: Any,
     mode: str = "constant",
     *,
-    constant_values: float = 0,
+    constant_values: ArrayLike = 0,
     quantization: QuantizationInfo | None = None,
     out: TensorLike = None,
 ) -> Result:
     """As `np.pad`, in the modes "constant", "edge", "reflect", "symmetric" and "wrap".
 
-    `constant_values` is one number, which for a quantized tensor is a real value.
+    `constant_values` is a number, which for floats may be NaN, or one for each channel. They are broadcast, so three
+    are for an HWC image and the shape `(3, 1, 1)` for a CHW one. For a quantized tensor they are real values.
     """
     return call(
         "pad", borders.Pad, (x,), out, widths=pad_width, mode=mode, value=constant_values, quantization=quantization

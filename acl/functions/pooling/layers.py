@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from acl.core.quantization import QuantizationInfo
@@ -10,6 +10,7 @@ from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.pooling import MaxUnpooling, Pooling, Pooling3dLayerInfo, PoolingLayerInfo, PoolingType
+from acl.operators.sliding import PaddingLike
 
 __all__ = [
     "MaxUnpoolingLayer",
@@ -29,6 +30,8 @@ __all__ = [
     "max_pool3d",
     "max_unpool2d",
 ]
+
+Sides = int | Sequence[int]
 
 
 class PoolingLayer(Function):
@@ -60,11 +63,11 @@ class _PoolingCall(Protocol):
     def __call__(
         self,
         x: TensorLike,
-        size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        size: Sides,
+        stride: Sides | None = None,
+        padding: PaddingLike = 0,
         *,
-        dilation: Any = 1,
+        dilation: Sides = 1,
         ceil_mode: bool = False,
         exclude_padding: bool = False,
         layout: DataLayout | str = "NHWC",
@@ -82,11 +85,11 @@ def _named(function: Any, name: str, doc: str) -> Any:
 def _pooling_call(name: str, kind: PoolingType, info: type[PoolingLayerInfo], doc: str) -> _PoolingCall:
     def pool(
         x: TensorLike,
-        size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        size: Sides,
+        stride: Sides | None = None,
+        padding: PaddingLike = 0,
         *,
-        dilation: Any = 1,
+        dilation: Sides = 1,
         ceil_mode: bool = False,
         exclude_padding: bool = False,
         layout: DataLayout | str = "NHWC",
@@ -152,11 +155,11 @@ global_l2_pool2d = _global_call("global_l2_pool2d", PoolingType.L2, "Each plane'
 def max_unpool2d(
     x: TensorLike,
     indices: TensorLike,
-    size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    size: Sides,
+    stride: Sides | None = None,
+    padding: PaddingLike = 0,
     *,
-    output_size: Any = None,
+    output_size: Sides | None = None,
     layout: DataLayout | str = "NHWC",
     out: TensorLike = None,
 ) -> Result:

@@ -12,16 +12,24 @@ import numpy as np
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import choose, late, less
+from acl.core.strides import broadcast_strides, dense_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator, require_per_tensor
-from acl.operators.elementwise.addition import Addition
 from acl.operators.movement.strided import KERNEL, copy_plan
 from acl.runtime.kernels import Plan, Program, Slot
 
 MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
 LARGEST_EXTENT = 2**63 - 1
 
-Step = tuple[Plan | Program, Sequence[Any]]
+Step = tuple[Plan | Program, Sequence[Slot | np.ndarray | None]]
+
+
+class Filler(NamedTuple):
+    """Constant elements. The shape is kept apart, since the array may be traced."""
+
+    elements: np.ndarray
+    shape: Shape = ()
 
 
 class View(NamedTuple):
@@ -39,8 +47,8 @@ class View(NamedTuple):
 
     def part(self, axis: int, start: int, count: int, step: int = 1) -> View:
         """`count` indices along an axis. A step of 0 repeats one."""
-        moved = self._replace(offset=self.offset + start * self.strides[axis] * bool(count))
-        return moved._with_axes(axis, [count], [self.strides[axis] * (step if count > 1 else 1)])
+        moved = self._replace(offset=self.offset + start * self.strides[axis])
+        return moved._with_axes(axis, [count], [self.strides[axis] * choose(less(1, count), step, 1)])
 
     def at(self, axis: int, index: int) -> View:
         return self.part(axis, index, 1)._with_axes(axis, [], [])
@@ -59,9 +67,10 @@ class View(NamedTuple):
         pairs = [(1, 0) if axis is None else (self.shape[axis], self.strides[axis]) for axis in axes]
         return self._replace(shape=tuple(pair[0] for pair in pairs), strides=tuple(pair[1] for pair in pairs))
 
-    def filled_with(self, value: np.ndarray) -> View:
-        """A source for this view that is one element everywhere."""
-        return View(value, self.info, self.shape, (0,) * len(self.shape))
+    def filled_with(self, filler: Filler) -> View:
+        """A source for this view, which the filler's elements are broadcast to."""
+        strides = dense_strides(filler.shape, self.info.dtype.itemsize)
+        return View(filler.elements, self.info, self.shape, broadcast_strides(filler.shape, strides, self.shape))
 
     def _with_axes(self, axis: int, extents: Sequence[int], strides: Sequence[int], replaced: int = 1) -> View:
         return self._replace(
@@ -94,7 +103,12 @@ class Movement(Operator):
 
 
 def steps_of(moves: Moves) -> list[Step]:
-    return [_step(source, target) for source, target in moves if 0 not in target.shape]
+    """A move that is empty only for some of its traced sizes stays, and needs no guard."""
+    return [_step(source, target) for source, target in moves if not any(map(is_always_zero, target.shape))]
+
+
+def is_always_zero(size: int) -> bool:
+    return type(size) is int and size == 0
 
 
 def _step(source: View, target: View) -> Step:
@@ -102,6 +116,8 @@ def _step(source: View, target: View) -> Step:
     if old is None or new is None or old == new or old.is_per_channel:
         plan = copy_plan(target.shape, target.info.dtype.itemsize, source.strides, target.strides)
         return plan, [source.operand, target.operand]
+    from acl.operators.elementwise.addition import Addition  # Plain copies needn't import that family.
+
     requantization = Addition(TensorInfo(source.shape, source.info.dtype, old), 0, quantization=new)
     return requantization.program([source.strides, (), target.strides]), [source.operand, None, target.operand]
 
@@ -139,19 +155,48 @@ def distinct_axes(name: str, value: Any, rank: int) -> tuple[int, ...]:
     return axes
 
 
-def element(name: str, value: Any, info: TensorInfo) -> np.ndarray:
+def filler(name: str, value: object, info: TensorInfo) -> Filler:
     """A number as one element of the tensor. For codes it is a real value; other integers must fit."""
-    is_number = isinstance(value, (numbers.Real, np.bool_))
-    if not is_number:
-        raise arguments.refusal(name, value, "a number")
-    number = arguments.to_float(value)
-    if info.dtype.kind == "f":
+    return Filler(late(_elements, name, [value], info.dtype, info.quantization))
+
+
+def fillers(name: str, values: Any, info: TensorInfo) -> Filler:
+    """Likewise for a number, or for nested sequences of them."""
+    shape, first = [], values
+    while arguments.is_sequence(first) and not isinstance(first, np.ndarray) and first and len(shape) < MOST_AXES:
+        shape.append(len(first))
+        first = first[0]
+    shape += first.shape if isinstance(first, np.ndarray) else ()
+    return Filler(late(_nested_elements, name, values, tuple(shape), info.dtype, info.quantization), tuple(shape))
+
+
+def _nested_elements(
+    name: str, values: object, shape: Shape, dtype: np.dtype[Any], quantization: QuantizationInfo | None
+) -> np.ndarray:
+    items: list[Any] = [values]
+    for extent in shape:
+        if not all(arguments.is_sequence(item) and len(item) == extent for item in items):
+            raise arguments.refusal(name, values, "a number or an array of them")
+        items = [each for item in items for each in item]
+    return _elements(name, items, dtype, quantization)
+
+
+def _elements(
+    name: str, values: Sequence[Any], dtype: np.dtype[Any], quantization: QuantizationInfo | None
+) -> np.ndarray:
+    values = [value[()] if isinstance(value, np.ndarray) else value for value in values]
+    for value in values:
+        if not isinstance(value, (numbers.Real, np.bool_)):
+            raise arguments.refusal(name, value, "a number")
+    reals = [arguments.to_float(value) for value in values]
+    if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return np.array([number]).astype(info.dtype)
-    low, high = (0, 1) if info.dtype.kind == "b" else (np.iinfo(info.dtype).min, np.iinfo(info.dtype).max)
-    if info.quantization:
-        code = np.rint(arguments.real(name, number) / info.quantization.scale) + info.quantization.offset
-        return np.array([np.clip(code, low, high)]).astype(info.dtype)
-    if not number.is_integer() or not low <= int(value) <= high:
-        raise arguments.refusal(name, value, f"a whole number from {low} to {high} for {info.dtype}")
-    return np.array([int(value)], info.dtype)
+            return np.array(reals).astype(dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if quantization:
+        codes = np.rint([arguments.real(name, each) / quantization.scale for each in reals]) + quantization.offset
+        return np.clip(codes, low, high).astype(dtype)
+    for value, real in zip(values, reals, strict=True):
+        if not real.is_integer() or not low <= int(value) <= high:
+            raise arguments.refusal(name, value, f"a whole number from {low} to {high} for {dtype}")
+    return np.array([int(value) for value in values], dtype)

@@ -10,9 +10,10 @@ from typing import Any
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import ceil_div, minimum
 from acl.core.tensor import Shape, TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.movement.base import Movement, Moves, View, element, result_like
+from acl.operators.movement.base import Movement, Moves, View, filler, result_like
 from acl.operators.movement.borders import PaddingMode, Widths, rim_moves
 from acl.operators.sliding import ImageAxes, as_padding
 
@@ -120,9 +121,9 @@ class SpaceToBatch(_ImageMovement):
         # The blocks that hold any padding are cleared first.
         rims = [(0, 0)]
         for (before, after), size, extent in zip(self.margins, self.block, out.shape[1:3], strict=True):
-            leading = -(-before // size)
-            rims.append((leading, min(-(-after // size), extent - leading)))
-        yield from rim_moves(out, rims, PaddingMode.CONSTANT, element("zero", 0, out.info))
+            leading = ceil_div(before, size)
+            rims.append((leading, minimum(ceil_div(after, size), extent - leading)))
+        yield from rim_moves(out, rims, PaddingMode.CONSTANT, filler("zero", 0, out.info))
         yield from self._pairs(x, out)
 
     def _pairs(self, space: View, batches: View) -> Iterator[tuple[View, View]]:
@@ -139,7 +140,7 @@ class SpaceToBatch(_ImageMovement):
 def _pieces(extent: int, margins: Sequence[int], size: int) -> list[tuple[int, ...]]:
     """An axis as part of a block, whole blocks and another part: (start, first block, blocks, first phase, phases)."""
     before = margins[0]
-    head = min(-before % size, extent)
+    head = minimum(-before % size, extent)
     blocks, tail = divmod(extent - head, size)
     first = (before + head) // size
     return [
@@ -154,7 +155,7 @@ class BatchToSpace(SpaceToBatch):
 
     def _regrouped(self, batch: int, height: int, width: int, channels: int, rows: int, columns: int) -> Shape:
         height, width = height * rows - sum(self.margins[0]), width * columns - sum(self.margins[1])
-        if min(height, width) < 0:
+        if minimum(height, width) < 0:
             raise Error(f"crop must fit the result, got {self.margins} for blocks of {self.block} and {self.inputs[0]}")
         return self._divided("batch", batch, rows * columns), height, width, channels
 

@@ -6,15 +6,24 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import minimum
 from acl.core.tensor import TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, element, result_like
+from acl.operators.movement.base import (
+    LARGEST_EXTENT,
+    Filler,
+    Movement,
+    Moves,
+    View,
+    filler,
+    fillers,
+    is_always_zero,
+    result_like,
+)
 from acl.operators.sliding import ImageAxes
 
 Widths = Sequence[tuple[int, ...]]  # (before, after) for each axis.
@@ -37,9 +46,11 @@ def inside(view: View, widths: Widths) -> View:
     return view
 
 
-def rim_moves(out: View, widths: Widths, mode: PaddingMode, value: np.ndarray) -> Moves:
+def rim_moves(out: View, widths: Widths, mode: PaddingMode, value: Filler) -> Moves:
     """Fill the rim from the inside, the last axis first, so that the later copies are of whole rows."""
     for axis in reversed(range(len(widths))):
+        if all(map(is_always_zero, widths[axis])):
+            continue
         slab = inside(out, widths[:axis])
         extent, (before, after) = slab.shape[axis], widths[axis]
         count = extent - before - after
@@ -59,9 +70,11 @@ def _extended(view: View, axis: int, count: int, mode: PaddingMode) -> Moves:
         return
     if mode is not PaddingMode.WRAP:
         skipped = int(mode is PaddingMode.REFLECT)
-        length = min(count - 2 * skipped, extent - count)
+        length = minimum(count - 2 * skipped, extent - count)
         yield view.part(axis, count - 1 - skipped, length, -1), view.part(axis, count, length)
         done = period = count + length
+        if done >= extent:
+            return
     periods, rest = divmod(extent - done, period)
     whole = view.part(axis, done, periods * period).split(axis, periods, period)
     yield view.part(axis, 0, period).repeated(axis, periods), whole
@@ -69,7 +82,7 @@ def _extended(view: View, axis: int, count: int, mode: PaddingMode) -> Moves:
 
 
 class Pad(Movement):
-    """As `np.pad`."""
+    """As `np.pad`, but several values are broadcast to the result, so that each channel may have its own."""
 
     def __init__(
         self,
@@ -85,7 +98,12 @@ class Pad(Movement):
         result = result_like(x, shape, quantization)
         if self.mode is not PaddingMode.CONSTANT and result.size and not x.size:
             raise Error(f"x must have elements to pad with in mode {self.mode.name.lower()!r}, got {x}")
-        self.value = element("the constant", value, result)
+        self.value = fillers("the constant", value, result)
+        spread = list(zip(self.value.shape[::-1], x.shape[::-1], self.widths[::-1], strict=False))
+        if len(self.value.shape) > x.ndim or any(n != 1 and (n != extent or any(pair)) for n, extent, pair in spread):
+            raise arguments.refusal(
+                "the constant", value, f"a number, or one for each channel of {x} if those aren't padded"
+            )
         self.inputs, self.outputs = (x,), (result,)
 
     def moves(self, *views: View) -> Moves:
@@ -130,7 +148,7 @@ class BorderFill(Movement):
         if any(any(pair) and sum(pair) + least > extent for pair, extent in zip(self._widths, x.shape, strict=True)):
             raise Error(f"border_size must {'leave a pixel inside' if least else 'fit'} {x}, got {size}")
         self.inputs, self.outputs = (x,), (result_like(x, x.shape, None),)
-        self.value = element("the constant", value, x)
+        self.value = filler("the constant", value, x)
 
     def moves(self, *views: View) -> Moves:
         x, out = views

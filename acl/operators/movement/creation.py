@@ -12,13 +12,14 @@ import numpy as np
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import ceil_div, late
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator, require_per_tensor
-from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, checked_info, element, integer_list
+from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, checked_info, filler, integer_list
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 
-def _dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
+def dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
     """The type that was asked for, or else NumPy's for these numbers."""
     if dtype is not None:
         return arguments.dtype("dtype", dtype)
@@ -30,9 +31,9 @@ class Fill(Movement):
     def __init__(
         self, *, shape: Any, value: Any, dtype: Any = None, quantization: QuantizationInfo | None = None
     ) -> None:
-        result = checked_info(integer_list("shape", shape), _dtype_for(dtype, value), quantization)
+        result = checked_info(integer_list("shape", shape), dtype_for(dtype, value), quantization)
         require_per_tensor("the result", result)
-        self.value = element("value", value, result)
+        self.value = filler("value", value, result)
         self.inputs, self.outputs = (), (result,)
 
     def moves(self, *views: View) -> Moves:
@@ -45,32 +46,43 @@ class Range(Operator):
     kernels = (MicroKernel("range", lambda _: True, "indexing.arange"),)
 
     def __init__(self, *, start: Any, stop: Any, step: Any = 1, dtype: Any = None) -> None:
-        given = {"start": start, "stop": stop, "step": step}
-        reals = [arguments.real(name, value) for name, value in given.items()]
-        dtype = _dtype_for(dtype, start, stop, step)
-        if not reals[2]:
-            raise arguments.refusal("step", step, "a number other than 0")
-        if dtype.kind == "b":
-            raise arguments.refusal("dtype", dtype.name, "an integer or float type")
-        if dtype.kind == "f":
-            self.start, self.step, count = reals[0], reals[2], (reals[1] - reals[0]) / reals[2]
-        else:
-            self.start, self.step = (_whole(name, given[name], dtype) for name in ("start", "step"))
-            end = int(stop) if isinstance(stop, numbers.Integral) else (math.floor, math.ceil)[step > 0](reals[1])
-            count = -((self.start - end) // self.step)
-        if count > LARGEST_EXTENT:
-            raise Error(f"the range must have at most {LARGEST_EXTENT} elements, got {reals[0]} to {reals[1]}")
-        result = TensorInfo((math.ceil(max(count, 0)),), dtype)
-        if dtype.kind != "f" and result.size:
-            element("start", self.start, result)
-            element("the last element", self.start + (result.size - 1) * self.step, result)
-        self.inputs, self.outputs = (), (result,)
+        dtype = dtype_for(dtype, start, stop, step)
+        count, *self._progression = late(_progression, start, stop, step, dtype)
+        self.inputs, self.outputs = (), (TensorInfo((count,), dtype),)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         (result,) = self.outputs
-        parameters = {"lane": lane_of(result.dtype), "start": self.start, "step": self.step}
-        parameters |= {"first": int(self.start) % 2**64, "increment": int(self.step) % 2**64}
+        parameters = dict(zip(("start", "step", "first", "increment"), self._progression, strict=True))
+        parameters["lane"] = lane_of(result.dtype)
         return self.kernel.plan(parameters, window=result.shape, nanoseconds=result.nbytes / 20)
+
+
+def _progression(start: Any, stop: Any, step: Any, dtype: np.dtype[Any]) -> tuple[int, float, float, int, int]:
+    """The count; the start and the step for floats; and those for integers, wrapped to int64."""
+    reals = [arguments.real(name, value) for name, value in (("start", start), ("stop", stop), ("step", step))]
+    if not reals[2]:
+        raise arguments.refusal("step", step, "a number other than 0")
+    if dtype.kind == "b":
+        raise arguments.refusal("dtype", dtype.name, "an integer or float type")
+    if dtype.kind == "f":
+        first, increment, steps = 0, 0, (reals[1] - reals[0]) / reals[2]
+    else:
+        first, increment = _whole("start", start, dtype), _whole("step", step, dtype)
+        end = int(stop) if isinstance(stop, numbers.Integral) else math.ceil(stop) if step > 0 else math.floor(stop)
+        steps = ceil_div(end - first, increment) if step > 0 else ceil_div(first - end, -increment)
+    if steps > LARGEST_EXTENT:
+        raise Error(f"the range must have at most {LARGEST_EXTENT} elements, got {reals[0]} to {reals[1]}")
+    count = math.ceil(max(steps, 0))
+    if dtype.kind != "f" and count:
+        limits = np.iinfo(dtype)
+        for name, value in (("start", first), ("the last element", first + (count - 1) * increment)):
+            if not limits.min <= value <= limits.max:
+                raise arguments.refusal(name, value, f"a whole number from {limits.min} to {limits.max} for {dtype}")
+    return count, reals[0], reals[2], _wrapped(first), _wrapped(increment)
+
+
+def _wrapped(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
 
 
 def _whole(name: str, value: Any, dtype: np.dtype[Any]) -> int:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import enum
-import itertools
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.strides import StridedAxis, axes_in_memory_order, merged_axes
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.movement.base import View, element, result_like, steps_of
-from acl.operators.movement.strided import Axis, outer_walk, simplified
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of
+from acl.operators.movement.base import View, filler, result_like, steps_of
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, table
 
 _INDICES = 1
 
@@ -39,52 +38,56 @@ class _Indexed(Operator):
     _indexed: range
     function = ScatterFunction.UPDATE
 
-    def inspect(self, arrays: Sequence[Any]) -> None:
-        if not arrays[_INDICES].size:
-            return
-        for place, axis in enumerate(self._indexed):
-            column = arrays[_INDICES][..., place] if len(self._indexed) > 1 else arrays[_INDICES]
-            extent = self._table.shape[axis]
-            # Seen as unsigned, the usual indices take one pass to check.
-            if int(column.view(column.dtype.str.replace("i", "u")).max()) < min(extent, 2 ** (8 * column.itemsize - 1)):
-                continue
-            for index in (int(column.min()), int(column.max())):
-                if not -extent <= index < extent:
-                    raise Error(
-                        f"indices must be from {-extent} to {extent - 1} for axis {axis} of {self._table}, got {index}"
-                    )
-
     def _check_indices(self, x: TensorInfo, indices: TensorInfo) -> None:
         self._table = x
         if indices.dtype.kind not in "iu" or indices.quantization:
             raise Error(f"indices must be plain integers, got {indices}")
-        if indices.size and not all(x.shape[axis] for axis in self._indexed):
+        if not all(x.shape[axis] for axis in self._indexed) and indices.size:
             raise Error(f"indices must be empty, since an axis of x that they index is, got {indices} and {x}")
+        self.inspect = functools.partial(_require_inside, x, tuple(self._indexed))
 
-    def _plan(self, others: list[Axis], strides: Strides, step: int, split_dimension: int | None = None) -> Plan:
+    def _plan(self, others: list[StridedAxis], strides: Strides, step: int, split_dimension: int | None = None) -> Plan:
         """`others` are the axes that aren't indexed, and `strides` those of the tensor that is."""
-        x, indices = self._table, self.inputs[1]
-        unit, outer = simplified(others, x.dtype.itemsize)
+        x, indices, unit = self._table, self.inputs[1], self._table.dtype.itemsize
+        if others and others[-1].strides == (unit, unit):
+            unit *= others.pop().extent
+        outer = [(axis.extent, *axis.strides) for axis in reversed(others)] or [(1, 0, 0)]
         parameters = {
             "index_lane": lane_of(indices.dtype),
-            "indexed": np.array([Axis(x.shape[axis], strides[axis], 0) for axis in self._indexed], np.intp),
+            "indexed": table([(x.shape[axis], strides[axis], 0) for axis in self._indexed], np.intp),
             "depth": len(self._indexed),
             "step": step,
             "unit": unit,
-            "outer": outer_walk(outer),
+            "outer": {"axes": table(outer, np.intp), "count": len(outer)},
             "lane": lane_of(x.dtype),
-            "reduction": self.function.value,
+            "function": self.function.value,
         }
-        window = math.prod(axis.extent for axis in outer), indices.size // len(self._indexed)
+        window = math.prod(axis.extent for axis in others), indices.size // len(self._indexed)
         nanoseconds = math.prod(window) * (1 + unit / 16)
         return self.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, split_dimension=split_dimension)
 
 
+def _require_inside(x: TensorInfo, axes: tuple[int, ...], arrays: Sequence[np.ndarray]) -> None:
+    indices = arrays[_INDICES]
+    if not indices.size:
+        return
+    for place, axis in enumerate(axes):
+        column, extent = indices[..., place] if len(axes) > 1 else indices, x.shape[axis]
+        # Seen as unsigned, the usual indices take one pass to check.
+        unsigned = column.view(column.dtype.str.replace("i", "u"))
+        if int(unsigned.max()) < min(extent, 2 ** (8 * column.itemsize - 1)):
+            continue
+        for index in (int(column.min()), int(column.max())):
+            if not -extent <= index < extent:
+                raise Error(f"indices must be from {-extent} to {extent - 1} for axis {axis} of {x}, got {index}")
+
+
 def _single_step(shape: Shape, strides: Strides) -> int | None:
     """The stride of these axes as one, if they can be merged."""
-    long = [(extent, stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
-    merges = all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(long))
-    return None if not merges else long[-1][1] if long else 0
+    axes = merged_axes([(extent, (stride,)) for extent, stride in zip(shape, strides, strict=True)])
+    if len(axes) > 1:
+        return None
+    return axes[0].strides[0] if axes else 0
 
 
 class Gather(_Indexed):
@@ -114,8 +117,9 @@ class Gather(_Indexed):
         source, target = x.strides if self._is_flattened else strides[0], strides[2]
         kept = [axis for axis in range(x.ndim) if axis != self.axis]
         places = target[: self._spread.start] + target[self._spread.stop :]
-        others = [Axis(x.shape[axis], source[axis], place) for axis, place in zip(kept, places, strict=True)]
-        gather = self._plan(others, source, _single_step(indices.shape, target[self._spread]) or 0)
+        others = axes_in_memory_order([x.shape[axis] for axis in kept], ([source[axis] for axis in kept], places))
+        step = _single_step(indices.shape, target[self._spread])
+        gather = self._plan(others, source, 0 if step is None else step)
         moves = []
         if x.quantization != result.quantization:
             moves = [(View(2, x, result.shape, target), View(2, result, result.shape, target))]
@@ -155,7 +159,7 @@ class Scatter(_Indexed):
     def plan(self, strides: Sequence[Strides]) -> Program:
         x, indices, updates = self.inputs
         depth, out = len(self._indexed), View(3, x, x.shape, strides[3])
-        start = out.filled_with(element("zero", 0, x)) if self.from_zero else View(0, x, x.shape, strides[0])
-        others = list(map(Axis, x.shape[depth:], updates.strides[indices.ndim - 1 :], out.strides[depth:]))
+        start = out.filled_with(filler("zero", 0, x)) if self.from_zero else View(0, x, x.shape, strides[0])
+        others = axes_in_memory_order(x.shape[depth:], (updates.strides[indices.ndim - 1 :], out.strides[depth:]))
         scatter = self._plan(others, out.strides, math.prod(x.shape[depth:]) * x.dtype.itemsize, split_dimension=0)
         return Program([*steps_of([(start, out)]), (scatter, [Slot(2), Slot(1), Slot(3)])])

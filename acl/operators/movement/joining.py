@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +13,54 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, result_like
+from acl.operators.movement.shapes import Selection, selection
 from acl.operators.movement.strided import interleave_plan
 from acl.operators.sliding import ImageAxes
-from acl.runtime.kernels import Program
+from acl.runtime import cpu
+from acl.runtime.kernels import MicroKernel, Program, Slot
 
 MOST_PARTS = 65536
+
+_FEW_PARTS = 4  # So many are each worth a copy of their own, which may be a shuffle, and which threads share.
+_PARTS = MicroKernel("copy_parts", lambda _: True, "copy.parts")
+
+
+class _Partition(Movement):
+    """Copies between a whole and the parts that it has along `axis`, which are the inputs or else the outputs."""
+
+    axis: int
+
+    def plan(self, strides: Sequence[Strides]) -> Program:
+        is_plain = all(each.quantization == self.inputs[0].quantization for each in (*self.inputs, *self.outputs))
+        has_many = max(len(self.inputs), len(self.outputs)) > _FEW_PARTS
+        if has_many and is_plain and self._are_adjoining() and self._are_dense(strides):
+            return self._in_groups()
+        return super().plan(strides)
+
+    def _are_adjoining(self) -> bool:
+        return True
+
+    def _are_dense(self, strides: Sequence[Strides]) -> bool:
+        return all(each == info.strides for info, each in zip((*self.inputs, *self.outputs), strides, strict=True))
+
+    def _in_groups(self) -> Program:
+        """A step copies as many parts as it can have operands."""
+        joins = len(self.inputs) > 1
+        (whole,), parts = (self.outputs, self.inputs) if joins else (self.inputs, self.outputs)
+        whole_slot, first_slot = (len(parts), 0) if joins else (0, 1)
+        rows, group = math.prod(whole.shape[: self.axis]), cpu.load_family("copy").MOST_PARTS
+        widths = (math.prod(part.shape[self.axis :]) * whole.dtype.itemsize for part in parts)
+        starts, steps = [0, *itertools.accumulate(widths)], []
+        for first in range(0, len(parts), group):
+            bounds = starts[first : first + group + 1]
+            count = len(bounds) - 1
+            plan = _PARTS.plan(
+                {"starts": bounds + [0] * (group - count), "row_bytes": starts[-1], "joins": joins},
+                window=(rows, count),
+                nanoseconds=rows * (count + (bounds[-1] - bounds[0]) / 30),
+            )
+            steps.append((plan, [Slot(whole_slot), *(Slot(first_slot + first + index) for index in range(count))]))
+        return Program(steps)
 
 
 def _check_alike(tensors: Sequence[TensorInfo], free_axis: int | None) -> None:
@@ -24,8 +68,9 @@ def _check_alike(tensors: Sequence[TensorInfo], free_axis: int | None) -> None:
         extents = [None if axis == free_axis else extent for axis, extent in enumerate(info.shape)]
         return extents, info.dtype, info.quantization is None
 
+    wanted = fixed(tensors[0])
     for index, info in enumerate(tensors):
-        if fixed(info) != fixed(tensors[0]):
+        if fixed(info) != wanted:
             apart = "" if free_axis is None else f" apart from axis {free_axis}"
             raise Error(f"tensors[{index}] must have the type and shape of {tensors[0]}{apart}, got {info}")
 
@@ -36,7 +81,7 @@ def _first(tensors: Sequence[TensorInfo]) -> TensorInfo:
     return tensors[0]
 
 
-class Concatenate(Movement):
+class Concatenate(_Partition):
     def __init__(self, *tensors: TensorInfo, axis: int = 0, quantization: QuantizationInfo | None = None) -> None:
         first = _first(tensors)
         self.axis = axis = arguments.axis("axis", axis, first.ndim)
@@ -46,8 +91,10 @@ class Concatenate(Movement):
 
     def _join(self, tensors: Sequence[TensorInfo], shape: Sequence[int], quantization: QuantizationInfo | None) -> None:
         quantization = tensors[0].quantization if quantization is None else quantization
-        results = [result_like(each, shape, quantization) for each in tensors]
-        self.inputs, self.outputs = tuple(tensors), (results[0],)
+        for each in tensors[1:]:
+            if each.quantization:
+                result_like(each, shape, quantization)
+        self.inputs, self.outputs = tuple(tensors), (result_like(tensors[0], shape, quantization),)
 
     def moves(self, *views: View) -> Moves:
         start = 0
@@ -56,17 +103,22 @@ class Concatenate(Movement):
             start += source.shape[self.axis]
 
     def plan(self, strides: Sequence[Strides]) -> Program:
+        merge = self._interleaved(strides) if 1 < len(self.inputs) <= _FEW_PARTS else None
+        return merge or super().plan(strides)
+
+    def _interleaved(self, strides: Sequence[Strides]) -> Program | None:
         views = self._views(strides)
         sources, targets = zip(*self.moves(*views), strict=True)
         source, target, itemsize = sources[0], targets[0], self.outputs[0].dtype.itemsize
-        kinds = {(each.shape, each.strides, each.info.quantization) for each in sources}
-        are_channels = source.shape[self.axis] == 1 and views[-1].strides[self.axis] == itemsize
-        merge = None
-        if are_channels and kinds == {(source.shape, source.strides, target.info.quantization)}:
-            merge = interleave_plan(len(sources), source.shape, itemsize, source.strides, target.strides)
-        if merge:
-            return Program([(merge, [source.operand, target.operand, *(each.operand for each in sources[1:])])])
-        return super().plan(strides)
+        if views[-1].strides[self.axis] != itemsize or source.shape[self.axis] != 1:
+            return None
+        wanted = source.shape, source.strides, target.info.quantization
+        if any((each.shape, each.strides, each.info.quantization) != wanted for each in sources):
+            return None
+        merge = interleave_plan(len(sources), source.shape, itemsize, source.strides, target.strides)
+        if merge is None:
+            return None
+        return Program([(merge, [source.operand, target.operand, *(each.operand for each in sources[1:])])])
 
 
 class Stack(Concatenate):
@@ -92,7 +144,7 @@ class CombineChannels(Stack):
         super().__init__(*planes, axis=-1 if is_last else -3, quantization=quantization)
 
 
-class Split(Movement):
+class Split(_Partition):
     """As `np.split`: into a number of equal `sections`, or at a list of indices."""
 
     returns_tuple = True
@@ -101,29 +153,32 @@ class Split(Movement):
         self, x: TensorInfo, *, sections: Any, axis: int = 0, quantization: QuantizationInfo | None = None
     ) -> None:
         self.axis = axis = arguments.axis("axis", axis, x.ndim)
-        self.parts = _parts(sections, x.shape[axis], f"axis {axis} of {x}")
-        shapes = ((*x.shape[:axis], len(part), *x.shape[axis + 1 :]) for part in self.parts)
+        self.parts = _parts(sections, x, axis)
+        shapes = ((*x.shape[:axis], part.length, *x.shape[axis + 1 :]) for part in self.parts)
         self.inputs, self.outputs = (x,), tuple(result_like(x, shape, quantization) for shape in shapes)
 
     def moves(self, *views: View) -> Moves:
         for part, out in zip(self.parts, views[1:], strict=True):
-            yield views[0].part(self.axis, part.start, len(part)), out
+            yield views[0].part(self.axis, *part), out
+
+    def _are_adjoining(self) -> bool:
+        """Indices that go backwards make parts overlap."""
+        return sum(part.length for part in self.parts) == self.inputs[0].shape[self.axis]
 
 
-def _parts(sections: Any, extent: int, whole: str) -> list[range]:
-    name = "indices_or_sections"
+def _parts(sections: Any, x: TensorInfo, axis: int) -> list[Selection]:
+    name, extent = "indices_or_sections", x.shape[axis]
     if arguments.is_sequence(sections):
         if len(sections[:MOST_PARTS]) >= MOST_PARTS:
             raise Error(f"{name} must hold fewer than {MOST_PARTS} indices")
         cuts = [arguments.integer(name, cut, -LARGEST_EXTENT, LARGEST_EXTENT) for cut in sections]
-    elif extent % (count := arguments.integer(name, sections, 1, MOST_PARTS)):
-        raise arguments.refusal(name, sections, f"a divisor of the {extent} indices along {whole}")
-    else:
-        cuts = [extent // count * index for index in range(1, count)]
-    return [range(extent)[start:stop] for start, stop in itertools.pairwise([0, *cuts, extent])]
+        return [selection(extent, start, stop) for start, stop in itertools.pairwise([None, *cuts, None])]
+    if extent % (count := arguments.integer(name, sections, 1, MOST_PARTS)):
+        raise arguments.refusal(name, sections, f"a divisor of the {extent} indices along axis {axis} of {x}")
+    return [Selection(extent // count * index, extent // count, 1) for index in range(count)]
 
 
-class Unstacking(Movement):
+class Unstacking(_Partition):
     returns_tuple = True
 
     def __init__(self, x: TensorInfo, *, axis: int = 0, quantization: QuantizationInfo | None = None) -> None:

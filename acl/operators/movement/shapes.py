@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import less, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.movement.base import (
     LARGEST_EXTENT,
@@ -115,6 +116,28 @@ class Tile(Movement):
         yield x, out
 
 
+class Selection(NamedTuple):
+    start: int
+    length: int
+    step: int
+
+
+def selection(extent: int, start: int | None, stop: int | None, step: int | None = None) -> Selection:
+    """The indices of `range(extent)[start:stop:step]`. Only the step's sign is guarded."""
+    step = 1 if step is None else step
+    is_forward = step > 0
+    lowest, highest = (0, extent) if is_forward else (-1, extent - 1)
+
+    def clamped(bound: int | None, default: int) -> int:
+        return default if bound is None else minimum(maximum(bound + extent * less(bound, 0), lowest), highest)
+
+    if is_forward:
+        first = clamped(start, lowest)
+        return Selection(first, maximum((clamped(stop, highest) - first - 1) // step + 1, 0), step)
+    first = clamped(start, highest)
+    return Selection(first, maximum((clamped(stop, lowest) - first + 1) // step + 1, 0), step)
+
+
 class StridedSlice(Movement):
     """`x[start:end:step]` along the leading axes, by Python's rules. The axes in `drop` take only their start."""
 
@@ -131,19 +154,20 @@ class StridedSlice(Movement):
         bounds = [_per_axis(name, value, x) for name, value in (("starts", starts), ("ends", ends), ("steps", steps))]
         if 0 in bounds[2]:
             raise arguments.refusal("steps", steps, "integers other than 0")
-        self.ranges = [range(extent)[slice(*each)] for extent, *each in zip(x.shape, *bounds, strict=True)]
+        self.ranges = list(map(selection, x.shape, *bounds))
         self.dropped = distinct_axes("drop", drop, x.ndim)
         for axis in self.dropped:
             extent = x.shape[axis]
-            start = arguments.integer(f"the start of axis {axis}", bounds[0][axis] or 0, -extent, extent - 1)
-            self.ranges[axis] = range(start % extent, start % extent + 1)
-        shape = [len(each) for axis, each in enumerate(self.ranges) if axis not in self.dropped]
+            start = 0 if bounds[0][axis] is None else bounds[0][axis]
+            start = arguments.integer(f"the start of axis {axis}", start, -extent, extent - 1)
+            self.ranges[axis] = Selection(start % extent, 1, 1)
+        shape = [each.length for axis, each in enumerate(self.ranges) if axis not in self.dropped]
         self.inputs, self.outputs = (x,), (result_like(x, shape, quantization),)
 
     def moves(self, *views: View) -> Moves:
         x, out = views
         for axis, each in enumerate(self.ranges):
-            x = x.part(axis, each.start, len(each), each.step)
+            x = x.part(axis, *each)
         yield x.permuted(axis for axis in range(len(x.shape)) if axis not in self.dropped), out
 
 

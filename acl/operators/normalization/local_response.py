@@ -10,6 +10,7 @@ from typing import Any
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
+from acl.core.sizes import minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout, Record
 from acl.operators.normalization.normalizer import in_float32
@@ -72,7 +73,7 @@ class LocalResponseNormalization(Streamed):
         if not isinstance(info, NormalizationLayerInfo):
             raise arguments.refusal("info", info, "a NormalizationLayerInfo")
         batch, *plane, channels = ImageAxes.of("x", x, info.layout).positions
-        if math.prod(x.shape[batch is not None :]) > arguments.LARGEST_OPTION:
+        if math.prod(x.shape if batch is None else x.shape[1:]) > arguments.LARGEST_OPTION:
             raise Error(f"each image of x must have fewer than 2**31 elements, got {x}")
         windows = {NormType.CROSS_MAP: [channels], NormType.IN_MAP_1D: plane[1:], NormType.IN_MAP_2D: plane}
         self._axes = windows[info.type]
@@ -85,7 +86,7 @@ class LocalResponseNormalization(Streamed):
     def _reach(self, axis: int | None) -> dict[str, int]:
         shape, size = self.inputs[0].shape, self.info.size
         length, step = (1, 1) if axis is None else (shape[axis], math.prod(shape[axis + 1 :]))
-        before, after = min(size // 2, length - 1), min((size - 1) // 2, length - 1)
+        before, after = minimum(size // 2, length - 1), minimum((size - 1) // 2, length - 1)
         return {"step": step, "period": length * step, "before": before, "after": after}
 
     def plan(self, strides: Sequence[Strides]) -> Plan:

@@ -11,6 +11,7 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import ceil_div, choose, equal, float32, less, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor, require_tensor, type_label
 from acl.operators.reduction.stream import (
@@ -19,6 +20,8 @@ from acl.operators.reduction.stream import (
     Route,
     Streamed,
     View,
+    power_of_two_within,
+    real_stream,
     require_floats,
     turned_slabs,
 )
@@ -58,7 +61,7 @@ def as_epsilon(value: Any) -> float:
 
 
 def in_float32(value: float) -> float:
-    return float(np.float32(min(max(value, -_LARGEST_FLOAT), _LARGEST_FLOAT)))
+    return float32(minimum(maximum(value, -_LARGEST_FLOAT), _LARGEST_FLOAT))
 
 
 class Normalizer(Streamed):
@@ -87,26 +90,24 @@ class Normalizer(Streamed):
     @property
     def unit(self) -> float:
         """What stands for 1 in an exact sum of exponentials."""
-        return 2.0 ** min(40, 62 - self.lines[1].bit_length())
+        length = self.lines[1]
+        return 2.0**40 if length < 2**22 else 2.0 ** (62 - length.bit_length())
 
     def _streams(self, source: View, target: View) -> dict[str, Any]:
-        given, wanted = self.inputs[0].quantization, self.outputs[0].quantization
-        if given is None or wanted is None:
-            return {"source": source.stream("f4"), "target": target.stream("f4")}
         return {
-            "source": source.stream("f4", given.offset, 1 / given.scale),
-            "target": target.stream("f4", wanted.offset, wanted.scale),
+            "source": real_stream(source, self.inputs[0].quantization, "f4"),
+            "target": real_stream(target, self.outputs[0].quantization, "f4", writes=True),
         }
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         source, *weights, target = self.views(strides)
         gamma, beta = (*weights, None, None)[:2]
         (outer, length, inner), is_quantized = self.lines, bool(self.outputs[0].quantization)
-        if length == 1 and not (gamma or beta):
+        if not (gamma or beta) and length == 1:
             outer, inner = 1, outer * inner
         layout = _layout(outer, length, inner, is_ordered=is_quantized and self.method >= Method.STANDARD)
-        tile = layout["slabs"] * layout["strip"] * layout["abreast"] * min(length, layout["chunk"])
-        tile_bytes = (tile // WIDEST_LANES + 5 + min(layout["slabs"], _MOST_LINES)) * WIDEST_BYTES
+        tile = layout["slabs"] * layout["strip"] * layout["abreast"] * minimum(length, layout["chunk"])
+        tile_bytes = (tile // WIDEST_LANES + 5 + minimum(layout["slabs"], _MOST_LINES)) * WIDEST_BYTES
         parameters = {
             **layout,
             **self._streams(source, target),
@@ -120,7 +121,7 @@ class Normalizer(Streamed):
             "inner": inner,
             "tile_bytes": tile_bytes,
         }
-        window = outer, -(-inner // layout["strip"])
+        window = outer, ceil_div(inner, layout["strip"])
         plan = self.kernel.plan(
             parameters, window=window, nanoseconds=outer * length * inner / 5, scratch_bytes=12 * tile_bytes
         )
@@ -131,14 +132,14 @@ def _layout(outer: int, length: int, inner: int, is_ordered: bool) -> dict[str, 
     """How to walk the lines. Sums along a line are the only ones whose order depends on the tier."""
     whole = {"slabs": 1, "strip": inner, "abreast": 1, "chunk": length}
     if inner == 1 and WIDEST_LANES <= length <= _LONGEST_LINE and not is_ordered:
-        return whole | {"route": Route.ALONG, "slabs": min(max(1, _LINES_TOGETHER // length), _MOST_LINES)}
+        return whole | {"route": Route.ALONG, "slabs": minimum(maximum(1, _LINES_TOGETHER // length), _MOST_LINES)}
     if inner < WIDEST_LANES and length * inner <= _SMALL_SLAB:
         return whole | {"route": Route.TURNED, "slabs": turned_slabs(4 * length * inner)}
-    strip = min(max(_TILE // length // WIDEST_LANES * WIDEST_LANES, _NARROW_STRIP), _WIDE_STRIP)
-    if outer == 1 and length > _MOST_ROWS:  # Threads can only share the columns.
-        strip = min(strip, max(2, -(-inner // (2 * WIDEST_LANES))) * WIDEST_LANES)
-    strip, abreast = min(strip, inner), 1
-    while strip == inner and 2 * abreast * inner <= _NARROW_STRIP and 8 * abreast <= length:
-        abreast *= 2
-    chunk = min(_TILE // (strip * abreast), _MOST_ROWS)
+    strip = minimum(maximum(_TILE // length // WIDEST_LANES * WIDEST_LANES, _NARROW_STRIP), _WIDE_STRIP)
+    half = maximum(2 * WIDEST_LANES, round_up(ceil_div(inner, 2), WIDEST_LANES))
+    threads_share_columns = equal(outer, 1) * less(_MOST_ROWS, length)
+    strip = minimum(strip, inner, choose(threads_share_columns, half, inner))
+    most_abreast = choose(equal(strip, inner), minimum(_NARROW_STRIP // inner, length // 4), 1)
+    abreast = power_of_two_within(most_abreast, _NARROW_STRIP)
+    chunk = minimum(_TILE // (strip * abreast), _MOST_ROWS)
     return {"route": Route.ACROSS, "slabs": 1, "strip": strip, "abreast": abreast, "chunk": chunk}

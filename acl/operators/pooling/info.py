@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from acl.core import arguments
 from acl.core.errors import errors_named
 from acl.core.types import DataLayout, Record
-from acl.operators.sliding import Padding, as_padding
+from acl.operators.sliding import Padding, PaddingLike, as_padding
 
 
 class PoolingType(enum.Enum):
@@ -42,11 +43,11 @@ class PoolingLayerInfo(Record):
     def __init__(
         self,
         type: PoolingType | str,
-        size: Any = None,
+        size: int | Sequence[int] | None = None,
         *,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        stride: int | Sequence[int] | None = None,
+        padding: PaddingLike = 0,
+        dilation: int | Sequence[int] = 1,
         ceil_mode: bool = False,
         exclude_padding: bool = False,
         layout: DataLayout | str = "NHWC",
@@ -68,3 +69,11 @@ class Pooling3dLayerInfo(PoolingLayerInfo):
     """As `PoolingLayerInfo`, with `(d, h, w)` for `(h, w)`. The layout is "NDHWC" or "NCDHW"."""
 
     _rank = 3
+
+
+def as_info(info: PoolingLayerInfo | type[PoolingLayerInfo], window: dict[str, Any]) -> PoolingLayerInfo:
+    """A class brings the record. A call brings the record's type and keywords, so that a repeated one builds none."""
+    found = info(**window) if window and callable(info) else info
+    if not isinstance(found, PoolingLayerInfo):
+        raise arguments.refusal("info", info, "a PoolingLayerInfo")
+    return found

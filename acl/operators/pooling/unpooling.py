@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,7 @@ from acl.core.errors import Error
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_per_tensor
-from acl.operators.pooling.info import PoolingLayerInfo
+from acl.operators.pooling.info import PoolingLayerInfo, as_info
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
@@ -28,13 +29,13 @@ class MaxUnpooling(Operator):
         x: TensorInfo,
         indices: TensorInfo,
         *,
-        info: Any,
-        output_size: Any = None,
+        info: PoolingLayerInfo | type[PoolingLayerInfo],
+        output_size: int | Sequence[int] | None = None,
         shape: Shape | None = None,
         **window: Any,
     ) -> None:
-        info = info(**window) if window else info
-        if not isinstance(info, PoolingLayerInfo) or info.size is None:
+        info = as_info(info, window)
+        if info.size is None:
             raise arguments.refusal("info", info, "a PoolingLayerInfo with a size")
         require_per_tensor("x", x)
         if indices != TensorInfo(x.shape, np.int64):
@@ -50,11 +51,7 @@ class MaxUnpooling(Operator):
         self.outputs = (TensorInfo(axes.shape((batch, *extents, channels)), x.dtype, x.quantization),)
         self._pixels, self._output_pixels = math.prod(pooled), math.prod(extents)
         self._channels = channels if info.layout is DataLayout.NHWC else 1
-
-    def inspect(self, arrays: Sequence[np.ndarray]) -> None:
-        indices = arrays[1]
-        if indices.size and not 0 <= indices.min() <= indices.max() < self._output_pixels:
-            raise Error(f"indices must be from 0 to {self._output_pixels - 1}, got {indices.min()} to {indices.max()}")
+        self.inspect = functools.partial(_require_inside, self._output_pixels)
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         (result,) = self.outputs
@@ -67,6 +64,12 @@ class MaxUnpooling(Operator):
         }
         planes = result.size // (self._output_pixels * self._channels)
         return self.kernel.plan(parameters, window=(planes,), nanoseconds=self.inputs[0].size + result.nbytes / 30)
+
+
+def _require_inside(pixels: int, arrays: Sequence[np.ndarray]) -> None:
+    indices = arrays[1]
+    if indices.size and not 0 <= indices.min() <= indices.max() < pixels:
+        raise Error(f"indices must be from 0 to {pixels - 1}, got {indices.min()} to {indices.max()}")
 
 
 def _smallest(pooled: Sequence[int], info: PoolingLayerInfo) -> list[int]:

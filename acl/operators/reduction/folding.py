@@ -9,12 +9,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_BYTES, Route, View, Workspace, around, turned_slabs
+from acl.core.sizes import ceil_div, less, maximum, minimum
+from acl.operators.reduction.stream import (
+    TILE_BYTES,
+    WIDEST_BYTES,
+    Route,
+    View,
+    Workspace,
+    around,
+    power_of_two_within,
+    turned_slabs,
+)
 from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Slot, lane_of
+from acl.runtime.kernels import MicroKernel, Plan, Slot, lane_of
 
-Step = tuple[Any, list[Any]]
+Step = tuple[Plan, list[Slot | None]]
 
 _BLOCK_ROWS = 256  # Of a sum across rows: few enough to stay accurate.
 _MOST_TERMS = 16384  # Twice as many 16-bit terms, or squares of 8-bit ones, fit int32.
@@ -45,10 +56,10 @@ class Operand(NamedTuple):
     offset: float = 0.0
     divisor: float = 1.0
 
-    def stream(self, working: Any) -> dict[str, Any]:
+    def stream(self, working: DTypeLike) -> dict[str, Any]:
         return self.view.stream(working, self.offset, self.divisor)
 
-    def is_direct(self, working: Any) -> bool:
+    def is_direct(self, working: DTypeLike) -> bool:
         """Whether a kernel reads it in place. Only an exact result may be planned differently for that."""
         return self.view.dtype == working and bool(self.stream(working)["is_direct"])
 
@@ -63,14 +74,14 @@ class Pass(NamedTuple):
 
 
 def steps_of(kernel: MicroKernel, *folds: Sequence[Pass]) -> list[Step]:
-    """One fold's passes as steps. Those of two folds with the same layouts share steps, and read the source once."""
+    """One fold's passes as steps. Two folds with the same layouts share the steps of a kernel for pairs."""
     steps = []
     for passes in zip(*folds, strict=True):
         layout = passes[0].layout
         size = len(passes) * layout.outer * layout.length * layout.inner * layout.lane.itemsize
         plan = kernel.plan(
-            {"each": [passes[0].parameters, passes[-1].parameters], "count": len(passes)},
-            window=(layout.outer, layout.blocks, -(-layout.inner // layout.strip)),
+            passes[0].parameters if len(passes) == 1 else {"each": [each.parameters for each in passes]},
+            window=(layout.outer, layout.blocks, ceil_div(layout.inner, layout.strip)),
             nanoseconds=size / (60 if layout.route is Route.ALONG else 30),
             scratch_bytes=4 * _TILE_WITH_SLACK,
         )
@@ -102,7 +113,7 @@ class Fold(NamedTuple):
             axis = max(reduced, key=shape.__getitem__)
             layout = fold._layout(source, *around(shape, axis, axis + 1))
             shape[axis] = layout.blocks
-            if all(shape[each] == 1 for each in reduced):
+            if all(shape[each] <= 1 for each in reduced):
                 return [*passes, fold._pass(layout, source, values, positions, earlier)]
             count = math.prod(shape)
             partial = Operand(memory.take(count * layout.lane.itemsize), View.dense(layout.lane))
@@ -139,19 +150,19 @@ class Fold(NamedTuple):
         row_bytes = inner * lane.itemsize
         layout = _Layout(route, lane, outer, length, inner, block=length, strip=inner)
         if route is Route.TURNED:
-            return layout._replace(slabs=min(turned_slabs(length * row_bytes), _MOST_RESULTS))
+            return layout._replace(slabs=minimum(turned_slabs(length * row_bytes), _MOST_RESULTS))
         if route is Route.ACROSS:
-            most = 1 if finds else max(1, min(_STRIP_BYTES // 2 // row_bytes, length // 8))
-            abreast = 1 << most.bit_length() - 1
-            strip = min(inner, _STRIP_BYTES // lane.itemsize, _MOST_RESULTS)
-            return layout._replace(block=min(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
+            most = 1 if finds else minimum(_STRIP_BYTES // 2 // row_bytes, length // 8)
+            abreast = power_of_two_within(most, _STRIP_BYTES // 2)
+            strip = minimum(inner, _STRIP_BYTES // lane.itemsize, _MOST_RESULTS)
+            return layout._replace(block=minimum(_BLOCK_ROWS * abreast, _MOST_TERMS), strip=strip, abreast=abreast)
         block = TILE_BYTES // row_bytes
         if route is Route.ALONG and lane == "i4" and self.operation < Operation.PRODUCT and source.is_direct("u1"):
             block = _MOST_TERMS
         if route is Route.ALONG and self.operation >= Operation.EXTREME and source.is_direct(lane):
             block = _SEARCHED_VECTORS * cpu.load_family("reduction").VECTOR_BYTES // row_bytes
             return layout._replace(block=block, slabs=_LINES_SEARCHED)
-        return layout._replace(block=block, slabs=max(1, block // length) if route is Route.ALONG else 1)
+        return layout._replace(block=block, slabs=maximum(1, block // length) if route is Route.ALONG else 1)
 
     def _pass(self, layout: _Layout, source: Operand, target: Operand, positions: Operand, earlier: Operand) -> Pass:
         lane = loaded = layout.lane
@@ -161,7 +172,7 @@ class Fold(NamedTuple):
         is_scaled = (self.offset, self.divisor, target.offset, target.divisor) != (0, 1, 0, 1)
         finished = np.dtype("f8") if is_scaled else lane
         parameters = {
-            **layout._asdict(),
+            **{name: value for name, value in layout._asdict().items() if name != "outer"},
             "blocks": layout.blocks,
             "lane": lane_of(lane),
             "source": source.stream(loaded),
@@ -170,8 +181,8 @@ class Fold(NamedTuple):
             "positions": positions.stream("i8"),
             "operation": self.operation,
             "identity": _bits(self._identity(lane), lane),
-            "flip": self._flip(lane),
-            "folds_in_place": target.slot is not None and not is_scaled and layout.length < 8,
+            "flip": flipped_bits(lane, self.is_minimum),
+            "folds_in_place": less(layout.length, 8) if target.slot is not None and not is_scaled else 0,
             "tile_bytes": _TILE_WITH_SLACK,
         }
         return Pass(layout, parameters, [each.slot for each in (source, target, positions, earlier)])
@@ -182,11 +193,14 @@ class Fold(NamedTuple):
         low, high = (-math.inf, math.inf) if lane.kind == "f" else (np.iinfo(lane).min, np.iinfo(lane).max)
         return high if self.is_minimum else low
 
-    def _flip(self, lane: np.dtype[Any]) -> int:
-        sign = -1 << 8 * lane.itemsize - 1
-        if lane.kind == "f":
-            return sign * self.is_minimum
-        return -self.is_minimum ^ sign * (lane.kind == "u")
+
+def flipped_bits(lane: np.dtype[Any], reverses: bool) -> int:
+    """The bits to flip so that a signed comparison gives a type's order, or its reverse."""
+    sign_bit = -(1 << (8 * lane.itemsize - 1))
+    if lane.kind == "f":
+        return sign_bit if reverses else 0
+    to_signed = sign_bit if lane.kind == "u" else 0
+    return ~to_signed if reverses else to_signed
 
 
 class _Layout(NamedTuple):
@@ -202,7 +216,7 @@ class _Layout(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return max(1, self.length // self.block)
+        return maximum(1, self.length // self.block)
 
 
 def _runs(shape: Sequence[int], axes: Sequence[int]) -> tuple[list[int], list[int]]:

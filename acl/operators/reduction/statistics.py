@@ -14,7 +14,7 @@ from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
 from acl.operators.reduction.operator import reduced_axes, reduced_shape
 from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, View, Workspace
-from acl.runtime.kernels import MicroKernel, Program, Slot
+from acl.runtime.kernels import MicroKernel, Program, Slot, table
 
 _DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")
 _COORDINATES = MicroKernel("coordinates", lambda op: True, "reduction.coordinates")
@@ -23,7 +23,7 @@ _COORDINATES = MicroKernel("coordinates", lambda op: True, "reduction.coordinate
 class MeanAndDeviation(Streamed):
     """The mean and the population's standard deviation, from the sums of the real values and of their squares."""
 
-    kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.plan"),)
+    kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.pair"),)
     returns_array = True
 
     def __init__(self, x: TensorInfo, *, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> None:
@@ -63,7 +63,7 @@ class MeanAndDeviation(Streamed):
 class Extremes(Streamed):
     """The least and the greatest element, and the coordinates of the first of each."""
 
-    kernels = (MicroKernel("min_max_location", lambda op: True, "reduction.plan"),)
+    kernels = (MicroKernel("min_max_location", lambda op: True, "reduction.pair"),)
 
     def __init__(self, x: TensorInfo) -> None:
         require_per_tensor("x", x)
@@ -80,6 +80,6 @@ class Extremes(Streamed):
             Fold(Operation.POSITION, is_minimum).passes(source, range(x.ndim), memory, value, position)
             for is_minimum, value, position in zip((True, False), values, positions, strict=True)
         )
-        last = _COORDINATES.plan({"rank": x.ndim, "shape": np.array(x.shape, np.intp)}, window=(2,), nanoseconds=50)
+        last = _COORDINATES.plan({"rank": x.ndim, "shape": table(x.shape, np.intp)}, window=(2,), nanoseconds=50)
         steps = [*steps_of(self.kernel, *folds), (last, [positions[0].slot, positions[1].slot, Slot(3), Slot(4)])]
         return Program(steps, memory.size)

@@ -8,12 +8,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import choose, less, round_up
+from acl.core.strides import dense_strides, merged_axes
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.runtime import cpu
-from acl.runtime.kernels import Program, Slot, lane_of, workspace
+from acl.runtime.kernels import Program, Slot, lane_of, routine, table, workspace
 
 TILE_BYTES = 16384  # Two of these stay in the first-level cache.
 WIDEST_BYTES, WIDEST_LANES = 64, 16  # Of any tier's vector, and its four-byte lanes.
@@ -33,7 +36,7 @@ class View(NamedTuple):
         return View(info.shape, strides or info.strides, info.dtype)
 
     @staticmethod
-    def dense(dtype: Any) -> View:
+    def dense(dtype: DTypeLike) -> View:
         """Contiguous elements, however many."""
         return View((), (), np.dtype(dtype))
 
@@ -42,30 +45,37 @@ class View(NamedTuple):
         order = [*(axis for axis in range(len(self.shape)) if axis not in axes), *axes]
         return self._replace(shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
 
-    def stream(self, working: Any, offset: float = 0.0, divisor: float = 1.0) -> dict[str, Any]:
+    def stream(self, working: DTypeLike, offset: float = 0.0, divisor: float = 1.0) -> dict[str, Any]:
         """Reading gives `(x - offset) / divisor`; writing stores `round(x / divisor) + offset`, saturated."""
-        extents, strides = [1], [self.dtype.itemsize]
-        for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if stride == extents[-1] * strides[-1] or extent == 1:
-                extents[-1] *= extent
-            else:
-                extents.append(extent)
-                strides.append(stride)
+        run, axes = 0, []
+        if self.strides != dense_strides(self.shape, self.dtype.itemsize):
+            merged = merged_axes([(extent, (stride,)) for extent, stride in zip(self.shape, self.strides, strict=True)])
+            run = merged.pop().extent if merged and merged[-1].strides == (self.dtype.itemsize,) else 1
+            axes = [(axis.extent, *axis.strides) for axis in reversed(merged)]
         stored, lane, is_scaled = lane_of(self.dtype), lane_of(working), (offset, divisor) != (0, 1)
         return {
-            "movers": cpu.load_family("streams").MOVERS,
+            "mover": routine("streams.move"),
+            "transposer": routine("streams.turn"),
             "stored": stored,
             "working": lane,
-            "is_direct": len(extents) == 1 and stored == lane and not is_scaled and self.dtype != bool,
+            "is_direct": not axes and stored == lane and not is_scaled and self.dtype != bool,
             "is_boolean": self.dtype == bool,
             "is_scaled": is_scaled,
             "offset": offset,
             "divisor": divisor,
-            "run": extents[0],
-            "rank": len(extents) - 1,
-            "extents": np.array(extents[1:], np.intp),
-            "strides": np.array(strides[1:], np.intp),
+            "run": run,
+            "rank": len(axes),
+            "axes": table(axes, np.intp) if axes else 0,
         }
+
+
+def real_stream(
+    view: View, quantization: QuantizationInfo | None, working: DTypeLike, writes: bool = False
+) -> dict[str, Any]:
+    """A stream of real values, for a view of a tensor that may be quantized."""
+    if quantization is None:
+        return view.stream(working)
+    return view.stream(working, quantization.offset, quantization.scale if writes else 1 / quantization.scale)
 
 
 class Streamed(Operator):
@@ -78,9 +88,9 @@ class Streamed(Operator):
     def program(self, strides: Sequence[Strides] | None = None) -> Program:
         """A first operand whose last axis isn't contiguous is copied into the workspace."""
         x = self.inputs[0]
-        if not strides or x.size < 2 or strides[0][-1] == x.dtype.itemsize:
+        if not strides or not x.ndim or strides[0][-1] == x.dtype.itemsize or x.size < 2:
             return super().program(strides)
-        from acl.operators.movement import copy_plan  # Most calls never need that package.
+        from acl.operators.movement.strided import copy_plan  # Most calls never need that package.
 
         copy = copy_plan(x.shape, x.dtype.itemsize, strides[0], x.strides), [Slot(0), workspace()]
         others = [Slot(index) if info else None for index, info in enumerate(self.operands)][1:]
@@ -116,7 +126,16 @@ def around(shape: Sequence[int], first: int, stop: int) -> tuple[int, int, int]:
 
 def turned_slabs(slab_bytes: int) -> int:
     """How many slabs to transpose at once: an odd number of vectors, which spreads the tile over the cache's sets."""
-    return (TILE_BYTES // 2 // (slab_bytes * WIDEST_LANES) | 1) * WIDEST_LANES
+    vectors = TILE_BYTES // 2 // (slab_bytes * WIDEST_LANES)
+    return (vectors // 2 * 2 + 1) * WIDEST_LANES
+
+
+def power_of_two_within(limit: int, largest: int) -> int:
+    """The greatest that is at most `limit` and the plain `largest`; at least 1."""
+    found, power = 1, 2
+    while power <= largest:
+        found, power = choose(less(limit, power), found, power), 2 * power
+    return found
 
 
 class Workspace:
@@ -127,7 +146,7 @@ class Workspace:
 
     def take(self, size: int) -> Slot:
         start = self.size
-        self.size += -(-size // WIDEST_BYTES) * WIDEST_BYTES
+        self.size += round_up(size, WIDEST_BYTES)
         return workspace(start)
 
 

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from acl.core import arguments
+from acl.core.sizes import maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
+from acl.operators.reduction.folding import flipped_bits
 from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, turned_slabs
 from acl.runtime.kernels import MicroKernel, Plan
 
@@ -33,15 +35,16 @@ class TopK(Streamed):
         source, values, positions = (view.with_last([self.axis]) for view in self.views(strides))
         kind = "i" if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x.dtype.kind
         lane = np.dtype(f"{kind}{max(4, x.dtype.itemsize)}")
+        keys = np.dtype(f"i{lane.itemsize}") if kind == "f" else lane  # The kernel turns floats into signed integers.
         length, tile, enough = x.shape[self.axis], TILE_BYTES // lane.itemsize, k + k // 4 + 12
-        is_short = lane.itemsize == 4 and k <= _MOST_INSERTED and length * max(k, 4) <= _MOST_COMPARISONS
+        is_short = lane.itemsize == 4 and k <= _MOST_INSERTED and length * maximum(k, 4) <= _MOST_COMPARISONS
         slabs = turned_slabs(4 * length) if is_short else 0
-        capacity = (slabs * length or min(length, 3 * enough + tile)) + 2 * WIDEST_LANES
+        capacity = (slabs * length if is_short else minimum(length, 3 * enough + tile)) + 2 * WIDEST_LANES
         parameters = {
             "source": source.stream(lane),
             "values": values.stream(x.dtype),
             "positions": positions.stream("i8"),
-            "flip": (0 if self.largest else -1) ^ (-1 << 8 * lane.itemsize - 1) * (kind == "u"),
+            "flip": flipped_bits(keys, not self.largest),
             "length": length,
             "k": k,
             "enough": enough,
@@ -50,5 +53,5 @@ class TopK(Streamed):
             "slabs": slabs,
         }
         lines = x.size // length
-        nanoseconds = lines * (length / 4 + 20 * k + (0 if slabs else 50))
+        nanoseconds = lines * (length / 4 + 20 * k + (0 if is_short else 50))
         return self.kernel.plan(parameters, window=(lines,), nanoseconds=nanoseconds, scratch_bytes=32 * capacity)
