@@ -24,7 +24,7 @@ cdef enum:
     PART_ROWS = 64  # Each part copies so many rows while the whole's are in the first cache.
 
 
-cdef struct Tile:
+cdef struct CopyTile:
     char *target
     const char *source
     CopyAxis rows
@@ -35,10 +35,12 @@ cdef struct Tile:
     const Repack *shuffle
 
 
-ctypedef void (*Method)(const Tile *tile) noexcept nogil
+ctypedef void (*TileCopier)(const CopyTile *tile) noexcept nogil
 
 
-cdef inline Tile part_of(Tile t, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
+cdef inline CopyTile part_of(
+    CopyTile t, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t column, Py_ssize_t columns
+) noexcept nogil:
     t.source += row * t.rows.source + column * t.columns.source
     t.target += row * t.rows.target + column * t.columns.target
     t.rows.extent, t.columns.extent = rows, columns
@@ -46,7 +48,7 @@ cdef inline Tile part_of(Tile t, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t col
 
 
 cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcept nogil:
-    cdef Tile t = (<const Tile *>tile)[0]
+    cdef CopyTile t = (<const CopyTile *>tile)[0]
     cdef Py_ssize_t first = 0, row
     cdef bint crosses = llabs(t.rows.source) < llabs(t.columns.source) or llabs(t.rows.target) < t.columns.target
     cdef Py_ssize_t strip = UNIT_COLUMNS if crosses else t.columns.extent
@@ -59,12 +61,12 @@ cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcep
         first += strip
 
 
-cdef void units(const Tile *tile) noexcept nogil:
+cdef void units(const CopyTile *tile) noexcept nogil:
     """Any strides, a unit at a time."""
     for_unit_size(unit_loop, tile, tile.unit)
 
 
-cdef void listed(const Tile *tile) noexcept nogil:
+cdef void listed(const CopyTile *tile) noexcept nogil:
     """Each row is several short axes, which are dense in the target."""
     cdef Listed job
     job.target, job.source, job.offsets = tile.target, tile.source, tile.starts
@@ -72,23 +74,23 @@ cdef void listed(const Tile *tile) noexcept nogil:
     for_unit_size(gather_loop, &job, tile.unit)
 
 
-cdef void runs(const Tile *tile) noexcept nogil:
+cdef void runs(const CopyTile *tile) noexcept nogil:
     """The columns are consecutive bytes."""
     cdef Py_ssize_t row
     for row in range(tile.rows.extent):
         memcpy(tile.target + row * tile.rows.target, tile.source + row * tile.rows.source, tile.columns.extent)
 
 
-cdef void shuffled(const Tile *tile) noexcept nogil:
+cdef void shuffled(const CopyTile *tile) noexcept nogil:
     """The target's rows are dense, and a block of the source holds whole columns, in any order."""
-    cdef Tile t = tile[0]
+    cdef CopyTile t = tile[0]
     cdef Py_ssize_t row
     for row in range(t.rows.extent):
         repack(t.shuffle, t.target + row * t.rows.target, t.source + row * t.rows.source, t.columns.extent)
 
 
-cdef inline void splat_rows(const Tile *tile, Lane lane) noexcept nogil:
-    cdef Tile t = tile[0]
+cdef inline void splat_rows(const CopyTile *tile, Lane lane) noexcept nogil:
+    cdef CopyTile t = tile[0]
     cdef Py_ssize_t size = t.columns.extent * v.size_of(lane), at, row
     cdef Vec value
     for row in range(t.rows.extent):
@@ -103,12 +105,12 @@ cdef inline void splat_rows(const Tile *tile, Lane lane) noexcept nogil:
         t.target += t.rows.target
 
 
-cdef void splat(const Tile *tile) noexcept nogil:
+cdef void splat(const CopyTile *tile) noexcept nogil:
     """Each dense row repeats one lane."""
     for_lane(splat_rows, tile)
 
 
-cdef void repeated(const Tile *tile) noexcept nogil:
+cdef void repeated(const CopyTile *tile) noexcept nogil:
     """Each dense row repeats one unit of any size: what has been written is copied on."""
     cdef Py_ssize_t size = tile.columns.extent * tile.unit, row, done, period
     cdef char *target
@@ -122,7 +124,7 @@ cdef void repeated(const Tile *tile) noexcept nogil:
             period = done if period < REPEAT_BYTES else period
 
 
-cdef inline void for_lane(void (*loop)(const Tile *, Lane) noexcept nogil, const Tile *tile) noexcept nogil:
+cdef inline void for_lane(void (*loop)(const CopyTile *, Lane) noexcept nogil, const CopyTile *tile) noexcept nogil:
     if tile.unit == 1:
         loop(tile, U8)
     elif tile.unit == 2:
@@ -133,7 +135,7 @@ cdef inline void for_lane(void (*loop)(const Tile *, Lane) noexcept nogil, const
         loop(tile, U64)
 
 
-cdef inline void transpose_wide(Tile t, Lane lane, Py_ssize_t row_count) noexcept nogil:
+cdef inline void transpose_wide(CopyTile t, Lane lane, Py_ssize_t row_count) noexcept nogil:
     """A block of rows by a vector of columns at a time, of which `row_count` are stored. Last steps overlap."""
     cdef int side = BLOCK_BYTES // v.size_of(lane)
     cdef Py_ssize_t lanes = v.lanes(lane), strip = STRIP_BYTES // v.size_of(lane), first = 0, last, row, column
@@ -153,7 +155,7 @@ cdef inline void transpose_wide(Tile t, Lane lane, Py_ssize_t row_count) noexcep
         first = last
 
 
-cdef inline void transpose_tall(Tile t, Lane lane) noexcept nogil:
+cdef inline void transpose_tall(CopyTile t, Lane lane) noexcept nogil:
     """A vector of rows by a block of columns at a time. Fewer columns than that pass through a buffer."""
     cdef int side = BLOCK_BYTES // v.size_of(lane)
     cdef Py_ssize_t lanes = v.lanes(lane), count = min(side, t.columns.extent), row = 0, column, line
@@ -178,8 +180,8 @@ cdef inline void transpose_tall(Tile t, Lane lane) noexcept nogil:
         row += lanes
 
 
-cdef inline void transpose_lanes(const Tile *tile, Lane lane) noexcept nogil:
-    cdef Tile t = tile[0], rest
+cdef inline void transpose_lanes(const CopyTile *tile, Lane lane) noexcept nogil:
+    cdef CopyTile t = tile[0], rest
     cdef Py_ssize_t side = BLOCK_BYTES // v.size_of(lane), lanes = v.lanes(lane), row = 0, rows, safe = 0
     if t.rows.extent >= side and t.columns.extent >= lanes:
         while row < t.rows.extent:
@@ -197,30 +199,30 @@ cdef inline void transpose_lanes(const Tile *tile, Lane lane) noexcept nogil:
         units(&rest)
 
 
-cdef void transposed(const Tile *tile) noexcept nogil:
+cdef void transposed(const CopyTile *tile) noexcept nogil:
     """The source's columns and the target's rows are dense."""
     for_lane(transpose_lanes, tile)
 
 
-cdef void staged(const Tile *tile) noexcept nogil:
+cdef void staged(const CopyTile *tile) noexcept nogil:
     """The same through a buffer, for columns so far apart that they would evict each other from the cache."""
     cdef char[STAGED_ROWS * STRIP_BYTES] buffer
     cdef Py_ssize_t strip = STRIP_BYTES // tile.unit, row = 0, column
-    cdef Tile part
+    cdef CopyTile part
     while row < tile.rows.extent:
         column = 0
         while column < tile.columns.extent:
             part = part_of(tile[0], row, min(<Py_ssize_t>STAGED_ROWS, tile.rows.extent - row), column,
                            min(strip, tile.columns.extent - column))
-            copy_spaced(buffer, part.source, CopyAxis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit),
-                        part.rows.extent * part.unit, 0)
+            columns = CopyAxis(part.columns.extent, part.columns.source, STAGED_ROWS * part.unit)
+            copy_spaced(buffer, part.source, columns, part.rows.extent * part.unit, 0)
             part.source, part.columns.source = &buffer[0], STAGED_ROWS * part.unit
             transposed(&part)
             column += strip
         row += STAGED_ROWS
 
 
-cdef inline void split_channels(Tile t, Lane lane, int count) noexcept nogil:
+cdef inline void split_channels(CopyTile t, Lane lane, int count) noexcept nogil:
     # Unless all channels are wanted, the last pixel may lack the others.
     cdef Py_ssize_t lanes = v.lanes(lane), columns = t.columns.extent - (t.rows.extent < count), column = 0
     cdef Vec[4] planes
@@ -229,12 +231,12 @@ cdef inline void split_channels(Tile t, Lane lane, int count) noexcept nogil:
         v.load_interleaved(lane, count, t.source + column * count * v.size_of(lane), planes)
         store_lines(count, t.rows.extent, t.target + column * v.size_of(lane), t.rows.target, planes)
         column += lanes
-    cdef Tile rest = part_of(t, 0, t.rows.extent, column, t.columns.extent - column)
+    cdef CopyTile rest = part_of(t, 0, t.rows.extent, column, t.columns.extent - column)
     if rest.columns.extent:
         units(&rest)
 
 
-cdef inline void merge_channels(Tile t, Lane lane, int count) noexcept nogil:
+cdef inline void merge_channels(CopyTile t, Lane lane, int count) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(lane), second = t.starts[1], third = t.starts[2], fourth = t.starts[3], column = 0
     cdef Vec[4] planes
     cdef const char *source
@@ -250,10 +252,10 @@ cdef inline void merge_channels(Tile t, Lane lane, int count) noexcept nogil:
         column += lanes
 
 
-ctypedef void (*ChannelLoop)(Tile tile, Lane lane, int count) noexcept nogil
+ctypedef void (*ChannelLoop)(CopyTile tile, Lane lane, int count) noexcept nogil
 
 
-cdef inline void for_count(ChannelLoop loop, const Tile *tile, Lane lane, Py_ssize_t pixel_bytes) noexcept nogil:
+cdef inline void for_count(ChannelLoop loop, const CopyTile *tile, Lane lane, Py_ssize_t pixel_bytes) noexcept nogil:
     if pixel_bytes == 2 * v.size_of(lane):
         loop(tile[0], lane, 2)
     elif pixel_bytes == 3 * v.size_of(lane):
@@ -262,7 +264,7 @@ cdef inline void for_count(ChannelLoop loop, const Tile *tile, Lane lane, Py_ssi
         loop(tile[0], lane, 4)
 
 
-cdef inline void for_pixel(ChannelLoop loop, const Tile *tile, Py_ssize_t pixel_bytes) noexcept nogil:
+cdef inline void for_pixel(ChannelLoop loop, const CopyTile *tile, Py_ssize_t pixel_bytes) noexcept nogil:
     if tile.unit == 1:
         for_count(loop, tile, U8, pixel_bytes)
     elif tile.unit == 2:
@@ -271,15 +273,15 @@ cdef inline void for_pixel(ChannelLoop loop, const Tile *tile, Py_ssize_t pixel_
         for_count(loop, tile, U32, pixel_bytes)
 
 
-cdef void deinterleaved(const Tile *tile) noexcept nogil:
+cdef void deinterleaved(const CopyTile *tile) noexcept nogil:
     """The source has pixels of two to four channels, whose first ones become the target's dense rows."""
     for_pixel(split_channels, tile, tile.columns.source)
 
 
-cdef void interleaved(const Tile *tile) noexcept nogil:
+cdef void interleaved(const CopyTile *tile) noexcept nogil:
     """Two to four dense rows become the channels of the target's pixels."""
     cdef Py_ssize_t row
-    cdef Tile plane
+    cdef CopyTile plane
     if tile.columns.extent * tile.unit >= VEC_BYTES:
         for_pixel(merge_channels, tile, tile.columns.target)
         return
@@ -289,7 +291,7 @@ cdef void interleaved(const Tile *tile) noexcept nogil:
         units(&plane)
 
 
-cdef Method[10] methods
+cdef TileCopier[10] methods
 methods[<int>layouts.UNITS], methods[<int>layouts.LISTED], methods[<int>layouts.RUNS] = units, listed, runs
 methods[<int>layouts.SHUFFLED], methods[<int>layouts.SPLAT], methods[<int>layouts.REPEATED] = shuffled, splat, repeated
 methods[<int>layouts.TRANSPOSED], methods[<int>layouts.STAGED] = transposed, staged
@@ -305,14 +307,14 @@ cdef void run_copy(const void *parameters, char **operands, const Window *window
     cdef Outer outer = Outer(<Address>outer_axes(p), p.outer_count)
     cdef Py_ssize_t[4] planes
     cdef Py_ssize_t index, rows = p.rows.extent if p.keeps_rows_whole else window.stop[1] - window.start[1]
-    cdef Tile first
+    cdef CopyTile first
     first.source, first.target = operands[0] + p.source_start, operands[1] + p.target_start
     first.rows = p.rows
     first.columns = p.columns
     first.unit, first.shuffle, first.start_count = p.unit, &p.shuffle, p.listed_count
     first.starts = listed_offsets(p) if p.listed_count else &planes[0]
     first = part_of(first, window.start[1], rows, window.start[2], window.stop[2] - window.start[2])
-    cdef Tile tile = first
+    cdef CopyTile tile = first
     cdef Place place = place_of(&outer, window.start[0])
     if p.is_identity and operands[0] == operands[1]:
         return
@@ -342,7 +344,7 @@ cdef void run_parts(const void *parameters, char **operands, const Window *windo
     cdef Py_ssize_t row = window.start[0], rows, index
     cdef char *whole
     cdef char *part
-    cdef Tile tile
+    cdef CopyTile tile
     tile.rows = CopyAxis(1, 0, 0)
     while row < window.stop[0]:
         rows = min(<Py_ssize_t>PART_ROWS, window.stop[0] - row)

@@ -7,14 +7,14 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd.maths cimport number
 from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
 from acl._kernels.movement.strided cimport CopyAxis, copy_spaced, for_unit_size
-from acl._kernels.reduction.stream cimport INTO_TILE, Direction, Stream, StreamAxis, locate
+from acl._kernels.reduction.stream cimport INTO_TILE, Stream, StreamAxis, locate
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
 
 cdef enum:
     PACKED_BYTES = 4096
 
 
-cdef struct Job:
+cdef struct Conversion:
     char *target
     const char *source
     Py_ssize_t count
@@ -23,7 +23,9 @@ cdef struct Job:
     double divisor
 
 
-cdef inline void convert_vector(const Job *job, Lane to, Lane lane, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
+cdef inline void convert_vector(
+    const Conversion *job, Lane to, Lane lane, Py_ssize_t at, Py_ssize_t count
+) noexcept nogil:
     cdef Lane wide = to if v.size_of(to) >= v.size_of(lane) else lane, whole = v.as_signed(wide)
     cdef Vec a = v.load_as(wide, lane, job.source + at * v.size_of(lane), count)
     if v.is_float(wide) and job.is_scaled:
@@ -37,8 +39,8 @@ cdef inline void convert_vector(const Job *job, Lane to, Lane lane, Py_ssize_t a
     v.store_as(to, wide, job.target + at * v.size_of(to), a, count)
 
 
-cdef inline void convert_all(const Job *job, Lane to, Lane lane) noexcept nogil:
-    cdef Job own = job[0]
+cdef inline void convert_all(const Conversion *job, Lane to, Lane lane) noexcept nogil:
+    cdef Conversion own = job[0]
     cdef Py_ssize_t lanes = min(v.lanes(to), v.lanes(lane)), at = 0
     while at + lanes <= own.count:
         convert_vector(&own, to, lane, at, lanes)
@@ -47,7 +49,7 @@ cdef inline void convert_all(const Job *job, Lane to, Lane lane) noexcept nogil:
         convert_vector(&own, to, lane, at, own.count - at)
 
 
-cdef inline void convert_pair(const Job *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
+cdef inline void convert_pair(const Conversion *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
     if widens:
         convert_all(job, wide, narrow)
     elif wide != S64 and narrow != S32 and narrow != U32:
@@ -56,7 +58,7 @@ cdef inline void convert_pair(const Job *job, Lane narrow, Lane wide, bint widen
         convert_all(job, S32, S64)
 
 
-cdef inline void convert_with(const Job *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
+cdef inline void convert_with(const Conversion *job, Lane narrow, Lane wide, bint widens) noexcept nogil:
     if narrow == U8:
         convert_pair(job, U8, wide, widens)
     elif narrow == S8:
@@ -77,7 +79,7 @@ cdef inline void convert_with(const Job *job, Lane narrow, Lane wide, bint widen
         convert_eight_bytes(job, narrow)
 
 
-cdef void convert_eight_bytes(const Job *job, Lane lane) noexcept nogil:
+cdef void convert_eight_bytes(const Conversion *job, Lane lane) noexcept nogil:
     """To float64. Most tiers have no instruction for it."""
     cdef Py_ssize_t at
     cdef double value
@@ -96,8 +98,8 @@ cdef inline bint is_copied(const Stream *stream) noexcept nogil:
             and v.is_float(stream.stored) == v.is_float(stream.working))
 
 
-cdef void convert(Direction direction, const Stream *stream, char *stored, Py_ssize_t count, char *tile) noexcept nogil:
-    cdef Job job = Job(stored, tile, count, stream.is_scaled, stream.offset, stream.divisor)
+cdef void convert(int direction, const Stream *stream, char *stored, Py_ssize_t count, char *tile) noexcept nogil:
+    cdef Conversion job = Conversion(stored, tile, count, stream.is_scaled, stream.offset, stream.divisor)
     cdef Lane to = stream.stored, lane = stream.working
     if direction == INTO_TILE:
         job.target, job.source, to, lane = tile, stored, lane, to
@@ -115,31 +117,31 @@ cdef void convert(Direction direction, const Stream *stream, char *stored, Py_ss
         convert_with(&job, narrow, S64, widens)
 
 
-cdef struct Runs:
+cdef struct SpacedRuns:
     char *target
     const char *source
     CopyAxis axis
 
 
 cdef inline void runs_loop(const void *runs, Py_ssize_t size, int piece) noexcept nogil:
-    cdef const Runs *job = <const Runs *>runs
+    cdef const SpacedRuns *job = <const SpacedRuns *>runs
     copy_spaced(job.target, job.source, job.axis, size, piece)
 
 
 cdef void copy_runs(
-    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *packed
+    int direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *packed
 ) noexcept nogil:
     """Each step takes part of a run, or whole runs up to the end of the next axis."""
     cdef Py_ssize_t size = v.size_of(stream.stored), stop = first + count, part, whole
     cdef Py_ssize_t extent = (<const StreamAxis *>stream.axes).extent, stride = (<const StreamAxis *>stream.axes).stride
-    cdef Runs runs
+    cdef SpacedRuns runs
     while first < stop:
         part = min(stream.run - first % stream.run, stop - first)
         whole = min((stop - first) // part, extent - first // part % extent) if part == stream.run else 1
         if direction == INTO_TILE:
-            runs = Runs(packed, locate(stream, data, first), CopyAxis(whole, stride, part * size))
+            runs = SpacedRuns(packed, locate(stream, data, first), CopyAxis(whole, stride, part * size))
         else:
-            runs = Runs(locate(stream, data, first), packed, CopyAxis(whole, part * size, stride))
+            runs = SpacedRuns(locate(stream, data, first), packed, CopyAxis(whole, part * size, stride))
         for_unit_size(runs_loop, &runs, part * size)
         first, packed = first + whole * part, packed + whole * part * size
 
@@ -163,7 +165,7 @@ cdef void read_booleans(
 
 
 cdef api void move(
-    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
+    int direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
 ) noexcept nogil:
     cdef char packed[PACKED_BYTES]
     cdef Py_ssize_t part
@@ -186,8 +188,8 @@ cdef api void move(
             first, count, tile = first + part, count - part, tile + part * v.size_of(stream.working)
 
 
-cdef inline void turn_few(
-    Direction direction, Lane lane, int columns, char *dense, char *tile, Py_ssize_t pitch
+cdef inline void transpose_few(
+    int direction, Lane lane, int columns, char *dense, char *tile, Py_ssize_t pitch
 ) noexcept nogil:
     """A vector's worth of rows of two to four elements."""
     cdef Vec planes[4]
@@ -199,19 +201,19 @@ cdef inline void turn_few(
         v.store_interleaved(lane, columns, dense, planes)
 
 
-cdef inline Py_ssize_t turn_pixels(
-    Direction direction, Lane lane, int columns, char *dense, Py_ssize_t rows, char *tile, Py_ssize_t pitch
+cdef inline Py_ssize_t transpose_pixels(
+    int direction, Lane lane, int columns, char *dense, Py_ssize_t rows, char *tile, Py_ssize_t pitch
 ) noexcept nogil:
     """Returns how many rows it did."""
     cdef Py_ssize_t size = v.size_of(lane), row = 0
     while row + v.lanes(lane) <= rows:
-        turn_few(direction, lane, columns, dense + row * columns * size, tile + row * size, pitch)
+        transpose_few(direction, lane, columns, dense + row * columns * size, tile + row * size, pitch)
         row += v.lanes(lane)
     return row
 
 
-cdef inline void turn_four(
-    Direction direction, char *dense, Py_ssize_t stride, char *tile, Py_ssize_t pitch
+cdef inline void transpose_four(
+    int direction, char *dense, Py_ssize_t stride, char *tile, Py_ssize_t pitch
 ) noexcept nogil:
     """Four columns of a vector's worth of rows."""
     cdef Vec a[4]
@@ -225,38 +227,38 @@ cdef inline void turn_four(
         store_rows(4, dense, stride, a)
 
 
-cdef api void turn(
-    Direction direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
+cdef api void transpose(
+    int direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
 ) noexcept nogil:
     cdef Py_ssize_t row = 0, column, stride = columns * size
     cdef char *start
-    cdef char *turned
+    cdef char *transposed
     pitch *= size
     if size == 1 and columns == 2:
-        row = turn_pixels(INTO_TILE, U8, 2, dense, rows, tile, pitch)
+        row = transpose_pixels(INTO_TILE, U8, 2, dense, rows, tile, pitch)
     elif size == 1 and columns == 3:
-        row = turn_pixels(INTO_TILE, U8, 3, dense, rows, tile, pitch)
+        row = transpose_pixels(INTO_TILE, U8, 3, dense, rows, tile, pitch)
     elif size == 1 and columns == 4:
-        row = turn_pixels(INTO_TILE, U8, 4, dense, rows, tile, pitch)
+        row = transpose_pixels(INTO_TILE, U8, 4, dense, rows, tile, pitch)
     elif size == 4 and columns == 2:
-        row = turn_pixels(direction, U32, 2, dense, rows, tile, pitch)
+        row = transpose_pixels(direction, U32, 2, dense, rows, tile, pitch)
     elif size == 4 and columns == 3:
-        row = turn_pixels(direction, U32, 3, dense, rows, tile, pitch)
+        row = transpose_pixels(direction, U32, 3, dense, rows, tile, pitch)
     while size == 4 and columns >= 4 and row + v.lanes(U32) <= rows:
-        start, turned, column = dense + row * stride, tile + row * 4, 0
+        start, transposed, column = dense + row * stride, tile + row * 4, 0
         while column < columns:
             column = min(column, columns - 4)
-            turn_four(direction, start + column * 4, stride, turned + column * pitch, pitch)
+            transpose_four(direction, start + column * 4, stride, transposed + column * pitch, pitch)
             column += 4
         row += v.lanes(U32)
     for row in range(row, rows):
         for column in range(columns):
-            start, turned = dense + row * stride + column * size, tile + column * pitch + row * size
+            start, transposed = dense + row * stride + column * size, tile + column * pitch + row * size
             if direction != INTO_TILE:
-                start, turned = turned, start
+                start, transposed = transposed, start
             if size == 1:
-                turned[0] = start[0]
+                transposed[0] = start[0]
             elif size == 4:
-                (<uint32_t *>turned)[0] = (<uint32_t *>start)[0]
+                (<uint32_t *>transposed)[0] = (<uint32_t *>start)[0]
             else:
-                (<uint64_t *>turned)[0] = (<uint64_t *>start)[0]
+                (<uint64_t *>transposed)[0] = (<uint64_t *>start)[0]

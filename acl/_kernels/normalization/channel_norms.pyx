@@ -46,7 +46,7 @@ cdef inline Vec is_inside(const int *phases, Py_ssize_t shift, Py_ssize_t period
     return v.less(U32, v.add(U32, v.load(phases), v.splat(U32, shift)), v.splat(U32, period))
 
 
-cdef struct Tile:
+cdef struct ResponseTile:
     Py_ssize_t first
     Py_ssize_t count
     char *buffer
@@ -55,7 +55,7 @@ cdef struct Tile:
 
 
 cdef inline void add_squares(
-    Lane lane, const LocalResponse *p, const Tile *tile, char *sums, const float *source, Py_ssize_t skipped,
+    Lane lane, const LocalResponse *p, const ResponseTile *tile, char *sums, const float *source, Py_ssize_t skipped,
     Py_ssize_t count, Py_ssize_t outer_shift, Py_ssize_t inner_shift
 ) noexcept nogil:
     """One tap, for `count` elements of the tile after the `skipped` ones. The sums are in `lane`."""
@@ -74,7 +74,7 @@ cdef inline void add_squares(
 
 
 cdef inline void sum_squares(
-    Lane lane, const LocalResponse *p, const Tile *tile, const char *data, char *sums
+    Lane lane, const LocalResponse *p, const ResponseTile *tile, const char *data, char *sums
 ) noexcept nogil:
     """The tensor is one run of elements, and each tap a shifted copy of it, masked where it crosses an edge."""
     cdef Py_ssize_t down, right, start, skipped, taken
@@ -134,7 +134,9 @@ cdef void run_local_response(
     """Each buffer has room for a tile of float64, or for one of float32 with ample slack. The last has slack too."""
     cdef const LocalResponse *p = <const LocalResponse *>parameters
     cdef Py_ssize_t size = 8 * p.tile
-    cdef Tile tile = Tile(window.start[0], 0, scratch, <int *>(scratch + 2 * size), <int *>(scratch + 3 * size))
+    cdef ResponseTile tile = ResponseTile(
+        window.start[0], 0, scratch, <int *>(scratch + 2 * size), <int *>(scratch + 3 * size)
+    )
     cdef float *sums = <float *>(scratch + size)
     cdef double *wide_sums = <double *>(scratch + 5 * size)
     cdef const float *source

@@ -1,6 +1,6 @@
 """Softmax and the normalisations, on the lines of an (outer, length, inner) tensor.
 
-Each finds a line's centre, then its spread, and then writes it. The window is (outer, strips of columns).
+Each finds a line's centre, horner_step its spread, and horner_step writes it. The window is (outer, strips of columns).
 If a line's squares overflow or underflow, it is measured again after an exact scaling; its neighbours are scaled by 1.
 """
 
@@ -12,18 +12,18 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport maths as m
 from acl._kernels.normalization.normalizing cimport (
     DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MAGNITUDE, MOMENTS, NOTHING, PEAK, RAISE, SCALE,
-    SHIFT, SQUARES, TIES, WEIGH, Panel, Statistics, Step, exact_log, identity, joined, sweep_across
+    SHIFT, SQUARES, TIES, WEIGH, LineGroup, Statistics, Phase, exact_log, identity, joined, sweep_across
 )
 from acl._kernels.normalization.normalizing_lines cimport MOST_LINES, sweep_lines
 from acl._kernels.normalization.rescaling cimport scale_for
 from acl._kernels.reduction.stream cimport (
-    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, turn, whole_vectors, write
+    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, Route, Stream, place, read, read_into, transpose, whole_vectors, write
 )
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, Vec
 
 
-cdef enum Method:
+cdef enum NormMethod:
     SOFTMAX, LOG_SOFTMAX, STANDARD, ROOT_MEAN_SQUARE, UNIT_LENGTH
 
 cdef enum:  # The operands. An absent one is NULL.
@@ -35,7 +35,7 @@ cdef struct Normalization:
     Stream gamma
     Stream beta
     Stream target
-    Method method
+    NormMethod method
     Route route
     bint is_exact
     bint is_weighted
@@ -54,62 +54,66 @@ cdef struct Normalization:
     Py_ssize_t tile_bytes
 
 
-cdef struct Work:
+cdef struct Normalizing:
     const Normalization *p
     char **operands
-    Panel panel
+    LineGroup group
     char *tile
-    char *turned
+    char *transposed
     char *spare
     double *grand_totals
 
 
-cdef inline void sweep_with(Step step, const Panel *panel, bint is_along) noexcept nogil:
-    if step == MOMENTS or (is_along and step != DEVIATIONS and step != SQUARES):
-        sweep_lines(step, panel, NOTHING, panel)
+cdef inline void sweep_with(Phase phase, const LineGroup *group, bint is_along) noexcept nogil:
+    if phase == MOMENTS or (is_along and phase != DEVIATIONS and phase != SQUARES):
+        sweep_lines(phase, group, NOTHING, group)
     else:
-        sweep_across(step, panel)
+        sweep_across(phase, group)
 
 
-cdef void sweep(Step step, const Panel *panel, bint is_along) noexcept nogil:
-    if step == PEAK:
-        sweep_with(PEAK, panel, is_along)
-    elif step == MAGNITUDE:
-        sweep_with(MAGNITUDE, panel, is_along)
-    elif step == DEVIATIONS:
-        sweep_with(DEVIATIONS, panel, is_along)
-    elif step == SQUARES:
-        sweep_with(SQUARES, panel, is_along)
-    elif step == MOMENTS:
-        sweep_with(MOMENTS, panel, is_along)
-    elif step == TIES:
-        sweep_with(TIES, panel, is_along)
-    elif step == LESSER_EXPONENTIALS:
-        sweep_with(LESSER_EXPONENTIALS, panel, is_along)
-    elif step == EXPONENTIALS:
-        sweep_with(EXPONENTIALS, panel, is_along)
-    elif step == EXACT_EXPONENTIALS:
-        sweep_with(EXACT_EXPONENTIALS, panel, is_along)
-    elif step == SCALE:
-        sweep_with(SCALE, panel, is_along)
-    elif step == SHIFT:
-        sweep_with(SHIFT, panel, is_along)
+cdef void sweep(Phase phase, const LineGroup *group, bint is_along) noexcept nogil:
+    if phase == PEAK:
+        sweep_with(PEAK, group, is_along)
+    elif phase == MAGNITUDE:
+        sweep_with(MAGNITUDE, group, is_along)
+    elif phase == DEVIATIONS:
+        sweep_with(DEVIATIONS, group, is_along)
+    elif phase == SQUARES:
+        sweep_with(SQUARES, group, is_along)
+    elif phase == MOMENTS:
+        sweep_with(MOMENTS, group, is_along)
+    elif phase == TIES:
+        sweep_with(TIES, group, is_along)
+    elif phase == LESSER_EXPONENTIALS:
+        sweep_with(LESSER_EXPONENTIALS, group, is_along)
+    elif phase == EXPONENTIALS:
+        sweep_with(EXPONENTIALS, group, is_along)
+    elif phase == EXACT_EXPONENTIALS:
+        sweep_with(EXACT_EXPONENTIALS, group, is_along)
+    elif phase == SCALE:
+        sweep_with(SCALE, group, is_along)
+    elif phase == SHIFT:
+        sweep_with(SHIFT, group, is_along)
     else:
-        sweep_with(WEIGH, panel, is_along)
+        sweep_with(WEIGH, group, is_along)
 
 
-cdef inline Step centring(const Normalization *p) noexcept nogil:
+cdef inline Phase centring(const Normalization *p) noexcept nogil:
     return DEVIATIONS if p.method == STANDARD else PEAK
 
 
-cdef inline Step spreading(const Normalization *p) noexcept nogil:
+cdef inline Phase spreading(const Normalization *p) noexcept nogil:
     if p.method >= STANDARD:
         return SQUARES
-    return EXACT_EXPONENTIALS if p.is_exact else EXPONENTIALS if p.method == SOFTMAX else LESSER_EXPONENTIALS
+    if p.is_exact:
+        return EXACT_EXPONENTIALS
+    return EXPONENTIALS if p.method == SOFTMAX else LESSER_EXPONENTIALS
 
 
-cdef inline Step writing(const Normalization *p) noexcept nogil:
-    return WEIGH if p.is_weighted else SHIFT if p.method == LOG_SOFTMAX or p.method == STANDARD else SCALE
+cdef inline Phase writing(const Normalization *p) noexcept nogil:
+    if p.is_weighted:
+        return WEIGH
+    return SHIFT if p.method == LOG_SOFTMAX or p.method == STANDARD else SCALE
 
 
 cdef void fill(float *target, Py_ssize_t count, float value) noexcept nogil:
@@ -154,20 +158,20 @@ cdef bint conclude_squares(const Normalization *p, Statistics lines, Py_ssize_t 
     return v.any(any_lost)
 
 
-cdef void conclude(const Normalization *p, Step step, const Statistics *lines, Py_ssize_t count) noexcept nogil:
-    """From the totals of any other step to what the next one needs."""
+cdef void conclude(const Normalization *p, Phase phase, const Statistics *lines, Py_ssize_t count) noexcept nogil:
+    """From the totals of any other phase to what the next one needs."""
     cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), total
     cdef Py_ssize_t at = 0
     while at < count:
         total = v.load(lines.totals + at)
-        if step == PEAK:
+        if phase == PEAK:
             v.store(lines.centres + at, m.negate(F32, total) if v.first_s32(v.splat_f32(p.slope)) < 0 else total)
-        elif step == MAGNITUDE:
+        elif phase == MAGNITUDE:
             total = scale_for(F32, v.max(F32, total, v.sqrt(F32, v.splat_f32(p.epsilon))))
             v.store(lines.scales + at, v.select(F32, v.load(lines.scales + at), total, v.splat_f32(1)))
-        elif step == DEVIATIONS:
+        elif phase == DEVIATIONS:
             v.store(lines.centres + at, v.add(F32, v.load(lines.centres + at), v.div(F32, total, length)))
-        elif step == TIES:
+        elif phase == TIES:
             v.store(lines.shifts + at, v.sub(F32, total, v.splat_f32(1)))
         elif p.method == LOG_SOFTMAX:
             if p.is_exact:
@@ -181,33 +185,33 @@ cdef void conclude(const Normalization *p, Step step, const Statistics *lines, P
         at += v.lanes(F32)
 
 
-cdef void fetch_weights(const Work *w, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+cdef void fetch_weights(const Normalizing *w, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     cdef int operand
     cdef char *tile
     for operand in range(GAMMA, BETA + 1):
-        tile = <char *>(w.panel.gamma if operand == GAMMA else w.panel.beta)
+        tile = <char *>(w.group.gamma if operand == GAMMA else w.group.beta)
         if w.operands[operand] == NULL:
             fill(<float *>tile, count, operand == GAMMA)
         else:
             read_into(&w.p.gamma if operand == GAMMA else &w.p.beta, w.operands[operand], first, count, tile)
 
 
-cdef struct Batch:  # Some contiguous lines, or none.
-    Panel panel
+cdef struct LineBatch:  # Some contiguous lines, or none.
+    LineGroup group
     Py_ssize_t first
     char *tile
     float[6][MOST_LINES] numbers
 
 
-cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
+cdef bint recentre(const Normalization *p, const LineGroup *group) noexcept nogil:
     """Lines are first measured around zero, which saves most of them a pass. This centres the others, if there are any.
 
     A variance must not cancel, and a sum of exponentials must stay in range.
     """
-    cdef Statistics lines = panel.lines
+    cdef Statistics lines = group.lines
     cdef Vec length = m.number(F32, p.length), are_far = v.zero(), total, is_near
     cdef Py_ssize_t at = 0
-    while at < panel.rows:
+    while at < group.rows:
         total = v.load(lines.totals + at)
         if p.method == STANDARD:
             is_near = v.less(F32, v.mul(F32, v.mul(F32, total, total), v.splat_f32(1.5)),
@@ -215,25 +219,25 @@ cdef bint recentre(const Normalization *p, const Panel *panel) noexcept nogil:
         else:
             is_near = v.equal(F32, total, v.clamp(F32, total, v.splat_f32(1), v.splat_f32(1e36)))
         v.store(lines.factors + at, is_near)
-        are_far = v.bit_or(are_far, v.and_not(v.first_lanes(F32, min(panel.rows - at, v.lanes(F32))), is_near))
+        are_far = v.bit_or(are_far, v.and_not(v.first_lanes(F32, min(group.rows - at, v.lanes(F32))), is_near))
         at += v.lanes(F32)
     if not v.any(are_far):
         return False
     if p.method == SOFTMAX:
-        sweep(PEAK, panel, True)
-    conclude(p, centring(p), &lines, panel.rows)
+        sweep(PEAK, group, True)
+    conclude(p, centring(p), &lines, group.rows)
     while at > 0:
         at -= v.lanes(F32)
         v.store(lines.centres + at, v.and_not(v.load(lines.centres + at), v.load(lines.factors + at)))
     return True
 
 
-cdef bint conclude_moments(const Normalization *p, const Panel *panel) noexcept nogil:
+cdef bint conclude_moments(const Normalization *p, const LineGroup *group) noexcept nogil:
     """For lines that have been measured around zero. Returns whether any must be rescaled."""
-    cdef Statistics lines = panel.lines
-    cdef Py_ssize_t count = panel.rows
-    if p.method == STANDARD and recentre(p, panel):
-        sweep(MOMENTS, panel, True)
+    cdef Statistics lines = group.lines
+    cdef Py_ssize_t count = group.rows
+    if p.method == STANDARD and recentre(p, group):
+        sweep(MOMENTS, group, True)
     cdef Vec length = m.number(F32, p.length), total, mean
     cdef Py_ssize_t at = 0
     while p.method == STANDARD and at < count:
@@ -247,93 +251,93 @@ cdef bint conclude_moments(const Normalization *p, const Panel *panel) noexcept 
     return conclude_squares(p, lines, count)
 
 
-cdef void measure(const Normalization *p, Step step, const Panel *panel) noexcept nogil:
-    sweep(step, panel, True)
-    conclude(p, step, &panel.lines, panel.rows)
+cdef void measure(const Normalization *p, Phase phase, const LineGroup *group) noexcept nogil:
+    sweep(phase, group, True)
+    conclude(p, phase, &group.lines, group.rows)
 
 
-cdef void rescale(Panel *panel, char *tile, bint is_along) noexcept nogil:
-    """Put the scaled lines in a tile, and make that the panel's source."""
-    cdef Panel scaling = panel[0]
-    scaling.lines.factors, scaling.target, scaling.target_stride = panel.lines.scales, tile, panel.size
+cdef void rescale(LineGroup *group, char *tile, bint is_along) noexcept nogil:
+    """Put the scaled lines in a tile, and make that the group's source."""
+    cdef LineGroup scaling = group[0]
+    scaling.lines.factors, scaling.target, scaling.target_stride = group.lines.scales, tile, group.size
     sweep(SCALE, &scaling, is_along)
-    panel.source, panel.source_stride = tile, panel.size
+    group.source, group.source_stride = tile, group.size
 
 
-cdef void measure_rescaled(const Normalization *p, Panel *panel, char *tile) noexcept nogil:
-    measure(p, MAGNITUDE, panel)
-    rescale(panel, tile, True)
-    fill(panel.lines.centres, panel.rows, 0)
-    sweep(MOMENTS, panel, True)
-    panel.lines.are_rescaled = True
-    conclude_moments(p, panel)
-    panel.lines.are_rescaled = False
+cdef void measure_rescaled(const Normalization *p, LineGroup *group, char *tile) noexcept nogil:
+    measure(p, MAGNITUDE, group)
+    rescale(group, tile, True)
+    fill(group.lines.centres, group.rows, 0)
+    sweep(MOMENTS, group, True)
+    group.lines.are_rescaled = True
+    conclude_moments(p, group)
+    group.lines.are_rescaled = False
 
 
-cdef bint advance(const Normalization *p, const Panel *new, const Panel *old) noexcept nogil:
+cdef bint advance(const Normalization *p, const LineGroup *new, const LineGroup *old) noexcept nogil:
     """Write the old lines and measure the new ones. Returns whether any of those must be rescaled."""
-    cdef Step step = MOMENTS if p.method >= STANDARD else spreading(p)
-    cdef bint is_centred = step != MOMENTS and step != EXPONENTIALS
+    cdef Phase phase = MOMENTS if p.method >= STANDARD else spreading(p)
+    cdef bint is_centred = phase != MOMENTS and phase != EXPONENTIALS
     if is_centred:
         measure(p, PEAK, new)
     else:
         fill(new.lines.centres, new.rows, 0)
-    if step == LESSER_EXPONENTIALS:
+    if phase == LESSER_EXPONENTIALS:
         measure(p, TIES, new)
-    if new.rows != old.rows or step == EXACT_EXPONENTIALS:
+    if new.rows != old.rows or phase == EXACT_EXPONENTIALS:
         sweep(writing(p), old, True)
-        sweep(step, new, True)
-    elif step == LESSER_EXPONENTIALS:
+        sweep(phase, new, True)
+    elif phase == LESSER_EXPONENTIALS:
         sweep_lines(LESSER_EXPONENTIALS, new, SHIFT, old)
-    elif step == EXPONENTIALS:
+    elif phase == EXPONENTIALS:
         sweep_lines(EXPONENTIALS, new, SCALE, old)
     elif p.is_weighted:
         sweep_lines(MOMENTS, new, WEIGH, old)
     else:
         sweep_lines(MOMENTS, new, SHIFT, old)
-    if step == MOMENTS:
+    if phase == MOMENTS:
         return conclude_moments(p, new)
     if not is_centred and recentre(p, new):
-        sweep(step, new, True)
-    conclude(p, step, &new.lines, new.rows)
+        sweep(phase, new, True)
+    conclude(p, phase, &new.lines, new.rows)
     return False
 
 
-cdef void start_batch(const Work *w, Batch *batch, char *tile) noexcept nogil:
+cdef void start_batch(const Normalizing *w, LineBatch *batch, char *tile) noexcept nogil:
     cdef Py_ssize_t kind
     for kind in range(6):
         fill(batch.numbers[kind], w.p.slabs, 1)
-    batch.panel, batch.first, batch.tile = w.panel, 0, tile
-    batch.panel.size = 4 * w.p.length
-    batch.panel.lines = Statistics(&batch.numbers[0][0], &batch.numbers[1][0], &batch.numbers[2][0], NULL,
+    batch.group, batch.first, batch.tile = w.group, 0, tile
+    batch.group.size = 4 * w.p.length
+    batch.group.lines = Statistics(&batch.numbers[0][0], &batch.numbers[1][0], &batch.numbers[2][0], NULL,
                                    &batch.numbers[3][0], &batch.numbers[4][0], &batch.numbers[5][0], False)
 
 
-cdef void along(const Work *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) noexcept nogil:
+cdef void along(const Normalizing *w, Py_ssize_t outer, Py_ssize_t stop, char *tiles) noexcept nogil:
     """Contiguous lines that fit a tile, a batch at a time."""
     cdef const Normalization *p = w.p
-    cdef Batch[2] batches
-    cdef Batch *new = &batches[0]
-    cdef Batch *old = &batches[1]
+    cdef LineBatch[2] batches
+    cdef LineBatch *new = &batches[0]
+    cdef LineBatch *old = &batches[1]
     start_batch(w, new, tiles)
     start_batch(w, old, tiles + p.tile_bytes)
-    while outer < stop or old.panel.rows:
-        new.first, new.panel.rows = outer * p.length, min(p.slabs, stop - outer)
-        if new.panel.rows:
-            new.panel.source = read(&p.source, w.operands[SOURCE], new.first, new.panel.rows * p.length, new.tile)
-        new.panel.source_stride = old.panel.target_stride = 4 * p.length
-        new.panel.target, new.panel.target_stride = w.spare, 4 * whole_vectors(p.length)
-        old.panel.target = place(&p.target, w.operands[TARGET], old.first, w.tile)
+    while outer < stop or old.group.rows:
+        new.first, new.group.rows = outer * p.length, min(p.slabs, stop - outer)
+        if new.group.rows:
+            new.group.source = read(&p.source, w.operands[SOURCE], new.first, new.group.rows * p.length, new.tile)
+        new.group.source_stride = old.group.target_stride = 4 * p.length
+        new.group.target, new.group.target_stride = w.spare, 4 * whole_vectors(p.length)
+        old.group.target = place(&p.target, w.operands[TARGET], old.first, w.tile)
         if p.method == SOFTMAX:
-            old.panel.source, old.panel.source_stride = new.panel.target, new.panel.target_stride
-        if advance(p, &new.panel, &old.panel):
-            measure_rescaled(p, &new.panel, new.tile)
-        if old.panel.rows:
-            write(&p.target, w.operands[TARGET], old.first, old.panel.rows * p.length, old.panel.target)
-        outer, old, new = outer + new.panel.rows, new, old
+            old.group.source, old.group.source_stride = new.group.target, new.group.target_stride
+        if advance(p, &new.group, &old.group):
+            measure_rescaled(p, &new.group, new.tile)
+        if old.group.rows:
+            write(&p.target, w.operands[TARGET], old.first, old.group.rows * p.length, old.group.target)
+        outer, old, new = outer + new.group.rows, new, old
 
 
-cdef struct Strip:  # Columns of a slab, a chunk of rows at a time. It has no streams if it is in the `turned` tile.
+cdef struct ColumnStrip:  # Columns of a slab, a chunk of rows at a time. In the `transposed` tile it has no streams.
     const Stream *source
     const Stream *target
     Py_ssize_t first
@@ -344,17 +348,19 @@ cdef struct Strip:  # Columns of a slab, a chunk of rows at a time. It has no st
 
 
 cdef char *rows_at(
-    const Work *w, const Strip *strip, int operand, Py_ssize_t row, Py_ssize_t *stride
+    const Normalizing *w, const ColumnStrip *strip, int operand, Py_ssize_t row, Py_ssize_t *stride
 ) noexcept nogil:
     """Where a chunk is worked on: in the tensor if it can be, else in the tile."""
     cdef const Stream *stream = strip.source if operand == SOURCE else strip.target
     stride[0] = 4 * (strip.stride if stream != NULL and stream.is_direct else strip.width)
-    return place(stream, w.operands[operand], strip.first + row * strip.stride, w.tile) if stream != NULL else w.turned
+    if stream == NULL:
+        return w.transposed
+    return place(stream, w.operands[operand], strip.first + row * strip.stride, w.tile)
 
 
-cdef void move_rows(const Work *w, const Strip *strip, int operand, Py_ssize_t row) noexcept nogil:
+cdef void move_rows(const Normalizing *w, const ColumnStrip *strip, int operand, Py_ssize_t row) noexcept nogil:
     cdef const Stream *stream = strip.source if operand == SOURCE else strip.target
-    cdef Py_ssize_t rows = w.panel.rows, width = w.panel.size >> 2, first = strip.first + row * strip.stride
+    cdef Py_ssize_t rows = w.group.rows, width = w.group.size >> 2, first = strip.first + row * strip.stride
     if stream == NULL or stream.is_direct:
         return
     if width == strip.stride:
@@ -374,24 +380,24 @@ cdef void repeat(float *values, Py_ssize_t width, Py_ssize_t abreast) noexcept n
         done *= 2
 
 
-cdef void bank_totals(const Work *w, Py_ssize_t width, bint is_first) noexcept nogil:
+cdef void bank_totals(const Normalizing *w, Py_ssize_t width, bint is_first) noexcept nogil:
     """Move the totals to float64, so that long lines stay accurate."""
     cdef Py_ssize_t at = 0
     cdef Vec total
     while at < width:
-        total = v.load_as(F64, F32, w.panel.lines.totals + at, v.lanes(F64))
+        total = v.load_as(F64, F32, w.group.lines.totals + at, v.lanes(F64))
         v.store(w.grand_totals + at, total if is_first else v.add(F64, total, v.load(w.grand_totals + at)))
         at += v.lanes(F64)
-    fill(w.panel.lines.totals, width, 0)
+    fill(w.group.lines.totals, width, 0)
 
 
-cdef void gather_totals(const Work *w, Step step, Py_ssize_t width, bint are_banked) noexcept nogil:
+cdef void gather_totals(const Normalizing *w, Phase phase, Py_ssize_t width, bint are_banked) noexcept nogil:
     """Leave each line's whole total in all its columns."""
-    cdef float *totals = w.panel.lines.totals
-    cdef int64_t *exact = w.panel.lines.exact_totals
+    cdef float *totals = w.group.lines.totals
+    cdef int64_t *exact = w.group.lines.exact_totals
     cdef float inverse_unit = 1 / w.p.unit
     cdef Py_ssize_t at = 0, half = width, abreast = w.p.abreast
-    if step == EXACT_EXPONENTIALS:
+    if phase == EXACT_EXPONENTIALS:
         half = width // abreast
         for at in reversed(range(width - half)):
             exact[at] += exact[at + half]
@@ -404,120 +410,120 @@ cdef void gather_totals(const Work *w, Step step, Py_ssize_t width, bint are_ban
     while abreast > 1:
         at, half, abreast = 0, half >> 1, abreast >> 1
         while at < half:
-            v.store(totals + at, joined(step, v.load(totals + at), v.load(totals + half + at)))
+            v.store(totals + at, joined(phase, v.load(totals + at), v.load(totals + half + at)))
             at += v.lanes(F32)
     repeat(totals, width, w.p.abreast)
 
 
-cdef bint take_step(Work *w, const Strip *strip, Step step, bint is_first) noexcept nogil:
+cdef bint take_phase(Normalizing *w, const ColumnStrip *strip, Phase phase, bint is_first) noexcept nogil:
     """Returns whether any line must be rescaled."""
     cdef const Normalization *p = w.p
-    cdef Panel *panel = &w.panel
+    cdef LineGroup *group = &w.group
     cdef bint fits_tile = strip.rows <= p.chunk and not strip.left_over
-    cdef bint finishes_softmax = step == SCALE and p.method == SOFTMAX
-    cdef bint is_banked = PEAK < step < EXACT_EXPONENTIALS and not fits_tile
+    cdef bint finishes_softmax = phase == SCALE and p.method == SOFTMAX
+    cdef bint is_banked = PEAK < phase < EXACT_EXPONENTIALS and not fits_tile
     cdef Py_ssize_t row = 0
-    if step == EXACT_EXPONENTIALS:
-        memset(panel.lines.exact_totals, 0, 8 * strip.width)
-    elif step < SCALE:
-        fill(panel.lines.totals, strip.width, v.first_f32(identity(step)))
+    if phase == EXACT_EXPONENTIALS:
+        memset(group.lines.exact_totals, 0, 8 * strip.width)
+    elif phase < SCALE:
+        fill(group.lines.totals, strip.width, v.first_f32(identity(phase)))
     while row < strip.rows + (strip.left_over > 0):
-        panel.rows = max(1, min(p.chunk, strip.rows - row))
-        panel.size = 4 * (strip.width if row < strip.rows else strip.left_over)
-        panel.source = rows_at(w, strip, SOURCE, row, &panel.source_stride)
-        panel.target = rows_at(w, strip, TARGET, row, &panel.target_stride)
+        group.rows = max(1, min(p.chunk, strip.rows - row))
+        group.size = 4 * (strip.width if row < strip.rows else strip.left_over)
+        group.source = rows_at(w, strip, SOURCE, row, &group.source_stride)
+        group.target = rows_at(w, strip, TARGET, row, &group.target_stride)
         if finishes_softmax and (fits_tile or p.target.is_direct):
             pass  # The exponentials are still where they were put.
         elif is_first or not fits_tile:
             move_rows(w, strip, SOURCE, row)
             if finishes_softmax:
-                sweep(spreading(p), panel, False)
-        if panel.lines.are_rescaled:
-            rescale(panel, w.spare, False)
+                sweep(spreading(p), group, False)
+        if group.lines.are_rescaled:
+            rescale(group, w.spare, False)
         if finishes_softmax:
-            panel.source, panel.source_stride = panel.target, panel.target_stride
-        elif step == DEVIATIONS and row == 0:
-            memcpy(panel.lines.centres, panel.source, panel.size)
-            repeat(panel.lines.centres, strip.width, p.abreast)
-        elif step == WEIGH and p.route == ACROSS:
-            fetch_weights(w, row * strip.width, panel.rows * panel.size >> 2)
-        elif p.method == LOG_SOFTMAX and step < SCALE:
-            panel.target, panel.target_stride = w.spare, 0
-        sweep(step, panel, False)
-        if step >= SCALE:
+            group.source, group.source_stride = group.target, group.target_stride
+        elif phase == DEVIATIONS and row == 0:
+            memcpy(group.lines.centres, group.source, group.size)
+            repeat(group.lines.centres, strip.width, p.abreast)
+        elif phase == WEIGH and p.route == ACROSS:
+            fetch_weights(w, row * strip.width, group.rows * group.size >> 2)
+        elif p.method == LOG_SOFTMAX and phase < SCALE:
+            group.target, group.target_stride = w.spare, 0
+        sweep(phase, group, False)
+        if phase >= SCALE:
             move_rows(w, strip, TARGET, row)
         elif is_banked:
             bank_totals(w, strip.width, row == 0)
-        row += panel.rows
-    if step < SCALE:
-        gather_totals(w, step, strip.width, is_banked)
-        if step == SQUARES:
-            return conclude_squares(p, panel.lines, strip.width)
-        conclude(p, step, &panel.lines, strip.width)
+        row += group.rows
+    if phase < SCALE:
+        gather_totals(w, phase, strip.width, is_banked)
+        if phase == SQUARES:
+            return conclude_squares(p, group.lines, strip.width)
+        conclude(p, phase, &group.lines, strip.width)
     return False
 
 
-cdef bint measure_across(Work *w, const Strip *strip) noexcept nogil:
+cdef bint measure_across(Normalizing *w, const ColumnStrip *strip) noexcept nogil:
     if w.p.method <= STANDARD:
-        take_step(w, strip, centring(w.p), True)
+        take_phase(w, strip, centring(w.p), True)
     if spreading(w.p) == LESSER_EXPONENTIALS:
-        take_step(w, strip, TIES, False)
-    return take_step(w, strip, spreading(w.p), w.p.method > STANDARD)
+        take_phase(w, strip, TIES, False)
+    return take_phase(w, strip, spreading(w.p), w.p.method > STANDARD)
 
 
-cdef void across(Work *w, Strip strip) noexcept nogil:
+cdef void across(Normalizing *w, ColumnStrip strip) noexcept nogil:
     if measure_across(w, &strip):
-        take_step(w, &strip, MAGNITUDE, False)
-        w.panel.lines.are_rescaled = True
+        take_phase(w, &strip, MAGNITUDE, False)
+        w.group.lines.are_rescaled = True
         measure_across(w, &strip)
-    take_step(w, &strip, writing(w.p), False)
-    w.panel.lines.are_rescaled = False
+    take_phase(w, &strip, writing(w.p), False)
+    w.group.lines.are_rescaled = False
 
 
-cdef void turned(Work *w, Py_ssize_t outer, Py_ssize_t slabs) noexcept nogil:
+cdef void transposed(Normalizing *w, Py_ssize_t outer, Py_ssize_t slabs) noexcept nogil:
     """Small slabs, which are transposed so that a vector holds an element of each."""
     cdef const Normalization *p = w.p
     cdef Py_ssize_t slab = p.length * p.inner, first = outer * slab, width = p.inner * p.slabs
     cdef char *dense = read(&p.source, w.operands[SOURCE], first, slabs * slab, w.tile)
     if slabs < p.slabs:
-        memset(w.turned, 0, 4 * slab * p.slabs)  # Stray subnormals would be slow.
-    turn(INTO_TILE, &p.source, dense, slabs, slab, w.turned, p.slabs)
-    across(w, Strip(NULL, NULL, 0, width, width, p.length, 0))
+        memset(w.transposed, 0, 4 * slab * p.slabs)  # Stray subnormals would be slow.
+    transpose(INTO_TILE, &p.source, dense, slabs, slab, w.transposed, p.slabs)
+    across(w, ColumnStrip(NULL, NULL, 0, width, width, p.length, 0))
     dense = place(&p.target, w.operands[TARGET], first, w.tile)
-    turn(OUT_OF_TILE, &p.target, dense, slabs, slab, w.turned, p.slabs)
+    transpose(OUT_OF_TILE, &p.target, dense, slabs, slab, w.transposed, p.slabs)
     write(&p.target, w.operands[TARGET], first, slabs * slab, dense)
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Normalization *p = <const Normalization *>parameters
     cdef Py_ssize_t size = p.tile_bytes, outer = window.start[0], rows = p.length // p.abreast, at, column
-    cdef Work w
+    cdef Normalizing w
     memset(&w, 0, sizeof(w))
     w.p, w.operands = p, operands
-    w.panel.slope, w.panel.binary_slope, w.panel.unit = p.slope, p.binary_slope, p.unit
-    w.tile, w.turned, w.spare = scratch, scratch + size, scratch + 2 * size
-    w.panel.gamma, w.panel.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
-    w.panel.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,
+    w.group.slope, w.group.binary_slope, w.group.unit = p.slope, p.binary_slope, p.unit
+    w.tile, w.transposed, w.spare = scratch, scratch + size, scratch + 2 * size
+    w.group.gamma, w.group.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
+    w.group.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,
                                <int64_t *>w.grand_totals, <float *>(scratch + 7 * size), <float *>(scratch + 8 * size),
                                <float *>(scratch + 11 * size), False)
     if p.is_weighted and p.route != ACROSS:
         fetch_weights(&w, 0, p.length)
         for at in reversed(range(0 if p.route == ALONG else p.length)):
-            fill(<float *>w.panel.gamma + at * p.slabs, p.slabs, (<const float *>w.panel.gamma)[at])
-            fill(<float *>w.panel.beta + at * p.slabs, p.slabs, (<const float *>w.panel.beta)[at])
+            fill(<float *>w.group.gamma + at * p.slabs, p.slabs, (<const float *>w.group.gamma)[at])
+            fill(<float *>w.group.beta + at * p.slabs, p.slabs, (<const float *>w.group.beta)[at])
     if p.route == ALONG:
         along(&w, outer, window.stop[0], scratch + 5 * size)
         return
-    fill(w.panel.lines.centres, p.slabs * p.strip * p.abreast, 0)
+    fill(w.group.lines.centres, p.slabs * p.strip * p.abreast, 0)
     while outer < window.stop[0]:
         if p.route == ACROSS:
             for at in range(window.start[1], window.stop[1]):
                 column = at * p.strip
-                across(&w, Strip(&p.source, &p.target, outer * p.length * p.inner + column, p.inner * p.abreast,
-                                 min(p.strip, p.inner - column) * p.abreast, rows,
-                                 (p.length - rows * p.abreast) * p.inner))
+                across(&w, ColumnStrip(&p.source, &p.target, outer * p.length * p.inner + column, p.inner * p.abreast,
+                                       min(p.strip, p.inner - column) * p.abreast, rows,
+                                       (p.length - rows * p.abreast) * p.inner))
         else:
-            turned(&w, outer, min(p.slabs, window.stop[0] - outer))
+            transposed(&w, outer, min(p.slabs, window.stop[0] - outer))
         outer += p.slabs
 
 

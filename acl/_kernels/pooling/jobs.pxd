@@ -15,7 +15,7 @@ cdef enum:
     PREFETCH_BYTES = 1024  # Asking for the output's lines ahead nearly doubles the rate of stores past the caches.
 
 
-cdef enum Kind:
+cdef enum PoolingKind:
     MAX, AVG, L2
 
 
@@ -29,7 +29,7 @@ cdef struct Scaling:
     double multiplier
 
 
-cdef struct Level:
+cdef struct JobLoop:
     Py_ssize_t count
     Py_ssize_t source_step
     Py_ssize_t target_step
@@ -40,13 +40,13 @@ cdef struct Taps:
     Py_ssize_t step
 
 
-cdef struct Job:
+cdef struct PoolingJob:
     const char *source
     char *target
-    Level[3] levels  # Outermost first. Each iteration makes `elements` consecutive outputs.
+    JobLoop[3] loops  # Outermost first. Each iteration makes `elements` consecutive outputs.
     Py_ssize_t elements
     Taps[3] taps
-    int advance  # 1 or 2 for 3x3 taps whose rows of outputs, level 1, are so many rows of taps apart. Else 0.
+    int advance  # 1 or 2 for 3x3 taps whose rows of outputs, loop 1, are so many rows of taps apart. Else 0.
     int rows_together  # How many of those rows then go together.
     bint from_sums  # The source holds an earlier pass's sums, not the input.
     bint to_sums
@@ -55,12 +55,12 @@ cdef struct Job:
     const Scaling *scaling
 
 
-ctypedef void (*Combiner)(const Job *job) noexcept nogil
+ctypedef void (*Combiner)(const PoolingJob *job) noexcept nogil
 
 
 # The compile-time constants of a combiner. `any_lane` reads the stored type from the job instead, for untuned types.
-cdef struct Form:
-    Kind kind
+cdef struct Typing:
+    PoolingKind kind
     Lane lane
     Lane sum_lane
     bint any_lane
@@ -79,7 +79,7 @@ cdef struct Finish:
     Lane lane
 
 
-cdef inline Vec identity(Kind kind, Lane sum_lane) noexcept nogil:
+cdef inline Vec identity(PoolingKind kind, Lane sum_lane) noexcept nogil:
     if kind != MAX:
         return v.splat_f32(-0.0) if sum_lane == F32 else v.zero()
     if v.is_float(sum_lane):
@@ -87,11 +87,13 @@ cdef inline Vec identity(Kind kind, Lane sum_lane) noexcept nogil:
     return v.splat(sum_lane, v.lowest(sum_lane))
 
 
-cdef inline Vec combined(Form form, Vec total, Vec value) noexcept nogil:
-    return running_maximum(form.sum_lane, total, value) if form.kind == MAX else v.add(form.sum_lane, total, value)
+cdef inline Vec combined(Typing typing, Vec total, Vec value) noexcept nogil:
+    if typing.kind == MAX:
+        return running_maximum(typing.sum_lane, total, value)
+    return v.add(typing.sum_lane, total, value)
 
 
-cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil:
+cdef inline Finish finishing_constants(Typing typing, const PoolingJob *job) noexcept nogil:
     cdef const Scaling *scaling = job.scaling
     cdef Finish finish
     cdef bint is_centred = scaling.requantizes or scaling.ties_to_even  # The sum is one of codes less their offset.
@@ -100,9 +102,9 @@ cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil
     finish.bias = finish.scale = finish.offset = v.zero()
     finish.shift, finish.requantizes, finish.lane = 0, scaling.requantizes, <Lane>scaling.lane
     finish.divisor, finish.output_offset, finish.ties_to_even = 0, scaling.output_offset, scaling.ties_to_even
-    if form.kind == MAX:
+    if typing.kind == MAX:
         return finish
-    if form.sum_lane == S16:
+    if typing.sum_lane == S16:
         divisor, finish.divisor, finish.bias = <unsigned>job.divisor, <int>job.divisor, v.splat(S16, <int>bias)
         # A reciprocal a little too large sends ties away from zero. If no other sum is sent past a tie, it is exact.
         if not is_centred and divisor > 1 and 510 * divisor * (divisor - 32768 % divisor) < 32768:
@@ -113,33 +115,33 @@ cdef inline Finish finishing_constants(Form form, const Job *job) noexcept nogil
             finish.shift += 1
         finish.offset = v.splat(U16, divisor & ~1U)
         finish.scale = v.splat(U16, ((1U << (15 + finish.shift)) + divisor - 1) // divisor)
-    elif form.sum_lane == F32:
+    elif typing.sum_lane == F32:
         finish.scale, finish.offset = v.splat_f32(-job.divisor), v.splat_f32(1 / job.divisor)
-    elif form.sum_lane == S32 and scaling.requantizes:
+    elif typing.sum_lane == S32 and scaling.requantizes:
         finish.bias, finish.offset = v.splat(S32, <int>bias), v.splat_f32(scaling.output_offset)
         finish.scale = v.splat_f32(min(scaling.multiplier / job.divisor, 1e20))
         if scaling.ties_to_even:  # Only a division finds every tie.
             finish.scale = v.splat_f32(min(max(job.divisor / scaling.multiplier, 1e-20), 1e20))
     else:
-        finish.bias = v.splat_f64(scaling.input_offset if form.kind == L2 else bias)
+        finish.bias = v.splat_f64(scaling.input_offset if typing.kind == L2 else bias)
         finish.scale = v.splat_f64(job.divisor / scaling.multiplier)
         finish.offset = v.splat_f64(scaling.output_offset if is_centred else 0)
-        if form.kind == L2:
+        if typing.kind == L2:
             finish.scale = v.splat_f64(job.divisor / scaling.multiplier / scaling.multiplier)
     return finish
 
 
 cdef inline Vec load_tap(
-    Form form, const Finish *finish, bint from_sums, const char *source, Py_ssize_t count
+    Typing typing, const Finish *finish, bint from_sums, const char *source, Py_ssize_t count
 ) noexcept nogil:
     if from_sums:
-        return v.load_first(source, count * v.size_of(form.sum_lane))
-    cdef Vec value = v.load_as(form.sum_lane, finish.lane if form.any_lane else form.lane, source, count)
-    if form.kind != L2:
+        return v.load_first(source, count * v.size_of(typing.sum_lane))
+    cdef Vec value = v.load_as(typing.sum_lane, finish.lane if typing.any_lane else typing.lane, source, count)
+    if typing.kind != L2:
         return value
-    if form.sum_lane == F64:
+    if typing.sum_lane == F64:
         value = v.sub(F64, value, finish.bias)
-    return v.mul(form.sum_lane, value, value)
+    return v.mul(typing.sum_lane, value, value)
 
 
 cdef inline Vec nearest_code(const Finish *finish, Lane lane, Vec mean) noexcept nogil:
@@ -185,12 +187,12 @@ cdef inline Vec quotient(Vec sums, Vec negated_divisor, Vec reciprocal) noexcept
 
 
 cdef inline void store_result(
-    Form form, const Finish *finish, char *target, Vec sums, Py_ssize_t count
+    Typing typing, const Finish *finish, char *target, Vec sums, Py_ssize_t count
 ) noexcept nogil:
-    cdef Lane lane = finish.lane if form.any_lane else form.lane
-    if form.kind == MAX:
-        v.store_as(lane, form.sum_lane, target, sums, count)
-    elif form.sum_lane == S16:
+    cdef Lane lane = finish.lane if typing.any_lane else typing.lane
+    if typing.kind == MAX:
+        v.store_as(lane, typing.sum_lane, target, sums, count)
+    elif typing.sum_lane == S16:
         sums = v.add(S16, sums, finish.bias)
         if finish.shift < 0:
             sums = v.mul_q15(sums, finish.scale)
@@ -201,7 +203,7 @@ cdef inline void store_result(
         else:
             sums = short_mean(finish, sums)
         v.store_as(lane, S16, target, sums, count)
-    elif form.sum_lane == S32:
+    elif typing.sum_lane == S32:
         if finish.requantizes:
             sums = v.s32_to_f32(v.add(S32, sums, finish.bias))
             if finish.ties_to_even:
@@ -215,9 +217,9 @@ cdef inline void store_result(
                           exact_mean(finish, lane, v.s64_to_f64(v.widen_high(S32, sums))))
         v.store_as(lane, S32, target, sums, count)
     elif v.is_float(lane):
-        sums = quotient(sums, finish.scale, finish.offset) if form.sum_lane == F32 else v.div(F64, sums, finish.scale)
-        v.store_as(lane, form.sum_lane, target, v.sqrt(form.sum_lane, sums) if form.kind == L2 else sums, count)
-    elif form.kind == L2:
+        sums = quotient(sums, finish.scale, finish.offset) if typing.sum_lane == F32 else v.div(F64, sums, finish.scale)
+        v.store_as(lane, typing.sum_lane, target, v.sqrt(typing.sum_lane, sums) if typing.kind == L2 else sums, count)
+    elif typing.kind == L2:
         v.store_as(lane, S64, target, nearest_code(finish, lane, v.sqrt(F64, v.div(F64, sums, finish.scale))), count)
     else:
         v.store_as(lane, S64, target, exact_mean(finish, lane, sums), count)

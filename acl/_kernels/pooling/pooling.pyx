@@ -8,9 +8,11 @@ from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
 from acl._kernels.movement.repack cimport Repack, repack
-from acl._kernels.pooling.geometry cimport Axis, Geometry, Run, Steps, channel_at, offset_of, run_at
+from acl._kernels.pooling.geometry cimport (
+    Slide, PoolingGeometry, WindowRun, ImageStrides, channel_at, offset_of, run_at
+)
 from acl._kernels.pooling.jobs cimport (
-    AVG, L2, MAX, PREFETCH_BYTES, Combiner, Form, Job, Kind, Level, Scaling, Taps, identity
+    AVG, L2, MAX, PREFETCH_BYTES, Combiner, Typing, PoolingJob, PoolingKind, JobLoop, Scaling, Taps, identity
 )
 from acl._kernels.pooling.loops cimport combine
 from acl._kernels.pooling.rescaled_roots cimport redo_roots, take_range_flags
@@ -22,7 +24,7 @@ cdef enum:
 
 
 cdef struct Pooling:
-    Geometry geometry
+    PoolingGeometry geometry
     Scaling scaling
     int kind
     int sum_lane
@@ -52,7 +54,7 @@ def plan(Pooling parameters):
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Pooling *p = <const Pooling *>parameters
-    cdef const Geometry *geometry = &p.geometry
+    cdef const PoolingGeometry *geometry = &p.geometry
     cdef Py_ssize_t height = geometry.axes[1].outputs, row
     cdef bint may_leave_range = p.kind == L2 and p.scaling.lane == p.sum_lane
     cdef Band band
@@ -86,34 +88,36 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         band.column += band.columns
 
 
-cdef void launch(const Pooling *p, Address combiner, Job job) noexcept nogil:
-    """Merge the levels that continue the elements, and move the others inward."""
+cdef void launch(const Pooling *p, Address combiner, PoolingJob job) noexcept nogil:
+    """Merge the loops that continue the elements, and move the others inward."""
     cdef int size = v.size_of(<Lane>p.scaling.lane), sum_size = v.size_of(<Lane>p.sum_lane), index, innermost = 2
-    cdef Level level
+    cdef JobLoop loop
     for index in range(2, 1 if job.advance else -1, -1):
-        level, job.levels[index].count = job.levels[index], 1
-        if (innermost == 2 and level.source_step == job.elements * (sum_size if job.from_sums else size)
-                and level.target_step == job.elements * (sum_size if job.to_sums else size)):
-            job.elements *= level.count
-        elif level.count > 1:
-            job.levels[innermost] = level
+        loop, job.loops[index].count = job.loops[index], 1
+        if (innermost == 2 and loop.source_step == job.elements * (sum_size if job.from_sums else size)
+                and loop.target_step == job.elements * (sum_size if job.to_sums else size)):
+            job.elements *= loop.count
+        elif loop.count > 1:
+            job.loops[innermost] = loop
             innermost -= 1
     job.scaling = &p.scaling
     (<Combiner>combiner)(&job)
 
 
-cdef inline void read_input(const Pooling *p, const Band *band, Job *job, Run deep, Run down) noexcept nogil:
-    """The levels and taps of the input, all but those along the columns."""
-    cdef const Geometry *geometry = &p.geometry
+cdef inline void read_input(
+    const Pooling *p, const Band *band, PoolingJob *job, WindowRun deep, WindowRun down
+) noexcept nogil:
+    """The loops and taps of the input, all but those along the columns."""
+    cdef const PoolingGeometry *geometry = &p.geometry
     cdef const Py_ssize_t *steps = &geometry.source.spatial[0]
-    job.levels[0].source_step, job.levels[1].source_step = geometry.source.plane, geometry.axes[1].stride * steps[1]
-    job.levels[0].count, job.levels[1].count = band.planes, down.count
+    job.loops[0].source_step, job.loops[1].source_step = geometry.source.plane, geometry.axes[1].stride * steps[1]
+    job.loops[0].count, job.loops[1].count = band.planes, down.count
     job.taps[0] = Taps(deep.taps, geometry.axes[0].dilation * steps[0])
     job.taps[1] = Taps(down.taps, geometry.axes[1].dilation * steps[1])
     job.from_sums, job.advance = False, 0
 
 
-cdef inline void set_divisor(Job *job, Run deep, Run down, Run across) noexcept nogil:
+cdef inline void set_divisor(PoolingJob *job, WindowRun deep, WindowRun down, WindowRun across) noexcept nogil:
     job.divisor = <double>deep.divisor * down.divisor * across.divisor
     job.real_taps = <double>deep.taps * down.taps * across.taps
     job.to_sums = False
@@ -122,15 +126,15 @@ cdef inline void set_divisor(Job *job, Run deep, Run down, Run across) noexcept 
 cdef void pool_directly(
     const Pooling *p, const Band *band, const char *source, char *target, Address combiner
 ) noexcept nogil:
-    cdef const Geometry *geometry = &p.geometry
-    cdef const Axis *axis = &geometry.axes[2]
+    cdef const PoolingGeometry *geometry = &p.geometry
+    cdef const Slide *axis = &geometry.axes[2]
     cdef Py_ssize_t row = band.row, column, pixel = geometry.source.spatial[2]
     cdef Py_ssize_t channel_offset = band.channel * v.size_of(<Lane>p.scaling.lane)
-    cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
-    cdef Job job
+    cdef WindowRun deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
+    cdef PoolingJob job
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, 0) + channel_offset
     target += offset_of(geometry, &geometry.target, band.plane, band.depth, 0, 0) + channel_offset
-    job.levels[0].target_step, job.levels[1].target_step = geometry.target.plane, geometry.target.spatial[1]
+    job.loops[0].target_step, job.loops[1].target_step = geometry.target.plane, geometry.target.spatial[1]
     job.elements, job.rows_together = band.channels, p.rows_together
     while row < band.row + band.rows:
         down, column = run_at(geometry, 1, row, band.row + band.rows), band.column
@@ -138,7 +142,7 @@ cdef void pool_directly(
         while column < band.column + band.columns:
             across = run_at(geometry, 2, column, band.column + band.columns)
             set_divisor(&job, deep, down, across)
-            job.levels[2] = Level(across.count, axis.stride * pixel, geometry.target.spatial[2])
+            job.loops[2] = JobLoop(across.count, axis.stride * pixel, geometry.target.spatial[2])
             job.source = source + down.first * geometry.source.spatial[1] + across.first * pixel
             job.target = target + row * geometry.target.spatial[1] + column * geometry.target.spatial[2]
             job.taps[2] = Taps(across.taps, axis.dilation * pixel)
@@ -149,7 +153,7 @@ cdef void pool_directly(
 
 
 cdef void fill_with_padding(const Pooling *p, char *lines) noexcept nogil:
-    cdef Vec padding = identity(<Kind>p.kind, <Lane>p.sum_lane)
+    cdef Vec padding = identity(<PoolingKind>p.kind, <Lane>p.sum_lane)
     cdef Py_ssize_t index
     for index in range(p.buffer_bytes // VEC_BYTES):
         v.store(lines + index * VEC_BYTES, padding)
@@ -158,7 +162,7 @@ cdef void fill_with_padding(const Pooling *p, char *lines) noexcept nogil:
 cdef void pool_in_two_passes(
     const Pooling *p, const Band *band, const char *source, char *target, char *lines
 ) noexcept nogil:
-    cdef const Steps *steps = &p.geometry.target
+    cdef const ImageStrides *steps = &p.geometry.target
     cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.scaling.lane), plane, row
     cdef Py_ssize_t pitch = pixel * (p.line_pixels if p.repack.units_per_block else band.columns)
     cdef char *staged = lines + p.buffer_bytes
@@ -182,16 +186,16 @@ cdef void pool_in_two_passes(
 
 
 cdef inline void sum_down(const Pooling *p, const Band *band, const char *source, char *lines) noexcept nogil:
-    cdef const Geometry *geometry = &p.geometry
-    cdef const Axis *axis = &geometry.axes[2]
+    cdef const PoolingGeometry *geometry = &p.geometry
+    cdef const Slide *axis = &geometry.axes[2]
     cdef Py_ssize_t origin = band.column * axis.stride - axis.before, first = max(origin, 0), row = band.row
     cdef Py_ssize_t stop = origin + (band.columns - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1
     cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel
-    cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down
-    cdef Job job
+    cdef WindowRun deep = run_at(geometry, 0, band.depth, band.depth + 1), down
+    cdef PoolingJob job
     source += offset_of(geometry, &geometry.source, band.plane, deep.first, 0, first)
-    job.levels[0].target_step, job.levels[1].target_step = band.rows * pitch, pitch
-    job.levels[2] = Level(min(stop, axis.extent) - first, geometry.source.spatial[2], pixel)
+    job.loops[0].target_step, job.loops[1].target_step = band.rows * pitch, pitch
+    job.loops[2] = JobLoop(min(stop, axis.extent) - first, geometry.source.spatial[2], pixel)
     job.elements, job.to_sums, job.divisor, job.real_taps = band.channels, True, 1, 1
     while row < band.row + band.rows:
         down = run_at(geometry, 1, row, band.row + band.rows)
@@ -208,30 +212,30 @@ cdef void sum_along(
     Py_ssize_t column_step
 ) noexcept nogil:
     """Staged jobs are rounded up to a vector. They go from left to right, and each overwrites the last's excess."""
-    cdef const Geometry *geometry = &p.geometry
-    cdef const Axis *axis = &geometry.axes[2]
+    cdef const PoolingGeometry *geometry = &p.geometry
+    cdef const Slide *axis = &geometry.axes[2]
     cdef Py_ssize_t pixel = band.channels * v.size_of(<Lane>p.sum_lane), pitch = p.line_pixels * pixel
     cdef Py_ssize_t row = 0, column, least = v.lanes(<Lane>p.sum_lane) if p.is_staged else 0
     cdef bint divides = p.kind != MAX  # Without a divisor, the edges need no jobs of their own.
-    cdef Run deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
-    cdef Job job
+    cdef WindowRun deep = run_at(geometry, 0, band.depth, band.depth + 1), down, across
+    cdef PoolingJob job
     job.taps[0], job.taps[1], job.taps[2] = Taps(1, 0), Taps(1, 0), Taps(axis.size, axis.dilation * pixel)
-    job.levels[0], job.from_sums, job.advance = Level(band.planes, band.rows * pitch, plane_step), True, 0
+    job.loops[0], job.from_sums, job.advance = JobLoop(band.planes, band.rows * pitch, plane_step), True, 0
     while row < band.rows:
-        down = run_at(geometry, 1, band.row + row, band.row + band.rows) if divides else Run(band.rows, 0, 1, 1)
-        job.levels[1], column = Level(down.count, pitch, row_step), 0
+        down = run_at(geometry, 1, band.row + row, band.row + band.rows) if divides else WindowRun(band.rows, 0, 1, 1)
+        job.loops[1], column = JobLoop(down.count, pitch, row_step), 0
         while column < band.columns:
-            across = Run(band.columns, 0, 1, 1)
+            across = WindowRun(band.columns, 0, 1, 1)
             if divides:
                 across = run_at(geometry, 2, band.column + column, band.column + band.columns)
             set_divisor(&job, deep, down, across)
             job.source = lines + row * pitch + column * axis.stride * pixel
             job.target = target + row * row_step + column * column_step
-            job.elements, job.levels[2] = band.channels, Level(across.count, axis.stride * pixel, column_step)
+            job.elements, job.loops[2] = band.channels, JobLoop(across.count, axis.stride * pixel, column_step)
             if p.repack.units_per_block and across.count == band.columns:
-                job.elements, job.levels[2].count = p.line_pixels * band.channels, 1  # Whole lines merge.
+                job.elements, job.loops[2].count = p.line_pixels * band.channels, 1  # Whole lines merge.
             elif p.repack.units_per_block or (p.is_staged and axis.stride == 1):
-                job.elements, job.levels[2].count = across.count * axis.stride * band.channels, 1
+                job.elements, job.loops[2].count = across.count * axis.stride * band.channels, 1
             job.elements = max(job.elements, least)
             launch(p, p.combiner, job)
             column += across.count
@@ -239,9 +243,9 @@ cdef void sum_along(
 
 
 cdef void requantize(const Pooling *p, char *target, const char *maxima, Py_ssize_t size) noexcept nogil:
-    cdef Job job
+    cdef PoolingJob job
     job.source, job.target, job.elements = maxima, target, size // v.size_of(<Lane>p.scaling.lane)
-    job.levels[0] = job.levels[1] = job.levels[2] = Level(1, 0, 0)
+    job.loops[0] = job.loops[1] = job.loops[2] = JobLoop(1, 0, 0)
     job.taps[0] = job.taps[1] = job.taps[2] = Taps(1, 0)
     job.from_sums, job.to_sums, job.divisor, job.real_taps, job.advance = False, False, 1, 1, 0
     launch(p, p.requantizer, job)
@@ -282,12 +286,12 @@ cdef inline void keep(Lane lane, int stride, char *target, const char *source, P
         at += VEC_BYTES
 
 
-cdef inline void combine_if(const Job *job, Kind kind, Lane lane, Lane sum_lane) noexcept nogil:
+cdef inline void combine_if(const PoolingJob *job, PoolingKind kind, Lane lane, Lane sum_lane) noexcept nogil:
     if <Lane>job.scaling.lane == lane:
-        combine(Form(kind, lane, sum_lane, False), job)
+        combine(Typing(kind, lane, sum_lane, False), job)
 
 
-cdef api void largest(const Job *job) noexcept nogil:
+cdef api void largest(const PoolingJob *job) noexcept nogil:
     combine_if(job, MAX, U8, U8)
     combine_if(job, MAX, S8, S8)
     combine_if(job, MAX, U16, U16)
@@ -299,44 +303,44 @@ cdef api void largest(const Job *job) noexcept nogil:
     combine_if(job, MAX, F64, F64)
 
 
-cdef api void mean_in_int16(const Job *job) noexcept nogil:
+cdef api void mean_in_int16(const PoolingJob *job) noexcept nogil:
     combine_if(job, AVG, U8, S16)
     combine_if(job, AVG, S8, S16)
 
 
-cdef api void mean_in_int32(const Job *job) noexcept nogil:
+cdef api void mean_in_int32(const PoolingJob *job) noexcept nogil:
     combine_if(job, AVG, U8, S32)
     combine_if(job, AVG, S8, S32)
     combine_if(job, AVG, U16, S32)
     combine_if(job, AVG, S16, S32)
 
 
-cdef api void mean_in_float32(const Job *job) noexcept nogil:
+cdef api void mean_in_float32(const PoolingJob *job) noexcept nogil:
     combine_if(job, AVG, F16, F32)
     combine_if(job, AVG, F32, F32)
 
 
-cdef api void mean_in_float64(const Job *job) noexcept nogil:
+cdef api void mean_in_float64(const PoolingJob *job) noexcept nogil:
     if <Lane>job.scaling.lane == F32:
-        combine(Form(AVG, F32, F64, False), job)
+        combine(Typing(AVG, F32, F64, False), job)
     elif <Lane>job.scaling.lane == S32:
-        combine(Form(AVG, S32, F64, False), job)
+        combine(Typing(AVG, S32, F64, False), job)
     else:
-        combine(Form(AVG, F64, F64, True), job)
+        combine(Typing(AVG, F64, F64, True), job)
 
 
-cdef api void root_mean_square_in_float32(const Job *job) noexcept nogil:
+cdef api void root_mean_square_in_float32(const PoolingJob *job) noexcept nogil:
     combine_if(job, L2, F16, F32)
     combine_if(job, L2, F32, F32)
 
 
-cdef api void root_mean_square_in_float64(const Job *job) noexcept nogil:
+cdef api void root_mean_square_in_float64(const PoolingJob *job) noexcept nogil:
     if <Lane>job.scaling.lane == U8:
-        combine(Form(L2, U8, F64, False), job)
+        combine(Typing(L2, U8, F64, False), job)
     elif <Lane>job.scaling.lane == S8:
-        combine(Form(L2, S8, F64, False), job)
+        combine(Typing(L2, S8, F64, False), job)
     else:
-        combine(Form(L2, F64, F64, True), job)
+        combine(Typing(L2, F64, F64, True), job)
 
 
 VECTOR_BYTES = VEC_BYTES

@@ -5,18 +5,18 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
-from acl._kernels.pooling.geometry cimport Geometry, Run, offset_of, run_at
+from acl._kernels.pooling.geometry cimport PoolingGeometry, WindowRun, offset_of, run_at
 from acl._kernels.pooling.jobs cimport AVG, MAX, Scaling
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U64, VEC_BYTES, Lane, Vec
 
 
 cdef extern from *:
-    ctypedef long long Huge "__int128"
+    ctypedef long long int128 "__int128"
 
 
-cdef struct Search:
-    Geometry geometry
+cdef struct WindowSearch:
+    PoolingGeometry geometry
     Scaling scaling
     int kind
 
@@ -30,16 +30,16 @@ cdef struct Windows:
     Py_ssize_t[3] taps
     Py_ssize_t[3] tap_bytes
     Py_ssize_t[3] tap_indices
-    Huge divisor
+    int128 divisor
 
 
-ctypedef void (*Visitor)(const Search *p, const Windows *windows) noexcept nogil
+ctypedef void (*Visitor)(const WindowSearch *p, const Windows *windows) noexcept nogil
 
 
-cdef void visit_runs(const Search *p, char **operands, const Window *window, Visitor visit) noexcept nogil:
-    cdef const Geometry *geometry = &p.geometry
+cdef void visit_runs(const WindowSearch *p, char **operands, const Window *window, Visitor visit) noexcept nogil:
+    cdef const PoolingGeometry *geometry = &p.geometry
     cdef Py_ssize_t height = geometry.axes[1].outputs, plane, row, column, elements = 1
-    cdef Run[3] runs
+    cdef WindowRun[3] runs
     cdef Windows windows
     cdef int axis
     for axis in range(2, -1, -1):
@@ -111,9 +111,9 @@ cdef inline Vec load_spaced(
     return v.load_as(wide, lane, source, count)
 
 
-cdef inline void locate_in_lane(Lane lane, const Search *p, const Windows *windows) noexcept nogil:
+cdef inline void locate_in_lane(Lane lane, const WindowSearch *p, const Windows *windows) noexcept nogil:
     """The lanes are a pixel's channels or, in a plane of one channel, neighbouring windows. Both outputs are dense."""
-    cdef const Geometry *geometry = &p.geometry
+    cdef const PoolingGeometry *geometry = &p.geometry
     cdef bint across = geometry.channels == 1
     cdef Py_ssize_t stride = geometry.axes[2].stride, step = stride * geometry.source.spatial[2]
     cdef Py_ssize_t lanes = v.lanes(S32), total = windows.count if across else geometry.channels, pixel, at, count
@@ -135,7 +135,7 @@ cdef inline void store_indices(char *target, Vec indices, Py_ssize_t count) noex
         v.store_first(target + VEC_BYTES, v.widen_high(S32, indices), 8 * count - VEC_BYTES)
 
 
-cdef void locate(const Search *p, const Windows *windows) noexcept nogil:
+cdef void locate(const WindowSearch *p, const Windows *windows) noexcept nogil:
     if <Lane>p.scaling.lane == F32:
         locate_in_lane(F32, p, windows)
     elif <Lane>p.scaling.lane == F16:
@@ -152,31 +152,33 @@ cdef void locate(const Search *p, const Windows *windows) noexcept nogil:
         locate_in_lane(S32, p, windows)
 
 
-cdef Huge ordinal(Lane lane, const char *source) noexcept nogil:
+cdef int128 ordinal(Lane lane, const char *source) noexcept nogil:
     """An integer's value; for a float, an integer in the same order, with NaN the greatest."""
     cdef uint64_t bits = 0
     cdef double number
     if v.is_float(lane):
         number = v.first_f64(v.load_as(F64, lane, source, 1)) + 0.0
         memcpy(&bits, &number, 8)
-        return v.highest(S64) if number != number else -<Huge>(bits & v.highest(S64)) if number < 0 else <Huge>bits
+        if number != number:
+            return v.highest(S64)
+        return -<int128>(bits & v.highest(S64)) if number < 0 else <int128>bits
     memcpy(&bits, source, v.size_of(lane))
     if v.is_signed(lane) and bits > <uint64_t>v.highest(lane):
-        return <Huge>bits + 2 * <Huge>v.lowest(lane)
+        return <int128>bits + 2 * <int128>v.lowest(lane)
     return bits
 
 
 cdef struct Totals:
-    Huge largest
-    Huge total  # Of the codes' distances from the offset.
+    int128 largest
+    int128 total  # Of the codes' distances from the offset.
     double squares
     int64_t distance  # Of the first maximum.
 
 
-cdef Totals totals_of(const Search *p, const Windows *windows, const char *source) noexcept nogil:
+cdef Totals totals_of(const WindowSearch *p, const Windows *windows, const char *source) noexcept nogil:
     cdef Totals totals = Totals(ordinal(<Lane>p.scaling.lane, source), 0, 0, 0)
     cdef Py_ssize_t deep, down, across
-    cdef Huge value
+    cdef int128 value
     for deep in range(windows.taps[0]):
         for down in range(windows.taps[1]):
             for across in range(windows.taps[2]):
@@ -190,9 +192,9 @@ cdef Totals totals_of(const Search *p, const Windows *windows, const char *sourc
     return totals
 
 
-cdef Huge pooled(const Search *p, Totals totals, Huge divisor) noexcept nogil:
+cdef int128 pooled(const WindowSearch *p, Totals totals, int128 divisor) noexcept nogil:
     cdef const Scaling *scaling = &p.scaling
-    cdef Huge total = totals.total + divisor * scaling.input_offset, highest = <uint64_t>v.highest(<Lane>scaling.lane)
+    cdef int128 total = totals.total + divisor * scaling.input_offset, highest = <uint64_t>v.highest(<Lane>scaling.lane)
     cdef double real = totals.largest - scaling.input_offset
     if p.kind == MAX and not scaling.requantizes:
         return totals.largest
@@ -202,10 +204,10 @@ cdef Huge pooled(const Search *p, Totals totals, Huge divisor) noexcept nogil:
         real = <double>totals.total / <double>divisor if p.kind == AVG else sqrt(totals.squares / <double>divisor)
     real *= scaling.multiplier
     real = floor((rint(real) if scaling.ties_to_even else real) + scaling.output_offset + 0.5)
-    return highest if real >= <double>highest else <Huge>max(real, <double>v.lowest(<Lane>scaling.lane))
+    return highest if real >= <double>highest else <int128>max(real, <double>v.lowest(<Lane>scaling.lane))
 
 
-cdef inline void visit_elements(const Search *p, const Windows *windows, bint wants_indices) noexcept nogil:
+cdef inline void visit_elements(const WindowSearch *p, const Windows *windows, bint wants_indices) noexcept nogil:
     cdef Py_ssize_t stride = p.geometry.axes[2].stride, size = v.size_of(<Lane>p.scaling.lane), pixel, channel
     cdef Py_ssize_t result_size = 8 if wants_indices else size
     cdef Totals totals
@@ -221,35 +223,35 @@ cdef inline void visit_elements(const Search *p, const Windows *windows, bint wa
             memcpy(windows.target + pixel * p.geometry.target.spatial[2] + channel * result_size, &result, result_size)
 
 
-cdef void locate_wide(const Search *p, const Windows *windows) noexcept nogil:
+cdef void locate_wide(const WindowSearch *p, const Windows *windows) noexcept nogil:
     visit_elements(p, windows, True)
 
 
-cdef void pool_wide(const Search *p, const Windows *windows) noexcept nogil:
+cdef void pool_wide(const WindowSearch *p, const Windows *windows) noexcept nogil:
     visit_elements(p, windows, False)
 
 
 cdef void run_indices(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    visit_runs(<const Search *>parameters, operands, window, locate)
+    visit_runs(<const WindowSearch *>parameters, operands, window, locate)
 
 
 cdef void run_wide_indices(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    visit_runs(<const Search *>parameters, operands, window, locate_wide)
+    visit_runs(<const WindowSearch *>parameters, operands, window, locate_wide)
 
 
 cdef void run_wide_values(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    visit_runs(<const Search *>parameters, operands, window, pool_wide)
+    visit_runs(<const WindowSearch *>parameters, operands, window, pool_wide)
 
 
-def indices(Search parameters):
+def indices(WindowSearch parameters):
     return bind(run_indices, &parameters, sizeof(parameters))
 
 
-def wide_indices(Search parameters):
+def wide_indices(WindowSearch parameters):
     return bind(run_wide_indices, &parameters, sizeof(parameters))
 
 
-def wide_values(Search parameters):
+def wide_values(WindowSearch parameters):
     return bind(run_wide_values, &parameters, sizeof(parameters))
 
 

@@ -5,9 +5,9 @@ pixel or two in registers, so padding is only a vector that was never loaded.
 """
 
 from acl._kernels cimport simd as v
-from acl._kernels.pooling.geometry cimport Geometry, Run, offset_of, run_at
+from acl._kernels.pooling.geometry cimport PoolingGeometry, WindowRun, offset_of, run_at
 from acl._kernels.pooling.jobs cimport (
-    AVG, MAX, PREFETCH_BYTES, Form, Level, combined, identity, quotient
+    AVG, MAX, PREFETCH_BYTES, Typing, JobLoop, combined, identity, quotient
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
@@ -31,7 +31,7 @@ cdef enum:
 
 
 cdef struct Planes:
-    Geometry geometry
+    PoolingGeometry geometry
     int lane
     int kind
     Py_ssize_t band_planes  # Small planes go several at a time.
@@ -40,10 +40,10 @@ cdef struct Planes:
 
 
 # The first of some rows of outputs whose windows are clipped alike.
-cdef struct Row:
+cdef struct PlaneRows:
     const char *source
     char *target
-    Level planes, rows
+    JobLoop planes, rows
     Py_ssize_t taps, tap_step
     Py_ssize_t extent, outputs, stride, channels
     Py_ssize_t left, right  # How far a window reaches from column `stride * output`: at most 2.
@@ -55,100 +55,100 @@ cdef struct Columns:
     Vec even, odd
 
 
-cdef inline Lane pixel_lane(Form form, const Row *row) noexcept nogil:
+cdef inline Lane pixel_lane(Typing typing, const PlaneRows *row) noexcept nogil:
     """In registers, RGB pixels have a fourth channel."""
-    return form.sum_lane if row.channels == 1 else U32 if form.sum_lane == U8 else U64
+    return typing.sum_lane if row.channels == 1 else U32 if typing.sum_lane == U8 else U64
 
 
-cdef inline Vec sum_of_rows(Form form, const Row *row, const char *source, Py_ssize_t pixels) noexcept nogil:
+cdef inline Vec sum_of_rows(Typing typing, const PlaneRows *row, const char *source, Py_ssize_t pixels) noexcept nogil:
     cdef Py_ssize_t count = pixels * row.channels, tap
-    cdef Vec total = v.load_as(form.sum_lane, form.lane, source, count)
+    cdef Vec total = v.load_as(typing.sum_lane, typing.lane, source, count)
     if row.taps > 1:
-        total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + row.tap_step, count))
+        total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + row.tap_step, count))
     if row.taps > 2:
-        total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + 2 * row.tap_step, count))
+        total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + 2 * row.tap_step, count))
         for tap in range(3, row.taps):
-            total = combined(form, total, v.load_as(form.sum_lane, form.lane, source + tap * row.tap_step, count))
-    return total if row.channels == 1 else pad_triples(total, v.size_of(form.sum_lane))
+            total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + tap * row.tap_step, count))
+    return total if row.channels == 1 else pad_triples(total, v.size_of(typing.sum_lane))
 
 
-cdef inline Vec sum_down(Form form, int stride, const Row *row, Py_ssize_t column) noexcept nogil:
-    cdef Lane pixel = pixel_lane(form, row)
+cdef inline Vec sum_down(Typing typing, int stride, const PlaneRows *row, Py_ssize_t column) noexcept nogil:
+    cdef Lane pixel = pixel_lane(typing, row)
     cdef Py_ssize_t lanes = v.lanes(pixel), tail = row.extent & (lanes - 1)
-    cdef const char *source = row.source + column * row.channels * v.size_of(form.lane)
-    cdef Vec padding = identity(form.kind, form.sum_lane)
+    cdef const char *source = row.source + column * row.channels * v.size_of(typing.lane)
+    cdef Vec padding = identity(typing.kind, typing.sum_lane)
     v.prefetch(source + (row.taps - 1) * row.tap_step + PREFETCH_BYTES)
     if stride == 2:
         v.prefetch(source + (row.taps - 2) * row.tap_step + PREFETCH_BYTES)
     if likely(column + lanes <= row.extent):
-        return sum_of_rows(form, row, source, lanes)
+        return sum_of_rows(typing, row, source, lanes)
     if stride == 2 and column >= row.extent:
         return padding
-    return v.select(pixel, v.first_lanes(pixel, tail), sum_of_rows(form, row, source, tail), padding)
+    return v.select(pixel, v.first_lanes(pixel, tail), sum_of_rows(typing, row, source, tail), padding)
 
 
-cdef inline Columns columns_at(Form form, int stride, const Row *row, Py_ssize_t output) noexcept nogil:
-    cdef Lane pixel = pixel_lane(form, row)
+cdef inline Columns columns_at(Typing typing, int stride, const PlaneRows *row, Py_ssize_t output) noexcept nogil:
+    cdef Lane pixel = pixel_lane(typing, row)
     cdef Columns columns
-    cdef Vec first = sum_down(form, stride, row, stride * output), second
+    cdef Vec first = sum_down(typing, stride, row, stride * output), second
     columns.even = columns.odd = first
     if stride == 2:
-        second = sum_down(form, stride, row, 2 * output + v.lanes(pixel))
+        second = sum_down(typing, stride, row, 2 * output + v.lanes(pixel))
         columns.even, columns.odd = v.even(pixel, first, second), v.odd(pixel, first, second)
     return columns
 
 
 cdef inline Vec sum_along(
-    Form form, int stride, const Row *row, Columns previous, Columns current, Columns next
+    Typing typing, int stride, const PlaneRows *row, Columns previous, Columns current, Columns next
 ) noexcept nogil:
-    cdef int size = v.size_of(pixel_lane(form, row))
+    cdef int size = v.size_of(pixel_lane(typing, row))
     cdef Vec total = current.even
     if row.right > 0:
-        total = combined(form, total, current.odd if stride == 2 else moved_on(current.even, next.even, size))
+        total = combined(typing, total, current.odd if stride == 2 else moved_on(current.even, next.even, size))
     if row.left > 0:
-        total = combined(form, total, moved_back(previous.odd, current.odd, size))
+        total = combined(typing, total, moved_back(previous.odd, current.odd, size))
     if row.right > 1:
-        total = combined(form, total, moved_on(current.even, next.even, size if stride == 2 else 2 * size))
+        total = combined(typing, total, moved_on(current.even, next.even, size if stride == 2 else 2 * size))
     if row.left > 1:
-        total = combined(form, total, moved_back(previous.even, current.even, size if stride == 2 else 2 * size))
+        total = combined(typing, total, moved_back(previous.even, current.even, size if stride == 2 else 2 * size))
     return total
 
 
-cdef inline Vec mean(Form form, const Row *row, Py_ssize_t at, Vec sums) noexcept nogil:
-    cdef Py_ssize_t vectors_after = <size_t>(row.outputs - 1 - at) // v.lanes(pixel_lane(form, row))
+cdef inline Vec mean(Typing typing, const PlaneRows *row, Py_ssize_t at, Vec sums) noexcept nogil:
+    cdef Py_ssize_t vectors_after = <size_t>(row.outputs - 1 - at) // v.lanes(pixel_lane(typing, row))
     cdef const char *divisors = row.divisors + 2 * VEC_BYTES * (max(PLACES - 1 - vectors_after, 1) if at else 0)
-    if form.sum_lane == S16:
+    if typing.sum_lane == S16:
         return v.mul_q15(sums, v.load(divisors))
     return quotient(sums, v.load(divisors), v.load(divisors + VEC_BYTES))
 
 
-cdef inline void pool_row(Form form, int stride, const Row *row) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(pixel_lane(form, row)), at = -lanes
+cdef inline void pool_row(Typing typing, int stride, const PlaneRows *row) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(pixel_lane(typing, row)), at = -lanes
     cdef Columns previous, current, next
     cdef char *target
     cdef Vec total
-    current.even = current.odd = identity(form.kind, form.sum_lane)
+    current.even = current.odd = identity(typing.kind, typing.sum_lane)
     previous = current
     while True:
-        next.even = next.odd = identity(form.kind, form.sum_lane)
+        next.even = next.odd = identity(typing.kind, typing.sum_lane)
         if likely((at + lanes) * stride < row.extent):
-            next = columns_at(form, stride, row, at + lanes)
+            next = columns_at(typing, stride, row, at + lanes)
         if likely(at >= 0):
-            total = sum_along(form, stride, row, previous, current, next)
-            total = mean(form, row, at, total) if form.kind == AVG else total
-            total = total if row.channels == 1 else close_triples(total, v.size_of(form.sum_lane))
-            target = row.target + at * row.channels * v.size_of(form.lane)
+            total = sum_along(typing, stride, row, previous, current, next)
+            total = mean(typing, row, at, total) if typing.kind == AVG else total
+            total = total if row.channels == 1 else close_triples(total, v.size_of(typing.sum_lane))
+            target = row.target + at * row.channels * v.size_of(typing.lane)
             v.prefetch(target + PREFETCH_BYTES)
             if at + lanes >= row.outputs:
-                v.store_as(form.lane, form.sum_lane, target, total, (row.outputs - at) * row.channels)
+                v.store_as(typing.lane, typing.sum_lane, target, total, (row.outputs - at) * row.channels)
                 return
-            v.store_as(form.lane, form.sum_lane, target, total, lanes * row.channels)
+            v.store_as(typing.lane, typing.sum_lane, target, total, lanes * row.channels)
         previous, current, at = current, next, at + lanes
 
 
-cdef inline void pool_rows(Form form, int channels, int size, int stride, const Row *first) noexcept nogil:
+cdef inline void pool_rows(Typing typing, int channels, int size, int stride, const PlaneRows *first) noexcept nogil:
     """`size` is that of a square window, or 0 for any."""
-    cdef Row row = first[0]
+    cdef PlaneRows row = first[0]
     cdef Py_ssize_t plane, _
     row.channels = channels
     if size:
@@ -158,56 +158,56 @@ cdef inline void pool_rows(Form form, int channels, int size, int stride, const 
         row.source = first.source + plane * first.planes.source_step
         row.target = first.target + plane * first.planes.target_step
         for _ in range(row.rows.count):
-            pool_row(form, stride, &row)
+            pool_row(typing, stride, &row)
             row.source += row.rows.source_step
             row.target += row.rows.target_step
 
 
-cdef inline void pool_run(Form form, const Row *row) noexcept nogil:
+cdef inline void pool_run(Typing typing, const PlaneRows *row) noexcept nogil:
     cdef Py_ssize_t width = row.left + 1 + row.right
-    cdef bint is_usual = not v.IS_SCALAR and form.lane != S8 and row.taps == width and row.left <= row.right
-    if form.lane == U8 and row.channels == 3:
+    cdef bint is_usual = not v.IS_SCALAR and typing.lane != S8 and row.taps == width and row.left <= row.right
+    if typing.lane == U8 and row.channels == 3:
         if is_usual and width == 2:
-            pool_rows(form, 3, 2, 2, row)
+            pool_rows(typing, 3, 2, 2, row)
         else:
-            pool_rows(form, 3, 0, 2, row)
+            pool_rows(typing, 3, 0, 2, row)
     elif is_usual and width == 3 and row.stride == 1:
-        pool_rows(form, 1, 3, 1, row)
+        pool_rows(typing, 1, 3, 1, row)
     elif is_usual and width == 3:
-        pool_rows(form, 1, 3, 2, row)
+        pool_rows(typing, 1, 3, 2, row)
     elif is_usual and width == 2 and row.stride == 2:
-        pool_rows(form, 1, 2, 2, row)
+        pool_rows(typing, 1, 2, 2, row)
     else:
-        pool_rows(form, 1, 0, row.stride, row)
+        pool_rows(typing, 1, 0, row.stride, row)
 
 
-cdef void largest(Lane lane, const Row *row) noexcept nogil:
+cdef void largest(Lane lane, const PlaneRows *row) noexcept nogil:
     if lane == F32:
-        pool_run(Form(MAX, F32, F32, False), row)
+        pool_run(Typing(MAX, F32, F32, False), row)
     elif lane == U8:
-        pool_run(Form(MAX, U8, U8, False), row)
+        pool_run(Typing(MAX, U8, U8, False), row)
     else:
-        pool_run(Form(MAX, S8, S8, False), row)
+        pool_run(Typing(MAX, S8, S8, False), row)
 
 
-cdef void average(Lane lane, const Row *row) noexcept nogil:
+cdef void average(Lane lane, const PlaneRows *row) noexcept nogil:
     if lane == F32:
-        pool_run(Form(AVG, F32, F32, False), row)
+        pool_run(Typing(AVG, F32, F32, False), row)
     elif lane == U8:
-        pool_run(Form(AVG, U8, S16, False), row)
+        pool_run(Typing(AVG, U8, S16, False), row)
     else:
-        pool_run(Form(AVG, S8, S16, False), row)
+        pool_run(Typing(AVG, S8, S16, False), row)
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Planes *p = <const Planes *>parameters
-    cdef const Geometry *geometry = &p.geometry
+    cdef const PoolingGeometry *geometry = &p.geometry
     cdef Py_ssize_t plane = window.start[0], output
-    cdef Run down
-    cdef Row row
+    cdef WindowRun down
+    cdef PlaneRows row
     row.tap_step, row.channels = geometry.axes[1].dilation * geometry.source.spatial[1], geometry.channels
-    row.planes = Level(0, geometry.source.plane, geometry.target.plane)
-    row.rows = Level(0, geometry.axes[1].stride * geometry.source.spatial[1], geometry.target.spatial[1])
+    row.planes = JobLoop(0, geometry.source.plane, geometry.target.plane)
+    row.rows = JobLoop(0, geometry.axes[1].stride * geometry.source.spatial[1], geometry.target.spatial[1])
     row.extent, row.outputs, row.stride = geometry.axes[2].extent, geometry.axes[2].outputs, geometry.axes[2].stride
     row.left, row.right = geometry.axes[2].before, geometry.axes[2].size - 1 - geometry.axes[2].before
     while plane < window.stop[0]:

@@ -2,7 +2,7 @@
 
 from acl._kernels cimport simd as v
 from acl._kernels.normalization.rescaling cimport scale_for
-from acl._kernels.pooling.jobs cimport Job
+from acl._kernels.pooling.jobs cimport PoolingJob
 from acl._kernels.simd cimport F32, F64, Lane, Vec
 
 
@@ -21,7 +21,7 @@ cdef inline bint take_range_flags() noexcept nogil:
 
 
 cdef inline Vec scaled_squares(
-    Lane lane, const Job *job, const char *source, Py_ssize_t count, Vec scale, Vec *peak
+    Lane lane, const PoolingJob *job, const char *source, Py_ssize_t count, Vec scale, Vec *peak
 ) noexcept nogil:
     """The sum of `(x * scale) ** 2` over each lane's window, in float64. `peak` gets the largest magnitude."""
     cdef Py_ssize_t deep, down, across
@@ -39,7 +39,7 @@ cdef inline Vec scaled_squares(
 
 
 cdef inline void redo_vector(
-    Lane lane, const Job *job, const char *source, char *target, Py_ssize_t count
+    Lane lane, const PoolingJob *job, const char *source, char *target, Py_ssize_t count
 ) noexcept nogil:
     cdef Vec old = v.load_as(F64, lane, target, count), scale = v.splat_f64(1), peak
     cdef Vec lowest = v.splat_f64(2.0 ** -63 if lane == F32 else 2.0 ** -511)  # Its square is the least normal number.
@@ -54,7 +54,7 @@ cdef inline void redo_vector(
     v.store_as(lane, F64, target, v.select(F64, is_sound, old, root), count)
 
 
-cdef inline void redo_run(const Job *job, const char *source, char *target) noexcept nogil:
+cdef inline void redo_run(const PoolingJob *job, const char *source, char *target) noexcept nogil:
     cdef Py_ssize_t at = 0, count
     while at < job.elements:
         count = min(v.lanes(F64), job.elements - at)
@@ -65,12 +65,12 @@ cdef inline void redo_run(const Job *job, const char *source, char *target) noex
         at += count
 
 
-cdef inline void redo_roots(const Job *job) noexcept nogil:
+cdef inline void redo_roots(const PoolingJob *job) noexcept nogil:
     """A combiner for a job whose results are already in its target. It leaves the sound ones as they are."""
     cdef Py_ssize_t plane, row, column
-    for plane in range(job.levels[0].count):
-        for row in range(job.levels[1].count):
-            source = job.source + plane * job.levels[0].source_step + row * job.levels[1].source_step
-            target = job.target + plane * job.levels[0].target_step + row * job.levels[1].target_step
-            for column in range(job.levels[2].count):
-                redo_run(job, source + column * job.levels[2].source_step, target + column * job.levels[2].target_step)
+    for plane in range(job.loops[0].count):
+        for row in range(job.loops[1].count):
+            source = job.source + plane * job.loops[0].source_step + row * job.loops[1].source_step
+            target = job.target + plane * job.loops[0].target_step + row * job.loops[1].target_step
+            for column in range(job.loops[2].count):
+                redo_run(job, source + column * job.loops[2].source_step, target + column * job.loops[2].target_step)

@@ -34,7 +34,7 @@ cdef inline void run_wide_mean(
             if operands[1] != NULL:
                 high = <int128>(<const int64_t *>operands[1])[2 * (first + at) + 1] * (<int64_t>1 << 32)
                 total = high + <uint64_t>(total - high)
-            total += (p.count >> 1) * (1 - 2 * (total < 0))
+            total += -(p.count // 2) if total < 0 else p.count // 2  # Truncation then rounds ties away from zero.
             if -exact_in_float64 < total < exact_in_float64:
                 means[at] = <int64_t>(<double><int64_t>total / p.count)
             else:

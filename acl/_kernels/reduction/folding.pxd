@@ -18,7 +18,7 @@ cdef enum:
     ROWS_TOGETHER = 16
 
 
-cdef struct Rows:
+cdef struct FoldRows:
     const char *source
     Py_ssize_t count
     Py_ssize_t stride  # In bytes.
@@ -58,9 +58,9 @@ cdef inline Vec four_terms(
     return joined(operation, lane, joined(operation, lane, a, b), joined(operation, lane, c, d))
 
 
-cdef inline void fold_along(const Rows *rows, Operation operation, Lane lane, Lane stored) noexcept nogil:
+cdef inline void fold_along(const FoldRows *rows, Operation operation, Lane lane, Lane stored) noexcept nogil:
     """Sums and products. Each row is at least a vector long."""
-    cdef Rows r = rows[0]
+    cdef FoldRows r = rows[0]
     cdef Vec unused = v.zero(), identity = v.splat(lane, r.identity), total, part
     cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), row, at, stop
     cdef Vec overlap = v.first_lanes(lane, (step - r.size % step) // v.size_of(stored))
@@ -89,9 +89,9 @@ cdef inline Vec byte_terms(Operation operation, Vec a, Vec flip) noexcept nogil:
     return v.add(v.S32, v.dot_pairs(low, low), v.dot_pairs(high, high))
 
 
-cdef inline void sum_bytes_along(const Rows *rows, Operation operation, Lane stored) noexcept nogil:
+cdef inline void sum_bytes_along(const FoldRows *rows, Operation operation, Lane stored) noexcept nogil:
     """Into S32, a whole vector at a time. Signed bytes, which are never squared, are summed 128 too high at first."""
-    cdef Rows r = rows[0]
+    cdef FoldRows r = rows[0]
     cdef Py_ssize_t body = (r.size - 1) // VEC_BYTES * VEC_BYTES, bias = 128 if stored == v.S8 else 0, row, at
     cdef Vec flip = v.splat(v.U8, bias), total
     for row in range(r.count):
@@ -115,9 +115,9 @@ cdef inline Vec with_rows(
     return flipped(operation, joined(operation, lane, flipped(operation, old, flip), terms), flip)
 
 
-cdef inline void fold_across(const Rows *rows, Operation operation, Lane lane, Lane stored) noexcept nogil:
+cdef inline void fold_across(const FoldRows *rows, Operation operation, Lane lane, Lane stored) noexcept nogil:
     """Join the rows to `values`, four at a time. The order of the arithmetic is the same on every tier."""
-    cdef Rows r = rows[0]
+    cdef FoldRows r = rows[0]
     cdef Py_ssize_t step = v.lanes(lane) * v.size_of(stored), body = r.size - r.size % step, at, taken, row
     cdef Vec flip = v.splat(lane, r.flip), in_tail = v.first_lanes(lane, (r.size - body) // v.size_of(stored)), new
     cdef Vec identity = v.splat(lane, r.identity), old
@@ -197,7 +197,7 @@ cdef inline Py_ssize_t vector_with_nan(Lane lane, const char *row, Py_ssize_t si
     return min(at, size - VEC_BYTES)
 
 
-cdef inline void locate_extremes(Lane lane, Rows r, const Vec *peaks, const Vec *groups) noexcept nogil:
+cdef inline void locate_extremes(Lane lane, FoldRows r, const Vec *peaks, const Vec *groups) noexcept nogil:
     """From the group to the vector to the lane, each in a loop of its own, in which the rows' latencies overlap."""
     cdef Py_ssize_t[ROWS_TOGETHER] offsets
     cdef Py_ssize_t size = v.size_of(lane), row
@@ -222,9 +222,9 @@ cdef inline void locate_extremes(Lane lane, Rows r, const Vec *peaks, const Vec 
             offsets[row] // size + (v.first_set(lane, hits) if v.any(hits) else 0))
 
 
-cdef inline void find_along(const Rows *rows, Lane lane, bint locates) noexcept nogil:
+cdef inline void find_along(const FoldRows *rows, Lane lane, bint locates) noexcept nogil:
     """The first extreme or NaN of each row, which is from one vector to 256 groups long."""
-    cdef Rows r = rows[0]
+    cdef FoldRows r = rows[0]
     cdef Vec[ROWS_TOGETHER] peaks, groups
     cdef Vec best, group, nans
     cdef Py_ssize_t size = v.size_of(lane), left = r.count, row
@@ -243,9 +243,9 @@ cdef inline void find_along(const Rows *rows, Lane lane, bint locates) noexcept 
         r.positions += r.count * max(4, size)
 
 
-cdef inline void find_across(const Rows *rows, Lane lane) noexcept nogil:
+cdef inline void find_across(const FoldRows *rows, Lane lane) noexcept nogil:
     """Update each column's first extreme or NaN, and its position."""
-    cdef Rows r = rows[0]
+    cdef FoldRows r = rows[0]
     cdef Vec flip = v.splat(lane, r.flip), position, a, best, keeps
     cdef Py_ssize_t row, at
     for row in range(r.count):

@@ -10,11 +10,12 @@ from acl._kernels cimport simd as v
 from acl._kernels.reduction cimport fold_results as finish
 from acl._kernels.reduction.deviation cimport Deviation, run_deviation
 from acl._kernels.reduction.folding cimport (
-    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, Rows, find_across, find_along, fold_across, fold_along,
-    sum_bytes_along
+    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, FoldRows, find_across, find_along, fold_across,
+    fold_along, sum_bytes_along
 )
 from acl._kernels.reduction.stream cimport (
-    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TURNED, Route, Stream, place, read, read_into, turn, whole_vectors, write
+    ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TRANSPOSED, Route, Stream, place, read, read_into, transpose, whole_vectors,
+    write
 )
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, S8, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
@@ -24,7 +25,7 @@ cdef enum:  # A pass's operands. An absent one is NULL.
     SOURCE, VALUES, POSITIONS, EARLIER_POSITIONS, OPERAND_COUNT
 
 
-cdef struct Pass:
+cdef struct FoldPass:
     Stream source
     Stream finish  # Reads the accumulators: as they are, or scaled in float64.
     Stream values
@@ -46,10 +47,10 @@ cdef struct Pass:
 
 
 cdef struct Pair:  # Two that have one layout take turns on each block, while it is in the cache.
-    Pass[2] each
+    FoldPass[2] each
 
 
-cdef struct Item:
+cdef struct FoldItem:
     Py_ssize_t outer
     Py_ssize_t slabs
     Py_ssize_t start  # Along the length.
@@ -59,12 +60,14 @@ cdef struct Item:
     Py_ssize_t first  # In the source.
     const char *source
     char *tile
-    char *turned
+    char *transposed
     char *values
     char *positions
 
 
-cdef inline void fold_with(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
+cdef inline void fold_with(
+    const FoldRows *rows, bint is_along, Operation operation, Lane lane, Lane stored
+) noexcept nogil:
     if is_along and v.size_of(stored) == 1:
         sum_bytes_along(rows, operation, stored)
     elif is_along:
@@ -73,7 +76,7 @@ cdef inline void fold_with(const Rows *rows, bint is_along, Operation operation,
         fold_across(rows, operation, lane, stored)
 
 
-cdef inline void fold_lane(const Rows *rows, bint is_along, Operation operation, Lane lane) noexcept nogil:
+cdef inline void fold_lane(const FoldRows *rows, bint is_along, Operation operation, Lane lane) noexcept nogil:
     cdef bint is_narrow = v.size_of(lane) < 4
     if is_along and (operation >= EXTREME or is_narrow):
         find_along(rows, lane, operation == POSITION)
@@ -90,7 +93,7 @@ cdef inline void fold_lane(const Rows *rows, bint is_along, Operation operation,
 
 
 cdef inline void fold_widening(
-    const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored
+    const FoldRows *rows, bint is_along, Operation operation, Lane lane, Lane stored
 ) noexcept nogil:
     if operation == SUM:
         fold_with(rows, is_along, SUM, lane, stored)
@@ -98,7 +101,7 @@ cdef inline void fold_widening(
         fold_with(rows, is_along, SUM_OF_SQUARES, lane, stored)
 
 
-cdef void fold(const Rows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
+cdef void fold(const FoldRows *rows, bint is_along, Operation operation, Lane lane, Lane stored) noexcept nogil:
     if stored == U8 and lane == S32:
         fold_widening(rows, is_along, operation, S32, U8)
     elif stored == S8 and lane == S32:
@@ -119,14 +122,16 @@ cdef void fold(const Rows *rows, bint is_along, Operation operation, Lane lane, 
         fold_lane(rows, is_along, operation, S64)
 
 
-cdef inline Rows rows_of(
-    const Pass *p, const Item *item, const char *source, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width
+cdef inline FoldRows rows_of(
+    const FoldPass *p, const FoldItem *item, const char *source, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width
 ) noexcept nogil:
     cdef Py_ssize_t size = v.size_of(p.source.working)
-    return Rows(source, count, stride * size, width * size, item.values, item.positions, 0, p.identity, p.flip, False)
+    return FoldRows(
+        source, count, stride * size, width * size, item.values, item.positions, 0, p.identity, p.flip, False
+    )
 
 
-cdef bint start_columns(const Pass *p, const Item *item, Py_ssize_t width) noexcept nogil:
+cdef bint start_columns(const FoldPass *p, const FoldItem *item, Py_ssize_t width) noexcept nogil:
     """Set the accumulators, or return that the first fold will."""
     cdef Vec identity = v.splat(p.lane, p.identity)
     cdef Py_ssize_t at = 0, size = width * v.size_of(p.lane)
@@ -139,42 +144,42 @@ cdef bint start_columns(const Pass *p, const Item *item, Py_ssize_t width) noexc
     return False
 
 
-cdef void along(const Pass *p, Item *item) noexcept nogil:
+cdef void along(const FoldPass *p, FoldItem *item) noexcept nogil:
     """Contiguous lines."""
     cdef const char *source = read(&p.source, item.source, item.first, item.slabs * item.length, item.tile)
-    cdef Rows rows = rows_of(p, item, source, item.slabs, item.length, item.length)
+    cdef FoldRows rows = rows_of(p, item, source, item.slabs, item.length, item.length)
     fold(&rows, True, p.operation, p.lane, p.source.working)
 
 
-cdef void planes(const Pass *p, Item *item) noexcept nogil:
+cdef void planes(const FoldPass *p, FoldItem *item) noexcept nogil:
     """A few long interleaved lines, which are made contiguous."""
     cdef char *source = read(&p.source, item.source, item.first, item.length * p.inner, item.tile)
-    cdef Rows rows = rows_of(p, item, item.turned, p.inner, item.length, item.length)
-    turn(INTO_TILE, &p.source, source, item.length, p.inner, item.turned, item.length)
+    cdef FoldRows rows = rows_of(p, item, item.transposed, p.inner, item.length, item.length)
+    transpose(INTO_TILE, &p.source, source, item.length, p.inner, item.transposed, item.length)
     fold(&rows, True, p.operation, p.lane, p.source.working)
 
 
-cdef void turned(const Pass *p, Item *item) noexcept nogil:
+cdef void transposed(const FoldPass *p, FoldItem *item) noexcept nogil:
     """Small slabs, which are transposed so that a vector holds an element of each."""
     cdef Py_ssize_t slab = p.length * p.inner, pitch = whole_vectors(item.slabs), width = p.inner * pitch
     cdef char *source = read(&p.source, item.source, item.first, item.slabs * slab, item.tile)
-    cdef Rows rows = rows_of(p, item, item.turned, p.length, width, width)
-    turn(INTO_TILE, &p.source, source, item.slabs, slab, item.turned, pitch)
+    cdef FoldRows rows = rows_of(p, item, item.transposed, p.length, width, width)
+    transpose(INTO_TILE, &p.source, source, item.slabs, slab, item.transposed, pitch)
     rows.is_fresh = start_columns(p, item, width)
     fold(&rows, False, p.operation, p.lane, p.source.working)
     if p.inner > 1:
-        turn(OUT_OF_TILE, &p.source, item.tile, item.slabs, p.inner, item.values, pitch)
+        transpose(OUT_OF_TILE, &p.source, item.tile, item.slabs, p.inner, item.values, pitch)
         item.tile, item.values = item.values, item.tile
         if p.operation == POSITION:
-            turn(OUT_OF_TILE, &p.source, item.turned, item.slabs, p.inner, item.positions, pitch)
-            item.turned, item.positions = item.positions, item.turned
+            transpose(OUT_OF_TILE, &p.source, item.transposed, item.slabs, p.inner, item.positions, pitch)
+            item.transposed, item.positions = item.positions, item.transposed
 
 
 cdef void join_rows(
-    const Pass *p, const Item *item, Py_ssize_t first, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width,
+    const FoldPass *p, const FoldItem *item, Py_ssize_t first, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t width,
     bint is_fresh
 ) noexcept nogil:
-    cdef Rows rows = rows_of(p, item, item.tile, count, stride if p.source.is_direct else width, width)
+    cdef FoldRows rows = rows_of(p, item, item.tile, count, stride if p.source.is_direct else width, width)
     cdef Py_ssize_t done = 0, row
     rows.is_fresh = is_fresh
     if p.source.is_direct:
@@ -193,11 +198,11 @@ cdef void join_rows(
         done, rows.is_fresh = done + rows.count, False
 
 
-cdef void across(const Pass *p, Item *item) noexcept nogil:
+cdef void across(const FoldPass *p, FoldItem *item) noexcept nogil:
     """A strip of columns. Narrow rows are taken several abreast, and the accumulators then folded in halves."""
     cdef Py_ssize_t width = item.width * p.abreast, count = item.length // p.abreast
     cdef Py_ssize_t left_over = item.length % p.abreast * p.inner
-    cdef Rows half = rows_of(p, item, NULL, 1, 0, 0)
+    cdef FoldRows half = rows_of(p, item, NULL, 1, 0, 0)
     join_rows(p, item, item.first, count, p.inner * p.abreast, width, start_columns(p, item, width))
     if left_over:
         join_rows(p, item, item.first + count * width, 1, left_over, left_over, False)
@@ -208,7 +213,7 @@ cdef void across(const Pass *p, Item *item) noexcept nogil:
         fold(&half, False, SUM if p.operation == SUM_OF_SQUARES else p.operation, p.lane, p.lane)
 
 
-cdef void widen_positions(const Pass *p, const Item *item, Py_ssize_t count, int64_t *positions) noexcept nogil:
+cdef void widen_positions(const FoldPass *p, const FoldItem *item, Py_ssize_t count, int64_t *positions) noexcept nogil:
     cdef Vec start = v.splat(S64, item.start), found
     cdef const char *narrow = item.positions
     cdef bint are_spaced = v.size_of(p.lane) == 8
@@ -225,7 +230,7 @@ cdef void widen_positions(const Pass *p, const Item *item, Py_ssize_t count, int
         at += v.lanes(S64)
 
 
-cdef void emit(const Pass *p, const Item *item, char **operands, Py_ssize_t first) noexcept nogil:
+cdef void emit(const FoldPass *p, const FoldItem *item, char **operands, Py_ssize_t first) noexcept nogil:
     cdef Py_ssize_t count = item.slabs * item.width, at, slab
     cdef const int64_t *earlier = <const int64_t *>operands[EARLIER_POSITIONS]
     cdef int64_t *positions
@@ -241,7 +246,7 @@ cdef void emit(const Pass *p, const Item *item, char **operands, Py_ssize_t firs
         write(&p.positions, operands[POSITIONS], first, count, <char *>positions)
 
 
-cdef inline void fold_item(const Pass *p, Item *item, char **operands, Py_ssize_t block) noexcept nogil:
+cdef inline void fold_item(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil:
     cdef Py_ssize_t first = (item.outer * p.blocks + block) * p.inner + item.column
     cdef char *own_values = item.values
     item.source = operands[SOURCE]
@@ -251,8 +256,8 @@ cdef inline void fold_item(const Pass *p, Item *item, char **operands, Py_ssize_
         if p.folds_in_place and item.width * v.size_of(p.lane) % VEC_BYTES == 0:
             item.values = place(&p.values, operands[VALUES], first, own_values)
         across(p, item)
-    elif p.route == TURNED:
-        turned(p, item)
+    elif p.route == TRANSPOSED:
+        transposed(p, item)
     else:
         planes(p, item)
     emit(p, item, operands, first)
@@ -260,10 +265,10 @@ cdef inline void fold_item(const Pass *p, Item *item, char **operands, Py_ssize_
         item.values = own_values
 
 
-cdef void run_passes(const Pass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
+cdef void run_passes(const FoldPass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Py_ssize_t block, strip, index
-    cdef Item item
-    item.outer, item.tile, item.turned = window.start[0], scratch, scratch + p.tile_bytes
+    cdef FoldItem item
+    item.outer, item.tile, item.transposed = window.start[0], scratch, scratch + p.tile_bytes
     item.values, item.positions = scratch + 2 * p.tile_bytes, scratch + 3 * p.tile_bytes
     while item.outer < window.stop[0]:
         item.slabs = min(p.slabs, window.stop[0] - item.outer)
@@ -280,17 +285,17 @@ cdef void run_passes(const Pass *p, int count, char **operands, const Window *wi
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    run_passes(<const Pass *>parameters, 1, operands, window, scratch)
+    run_passes(<const FoldPass *>parameters, 1, operands, window, scratch)
 
 
 cdef void run_pair(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    run_passes(<const Pass *>parameters, 2, operands, window, scratch)
+    run_passes(<const FoldPass *>parameters, 2, operands, window, scratch)
 
 
 VECTOR_BYTES = VEC_BYTES
 
 
-def plan(Pass parameters):
+def plan(FoldPass parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 

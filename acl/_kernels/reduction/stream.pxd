@@ -12,9 +12,9 @@ cdef enum:
     WIDEST_LANES = 16  # Four-byte lanes in any tier's vector.
 
 cdef enum Route:  # See acl.operators.reduction.stream.
-    ALONG, ACROSS, TURNED, PLANES
+    ALONG, ACROSS, TRANSPOSED, PLANES
 
-cdef enum Direction:
+cdef enum:  # Directions. They pass as ints, since an exported function can't take an enum.
     INTO_TILE, OUT_OF_TILE
 
 
@@ -39,10 +39,10 @@ cdef struct StreamAxis:
 
 
 ctypedef void (*Mover)(
-    Direction direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
+    int direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *tile
 ) noexcept nogil
 ctypedef void (*Transposer)(
-    Direction direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
+    int direction, int size, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile, Py_ssize_t pitch
 ) noexcept nogil
 
 
@@ -71,8 +71,8 @@ cdef inline void write(const Stream *stream, char *data, Py_ssize_t first, Py_ss
         (<Mover>stream.mover)(OUT_OF_TILE, stream, data, first, count, tile)
 
 
-cdef inline void turn(
-    Direction direction, const Stream *stream, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile,
+cdef inline void transpose(
+    int direction, const Stream *stream, char *dense, Py_ssize_t rows, Py_ssize_t columns, char *tile,
     Py_ssize_t pitch
 ) noexcept nogil:
     """Transpose working elements: column c of `dense` is the tile from element `c * pitch` on.

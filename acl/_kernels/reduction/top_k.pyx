@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.reduction.stream cimport INTO_TILE, Stream, locate, read, turn, write
+from acl._kernels.reduction.stream cimport INTO_TILE, Stream, locate, read, transpose, write
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, F64, S32, S64, VEC_BYTES, Lane, Vec
 
@@ -216,15 +216,15 @@ cdef int64_t *best_of_short_lines(
     const Selection *p, const char *data, Py_ssize_t first, Py_ssize_t lines, char *scratch
 ) noexcept nogil:
     cdef Py_ssize_t length = p.length, k = p.k, pitch = p.slabs, line = 0, at, index
-    cdef char *turned = scratch + 8 * p.capacity
+    cdef char *transposed = scratch + 8 * p.capacity
     cdef int64_t *positions = <int64_t *>(scratch + 16 * p.capacity)
     cdef Vec[MOST_INSERTED] best, places
     cdef Vec key
     make_keys(S32, p, read(&p.source, data, first, lines * length, scratch), Keys(scratch, NULL, lines * length))
-    turn(INTO_TILE, &p.source, scratch, lines, length, turned, pitch)
+    transpose(INTO_TILE, &p.source, scratch, lines, length, transposed, pitch)
     while line < lines:
         for at in range(length):
-            key = v.load(turned + 4 * (at * pitch + line))
+            key = v.load(transposed + 4 * (at * pitch + line))
             if at < k:
                 best[at], places[at] = key, v.splat(S32, at)
             insert(best, places, min(at, k - 1), v.less(S32, best[min(at, k - 1)], key), key, v.splat(S32, at))

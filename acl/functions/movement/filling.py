@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from acl.core.border import BorderMode, BorderSize
@@ -71,8 +70,6 @@ def full(
     shape: Any, value: float, dtype: Any = None, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """As `np.full`. An integer type must hold the value exactly; with a `quantization` it is a real value."""
-    if dtype is None and isinstance(value, np.generic):  # Late binding keeps a number's value, but not its type.
-        dtype = value.dtype
     return call("full", creation.Fill, (), out, shape=shape, value=value, dtype=dtype, quantization=quantization)
 
 
@@ -81,8 +78,6 @@ def arange(
 ) -> Result:
     """As `np.arange`. An integer type must hold every value; floats are `start + i * step`, worked out in float64."""
     start, stop = (0, start) if stop is None else (start, stop)
-    if dtype is None and not type(start) is type(stop) is type(step) is int:  # As in `full`.
-        dtype = creation.dtype_for(None, start, stop, step)
     return call("arange", creation.Range, (), out, start=start, stop=stop, step=step, dtype=dtype)
 
 

@@ -101,9 +101,7 @@ class Pad(Movement):
         self.value = fillers("the constant", value, result)
         spread = list(zip(self.value.shape[::-1], x.shape[::-1], self.widths[::-1], strict=False))
         if len(self.value.shape) > x.ndim or any(n != 1 and (n != extent or any(pair)) for n, extent, pair in spread):
-            raise arguments.refusal(
-                "the constant", value, f"a number, or one for each channel of {x} if those aren't padded"
-            )
+            raise arguments.refusal("the constant", value, f"a number, or one for each unpadded channel of {x}")
         self.inputs, self.outputs = (x,), (result,)
 
     def moves(self, *views: View) -> Moves:

@@ -19,7 +19,7 @@ from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, c
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 
-def dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
+def _dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
     """The type that was asked for, or else NumPy's for these numbers."""
     if dtype is not None:
         return arguments.dtype("dtype", dtype)
@@ -31,7 +31,7 @@ class Fill(Movement):
     def __init__(
         self, *, shape: Any, value: Any, dtype: Any = None, quantization: QuantizationInfo | None = None
     ) -> None:
-        result = checked_info(integer_list("shape", shape), dtype_for(dtype, value), quantization)
+        result = checked_info(integer_list("shape", shape), _dtype_for(dtype, value), quantization)
         require_per_tensor("the result", result)
         self.value = filler("value", value, result)
         self.inputs, self.outputs = (), (result,)
@@ -46,7 +46,7 @@ class Range(Operator):
     kernels = (MicroKernel("range", lambda _: True, "indexing.arange"),)
 
     def __init__(self, *, start: Any, stop: Any, step: Any = 1, dtype: Any = None) -> None:
-        dtype = dtype_for(dtype, start, stop, step)
+        dtype = _dtype_for(dtype, start, stop, step)
         count, *self._progression = late(_progression, start, stop, step, dtype)
         self.inputs, self.outputs = (), (TensorInfo((count,), dtype),)
 

@@ -91,7 +91,7 @@ class LocalResponseNormalization(Streamed):
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         (source, target), info, count = self.views(strides), self.info, self.outputs[0].size
-        outer, inner = map(self._reach, [None, *self._axes][-2:])
+        outer, inner = self._reach(self._axes[0] if len(self._axes) > 1 else None), self._reach(self._axes[-1])
         parameters = {
             "source": source.stream("f4"),
             "target": target.stream("f4"),

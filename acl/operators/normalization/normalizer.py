@@ -19,11 +19,11 @@ from acl.operators.reduction.stream import (
     WIDEST_LANES,
     Route,
     Streamed,
-    View,
+    StreamView,
     power_of_two_within,
     real_stream,
     require_floats,
-    turned_slabs,
+    transposed_slabs,
 )
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
@@ -93,7 +93,7 @@ class Normalizer(Streamed):
         length = self.lines[1]
         return 2.0**40 if length < 2**22 else 2.0 ** (62 - length.bit_length())
 
-    def _streams(self, source: View, target: View) -> dict[str, Any]:
+    def _streams(self, source: StreamView, target: StreamView) -> dict[str, Any]:
         return {
             "source": real_stream(source, self.inputs[0].quantization, "f4"),
             "target": real_stream(target, self.outputs[0].quantization, "f4", writes=True),
@@ -111,8 +111,8 @@ class Normalizer(Streamed):
         parameters = {
             **layout,
             **self._streams(source, target),
-            "gamma": (gamma or View.dense("f4")).stream("f4"),
-            "beta": (beta or View.dense("f4")).stream("f4"),
+            "gamma": (gamma or StreamView.dense("f4")).stream("f4"),
+            "beta": (beta or StreamView.dense("f4")).stream("f4"),
             **{name: getattr(self, name) for name in ("method", "slope", "unit", "epsilon", "gain", "bias")},
             "binary_slope": in_float32(self.slope / math.log(2)),
             "is_exact": is_quantized,
@@ -134,7 +134,7 @@ def _layout(outer: int, length: int, inner: int, is_ordered: bool) -> dict[str, 
     if inner == 1 and WIDEST_LANES <= length <= _LONGEST_LINE and not is_ordered:
         return whole | {"route": Route.ALONG, "slabs": minimum(maximum(1, _LINES_TOGETHER // length), _MOST_LINES)}
     if inner < WIDEST_LANES and length * inner <= _SMALL_SLAB:
-        return whole | {"route": Route.TURNED, "slabs": turned_slabs(4 * length * inner)}
+        return whole | {"route": Route.TRANSPOSED, "slabs": transposed_slabs(4 * length * inner)}
     strip = minimum(maximum(_TILE // length // WIDEST_LANES * WIDEST_LANES, _NARROW_STRIP), _WIDE_STRIP)
     half = maximum(2 * WIDEST_LANES, round_up(ceil_div(inner, 2), WIDEST_LANES))
     threads_share_columns = equal(outer, 1) * less(_MOST_ROWS, length)

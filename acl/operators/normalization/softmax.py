@@ -11,7 +11,7 @@ from acl.core import arguments
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.operators.normalization.normalizer import Method, Normalizer, in_float32, kernel_table
-from acl.operators.reduction.stream import View
+from acl.operators.reduction.stream import StreamView
 
 
 class Softmax(Normalizer):
@@ -43,7 +43,7 @@ class Softmax(Normalizer):
             return QuantizationInfo(2.0**-15, 0)
         return QuantizationInfo(2.0**-limits.bits, limits.min)
 
-    def _streams(self, source: View, target: View) -> dict[str, Any]:
+    def _streams(self, source: StreamView, target: StreamView) -> dict[str, Any]:
         """The scales are in `slope` and `gain`."""
         quantization = self.outputs[0].quantization
         return {

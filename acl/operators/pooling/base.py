@@ -117,7 +117,7 @@ class PoolingBase(Operator):
         return maximum(self.loads * sum_type.itemsize / 130, self.inputs[0].nbytes / 60)
 
     def geometry(self, source: Strides, target: Strides) -> dict[str, Any]:
-        """The `Geometry` of `pooling/geometry.pxd`."""
+        """The `PoolingGeometry` of `pooling/geometry.pxd`."""
         is_planar = self.info.layout is DataLayout.NCHW
 
         def image_strides(strides: Strides) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from acl.operators.reduction.stream import (
     TILE_BYTES,
     WIDEST_BYTES,
     Route,
-    View,
+    StreamView,
     Workspace,
     around,
     power_of_two_within,
-    turned_slabs,
+    transposed_slabs,
 )
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, Slot, lane_of
@@ -52,7 +52,7 @@ class Operand(NamedTuple):
     """Something that a pass reads or writes, with its stream's offset and divisor."""
 
     slot: Slot | None
-    view: View
+    view: StreamView
     offset: float = 0.0
     divisor: float = 1.0
 
@@ -64,7 +64,7 @@ class Operand(NamedTuple):
         return self.view.dtype == working and bool(self.stream(working)["is_direct"])
 
 
-ABSENT = Operand(None, View.dense("i8"))
+ABSENT = Operand(None, StreamView.dense("i8"))
 
 
 class Pass(NamedTuple):
@@ -116,8 +116,8 @@ class Fold(NamedTuple):
             if all(shape[each] <= 1 for each in reduced):
                 return [*passes, fold._pass(layout, source, values, positions, earlier)]
             count = math.prod(shape)
-            partial = Operand(memory.take(count * layout.lane.itemsize), View.dense(layout.lane))
-            found = Operand(memory.take(count * 8), View.dense("i8")) if positions.slot else ABSENT
+            partial = Operand(memory.take(count * layout.lane.itemsize), StreamView.dense(layout.lane))
+            found = Operand(memory.take(count * 8), StreamView.dense("i8")) if positions.slot else ABSENT
             passes.append(fold._replace(offset=0.0, divisor=1.0)._pass(layout, source, partial, found, earlier))
             source, earlier, fold = partial, found, fold._continued(layout.lane)
 
@@ -149,8 +149,8 @@ class Fold(NamedTuple):
         lane = self._lane(source.view.dtype, route, length, inner)
         row_bytes = inner * lane.itemsize
         layout = _Layout(route, lane, outer, length, inner, block=length, strip=inner)
-        if route is Route.TURNED:
-            return layout._replace(slabs=minimum(turned_slabs(length * row_bytes), _MOST_RESULTS))
+        if route is Route.TRANSPOSED:
+            return layout._replace(slabs=minimum(transposed_slabs(length * row_bytes), _MOST_RESULTS))
         if route is Route.ACROSS:
             most = 1 if finds else minimum(_STRIP_BYTES // 2 // row_bytes, length // 8)
             abreast = power_of_two_within(most, _STRIP_BYTES // 2)
@@ -167,7 +167,7 @@ class Fold(NamedTuple):
     def _pass(self, layout: _Layout, source: Operand, target: Operand, positions: Operand, earlier: Operand) -> Pass:
         lane = loaded = layout.lane
         widens = (source.view.dtype.name, lane.name) in _WIDENED_ON_LOAD.get(self.operation, ())
-        if widens and layout.route is not Route.TURNED and (source.offset, source.divisor) == (0, 1):
+        if widens and layout.route is not Route.TRANSPOSED and (source.offset, source.divisor) == (0, 1):
             loaded = source.view.dtype
         is_scaled = (self.offset, self.divisor, target.offset, target.divisor) != (0, 1, 0, 1)
         finished = np.dtype("f8") if is_scaled else lane
@@ -176,7 +176,7 @@ class Fold(NamedTuple):
             "blocks": layout.blocks,
             "lane": lane_of(lane),
             "source": source.stream(loaded),
-            "finish": View.dense(lane).stream(finished, self.offset, self.divisor),
+            "finish": StreamView.dense(lane).stream(finished, self.offset, self.divisor),
             "values": target.stream(finished),
             "positions": positions.stream("i8"),
             "operation": self.operation,

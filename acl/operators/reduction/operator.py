@@ -15,7 +15,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import ABSENT, Fold, Operand, Operation, steps_of
-from acl.operators.reduction.stream import Streamed, View, Workspace
+from acl.operators.reduction.stream import Streamed, StreamView, Workspace
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
@@ -160,20 +160,21 @@ class Reduction(Streamed):
         divisor = wanted.scale / given.scale * (self.count if self.op is ReductionType.MEAN else 1)
         return fold._replace(offset=terms * given.offset, divisor=divisor), source, target
 
-    def _wide_mean(self, fold: Fold, source: View, target: View) -> Program:
+    def _wide_mean(self, fold: Fold, source: StreamView, target: StreamView) -> Program:
         """A sum of 64-bit integers may wrap. The sum of their high words, the second of each pair, says how often."""
         memory, size, steps = Workspace(), self.outputs[0].size, []
         views = [source]
         if source.dtype.itemsize == 8:
-            views.append(View((*source.shape, 2), (*source.strides, 4), np.dtype(f"{source.dtype.kind}4")))
+            views.append(StreamView((*source.shape, 2), (*source.strides, 4), np.dtype(f"{source.dtype.kind}4")))
         sums = [memory.take(8 * size * words) for words, _ in enumerate(views, 1)]
         for view, slot in zip(views, sums, strict=True):
-            passes = fold.passes(Operand(Slot(0), view), self.axes, memory, Operand(slot, View.dense("i8")))
+            passes = fold.passes(Operand(Slot(0), view), self.axes, memory, Operand(slot, StreamView.dense("i8")))
             steps += steps_of(self.kernel, passes)
         mean = _WIDE_MEAN.plan(
             {"target": target.stream("i8"), "count": self.count}, window=(size,), nanoseconds=4 * size
         )
-        return Program([*steps, (mean, [*[*sums, None][:2], Slot(1)])], memory.size)
+        word_sums = sums[1] if len(sums) > 1 else None
+        return Program([*steps, (mean, [sums[0], word_sums, Slot(1)])], memory.size)
 
 
 class Mean(Reduction):

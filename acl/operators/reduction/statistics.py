@@ -13,7 +13,7 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
 from acl.operators.reduction.operator import reduced_axes, reduced_shape
-from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, View, Workspace
+from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, StreamView, Workspace
 from acl.runtime.kernels import MicroKernel, Program, Slot, table
 
 _DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")
@@ -42,7 +42,7 @@ class MeanAndDeviation(Streamed):
         scaling = (x.quantization.offset, 1 / x.quantization.scale) if x.quantization else ()
         source, size = Operand(Slot(0), view, *scaling), self.outputs[0].size
         in_float64 = x.dtype.itemsize > 1 or bool(x.quantization)
-        means = [Operand(memory.take(8 * size + WIDEST_BYTES), View.dense("f8")) for _ in range(2)]
+        means = [Operand(memory.take(8 * size + WIDEST_BYTES), StreamView.dense("f8")) for _ in range(2)]
         folds = (
             Fold(operation, in_float64=in_float64, divisor=self.count).passes(source, self.axes, memory, target)
             for operation, target in zip((Operation.SUM, Operation.SUM_OF_SQUARES), means, strict=True)
@@ -75,7 +75,7 @@ class Extremes(Streamed):
     def plan(self, strides: Sequence[Strides]) -> Program:
         (x,), memory = self.inputs, Workspace()
         source, *values = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)[:3]))
-        positions = [Operand(memory.take(8), View.dense("i8")) for _ in values]
+        positions = [Operand(memory.take(8), StreamView.dense("i8")) for _ in values]
         folds = (
             Fold(Operation.POSITION, is_minimum).passes(source, range(x.ndim), memory, value, position)
             for is_minimum, value, position in zip((True, False), values, positions, strict=True)

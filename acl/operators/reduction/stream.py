@@ -24,7 +24,7 @@ WIDEST_BYTES, WIDEST_LANES = 64, 16  # Of any tier's vector, and its four-byte l
 _SHORT_LINE, _SMALL_SLAB = 32, 64  # Up to these many elements, transposing costs less than folding each vector.
 
 
-class View(NamedTuple):
+class StreamView(NamedTuple):
     """Where a tensor's elements lie, in the order that a kernel sees them."""
 
     shape: Shape
@@ -32,15 +32,15 @@ class View(NamedTuple):
     dtype: np.dtype[Any]
 
     @staticmethod
-    def of(info: TensorInfo, strides: Strides | None = None) -> View:
-        return View(info.shape, strides or info.strides, info.dtype)
+    def of(info: TensorInfo, strides: Strides | None = None) -> StreamView:
+        return StreamView(info.shape, strides or info.strides, info.dtype)
 
     @staticmethod
-    def dense(dtype: DTypeLike) -> View:
+    def dense(dtype: DTypeLike) -> StreamView:
         """Contiguous elements, however many."""
-        return View((), (), np.dtype(dtype))
+        return StreamView((), (), np.dtype(dtype))
 
-    def with_last(self, axes: Sequence[int]) -> View:
+    def with_last(self, axes: Sequence[int]) -> StreamView:
         """The same elements with these axes moved to the end."""
         order = [*(axis for axis in range(len(self.shape)) if axis not in axes), *axes]
         return self._replace(shape=tuple(self.shape[i] for i in order), strides=tuple(self.strides[i] for i in order))
@@ -55,7 +55,7 @@ class View(NamedTuple):
         stored, lane, is_scaled = lane_of(self.dtype), lane_of(working), (offset, divisor) != (0, 1)
         return {
             "mover": routine("streams.move"),
-            "transposer": routine("streams.turn"),
+            "transposer": routine("streams.transpose"),
             "stored": stored,
             "working": lane,
             "is_direct": not axes and stored == lane and not is_scaled and self.dtype != bool,
@@ -70,7 +70,7 @@ class View(NamedTuple):
 
 
 def real_stream(
-    view: View, quantization: QuantizationInfo | None, working: DTypeLike, writes: bool = False
+    view: StreamView, quantization: QuantizationInfo | None, working: DTypeLike, writes: bool = False
 ) -> dict[str, Any]:
     """A stream of real values, for a view of a tensor that may be quantized."""
     if quantization is None:
@@ -97,8 +97,8 @@ class Streamed(Operator):
         return Program([copy, (super().program([x.strides, *strides[1:]]), [workspace(), *others])], x.nbytes)
 
     def views(self, strides: Sequence[Strides]) -> list[Any]:
-        """A `View` of each operand, or None."""
-        return [info and View.of(info, each) for info, each in zip(self.operands, strides, strict=True)]
+        """A `StreamView` of each operand, or None."""
+        return [info and StreamView.of(info, each) for info, each in zip(self.operands, strides, strict=True)]
 
 
 class Route(enum.IntEnum):
@@ -106,7 +106,7 @@ class Route(enum.IntEnum):
 
     ALONG = 0  # Lines are contiguous and long.
     ACROSS = 1  # A vector holds an element of each of several neighbouring lines.
-    TURNED = 2  # So it does after small (length, inner) slabs have been transposed.
+    TRANSPOSED = 2  # So it does after small (length, inner) slabs have been transposed.
     PLANES = 3  # A few long lines are interleaved, and are first made contiguous.
 
     @staticmethod
@@ -114,8 +114,8 @@ class Route(enum.IntEnum):
         if length < 2 or inner >= WIDEST_LANES:
             return Route.ACROSS
         if inner == 1:
-            return Route.ALONG if length > _SHORT_LINE else Route.TURNED
-        return Route.TURNED if length * inner <= _SMALL_SLAB or length < WIDEST_LANES else Route.PLANES
+            return Route.ALONG if length > _SHORT_LINE else Route.TRANSPOSED
+        return Route.TRANSPOSED if length * inner <= _SMALL_SLAB or length < WIDEST_LANES else Route.PLANES
 
 
 def around(shape: Sequence[int], first: int, stop: int) -> tuple[int, int, int]:
@@ -124,7 +124,7 @@ def around(shape: Sequence[int], first: int, stop: int) -> tuple[int, int, int]:
     return (outer, length, inner) if length > 1 else (1, length, outer * inner)
 
 
-def turned_slabs(slab_bytes: int) -> int:
+def transposed_slabs(slab_bytes: int) -> int:
     """How many slabs to transpose at once: an odd number of vectors, which spreads the tile over the cache's sets."""
     vectors = TILE_BYTES // 2 // (slab_bytes * WIDEST_LANES)
     return (vectors // 2 * 2 + 1) * WIDEST_LANES

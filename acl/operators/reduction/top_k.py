@@ -11,7 +11,7 @@ from acl.core.sizes import maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import flipped_bits
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, turned_slabs
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, transposed_slabs
 from acl.runtime.kernels import MicroKernel, Plan
 
 _MOST_INSERTED = 32  # As in `_kernels/reduction/top_k.pyx`.
@@ -38,7 +38,7 @@ class TopK(Streamed):
         keys = np.dtype(f"i{lane.itemsize}") if kind == "f" else lane  # The kernel turns floats into signed integers.
         length, tile, enough = x.shape[self.axis], TILE_BYTES // lane.itemsize, k + k // 4 + 12
         is_short = lane.itemsize == 4 and k <= _MOST_INSERTED and length * maximum(k, 4) <= _MOST_COMPARISONS
-        slabs = turned_slabs(4 * length) if is_short else 0
+        slabs = transposed_slabs(4 * length) if is_short else 0
         capacity = (slabs * length if is_short else minimum(length, 3 * enough + tile)) + 2 * WIDEST_LANES
         parameters = {
             "source": source.stream(lane),

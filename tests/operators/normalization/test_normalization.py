@@ -5,6 +5,7 @@ import acl
 from support import (
     CODES,
     assert_same,
+    check_binds_late,
     check_call,
     check_function,
     check_refused,
@@ -202,3 +203,19 @@ def test_empty_tensors_and_refusals():
     check_refused(acl.layer_norm, x, np.ones(3, "float32"), match=r"gamma must have the shape \(4,\)")
     check_refused(acl.layer_norm, x, epsilon=-1, match="epsilon must be")
     check_refused(acl.l2_normalize, x, (0, 2), match="neighbouring")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, number: acl.softmax(x, beta=number),
+        lambda x, number: acl.log_softmax(x, 0),
+        lambda x, number: acl.softmax(quantized(x * 20, number, 0, "int8")),
+        lambda x, number: acl.layer_norm(x, x[0], x[-1], epsilon=number),
+        lambda x, number: acl.rms_norm(x, x[0]),
+        lambda x, number: acl.l2_normalize(x, 0, epsilon=number),
+        lambda x, number: acl.normalization(x[None], alpha=number),
+    ],
+)
+def test_new_sizes_and_numbers_need_no_planning(call):
+    check_binds_late(call, lambda rng: [random_array(rng, rng.integers(2, 100, 2), "float32"), rng.random()])

@@ -15,6 +15,7 @@ from support import (
     INTEGERS,
     SEEDS,
     assert_same,
+    check_binds_late,
     check_call,
     check_function,
     check_refused,
@@ -410,3 +411,19 @@ def test_bad_arguments(options, match):
 def test_bad_inputs():
     check_refused(acl.max_pool2d, np.ones(4), 2, match=r"x must be a batch \(NHWC\)")
     check_refused(acl.global_avg_pool2d, np.ones((0, 4)), match="real element")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("channels", [1, 3, 40])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: acl.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
+        lambda x: acl.avg_pool2d(x, 3, 2, "same", exclude_padding=True),
+        lambda x: acl.l2_pool2d(x, 5, 1),
+        lambda x: acl.global_avg_pool2d(x),
+        lambda x: acl.global_max_pool2d(x.transpose(2, 0, 1).copy(), layout="NCHW"),
+    ],
+)
+def test_new_sizes_need_no_planning(call, channels, dtype):
+    check_binds_late(call, lambda rng: [random_array(rng, (*rng.integers(6, 40, 2), channels), dtype)], 30)

@@ -13,6 +13,7 @@ from support import (
     INTEGERS,
     SEEDS,
     assert_same,
+    check_binds_late,
     check_call,
     check_function,
     check_refused,
@@ -208,3 +209,9 @@ def test_refusals():
     check_refused(acl.reduce, x, "argmax", 0, out=np.zeros(3, "float32"), match="out must be int64")
     check_refused(acl.reduce, x, "sum", quantization=acl.QuantizationInfo(1), match="isn't quantized")
     assert not acl.ArgMinMaxLayer.validate(acl.TensorInfo((2, 3), "int8"), None, 0, "sum")
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("sum", "uint8"), ("mean", "float32"), ("argmax", "float32")])
+@pytest.mark.parametrize("axis", [None, 0, 1, (0, 1)])
+def test_new_sizes_need_no_planning(op, dtype, axis):
+    check_binds_late(acl.reduce, lambda rng: [random_array(rng, (*rng.integers(2, 120, 2), 3), dtype), op, axis])

@@ -9,6 +9,7 @@ from support import (
     INTEGERS,
     SEEDS,
     assert_same,
+    check_binds_late,
     check_call,
     check_function,
     check_refused,
@@ -133,3 +134,9 @@ def test_classes():
         check_function(function, [x], outputs)
         for got, want in zip(outputs, wanted, strict=True):
             assert_same(got, want)
+
+
+@pytest.mark.parametrize("call", [acl.mean_std_dev, acl.min_max_location, lambda x: acl.top_k(x, x.shape[0] % 9 + 1)])
+def test_new_crops_need_no_planning(call):
+    x = random_array(0, (150, 150), "float32")
+    check_binds_late(call, lambda rng: [x[: rng.integers(9, 150), : rng.integers(9, 150)]])
