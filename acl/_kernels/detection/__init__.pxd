@@ -1,0 +1,1 @@
+"""Decoding and suppression of boxes."""

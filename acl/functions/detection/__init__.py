@@ -1,0 +1,1 @@
+"""Anchors, box decoding and suppression."""
