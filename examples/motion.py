@@ -1,8 +1,8 @@
-"""Reports where something moves in a stream of raw NV12 frames.
+"""Boxes each thing that moves in a stream of raw NV12 frames.
 
     ffmpeg -i video.mp4 -f rawvideo -pix_fmt nv12 - | python examples/motion.py - --size 1920 1080
 
-With no stream named, it makes up a noisy scene that a square crosses.
+With no stream named, it makes up a noisy scene that two squares cross.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ import acl
 CELL = 4  # Motion is looked for in squares of this many pixels a side.
 LEARNING_RATE = 0.05  # A new frame's share in the background.
 
-Box = tuple[int, int, int, int]  # Left, top, right and bottom.
+Box = list[int]  # Left, top, right and bottom.
 
 
 def read_frames(stream: BinaryIO, width: int, height: int, stride: int) -> Iterator[np.ndarray]:
@@ -32,7 +32,7 @@ def read_frames(stream: BinaryIO, width: int, height: int, stride: int) -> Itera
 
 
 def made_up_frames(width: int, height: int) -> Iterator[np.ndarray]:
-    """The square is there in frames 10 to 19, of 30."""
+    """The squares are there in frames 10 to 19, of 30, and go opposite ways."""
     rng, side = np.random.default_rng(0), height // 6
     scene = acl.resize(rng.integers(0, 120, (9, 16, 3), "uint8"), (height, width), "bicubic")
     for index in range(30):
@@ -40,11 +40,12 @@ def made_up_frames(width: int, height: int) -> Iterator[np.ndarray]:
         if 10 <= index < 20:
             left = (index - 10) * width // 12
             picture[2 * side : 3 * side, left : left + side] = 255, 220, 40
+            picture[4 * side : 5 * side, width - left - side : width - left] = 120, 255, 255
         yield acl.convert_color(picture, "rgb", "nv12")
 
 
-def movements(frames: Iterable[np.ndarray], threshold: float) -> Iterator[Box | None]:
-    """For each frame, a box around all that differs from the background."""
+def movements(frames: Iterable[np.ndarray], threshold: float) -> Iterator[list[Box]]:
+    """For each frame, a box around each thing that differs from the background."""
     background = None
     for frame in frames:
         luma = frame[: len(frame) * 2 // 3]  # The first two thirds of NV12 are a gray image already.
@@ -54,12 +55,8 @@ def movements(frames: Iterable[np.ndarray], threshold: float) -> Iterator[Box | 
         background = smooth.copy() if background is None else background
         changed = acl.greater(acl.absdiff(smooth, background), threshold)
         acl.accumulate_weighted(smooth, background, LEARNING_RATE, out=background)
-        yield bounding_box(acl.dilate(acl.erode(changed, 3), 3))  # Opening removes specks.
-
-
-def bounding_box(mask: np.ndarray) -> Box | None:
-    columns, rows = (np.flatnonzero(acl.reduce(mask, "max", axis)).tolist() for axis in (0, 1))
-    return (CELL * columns[0], CELL * rows[0], CELL * (columns[-1] + 1), CELL * (rows[-1] + 1)) if rows else None
+        _, boxes, _ = acl.connected_components(acl.dilate(acl.erode(changed, 3), 3))  # Opening removes specks.
+        yield np.minimum(CELL * boxes, luma.shape[::-1] * 2).tolist()
 
 
 def main() -> None:
@@ -75,8 +72,8 @@ def main() -> None:
     try:
         with sys.stdin.buffer if options.stream in ("-", None) else open(options.stream, "rb") as stream:
             frames = read_frames(stream, width, height, stride) if options.stream else made_up_frames(width, height)
-            for index, box in enumerate(movements(frames, options.threshold)):
-                if box:
+            for index, boxes in enumerate(movements(frames, options.threshold)):
+                for box in boxes:
                     print("frame {}: from ({}, {}) to ({}, {})".format(index, *box), flush=True)
     except (OSError, ValueError) as error:
         parser.exit(1, f"{parser.prog}: {error}\n")

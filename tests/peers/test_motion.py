@@ -18,12 +18,14 @@ def reports(done):
     return [[int(number) for number in re.findall(rb"\d+", line)] for line in done.stdout.splitlines()]
 
 
-def test_the_made_up_square_is_followed():
-    found = reports(run())
-    assert [frame for frame, *_ in found] == list(range(10, 20))
-    for frame, *box in found:
+def test_each_made_up_square_is_followed():
+    wanted = []
+    for frame in range(10, 20):
         left = (frame - 10) * 640 // 12
-        np.testing.assert_allclose(box, [left, 120, left + 60, 180], atol=8)
+        wanted += [[frame, left, 120, left + 60, 180], [frame, 580 - left, 240, 640 - left, 300]]
+    found = reports(run())
+    assert [frame for frame, *_ in found] == [frame for frame, *_ in wanted]
+    np.testing.assert_allclose(found, wanted, atol=8)
 
 
 def test_a_stream_with_padded_rows():

@@ -1,0 +1,222 @@
+"""The geometry of closed curves. Each function takes the address of `count` finite float64 (x, y) pairs."""
+
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free, malloc, qsort
+
+
+cdef struct Point:
+    double x, y
+
+
+cdef struct Vertex:
+    Point point
+    Py_ssize_t index
+
+
+cdef inline Point minus(Point a, Point b) noexcept nogil:
+    return Point(a.x - b.x, a.y - b.y)
+
+
+cdef inline double dot(Point a, Point b) noexcept nogil:
+    return a.x * b.x + a.y * b.y
+
+
+cdef inline double cross(Point a, Point b) noexcept nogil:
+    return a.x * b.y - a.y * b.x
+
+
+cdef inline double turn(Point a, Point b, Point c) noexcept nogil:
+    """Positive if the way from a over b to c turns as from the x axis to the y axis."""
+    return cross(minus(b, a), minus(c, a))
+
+
+cdef inline Py_ssize_t after(Py_ssize_t index, Py_ssize_t count) noexcept nogil:
+    return index + 1 if index + 1 < count else 0
+
+
+cdef void *allocated(size_t size) except NULL:
+    cdef void *memory = malloc(size + 1)
+    if memory == NULL:
+        raise MemoryError
+    return memory
+
+
+def are_within(size_t address, Py_ssize_t count, double bound):
+    """False for NaN too."""
+    cdef Py_ssize_t index
+    for index in range(2 * count):
+        if not fabs((<const double *>address)[index]) <= bound:
+            return False
+    return True
+
+
+def area(size_t address, Py_ssize_t count):
+    cdef const Point *points = <const Point *>address
+    cdef double total = 0
+    cdef Py_ssize_t index
+    for index in range(2, count):
+        total += turn(points[0], points[index - 1], points[index])
+    return fabs(total) / 2
+
+
+def length(size_t address, Py_ssize_t count):
+    cdef const Point *points = <const Point *>address
+    cdef double total = 0
+    cdef Py_ssize_t index
+    cdef Point side
+    for index in range(count):
+        side = minus(points[after(index, count)], points[index])
+        total += sqrt(dot(side, side))
+    return total
+
+
+cdef int rightmost_first(const void *first, const void *second) noexcept nogil:
+    cdef Point a = (<const Vertex *>first).point, b = (<const Vertex *>second).point
+    return (a.x < b.x) - (a.x > b.x) if a.x != b.x else (a.y < b.y) - (a.y > b.y)
+
+
+cdef Py_ssize_t outer_vertices(Vertex *vertices, const Point *points, Py_ssize_t count) noexcept nogil:
+    """Leaves out the points strictly between the four extreme ones, which spares most of the sorting."""
+    cdef Point left = points[0], top = left, right = left, bottom = left, point
+    cdef Py_ssize_t kept = 0, index
+    for index in range(count):
+        point = points[index]
+        left, right = point if point.x < left.x else left, point if point.x > right.x else right
+        top, bottom = point if point.y < top.y else top, point if point.y > bottom.y else bottom
+    for index in range(count):
+        point = points[index]
+        vertices[kept].point, vertices[kept].index = point, index
+        kept += min(turn(left, top, point), turn(top, right, point), turn(right, bottom, point),
+                    turn(bottom, left, point)) <= 0
+    return kept
+
+
+def hull(size_t address, Py_ssize_t count, size_t result):
+    """Andrew's monotone chain. Writes int64 indices to `result`, which has room for `2 * count`; returns how many."""
+    cdef const Point *points = <const Point *>address
+    cdef int64_t *chain = <int64_t *>result
+    cdef Py_ssize_t size = 0, fixed = 1, step
+    cdef Vertex vertex
+    if count == 0:
+        return 0
+    cdef Vertex *vertices = <Vertex *>allocated(count * sizeof(Vertex))
+    with nogil:
+        count = outer_vertices(vertices, points, count)
+        qsort(vertices, count, sizeof(Vertex), rightmost_first)
+        if rightmost_first(vertices, vertices + count - 1) == 0:
+            count = 1
+        for step in range(2 * count - 1):  # To the left, and back.
+            vertex = vertices[step if step < count else 2 * count - 2 - step]
+            if step == count:
+                fixed = size
+            while size > fixed and turn(points[chain[size - 2]], points[chain[size - 1]], vertex.point) <= 0:
+                size -= 1
+            chain[size] = vertex.index
+            size += 1
+        free(vertices)
+    return max(size - 1, 1)
+
+
+cdef inline double squared_distance(Point point, Point start, Point end) noexcept nogil:
+    """To the segment."""
+    cdef Point along = minus(end, start), offset = minus(point, start)
+    if dot(offset, along) <= 0:
+        return dot(offset, offset)
+    if dot(offset, along) >= dot(along, along):
+        return dot(minus(point, end), minus(point, end))
+    return cross(offset, along) * cross(offset, along) / dot(along, along)
+
+
+cdef Py_ssize_t farthest(const Point *points, Py_ssize_t count, Py_ssize_t start, Py_ssize_t end,
+                         double bound) noexcept nogil:
+    """The first point between two that is farthest from their segment, or -1 if none's square passes `bound`."""
+    cdef Py_ssize_t index = after(start, count), found = -1
+    cdef double distance
+    while index != end:
+        distance = squared_distance(points[index], points[start], points[end])
+        if distance > bound:
+            bound, found = distance, index
+        index = after(index, count)
+    return found
+
+
+cdef Py_ssize_t straighten(const Point *points, int64_t *kept, Py_ssize_t size, double bound) noexcept nogil:
+    """Drops the corners that lie nearly on a slanted line between their neighbours, as OpenCV does."""
+    cdef Py_ssize_t left = size, read = 0, written = 0
+    cdef Point before = points[kept[size - 1]], corner, following, along
+    while read < size and left > 2:
+        corner, following = points[kept[read]], points[kept[after(read, size)]]
+        along = minus(following, before)
+        if (turn(before, corner, following) ** 2 <= 0.5 * bound * dot(along, along) and along.x != 0 and along.y != 0
+                and dot(minus(corner, before), minus(following, corner)) >= 0):
+            left -= 1
+            read += 1  # The following corner stays, so that errors don't add up.
+        if read < size:
+            kept[written], before = kept[read], points[kept[read]]
+            written += 1
+        read += 1
+    while read < size:
+        kept[written] = kept[read]
+        written, read = written + 1, read + 1
+    return left
+
+
+def simplify(size_t address, Py_ssize_t count, size_t result, double epsilon):
+    """Douglas and Peucker's method, between two far points. The result is as `hull`'s."""
+    cdef const Point *points = <const Point *>address
+    cdef int64_t *kept = <int64_t *>result
+    cdef int64_t *ends = kept + count  # A stack: where the stretches yet to be looked at end.
+    cdef Py_ssize_t start = 0, opposite = 0, size = 0, depth = 2, split, _
+    if count == 0:
+        return 0
+    with nogil:
+        for _ in range(3):
+            start = start if opposite < 0 else opposite
+            opposite = farthest(points, count, start, start, 0)
+        if opposite < 0 or squared_distance(points[opposite], points[start], points[start]) <= epsilon * epsilon:
+            kept[0], size, depth = start, 1, 0
+        else:
+            ends[0], ends[1] = start, opposite
+        while depth:
+            split = farthest(points, count, start, ends[depth - 1], epsilon * epsilon)
+            if split < 0:
+                kept[size], start = start, ends[depth - 1]
+                size, depth = size + 1, depth - 1
+            else:
+                ends[depth] = split
+                depth += 1
+        size = straighten(points, kept, size, epsilon * epsilon)
+    return size
+
+
+cdef inline Py_ssize_t extreme(const Point *points, Py_ssize_t count, Py_ssize_t index, Point towards) noexcept nogil:
+    """Goes on around a convex polygon while that leads further in a direction."""
+    cdef Py_ssize_t _
+    for _ in range(count):
+        if dot(minus(points[after(index, count)], points[index]), towards) <= 0:
+            break
+        index = after(index, count)
+    return index
+
+
+def least_rectangle(size_t address, Py_ssize_t count):
+    """Rotating calipers, on a hull of at least one point. Returns four (x, y)."""
+    cdef const Point *points = <const Point *>address
+    cdef Py_ssize_t side, ahead = 0, across = 0, behind = 0
+    cdef Point origin = points[0], best_origin = origin, best = Point(0, 0), along, normal
+    cdef double least = -1, low = 0, high = 0, depth = 0, squared, near, far, deep
+    for side in range(count if count > 1 else 0):
+        origin = points[side]
+        along = minus(points[after(side, count)], origin)
+        normal, squared = Point(-along.y, along.x), dot(along, along)
+        ahead = extreme(points, count, ahead, along)
+        across = extreme(points, count, across if side else ahead, normal)
+        behind = extreme(points, count, behind if side else across, Point(-along.x, -along.y))
+        near = dot(minus(points[behind], origin), along) / squared
+        far = dot(minus(points[ahead], origin), along) / squared
+        deep = dot(minus(points[across], origin), normal) / squared
+        if least < 0 or (far - near) * deep * squared < least:
+            least, best_origin, best, low, high, depth = (far - near) * deep * squared, origin, along, near, far, deep
+    return [(best_origin.x + a * best.x - b * best.y, best_origin.y + a * best.y + b * best.x)
+            for a, b in ((low, 0), (high, 0), (high, depth), (low, depth))]

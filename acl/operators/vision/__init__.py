@@ -1,0 +1,1 @@
+"""From pixels to objects: thresholds, components, contours, corners, tracking and HOG."""
