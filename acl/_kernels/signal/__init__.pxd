@@ -1,0 +1,1 @@
+"""Fourier transforms, and the correlations that go through them."""
