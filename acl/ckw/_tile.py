@@ -5,15 +5,12 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from acl.ckw._code import Variable
-from acl.ckw._operations import BinaryOp, ConvertPolicy, UnaryOp
+from acl.ckw._operations import BinaryOp, ConvertPolicy, Operator, UnaryOp
 from acl.ckw._types import DataType, choose, fit, literal, type_name, vector_width, whole_number
 from acl.core.errors import Error
-
-if TYPE_CHECKING:
-    from acl.ckw._arithmetic import ArithmeticWriter
 
 MAX_HEIGHT = 4096  # every row is a variable and a statement of its own
 
@@ -57,6 +54,19 @@ class ConstantData:
         object.__setattr__(self, "data_type", data_type)
 
 
+class Writer(Protocol):
+    """What a tile asks of the `KernelWriter` that made it."""
+
+    def op_assign(self, dst: Tile, src: Tile | float) -> None: ...
+    def op_binary(self, dst: Tile, op: BinaryOp, first: Tile | float, second: Tile | float) -> None: ...
+    def _evaluate(self, op: Operator, values: Sequence[object]) -> Tile: ...
+    def _bitcast(self, target: DataType, src: Tile) -> Tile: ...
+    def _concatenate(self, tiles: Sequence[Tile]) -> Tile: ...
+    def _cast(
+        self, dst: Tile | None, target: DataType, src: Tile, policy: ConvertPolicy | str, nearest: bool
+    ) -> Tile: ...
+
+
 def _operator(op: BinaryOp, *, reflected: bool = False) -> Callable[[Tile, Tile | float], Tile]:
     def method(self: Tile, other: Tile | float) -> Tile:
         return self._writer._evaluate(self._meaning(op), (other, self) if reflected else (self, other))
@@ -87,7 +97,7 @@ class Tile:
 
     def __init__(
         self,
-        writer: ArithmeticWriter,
+        writer: Writer,
         data_type: DataType,
         variable: Variable | None,
         rows: Sequence[Any],

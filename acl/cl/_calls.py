@@ -12,7 +12,8 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from acl.cl._device import cl, free_pools
-from acl.cl._recording import Recording, plan
+from acl.cl._plans import plan
+from acl.cl._recording import Recording
 from acl.cl._tensor import Tensor, state
 from acl.core import arguments
 from acl.core.errors import Error, errors_named, named

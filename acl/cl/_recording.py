@@ -5,66 +5,19 @@ This runs on every call, and a GPU waits for it, so whatever can be decided once
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from acl import ckw
 from acl.cl._device import Device
-from acl.cl._fusion import grouped, write_kernel
-from acl.cl._kernels.builder import Launch
-from acl.cl._kernels.elementwise import Copy, Step
-from acl.cl._kernels.memory import OFFSET_STEP, Layout
-from acl.cl._tensor import Storage, Tensor
+from acl.cl._kernels.elementwise import Step
+from acl.cl._plans import Plan, copy, plan
+from acl.cl._storage import Storage
+from acl.cl._tensor import Tensor
 from acl.core.errors import Error
-from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator
 from acl.operators.elementwise import Elementwise
-
-
-class CompiledLaunch:
-    """A kernel that is ready to run, but for its tensors."""
-
-    def __init__(self, device: Device, launch: Launch) -> None:
-        self.kernel, self._size, self._device = launch.kernel, (launch.size,), device
-        self._compiled = device.compile(launch.kernel)
-        self._values: list[Any] = []
-        self._tensors: list[tuple[int, int, bool]] = []  # An argument's position, its tensor, and if it is the buffer.
-        for position, argument in enumerate(launch.kernel.arguments):
-            value = launch.bindings[argument.name]
-            if isinstance(value, int):
-                self._tensors.append((position, value, argument.type is ckw.ArgumentType.TENSOR_STORAGE))
-            self._values.append(device.constant(value) if isinstance(value, np.ndarray) else value)
-
-    def enqueue(self, storages: Sequence[Any]) -> None:
-        values = self._values.copy()
-        for position, number, is_buffer in self._tensors:
-            storage = storages[number]
-            values[position] = storage.buffer if is_buffer else storage.offset % OFFSET_STEP
-        self._compiled.enqueue(self._device, self._size, values)
-
-
-class Plan(NamedTuple):
-    launches: list[CompiledLaunch]
-    allocations: list[tuple[int, Layout, int]]  # The number, layout and bytes of each tensor that needs new memory.
-
-
-@functools.lru_cache(256)
-def plan(device: Device, steps: tuple[Step, ...], layouts: tuple[Layout | None, ...], wanted: frozenset[int]) -> Plan:
-    """`layouts` has None for a result that has no memory yet."""
-    results = {number: info for step in steps for number, info in zip(step.outputs, step.operator.outputs, strict=True)}
-    known = [each or Layout.contiguous(results[n].shape, results[n].dtype) for n, each in enumerate(layouts)]
-    groups = grouped(steps, wanted)
-    launches = [CompiledLaunch(device, write_kernel(group, known, device.target)) for group in groups]
-    stored = wanted.union(
-        (number for number, info in results.items() if not info.size),  # No kernel makes these, but one may take them.
-        *(group.stored for group in groups),
-        *(group.first.outputs[1:] for group in groups if group.first),
-    )
-    return Plan(launches, [(n, known[n], results[n].nbytes) for n in sorted(stored) if layouts[n] is None])
 
 
 class Recording:
@@ -123,13 +76,14 @@ class Recording:
         for launch in launches:
             launch.enqueue(storages)
             self.kernels.append(launch.kernel)
+        for number in staged:
+            out, result = self._written[number], storages[number]
+            assert result and out._storage
+            copy(device, out._described(), result, out._storage)
         for other in others:
             other.wait_for([device])
         for number, tensor in alive.items():
             tensor._storage, tensor._device = storages[number], device
-        for number in staged:
-            out = self._written[number]
-            copy(Tensor._of(out._described(), device, storages[number]), out)
 
     def _meet_devices(self, tensors: Sequence[Tensor]) -> None:
         context = tensors[0]._device.context
@@ -172,16 +126,3 @@ class Recording:
         else:
             self._written[number] = tensor
         return number
-
-
-@functools.lru_cache(64)
-def _copy(info: TensorInfo) -> Copy:
-    return Copy(info)
-
-
-def copy(source: Tensor, target: Tensor | None = None) -> Tensor:
-    """Into a tensor of any strides, or a new contiguous one."""
-    recording = Recording()
-    (result,) = recording.add(_copy(source._described()), [source], [target] if target else [])
-    recording.run()
-    return result

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-import acl
 from acl.cl._device import Device, cl, device_of
 from acl.cl._kernels.memory import Layout
+from acl.cl._plans import copy
+from acl.cl._storage import Storage, storage_of
 from acl.core import arguments
+from acl.core import tensor as host_tensor
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.strides import Shape, reach
+from acl.core.strides import Shape
 from acl.core.tensor import TensorInfo, as_array
 
 
@@ -27,21 +29,6 @@ state = _State()
 def run_pending_calls() -> None:
     if state.recording is not None:
         state.recording.run()
-
-
-class Storage(NamedTuple):
-    """Where a tensor's elements lie."""
-
-    buffer: Any
-    offset: int  # Of the first element, in bytes.
-    layout: Layout
-    owner: int  # The address of the memory object that the buffer is, or is a part of.
-    span: tuple[int, int]  # The bytes of that object that the elements lie between.
-
-    @classmethod
-    def allocate(cls, device: Device, layout: Layout, nbytes: int) -> Storage:
-        buffer = device.allocate(nbytes)
-        return cls(buffer, 0, layout, buffer.int_ptr, (0, nbytes))
 
 
 class Tensor:
@@ -59,7 +46,7 @@ class Tensor:
     _storage: Storage | None  # None while a fused function has yet to compute it.
 
     def __init__(self, array: Any = None, quantization: QuantizationInfo | None = None, *, queue: Any = None) -> None:
-        if quantization is None and isinstance(array, (Tensor, acl.Tensor)):
+        if quantization is None and isinstance(array, (Tensor, host_tensor.Tensor)):
             quantization = array.quantization
         self._quantization, self._info, self._storage = quantization, None, None
         try:
@@ -125,7 +112,9 @@ class Tensor:
         """Wait for the tensor and download it: codes, if it is quantized."""
         storage = self._stored()
         if not storage.layout.is_contiguous:
-            return self._copy().numpy()
+            dense = Tensor.empty(self.shape, self.dtype, queue=self.queue)
+            copy(self._device, dense._described(), storage, dense._stored())
+            return dense.numpy()
         host = np.empty(self.shape, self.dtype)
         if host.size:
             with self._device.explaining("a download"):
@@ -134,7 +123,7 @@ class Tensor:
 
     def dequantize(self) -> np.ndarray:
         """The real values, downloaded as a float32 array."""
-        return acl.Tensor(self.numpy(), self._quantization).dequantize()
+        return host_tensor.Tensor(self.numpy(), self._quantization).dequantize()
 
     def upload(self, array: Any) -> None:
         """Replace the elements with those of an array of the same shape and type."""
@@ -145,7 +134,8 @@ class Tensor:
         if self._stored().layout.is_contiguous:
             self._write(host)
         else:
-            Tensor(host, queue=self.queue)._copy(self)
+            dense = Tensor(host, queue=self.queue)
+            copy(self._device, dense._described(), dense._stored(), self._stored())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -184,11 +174,6 @@ class Tensor:
         self._info, self._quantization = other._info, other._quantization
         self._storage, self._device = other._storage, other._device
 
-    def _copy(self, target: Tensor | None = None) -> Tensor:
-        from acl.cl._recording import copy  # At call time: kernels live in a higher layer.
-
-        return copy(self, target)
-
     def _write(self, host: np.ndarray) -> None:
         assert self._storage
         if host.size:
@@ -204,27 +189,8 @@ class Tensor:
         if not info.size:
             self._allocate(info, device)
             return
-        self._storage, self._info, self._device = _storage_of(array), info, device
+        self._storage, self._info, self._device = storage_of(array), info, device
         if array.queue is not None and array.queue != device.queue:
             array.queue.finish()
         if array.events:
             cl.enqueue_barrier(device.queue, array.events)
-
-
-def _storage_of(array: Any) -> Storage:
-    buffer, size, offset = array.base_data, array.dtype.itemsize, int(array.offset)
-    if not isinstance(buffer, cl.MemoryObjectHolder):
-        raise arguments.refusal("the array's memory", buffer, "an OpenCL buffer")
-    if not array.dtype.isnative or any(count % size for count in (offset, *array.strides)):
-        raise Error("a pyopencl array must have the machine's byte order and aligned elements")
-    shape, strides = tuple(map(int, array.shape)), tuple(int(stride) // size for stride in array.strides)
-    lowest, highest = reach(shape, strides)
-    start, stop = offset + lowest * size, offset + (highest + 1) * size
-    if start < 0 or stop > buffer.size:
-        raise Error(f"a pyopencl array must lie within its buffer of {buffer.size} bytes, got bytes {start} to {stop}")
-    parent: Any = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
-    origin = buffer.get_info(cl.mem_info.OFFSET)
-    # The driver aligns its own memory for any vector, but not the memory that a user lends it.
-    is_lent = bool(buffer.flags & cl.mem_flags.USE_HOST_PTR)
-    layout = Layout.of_view(shape, array.dtype, strides, offset, is_aligned=not is_lent)
-    return Storage(buffer, offset, layout, (parent or buffer).int_ptr, (origin + start, origin + stop))
