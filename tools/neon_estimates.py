@@ -17,7 +17,7 @@ TIERS = ("neon", "neondot")
 CORES = ("cortex-a76", "neoverse-n1")
 LEAST_SHARE = 0.85
 
-_SOURCE = '#include "gemm_tile.h"\nvoid *const entry = multiply_tiles;\n'
+_SOURCE = '#include "matrix/gemm_tile.h"\nvoid *const entry = multiply_tiles;\n'
 _FULL_TILE = "_6x4"
 _ITERATIONS = 200
 

@@ -10,12 +10,17 @@
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
-static inline int sysctl_flag(const char *name) {
-    int value = 0;
-    size_t size = sizeof value;
-    return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
-}
 #endif
+
+/* A number from macOS's sysctl, of 4 or 8 bytes. It is 0 if there is none, as on any other system. */
+static inline long long sysctl_number(const char *name) {
+    long long value = 0;
+#ifdef __APPLE__
+    size_t size = sizeof value;
+    if (sysctlbyname(name, &value, &size, NULL, 0) != 0) return 0;
+#endif
+    return (void)name, value;
+}
 
 /* Calls `report` with each feature's name and whether it is present. */
 static void report_features(void (*report)(void *, const char *, int), void *context) {
@@ -37,10 +42,10 @@ static void report_features(void (*report)(void *, const char *, int), void *con
     report(context, "rdm", bits >> 12 & 1);
     report(context, "dotprod", bits >> 20 & 1);
 #elif defined(__APPLE__)
-    report(context, "atomics", sysctl_flag("hw.optional.arm.FEAT_LSE"));
-    report(context, "fp16", sysctl_flag("hw.optional.arm.FEAT_FP16"));
-    report(context, "rdm", sysctl_flag("hw.optional.arm.FEAT_RDM"));
-    report(context, "dotprod", sysctl_flag("hw.optional.arm.FEAT_DotProd"));
+    report(context, "atomics", sysctl_number("hw.optional.arm.FEAT_LSE"));
+    report(context, "fp16", sysctl_number("hw.optional.arm.FEAT_FP16"));
+    report(context, "rdm", sysctl_number("hw.optional.arm.FEAT_RDM"));
+    report(context, "dotprod", sysctl_number("hw.optional.arm.FEAT_DotProd"));
 #endif
 #else
     (void)report, (void)context;

@@ -2,6 +2,7 @@
 
 cdef extern from "scheduler/cpu.h":
     void report_features(void (*report)(void *, const char *, int) noexcept, void *context)
+    long long sysctl_number(const char *name)
 
 
 cdef void collect(void *found, const char *name, int is_present) noexcept:
@@ -13,3 +14,7 @@ def features():
     found = []
     report_features(collect, <void *>found)
     return tuple(found)
+
+
+def system_number(const char *name):
+    return sysctl_number(name)

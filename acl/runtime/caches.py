@@ -1,0 +1,61 @@
+"""The sizes of the data caches, which planners fit their blocks to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import sys
+from typing import NamedTuple
+
+from acl._kernels.scheduler.cpu import system_number
+
+
+class Caches(NamedTuple):
+    """The bytes of the first and second level that one core can count on."""
+
+    l1: int
+    l2: int
+
+
+# For a system that doesn't say.
+_USUAL = Caches(32 << 10, 512 << 10)
+# Virtual machines report odd sizes, and a block much larger than these leaves too few to share among threads.
+_LEAST, _MOST = Caches(16 << 10, 256 << 10), Caches(64 << 10, 1 << 20)
+
+
+@functools.cache
+def caches() -> Caches:
+    return bounded(_of_macos() if sys.platform == "darwin" else of_linux("/sys/devices/system/cpu/cpu0"))
+
+
+def bounded(found: Caches) -> Caches:
+    """A size of 0 is unknown."""
+    sizes = zip(found, _USUAL, _LEAST, _MOST, strict=True)
+    return Caches(*(min(max(size or usual, least), most) for size, usual, least, most in sizes))
+
+
+def of_linux(cpu: str) -> Caches:
+    """`cpu` is its folder in sysfs. A cache that several cores share is divided among them."""
+
+    def read(name: str) -> str:
+        with open(f"{cpu}/{name}", encoding="ascii") as file:
+            return file.read().strip()
+
+    def cpus_in(name: str) -> int:
+        return int(read(name).replace(",", ""), 16).bit_count()
+
+    sizes = {}
+    with contextlib.suppress(OSError, ValueError):  # A missing file also ends the list.
+        for index in itertools.count():
+            level = read(f"cache/index{index}/level")
+            if read(f"cache/index{index}/type") != "Instruction":
+                cores = cpus_in(f"cache/index{index}/shared_cpu_map") // max(cpus_in("topology/thread_siblings"), 1)
+                sizes[level] = int(read(f"cache/index{index}/size").removesuffix("K")) * 1024 // max(cores, 1)
+    return Caches(sizes.get("1", 0), sizes.get("2", 0))
+
+
+def _of_macos() -> Caches:
+    """Level 0 is the fastest kind of core."""
+    cores = max(system_number(b"hw.perflevel0.cpusperl2"), 1)
+    return Caches(system_number(b"hw.perflevel0.l1dcachesize"), system_number(b"hw.perflevel0.l2cachesize") // cores)
