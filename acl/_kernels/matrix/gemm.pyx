@@ -4,7 +4,7 @@ Each output pixel is a row of the product. The tiles find its inputs from a poin
 rows, either in the image itself or in a padded patch that serves a whole block of pixels.
 """
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
@@ -54,9 +54,9 @@ cdef struct Product:
     bint is_deep  # The depth is summed in blocks. See wide_sums.pxd.
     Py_ssize_t multipliers_at, sums_at, sums_stride, totals_at, patch_at  # In scratch, after the initial sums.
     bint may_read_in_place
+    bint taps_are_runs  # A window of one row has a run for each tap, so that a dilated one needn't be unfolded.
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
     bint tiles_finish  # The tiles can do all of the output stage.
-    Codes codes
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
 
 
@@ -68,6 +68,7 @@ cdef struct Block:
     const char *matrix
     Py_ssize_t channel  # That of the matrix's first column.
     float x_scale
+    Codes codes
     bint is_wide  # The sums are completed in 64 bits, and only then get an integer bias.
     const void *row_offsets
     const float *unpacked_bias
@@ -131,6 +132,17 @@ cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
         b.x.padding += -b.x.flip if b.x.lane == U8 else b.x.flip
 
 
+cdef void set_codes(Codes *codes, const OutputStage *stage) noexcept nogil:
+    """The tiles round to S8, and read the residual as U8."""
+    cdef int flip = 128 if stage.lane == U8 else 0, offset = stage.offset - flip
+    codes.offset = <uint16_t>offset * 0x00010001U
+    codes.low = <uint8_t>(<int>stage.low + offset) * 0x01010101U
+    codes.high = <uint8_t>(<int>stage.high + offset) * 0x01010101U
+    codes.flip = flip * 0x01010101U
+    codes.residual_flip, codes.residual_offset = 128 - flip, <int>stage.residual_offset + 128 - flip
+    codes.residual_scale = stage.residual_scale
+
+
 cdef inline const int32_t *integer_biases(const Block *b, Py_ssize_t column) noexcept nogil:
     """NULL if the biases are floats."""
     return <const int32_t *>(b.matrix + b.p.packed.biases) + column if has_codes(b) and not b.p.is_rescaled else NULL
@@ -169,11 +181,10 @@ cdef void find_inputs(
     cdef const WindowAxis *down = &b.p.vertical
     cdef const WindowAxis *across = &b.p.horizontal
     cdef Py_ssize_t y = top * down.stride - down.before, x = left * across.stride - across.before, row, line
-    cdef Py_ssize_t row_stride = b.x.strides.row, row_step = down.stride
-    cdef Py_ssize_t pixel_stride = b.x.strides.pixel * across.stride
+    cdef Py_ssize_t row_stride = b.x.strides.row, row_step = down.stride, run_step = down.dilation
+    cdef Py_ssize_t pixel_bytes = b.x.strides.pixel, pixel_step = across.stride, tap_step = across.dilation
     cdef char *first = b.scratch + b.p.patch_at
     cdef char *end = first
-    b.run_stride = down.dilation
     if (
         b.p.may_read_in_place and b.x.size != 2 and not b.x.flip
         and 0 <= y <= b.x.height - reach(down, height) and 0 <= x <= b.x.width - reach(across, width)
@@ -185,12 +196,17 @@ cdef void find_inputs(
             end = copy_patch_row(b, end, image, y + line, x, width)
             if row == 0:
                 row_stride = end - first
-        pixel_stride = b.x.channels * b.x.size * (across.size if across.is_unfolded else across.stride)
+        pixel_bytes = b.x.channels * b.x.size
+        if across.is_unfolded:
+            pixel_step, tap_step = across.size, 1
         if down.is_unfolded:
-            row_step, b.run_stride = down.size, 1
-    b.run_stride = b.x.strides.channel if b.form == tile.COLUMNS_BY_TRANSPOSED else b.run_stride * row_stride
+            row_step, run_step = down.size, 1
+    if b.form == tile.COLUMNS_BY_TRANSPOSED:
+        b.run_stride = b.x.strides.channel
+    else:
+        b.run_stride = tap_step * pixel_bytes if b.p.taps_are_runs else run_step * row_stride
     for row in range(height):
-        list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_stride, width)
+        list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_step * pixel_bytes, width)
 
 
 cdef void sum_inputs(Block *b, Depth depth) noexcept nogil:
@@ -240,7 +256,7 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
     t.is_final = p.tiles_finish and stores_fit and not b.is_wide
     if t.is_final:
         if size == 1:
-            t.multipliers, t.codes = multipliers, &p.codes
+            t.multipliers, t.codes = multipliers, &b.codes
         t.targets, t.target_shift = b.targets, size * column
         tile.multiply_tiles(b.form, t, b.count)
         return
@@ -405,6 +421,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Block b
     b.p, b.scratch, b.row_offsets = p, scratch, row_offsets
     b.unpacked_bias = <const float *>operands[UNPACKED_BIAS] if p.has_unpacked_bias else NULL
+    if v.size_of(<v.Lane>p.output.stage.lane) == 1:
+        set_codes(&b.codes, &p.output.stage)
     if p.form == tile.UNPACKED:
         list_pixels(row_offsets, NULL, p.depth_stride, min(p.kc, p.packed.run_length))
     list_pixels(b.sums, scratch + p.sums_at, p.sums_stride, height * width)

@@ -1,6 +1,6 @@
 """Packs weights for the register tiles. acl.operators.matrix.packing describes the layouts."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
@@ -10,7 +10,7 @@ from acl._kernels.matrix.gemm_tile cimport PackedMatrix
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.patch cimport PatchSource, transpose_words
 from acl._kernels.matrix.winograd_weights cimport gain, transform_weights
-from acl._kernels.scheduler.plan cimport Window, bind
+from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S16, S32, U8, U32, VEC_BYTES, Lane, Vec
 
 
@@ -36,7 +36,7 @@ cdef struct PanelPacking:
     Py_ssize_t line_bytes, taps_at  # Scratch has a line per column of a panel, then Winograd's untransformed codes.
     int bias_lane
     Py_ssize_t bias_stride
-    uint8_t[16] pair_order
+    Address pair_order  # 16 bytes.
 
 
 cdef inline Vec word_of_rows(
@@ -152,7 +152,7 @@ cdef void summarise(
 
 
 cdef void split_into_pairs(const PanelPacking *p, char *words, Py_ssize_t count) noexcept nogil:
-    cdef Vec order = v.repeat_block(p.pair_order)
+    cdef Vec order = v.repeat_block(<const void *>p.pair_order)
     cdef Py_ssize_t at
     for at in range(count):
         v.store(words + at * VEC_BYTES, v.gather_halves(v.shuffle_bytes(v.load(words + at * VEC_BYTES), order)))

@@ -21,7 +21,7 @@ from acl.operators.matrix.register_tile import Form, register_tile, routines
 from acl.operators.matrix.structs import CACHE_LINE, outer_axes, patch_source, staggered
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes
-from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of
+from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of, table
 
 _SPLIT = MicroKernel("split_quads", lambda _: True, "gemm_packing.split_quads")
 _SHORTEST_COLUMN = 24  # For up to four columns; more need to be longer.
@@ -170,7 +170,7 @@ class Packing(Packer):
             "taps_at": lanes * line_bytes,
             "bias_lane": lane_of(bias.dtype if bias else np.int32),
             "bias_stride": bias_stride,
-            "pair_order": self._pair_order,
+            "pair_order": 0 if self.is_float else table(self._pair_order, np.uint8),
         }
         window = (math.prod(self.batch) * self.groups, ceil_div(self.columns, lanes))
         nanoseconds = self.outputs[0].size / 8

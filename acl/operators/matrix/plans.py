@@ -132,6 +132,14 @@ class Product(NamedTuple):
         return self.vertical == pointwise(1) and self.horizontal == pointwise(self.horizontal.extent)
 
     @property
+    def _taps_are_runs(self) -> bool:
+        """For a dilated window of one row. A tap's channels must be whole steps, as a run's are."""
+        packing = self.packing
+        if self.unfolds or self.horizontal.dilation == 1 or packing.height > 1 or packing.width == 1:
+            return False
+        return packing.is_float or packing.channels % 4 == 0
+
+    @property
     def _form(self) -> Form:
         form = self.packing.form
         if form is Form.COLUMNS:
@@ -187,7 +195,7 @@ class Product(NamedTuple):
             or self._may_read_in_place(horizontal["is_unfolded"]),
             "is_rescaled": stage.result.dtype.kind == "f" and stage.is_scaled,
             "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(form),
-            "codes": _codes(stage),
+            "taps_are_runs": self._taps_are_runs,
             "weight_offsets": weight_offsets,
             **starts,
         }
@@ -215,15 +223,22 @@ class Product(NamedTuple):
         return stage.is_simple if dtype == np.float32 else stage.is_bounded
 
     def _matrix(self, form: Form) -> PackedMatrix:
+        matrix, taps = self.packing.matrix, self.packing.width
+        if self._taps_are_runs:
+            return matrix._replace(runs=taps, run_stride=matrix.run_stride // taps, run_length=self.packing.channels)
         if not self.unpacked_strides:
-            return self.packing.matrix
+            return matrix
         panel_columns = 1 if form in _COLUMN_FORMS else self.packing.tile.lanes
-        return self.packing.matrix._replace(biases=0, panels=0, panel_stride=self.unpacked_strides[1] * panel_columns)
+        return matrix._replace(biases=0, panels=0, panel_stride=self.unpacked_strides[1] * panel_columns)
 
     def _may_read_in_place(self, is_unfolded: int) -> int:
         (_, pixel, channel), size, packing = self.images.x, self.x.dtype.itemsize, self.packing
         has_dense_pixels = channel == size or packing.channels == 1
-        has_dense_runs = packing.width == 1 or (pixel == size * packing.channels and self.horizontal.dilation == 1)
+        has_dense_runs = (
+            packing.width == 1
+            or self._taps_are_runs
+            or (pixel == size * packing.channels and self.horizontal.dilation == 1)
+        )
         if size == 2 or not (has_dense_pixels and has_dense_runs) or (self.unfolds and is_unfolded):
             return False
         return equal(size * packing.matrix.run_length % 4, 0)  # A step reads four bytes.
@@ -234,7 +249,7 @@ class Product(NamedTuple):
         pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * self._item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
         mc = minimum(maximum(_BLOCK_BYTES // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
-        unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1)
+        unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1) and not self._taps_are_runs
         while True:
             in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
             width = choose(less(mc, across.outputs), in_whole_tiles, across.outputs)
@@ -277,22 +292,6 @@ class Product(NamedTuple):
 def pointwise(extent: int) -> Slide:
     """The way of a window of one pixel."""
     return Slide(extent, 1, 1, 1, 0, 0, extent)
-
-
-def _codes(stage: OutputStage) -> Struct:
-    """The `Codes` of `_kernels/matrix/gemm_job.h`."""
-    flip = sign_flip(stage.result)
-    offset = stage.offset - flip
-    low, high = (stage.low + offset, stage.high + offset) if stage.result.dtype.itemsize == 1 else (0, 0)
-    return {
-        "offset": offset % 2**16 * 0x00010001,
-        "low": low % 256 * 0x01010101,
-        "high": high % 256 * 0x01010101,
-        "flip": flip * 0x01010101,
-        "residual_flip": 128 - flip,
-        "residual_offset": stage.residual_offset + 128 - flip,
-        "residual_scale": stage.residual_scale,
-    }
 
 
 def _window_axis(slide: Slide, block: int, must_unfold: bool) -> tuple[Struct, int]:

@@ -45,6 +45,10 @@ def test_new_images(dtype, channels, weights, options):
     check(acl.conv2d, dtype, [(1, 2), (6, 20), (8, 70)], channels, weights, **options)
 
 
+def test_new_batches_of_small_planes():
+    check(acl.conv2d, "float32", [(2, 9), (9, 20), (9, 20)], 16, (16, 3, 3, 1), "NCHW", groups=16, padding=1)
+
+
 @pytest.mark.parametrize("groups", [1, 16])
 def test_new_lengths(groups):
     check(acl.conv1d, "float32", [(1, 3), (9, 300)], 16, (16, 5, 16 // groups), groups=groups, dilation=2, padding=4)
