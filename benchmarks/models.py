@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx  # noqa: F401  Importing it is not part of a model's load time.
 from numpy._core._multiarray_umath import __cpu_features__
 
 from benchmarks.race import race

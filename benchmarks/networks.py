@@ -147,3 +147,70 @@ def convnext(widths: tuple[int, ...]) -> nn.Module:
             Residual(nn.Conv2d(width, width, 7, padding=3, groups=width), _ChannelsLast(*_feed_forward(width)))
         )
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10))
+
+
+def _rotated(x: Tensor, angles: Tensor) -> Tensor:
+    first, second = x.chunk(2, -1)
+    return x * angles.cos() + torch.cat([-second, first], -1) * angles.sin()
+
+
+def _rms_norm(x: Tensor, norm: nn.RMSNorm) -> Tensor:
+    """Written out, since older opsets have no such operator."""
+    return norm.weight * (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5))
+
+
+class _LlamaLayer(nn.Module):
+    def __init__(self, width: int, hidden: int, depth: int, key_heads: int) -> None:
+        super().__init__()
+        self.input_layernorm, self.post_attention_layernorm = nn.RMSNorm(width), nn.RMSNorm(width)
+        widths = {"q": width, "k": key_heads * depth, "v": key_heads * depth, "o": width}
+        self.self_attn = nn.ModuleDict({f"{name}_proj": nn.Linear(width, n, False) for name, n in widths.items()})
+        shapes = {"gate": (width, hidden), "up": (width, hidden), "down": (hidden, width)}
+        self.mlp = nn.ModuleDict({f"{name}_proj": nn.Linear(*shape, False) for name, shape in shapes.items()})
+        self.depth, self.group = depth, width // depth // key_heads
+
+    def forward(self, x: Tensor, angles: Tensor, bias: Tensor, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
+        normed, (batch, length, width) = _rms_norm(x, self.input_layernorm), x.shape
+        q, k, v = (
+            self.self_attn[f"{name}_proj"](normed).view(batch, length, -1, self.depth).transpose(1, 2) for name in "qkv"
+        )
+        keys, values = torch.cat([keys, _rotated(k, angles)], 2), torch.cat([values, v], 2)
+        k, v = (cache[:, :, None].expand(-1, -1, self.group, -1, -1).flatten(1, 2) for cache in (keys, values))
+        heads = functional.scaled_dot_product_attention(_rotated(q, angles), k, v, bias, scale=self.depth**-0.5)
+        x = x + self.self_attn["o_proj"](heads.transpose(1, 2).reshape(batch, length, width))
+        normed = _rms_norm(x, self.post_attention_layernorm)
+        gated = functional.silu(self.mlp["gate_proj"](normed)) * self.mlp["up_proj"](normed)
+        return x + self.mlp["down_proj"](gated), keys, values
+
+
+class Llama(nn.Module):
+    """A decoder with a cache, which by default has the sizes and the weights' names of SmolLM2-135M."""
+
+    def __init__(
+        self,
+        words: int = 49152,
+        width: int = 576,
+        hidden: int = 1536,
+        layers: int = 30,
+        depth: int = 64,
+        key_heads: int = 3,
+    ) -> None:
+        super().__init__()
+        self.embed_tokens, self.norm = nn.Embedding(words, width), nn.RMSNorm(width)
+        self.layers = nn.ModuleList(_LlamaLayer(width, hidden, depth, key_heads) for _ in range(layers))
+        self.frequencies = (1e5 ** -(torch.arange(0, depth, 2) / depth)).repeat(2)
+        self.cache_shape = key_heads, depth
+
+    def forward(self, ids: Tensor, mask: Tensor, positions: Tensor, past: list[Tensor]) -> tuple[Tensor, ...]:
+        """The logits, and then each layer's keys and values."""
+        slots, before = torch.arange(mask.shape[1]), past[0].shape[2]
+        seen = (slots <= before + torch.arange(ids.shape[1])[:, None]) & (mask[:, None, None] > 0)
+        bias, angles = (
+            torch.where(seen, 0.0, torch.finfo(torch.float32).min),
+            positions[:, None, :, None] * self.frequencies,
+        )
+        x, present = self.embed_tokens(ids), []
+        for layer, keys, values in zip(self.layers, past[::2], past[1::2], strict=True):
+            x, *caches = layer(x, angles, bias, keys, values)
+            present += caches
+        return _rms_norm(x, self.norm) @ self.embed_tokens.weight.T, *present

@@ -1,25 +1,39 @@
-"""Whole networks: built from Python with `Graph`, or read from ONNX with `load`."""
+"""Whole networks: built from Python with `Graph`, or read from a file with `load`."""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
 
-from acl.graph.frontends.builder import Graph, Value
-from acl.graph.lowering import LayerProfile
+from acl.graph.backends.profiling import LayerProfile, Profile
+from acl.graph.frontends import read_network
+from acl.graph.frontends.builder import Builder
+from acl.graph.frontends.draft import Value
 from acl.graph.model import Model
 from acl.graph.network.nodes import TensorSpec
+from acl.graph.session import Session
 
-__all__ = ["Graph", "LayerProfile", "Model", "TensorSpec", "Value", "load"]
+__all__ = ["Graph", "LayerProfile", "Model", "Profile", "Session", "TensorSpec", "Value", "load"]
 
 
-def load(source: Any) -> Model:
-    """Read an ONNX model from a path, from bytes or from a `ModelProto`. Needs the [onnx] extra."""
-    try:
-        from acl.graph.frontends.onnx import read_network
-    except ModuleNotFoundError as missing:
-        raise ModuleNotFoundError(f"load: {missing}; `pip install 'acl-compute[onnx]'`", name=missing.name) from missing
-    return Model(read_network(source))
+class Graph(Builder):
+    """A network under construction. `layout` is that of its images and convolution weights.
+
+    Wherever a `Value` goes, an array or a number goes too, and is copied as a constant. Every layer takes `name=`,
+    for the profile.
+    """
+
+    def build(self) -> Model:
+        """Optimize the graph into a model. The graph can go on growing, and be built again."""
+        return Model(self._network())
+
+
+def load(source: Any, *, threads: int | None = None) -> Model:
+    """Read a model from a path, from bytes or from a `ModelProto`.
+
+    `threads` is the most that its runs use; by default the process's setting.
+    """
+    return Model(read_network(source), threads)
 
 
 def __getattr__(name: str) -> Any:

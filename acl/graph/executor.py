@@ -1,184 +1,176 @@
-"""Runs a list of nodes, planning it once for each set of input shapes.
+"""Runs a list of nodes, keeping their compiled segments and the latest bindings.
 
-Most networks are one segment. Where a shape depends on elements (NonZero, a computed Reshape, a loop), the segment
-ends, and what is left is planned for the shapes and values that then turn up.
+Most networks are one segment. Where a shape depends on elements (NonZero, a computed Reshape, a loop that can't be
+repeated natively), the segment ends, and the sizes that then turn up are the inputs of the next.
 """
 
 from __future__ import annotations
 
-import threading
 import time
-from collections import ChainMap, OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import partial
-from typing import Any
+import weakref
+from collections import ChainMap
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from acl.graph import lowering, passes
-from acl.graph.lowering import LayerProfile
-from acl.graph.network.definitions import DEFINITIONS
+from acl.graph.backends.locking import planning
+from acl.graph.backends.profiling import Profile, row
+from acl.graph.caches import Cache
 from acl.graph.network.nodes import Node, Subgraph
-from acl.graph.network.tracing import Stop, blaming, trace
-from acl.graph.symbols import Symbol, constant, placeholder
+from acl.graph.network.tracing import run_eager
+from acl.graph.segments import Binding, Device, Labels, Segment, Source, as_array, is_followed, sizes_of
 
-MAX_PLANS = 128
-MAX_PLAN_BYTES = 128 << 20  # Of their own constants; but the last few plans are always kept.
-_FEWEST_PLANS = 8
-
-Values = dict[str, Any]  # Arrays, and lists of arrays for sequences.
+MOST_SEGMENTS = 32  # For one stretch of nodes, under different guards.
+MOST_BINDINGS = 32
 
 
-def _each(function: Callable[[Any], Any], value: Any) -> Any:
-    return [function(item) for item in value] if isinstance(value, list) else function(value)
+class _Variant(NamedTuple):
+    """A segment, the inputs that it is for, and what follows it."""
 
-
-def _flatten(values: Values) -> list[Any]:
-    return [item for value in values.values() for item in (value if isinstance(value, list) else [value])]
-
-
-def _signature(value: Any) -> Hashable:
-    return tuple(map(_signature, value)) if isinstance(value, list) else (value.shape, value.dtype)
-
-
-class Shared:
-    """What an executor shares with those of its loop bodies."""
-
-    def __init__(self) -> None:
-        self.planning = threading.RLock()
-        self.arenas = lowering.Arenas()
-
-
-class _Rest:
-    """The nodes that are still to run, and what was worked out before them."""
-
-    def __init__(self, nodes: Sequence[Node], known: Mapping[str, Symbol], pinned: tuple[str, ...] = ()) -> None:
-        self.nodes, self.known, self.pinned = nodes, known, pinned
-
-
-class _Segment:
-    """As much of a `_Rest` as can be planned for one signature of values."""
-
-    def __init__(self, rest: _Rest, values: Values, outputs: Sequence[str], shared: Shared) -> None:
-        inputs = {name: _each(lambda x: placeholder(x.shape, x.dtype), value) for name, value in values.items()}
-        symbols = inputs | {name: constant(values[name].copy()) for name in rest.pinned}
-        stop = trace(rest.nodes, symbols, rest.known)
-        self.rest: _Rest | None = None
-        self._eager: Node | None = None
-        if stop is None:
-            live = {name: symbols[name] if name in symbols else rest.known[name] for name in outputs}
-        else:
-            live = self._hand_over(stop, symbols, rest.known, outputs, shared)
-        self._arrange(_flatten(inputs), live)
-
-    def _hand_over(
-        self, stop: Stop, symbols: Values, known: Mapping[str, Symbol], outputs: Sequence[str], shared: Shared
-    ) -> Values:
-        """Set up what follows this segment, and return the run-time values that it needs."""
-        later = [*stop.nodes, stop.eager] if stop.eager else stop.nodes
-        wanted = dict.fromkeys([*outputs, *(name for node in later for name in node.reads)])
-        live = {name: symbols[name] for name in wanted if name in symbols}
-        static = {name: x for name, x in live.items() if isinstance(x, Symbol) and x.is_static}
-        earlier = known.maps if isinstance(known, ChainMap) else [{}, known]
-        known = ChainMap({**earlier[0], **static}, *earlier[1:])
-        self.rest, self._eager = _Rest(stop.nodes, known, stop.pinned), stop.eager
-        live = {name: x for name, x in live.items() if name not in static}
-        if stop.eager:
-            self._captures = [name for name in stop.eager.captures if name in live]
-            self._bodies = {
-                key: Executor(body.nodes, [*body.inputs, *self._captures], body.outputs, known, shared)
-                for key, body in stop.eager.attributes.items()
-                if isinstance(body, Subgraph)
-            }
-            self._kept = {*outputs, *(name for node in stop.nodes for name in node.reads)}
-        return live
-
-    def _arrange(self, inputs: list[Symbol], live: Values) -> None:
-        """Compile what must be computed. Each live value is then an index into inputs + constants + results."""
-        wanted = list(dict.fromkeys(_flatten(live)))
-        optimized = dict(zip(wanted, passes.optimize(wanted), strict=True))
-        distinct = list(dict.fromkeys(optimized.values()))
-        fixed = [x for x in distinct if x.is_static]
-        computed = [x for x in distinct if not x.is_static and x.op != "input"]
-        self._fixed = [x.value().view() for x in fixed]
-        self.executable = lowering.Executable(inputs, computed)
-        places = {x: index for index, x in enumerate(inputs + fixed + computed)}
-        self._places = {name: _each(lambda x: places[optimized[x]], value) for name, value in live.items()}
-
-    def run(self, values: Values, shared: Shared, profile: list[LayerProfile] | None) -> Values:
-        arrays = _flatten(values)
-        arrays += self._fixed + self.executable.run(arrays, shared.arenas, profile)
-        values = {name: _each(arrays.__getitem__, place) for name, place in self._places.items()}
-        return self._run_eager(self._eager, values, profile) if self._eager else values
-
-    def _run_eager(self, node: Node, values: Values, profile: list[LayerProfile] | None) -> Values:
-        assert self.rest is not None
-        start, known = time.perf_counter(), self.rest.known
-        inputs = [
-            values[name] if name in values else known[name].value().view() if name else None for name in node.inputs
-        ]
-        captured = [values[name] for name in self._captures]
-        bodies = {key: partial(body.call, captured) for key, body in self._bodies.items()}
-        with blaming(node), np.errstate(all="ignore"):
-            results = DEFINITIONS[node.op](node, inputs, **bodies)
-            values |= {name: results[index] for index, name in enumerate(node.outputs) if name}
-        if profile is not None:
-            kernel = "subgraph" if bodies else "numpy"
-            profile.append(LayerProfile(node.name, node.op, kernel, time.perf_counter() - start, not bodies))
-        return {name: value for name, value in values.items() if name in self._kept}
+    kind: Hashable
+    segment: Segment
+    eager: _Eager | None
+    rest: Executor | None
 
 
 class Executor:
-    """Its results may be views of its inputs or constants."""
+    """It takes and gives lists of values: arrays, caches, and for sequences lists of constants."""
+
+    def __init__(self, source: Source, device: Device, rests: Any = None) -> None:
+        self.source, self._device = source, device
+        self._pinned = [index for index, name in enumerate(source.names) if name in source.pinned]
+        self._variants: list[_Variant] = []
+        self._bindings: dict[Hashable, tuple[_Variant, Binding, float]] = {}
+        # What follows a segment is shared by its variants, or a new size early on would have it all traced again.
+        self._rests: weakref.WeakValueDictionary[object, Executor] = (
+            weakref.WeakValueDictionary() if rests is None else rests
+        )
+
+    def run(self, values: list[Any], labels: Labels, profile: Profile | None = None) -> list[Any]:
+        executor = self
+        while True:
+            (_, segment, eager, rest), binding, seconds = executor.prepare(values, labels)
+            if profile is not None:
+                profile.tracing_seconds += segment.tracing_seconds
+                profile.binding_seconds += seconds
+            values = segment.run(binding, values, self._device, profile)
+            if rest is None or segment.handover is None:
+                return values
+            executor, labels = rest, segment.handover.labels
+            if eager:
+                values = eager.run(values, profile)
+
+    def prepare(self, values: list[Any], labels: Labels) -> tuple[_Variant, Binding, float]:
+        """The first segment for values like these, its binding, and how long that took to make."""
+        forms: list[object] = [None if type(x) is list else (x.shape, x.dtype, type(x) is Cache) for x in values]
+        if self._pinned:
+            for index in self._pinned:
+                values[index] = as_array(values[index])
+                forms.append(values[index].tobytes())
+        key = tuple(forms)
+        found = self._bindings.get(key)
+        if found is None:
+            found = self._bind(values, labels)
+            for oldest in list(self._bindings)[: 1 - MOST_BINDINGS]:  # A copy, since other threads may be adding.
+                self._bindings.pop(oldest, None)
+            self._bindings[key] = found
+        return found
+
+    def _bind(self, values: list[Any], labels: Labels) -> tuple[_Variant, Binding, float]:
+        start, pinned = time.perf_counter(), [values[index] for index in self._pinned]
+        kind = (
+            *[None if type(x) is list else (len(x.shape), x.dtype, type(x) is Cache) for x in values],
+            *[x.shape if is_followed(x) else x.tobytes() for x in pinned],
+        )
+        sizes, tried = sizes_of(self.source, values), self._variants
+        if found := _first_that_binds(tried, kind, sizes):
+            if found[0] is not tried[0]:
+                self._variants = [found[0], *(variant for variant in self._variants if variant is not found[0])]
+            return *found, time.perf_counter() - start
+        with planning, np.errstate(all="ignore"):
+            # Another thread may have traced it while this one waited.
+            if self._variants is not tried and (found := _first_that_binds(self._variants, kind, sizes)):
+                return *found, time.perf_counter() - start
+            segment = Segment(self.source, values, labels, self._device)
+            variant, binding = _Variant(kind, segment, *self._after(segment)), segment.first
+            segment.first = None
+            self._variants = [variant, *self._variants[: MOST_SEGMENTS - 1]]
+        assert binding is not None
+        return variant, binding, time.perf_counter() - start - segment.tracing_seconds
+
+    def _after(self, segment: Segment) -> tuple[_Eager | None, Executor | None]:
+        if segment.handover is None:
+            return None, None
+        stop, names, statics, pinned, halves, _ = segment.handover
+        source, eager = self.source, None
+        earlier = source.known.maps if isinstance(source.known, ChainMap) else [{}, source.known]
+        reads = {*source.outputs, *(name for node in stop.nodes for name in node.reads)}
+        statics = {**earlier[0], **statics}
+        if stop.eager:
+            eager = _Eager(stop.eager, names, reads, ChainMap(statics, *earlier[1:]), self._device)
+            names = eager.names
+        statics = {name: symbol for name, symbol in statics.items() if name in reads}
+        known, pinned = ChainMap(statics, *earlier[1:]), pinned.intersection(names)
+        nodes = tuple((node.inputs, node.outputs) for node in stop.nodes)
+        key = (nodes, names, pinned, halves, *((name, symbol.key()) for name, symbol in statics.items()))
+        if (rest := self._rests.get(key)) is None:
+            following = source._replace(nodes=stop.nodes, known=known, names=names, pinned=pinned, halves=halves)
+            rest = self._rests[key] = Executor(following, self._device, self._rests)
+        return eager, rest
+
+
+def _first_that_binds(
+    variants: Sequence[_Variant], kind: Hashable, sizes: list[int]
+) -> tuple[_Variant, Binding] | None:
+    for variant in variants:
+        if variant.kind == kind and (binding := variant.segment.template.bind(*sizes)) is not None:
+            return variant, binding
+    return None
+
+
+class _Body:
+    """A subgraph as a function of arrays. `captured` has the values of the outer names that it reads."""
+
+    def __init__(self, subgraph: Subgraph, executor: Executor, captured: list[Any]) -> None:
+        self.subgraph, self._executor, self._captured = subgraph, executor, captured
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        if len(inputs) != len(self.subgraph.inputs):
+            raise ValueError(f"its body takes {len(self.subgraph.inputs)} inputs, got {len(inputs)}")
+        return self._executor.run([*inputs, *self._captured], {})
+
+
+class _Eager:
+    """A node that runs on arrays, between two segments. It gets the values of `given`, and leaves those of `names`."""
 
     def __init__(
-        self,
-        nodes: Sequence[Node],
-        inputs: Sequence[str],
-        outputs: Sequence[str],
-        constants: Mapping[str, Symbol],
-        shared: Shared | None = None,
+        self, node: Node, given: Sequence[str], kept: set[str], known: Mapping[str, Any], device: Device
     ) -> None:
-        self._inputs, self._outputs, self._start = inputs, outputs, _Rest(nodes, constants)
-        self._shared = shared or Shared()
-        self._segments: OrderedDict[Hashable, _Segment] = OrderedDict()
-        self._lookup = threading.Lock()
+        self._node, self._known = node, known
+        places = {name: index for index, name in enumerate(given)}
+        self._inputs = [places.get(name, name) for name in node.inputs]
+        captures = [name for name in node.captures if name in places]
+        self._captures = [places[name] for name in captures]
+        self._bodies = {
+            key: Executor(Source(body.nodes, known, (*body.inputs, *captures), body.outputs), device)
+            for key, body in node.attributes.items()
+            if isinstance(body, Subgraph)
+        }
+        made = [(index, name) for index, name in enumerate((*given, *node.outputs)) if name and name in kept]
+        self._kept, self.names = [index for index, _ in made], tuple(name for _, name in made)
 
-    def prepare(self, inputs: Sequence[Any]) -> None:
-        """Plan the first segment, for anything that has the inputs' shapes and types."""
-        self._segment(self._start, dict(zip(self._inputs, inputs, strict=True)))
+    def run(self, values: list[Any], profile: Profile | None) -> list[Any]:
+        node, start = self._node, time.perf_counter()
+        inputs = [as_array(values[at]) if type(at) is int else self._constant(at) for at in self._inputs]
+        captured = [as_array(values[at]) for at in self._captures]
+        bodies = {key: _Body(node.attributes[key], executor, captured) for key, executor in self._bodies.items()}
+        values += run_eager(node, inputs, bodies)
+        if profile is not None:
+            profile.append(row(node.layer, "subgraph" if bodies else "numpy", time.perf_counter() - start))
+        if self._kept and self._kept[-1] >= len(values):
+            raise node.error(f"it has fewer than {len(node.outputs)} outputs")
+        return [values[at] for at in self._kept]
 
-    def run(self, inputs: Sequence[Any], profile: list[LayerProfile] | None = None) -> list[Any]:
-        values = dict(zip(self._inputs, inputs, strict=True))
-        rest: _Rest | None = self._start
-        while rest is not None:
-            segment = self._segment(rest, values)
-            values, rest = segment.run(values, self._shared, profile), segment.rest
-        return [values[name] for name in self._outputs]
-
-    def call(self, captured: Sequence[Any], *inputs: Any) -> list[Any]:
-        """Run as a loop's body."""
-        return self.run([*inputs, *captured])
-
-    def _segment(self, rest: _Rest, values: Values) -> _Segment:
-        key = (rest, *map(_signature, values.values()), *(values[name].tobytes() for name in rest.pinned))
-        if segment := self._cached(key):
-            return segment
-        with self._shared.planning, np.errstate(all="ignore"), blaming(None):
-            segment = self._cached(key) or _Segment(rest, values, self._outputs, self._shared)
-            with self._lookup:
-                self._segments[key] = segment
-                while self._is_overfull():
-                    self._segments.popitem(last=False)
-        return segment
-
-    def _is_overfull(self) -> bool:
-        count, size = len(self._segments), sum(each.executable.own_bytes for each in self._segments.values())
-        return count > MAX_PLANS or (count > _FEWEST_PLANS and size > MAX_PLAN_BYTES)
-
-    def _cached(self, key: Hashable) -> _Segment | None:
-        with self._lookup:
-            segment = self._segments.get(key)
-            if segment:
-                self._segments.move_to_end(key)
-            return segment
+    def _constant(self, name: Any) -> np.ndarray | None:
+        return self._known[name].value() if name else None

@@ -2,95 +2,204 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from acl.core import arguments
 from acl.core.errors import Error
-from acl.graph import passes
+from acl.graph.backends.locking import planning
+from acl.graph.backends.profiling import Profile
 from acl.graph.executor import Executor
-from acl.graph.lowering import LayerProfile
-from acl.graph.network.nodes import Network, TensorSpec
-from acl.graph.network.tracing import blaming
-from acl.graph.symbols import stored
+from acl.graph.inputs import as_input
+from acl.graph.ir.symbols import Symbol, stored
+from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
+from acl.graph.network.simplifying import simplify
+from acl.graph.segments import FIXED, Device, Source
+from acl.graph.session import Session
+from acl.runtime.threads import limited
+
+_MOST_ROUTES = 16
+
+
+class _Folded(NamedTuple):
+    nodes: Sequence[Node]
+    constants: dict[str, Symbol]
+
+
+class Route(NamedTuple):
+    """From some inputs to some outputs."""
+
+    executor: Executor
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[str, ...]
 
 
 class Model:
     """What `acl.load` and `Graph.build` return. It is safe to call from several threads, and it pickles.
 
-    `inputs` and `outputs` are tuples of `TensorSpec`, in the model's order.
+    `inputs` and `outputs` are tuples of `TensorSpec`, in the model's order. `metadata` is the file's text by key, and
+    `labels` its class names or None. `quantization` has a `QuantizationInfo` for each input or output that is codes.
     """
 
-    def __init__(self, network: Network) -> None:
-        with blaming(None):
-            network = passes.simplify(network)
-        self.inputs, self.outputs, self._nodes = network.inputs, network.outputs, network.nodes
+    def __init__(self, network: Network, threads: int | None = None) -> None:
+        self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
+        self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
+        self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)
+        self._defaults = {spec.name: spec for spec in network.defaults}
+        self._variables = dict(network.variables)
         # Taking the arrays over leaves nothing else to hold a layer's weights once they are packed.
-        self._constants = {name: stored(network.constants.pop(name)) for name in list(network.constants)}
-        self._names = [spec.name for spec in self.inputs]
-        self._executor = Executor(self._nodes, self._names, [spec.name for spec in self.outputs], self._constants)
+        constants = {name: stored(network.constants.pop(name)) for name in list(network.constants)}
+        # Defaults are folded like any constant. The network as it was is kept in case a caller overrides one.
+        self._original = _Folded(network.nodes, dict(constants)) if self._defaults else None
+        self._folded = self._simplified(_Folded(network.nodes, constants), ())
+        self._start()
+
+    def _start(self) -> None:
+        self._device = Device()
+        self._routes: dict[Any, Route] = {}
+        self._first_run_seconds: float | None = None
+        self._labels = {spec.name: _labels_of(spec) for spec in (*self.inputs, *self._defaults.values())}
+        self._usual = self._route((), None, ())
         if all(spec.is_fixed for spec in self.inputs):
-            self._executor.prepare(self.inputs)
+            self._usual.executor.prepare(list(map(_like, self._usual.inputs)), self._labels)
 
-    def run(self, inputs: Any = None) -> dict[str, np.ndarray]:
-        """Return new arrays by output name. `inputs` is a dict by name, or the array if there is one input."""
-        arrays = self._check(inputs)
-        taken, outputs = set(map(id, arrays)), {}
-        for spec, result in zip(self.outputs, self._executor.run(arrays), strict=True):
-            if not isinstance(result, np.ndarray):
-                raise Error(f"run: output {spec.name!r} is a sequence, not a tensor")
-            outputs[spec.name] = result.copy() if id(result) in taken or result.base is not None else result
-            taken.add(id(result))
-        return outputs
+    def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Return new arrays by output name. `inputs` is a dict by name, or the array if there is one input.
 
-    def profile(self, inputs: Any = None) -> list[LayerProfile]:
+        `outputs` names those that are wanted. What only the others need isn't computed.
+        """
+        route, arrays = self._check(inputs, outputs)
+        return dict(zip(route.outputs, self._execute(route, arrays), strict=True))
+
+    def profile(self, inputs: Any = None) -> Profile:
         """Run once to warm up and once more step by step; return a row for each step, in running order."""
-        arrays, rows = self._check(inputs), list[LayerProfile]()
-        self._executor.run(arrays)
-        self._executor.run(arrays, rows)
-        return rows
+        (route, arrays), profile = self._check(inputs, None), Profile()
+        self._execute(route, list(arrays))
+        with limited(self._threads):
+            route.executor.run(arrays, self._labels, profile)
+        profile.first_run_seconds = self._first_run_seconds or 0.0
+        return profile
 
-    def _check(self, inputs: Any) -> list[np.ndarray]:
-        if not isinstance(inputs, Mapping):
-            if inputs is not None and len(self.inputs) != 1:
-                raise Error(f"run: pass the inputs as a dict by name; the model takes {self._describe_inputs()}")
-            inputs = {} if inputs is None else {self._names[0]: inputs}
-        if len(inputs) != len(self._names) or not all(name in inputs for name in self._names):
-            raise Error(f"run: got the inputs {list(inputs)}; the model takes {self._describe_inputs()}")
-        return [_as_input(inputs[spec.name], spec) for spec in self.inputs]
+    def session(self, carry: Mapping[str, str] | None = None) -> Session:
+        """State between runs. `carry` maps an output's name to the input that it feeds on the next run.
 
-    def _describe_inputs(self) -> str:
-        return ", ".join(map(str, self.inputs)) or "none"
+        By default each `present.X` feeds `past_key_values.X`.
+        """
+        return Session(self, carry)
+
+    def _execute(self, route: Route, values: list[Any]) -> list[Any]:
+        start = None if self._first_run_seconds else time.perf_counter()
+        if self._threads:
+            with limited(self._threads):
+                results = route.executor.run(values, self._labels)
+        else:
+            results = route.executor.run(values, self._labels)
+        if start is not None:
+            self._first_run_seconds = time.perf_counter() - start
+        if list in map(type, results):
+            name = route.outputs[list(map(type, results)).index(list)]
+            raise Error(f"run: output {name!r} is a sequence, not a tensor")
+        return results
+
+    def _named(self, inputs: Any, wanted: Sequence[TensorSpec]) -> Mapping[str, Any]:
+        if type(inputs) is dict or isinstance(inputs, Mapping):
+            return inputs
+        if inputs is not None and len(wanted) != 1:
+            raise Error(f"run: pass the inputs as a dict by name; the model takes {_listed(wanted)}")
+        return {} if inputs is None else {wanted[0].name: inputs}
+
+    def _check(self, inputs: Any, outputs: Iterable[str] | None) -> tuple[Route, list[Any]]:
+        route = self._usual
+        if outputs is None and type(inputs) is np.ndarray and len(self.inputs) == 1:
+            return route, [as_input(inputs, self.inputs[0])]
+        inputs = self._named(inputs, self.inputs)
+        if outputs is not None or len(inputs) != len(self.inputs) or self._defaults:
+            route = self._route(inputs, outputs, ())
+        try:
+            return route, [as_input(inputs[spec.name], spec) for spec in route.inputs]
+        except KeyError:
+            raise self._wrong_inputs(inputs) from None
+
+    def _wrong_inputs(self, names: Iterable[str]) -> Error:
+        return Error(f"run: got the inputs {list(names)}; the model takes {_listed(self.inputs)}")
+
+    def _route(self, given: Iterable[str], outputs: Iterable[str] | None, carried: tuple[str, ...]) -> Route:
+        """For a run that is `given` inputs of those names, and also has to make the values that are `carried`."""
+        if not all(name in self._labels or name in self._variables for name in given):
+            raise self._wrong_inputs(given)
+        overridden = tuple(name for name in (*self._defaults, *self._variables) if name in given)
+        if isinstance(outputs, str) or not (outputs is None or isinstance(outputs, Iterable)):
+            raise Error(f"run: outputs must be a list of names, got {outputs!r}")
+        key = (overridden, None if outputs is None else tuple(outputs), carried)
+        route = self._routes.get(key)
+        if route is None:
+            with planning:
+                route = self._routes.get(key) or self._new_route(*key)
+                if len(self._routes) >= _MOST_ROUTES:
+                    del self._routes[next(iter(self._routes))]
+                self._routes[key] = route
+        return route
+
+    def _new_route(
+        self, overridden: tuple[str, ...], outputs: tuple[str, ...] | None, carried: tuple[str, ...]
+    ) -> Route:
+        names = [spec.name for spec in self.outputs]
+        if unknown := [name for name in outputs or () if name not in names]:
+            raise Error(f"run: there is no output {unknown[0]!r}; the model gives {_listed(self.outputs)}")
+        hidden = set(carried).difference(self._variables.values())
+        returned = tuple(dict.fromkeys([name for name in names if name not in hidden] if outputs is None else outputs))
+        folded = self._folded
+        if self._original and (defaults := [name for name in overridden if name in self._defaults]):
+            folded = self._simplified(self._original._replace(constants=dict(self._original.constants)), defaults)
+        nodes = needed_nodes(folded.nodes, (*returned, *carried))
+        specs = [*self.inputs, *(self._defaults.get(name) or _spec_of(name, folded) for name in overridden)]
+        if outputs is not None:
+            reads = {*returned, *carried, *(name for node in nodes for name in node.reads)}
+            specs = [spec for spec in specs if spec.name in reads]
+        known = {name: symbol for name, symbol in folded.constants.items() if name not in overridden}
+        source = Source(nodes, known, tuple(spec.name for spec in specs), (*returned, *carried), len(returned))
+        return Route(Executor(source, self._device), tuple(specs), returned)
+
+    def _simplified(self, network: _Folded, kept: Sequence[str]) -> _Folded:
+        outputs = [*(spec.name for spec in self.outputs), *self._variables.values()]
+        with planning, np.errstate(all="ignore"):
+            nodes = simplify(network.nodes, network.constants, outputs, dict.fromkeys([*kept, *self._variables]))
+        return _Folded(nodes, network.constants)
 
     def __repr__(self) -> str:
-        return f"<acl model: {self._describe_inputs()} -> {', '.join(map(str, self.outputs))}>"
+        return f"<acl model: {_listed(self.inputs)} -> {_listed(self.outputs)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        constants = {name: symbol.value() for name, symbol in self._constants.items()}
-        return Model, (Network(self._nodes, self.inputs, self.outputs, constants),)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name not in ("_device", "_routes", "_usual")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._start()
 
     def __copy__(self) -> Model:
         return self
 
 
-def _as_input(given: Any, spec: TensorSpec) -> np.ndarray:
-    try:
-        only_dlpack = not hasattr(given, "__array__") and hasattr(given, "__dlpack__")
-        array = np.from_dlpack(given) if only_dlpack else np.asarray(given)
-        # Python's numbers have no width of their own.
-        if isinstance(given, list | tuple | int | float) and np.can_cast(
-            array.dtype, np.dtype(spec.dtype), "same_kind"
-        ):
-            array = np.array(given, spec.dtype)
-    except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as cause:
-        raise Error(f"run: the model takes {spec}, got a {type(given).__name__}: {cause}") from cause
-    fits = spec.shape is None or array.shape == spec.shape or _fits(array.shape, spec.shape)
-    if not fits or (array.dtype != spec.dtype and array.dtype.newbyteorder() != spec.dtype):
-        raise Error(f"run: the model takes {spec}, got {array.dtype.name} {list(array.shape)}")
-    return array.astype(spec.dtype, copy=False)
+def _listed(specs: Iterable[TensorSpec]) -> str:
+    return ", ".join(map(str, specs)) or "none"
 
 
-def _fits(shape: tuple[int, ...], wanted: tuple[int | str | None, ...]) -> bool:
-    pairs = zip(shape, wanted, strict=False)
-    return len(shape) == len(wanted) and all(size == want or not isinstance(want, int) for size, want in pairs)
+def _labels_of(spec: TensorSpec) -> list[Any]:
+    return [FIXED if isinstance(size, int) else size and f"axis {size}" for size in spec.shape or ()]
+
+
+def _spec_of(variable: str, folded: _Folded) -> TensorSpec:
+    return TensorSpec(variable, folded.constants[variable].shape, folded.constants[variable].dtype)
+
+
+class _Form(NamedTuple):
+    shape: Any
+    dtype: Any
+
+
+def _like(spec: TensorSpec) -> _Form:
+    """As much of an array as compiling needs."""
+    return _Form(spec.shape, spec.dtype)

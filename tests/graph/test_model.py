@@ -3,6 +3,9 @@
 import gc
 import pickle
 import signal
+import subprocess
+import sys
+import textwrap
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +13,7 @@ import numpy as np
 import pytest
 
 import acl
-from acl.graph import executor
+from acl.graph.network.nodes import Network, Node, TensorSpec
 from support import using_threads, using_tier
 from support.networks import assert_near, build, conv, normal
 
@@ -37,22 +40,49 @@ def test_inputs_and_outputs_are_described_in_order():
     assert list(model.run(normal(2, 1, 3, 5, 5))) == ["scores", "features"]
 
 
-def test_any_input_size_runs_and_the_plans_are_bounded(monkeypatch):
-    monkeypatch.setattr(executor, "MAX_PLANS", 3)
+def test_any_input_size_runs():
     model = classifier()
     for shape in [(1, 3, 3, 3), (2, 3, 17, 5), (0, 3, 8, 8), (3, 3, 30, 31), (1, 3, 4, 9), (1, 3, 3, 3)]:
         assert_near(model.run(normal(2, *shape))["scores"], scores(normal(2, *shape)))
-    assert len(model._executor._segments) == 3
 
 
-def test_the_constants_of_plans_are_bounded(monkeypatch):
-    monkeypatch.setattr(executor, "MAX_PLAN_BYTES", 500_000)
-    graph = acl.graph.Graph()
-    graph.output("y", graph.add(x := graph.input("x", (None, None)), graph.op("EyeLike", x)))
-    model = graph.build()
-    for size in range(80, 120):
-        assert_near(model.run(np.ones((size, size), "float32"))["y"], 1 + np.eye(size))
-    assert len(model._executor._segments) == 9
+def test_only_the_outputs_that_are_asked_for_are_computed():
+    model, feed = build(lambda g, x, at: (g.add(x, x), g.op("Gather", x, at)), normal(0, 4), np.array([99]))
+    for inputs in (feed, {"x0": feed["x0"]}):
+        assert {name: y.tolist() for name, y in model.run(inputs, ["y0"]).items()} == {"y0": (2 * feed["x0"]).tolist()}
+    assert list(model.run(feed | {"x1": [0]}, outputs=["y1", "y0"])) == ["y1", "y0"]
+    for outputs in (["y2"], "y0", 3):
+        with pytest.raises(acl.Error, match="output"):
+            model.run(feed, outputs)
+
+
+def test_a_list_is_converted_unless_its_numbers_do_not_fit():
+    model, _ = build(lambda g, x: x, np.uint8([0, 0]))
+    assert model.run([3, 255])["y0"].tolist() == [3, 255]
+    for numbers in ([3, 256], [-1, 3], [0.5, 1], np.ma.array([1, 2], "uint8", mask=[True, False])):
+        with pytest.raises(acl.Error, match="uint8"):
+            model.run(numbers)
+
+
+def test_a_default_is_folded_until_it_is_overridden():
+    x, weights, factor = normal(0, 1, 3, 5, 5), TensorSpec("w", KERNEL.shape, KERNEL.dtype), np.float32(2)
+    nodes = [Node("Conv", ("x", "w"), ("c",), {}, "conv"), Node("Mul", ("c", "two"), ("y",), {}, "twice")]
+    ends = (TensorSpec("x", x.shape, x.dtype),), (TensorSpec("y", None, None),)
+    model = acl.graph.Model(Network(nodes, *ends, {"w": KERNEL.copy(), "two": np.array(factor)}, defaults=(weights,)))
+    assert [spec.name for spec in model.inputs] == ["x"]
+    assert "twice" not in [row.name for row in model.profile(x)]
+    for given in ({"w": -KERNEL}, {}, {"w": 3 * KERNEL}):
+        assert_near(model.run({"x": x} | given)["y"], 2 * conv(x, given.get("w", KERNEL)))
+
+
+def test_variables_live_in_a_session():
+    x, nodes = np.float32([1, 2]), [Node("Add", ("total", "x"), ("y",), {}, "add")]
+    ends = (TensorSpec("x", x.shape, x.dtype),), (TensorSpec("y", x.shape, x.dtype),)
+    model = acl.graph.Model(Network(nodes, *ends, {"total": np.float32([10, 20])}, variables={"total": "y"}))
+    session = model.session()
+    assert [session.run(x)["y"].tolist() for _ in range(2)] == [[11, 22], [12, 24]]
+    session.reset()
+    assert model.run(x)["y"].tolist() == session.run(x)["y"].tolist() == [11, 22]
 
 
 def test_an_input_may_have_any_form():
@@ -141,6 +171,68 @@ def test_weights_are_held_once_for_all_input_shapes():
         tracemalloc.stop()
 
 
+def test_weights_that_are_worked_out_are_held_once_too():
+    codes, scales = np.random.default_rng(0).integers(-9, 9, (512, 512), "int8"), normal(1, 16, 512)
+    graph = acl.graph.Graph()
+    weights = graph.op("DequantizeLinear", codes, scales, axis=0, block_size=32)
+    graph.output("y", graph.matmul(graph.input("x", (None, None, 512)), weights))
+    classifier().run(normal(2, 1, 3, 5, 5))
+    tracemalloc.start()
+    try:
+        model = graph.build()
+        for shape in [(1, 1), (1, 5), (4, 1), (3, 3), (2, 9), (1, 30)]:
+            x = normal(2, *shape, 512)
+            assert_near(model.run(x)["y"], x @ (codes * scales.repeat(32, 0)))
+        gc.collect()
+        assert tracemalloc.get_traced_memory()[0] < 2 * 4 * codes.size
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("work", ["sum", "doubling", "range", "product"])
+def test_work_on_constants_is_left_to_the_run_unless_it_is_small(work):
+    def layers(g, x):
+        big = g.op("ConstantOfShape", np.array([10**6, 10**6]), value=np.float32([1]))
+        if work == "doubling":
+            big = g.constant(MATRIX)
+            for _ in range(30):
+                big = g.concatenate([big, g.add(big, 1)])
+        elif work == "range":
+            big = g.op("Range", *np.float32([0, 1e12, 1]))
+        return g.add(x, g.reduce(g.matmul(big, big) if work == "product" else big, "sum"))
+
+    tracemalloc.start()
+    try:
+        build(layers, np.float32([1]))
+        assert tracemalloc.get_traced_memory()[1] < 200 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_child_can_run_a_model_that_another_thread_was_tracing():
+    script = """
+        import os, signal, threading, time, numpy as np, acl
+        from acl.graph import executor
+
+        class Slow(executor.Segment):
+            def __init__(self, *arguments):
+                started.set()
+                time.sleep(0.2)
+                super().__init__(*arguments)
+
+        graph, started, executor.Segment = acl.graph.Graph(), threading.Event(), Slow
+        graph.output("y", graph.softmax(graph.input("x", (None, 4))))
+        model = graph.build()
+        threading.Thread(target=model.run, args=[np.ones((5, 4), "float32")]).start()
+        started.wait()
+        if not (child := os.fork()):
+            signal.alarm(60)
+            os._exit(model.run(np.ones((1, 4), "float32"))["y"].tolist() != [[0.25] * 4])
+        raise SystemExit(os.waitpid(child, 0)[1] != 0)
+    """
+    subprocess.run([sys.executable, "-W", "ignore", "-c", textwrap.dedent(script)], check=True)
+
+
 def test_a_signal_interrupts_a_long_run():
     def layers(g, x):
         y = x
@@ -156,7 +248,7 @@ def test_a_signal_interrupts_a_long_run():
             model.run(feed)
     finally:
         signal.signal(signal.SIGALRM, previous)
-    assert "execute_steps" in [entry.name.rpartition(".")[2] for entry in caught.traceback]
+    assert "execute" in [entry.name.rpartition(".")[2] for entry in caught.traceback]
 
 
 def test_shapes_may_depend_on_elements():
@@ -179,3 +271,11 @@ def test_the_profile_names_layers_and_marks_numpy():
     assert twice.kernel.endswith("fp32_add")
     assert (rare.name, rare.operator, rare.through_numpy) == ("rare", "Atan", True)
     assert twice.seconds > 0
+
+
+def test_the_profile_tells_what_getting_ready_cost():
+    model = classifier()
+    first, second = (model.profile(normal(2, 1, 3, size, size)) for size in (9, 12))
+    assert first.first_run_seconds == second.first_run_seconds > first.tracing_seconds + first.binding_seconds
+    assert first.tracing_seconds == second.tracing_seconds > 0
+    assert 0 < second.binding_seconds != first.binding_seconds

@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from support import SEEDS
 from support.networks import assert_near, build, conv, normal, run, softmax, windows
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -141,6 +144,45 @@ def test_attention_is_recognised(length, masking):
     with np.errstate(invalid="ignore"):
         weights = np.nan_to_num(softmax(q @ k.swapaxes(2, 3) / math.sqrt(8) + (0 if masking == "none" else mask)))
     assert_near(y, (weights @ v).transpose(0, 2, 1, 3).reshape(2, length, 24))
+
+
+@settings(max_examples=60)
+@given(
+    SEEDS, st.lists(st.sampled_from(["add", "keep", "hide"]), max_size=3), st.booleans(), st.sampled_from([1, 3, 20])
+)
+def test_attention_keeps_what_masks_do_to_infinities_and_nan(seed, masks, guarded, queries):
+    rng, lowest = np.random.default_rng(seed), np.finfo("float32").min
+    q, k, v = normal(seed, 2, queries, 4), normal(1, 2, 4, 9), normal(2, 2, 9, 3)
+    k[0, :, rng.integers(9)], q[1, 0] = rng.choice([np.nan, np.inf, 1e30, 1]), rng.choice([np.nan, 1, 1])
+    fills = rng.choice(np.float32([-np.inf, lowest, lowest, -1e4]), len(masks))
+    seen = rng.random((len(masks), queries, 9)) < rng.choice([0.1, 0.7])
+
+    def layers(g, q, k, v, seen):
+        scores = g.matmul(q, k)
+        for index, (mask, fill) in enumerate(zip(masks, fills, strict=True)):
+            flags = g.op("Gather", seen, np.array(index))
+            scores = {
+                "add": lambda: g.add(scores, g.op("Where", flags, np.float32(0), fill)),  # noqa: B023
+                "keep": lambda: g.op("Where", flags, scores, fill),  # noqa: B023
+                "hide": lambda: g.op("Where", g.op("Not", flags), fill, scores),  # noqa: B023
+            }[mask]()
+        weights = g.softmax(scores)
+        return g.matmul(g.op("Where", g.op("IsNaN", weights), np.float32(0), weights) if guarded else weights, v)
+
+    with np.errstate(all="ignore"):
+        scores = q @ k
+        for mask, fill, flags in zip(masks, fills, seen, strict=True):
+            scores = scores + np.where(flags, np.float32(0), fill) if mask == "add" else np.where(flags, scores, fill)
+        wanted = (np.nan_to_num(softmax(scores)) if guarded else softmax(scores)) @ v
+    y, steps = run(layers, q, k, v, seen)
+    assert "Attention" in steps or len(masks) > 1
+    np.testing.assert_allclose(y, wanted, atol=1e-2)
+
+
+def test_a_batch_norm_that_is_not_finite_is_not_folded():
+    x, kernel, zero, one = np.float32([[[[1, -1]]]]), np.float32([[[[2, 1]]]]), np.float32([0]), np.float32([1])
+    y, _ = run(lambda g, x: g.batch_norm(g.conv2d(x, kernel), zero, one, one * 3e38, zero, epsilon=0.0), x)
+    assert y.item() == np.float32(3e38)
 
 
 def test_an_image_is_transposed_once_each_way_and_layers_write_into_their_concatenation():

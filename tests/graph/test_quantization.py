@@ -1,9 +1,12 @@
 """Quantize and dequantize pairs become 8-bit kernels, whose results are those of the float network."""
 
+import math
+
 import numpy as np
 import pytest
 
 import acl
+from acl.graph.ir.symbols import constant, unary
 from support.networks import assert_near, build, conv, normal, run, softmax, windows
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -26,7 +29,7 @@ def assert_codes_near(y, wanted, quantization, dtype):
     """Within a code everywhere, and nearly always the same."""
     distance = np.abs(y - rounded(wanted, quantization, dtype)) / quantization.scale
     assert distance.max() < 1.01
-    assert (distance > 0.5).mean() < 0.15
+    assert (distance > 0.5).mean() < 0.01
 
 
 def ran_on_codes(model, feed, operator):
@@ -61,6 +64,41 @@ def test_a_layer_between_pairs_runs_on_codes(operator, dtype):
     model, feed = build(lambda g, x: g.quantize(layer(g, g.quantize(x, before, dtype)), after, dtype), IMAGE)
     assert operator == "Add" or ran_on_codes(model, feed, operator)
     assert_codes_near(model.run(feed)["y0"], reference(rounded(IMAGE, before, dtype)), after, dtype)
+
+
+TIES = {
+    "sum": (lambda g, x: g.add(x, g.permute(x, (0, 1, 3, 2))), lambda x: x + x.swapaxes(2, 3)),
+    "difference": (lambda g, x: g.subtract(x, g.permute(x, (0, 1, 3, 2))), lambda x: x - x.swapaxes(2, 3)),
+    "product": (lambda g, x: g.multiply(x, g.permute(x, (0, 1, 3, 2))), lambda x: x * x.swapaxes(2, 3)),
+    "average": (lambda g, x: g.avg_pool2d(x, 2, 1), lambda x: windows(x, (2, 2)).mean((4, 5))),
+    "global average": (lambda g, x: g.global_avg_pool2d(x), lambda x: x.mean((2, 3), keepdims=True)),
+}
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+@pytest.mark.parametrize("layer", TIES)
+def test_ties_round_to_even_as_quantizing_does(layer, scale):
+    x, (layers, reference) = np.rint(4 * normal(0, 3, 40, 2, 2)), TIES[layer]
+    before, after = scaling(1, "uint8", -3), scaling(scale, "uint8", -3)
+    y, _ = run(lambda g, x: g.quantize(layers(g, g.quantize(x, before, "uint8")), after, "uint8"), x)
+    np.testing.assert_array_equal(y, rounded(reference(x), after, "uint8"))
+
+
+def test_a_bias_that_is_finer_than_the_product_counts():
+    unit, fine, weights = acl.QuantizationInfo(1), acl.QuantizationInfo(0.125), np.float32([[1], [3]])
+
+    def layers(g, x):
+        y = g.fully_connected(g.quantize(x, unit, "int8"), g.quantize(weights, unit, "int8"), np.float32([0.4, -0.3]))
+        return g.quantize(y, fine, "int8")
+
+    assert run(layers, np.float32([[2]]))[0].tolist() == [[2.375, 5.75]]
+
+
+def test_a_table_is_rounded_from_float64():
+    codes = np.arange(-128, 128, dtype="int8")
+    for scale in np.float32([0.0123, 0.031, 0.0777]):
+        real, wanted = constant(codes * scale), [1 / (1 + math.exp(-x)) for x in (codes * scale).tolist()]
+        np.testing.assert_array_equal(unary("logistic", real).value(), np.float32(wanted))
 
 
 def test_a_filter_that_is_tiny_beside_its_bias_runs_on_codes_too():

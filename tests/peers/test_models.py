@@ -7,7 +7,7 @@ import torch
 
 import acl
 from benchmarks import make_models, networks
-from support.networks import normal
+from support.networks import counting_traces, normal
 
 nn, quantization = torch.nn, make_models.quantization
 
@@ -131,6 +131,27 @@ def test_float16(tmp_path, name):
     y = ours(acl.load(tmp_path / "model.onnx"), x.astype("float16"))
     assert y.dtype == np.float16
     assert distance(y, network(torch.from_numpy(x)).detach().numpy()) < 5e-3
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_a_decoder_with_a_cache(tmp_path, dynamo):
+    torch.manual_seed(0)
+    network, path, ids = networks.Llama(200, 64, 96, 2, 16, 2), tmp_path / "model.onnx", tokens(1, 30)
+    make_models.export_decoder(network, path, dynamo)
+    feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(30)[None]}
+    wanted = network(*map(torch.from_numpy, feed.values()), [torch.zeros(1, 2, 0, 16)] * 4)[0].detach().numpy()
+    model = acl.load(path)
+    with counting_traces() as traces:
+        for prompt in (2, 16, 7):
+            session = model.session()
+            for start, stop in zip([0, *range(prompt, 30)], range(prompt, 31), strict=True):
+                step = {name: x[:, 0 if name == "attention_mask" else start : stop] for name, x in feed.items()}
+                assert distance(session.run(step)["logits"], wanted[:, start:stop]) < 1e-4
+    assert len(traces) == 2
+    past = {spec.name: normal(0, 1, 2, 29, 16) for spec in model.inputs[3:]}
+    rows = model.profile(step | past)
+    assert [row.operator for row in rows if row.operator in ("Attention", "Softmax", "Expand")] == ["Attention"] * 2
+    assert not any(row.through_numpy for row in rows)
 
 
 def check_quantized(name, source, target):

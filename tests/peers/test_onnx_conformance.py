@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import acl
@@ -47,14 +48,35 @@ def test_each_node_test_passes_or_is_refused():
     assert list(outcomes.values()).count("passed") > 0.8 * len(outcomes)
 
 
+def with_random_weights(path):
+    """The files fill each weight with one number, which would give every class the same score."""
+    model, rng = onnx.load(path), np.random.default_rng(0)
+    graph = model.graph
+    shapes = {tensor.name: as_array(tensor) for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape = shapes[node.input[0]]
+        spread = np.sqrt(12 / np.prod(shape[1:]))
+        draws = rng.random(shape, np.float32)
+        weights = (draws - np.float32(0.5)) * np.float32(spread) if len(shape) > 1 else draws / 2 + np.float32(0.5)
+        graph.initializer.append(onnx.numpy_helper.from_array(weights, node.output[0]))
+        graph.node.remove(node)
+    if graph.node[-1].op_type == "Softmax":  # It would hide all but the highest score.
+        graph.node[-1].op_type = "Identity"
+        del graph.node[-1].attribute[:]
+    model.ir_version = max(model.ir_version, 4)
+    return model.SerializeToString()
+
+
 @pytest.mark.parametrize("path", LIGHT_MODELS, ids=lambda path: path.stem)
-def test_a_light_model_runs(path):
-    model = acl.load(path)
+def test_a_light_model_gives_what_onnx_runtime_does(path):
+    data, options = with_random_weights(path), onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    model = acl.load(data)
     (spec,) = model.inputs
-    x = (np.arange(np.prod(spec.shape)).reshape(spec.shape) / np.prod(spec.shape)).astype("float32")
-    (y,) = model.run(x).values()
-    wanted = as_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb")))
-    np.testing.assert_allclose(y, wanted, rtol=2e-3, atol=1e-7)
+    x = np.random.default_rng(1).standard_normal(spec.shape, np.float32)
+    (y,), (wanted,) = model.run(x).values(), onnxruntime.InferenceSession(data, options).run(None, {spec.name: x})
+    assert np.linalg.norm(y - wanted) < 1e-3 * np.linalg.norm(wanted - wanted.mean())
     assert not any(row.through_numpy for row in model.profile(x))
 
 

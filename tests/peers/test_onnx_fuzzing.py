@@ -1,5 +1,8 @@
 """Damaged models end in a result or an `acl.Error`. They run in a child process with a cap on its time and memory.
 
+A definition may trip over inputs that make no sense, and what Python then raises is reported as the node's error. That
+is a fault of ours if ONNX Runtime can run the model.
+
 For a longer search: python tests/peers/test_onnx_fuzzing.py FIRST_SEED LAST_SEED
 """
 
@@ -12,8 +15,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
+import onnxruntime
 
 import acl
+from acl.graph.frontends import read_network
 from acl.graph.network.definitions import DEFINITIONS
 
 SPARE_BYTES, SECONDS_EACH = 2**30, 20
@@ -61,6 +66,7 @@ def original(index):
         values = np.random.default_rng(0).uniform(-1, 1, shape)
         values = values.astype("float32") if value.name.startswith("w") else (100 * values).astype("int8")
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, value.name))
+    del model.graph.input[1:]
     return model
 
 
@@ -109,20 +115,38 @@ def damaged(seed):
     return model.SerializeToString()
 
 
+def made_up_inputs(specs):
+    rng = np.random.default_rng(0)
+    shapes = ([min(size, 99) if isinstance(size, int) else 4 for size in spec.shape or ()] for spec in specs)
+    return {spec.name: rng.uniform(0, 5, shape).astype(spec.dtype) for spec, shape in zip(specs, shapes, strict=True)}
+
+
 def load_and_run(source):
-    model, rng = acl.load(source), np.random.default_rng(0)
-    shapes = ([min(size, 99) if isinstance(size, int) else 4 for size in spec.shape or ()] for spec in model.inputs)
-    model.run(
-        {
-            spec.name: rng.uniform(0, 5, shape).astype(spec.dtype)
-            for spec, shape in zip(model.inputs, shapes, strict=True)
-        }
-    )
+    model = acl.load(source)
+    model.run(made_up_inputs(model.inputs))
+
+
+def is_deliberate(error):
+    while isinstance(error, acl.Error) and error.__cause__:
+        error = error.__cause__
+    return isinstance(error, acl.Error | MemoryError)
+
+
+def runs_elsewhere(source):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        specs = [spec._replace(dtype=spec.dtype or "float32") for spec in read_network(source).inputs]
+        onnxruntime.InferenceSession(source, options).run(None, made_up_inputs(specs))
+    except Exception:
+        return False
+    return True
 
 
 def search(seeds):
     for index in range(len(MODELS)):
         load_and_run(original(index))
+    assert runs_elsewhere(original(0).SerializeToString())
     if sys.platform == "linux":
         size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (size + SPARE_BYTES,) * 2)
@@ -133,6 +157,8 @@ def search(seeds):
             load_and_run(damaged(seed))
             print("ran")
         except acl.Error as error:
+            if not is_deliberate(error) and runs_elsewhere(damaged(seed)):
+                raise
             print("refused:", ascii(str(error)[:200]))
 
 

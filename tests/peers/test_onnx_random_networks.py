@@ -9,12 +9,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as status
 
 import acl
 
 
 class Network:
-    """Grows an ONNX graph. A `Graph` follows it to tell the shapes, and refuses a layer that doesn't fit."""
+    """Grows an ONNX graph. A `Graph` follows it to tell the shapes."""
 
     def __init__(self, seed):
         self.rng, self.graph = np.random.default_rng(seed), acl.graph.Graph()
@@ -43,10 +44,22 @@ class Network:
         return self.pick(*(value for value in [x, *self.values] if value.shape == x.shape))
 
     def op(self, op, *inputs, **attributes):
-        result = self.graph.op(op, *inputs, **attributes)
-        self.names[result] = f"v{len(self.nodes)}"
-        self.nodes.append(onnx.helper.make_node(op, map(self._name, inputs), [self.names[result]], **attributes))
+        name = f"v{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(op, map(self._name, inputs), [name], **attributes))
+        try:
+            result = self.graph.op(op, *inputs, **attributes)
+        except acl.Error as refusal:
+            assert not self._gives_elements(name), f"ONNX Runtime takes what we refuse: {refusal}"
+            self.nodes.pop()
+            raise
+        self.names[result] = name
         return result
+
+    def _gives_elements(self, name):
+        try:
+            return theirs(self.model([name]), self.x)[0].size > 0
+        except (status.Fail, status.InvalidArgument, status.RuntimeException):
+            return False
 
     def _name(self, given):
         if given is None or isinstance(given, acl.graph.Value):
@@ -54,12 +67,21 @@ class Network:
         self.constants.append(onnx.numpy_helper.from_array(np.asarray(given), f"c{len(self.constants)}"))
         return self.constants[-1].name
 
-    def model(self):
-        helper, outputs = onnx.helper, {self.names[value] for value in (self.values[-1], self.pick(*self.values[1:]))}
-        x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, self.x.shape)
+    def model(self, outputs, varying=False):
+        helper = onnx.helper
+        x = helper.make_tensor_value_info(
+            "x", onnx.TensorProto.FLOAT, [None] * self.x.ndim if varying else self.x.shape
+        )
         results = list(map(helper.make_empty_tensor_value_info, sorted(outputs)))
         graph = helper.make_graph(self.nodes, "random", [x], results, self.constants)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 22)])
+        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 22)]).SerializeToString()
+
+
+def theirs(model, x):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(model, options).run(None, {"x": x})
 
 
 def window(n, x):
@@ -160,10 +182,8 @@ def distances(seed):
             continue
         if 0 < np.prod(value.shape) < 200_000:
             network.values.append(value)
-    data, options = network.model().SerializeToString(), onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    wanted = onnxruntime.InferenceSession(data, options).run(None, {"x": network.x})
+    outputs = {network.names[value] for value in (network.values[-1], network.pick(*network.values[1:]))}
+    wanted, data = theirs(network.model(outputs), network.x), network.model(outputs, varying=seed % 2)
     got = list(acl.load(data).run(network.x).values())
     assert [y.shape for y in got] == [y.shape for y in wanted]
     return [np.abs(y - z).max() / max(np.abs(z).max(), 1) for y, z in zip(got, wanted, strict=True)]

@@ -1,8 +1,13 @@
 """Plain NumPy layers in NCHW and float64, and small helpers, for the tests of whole networks."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 
 import acl
+from acl.graph import executor
+from support import onnx_files as files
 
 
 def normal(seed, *shape):
@@ -45,3 +50,21 @@ def run(layers, *arrays, layout="NCHW"):
 def assert_near(got, want, tolerance=2e-5):
     assert got.shape == np.shape(want)
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * max(1, np.abs(want).max(initial=0)))
+
+
+def load(nodes, inputs, constants=None, outputs=("y",), opset=21, varying=False):
+    """The model of some ONNX nodes, for inputs like these arrays."""
+    shapes = {name: [None] * np.ndim(x) if varying else np.shape(x) for name, x in inputs.items()}
+    specs = [files.value(name, np.asarray(x).dtype, shapes[name]) for name, x in inputs.items()]
+    return acl.load(files.model(files.graph(nodes, specs, outputs, constants), {"": opset, "com.microsoft": 1}))
+
+
+def result(nodes, inputs, constants=None, **options):
+    return load(nodes, inputs, constants, **options).run({name: np.asarray(x) for name, x in inputs.items()})["y"]
+
+
+@contextlib.contextmanager
+def counting_traces():
+    """Gives a list that gains an item whenever a segment of a model is traced."""
+    with mock.patch.object(executor, "Segment", wraps=executor.Segment) as traced:
+        yield traced.call_args_list

@@ -54,13 +54,7 @@ def _window(stride: Any, padding: Any, dilation: Any) -> dict[str, Any]:
     return window | {"pads": [top, left, bottom, right]}
 
 
-class Graph(Draft):
-    """A network under construction. `layout` is that of its images and convolution weights.
-
-    Wherever a `Value` goes, an array or a number goes too, and is copied as a constant. Every layer takes `name=`,
-    for the profile.
-    """
-
+class Builder(Draft):
     def __init__(self, layout: Any = "NHWC") -> None:
         super().__init__()
         self._channels_last = _choose("layout", layout, {"nhwc": True, "nchw": False})

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.model import Model
+from acl.graph.ir.symbols import FLOAT32, Input, NeedsValue, Symbol, constant
 from acl.graph.network import tracing
 from acl.graph.network.definitions import objections
 from acl.graph.network.nodes import Network, Node, TensorSpec
-from acl.graph.symbols import FLOAT32, NeedsValue, Symbol, constant, placeholder
 
 # Each layer is traced at two sizes of the dimensions that vary. A size that differs between them varies too.
 _TRIAL_SIZES = (256, 512)
@@ -56,7 +55,7 @@ class Draft:
             raise Error(f"Graph.input: each size is a non-negative int, a name or None; got {shape!r}")
         self._inputs.append(TensorSpec(self._unused(name), sizes, _as_dtype(dtype)))
         shapes = [[size if isinstance(size, int) else trial for size in sizes] for trial in _TRIAL_SIZES]
-        return Value(self, name, [placeholder(trial, _as_dtype(dtype)) for trial in shapes])
+        return Value(self, name, [Input(tuple(trial), _as_dtype(dtype)) for trial in shapes])
 
     def constant(self, values: Any, dtype: Any = None) -> Value:
         """Copy an array into the graph."""
@@ -85,11 +84,10 @@ class Draft:
         self._outputs.append(TensorSpec(self._unused(name), value.shape, value.dtype))
         self._nodes.append(Node("Identity", (value._name,), (name,), {}, name))
 
-    def build(self) -> Model:
-        """Optimize the graph into a model. The graph can go on growing, and be built again."""
+    def _network(self) -> Network:
         if not self._outputs:
             raise Error("Graph.build: there is no output; call output(name, value) first")
-        return Model(Network(list(self._nodes), tuple(self._inputs), tuple(self._outputs), dict(self._constants)))
+        return Network(list(self._nodes), tuple(self._inputs), tuple(self._outputs), dict(self._constants))
 
     def _unused(self, name: str) -> str:
         if not isinstance(name, str) or not name or name.startswith("%"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.graph.ir.symbols import Layer
 
 NEWEST_OPSET = 29
 
@@ -45,6 +47,10 @@ class Node(NamedTuple):
     def reads(self) -> tuple[str, ...]:
         return self.inputs + self.captures
 
+    @property
+    def layer(self) -> Layer:
+        return Layer(self.name, self.op)
+
     def error(self, cause: object) -> Error:
         return Error(f"{self.op} node {self.name!r}: {cause}")
 
@@ -71,13 +77,10 @@ class Network(NamedTuple):
     labels: tuple[str, ...] | None = None
     quantization: Mapping[str, QuantizationInfo] = {}  # Of the inputs and outputs that are codes.
 
-    def count_reads(self) -> dict[str, int]:
-        """How often each value is read, by a node or as an output."""
-        counts = dict.fromkeys((spec.name for spec in self.outputs), 1)
-        for node in self.nodes:
-            for name in node.reads:
-                counts[name] = counts.get(name, 0) + 1
-        return counts
+
+def count_reads(nodes: Iterable[Node], outputs: Iterable[str]) -> Counter[str]:
+    """How often each value is read, by a node or as an output."""
+    return Counter([*outputs, *(name for node in nodes for name in node.reads)])
 
 
 def needed_nodes(nodes: Sequence[Node], outputs: Iterable[str]) -> list[Node]:

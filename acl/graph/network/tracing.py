@@ -1,24 +1,23 @@
-"""Shape inference: follow a network's nodes over symbols for given input shapes, as far as shapes alone can tell."""
+"""Shape inference: follow a network's nodes over symbols, as far as the inputs' shapes alone can tell."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.graph.ir.errors import MALFORMED, blamed
+from acl.graph.ir.loops import Unsteady
+from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, label, narrowed, widened
 from acl.graph.network.definitions import DEFINITIONS
+from acl.graph.network.definitions.registry import Definition
 from acl.graph.network.nodes import Node, Subgraph
-from acl.graph.symbols import NeedsValue, Symbol, constant
-
-# What a definition or NumPy raises when a node's inputs or attributes make no sense.
-MALFORMED = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError)
 
 
-class TooLarge(Error, MemoryError):
-    """A model asks for more memory than there is, which a corrupt size is enough to do."""
+class UnknownSequence:
+    """A sequence that is given to the run, where it is a list of constants. What reads it waits until then."""
 
 
 class Stop(NamedTuple):
@@ -29,51 +28,78 @@ class Stop(NamedTuple):
     pinned: tuple[str, ...] = ()
 
 
-@contextmanager
-def blaming(node: Node | None) -> Iterator[None]:
-    """Report a failure as that node's."""
+class _TracedBody(NamedTuple):
+    subgraph: Subgraph
+    captured: Mapping[str, Any]
+
+    def __call__(self, *inputs: Symbol) -> list[Any]:
+        values = {**self.captured, **dict(zip(self.subgraph.inputs, inputs, strict=True))}
+        if trace(self.subgraph.nodes, values, {}):
+            raise Unsteady("a shape in its body depends on elements")
+        return [values[name] for name in self.subgraph.outputs]
+
+
+def _in_float32(definition: Definition, node: Node, inputs: list[Any]) -> tuple[Any, ...]:
+    """Keep float16 tensors in float32, within an operator and from one to the next."""
+    floats = [x for x in inputs if isinstance(x, Symbol) and x.dtype.kind == "f"]
+    if definition.own_types or not any(x.dtype == FLOAT16 for x in floats):
+        return definition(node, inputs)
+    results = definition(node, [widened(x) if isinstance(x, Symbol) else x for x in inputs])
+    if (floats[0] if definition.typed_by is None else inputs[definition.typed_by]).dtype != FLOAT16:
+        return results
+    is_half = [isinstance(y, Symbol) and index not in definition.wide for index, y in enumerate(results)]
+    return tuple(narrowed(y) if half else y for y, half in zip(results, is_half, strict=True))
+
+
+def _attempt(definition: Definition, node: Node, inputs: list[Any], captured: Mapping[str, Any]) -> Any:
+    bodies = {key: _TracedBody(body, captured) for key, body in node.attributes.items() if isinstance(body, Subgraph)}
     try:
-        yield
-    except MemoryError as cause:
-        raise TooLarge(node.error(cause) if node else cause) from cause
-    except MALFORMED as cause:
-        if node is None and isinstance(cause, Error):
-            raise
-        raise (node.error(cause) if node else Error(f"the model is malformed: {cause}")) from cause
+        return definition(node, inputs, **bodies)
+    except (Unsteady, Error):  # If a step that fails is ever taken, the run reports it.
+        return None
 
 
-def label(symbol: Any, node: Node | None) -> None:
-    """Mark the new symbols behind a result as belonging to a layer."""
-    pending = list(symbol) if isinstance(symbol, list) else [symbol]
-    while pending:
-        symbol = pending.pop()
-        if isinstance(symbol, Symbol) and symbol.node is None and not symbol.is_static and symbol.op != "input":
-            symbol.node = node
-            pending += symbol.inputs
-
-
-def apply(node: Node, inputs: list[Any]) -> tuple[Any, ...] | None:
-    """A node's outputs, or None if it is eager and has to wait for the run."""
+def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tuple[Any, ...] | None:
+    """A node's outputs, or None if it has to wait for the run. `captured` is what its subgraphs read."""
     definition = DEFINITIONS[node.op]
     try:
+        if UnknownSequence in map(type, inputs) and node.op != "Identity":
+            return None
         if not definition.eager:
-            results = definition(node, inputs)
-        elif "body" not in node.attributes and all(x is None or x.is_static for x in inputs):
+            results = _in_float32(definition, node, inputs)
+        elif definition.attempt:
+            results = _attempt(definition.attempt, node, inputs, captured)
+        elif "body" not in node.attributes and all(x is None or (x.is_static and x.size <= 4096) for x in inputs):
             results = tuple(map(constant, definition(node, [x and x.value() for x in inputs])))
         else:
             return None
-    except (*MALFORMED, MemoryError):
-        with blaming(node):  # Entered only now, since this runs for every node.
-            raise
+    except (*MALFORMED, MemoryError) as cause:
+        raise blamed(node.layer, cause) from cause
+    if results is None:
+        return None
     if any(node.outputs[len(results) :]) and node.op != "If":
         raise node.error(f"it has {len(results)} output(s), not {len(node.outputs)}")
-    for result in results:
-        label(result, node)
+    flat = (item for result in results for item in (result if isinstance(result, list) else [result]))
+    if new := [x for x in flat if isinstance(x, Symbol) and not x.is_static]:
+        label(new, node.layer)
     return results
 
 
-def _is_unknown(value: Any) -> bool:
-    return isinstance(value, Symbol) and not value.is_static
+def run_eager(node: Node, inputs: list[Any], bodies: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The outputs of a node that had to wait, for arrays and lists of constants."""
+    definition = DEFINITIONS[node.op]
+    try:
+        if definition.eager:
+            return definition(node, inputs, **bodies)
+        results = definition(node, [constant(x) if isinstance(x, np.ndarray) else x for x in inputs])
+        return tuple([_elements(result) if isinstance(result, Symbol) else result for result in results])
+    except (*MALFORMED, MemoryError) as cause:
+        raise blamed(node.layer, cause) from cause
+
+
+def _elements(symbol: Symbol) -> np.ndarray:
+    """Of a symbol over constants, even one that was too large to fold."""
+    return symbol.value() if symbol.is_static else symbol.evaluate(*map(_elements, symbol.inputs))
 
 
 def _follow(node: Node, branch: Subgraph) -> list[Node]:
@@ -83,23 +109,30 @@ def _follow(node: Node, branch: Subgraph) -> list[Node]:
     return [*branch.nodes, *(Node("Identity", (inner,), (outer,), {}, node.name) for inner, outer in pairs)]
 
 
+def _to_pin(node: Node, inputs: list[Any], need: NeedsValue) -> tuple[str, ...]:
+    named = zip(node.inputs, inputs, strict=True)
+    unknown = {name: x for name, x in named if isinstance(x, Symbol) and not (x.is_static or isinstance(x, Sizes))}
+    if not unknown:
+        raise node.error(f"a shape depends on {need.symbol}, which is too large to work out")
+    return tuple([name for name, x in unknown.items() if x is need.symbol] or unknown)
+
+
 def trace(nodes: Sequence[Node], values: dict[str, Any], constants: Mapping[str, Symbol]) -> Stop | None:
-    """Add the nodes' outputs to `values`, where each is a symbol or a list of them."""
+    """Add the nodes' outputs to `values`, where each is a symbol, a list of them or an `UnknownSequence`."""
     pending = list(reversed(nodes))
-    with np.errstate(all="ignore"):
-        while pending:
-            node = pending.pop()
-            inputs = [values[name] if name in values else constants.get(name) for name in node.inputs]
-            try:
-                results = apply(node, inputs)
-            except NeedsValue as need:
-                unknown = {name: x for name, x in zip(node.inputs, inputs, strict=True) if _is_unknown(x)}
-                pinned = [name for name, x in unknown.items() if x is need.symbol] or unknown
-                return Stop([node, *reversed(pending)], pinned=tuple(pinned))
-            if results is None:
-                return Stop(pending[::-1], eager=node)
-            if node.op == "If":
-                pending += reversed(_follow(node, results[0][0]))
-            else:
-                values.update(pair for pair in zip(node.outputs, results, strict=False) if pair[0])
+    while pending:
+        node = pending.pop()
+        inputs = [values[name] if name in values else constants.get(name) for name in node.inputs]
+        captured = {name: values[name] if name in values else constants[name] for name in node.captures}
+        try:
+            results = apply(node, inputs, captured)
+        except NeedsValue as need:
+            return Stop([node, *reversed(pending)], pinned=_to_pin(node, inputs, need))
+        if results is None:
+            return Stop(pending[::-1], eager=node)
+        if node.op == "If":
+            pending += reversed(_follow(node, results[0][0]))
+        else:
+            values.update(zip(node.outputs, results, strict=False))
+            values.pop("", None)
     return None

@@ -1,58 +1,50 @@
-"""Rewrites, one to a file. Those that change weights run once, on the network; the rest on each trace."""
+"""Rewrites from IR to IR, one to a file. Each keeps what the network gives, for infinities and NaN too."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
-from acl.graph import lowering
-from acl.graph.network.nodes import Network
-from acl.graph.network.tracing import label
+from acl.graph.ir.loops import Repeat
+from acl.graph.ir.primitives import Composite
+from acl.graph.ir.symbols import Symbol, in_order, label
 from acl.graph.passes import (
     activations,
     attention,
-    batch_norm,
-    composites,
-    constant_folding,
     dynamic_quantization,
+    embeddings,
     epilogues,
     layer_norm,
     padding,
     quantization,
     softmax,
 )
-from acl.graph.passes.rewriting import Rule, rewrite
-from acl.graph.symbols import Symbol, schedule
+from acl.graph.passes.rewriting import Rules, rewrite
 
-
-def _plan_cell(symbol: Symbol) -> Symbol:
-    arguments, results = symbol.options["cell"]
-    label(results, symbol.node)
-    return symbol.with_inputs(symbol.inputs, body=lowering.Executable(arguments, optimize(results)))
-
-
-_TRACE_PASSES: list[Mapping[str, Rule]] = [
+_PASSES: list[Rules] = [
     layer_norm.RULES,
     softmax.RULES,
     activations.RULES,
     attention.RULES,
     dynamic_quantization.RULES,
-    composites.RULES,
+    dict.fromkeys(Composite.__subclasses__(), lambda composite: composite.expanded()),
     padding.RULES,
     epilogues.RULES,
     quantization.RULES,
-    {"scan": _plan_cell},
+    embeddings.RULES,
 ]
 
 
-def simplify(network: Network) -> Network:
-    """Changes the network's constants in place, so that what is replaced is freed at once."""
-    return batch_norm.fold(constant_folding.fold_network(network))
+def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symbol]:
+    """Symbols with the same values as `outputs` that take less work. The `last` passes follow the usual ones."""
 
+    def optimize_body(loop: Repeat) -> Symbol:
+        label(loop.body.results, loop.layer)
+        return loop.but(body=loop.body._replace(results=tuple(optimize(loop.body.results, last))))
 
-def optimize(outputs: list[Symbol]) -> list[Symbol]:
-    """Symbols with the same values as `outputs` that take less work."""
-    order = schedule(outputs)
-    for rules in _TRACE_PASSES:
+    outputs = list(outputs)
+    order = in_order(outputs)
+    bodies: Rules = {Repeat: optimize_body}
+    for rules in (*_PASSES, bodies, *last):
         if (changed := rewrite(order, outputs, rules)) is not None:
-            outputs, order = changed, schedule(changed)
-    return constant_folding.fold_trace(order, outputs)
+            outputs, order = changed, in_order(changed)
+    return outputs

@@ -1,55 +1,26 @@
-"""Work out, before any run, whatever depends only on constants."""
+"""Work out once the layers whose inputs are all constants, such as the resizing of a position table."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from acl.graph import lowering
-from acl.graph.network import tracing
-from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.nodes import Network, Node, needed_nodes
-from acl.graph.passes.rewriting import rewrite
-from acl.graph.symbols import Symbol, constant
+from acl.graph.ir.primitives import Conv, Dense, LayerNorm, MatMul, Pool, Resize, Softmax, Standardize
+from acl.graph.ir.symbols import MOST_FOLDED, Binary, Cast, Reshape, Slice, Symbol, Transpose, Unary, constant
+from acl.graph.passes.rewriting import Rules
+
+_MOST_WORK = 1 << 30  # Anything larger is left to the run.
+_LAYERS = (Conv, Dense, MatMul, Pool, Resize, Softmax, LayerNorm, Standardize)
+_AFTER_LAYERS = (Binary, Unary, Cast, Reshape, Slice, Transpose)
 
 
-def _fold_node(node: Node, constants: dict[str, np.ndarray]) -> bool:
-    if node.captures or DEFINITIONS[node.op].random or not all(name in constants for name in node.inputs if name):
-        return False
-    if node.op == "DequantizeLinear":  # Quantized weights stay as codes, for the integer kernels.
-        return False
-    results = tracing.apply(node, [constant(constants[name]) if name else None for name in node.inputs])
-    if not results or not all(isinstance(x, Symbol) and x.data is not None for x in results):
-        return False
-    constants.update((name, x.value()) for name, x in zip(node.outputs, results, strict=False) if name)
-    return True
-
-
-def fold_network(network: Network) -> Network:
-    """Fold at load, and drop the nodes and constants that no output needs."""
-    network = network._replace(nodes=needed_nodes(network.nodes, (spec.name for spec in network.outputs)))
-    reads, constants, kept = network.count_reads(), network.constants, []
-    with np.errstate(all="ignore"):
-        for node in network.nodes:
-            if not _fold_node(node, constants):
-                kept.append(node)
-                continue
-            for name in filter(None, node.inputs):
-                reads[name] -= 1
-                if not reads[name]:
-                    del constants[name]
-    for name in [name for name in constants if not reads.get(name)]:
-        del constants[name]
-    return network._replace(nodes=kept)
-
-
-def fold_trace(order: list[Symbol], outputs: list[Symbol]) -> list[Symbol]:
-    """Run, once per plan, the kernels whose inputs are constants, such as the resizing of a position table."""
+def rules(run: Callable[[Symbol], np.ndarray]) -> Rules:
+    """`run` computes a symbol that reads only constants."""
 
     def fold(symbol: Symbol) -> Symbol | None:
-        if symbol.op == "top_k":  # Its values come with it.
+        if not all(source.is_static for source in symbol.inputs) or not symbol.is_settled:
             return None
-        if not symbol.inputs or not all(source is None or source.is_static for source in symbol.inputs):
-            return None
-        return constant(lowering.Executable([], [symbol]).run([], lowering.Arenas())[0])
+        return constant(run(symbol)) if symbol.size <= MOST_FOLDED and symbol.work <= _MOST_WORK else None
 
-    return rewrite(order, outputs, {symbol.op: fold for symbol in order}) or outputs
+    return dict.fromkeys((*_LAYERS, *_AFTER_LAYERS), fold)

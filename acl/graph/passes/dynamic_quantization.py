@@ -3,35 +3,45 @@
 from __future__ import annotations
 
 from acl.core.quantization import QuantizationInfo
-from acl.graph import primitives
-from acl.graph.passes.rewriting import either_way, is_private
-from acl.graph.symbols import FLOAT32, Symbol, constant
+from acl.graph.ir import primitives
+from acl.graph.ir.primitives import Codes, Dense, DynamicCodes, DynamicParameter, IntegerProduct
+from acl.graph.ir.symbols import FLOAT32, Binary, Cast, Symbol, constant
+from acl.graph.passes.rewriting import Rules, either_way, fills, is_private
+
+_SCALE, _OFFSET = range(2)
+_CODES_THEMSELVES = QuantizationInfo(1)
 
 
 def _weight_scaling(scale: Symbol, zero: Symbol | None, columns: int) -> QuantizationInfo | None:
-    if not scale.is_static or scale.shape not in ((), (1,), (columns,)) or not (zero is None or zero.is_static):
+    given = [scale, zero or constant(0)]
+    if not all(each.is_static and each.shape in ((), (1,), (columns,)) for each in given):
         return None
-    return primitives.scaling(scale.value(), (zero or constant(0)).value())
+    return primitives.scaling(scale.value(), given[1].value())
 
 
-def _recognise(symbol: Symbol) -> Symbol | None:
+def _is_parameter(symbol: Symbol | None, codes: DynamicCodes, index: int) -> bool:
+    return isinstance(symbol, DynamicParameter) and symbol.scaling is codes.scaling and symbol.index == index
+
+
+def _recognise(symbol: Binary) -> Symbol | None:
     for real, factor in either_way(symbol, "multiply"):
-        if symbol.dtype != FLOAT32 or not is_private(real, "cast") or not is_private(real.inputs[0], "integer_product"):
+        if symbol.dtype != FLOAT32 or not is_private(real, Cast) or not is_private(real.x, IntegerProduct):
             continue
-        codes, weights, zero, weights_zero = real.inputs[0].inputs
-        if codes.op != "dynamic_quantize" or not weights.is_static or weights.ndim != 2 or not weights.size:
+        product, codes, weights = real.x, real.x.a, real.x.b
+        if not isinstance(codes, DynamicCodes) or not _is_parameter(product.a_zero, codes, _OFFSET):
             continue
-        parameters = codes.inputs[1]
+        if not weights.is_static or weights.ndim != 2 or weights.is_empty or not fills(real, symbol):
+            continue
         for scale, weights_scale in either_way(factor, "multiply"):
-            if (scale.op, scale.inputs, zero and zero.op) != ("dynamic_scale", (parameters,), "dynamic_offset"):
-                continue
-            scaling = _weight_scaling(weights_scale, weights_zero, weights.shape[1])
-            if scaling and zero.inputs == (parameters,) and real.shape == symbol.shape:
-                inputs = [codes, weights.swapaxes(0, 1), None, None, parameters]
-                layer = Symbol("dense", inputs, symbol.shape, FLOAT32, reads=(None, scaling))
-                layer.node = real.inputs[0].node
+            scaling = _weight_scaling(weights_scale, product.b_zero, weights.shape[1])
+            if scaling and _is_parameter(scale, codes, _SCALE):
+                reads = Codes((_CODES_THEMSELVES, scaling))
+                layer = Dense(
+                    symbol.shape, FLOAT32, codes, weights.swapaxes(0, 1), codes=reads, x_scaling=codes.scaling
+                )
+                layer.layer = product.layer
                 return layer
     return None
 
 
-RULES = {"multiply": _recognise}
+RULES: Rules = {Binary: _recognise}

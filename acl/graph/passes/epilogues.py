@@ -2,71 +2,75 @@
 
 from __future__ import annotations
 
-import numpy as np
+from acl.graph.ir.decoding import NarrowDense
+from acl.graph.ir.primitives import Activation, LayerNorm, Weighted
+from acl.graph.ir.shapes import is_fixed
+from acl.graph.ir.symbols import Binary, Symbol, Unary, View
+from acl.graph.passes.rewriting import (
+    Rules,
+    axes_after,
+    behind_views,
+    either_way,
+    fills,
+    is_private,
+    redo_views,
+    undo_views,
+)
 
-from acl.graph.passes.rewriting import behind_views, either_way, is_private, redo_views, undo_views
-from acl.graph.symbols import Symbol, constant
-
-ACTIVATIONS = ("clamp", "leaky_relu", "logistic", "tanh", "silu", "hard_swish", "gelu", "elu", "softplus")
-
-# Layers whose inputs start with x, weights, bias and residual, and the axis of their channels.
-_CHANNEL_AXES = {"conv": 1, "conv_transpose": 1, "dense": -1}
+_ACTIVATIONS = ("clamp", "leaky_relu", "logistic", "tanh", "silu", "hard_swish", "gelu", "elu", "softplus")
 
 
-def _open_layer(symbol: Symbol, *ops: str) -> tuple[Symbol, list[Symbol]] | None:
-    """The layer behind some views, if nothing else reads it and it has no activation yet."""
-    layer, views = behind_views(symbol)
-    return (layer, views) if is_private(layer, *ops) and "activation" not in layer.options else None
-
-
-def _per_channel(values: Symbol, shape: tuple[int, ...], views: list[Symbol], axis: int) -> Symbol | None:
+def _per_channel(values: Symbol, layer: Symbol, axis: int, views: list[View]) -> Symbol | None:
     """A constant as a vector over the layer's channels, if that is the only way in which it varies."""
-    if not values.is_static:
+    axis, shape = layer.axis(axis), views[0].shape if views else layer.shape
+    if not values.is_static or layer.is_empty or not is_fixed([layer.shape[axis]]):
         return None
-    array = undo_views(constant(np.broadcast_to(values.value(), shape)), views).value()
-    array = np.moveaxis(array, axis, -1)
-    if not array.size or any(
-        stride and size > 1 for stride, size in zip(array.strides[:-1], array.shape, strict=False)
-    ):
+    if values.size == 1:
+        return values.reshape(()).broadcast_to([layer.shape[axis]])
+    axes: range | None = range(axis, axis + 1)
+    for view in reversed(views):
+        axes = axes and axes_after(view, axes)
+    sizes = (1,) * (len(shape) - values.ndim) + values.shape
+    if not axes or any(size != 1 for at, size in enumerate(sizes) if at not in axes):
         return None
-    return constant(array[(0,) * (array.ndim - 1)])
+    span = slice(axes.start, axes.stop)
+    return values.reshape(sizes[span]).broadcast_to(shape[span]).reshape([-1]) if is_fixed(shape[span]) else None
 
 
-def _replacing(layer: Symbol, index: int, source: Symbol) -> Symbol:
-    return layer.with_inputs([source if at == index else old for at, old in enumerate(layer.inputs)])
-
-
-def _add(symbol: Symbol) -> Symbol | None:
+def _add(symbol: Binary) -> Symbol | None:
     # Where both sides are layers, the second is scheduled later, so that its residual is ready.
     for result, other in reversed(list(either_way(symbol, "add"))):
-        if result.shape != symbol.shape or not (found := _open_layer(result, "layer_norm", *_CHANNEL_AXES)):
+        layer, views = behind_views(result)
+        if not fills(result, symbol):
             continue
-        (layer, views), is_norm = found, found[0].op == "layer_norm"
-        if not layer.options["centred"] if is_norm else layer.inputs[3]:
-            continue
-        bias, shift = layer.inputs[2], _per_channel(other, symbol.shape, views, _CHANNEL_AXES.get(layer.op, -1))
-        if shift and (bias is None or bias.is_static):
-            return redo_views(_replacing(layer, 2, bias + shift if bias else shift), views)
-        if other.shape == symbol.shape and not is_norm:
-            return redo_views(_replacing(layer, 3, undo_views(other, views)), views)
+        if is_private(layer, LayerNorm):
+            if layer.centred and not layer.bias and (shift := _per_channel(other, layer, -1, views)):
+                return redo_views(layer.but(bias=shift), views)
+        elif is_private(layer, Weighted) and not (layer.residual or layer.activation):
+            shift = _per_channel(other, layer, layer.channel_axis, views)
+            if shift and (layer.bias is None or layer.bias.is_static):
+                return redo_views(layer.but(bias=layer.bias + shift if layer.bias else shift), views)
+            if fills(other, symbol) and symbol.dtype.kind == "f":  # An integer layer saturates, and a sum wraps.
+                return redo_views(layer.but(residual=undo_views(other, views)), views)
     return None
 
 
-def _scale(symbol: Symbol) -> Symbol | None:
+def _scale(symbol: Binary) -> Symbol | None:
     for result, other in either_way(symbol, "multiply"):
-        if result.shape == symbol.shape and (found := _open_layer(result, "layer_norm")):
-            layer, views = found
-            if not any(layer.inputs[1:]) and (gamma := _per_channel(other, symbol.shape, views, -1)):
-                return redo_views(_replacing(layer, 1, gamma), views)
+        layer, views = behind_views(result)
+        is_bare_norm = fills(result, symbol) and is_private(layer, LayerNorm) and not (layer.gamma or layer.bias)
+        if is_bare_norm and (gamma := _per_channel(other, layer, -1, views)):
+            return redo_views(layer.but(gamma=gamma), views)
     return None
 
 
-def _activate(symbol: Symbol) -> Symbol | None:
-    if not (found := _open_layer(symbol.inputs[0], *_CHANNEL_AXES)):
+def _activate(symbol: Unary) -> Symbol | None:
+    layer, views = behind_views(symbol.x)
+    if symbol.op not in _ACTIVATIONS or not is_private(layer, Weighted) or layer.activation:
         return None
-    layer, views = found
-    activation = (symbol.op, symbol.options.get("a"), symbol.options.get("b"))
-    return redo_views(layer.with_inputs(layer.inputs, activation=activation), views)
+    if isinstance(layer, NarrowDense):  # Its kernels apply none.
+        return None
+    return redo_views(layer.but(activation=Activation(symbol.op, **symbol.parameters)), views)
 
 
-RULES = {"add": _add, "multiply": _scale} | dict.fromkeys(ACTIVATIONS, _activate)
+RULES: Rules = {Binary: lambda symbol: _add(symbol) or _scale(symbol), Unary: _activate}

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
-from acl.graph import primitives
-from acl.graph.passes.rewriting import either_way, split_scalar
-from acl.graph.symbols import Symbol
+from typing import TypeGuard
+
+from acl.graph.ir.primitives import Reduce, has_kernels, standardize
+from acl.graph.ir.shapes import inverse
+from acl.graph.ir.symbols import Binary, Symbol
+from acl.graph.passes.rewriting import Rules, either_way, fills, is_binary, is_unary, split_scalar
 
 
-def _is_mean(symbol: Symbol) -> bool:
-    return symbol.op == "reduce" and symbol.options["how"] == "mean" and len(symbol.options["axes"]) == 1
+def _is_mean(symbol: Symbol) -> TypeGuard[Reduce]:
+    return isinstance(symbol, Reduce) and symbol.how == "mean" and len(symbol.axes) == 1
 
 
 def _same(a: Symbol, b: Symbol) -> bool:
     """Exporters often write x - mean twice."""
-    return a is b or (a.op == b.op == "subtract" and a.inputs == b.inputs)
+    return a is b or (is_binary(a, "subtract") and is_binary(b, "subtract") and a.inputs == b.inputs)
 
 
 def _normalized(x: Symbol, root: Symbol) -> Symbol | None:
     """x / root as one step, if root is sqrt(mean(x * x) + epsilon)."""
-    if root.op != "sqrt" or not primitives.has_kernels(x) or not (found := split_scalar(root.inputs[0], "add")):
+    if not is_unary(root, "sqrt") or not has_kernels(x) or not (found := split_scalar(root.x, "add")):
         return None
     variance, epsilon = found
-    squares = variance.inputs[0] if _is_mean(variance) else None
-    if not squares or squares.op != "multiply" or not all(_same(x, factor) for factor in squares.inputs) or epsilon < 0:
+    if not _is_mean(variance) or not is_binary(variance.x, "multiply") or epsilon < 0:
         return None
-    (axis,) = variance.options["axes"]
-    mean = x.inputs[1] if x.op == "subtract" else x
-    centred = mean is not x and _is_mean(mean) and mean.options == variance.options and mean.inputs[0] is x.inputs[0]
+    if not all(_same(x, factor) for factor in variance.x.inputs):
+        return None
+    centred = is_binary(x, "subtract") and _is_mean(x.b) and x.b.axes == variance.axes and x.b.x is x.a
+    (axis,) = variance.axes
     order = [*range(axis), *range(axis + 1, x.ndim), axis]
     rows = (x.inputs[0] if centred else x).transpose(order)
-    return primitives.standardize(rows, [-1], epsilon, centred).transpose(map(order.index, range(x.ndim)))
+    return standardize(rows, [-1], epsilon, centred).transpose(inverse(order))
 
 
-def _times_reciprocal(symbol: Symbol) -> Symbol | None:
+def _recognise(symbol: Binary) -> Symbol | None:
+    if symbol.op == "divide":
+        return _normalized(symbol.a, symbol.b)
     for x, factor in either_way(symbol, "multiply"):
-        if factor.op == "divide" and factor.inputs[0].scalar() == 1 and x.shape == symbol.shape:
-            return _normalized(x, factor.inputs[1])
+        if is_binary(factor, "divide") and factor.a.scalar() == 1 and fills(x, symbol):
+            return _normalized(x, factor.b)
     return None
 
 
-RULES = {"divide": lambda symbol: _normalized(*symbol.inputs), "multiply": _times_reciprocal}
+RULES: Rules = {Binary: _recognise}

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from acl.graph import primitives
-from acl.graph.symbols import Symbol
+from typing import TypeGuard
+
+from acl.graph.ir.primitives import Reduce, softmax
+from acl.graph.ir.symbols import Binary, Symbol
+from acl.graph.passes.rewriting import Rules, is_binary, is_unary
 
 
-def _is_reduction(symbol: Symbol, how: str) -> bool:
-    return symbol.op == "reduce" and symbol.options["how"] == how and len(symbol.options["axes"]) == 1
+def _is_reduction(symbol: Symbol, how: str) -> TypeGuard[Reduce]:
+    return isinstance(symbol, Reduce) and symbol.how == how and len(symbol.axes) == 1
 
 
 def _normalized(shifted: Symbol, total: Symbol, log: bool) -> Symbol | None:
     """The softmax of x, if `shifted` is x - max(x) and `total` the sum of its exponentials."""
-    if shifted.op != "subtract" or not _is_reduction(total, "sum"):
+    if not is_binary(shifted, "subtract") or not _is_reduction(total, "sum"):
         return None
-    (x, peak), powers, axes = shifted.inputs, total.inputs[0], total.options["axes"]
-    if not _is_reduction(peak, "max") or peak.options["axes"] != axes or peak.inputs[0] is not x:
+    x, peak, powers = shifted.a, shifted.b, total.x
+    if not _is_reduction(peak, "max") or peak.axes != total.axes or peak.x is not x:
         return None
-    return primitives.softmax(x, axes[0], log) if powers.op == "exp" and powers.inputs[0] is shifted else None
+    return softmax(x, total.axes[0], log) if is_unary(powers, "exp") and powers.x is shifted else None
 
 
-def _quotient(symbol: Symbol) -> Symbol | None:
-    powers, total = symbol.inputs
-    return _normalized(powers.inputs[0], total, log=False) if powers.op == "exp" else None
+def _recognise(symbol: Binary) -> Symbol | None:
+    if symbol.op == "divide" and is_unary(symbol.a, "exp"):
+        return _normalized(symbol.a.x, symbol.b, log=False)
+    if symbol.op == "subtract" and is_unary(symbol.b, "log"):
+        return _normalized(symbol.a, symbol.b.x, log=True)
+    return None
 
 
-def _difference(symbol: Symbol) -> Symbol | None:
-    shifted, logarithm = symbol.inputs
-    return _normalized(shifted, logarithm.inputs[0], log=True) if logarithm.op == "log" else None
-
-
-RULES = {"divide": _quotient, "subtract": _difference}
+RULES: Rules = {Binary: _recognise}

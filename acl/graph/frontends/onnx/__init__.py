@@ -10,8 +10,8 @@ from acl.core.errors import Error
 from acl.graph.frontends.onnx.files import open_model
 from acl.graph.frontends.onnx.functions import expand_functions
 from acl.graph.frontends.onnx.translation import Translation
+from acl.graph.ir.errors import MALFORMED
 from acl.graph.network.nodes import Network
-from acl.graph.network.tracing import MALFORMED
 
 
 def read_network(source: Any) -> Network:

@@ -1,48 +1,154 @@
-"""Branches, loops, sequences and random draws."""
+"""Branches and loops. A loop becomes a step that repeats if it can, and otherwise runs its body from Python."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from acl.core.errors import Error
-from acl.graph import primitives
-from acl.graph.network.definitions.registry import define, integers, number
-from acl.graph.network.definitions.shapes import split_into, squeeze, unsqueeze
-from acl.graph.network.nodes import Subgraph
-from acl.graph.symbols import FLOAT32, INT64, Symbol, constant
+from acl.graph.ir import primitives
+from acl.graph.ir.loops import Step, Unsteady, repeat
+from acl.graph.ir.shapes import agree, replace
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT64, Symbol, constant, narrowed, widened
+from acl.graph.network.definitions.registry import define, number
+from acl.graph.network.nodes import Subgraph, TensorSpec, count_reads
 
-Body = Callable[..., Sequence[Any]]
+_TRUE = np.array(True)
 
 
-@define("If")
+class Body(Protocol):
+    """A subgraph as a function: of symbols in an attempt, where it may raise `Unsteady`, and otherwise of arrays."""
+
+    subgraph: Subgraph
+
+    def __call__(self, *inputs: Any) -> list[Any]: ...
+
+
+@define("If", own_types=True)
 def branch(condition: Symbol, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Subgraph]:
     """The branch that the tracer is to follow."""
     return [then_branch if number(condition) else else_branch]
 
 
-def _stack(rows: Sequence[Sequence[np.ndarray]], index: int, axis: int = 0) -> np.ndarray:
-    return np.stack([row[index] for row in rows], axis) if rows else np.zeros(0, FLOAT32)
+def _repeat(step: Step, count: int, sequences: list[Symbol], states: Sequence[Symbol], counts: bool) -> list[Symbol]:
+    """`repeat`, with float16 held in float32 from one step to the next."""
+    halves: list[bool] = []
+
+    def like(values: list[Symbol], models: Sequence[Symbol]) -> list[Symbol]:
+        return [narrowed(x) if model.dtype == FLOAT16 else x for x, model in zip(values, models, strict=True)]
+
+    def wide_step(items: list[Symbol], olds: list[Symbol]) -> list[Symbol]:
+        results = step(like(items, sequences), like(olds, states))
+        if not all(isinstance(result, Symbol) for result in results):
+            raise Unsteady("it gives a sequence")
+        halves.extend(result.dtype == FLOAT16 for result in results)
+        return list(map(widened, results))
+
+    results = repeat(wide_step, count, list(map(widened, sequences)), list(map(widened, states)), counts)
+    return [narrowed(result) if is_half else result for result, is_half in zip(results, halves, strict=True)]
 
 
-@define("Loop", eager=True)
+def _appended_states(body: Subgraph) -> dict[int, int]:
+    """The states that are never read, but only lengthened by a Concat, each with its axis."""
+    reads = count_reads(body.nodes, body.outputs)
+    makers = {node.outputs[0]: node for node in body.nodes if node.outputs}
+    found = {}
+    for index, (old, new) in enumerate(zip(body.inputs[2:], body.outputs[1:], strict=False)):
+        node = makers.get(new)
+        is_concat = node and node.op == "Concat" and len(node.inputs) == 2 and node.inputs[0] == old
+        if node and is_concat and reads[old] == reads[new] == 1:
+            found[index] = node.attributes["axis"]
+    return found
+
+
+def _joined(start: Symbol, rows: Symbol, axis: int) -> Symbol:
+    """`start`, followed along an axis by each of the rows."""
+    axis = start.axis(axis)
+    side_by_side = rows.transpose((*range(1, axis + 1), 0, *range(axis + 1, rows.ndim)))
+    merged = side_by_side.reshape(replace(rows.shape[1:], axis, rows.shape[0] * rows.shape[axis + 1]))
+    return primitives.concat([start, merged], axis)
+
+
+def _repeated_loop(
+    limit: Symbol | None = None, condition: Symbol | None = None, *states: Symbol, body: Body
+) -> tuple[Symbol, ...]:
+    if limit is None or not all(isinstance(state, Symbol) for state in states):
+        raise Unsteady("it has no count, or carries a sequence")
+    count = number(limit)
+    if (condition is not None and not number(condition)) or count < 1:
+        count = 0
+    appended = _appended_states(body.subgraph)
+    carried = [index for index in range(len(states)) if index not in appended]
+
+    def step(items: list[Symbol], olds: list[Symbol]) -> list[Symbol]:
+        # An appended state is given as empty, so that what comes back is only the new part.
+        given = {index: states[index].slice(axis, 0, 0) for index, axis in appended.items()}
+        given |= dict(zip(carried, olds, strict=True))
+        going, *results = body(items[0], constant(True), *(given[index] for index in range(len(states))))
+        if not (agree(count, 0) or going.scalar()):
+            raise Unsteady("it may stop early")
+        return [results[index] for index in (*carried, *appended)] + results[len(states) :]
+
+    results = _repeat(step, count, [primitives.arange(count)], [states[index] for index in carried], counts=True)
+    finals = dict(zip((*carried, *appended), results, strict=False))
+    finals |= {index: _joined(states[index], finals[index], axis) for index, axis in appended.items()}
+    return *(finals[index] for index in range(len(states))), *results[len(states) :]
+
+
+def _stack(
+    rows: Sequence[Sequence[np.ndarray]], index: int, declared: Sequence[TensorSpec], axis: int = 0
+) -> np.ndarray:
+    """Each step's output `index`, which counts from the end. With no step, its form is what the file declares."""
+    if rows:
+        return np.stack([row[index] for row in rows], axis)
+    _, shape, dtype = declared[index] if declared else ("", None, None)
+    sizes = [size if isinstance(size, int) else 0 for size in shape or ()]
+    return np.moveaxis(np.zeros((0, *sizes), dtype or FLOAT32), 0, axis if sizes else 0)
+
+
+@define("Loop", eager=True, attempt=_repeated_loop, own_types=True)
 def loop(
-    limit: np.ndarray | None = None, condition: np.ndarray | None = None, *state: Any, body: Body, outputs: int
+    limit: np.ndarray | None = None, condition: np.ndarray | None = None, *state: Any, body: Body
 ) -> tuple[Any, ...]:
-    going, rows = np.array(True) if condition is None else condition, []
+    going, rows, carried = _TRUE if condition is None else condition, [], len(state)
+    collected = len(body.subgraph.outputs) - 1 - carried
     for step in itertools.count() if limit is None else range(limit.item()):
         if not going.item():
             break
         going, *results = body(np.array(step, INT64), going, *state)
-        state, row = tuple(results[: len(state)]), results[len(state) :]
-        rows += [row] * bool(row)
-    return *state, *(_stack(rows, index) for index in range(outputs - len(state)))
+        state = tuple(results[:carried])
+        if collected:
+            rows.append(results[carried:])
+    return *state, *(_stack(rows, index, body.subgraph.declared) for index in range(-collected, 0))
 
 
-@define("Scan", eager=True, since=9)
+def _repeated_scan(
+    *inputs: Symbol,
+    body: Body,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> tuple[Symbol, ...]:
+    states, sequences = inputs[:-num_scan_inputs], []
+    for x, axis, back in itertools.zip_longest(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions):
+        axis = x.axis(axis or 0)
+        sequences.append(
+            x.transpose((axis, *replace(tuple(range(x.ndim)), axis))).slice(0, None, None, -1 if back else 1)
+        )
+    results = _repeat(lambda items, olds: body(*olds, *items), sequences[0].shape[0], sequences, states, counts=False)
+    stacked = []
+    for y, axis, back in itertools.zip_longest(results[len(states) :], scan_output_axes, scan_output_directions):
+        axis = y.axis(axis or 0)
+        order = (*range(1, axis + 1), 0, *range(axis + 1, y.ndim))
+        stacked.append(y.slice(0, None, None, -1 if back else 1).transpose(order))
+    return *results[: len(states)], *stacked
+
+
+@define("Scan", eager=True, attempt=_repeated_scan, own_types=True, since=9)
 def scan(
     *inputs: np.ndarray,
     body: Body,
@@ -51,7 +157,6 @@ def scan(
     scan_input_directions: Sequence[int] = (),
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
-    outputs: int,
 ) -> tuple[np.ndarray, ...]:
     state, rows = inputs[:-num_scan_inputs], []
     scanned = itertools.zip_longest(inputs[-num_scan_inputs:], scan_input_axes, scan_input_directions)
@@ -59,86 +164,6 @@ def scan(
         results = body(*state, *map(np.asarray, items))
         state = tuple(results[: len(state)])
         rows.append(results[len(state) :])
-    stacked = itertools.zip_longest(range(outputs - len(state)), scan_output_axes, scan_output_directions)
-    return *state, *(_stack(rows[:: -1 if back else 1], index, axis or 0) for index, axis, back in stacked)
-
-
-@define("SequenceEmpty")
-def sequence_empty(*, dtype: Any = None) -> list[Symbol]:
-    return []
-
-
-@define("SequenceConstruct")
-def sequence_construct(*items: Symbol) -> list[Symbol]:
-    return list(items)
-
-
-@define("SequenceLength")
-def sequence_length(items: list[Symbol]) -> Symbol:
-    return constant(len(items), INT64)
-
-
-@define("SequenceAt")
-def sequence_at(items: list[Symbol], position: Symbol) -> Symbol:
-    return items[number(position)]
-
-
-@define("SequenceInsert")
-def sequence_insert(items: list[Symbol], item: Symbol, position: Symbol | None = None) -> list[Symbol]:
-    at = len(items) if position is None else number(position)
-    if abs(at) > len(items):
-        raise Error(f"position {at} is out of range for {len(items)} items")
-    return [*items[:at], item, *items[at:]]
-
-
-@define("SequenceErase")
-def sequence_erase(items: list[Symbol], position: Symbol | None = None) -> list[Symbol]:
-    left = list(items)
-    del left[-1 if position is None else number(position)]
-    return left
-
-
-@define("SplitToSequence")
-def split_to_sequence(x: Symbol, split: Symbol | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Symbol]:
-    if split is not None and split.ndim:
-        return split_into(x, integers(split), axis)
-    chunk = 1 if split is None else number(split)
-    parts = [x.slice(axis, start, start + chunk) for start in range(0, x.shape[x.axis(axis)], chunk)]
-    return parts if split or keepdims else [squeeze(part, [axis]) for part in parts]
-
-
-@define("ConcatFromSequence")
-def concat_from_sequence(items: list[Symbol], *, axis: int, new_axis: int = 0) -> Symbol:
-    return primitives.concat([unsqueeze(item, [axis]) for item in items] if new_axis else items, axis)
-
-
-def _draw(method: str, a: float, b: float, like: Symbol | None, shape: Any, dtype: Any, seed: float | None) -> Symbol:
-    shape = like.shape if like else tuple(shape)
-    sample = getattr(np.random.default_rng(None if seed is None else abs(hash(seed))), method)
-    return Symbol("numpy", (), shape, np.dtype(dtype or (like.dtype if like else FLOAT32)), lambda: sample(a, b, shape))
-
-
-@define("RandomNormal", "RandomNormalLike", random=True)
-def random_normal(
-    like: Symbol | None = None,
-    *,
-    mean: float = 0.0,
-    scale: float = 1.0,
-    shape: Sequence[int] = (),
-    dtype: Any = None,
-    seed: float | None = None,
-) -> Symbol:
-    return _draw("normal", mean, scale, like, shape, dtype, seed)
-
-
-@define("RandomUniform", "RandomUniformLike", random=True)
-def random_uniform(
-    like: Symbol | None = None,
-    *,
-    low: float = 0.0,
-    high: float = 1.0,
-    shape: Sequence[int] = (),
-    dtype: Any = None,
-    seed: float | None = None,
-) -> Symbol:
-    return _draw("uniform", low, high, like, shape, dtype, seed)
+    indices, declared = range(len(state) - len(body.subgraph.outputs), 0), body.subgraph.declared
+    stacked = itertools.zip_longest(indices, scan_output_axes, scan_output_directions)
+    return *state, *(_stack(rows[:: -1 if back else 1], index, declared, axis or 0) for index, axis, back in stacked)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from acl.graph.ir.symbols import INT64, Symbol, through_numpy
 from acl.graph.network.definitions.registry import define, filled
-from acl.graph.symbols import INT64, Symbol, emit
 
 
 def _keep_apart(low: np.ndarray, high: np.ndarray, order: np.ndarray, overlap: float, limit: int) -> list[int]:
@@ -39,11 +39,26 @@ def non_max_suppression(
 
 def _bin_weights(start: float, length: float, bins: int, ratio: int, size: int) -> np.ndarray:
     """(bins, size): each bin's mean over bilinear samples along one axis."""
-    samples = ratio or max(math.ceil(length / bins), 1)
+    samples = ratio or math.ceil(length / bins)
+    if samples < 1:
+        return np.zeros((bins, size))
     position = start + (np.arange(bins * samples) + 0.5) * length / (bins * samples)
     weights = np.maximum(1 - np.abs(position.clip(0, size - 1)[:, None] - np.arange(size)), 0)
     weights *= ((position >= -1) & (position <= size))[:, None]
     return weights.reshape(bins, samples, size).mean(1)
+
+
+def _align(
+    images: np.ndarray, boxes: np.ndarray, owners: np.ndarray, bins: tuple[int, int], ratio: int, shortest: float
+) -> np.ndarray:
+    result = np.empty((len(boxes), images.shape[1], *bins), images.dtype)
+    for index, (left, top, right, bottom) in enumerate(boxes):
+        rows = _bin_weights(top, max(bottom - top, shortest), bins[0], ratio, images.shape[2])
+        columns = _bin_weights(left, max(right - left, shortest), bins[1], ratio, images.shape[3])
+        met_rows, met_columns = np.flatnonzero(rows.any(0)), np.flatnonzero(columns.any(0))
+        crop = images[owners[index]][:, met_rows[:, None], met_columns]
+        result[index] = rows[:, met_rows] @ crop @ columns[:, met_columns].T
+    return result
 
 
 @define("RoiAlign", mode=("avg",), coordinate_transformation_mode=("half_pixel", "output_half_pixel"))
@@ -61,16 +76,6 @@ def roi_align(
     opset: int,
 ) -> Symbol:
     centred = opset >= 16 and coordinate_transformation_mode == "half_pixel"
-    shape, shortest = (rois.shape[0], x.shape[1], output_height, output_width), -math.inf if centred else 1.0
-
-    def align(images: np.ndarray, boxes: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        result = np.empty(shape, images.dtype)
-        for index, (left, top, right, bottom) in enumerate(boxes * spatial_scale - 0.5 * centred):
-            rows = _bin_weights(top, max(bottom - top, shortest), output_height, sampling_ratio, images.shape[2])
-            columns = _bin_weights(left, max(right - left, shortest), output_width, sampling_ratio, images.shape[3])
-            met_rows, met_columns = np.flatnonzero(rows.any(0)), np.flatnonzero(columns.any(0))
-            crop = images[owners[index]][:, met_rows[:, None], met_columns]
-            result[index] = rows[:, met_rows] @ crop @ columns[:, met_columns].T
-        return result
-
-    return emit("numpy", [x, rois, batch_indices], shape, x.dtype, align)
+    bins, operands = (output_height, output_width), [x, rois * spatial_scale - 0.5 * centred, batch_indices]
+    options = {"bins": bins, "ratio": sampling_ratio, "shortest": -math.inf if centred else 1.0}
+    return through_numpy(_align, operands, (rois.shape[0], x.shape[1], *bins), x.dtype, **options)

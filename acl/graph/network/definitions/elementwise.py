@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
+from acl.graph.ir import formulas
+from acl.graph.ir.shapes import broadcast_shape
+from acl.graph.ir.symbols import BOOL, Sizes, Symbol, binary, constant, from_items, through_numpy, unary, where
 from acl.graph.network.definitions.registry import define, number
-from acl.graph.symbols import BOOL, Symbol, binary, constant, through_numpy, unary, where
 
 _UNARY = {
     "Abs": "abs",
@@ -71,6 +73,10 @@ def _of_one(apply: Callable[[Any, Symbol], Symbol], function: Any) -> Callable[[
     return lambda x, /: apply(function, x)
 
 
+def _in_numpy(function: Callable[..., Any], *inputs: Symbol) -> Symbol:
+    return through_numpy(function, inputs, broadcast_shape(*(x.shape for x in inputs)), inputs[0].dtype)
+
+
 def _of_many(op: str) -> Callable[..., Symbol]:
     return lambda *inputs: functools.reduce(functools.partial(binary, op), inputs)
 
@@ -80,7 +86,7 @@ for _name, _op in _UNARY.items():
 for _name, _op in _BINARY.items():
     define(_name)(_of_many(_op))
 for _name, _function in _RARE.items():
-    define(_name)(_of_one(through_numpy, _function))
+    define(_name)(_of_one(_in_numpy, _function))
 
 
 @define("Mean")
@@ -95,10 +101,14 @@ def power(x: Symbol, exponent: Symbol) -> Symbol:
             return x * x
         if exponent.scalar() == 3:
             return x * x * x
-    if x.dtype.kind == "f":
+    if x.dtype.kind != "f":
+        return _in_numpy(formulas.BINARY["power"], x, exponent)
+    if exponent.dtype.kind == "f" or abs(exponent.scalar() or math.inf) <= 2**24:
         return binary("power", x, exponent.astype(x.dtype))
-    dtype = x.dtype
-    return through_numpy(lambda a, b: np.power(a, b).astype(dtype), x, exponent)
+    # As a float, a large exponent would lose the last bit, which decides the sign.
+    magnitude = binary("power", unary("abs", x), exponent.astype(x.dtype))
+    is_odd = binary("not_equal", binary("bitwise_and", exponent, 1), 0)
+    return magnitude * where(is_odd, _in_numpy(np.copysign, constant(1, x.dtype), x), constant(1, x.dtype))
 
 
 @define("Reciprocal")
@@ -113,12 +123,14 @@ def ceil(x: Symbol) -> Symbol:
 
 @define("Mod", fmod=(0, 1))
 def modulo(a: Symbol, b: Symbol, *, fmod: int = 0) -> Symbol:
-    return through_numpy(np.fmod if fmod else np.mod, a, b)
+    if isinstance(a, Sizes) and a.dtype.kind == "i" and (divisor := b.scalar()) and not fmod and b.ndim <= a.ndim:
+        return from_items([item % divisor for item in a.items()], a.shape, a.dtype)
+    return _in_numpy(np.fmod if fmod else np.mod, a, b)
 
 
 @define("BitShift", direction=("LEFT", "RIGHT"))
 def bit_shift(a: Symbol, b: Symbol, *, direction: str) -> Symbol:
-    return through_numpy(np.left_shift if direction == "LEFT" else np.right_shift, a, b)
+    return _in_numpy(np.left_shift if direction == "LEFT" else np.right_shift, a, b)
 
 
 @define("IsNaN")
@@ -141,24 +153,28 @@ def select(condition: Symbol, a: Symbol, b: Symbol) -> Symbol:
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats, which are refused.
-@define("Cast")
+@define("Cast", own_types=True)
 def cast(x: Symbol, *, to: Any, saturate: int = 1, round_mode: str = "up") -> Symbol:
     return x.astype(to)
 
 
-@define("CastLike")
+@define("CastLike", own_types=True)
 def cast_like(x: Symbol, like: Symbol, *, saturate: int = 1, round_mode: str = "up") -> Symbol:
     return x.astype(like.dtype)
 
 
-@define("BitCast")
+def _viewed(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return array.view(dtype)
+
+
+@define("BitCast", own_types=True)
 def bit_cast(x: Symbol, *, to: Any) -> Symbol:
     if np.dtype(to).itemsize != x.dtype.itemsize:
         raise Error(f"{x.dtype} and {to} differ in size")
-    return through_numpy(lambda array: array.view(to), x)
+    return through_numpy(_viewed, [x], x.shape, to, dtype=np.dtype(to))
 
 
-@define("Identity")
+@define("Identity", own_types=True)
 def identity(x: Any) -> Any:
     return x
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from acl.graph.ir.symbols import Symbol, unary
 from acl.graph.network.definitions import elementwise, matrix, normalization
 from acl.graph.network.definitions.registry import define
-from acl.graph.symbols import Symbol, unary
 
 
 def _plus(x: Symbol, bias: Symbol | None) -> Symbol:
@@ -40,10 +40,10 @@ def fused_matmul(
     return matrix.gemm(a, b.swapaxes(-1, -2) if transB and b.ndim > 1 else b, alpha=alpha, transA=transA)
 
 
-define("SimplifiedLayerNormalization", max_outputs=1, stash_type=(1,))(normalization.rms_normalization)
+define("SimplifiedLayerNormalization", max_outputs=1, typed_by=1, stash_type=(1,))(normalization.rms_normalization)
 
 
-@define("com.microsoft.SkipLayerNormalization")
+@define("com.microsoft.SkipLayerNormalization", wide=(1, 2))
 def skip_layer_normalization(
     x: Symbol,
     skip: Symbol,

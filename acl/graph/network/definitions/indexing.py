@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph import primitives
-from acl.graph.formulas import along
+from acl.graph.ir import formulas, primitives
+from acl.graph.ir.primitives import Scatter, along, arange
+from acl.graph.ir.shapes import Shape, replace
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, folded, same_type, through_numpy, where
 from acl.graph.network.definitions.registry import define, integers, number
-from acl.graph.network.definitions.shapes import unsqueeze
-from acl.graph.symbols import INT64, Symbol, binary, constant, emit, replace, same_type, through_numpy, where
+from acl.graph.network.definitions.shapes import flatten, unsqueeze
 
 _REDUCTIONS: dict[str, Any] = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -39,11 +40,16 @@ def _scatter(x: np.ndarray, index: tuple[np.ndarray, ...], updates: np.ndarray, 
     return result
 
 
+def _places(shape: Shape) -> list[Symbol]:
+    """Each axis's index, shaped to broadcast."""
+    return [along(arange(size), axis, len(shape)) for axis, size in enumerate(shape)]
+
+
 def _gather_at(x: Symbol, index: Sequence[Symbol]) -> Symbol:
     """`x[*index]`, as a gather along one flat axis. Looking up each index's distance also checks its range."""
     sizes, rest = x.shape[: len(index)], x.shape[len(index) :]
     distances = [
-        primitives.gather(constant(np.arange(size) * math.prod(sizes[axis + 1 :]), INT64), at, 0)
+        primitives.gather(arange(size, step=math.prod(sizes[axis + 1 :])), at, 0)
         for axis, (size, at) in enumerate(zip(sizes, index, strict=True))
     ]
     first, *others = sorted(distances, key=lambda each: not each.is_static)
@@ -54,81 +60,102 @@ def _gather_at(x: Symbol, index: Sequence[Symbol]) -> Symbol:
 def gather_elements(x: Symbol, indices: Symbol, *, axis: int = 0) -> Symbol:
     if indices.ndim != x.ndim:
         raise Error(f"the indices must have the rank of {x}, got {indices}")
-    index = list(map(constant, np.indices(indices.shape, sparse=True)))
+    index = _places(indices.shape)
     index[x.axis(axis)] = indices
     return _gather_at(x, index)
 
 
 @define("GatherND")
 def gather_nd(x: Symbol, indices: Symbol, *, batch_dims: int = 0) -> Symbol:
-    *shape, depth = indices.shape
-    batch = map(constant, np.indices(shape, sparse=True)[:batch_dims])
-    return _gather_at(x, [*batch, *(indices.slice(-1, at, at + 1).reshape(shape) for at in range(depth))])
+    shape, depth = indices.shape[:-1], indices.shape[-1]
+    index = [*_places(shape)[:batch_dims], *(indices.slice(-1, at, at + 1).reshape(shape) for at in range(depth))]
+    return _gather_at(x, index) if index else x.broadcast_to((*shape, *x.shape))
+
+
+def _scatter_elements(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, axis: int, reduction: str) -> np.ndarray:
+    return _scatter(x, _element_index(indices, axis), updates, reduction)
 
 
 @define("ScatterElements", "Scatter", reduction=_REDUCTIONS)
 def scatter_elements(x: Symbol, indices: Symbol, updates: Symbol, *, axis: int = 0, reduction: str = "none") -> Symbol:
-    return through_numpy(lambda a, at, new: _scatter(a, _element_index(at, axis), new, reduction), x, indices, updates)
+    operands, dtype = (x, indices, updates), same_type(x, updates)
+    return through_numpy(_scatter_elements, operands, x.shape, dtype, axis=x.axis(axis), reduction=reduction)
+
+
+def _scatter_slices(x: np.ndarray, indices: np.ndarray, updates: np.ndarray, reduction: str) -> np.ndarray:
+    return _scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
 
 
 @define("ScatterND", reduction=_REDUCTIONS)
 def scatter_nd(x: Symbol, indices: Symbol, updates: Symbol, *, reduction: str = "none") -> Symbol:
-    def formula(array: np.ndarray, at: np.ndarray, new: np.ndarray) -> np.ndarray:
-        return _scatter(array, tuple(np.moveaxis(at, -1, 0)), new, reduction)
+    dtype, depth = same_type(x, updates), operator.index(indices.shape[-1])
+    if indices.dtype.kind != "i" or updates.shape != indices.shape[:-1] + x.shape[depth:]:
+        raise Error(f"the indices {indices} and the updates {updates} don't suit {x}")
+    if not depth:  # Each update is of the whole tensor.
+        first = constant(0, INT64).broadcast_to((*indices.shape[:-1], 1))
+        return scatter_nd(x.reshape((1, *x.shape)), first, updates, reduction=reduction).reshape(x.shape)
+    if updates.is_empty:
+        return x
+    if reduction == "none":
+        return folded(Scatter(x.shape, dtype, x, indices, updates))
+    return through_numpy(_scatter_slices, [x, indices, updates], x.shape, dtype, reduction=reduction)
 
-    return emit("scatter", [x, indices, updates], x.shape, same_type(x, updates), formula, reduction=reduction)
+
+def _write_window(old: np.ndarray, new: np.ndarray, first: np.ndarray, axis: int, wraps: bool) -> np.ndarray:
+    at = formulas.along(first, 0, old.ndim) + formulas.along(np.arange(new.shape[axis]), axis, old.ndim)
+    at = np.broadcast_to(at % old.shape[axis] if wraps else at, new.shape)
+    return _scatter(old, _element_index(at, axis), new, "none")
 
 
 @define("TensorScatter", mode=("linear", "circular"))
 def tensor_scatter(
     cache: Symbol, update: Symbol, starts: Symbol | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Symbol:
-    def write(old: np.ndarray, new: np.ndarray, first: np.ndarray) -> np.ndarray:
-        at = along(first, 0, old.ndim) + along(np.arange(new.shape[axis]), axis, old.ndim)
-        at = np.broadcast_to(at % old.shape[axis] if mode == "circular" else at, new.shape)
-        return _scatter(old, _element_index(at, axis), new, "none")
-
-    return through_numpy(write, cache, update, starts or constant(0))
+    operands = cache, update, starts or constant(0)
+    return through_numpy(_write_window, operands, cache.shape, cache.dtype, axis=axis, wraps=mode == "circular")
 
 
 @define("Trilu")
 def trilu(x: Symbol, k: Symbol | None = None, *, upper: int = 1) -> Symbol:
-    kept = (np.triu if upper else np.tril)(np.ones(x.shape[-2:], bool), number(k) or 0)
-    return where(constant(kept), x, constant(0, x.dtype))
+    rows, columns = _places(x.shape[-2:])
+    diagonal = columns - rows
+    kept = binary("greater_equal" if upper else "less_equal", diagonal, (k or constant(0)).astype(INT64).reshape(()))
+    return where(kept, x, constant(0, x.dtype))
 
 
-@define("OneHot")
+@define("OneHot", typed_by=2)
 def one_hot(indices: Symbol, depth: Symbol, values: Symbol, *, axis: int = -1, opset: int) -> Symbol:
-    axis, count = indices.axis(axis, 1), int(number(depth))
+    axis, (count,) = indices.axis(axis, 1), integers(depth)
+    if count < 0:
+        raise Error(f"the depth must not be negative, got {count}")
     at = unsqueeze(indices.astype(INT64), [axis])
-    classes = constant(along(np.arange(count), axis, at.ndim), INT64)
+    classes = along(arange(count), axis, at.ndim)
     hot = binary("equal", at, classes)
     if opset >= 11:
         hot = binary("logical_or", hot, binary("equal", at, classes - count))
     return where(hot, values.slice(0, 1, 2), values.slice(0, 0, 1))
 
 
+def _reverse_sequences(x: np.ndarray, lengths: np.ndarray, batch_axis: int, time_axis: int) -> np.ndarray:
+    time = formulas.along(np.arange(x.shape[time_axis]), time_axis, x.ndim)
+    lengths = formulas.along(lengths, batch_axis, x.ndim)
+    at = np.broadcast_to(np.where(time < lengths, lengths - 1 - time, time), x.shape)
+    return np.take_along_axis(x, at, time_axis)
+
+
 @define("ReverseSequence")
 def reverse_sequence(x: Symbol, lengths: Symbol, *, batch_axis: int = 1, time_axis: int = 0) -> Symbol:
-    def reverse(array: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        time, counts = (
-            along(np.arange(array.shape[time_axis]), time_axis, array.ndim),
-            along(counts, batch_axis, array.ndim),
-        )
-        at = np.broadcast_to(np.where(time < counts, counts - 1 - time, time), array.shape)
-        return np.take_along_axis(array, at, time_axis)
-
-    return through_numpy(reverse, x, lengths)
+    axes = {"batch_axis": x.axis(batch_axis), "time_axis": x.axis(time_axis)}
+    return through_numpy(_reverse_sequences, [x, lengths], x.shape, x.dtype, **axes)
 
 
 @define("TopK")
-def top_k(x: Symbol, k: Symbol | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Symbol, Symbol]:
-    axis, count = x.axis(axis), operator.index(number(k))
-    if not 0 <= count <= x.shape[axis]:
+def top_k(x: Symbol, k: Symbol | int, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> tuple[Symbol, ...]:
+    axis, count = x.axis(axis), number(k)
+    if not isinstance(count, int) or not 0 <= count <= x.shape[axis]:
         raise Error(f"k is {count}, for axis {axis} of {x}")
-
-    indices = Symbol("top_k", [x], replace(x.shape, axis, count), INT64, axis=axis, largest=bool(largest))
-    return Symbol("top_values", [indices], indices.shape, x.dtype), indices
+    results = [(replace(x.shape, axis, count), dtype) for dtype in (x.dtype, INT64)]
+    return primitives.call("reduction.top_k.TopK", [x], results, k=count, axis=axis, largest=bool(largest))
 
 
 @define("MaxUnpool")
@@ -149,16 +176,17 @@ def max_unpool(
     return scatter_elements(zeros, indices.reshape([x.size]), x.reshape([x.size])).reshape(shape)
 
 
-@define("Hardmax", since=13)
-def hardmax(x: Symbol, *, axis: int = -1) -> Symbol:
-    axis = x.axis(axis)
-    positions = constant(np.arange(x.shape[axis]).reshape(replace((1,) * x.ndim, axis, -1)), INT64)
-    return binary("equal", primitives.reduce(x, "argmax", [axis]), positions).astype(x.dtype)
+@define("Hardmax")
+def hardmax(x: Symbol, *, axis: int | None = None, opset: int) -> Symbol:
+    if opset < 13:
+        return hardmax(flatten(x, axis=x.axis(1 if axis is None else axis)), opset=13).reshape(x.shape)
+    axis = x.axis(-1 if axis is None else axis)
+    return binary("equal", primitives.reduce(x, "argmax", [axis]), _places(x.shape)[axis]).astype(x.dtype)
 
 
 @define("NonZero", eager=True)
 def nonzero(x: np.ndarray) -> np.ndarray:
-    return np.argwhere(x).T.astype(INT64)
+    return np.array(x.nonzero(), INT64) if x.ndim else np.empty((0, int(bool(x))), INT64)
 
 
 @define("Compress", eager=True)

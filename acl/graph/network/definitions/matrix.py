@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 
 import numpy as np
 
-from acl.graph import primitives
+from acl.core.errors import Error
+from acl.graph.ir import primitives
+from acl.graph.ir.shapes import Shape, broadcast_shape
+from acl.graph.ir.symbols import Symbol, same_type, through_numpy
 from acl.graph.network.definitions.registry import define
-from acl.graph.symbols import Symbol, through_numpy
 
 
 @define("MatMul")
@@ -60,6 +61,30 @@ def _contract(a: Symbol, b: Symbol, left: str, right: str, result: str) -> Symbo
     return product.reshape(sizes[label] for label in order).transpose(map(order.index, result))
 
 
+def _einsum_shape(equation: str, operands: tuple[Symbol, ...]) -> Shape:
+    terms, arrow, result = equation.partition("->")
+    sizes: dict[str, Shape] = {}
+    leading: Shape = ()
+    for term, x in zip(terms.split(","), operands, strict=True):
+        before, dots, after = term.partition("...")
+        spare = x.ndim - len(before) - len(after)
+        if spare < 0 or (spare and not dots):
+            raise Error(f"the term {term!r} doesn't suit {x}")
+        leading = broadcast_shape(leading, x.shape[len(before) : len(before) + spare])
+        for label, size in zip(before + after, x.shape[: len(before)] + x.shape[len(before) + spare :], strict=True):
+            sizes[label] = broadcast_shape(sizes.get(label, ()), (size,))
+    if not arrow:
+        result = "..." + "".join(sorted(label for label in sizes if terms.count(label) == 1))
+    before, dots, after = result.partition("...")
+    return (*(sizes[label][0] for label in before), *(leading if dots else ()), *(sizes[label][0] for label in after))
+
+
+def _einsum_in_numpy(*arrays: np.ndarray, equation: str) -> np.ndarray:
+    """Floats are summed in float64, since NumPy adds these terms one by one."""
+    wide = (x.astype(np.float64) if x.dtype.kind == "f" else x for x in arrays)
+    return np.einsum(equation, *wide, optimize=True)
+
+
 @define("Einsum")
 def einsum(*operands: Symbol, equation: str) -> Symbol:
     equation = equation.replace(" ", "")
@@ -68,9 +93,12 @@ def einsum(*operands: Symbol, equation: str) -> Symbol:
         left, right = terms.split(",")
         if product := _contract(operands[0], operands[1], left, right, result):
             return product
-    return through_numpy(partial(np.einsum, equation, optimize=True), *operands)
+    shape = _einsum_shape(equation, operands)
+    return through_numpy(_einsum_in_numpy, operands, shape, same_type(*operands), equation=equation)
 
 
 @define("Det")
 def determinant(x: Symbol) -> Symbol:
-    return through_numpy(np.linalg.det, x.astype(np.float64)).astype(x.dtype)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise Error(f"the matrices must be square, got {x}")
+    return through_numpy(np.linalg.det, [x.astype(np.float64)], x.shape[:-2], x.dtype)

@@ -6,14 +6,15 @@ import math
 
 import numpy as np
 
-from acl.graph import primitives
+from acl.graph.ir import primitives
+from acl.graph.ir.primitives import LocalResponse, Sliding, reduce, standardize
+from acl.graph.ir.symbols import FLOAT32, Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import define
-from acl.graph.primitives import Sliding, reduce, standardize
-from acl.graph.symbols import FLOAT32, Symbol, binary, constant, unary, where
 
 
 def _per_channel(values: Symbol, x: Symbol) -> Symbol:
-    return values.astype(x.dtype).reshape((x.shape[1], *[1] * (x.ndim - 2)))
+    """A vector is one channel."""
+    return values.astype(x.dtype).reshape((x.shape[1] if x.ndim > 1 else 1, *[1] * (x.ndim - 2)))
 
 
 @define("BatchNormalization", since=7, max_outputs=1, training_mode=(0,), spatial=(1,))
@@ -32,8 +33,7 @@ def batch_normalization(
     wide = np.promote_types(x.dtype, FLOAT32)
     factor = scale.astype(wide) / unary("sqrt", variance.astype(wide) + epsilon)
     shift = bias.astype(wide) - mean.astype(wide) * factor
-    widened = x.astype(wide)
-    return (widened * _per_channel(factor, widened) + _per_channel(shift, widened)).astype(x.dtype)
+    return x * _per_channel(factor, x) + _per_channel(shift, x)
 
 
 def _over_trailing_axes(x: Symbol, axis: int, epsilon: float, centred: bool) -> Symbol:
@@ -42,7 +42,7 @@ def _over_trailing_axes(x: Symbol, axis: int, epsilon: float, centred: bool) -> 
     return standardize(rows, [-1], epsilon, centred).reshape(x.shape)
 
 
-@define("LayerNormalization", stash_type=(1,))
+@define("LayerNormalization", stash_type=(1,), wide=(1, 2))
 def layer_normalization(
     x: Symbol,
     scale: Symbol,
@@ -63,7 +63,7 @@ def layer_normalization(
     return y, mean, constant(1, FLOAT32) / unary("sqrt", reduce(deviation * deviation, "mean", axes) + epsilon)
 
 
-@define("RMSNormalization", stash_type=(1,))
+@define("RMSNormalization", stash_type=(1,), typed_by=1)
 def rms_normalization(
     x: Symbol, scale: Symbol, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Symbol:
@@ -97,7 +97,7 @@ def local_response_normalization(
     x: Symbol, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Symbol:
     if x.ndim == 4 and size % 2 and primitives.has_kernels(x):
-        return Symbol("local_response", [x], x.shape, x.dtype, size=size, alpha=alpha, beta=beta, kappa=bias)
+        return LocalResponse(x.shape, x.dtype, x, size, alpha, beta, bias)
     n, channels = x.shape[:2]
     across_channels = Sliding((size, 1), (1, 1), (1, 1), (((size - 1) // 2, size // 2), (0, 0)))
     squares = (x * x).reshape((n, channels, math.prod(x.shape[2:]), 1)).transpose((0, 2, 1, 3))

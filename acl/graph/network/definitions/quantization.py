@@ -10,33 +10,38 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.graph import primitives
-from acl.graph.formulas import along
+from acl.graph.ir import primitives
+from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
+from acl.graph.ir.shapes import broadcast_shape, replace
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
 from acl.graph.network.definitions import elementwise, matrix, recurrent, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
-from acl.graph.symbols import FLOAT32, INT32, Symbol, binary, composite, constant, replace, unary
 
-UINT8 = np.dtype(np.uint8)
+_ROUNDINGS = ("nearest_even", "single", "double")
 
 
 def _scaling(x: Symbol, scale: Symbol, zero: Symbol | None, axis: int) -> QuantizationInfo | None:
     """The parameters in the form that kernels take, if they are constants that allow it."""
-    if not scale.is_static or scale.ndim > 1 or not (zero is None or zero.is_static):
+    if not all(each.is_static and (each.ndim <= 1 or each.size == 1) for each in (scale, zero or scale)):
         return None
     count = max(scale.size, zero.size if zero else 1)
     if count > 1 and count != x.shape[x.axis(axis)]:
         raise Error(f"{count} scales don't suit axis {axis} of {x}")
-    return primitives.scaling(scale.value(), (zero or constant(0)).value(), x.axis(axis) if count > 1 else 0)
+    return primitives.scaling(
+        scale.value().ravel(), (zero or constant(0)).value().ravel(), x.axis(axis) if count > 1 else 0
+    )
 
 
 def _spread(values: Symbol, x: Symbol, axis: int, block_size: int) -> Symbol:
     """Per-tensor, per-channel or per-block parameters, shaped to broadcast against x."""
-    if values.size == 1:
+    if values.is_single:
         return values.reshape(())
     axis = x.axis(axis)
     if block_size:
-        return primitives.gather(values, constant(np.arange(x.shape[axis]) // block_size), axis)
+        return primitives.gather(values, primitives.arange(x.shape[axis]) / block_size, axis)
+    if values.ndim > 1:  # The integer products have them for each matrix of a batch.
+        return values
     return values.reshape(replace((1,) * x.ndim, axis, values.size))
 
 
@@ -45,7 +50,7 @@ def _round_to_codes(steps: Symbol, zero: Symbol, dtype: np.dtype) -> Symbol:
     return unary("clamp", codes, a=np.iinfo(dtype).min, b=np.iinfo(dtype).max).astype(dtype)
 
 
-@define("QuantizeLinear", "com.microsoft.QuantizeLinear", precision=(0,))
+@define("QuantizeLinear", "com.microsoft.QuantizeLinear", precision=(0,), rounding=_ROUNDINGS)
 def quantize(
     x: Symbol,
     scale: Symbol,
@@ -56,16 +61,18 @@ def quantize(
     output_dtype: Any = None,
     precision: int = 0,
     saturate: int = 1,
+    rounding: str = "nearest_even",
 ) -> Symbol:
+    """`rounding` is our own attribute: how an integer layer before this scales its sums."""
     dtype = zero.dtype if zero else np.dtype(output_dtype or UINT8)
     x = x.astype(scale.dtype)
     if not block_size and x.dtype == FLOAT32 and (scaling := _scaling(x, scale, zero, axis)):
-        return primitives.quantize(x, scaling, dtype)
+        return primitives.quantize(x, scaling, dtype, rounding)
     offset = _spread(zero or constant(0), x, axis, block_size)
     return _round_to_codes(x / _spread(scale, x, axis, block_size), offset, dtype)
 
 
-@define("DequantizeLinear", "com.microsoft.DequantizeLinear")
+@define("DequantizeLinear", "com.microsoft.DequantizeLinear", own_types=True)
 def dequantize(
     codes: Symbol,
     scale: Symbol,
@@ -80,38 +87,19 @@ def dequantize(
     else:
         real = codes.astype(FLOAT32) - _spread(zero or constant(0), codes, axis, block_size).astype(FLOAT32)
         real *= _spread(scale, codes, axis, block_size).astype(FLOAT32)
-    return real.astype(output_dtype or scale.dtype)
+    dtype = np.dtype(output_dtype or scale.dtype)
+    return narrowed(real) if dtype == FLOAT16 else real.astype(dtype)
 
 
 @define("DynamicQuantizeLinear")
 def dynamic_quantize(x: Symbol) -> tuple[Symbol, Symbol, Symbol]:
     x = x.astype(FLOAT32)
-    parameters = Symbol("dynamic_range", [x], (2,), FLOAT32)  # The scale and the offset.
-    scale = composite("dynamic_scale", [parameters], (), FLOAT32, lambda both: both.slice(0, 0, 1).reshape(()))
-    zero = composite(
-        "dynamic_offset", [parameters], (), UINT8, lambda both: both.slice(0, 1, 2).reshape(()).astype(UINT8)
-    )
-    return Symbol("dynamic_quantize", [x, parameters], x.shape, UINT8), scale, zero
+    scaling = DynamicScaling((2,), FLOAT32, x)
+    scale, zero = DynamicParameter((), FLOAT32, scaling, 0), DynamicParameter((), UINT8, scaling, 1)
+    return DynamicCodes(x.shape, UINT8, x, scaling), scale, zero
 
 
-def _expand_product(a: Symbol, b: Symbol, a_zero: Symbol | None, b_zero: Symbol | None) -> Symbol:
-    """The exact product of codes less their offsets, which stay out of the kernel's loop."""
-    result = primitives.matmul(a, b)
-    a_zero, b_zero = ((zero or constant(0)).astype(INT32) for zero in (a_zero, b_zero))
-    if a_zero.ndim == 1:
-        a_zero = a_zero.reshape((a_zero.size, 1)[: a.ndim])
-    rows, columns = (constant(np.ones(shape, UINT8)) for shape in ((1, a.shape[-1]), (a.shape[-1], 1)))
-    if not a_zero.is_static or a_zero.value().any():
-        result -= a_zero * primitives.matmul(rows if a.ndim > 1 else rows.reshape(a.shape), b)
-    if not b_zero.is_static or b_zero.value().any():
-        sums = primitives.matmul(a, columns if b.ndim > 1 else columns.reshape(b.shape))
-        result -= b_zero * (sums - a_zero * a.shape[-1])
-    return result.reshape(primitives.matmul(a, b).shape)
-
-
-@define("MatMulInteger")
-def matmul_integer(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None) -> Symbol:
-    return composite("integer_product", [a, b, a_zero, b_zero], primitives.matmul(a, b).shape, INT32, _expand_product)
+define("MatMulInteger")(integer_product)
 
 
 @define("ConvInteger", auto_pad=AUTO_PAD)
@@ -133,22 +121,14 @@ def conv_integer(
 
     if not (weights.is_static and zero.is_static) or x.ndim > 5:
         zero = zero.reshape((group, 1, -1) if zero.size > 1 else ())
-        return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: _expand_product(a, b, fill, zero))
+        return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: integer_product(a, b, fill, zero))
     # The input's offset may be known only at run time, so it stays out of the kernel.
     padded = primitives.pad(x, ((0, 0), (0, 0), *window.padding), fill)
-    reads = QuantizationInfo(1), QuantizationInfo(1, zero.value().ravel())
-    sums = windows.convolve(
-        padded, weights, None, window._replace(padding=((0, 0),) * (x.ndim - 2)), group, reads=reads
-    )
-    totals = _filter_sums(weights) - reads[1].offset * math.prod(weights.shape[1:])
-    return sums - fill.reshape(()).astype(INT32) * constant(along(totals, 1, x.ndim), INT32)
-
-
-def _filter_sums(weights: Symbol) -> np.ndarray:
-    shared = weights.options["weights"].packed if weights.op == "weights" else {}
-    if "sums" not in shared:
-        shared["sums"] = weights.value().sum(tuple(range(1, weights.ndim)), np.int64)
-    return shared["sums"]
+    codes = Codes((QuantizationInfo(1), QuantizationInfo(1, zero.value().ravel())))
+    sums = windows.convolve(padded, weights, None, window._replace(padding=((0, 0),) * (x.ndim - 2)), group, codes)
+    filters = weights.reshape((weights.shape[0], math.prod(weights.shape[1:])))
+    totals = primitives.reduce(filters.astype(INT32), "sum", [1]).reshape([-1]) - zero.astype(INT32) * filters.shape[1]
+    return sums - fill.reshape(()).astype(INT32) * along(totals, 1, x.ndim)
 
 
 def _known(*parameters: Symbol | None) -> list[Any]:
@@ -167,7 +147,11 @@ def _codes(real: Symbol, scale: Symbol, zero: Symbol | None, like: Symbol) -> Sy
 
 def _real_bias(bias: Symbol | None, x_scale: Symbol, weights_scale: Symbol, factor: float = 1.0) -> Symbol | None:
     x_scale, weights_scale = _known(x_scale, weights_scale)
-    return bias and dequantize(constant(bias.value()), x_scale * weights_scale * factor, axis=-1)
+    if bias is None:
+        return None
+    scale = (x_scale.astype(FLOAT32) * weights_scale.astype(FLOAT32) * factor).reshape([-1])
+    codes = constant(bias.value())
+    return dequantize(codes.broadcast_to(broadcast_shape(codes.shape, scale.shape)), scale, axis=-1)
 
 
 @define("QLinearMatMul")

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from acl.graph import primitives
+from acl.core.errors import Error
+from acl.graph.ir import primitives
+from acl.graph.ir.loops import Unsteady, repeat
+from acl.graph.ir.primitives import matmul
+from acl.graph.ir.symbols import Symbol, binary, constant, unary, where
 from acl.graph.network.definitions import elementwise
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.shapes import split_into
-from acl.graph.primitives import matmul
-from acl.graph.symbols import Symbol, binary, constant, unary, where
 
 Activation = Callable[[Symbol], Symbol]
 # A cell takes the activations, the projected input, the states, the recurrent weights (hidden, gates), their bias and
@@ -85,9 +85,27 @@ def _pick(x: Symbol, index: int) -> Symbol:
 
 def _running(lengths: Symbol | None, steps: int) -> Symbol | None:
     """(steps, batch, 1): whether a step is within its sequence. None if all are."""
-    if lengths is None or (lengths.is_static and (lengths.value() >= steps).all()):
+    if lengths is None or (lengths.is_static and all(length >= steps for length in lengths.items())):
         return None
-    return binary("less", constant(np.arange(steps), lengths.dtype).reshape((steps, 1, 1)), lengths.reshape((-1, 1)))
+    return binary("less", primitives.arange(steps, lengths.dtype).reshape((steps, 1, 1)), lengths.reshape((-1, 1)))
+
+
+def _run_cell(
+    cell: Cell, sequences: list[Symbol], initial: list[Symbol], fixed: list[Symbol], backwards: bool
+) -> list[Symbol]:
+    """The last states, and then the hidden state of every step."""
+
+    def step(items: list[Symbol], states: list[Symbol]) -> list[Symbol]:
+        results = cell(*items, *states, *fixed)
+        return [*results, results[0]]
+
+    direction = -1 if backwards else 1
+    ordered = [x.slice(0, None, None, direction) for x in sequences]
+    try:
+        *lasts, hidden = repeat(step, sequences[0].shape[0], ordered, initial)
+    except Unsteady:
+        raise Error(f"the states {initial} don't suit the input and the weights") from None
+    return [*lasts, hidden.slice(0, None, None, direction)]
 
 
 def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...], **options: Any) -> tuple[Symbol, ...]:
@@ -107,11 +125,10 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
         if running:
             sequences, step = [running, *sequences], partial(_while_running, step, states)
         fixed = [_pick(recurrent, index).swapaxes(0, 1), inner_bias, *([_pick(peepholes, index)] if peepholes else [])]
-        history = primitives.scan(step, sequences, [_pick(state, index) for state in initial], fixed, backwards)
-        y = _pick(history, 0).slice(0, *((0, steps) if backwards else (1, None)))
+        *last, y = _run_cell(step, sequences, [_pick(state, index) for state in initial], fixed, backwards)
         outputs.append((where(running, y, zero) if running else y).reshape((steps, 1, batch, hidden)))
-        lasts.append(history.slice(1, *((0, 1) if backwards else (steps, None))))
-    y, last = primitives.concat(outputs, 1), [_pick(primitives.concat(lasts, 1), index) for index in range(states)]
+        lasts.append([state.reshape((1, batch, hidden)) for state in last])
+    y, last = primitives.concat(outputs, 1), [primitives.concat(each, 0) for each in zip(*lasts, strict=True)]
     return (y.transpose((2, 0, 1, 3)), *(state.swapaxes(0, 1) for state in last)) if options["layout"] else (y, *last)
 
 

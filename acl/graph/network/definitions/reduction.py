@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from acl.graph import primitives
+from acl.graph.ir import primitives
+from acl.graph.ir.primitives import reduce
+from acl.graph.ir.shapes import is_one
+from acl.graph.ir.symbols import Symbol, binary, constant, through_numpy, unary, where
 from acl.graph.network.definitions.registry import Integers, define, integers, number
 from acl.graph.network.definitions.shapes import flatten
-from acl.graph.primitives import reduce
-from acl.graph.symbols import Symbol, binary, constant, through_numpy, unary, where
 
 Reducer = Callable[[Symbol, Sequence[int]], Symbol]
 
@@ -24,7 +25,7 @@ def _log_sum_exp(x: Symbol, axes: Sequence[int]) -> Symbol:
 
 
 def _in_float(reducer: Reducer) -> Reducer:
-    """Integers go through float64 and float16 through float32, which hold the intermediate values."""
+    """Integers go through floats, which hold the intermediate values."""
     return lambda x, axes: reducer(x.astype(np.promote_types(x.dtype, np.float32)), axes).astype(x.dtype)
 
 
@@ -72,7 +73,9 @@ def _running(ufunc: Any) -> Callable[..., Symbol]:
         if exclusive:
             padding = tuple((int(index == along), 0) for index in range(x.ndim))
             x = primitives.pad(x, padding, constant(ufunc.identity)).slice(along, 0, -1)
-        return through_numpy(lambda array: ufunc.accumulate(array, along, dtype), x).slice(along, None, None, step)
+        return through_numpy(ufunc.accumulate, [x], x.shape, dtype, axis=along, dtype=dtype).slice(
+            along, None, None, step
+        )
 
     return apply
 
@@ -82,7 +85,7 @@ def _softmax(log: bool) -> Callable[..., Symbol]:
         if opset >= 13:
             return primitives.softmax(x, -1 if axis is None else axis, log)
         axis = x.axis(1 if axis is None else axis)
-        if math.prod(x.shape[axis + 1 :]) == 1:
+        if all(map(is_one, x.shape[axis + 1 :])):
             return primitives.softmax(x, axis, log)
         return primitives.softmax(flatten(x, axis=axis), 1, log).reshape(x.shape)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
+from acl.core.errors import Error
+from acl.graph.ir.symbols import Symbol
 from acl.graph.network.nodes import Node
-from acl.graph.symbols import Symbol
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,9 +21,12 @@ DEFINITIONS: dict[str, Definition] = {}
 class Definition:
     """An operator. Its function also gets the node's `opset` and number of `outputs`, if it names them.
 
-    An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments.
-    A `random` one is never folded. `choices` lists the supported values of attributes, and `refuses` describes what
-    it doesn't support about them together, if anything.
+    An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments; but
+    if it has an `attempt`, that is first tried on symbols. A `random` one is never folded. `choices` lists the
+    supported values of attributes, and `refuses` describes what it doesn't support about them together, if anything.
+
+    float16 inputs arrive as float32, unless it has its `own_types`. Its float32 results then count as float16 if
+    input `typed_by` did, which by default is the first float; those listed in `wide` never do.
     """
 
     def __init__(
@@ -32,16 +35,23 @@ class Definition:
         since: int = 1,
         max_outputs: int | None = None,
         eager: bool = False,
+        attempt: Callable[..., Any] | None = None,
         random: bool = False,
+        own_types: bool = False,
+        typed_by: int | None = None,
+        wide: Collection[int] = (),
         refuses: Callable[[dict[str, Any]], str | None] | None = None,
         **choices: Collection[Any],
     ) -> None:
         self.function, self.since, self.max_outputs = function, since, max_outputs
-        self.eager, self.random, self.refuses, self.choices = eager, random, refuses, choices
+        self.eager, self.attempt, self.random = eager, attempt and Definition(attempt), random
+        self.own_types, self.typed_by, self.wide = own_types, typed_by, wide
+        self.refuses, self.choices = refuses, choices
 
     @cached_property
     def _parameters(self) -> frozenset[str]:
-        return frozenset(inspect.signature(self.function).parameters)
+        code = self.function.__code__  # Importing `inspect` would add milliseconds to a cold start.
+        return frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
     def objections(self, node: Node) -> Iterator[str]:
         """What this definition doesn't support about the node."""
@@ -86,11 +96,16 @@ def filled(inputs: Sequence[Any], count: int) -> tuple[Any, ...]:
 
 
 def integers(values: Integers | None) -> list[int]:
-    if isinstance(values, Symbol):
-        return [int(value) for value in values.value().ravel().tolist()]
-    return list(values or ())
+    """The ints of an attribute or an input. Those that follow from sizes go on varying."""
+    if not isinstance(values, Symbol):
+        return list(values or ())
+    return values.items() if values.dtype.kind in "iu" else [int(item) for item in values.items()]
 
 
 def number(value: Any) -> Any:
     """The Python number in an attribute, or in an input of one element."""
-    return value.value().item() if isinstance(value, Symbol) else value
+    if not isinstance(value, Symbol):
+        return value
+    if not value.is_single:
+        raise Error(f"expected one number, got {value}")
+    return value.items()[0]

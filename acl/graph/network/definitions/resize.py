@@ -1,114 +1,106 @@
-"""Resize: on the image kernel where that samples the same points, otherwise as weighted gathers, an axis at a time."""
+"""Resize: on the image kernel, two axes at a time, or for the types that it lacks as weighted gathers."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph import primitives
-from acl.graph.formulas import along
+from acl.core.sizes import Real, hint, late, maximum, minimum, settle
+from acl.graph.ir import primitives
+from acl.graph.ir.formulas import along
+from acl.graph.ir.shapes import agree, replace
+from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, constant, unary, where
 from acl.graph.network.definitions.registry import define, integers
-from acl.graph.symbols import FLOAT32, INT64, Symbol, constant, unary
-from acl.operators.images.sampling import InterpolationPolicy, SampledAxis, Sampling
 
-# The source position of each output index i, for an axis of n elements that is scaled by s to m.
-_POSITIONS: dict[str, Callable[[np.ndarray, int, int, float], np.ndarray]] = {
-    "half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5,
-    "half_pixel_symmetric": lambda i, n, m, s: n / 2 * (1 - m / (s * n)) + (i + 0.5) / s - 0.5,
-    "pytorch_half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5 if m > 1 else 0.0 * i,
-    "align_corners": lambda i, n, m, s: i * (n - 1) / (m - 1) if m > 1 else 0.0 * i,
-    "asymmetric": lambda i, n, m, s: i / s,
-    "tf_half_pixel_for_nn": lambda i, n, m, s: (i + 0.5) / s,
-}
-_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
-    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
-}
-_MODES = ("nearest", "linear", "cubic")
-_USUAL_COORDINATES = ("half_pixel", "align_corners", "asymmetric")
-_KERNEL_SAMPLINGS = {
-    "nearest": [Sampling(InterpolationPolicy.NEAREST), Sampling(InterpolationPolicy.NEAREST, "asymmetric", "floor")],
-    "linear": [Sampling(InterpolationPolicy.BILINEAR, each) for each in _USUAL_COORDINATES],
-    "cubic": [Sampling(InterpolationPolicy.BICUBIC, each) for each in _USUAL_COORDINATES],
-}
+_MODES = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
+_ROUNDINGS = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+_COORDINATES = (
+    *("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners"),
+    *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
+)
 
 
-def _targets(x: Symbol, axes: list[int], scales: Any, sizes: list[int], policy: str) -> list[tuple[int, float]]:
-    """The output size and the scale of every axis."""
-    targets = [(size, 1.0) for size in x.shape]
-    if sizes:
-        scales = [size / x.shape[axis] for axis, size in zip(axes, sizes, strict=True)]
-        if policy != "stretch":
-            scales = [(min if policy == "not_larger" else max)(scales)] * len(axes)
-            sizes = [int(scales[0] * x.shape[axis] + 0.5) for axis in axes]
-    else:
-        scales = np.asarray(scales.value() if isinstance(scales, Symbol) else scales, np.float32).tolist()
-        sizes = [int(np.float32(scale * x.shape[axis])) for axis, scale in zip(axes, scales, strict=True)]
-    for axis, size, scale in zip(axes, sizes, scales, strict=True):
-        if not (size >= 0 and scale > 0):
-            raise Error(f"scales and sizes must be positive, got {scale} for axis {axis}")
-        targets[axis] = (size, scale)
-    return targets
+class _Target(NamedTuple):
+    """What becomes of an axis. Its `scale` is None if that is the ratio of the sizes."""
+
+    size: int
+    scale: float | None = None
+    roi: tuple[float, float] = (0, 1)
 
 
-def _filter_taps(
-    positions: np.ndarray, size: int, squeeze: float, cubic: float | None, exclude_outside: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Indices and weights, (taps, outputs), of a triangle or cubic filter that is widened by 1 / `squeeze`."""
-    reach = math.ceil((1 if cubic is None else 2) / squeeze)
-    indices = np.floor(positions) + np.arange(1 - reach, reach + 1)[:, None]
-    d = np.abs(indices - positions) * squeeze
-    if cubic is None:
-        weights = np.maximum(1 - d, 0)
-    else:
-        weights = np.where(d <= 1, ((cubic + 2) * d - cubic - 3) * d * d + 1, cubic * (d - 1) * (d - 2) ** 2 * (d < 2))
-    if exclude_outside:
-        weights *= (indices >= 0) & (indices < size)
-    return indices.clip(0, size - 1).astype(INT64), weights / weights.sum(0)
+def _scaled_size(size: int, scale: float) -> int:
+    return int(np.float32(scale * size))
 
 
-def _blend(x: Symbol, axis: int, indices: np.ndarray, weights: np.ndarray) -> Symbol:
-    first, *others = (
-        primitives.gather(x, constant(at), axis) * constant(along(share, axis, x.ndim), x.dtype)
-        for at, share in zip(indices, weights, strict=True)
-    )
-    return sum(others, first)
+def _rounded_size(size: int, scale: float) -> int:
+    return int(scale * size + 0.5)
 
 
-def _on_kernel(x: Symbol, positions: dict[int, np.ndarray], mode: str) -> Symbol | None:
-    """Try the image kernel, which scales two neighbouring axes."""
-    first = min(*positions, 2) if x.ndim == 4 else 2
-    if x.ndim not in (3, 4) or first == 0 or not set(positions) <= {first, first + 1} or not primitives.has_kernels(x):
-        return None
-    shape = [len(positions[axis]) if axis in positions else size for axis, size in enumerate(x.shape)]
-    for sampling in _KERNEL_SAMPLINGS[mode]:
-        if all(_samples(wanted, x.shape[axis], sampling) for axis, wanted in positions.items()):
-            planes = x.reshape((*x.shape, 1)[:4])
-            planes = planes.transpose((0, 3, 1, 2)) if first == 1 else planes
-            size = (*shape, 1)[first : first + 2]
-            y = Symbol("resize", [planes], (*planes.shape[:2], *size), x.dtype, sampling=sampling)
-            return (y.transpose((0, 2, 3, 1)) if first == 1 else y).reshape(shape)
-    return None
+def _by_scale(size: int, scale: float) -> _Target:
+    if not 0 < scale < 2**31:
+        raise Error(f"scales must be positive, got {hint(scale)}")
+    if type(scale) is not Real and float(scale).is_integer():
+        return _Target(size * int(scale))
+    return _Target(late(_scaled_size, size, scale), scale)
 
 
-def _samples(wanted: np.ndarray, size: int, sampling: Sampling) -> bool:
-    start, step, divisor = SampledAxis(sampling, size, len(wanted)).fields[3:6]
-    ours = (start + np.arange(len(wanted)) * step) / divisor
-    if sampling.mode is InterpolationPolicy.NEAREST:
-        ours = _ROUNDINGS[sampling.rounding](ours).clip(0, size - 1)
-    return bool(np.abs(wanted - ours).max() <= min(1e-7 * size, 1e-3))
+def _by_sizes(old: list[int], new: list[int], policy: str) -> list[_Target]:
+    if len(old) != len(new) or any(size < 0 or (size and not before) for before, size in zip(old, new, strict=True)):
+        raise Error(f"can't resize axes of {hint(old)} to {hint(new)}")
+    if policy == "stretch":
+        return list(map(_Target, new))
+    scale = (minimum if policy == "not_larger" else maximum)(*(b / a for a, b in zip(old, new, strict=True)))
+    return [_Target(late(_rounded_size, size, scale), scale) for size in old]
+
+
+def _on_kernel(planes: Symbol, rows: _Target, columns: _Target, mode: str, sampling: dict[str, Any]) -> Symbol:
+    sampling = sampling | {"scales": (rows.scale, columns.scale), "roi": (rows.roi, columns.roi)}
+    return primitives.Resize((*planes.shape[:2], rows.size, columns.size), planes.dtype, planes, mode, sampling)
+
+
+def _by_gathers(x: Symbol, axis: int, target: _Target, mode: str, sampling: dict[str, Any]) -> Symbol:
+    from acl.operators.images.sampling import InterpolationPolicy, SampledAxis, Sampling
+
+    how = Sampling(InterpolationPolicy[mode.upper()], **sampling)
+    indices, weights = SampledAxis(how, settle(x.shape[axis]), *settle(target)).taps()
+    terms = [primitives.gather(x, constant(at, INT64), axis) for at in indices.T]
+    if mode != "nearest":
+        terms = [
+            term * constant(along(share, axis, x.ndim), x.dtype) for term, share in zip(terms, weights.T, strict=True)
+        ]
+    is_inside = constant(along(weights.any(1), axis, x.ndim))
+    return where(is_inside, sum(terms[1:], terms[0]), constant(sampling["border_value"]).astype(x.dtype))
+
+
+def _along_axis(x: Symbol, axis: int, target: _Target, mode: str, sampling: dict[str, Any]) -> Symbol:
+    if not primitives.has_kernels(x):
+        return _by_gathers(x, axis, target, mode, sampling)
+    planes = x.reshape((math.prod(x.shape[:axis]), x.shape[axis], 1, math.prod(x.shape[axis + 1 :])))
+    y = _on_kernel(planes.transpose((0, 3, 1, 2)), target, _Target(1), mode, sampling)
+    return y.transpose((0, 2, 3, 1)).reshape(replace(x.shape, axis, target.size))
+
+
+def _resample(x: Symbol, targets: dict[int, _Target], mode: str, sampling: dict[str, Any]) -> Symbol:
+    every = [targets.get(axis, _Target(size)) for axis, size in enumerate(x.shape)]
+    if x.ndim == 4 and primitives.has_kernels(x):
+        if targets.keys() <= {2, 3}:
+            return _on_kernel(x, every[2], every[3], mode, sampling)
+        if targets.keys() <= {1, 2}:
+            return _on_kernel(x.transpose((0, 3, 1, 2)), every[1], every[2], mode, sampling).transpose((0, 2, 3, 1))
+    if x.ndim == 3 and targets.keys() == {2}:
+        return _resample(x.reshape((*x.shape, 1)), targets, mode, sampling).reshape(target.size for target in every)
+    for axis, target in targets.items():
+        x = _along_axis(x, axis, target, mode, sampling)
+    return x
 
 
 @define(
     "Resize",
     mode=_MODES,
-    coordinate_transformation_mode=_POSITIONS,
+    coordinate_transformation_mode=_COORDINATES,
     nearest_mode=_ROUNDINGS,
     keep_aspect_ratio_policy=("stretch", "not_larger", "not_smaller"),
 )
@@ -132,34 +124,43 @@ def resize(
     if opset < 11:  # The second input was the scales.
         scales, coordinate_transformation_mode = roi, "asymmetric"
     chosen = [x.axis(axis) for axis in axes or range(x.ndim)]
-    targets = _targets(x, chosen, scales, integers(sizes), keep_aspect_ratio_policy)
-    positions = {}
-    for axis, (count, scale) in enumerate(targets):
-        if scale != 1:
-            at = _POSITIONS[coordinate_transformation_mode](np.arange(count), x.shape[axis], count, scale)
-            if mode == "nearest":
-                rounding = nearest_mode if opset >= 11 else "floor" if scale > 1 else "ceil"
-                # Exporters and other runtimes work in float32, where a near tie is a tie.
-                at = _ROUNDINGS[rounding](at.astype(np.float32)).clip(0, x.shape[axis] - 1).astype(INT64)
-            positions[axis] = at
-    if not positions:
-        return x
-    squeezes = [min(scale, 1.0) if antialias else 1.0 for _, scale in targets]
-    usual_filter = min(squeezes) == 1 and (mode != "cubic" or (cubic_coeff_a == -0.75 and not exclude_outside))
-    if usual_filter and x.size and all(map(len, positions.values())) and (y := _on_kernel(x, positions, mode)):
-        return y
-    y = x if mode == "nearest" else x.astype(np.promote_types(x.dtype, FLOAT32))
-    for axis, at in positions.items():
-        if mode == "nearest":
-            y = primitives.gather(y, constant(at), axis)
-        else:
-            cubic = cubic_coeff_a if mode == "cubic" else None
-            y = _blend(y, axis, *_filter_taps(at, x.shape[axis], squeezes[axis], cubic, bool(exclude_outside)))
-    if x.dtype.kind != y.dtype.kind:
+    old = [x.shape[axis] for axis in chosen]
+    if new := integers(sizes):
+        wanted = _by_sizes(old, new, keep_aspect_ratio_policy)
+    else:
+        factors = scales.items() if isinstance(scales, Symbol) else scales
+        wanted = [_by_scale(size, factor) for size, factor in zip(old, factors, strict=True)]
+    if coordinate_transformation_mode == "tf_crop_and_resize":
+        ends = roi.value().ravel().tolist()
+        spans = zip(ends[: len(chosen)], ends[len(chosen) :], strict=True)
+        wanted = [target._replace(roi=span) for target, span in zip(wanted, spans, strict=True)]
+    targets = {
+        axis: target
+        for axis, size, target in zip(chosen, old, wanted, strict=True)
+        if not agree(size, target.size) or target.scale is not None or target.roi != (0, 1)
+    }
+    shape = [targets[axis].size if axis in targets else size for axis, size in enumerate(x.shape)]
+    if not targets or not all(shape):
+        return constant(0, x.dtype).broadcast_to(shape) if targets else x
+    sampling = {
+        "coordinates": coordinate_transformation_mode,
+        "rounding": nearest_mode,
+        "cubic_coefficient": cubic_coeff_a,
+        "antialias": bool(antialias) and mode != "nearest",
+        "exclude_outside": bool(exclude_outside) and mode != "nearest",
+        "border_value": extrapolation_value,
+    }
+    y = x if mode == "nearest" and x.dtype.itemsize > 2 else x.astype(np.promote_types(x.dtype, FLOAT32))
+    if opset < 11 and mode == "nearest":  # It rounded down where it enlarged, and up where it shrank.
+        shrunk = {axis: targets.pop(axis) for axis in list(targets) if targets[axis].size < x.shape[axis]}
+        y = _resample(y, shrunk, "nearest", sampling | {"rounding": "ceil"}) if shrunk else y
+        sampling["rounding"] = "floor"
+    y = _resample(y, targets, _MODES[mode], sampling) if targets else y
+    if x.dtype.kind in "iu" and y.dtype.kind == "f":
         y = unary("clamp", unary("round", y), a=np.iinfo(x.dtype).min, b=np.iinfo(x.dtype).max)
     return y.astype(x.dtype)
 
 
-@define("Upsample", since=7, mode=_MODES[:2])
+@define("Upsample", since=7, mode=("nearest", "linear"))
 def upsample(x: Symbol, scales: Any, *, mode: str = "nearest") -> Symbol:
     return resize(x, scales, mode=mode, opset=10)

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from acl.core.errors import Error
+from acl.graph.ir.primitives import arange, gather
+from acl.graph.ir.shapes import replace
+from acl.graph.ir.symbols import FLOAT32, Symbol, constant, through_numpy
 from acl.graph.network.definitions.registry import define, number
-from acl.graph.symbols import FLOAT32, Symbol, constant, through_numpy
 
 
 def _as_complex(pairs: np.ndarray) -> np.ndarray:
@@ -15,17 +18,31 @@ def _as_complex(pairs: np.ndarray) -> np.ndarray:
     return wide[..., 0] if pairs.shape[-1] == 1 else wide[..., 0] + 1j * wide[..., 1]
 
 
-def _as_pairs(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return np.stack([values.real, values.imag] if np.iscomplexobj(values) else [values], -1).astype(dtype)
+def _as_pairs(values: np.ndarray) -> np.ndarray:
+    return np.stack([values.real, values.imag] if np.iscomplexobj(values) else [values], -1)
+
+
+def _transform(pairs: np.ndarray, count: int, axis: int, inverse: bool, onesided: bool) -> np.ndarray:
+    forward, backward = (np.fft.rfft, np.fft.irfft) if onesided else (np.fft.fft, np.fft.ifft)
+    return _as_pairs((backward if inverse else forward)(_as_complex(pairs), count, axis))
+
+
+def fourier(x: Symbol, count: int | None, axis: int, inverse: bool, onesided: bool) -> Symbol:
+    is_real = inverse and onesided
+    if count is None:
+        count = 2 * (x.shape[axis] - 1) if is_real else x.shape[axis]
+    if axis == x.ndim - 1 or x.shape[-1] not in (1, 2) or count < 1:
+        raise Error(f"can't transform axis {axis} of {x} at a length of {count}")
+    shape = (*replace(x.shape[:-1], axis, count // 2 + 1 if onesided and not inverse else count), 1 if is_real else 2)
+    return through_numpy(_transform, [x], shape, x.dtype, count=count, axis=axis, inverse=inverse, onesided=onesided)
 
 
 @define("DFT")
 def dft(
     x: Symbol, length: Symbol | None = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0, opset: int
 ) -> Symbol:
-    along, count = x.axis((1 if opset < 20 else -2) if axis is None else number(axis)), number(length)
-    transform = getattr(np.fft, "i" * bool(inverse) + "r" * bool(onesided) + "fft")
-    return through_numpy(lambda pairs: _as_pairs(transform(_as_complex(pairs), count, along), pairs.dtype), x)
+    axis = x.axis((1 if opset < 20 else -2) if axis is None else number(axis))
+    return fourier(x, number(length), axis, bool(inverse), bool(onesided))
 
 
 @define("STFT")
@@ -39,16 +56,18 @@ def stft(
 ) -> Symbol:
     step, length = number(frame_step), number(frame_length) if window is None else window.size
 
-    def transform(pairs: np.ndarray, taper: np.ndarray) -> np.ndarray:
-        frames = np.lib.stride_tricks.sliding_window_view(_as_complex(pairs), length, 1)[:, ::step] * taper
-        return _as_pairs(np.fft.fft(frames)[..., : length // 2 + 1 if onesided else None], pairs.dtype)
+    x = x.reshape((*x.shape, 1)[:3])
+    if step < 1 or not 1 <= length <= x.shape[1]:
+        raise Error(f"frames of {length} samples, {step} apart, don't suit {x}")
+    count = (x.shape[1] - length) // step + 1
+    frames = gather(x, arange(count, step=step).reshape((count, 1)) + arange(length), 1)
+    spectra = fourier(frames * window.reshape((length, 1)) if window else frames, length, 2, False, False)
+    return spectra.slice(2, 0, length // 2 + 1) if onesided else spectra
 
-    return through_numpy(transform, x.reshape((*x.shape, 1)[:3]), window or constant(1.0))
 
-
-@define("MelWeightMatrix")
+@define("MelWeightMatrix", own_types=True)
 def mel_weight_matrix(*inputs: Symbol, output_datatype: Any = FLOAT32) -> Symbol:
-    bands, length, rate, low, high = map(number, inputs)
+    bands, length, rate, low, high = (x.value().item() for x in inputs)
     first, last = 2595 * np.log10(1 + np.array([low, high]) / 700)
     hertz = 700 * (10 ** (np.linspace(first, last, bands + 2, endpoint=False) / 2595) - 1)
     edges, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph import primitives
+from acl.core.sizes import maximum
+from acl.graph.ir import primitives
+from acl.graph.ir.primitives import Codes, Padding, Sliding
+from acl.graph.ir.shapes import Shape
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, through_numpy, unary
 from acl.graph.network.definitions.registry import define
-from acl.graph.primitives import Padding, Sliding
-from acl.graph.symbols import INT64, Shape, Symbol, binary, constant, through_numpy, unary
 
 AUTO_PAD = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+_MOST_TAPS = 1 << 16  # Each becomes a primitive.
 Sizes = list[int] | None
 
 
@@ -36,7 +39,9 @@ def sliding_window(x: Symbol, size: Any, strides: Sizes, dilations: Sizes, pads:
     if not auto_pad.startswith("SAME"):
         return window
     axes = zip(x.shape[2:], window.stride, window.extent, strict=True)
-    return window._replace(padding=_halves([max(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad))
+    return window._replace(
+        padding=_halves([maximum(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad)
+    )
 
 
 def _as_planes(x: Symbol) -> Symbol:
@@ -53,8 +58,10 @@ def _over_planes(window: Sliding) -> Sliding:
 def _taps(x: Symbol, window: Sliding, fill: Symbol, counts: Shape) -> Iterator[Symbol]:
     """For each element of the window, what it meets at all `counts` positions."""
     axes = zip(x.shape[2:], counts, window.stride, window.extent, window.padding, strict=True)
-    padding = [(before, max(0, (count - 1) * s + extent - n - before)) for n, count, s, extent, (before, _) in axes]
+    padding = [(before, maximum(0, (count - 1) * s + extent - n - before)) for n, count, s, extent, (before, _) in axes]
     padded = primitives.pad(x, ((0, 0), (0, 0), *padding), fill)
+    if math.prod(window.size) > _MOST_TAPS:
+        raise Error(f"a window of {list(window.size)} is too large for this form, which has no kernel")
     for tap in itertools.product(*map(range, window.size)):
         part = padded
         for axis, (index, count, step, gap) in enumerate(zip(tap, counts, window.stride, window.dilation, strict=True)):
@@ -74,14 +81,15 @@ def convolve_patches(
     return product(patches, columns).swapaxes(2, 3).reshape((n, weights.shape[0], *counts))
 
 
-def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, **options: Any) -> Symbol:
+def convolve(
+    x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, codes: Codes | None = None
+) -> Symbol:
     counts = window.positions(x.shape[2:])
-    if x.ndim > 5 or not (primitives.has_kernels(x) or "reads" in options):
+    if x.ndim > 5 or not (primitives.has_kernels(x) or codes):
         y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
         return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
-    options |= {"sliding": _over_planes(window), "groups": groups}
     sizes = (1, *counts) if x.ndim == 3 else counts
-    y = primitives.convolve("conv", _as_planes(x), _as_planes(weights), bias, sizes, **options)
+    y = primitives.convolve(_as_planes(x), _as_planes(weights), bias, sizes, _over_planes(window), groups, codes=codes)
     return y.reshape((*y.shape[:2], *counts))
 
 
@@ -155,10 +163,10 @@ def conv_transpose(
         grouped = weights.reshape((group, inputs // group, outputs, *size)).swapaxes(1, 2)
         weights = grouped.reshape((group * outputs, inputs // group, *size))
     overshoots = any(-after >= stride for (_, after), stride in zip(window.padding, window.stride, strict=True))
-    if x.ndim > 4 or overshoots or min(counts) < 1 or not primitives.has_kernels(x):
+    if x.ndim > 4 or overshoots or any(count < 1 for count in counts) or not primitives.has_kernels(x):
         return _transposed_as_plain(x, weights, bias, window, group)
-    options = {"sliding": _over_planes(window), "groups": group}
-    y = primitives.convolve("conv_transpose", _as_planes(x), _as_planes(weights), bias, (1, *counts)[-2:], **options)
+    planes = _as_planes(x), _as_planes(weights)
+    y = primitives.convolve(*planes, bias, (1, *counts)[-2:], _over_planes(window), group, transposed=True)
     return y.reshape((*y.shape[:2], *counts))
 
 
@@ -167,8 +175,8 @@ def _lowest(dtype: np.dtype) -> Symbol:
 
 
 def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding: bool = False) -> Symbol:
-    counts = window.positions(x.shape[2:], ceil_mode)
-    if any(max(pair) >= extent for pair, extent in zip(window.padding, window.extent, strict=True)):
+    counts = window.positions(x.shape[2:], ceil_mode, fewest=0)
+    if any(maximum(*pair) >= extent for pair, extent in zip(window.padding, window.extent, strict=True)):
         raise Error(f"pads must be smaller than the window {list(window.extent)}")
     if x.ndim <= 4:
         y = primitives.pool(_as_planes(x), how, _over_planes(window), ceil_mode, exclude_padding)
@@ -182,20 +190,25 @@ def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding
     return y.transpose((0, *range(2, y.ndim), 1)).reshape((n, channels, *counts))
 
 
+def _numbered(sizes: Shape, order: Any) -> np.ndarray:
+    return np.arange(math.prod(sizes)).reshape(sizes, order=order)[None, None]
+
+
+def _locate_maxima(*arrays: np.ndarray, plane: int) -> np.ndarray:
+    """The first half of the arrays are the window's taps, and the second their places in a plane, or -1."""
+    taps, places = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
+    best, found = taps[0], places[0]
+    for tap, place in zip(taps, places, strict=True):
+        better = (place >= 0) & ((tap > best) | (found < 0))
+        best, found = np.where(better, tap, best), np.where(better, place, found)
+    return found + plane * np.arange(math.prod(best.shape[:2])).reshape(*best.shape[:2], *[1] * (best.ndim - 2))
+
+
 def _maximum_indices(x: Symbol, window: Sliding, counts: Shape, column_major: bool) -> Symbol:
-    plane = math.prod(x.shape[2:])
-    within = np.arange(plane).reshape(x.shape[2:], order="F" if column_major else "C")
-    places = [tap.value() for tap in _taps(constant(within[None, None], INT64), window, constant(-1), counts)]
-    starts = plane * np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(counts))
-
-    def locate(*taps: np.ndarray) -> np.ndarray:
-        best, found = taps[0], places[0]
-        for tap, place in zip(taps, places, strict=True):
-            better = (place >= 0) & ((tap > best) | (found < 0))
-            best, found = np.where(better, tap, best), np.where(better, place, found)
-        return found + starts
-
-    return through_numpy(locate, *_taps(x, window, _lowest(x.dtype), counts))
+    sizes = x.shape[2:]
+    places = through_numpy(_numbered, [], (1, 1, *sizes), INT64, sizes=sizes, order="F" if column_major else "C")
+    operands = [*_taps(x, window, _lowest(x.dtype), counts), *_taps(places, window, constant(-1), counts)]
+    return through_numpy(_locate_maxima, operands, (*x.shape[:2], *counts), INT64, plane=math.prod(sizes))
 
 
 @define("MaxPool", auto_pad=AUTO_PAD)

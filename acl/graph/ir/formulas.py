@@ -17,6 +17,14 @@ def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # Integers truncate.
 
 
+def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype.kind == "f" or b.dtype.kind == "f":
+        return np.power(a.astype(np.float64), b)
+    # An integer to a negative power truncates to 0, but for 1 and -1.
+    powers = np.power(a, np.where(b < 0, b % 2, b).astype(a.dtype))
+    return np.where((b < 0) & (np.abs(a) != 1), 0, powers)
+
+
 def _erf(x: np.ndarray) -> np.ndarray:
     return np.vectorize(math.erf, otypes=[np.float64])(x)
 
@@ -62,7 +70,7 @@ ARITHMETIC: dict[str, Formula] = {
     "divide": _divide,
     "minimum": np.minimum,
     "maximum": np.maximum,
-    "power": np.power,
+    "power": _power,
     "prelu": lambda x, slope: np.where(x < 0, x * slope, x),
     "bitwise_and": np.bitwise_and,
     "bitwise_or": np.bitwise_or,
@@ -81,7 +89,15 @@ PREDICATES: dict[str, Formula] = {
 }
 
 BINARY = ARITHMETIC | PREDICATES
-ELEMENTWISE = frozenset([*UNARY, *BINARY, "where", "cast"])
+
+
+def rounded_once(formula: Formula, *arrays: np.ndarray, **parameters: float) -> np.ndarray:
+    """Work floats out in float64. NumPy's float32 functions differ by CPU in their last bit, and a table would too."""
+    dtype = arrays[0].dtype
+    if dtype.kind != "f":
+        return formula(*arrays, **parameters)
+    wide = {name: float(np.asarray(value, dtype)) for name, value in parameters.items()}
+    return formula(*(array.astype(np.float64) for array in arrays), **wide)
 
 
 def along(values: Any, axis: int, ndim: int) -> np.ndarray:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 
 class Weights:
-    """One constant of a model, with its packed forms, which the plans for every input shape share."""
+    """One large constant of a model."""
 
     def __init__(self, array: np.ndarray) -> None:
         self._find: Callable[[], np.ndarray | None] = lambda: array
         self._restore: Callable[[], np.ndarray] | None = None
-        self.packed: dict[Hashable, Any] = {}
 
     def array(self) -> np.ndarray:
         """The original values, unpacked again if nothing holds them any more."""
@@ -30,3 +28,6 @@ class Weights:
         """Stop holding the original, which `restore` can rebuild exactly."""
         if self._restore is None:
             self._find, self._restore = weakref.ref(self.array()), restore
+
+    def __reduce__(self) -> tuple[type[Weights], tuple[np.ndarray]]:
+        return Weights, (self.array(),)

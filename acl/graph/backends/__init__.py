@@ -1,0 +1,1 @@
+"""Each back end binds a schedule to sizes, and runs it on its device."""

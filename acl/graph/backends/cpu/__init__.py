@@ -1,0 +1,9 @@
+"""The CPU: a schedule becomes native programs over an arena, with Python between them only around NumPy steps."""
+
+from __future__ import annotations
+
+from acl.graph.backends.cpu.binding import build
+from acl.graph.backends.cpu.constants import Constants
+from acl.graph.backends.cpu.executable import Arenas, Executable
+
+__all__ = ["Arenas", "Constants", "Executable", "build"]

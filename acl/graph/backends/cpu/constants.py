@@ -1,0 +1,84 @@
+"""A model's constants as kernels read them: dense, or packed. Each form is made once, for all input shapes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from acl.core.strides import canonical_strides
+from acl.graph.backends.locking import planning
+from acl.graph.ir.shapes import Shape, inverse
+from acl.graph.ir.symbols import FLOAT16, Cast, Reshape, Stored, Symbol, Transpose
+from acl.runtime.kernels import aligned_empty
+
+# How to undo a step between weights and what was packed: a transposition, or else a shape and a type.
+_Undoing = tuple[Shape | None, Shape, np.dtype]
+
+
+class Constants:
+    """A form lasts as long as some program reads it, or it stands in for weights that were freed."""
+
+    def __init__(self) -> None:
+        self._forms: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
+
+    def dense(self, symbol: Symbol) -> np.ndarray:
+        if not symbol.inputs and _is_dense(array := symbol.value()):
+            return array
+        key = symbol.key()
+        with planning:
+            if (found := self._forms.get(key)) is None:
+                found = self._forms[key] = np.require(symbol.value(), requirements=["C", "A"])
+        return found
+
+    def packed(self, packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
+        """The outputs of an operator's `packing` for its weights and their companions, such as a bias."""
+        key = (type(packing), packing.key, *(source and source.key() for source in sources))
+        with planning:
+            found = [self._forms.get((key, index)) for index in range(len(packing.outputs))]
+            packed = [array for array in found if array is not None]
+            if len(packed) < len(found):
+                packed = _pack(packing, sources)
+                self._forms.update({(key, index): array for index, array in enumerate(packed)})
+                _release(packing, packed, sources[0])
+        return packed
+
+
+def _is_dense(array: np.ndarray) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned
+
+
+def _pack(packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
+    arrays = [np.require(source.value(), requirements="A") if source else None for source in sources]
+    for index, array in enumerate(arrays):
+        if array is not None and not packing.accepts(index, array.strides):
+            arrays[index] = np.ascontiguousarray(array)
+    strides = tuple(() if x is None else canonical_strides(x.shape, x.strides, x.itemsize) for x in arrays)
+    packed = [aligned_empty(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
+    programs = packing.__dict__.setdefault("_programs_by_strides", {})  # Layers that are alike share their packer.
+    if strides not in programs:
+        programs[strides] = packing.program((*strides, *(output.strides for output in packing.outputs)))
+    programs[strides].run([*arrays, *packed])
+    return packed
+
+
+def _release(packing: Any, packed: list[np.ndarray], weights: Symbol | None) -> None:
+    """Free the original weights, if they can be had back exactly."""
+    undoing: list[_Undoing] = []
+    while isinstance(weights, Transpose | Reshape) or (isinstance(weights, Cast) and weights.x.dtype == FLOAT16):
+        if isinstance(weights, Cast) and weights.dtype.kind != "f":
+            return
+        undoing.append((weights.axes if isinstance(weights, Transpose) else None, weights.x.shape, weights.x.dtype))
+        weights = weights.x
+    if isinstance(weights, Stored) and getattr(packing, "unpack", None):
+        weights.weights.release(partial(_unpack, packing, packed, undoing))
+
+
+def _unpack(packing: Any, packed: list[np.ndarray], undoing: list[_Undoing]) -> np.ndarray:
+    array = packing.unpack(*packed)
+    for axes, shape, dtype in undoing:
+        array = array.reshape(shape).astype(dtype, copy=False) if axes is None else array.transpose(inverse(axes))
+    return array.copy()

@@ -1,0 +1,90 @@
+"""Plans one distinct operator of a schedule, for whatever sizes come. Its guards never reach the model's trace."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import round_up
+from acl.core.strides import Shape, Strides, canonical_strides
+from acl.core.tensor import TensorInfo
+from acl.graph.schedule.copying import Copy
+from acl.operators.base import Operator, PackedOnEveryRun
+from acl.runtime.binding import Binder
+from acl.runtime.kernels import Program, Slot, workspace
+
+NOT_PACKED = -1
+
+Layout = tuple[Shape, Strides | None]  # A constant has no strides: it is dense, or packed.
+
+
+class Form(NamedTuple):
+    """What never varies about an operand."""
+
+    dtype: np.dtype
+    scaling: QuantizationInfo | None
+
+
+class Planner:
+    """`forms` and the layouts list the operator's inputs, with None for an absent one, and then its outputs."""
+
+    def __init__(self, operator: type, options: dict[str, Any], forms: Sequence[Form | None], inputs: int) -> None:
+        self._operator, self._options, self._forms, self._inputs = operator, options, forms, inputs
+        self._binder = Binder(self._build)
+        self._places: dict[Hashable, int] = {None: NOT_PACKED}
+        self.packers: dict[int, Operator] = {}  # An operator for each way in which sizes have had the weights packed.
+
+    def plan(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, int]:
+        """The program for plain sizes, and which of the `packers` it expects. `options` are those that vary."""
+        program, key = self._binder.bind(layouts, options)
+        place = self._places.get(key)
+        if place is None:
+            operator = self._made(layouts, options)
+            place = id(operator)
+            self.packers[place] = operator
+            place = self._places.setdefault(key, place)
+        return program, place
+
+    def _made(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> Operator:
+        pairs = zip(layouts[: self._inputs], self._forms, strict=False)
+        infos = [TensorInfo(layout[0], *form) if layout and form else None for layout, form in pairs]
+        return self._operator(*infos, **self._options, **options)
+
+    def _build(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, object]:
+        operator, key = self._made(layouts, options), None
+        outputs = [layout and layout[0] for layout in layouts[self._inputs :]]
+        assert [info.shape for info in operator.outputs] == outputs, f"{self._operator} gives other shapes"
+        given = [layout and layout[1] for layout in layouts]
+        if packing := operator.packing:
+            if all(given[index] is None for index in operator.weights):
+                key = type(packing), packing.key
+            else:
+                operator = PackedOnEveryRun(operator, packing)
+        return _staged(operator, given), key
+
+
+def _staged(operator: Operator, given: Sequence[Strides | None]) -> Program:
+    """The operator's program, with a dense copy in the workspace of each operand whose strides it refuses."""
+    strides: list[Strides] = []
+    operands: list[Slot] = []
+    before, after, size = [], [], 0
+    for index, (info, own) in enumerate(zip(operator.operands, given, strict=True)):
+        operands.append(Slot(index))
+        strides.append(info.strides if info else ())
+        if info is None or own is None:
+            continue
+        own = canonical_strides(info.shape, own, info.dtype.itemsize)
+        if operator.accepts(index, own) or own == info.strides:
+            strides[index] = own
+            continue
+        operands[index] = workspace(size)
+        size += round_up(info.nbytes, 64)
+        if index < len(operator.inputs):
+            before.append((Copy(info).program([own, info.strides]), [Slot(index), operands[index]]))
+        else:
+            after.append((Copy(info).program([info.strides, own]), [operands[index], Slot(index)]))
+    program = operator.program(strides)
+    return Program([*before, (program, operands), *after], size) if before or after else program

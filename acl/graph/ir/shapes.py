@@ -1,0 +1,93 @@
+"""Shapes whose extents may vary between runs.
+
+Comparing a `Size` records a guard, and a guard that fails costs a new trace of the whole model. So a plain comparison
+is only for what a valid input always satisfies. A shortcut asks `agree`, and a choice of layout asks for the hint.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from acl.core.errors import Error
+from acl.core.sizes import Size, identity, settle
+
+Shape = tuple[int, ...]
+
+
+def varies(size: object) -> bool:
+    return type(size) is Size
+
+
+def is_fixed(sizes: Iterable[int]) -> bool:
+    return Size not in map(type, sizes)
+
+
+def extents(sizes: Iterable[int]) -> Shape:
+    """The sizes as a shape. 0 and 1 change what broadcasting means, so an extent that varies is always above 1."""
+    return tuple([_extent(size) if type(size) is Size else size for size in sizes])
+
+
+def _extent(size: Size) -> int:
+    return size.trace.simplest(size) if size > 1 else settle(size)
+
+
+def hints(sizes: Iterable[int]) -> Shape:
+    return tuple([size.hint if type(size) is Size else size for size in sizes])
+
+
+def identities(sizes: Iterable[int]) -> Hashable:
+    """A key for the sizes, which records no guard."""
+    return tuple([identity(size) if type(size) is Size else size for size in sizes])
+
+
+def agree(a: int, b: int) -> bool:
+    """Whether a shortcut may take two sizes as equal. A no records no guard, so it must be safe for equal sizes too.
+
+    A size that varies equals a fixed one only by chance, as a sentence's length may equal the number of heads.
+    """
+    if a is b:
+        return True
+    if type(a) is Size and type(b) is Size:
+        return a.hint == b.hint and a == b
+    return identity(a) == identity(b) if varies(a) or varies(b) else a == b
+
+
+def all_agree(a: Sequence[int], b: Sequence[int]) -> bool:
+    return a is b or (len(a) == len(b) and hints(a) == hints(b) and all(map(agree, a, b)))
+
+
+def is_one(size: int) -> bool:
+    """For an extent, which is fixed if it is 0 or 1."""
+    return type(size) is not Size and size == 1
+
+
+def is_empty(shape: Shape) -> bool:
+    return any(type(size) is not Size and size == 0 for size in shape)
+
+
+def replace(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """`shape` with any number of sizes in place of one."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def inverse(axes: Sequence[int]) -> Shape:
+    return tuple(map(axes.index, range(len(axes))))
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if not shape or shape is result:
+            continue
+        extra, sizes = len(shape) - len(result), []
+        for a, b in zip((1,) * extra + result, (1,) * -extra + shape, strict=True):
+            if is_one(a):
+                sizes.append(b)
+            elif a is b or is_one(b):
+                sizes.append(a)
+            elif a == b:
+                sizes.append(a if varies(b) else b)
+            else:
+                raise Error(f"shapes {list(hints(result))} and {list(hints(shape))} don't broadcast")
+        result = tuple(sizes)
+    return result

@@ -1,0 +1,252 @@
+"""Compiling as much of a network as its inputs' shapes allow: trace, rewrite, schedule, and bind to a device.
+
+Sizes that vary are traced, so the result serves every size that passes its guards.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from acl.core.sizes import Template, Trace, hint, identity, settle
+from acl.graph import passes
+from acl.graph.backends import cpu
+from acl.graph.caches import Cache
+from acl.graph.ir.errors import TooLarge
+from acl.graph.ir.shapes import extents
+from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
+from acl.graph.network.nodes import Node
+from acl.graph.network.tracing import Stop, UnknownSequence, trace
+from acl.graph.passes import constant_folding
+from acl.graph.passes.rewriting import Rules
+from acl.graph.schedule import schedule
+
+FIXED = "fixed"  # The label of a size that isn't expected to vary.
+
+# For each value, what is known of its extents and then of its pinned numbers. Equal labels suggest equal sizes.
+Labels = Mapping[str, Sequence[Hashable]]
+
+
+class Device:
+    """What all the segments of a model share."""
+
+    def __init__(self, rules: Sequence[Rules] = ()) -> None:
+        self.constants, self.arenas = cpu.Constants(), cpu.Arenas()
+        self.passes = [*rules, constant_folding.rules(self._evaluate)]
+
+    def _evaluate(self, symbol: Symbol) -> np.ndarray:
+        return cpu.build(schedule([], [symbol]), self.constants).run([], self.arenas)[0]
+
+
+class Source(NamedTuple):
+    """Nodes to compile. A run gives the values of `names`, and has the elements of those that are `pinned` traced.
+
+    The `halves` are float16 tensors that arrive in float32. The first `private` outputs must each be a new array.
+    """
+
+    nodes: Sequence[Node]
+    known: Mapping[str, Symbol]
+    names: tuple[str, ...]
+    outputs: tuple[str, ...]
+    private: int = 0
+    pinned: frozenset[str] = frozenset()
+    halves: frozenset[str] = frozenset()
+
+
+class Binding(NamedTuple):
+    """A segment at one set of sizes. A growth is (which of the segment's inputs, axis, length, capacity)."""
+
+    executable: cpu.Executable
+    growths: Sequence[tuple[int, int, int, int]]
+
+
+class Handover(NamedTuple):
+    """What a segment that stopped early leaves to the next: the `names` that it gives, and the constants so far."""
+
+    stop: Stop
+    names: tuple[str, ...]
+    statics: dict[str, Symbol]
+    pinned: frozenset[str]
+    halves: frozenset[str]
+    labels: Labels
+
+
+def is_followed(value: Any) -> bool:
+    """Whether a pinned value is traced as sizes. Any other is a constant of its segment."""
+    return value.dtype.kind == "i" and value.size <= MOST_SIZES
+
+
+def sizes_of(source: Source, values: Sequence[Any]) -> list[int]:
+    """The inputs of a segment's template."""
+    sizes: list[int] = []
+    for value in values:
+        if type(value) is not list:
+            sizes += value.shape
+    for name, value in zip(source.names, values, strict=True) if source.pinned else ():
+        if name in source.pinned and is_followed(value):
+            sizes += value.ravel().tolist()
+    return sizes
+
+
+class _Variables:
+    """Makes a trace's inputs. Two that are likely to stay equal become one, under a guard, which saves plans."""
+
+    def __init__(self) -> None:
+        self.trace = Trace()
+        self._first: dict[Hashable, tuple[str, int]] = {}
+
+    def add(self, owner: str, value: int, label: Hashable, likeness: Hashable = None) -> int:
+        size = self.trace.input(value)
+        if label == FIXED:
+            return settle(size)
+        for key in filter(None, (label, likeness)):
+            other, first = self._first.setdefault((key, value), (owner, size))
+            # One tensor's axes may be equal by chance, as a square picture's are, whatever the file calls them.
+            if (other != owner or not isinstance(key, str)) and first is not size and size == first:
+                return first
+        return size
+
+
+class Segment:
+    """`places` locate a run's results, among the given values, `fixed`, the new arrays and the grown caches."""
+
+    def __init__(self, source: Source, values: Sequence[Any], labels: Labels, device: Device) -> None:
+        start, variables = time.perf_counter(), _Variables()
+        given = _symbols(source, values, labels, variables)
+        symbols = {name: narrowed(x) if name in source.halves else x for name, x in given.items()}
+        stop = trace(source.nodes, symbols, source.known)
+        self.handover: Handover | None = None
+        if stop is None:
+            live = [symbols[name] if name in symbols else source.known[name] for name in source.outputs]
+            private = [index < source.private for index in range(len(live))]
+        else:
+            self.handover, live = _hand_over(stop, symbols, source)
+            private = [False] * len(live)
+        plan = self._arrange(list(given.values()), live, private, device)
+        self.tracing_seconds = time.perf_counter() - start
+        try:
+            growths = [(index, axis, whole.shape[axis], capacity) for index, axis, whole, capacity in plan.growths]
+            binding = Binding(cpu.build(plan, device.constants), growths)
+        except OverflowError as cause:
+            raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
+        self.first: Binding | None = hint(binding)
+        self.template: Template = variables.trace.template(binding)
+
+    def _arrange(self, given: list[Any], live: list[Any], private: list[bool], device: Device) -> Any:
+        """Schedule what must be computed, and note where every result will be."""
+        tensors = [
+            x for value in live for x in (value if isinstance(value, list) else [value]) if isinstance(x, Symbol)
+        ]
+        optimized = dict(zip(tensors, passes.optimize(tensors, device.passes), strict=True))
+        self.inputs = [index for index, x in enumerate(given) if isinstance(x, Input)]
+        positions = {id(x): index for index, x in enumerate(given) if not (isinstance(x, Symbol) and x.is_static)}
+        self.fixed: list[np.ndarray] = []
+        computed: list[Symbol] = []
+        shared: list[bool] = []
+        found: dict[Symbol, tuple[str, int]] = {}
+
+        def locate(value: Any, is_private: bool) -> Any:
+            if isinstance(value, list):
+                return [locate(item, False) for item in value]
+            value = optimized.get(value, value)
+            if id(value) in positions and not (is_private and isinstance(value, Symbol)):
+                return "given", positions[id(value)]
+            if value.is_static and not is_private:
+                self.fixed.append(value.value())
+                return "fixed", len(self.fixed) - 1
+            if is_private or value not in found:
+                computed.append(value)
+                shared.append(not is_private)
+                place = "computed", len(computed) - 1
+                return place if is_private else found.setdefault(value, place)
+            return found[value]
+
+        located = list(map(locate, live, private))
+        plan = schedule([given[index] for index in self.inputs], computed, shared)
+        arrays = len(given) + len(self.fixed)
+        caches = arrays + sum(not isinstance(result, int) for result in plan.results)
+        counter = iter(range(arrays, caches))
+        results = [caches + result if isinstance(result, int) else next(counter) for result in plan.results]
+
+        def numbered(place: Any) -> Any:
+            if isinstance(place, list):
+                return list(map(numbered, place))
+            where, index = place
+            return index if where == "given" else len(given) + index if where == "fixed" else results[index]
+
+        self.places = list(map(numbered, located))
+        self.has_work = bool(computed)
+        return plan
+
+    def run(self, binding: Binding, values: list[Any], device: Device, profile: Any) -> list[Any]:
+        results = values + self.fixed
+        if self.has_work:
+            arrays, grown = [values[index] for index in self.inputs], []
+            for index, axis, length, capacity in binding.growths:
+                grown.append(cache := arrays[index].grown(axis, length, capacity))
+                arrays[index] = cache.storage
+            for index, array in enumerate(arrays):
+                if type(array) is Cache:
+                    array = arrays[index] = array.array()
+                flags = array.flags
+                if not (flags.c_contiguous and flags.aligned):
+                    arrays[index] = array.copy()
+            results += binding.executable.run(arrays, device.arenas, profile)
+            results += grown
+        return [results[at] if type(at) is int else [constant(as_array(results[i])) for i in at] for at in self.places]
+
+
+def as_array(value: Any) -> Any:
+    return value.array() if type(value) is Cache else value
+
+
+def _symbols(source: Source, values: Sequence[Any], labels: Labels, variables: _Variables) -> dict[str, Any]:
+    """The trace's inputs are made in the order of `sizes_of`."""
+    symbols: dict[str, Any] = {}
+    for name, value in zip(source.names, values, strict=True):
+        if type(value) is list:
+            symbols[name] = UnknownSequence()
+            continue
+        own = labels.get(name) or ()
+        sizes = [
+            variables.add(name, size, FIXED if name in source.pinned else _label(own, axis), (axis, value.shape))
+            for axis, size in enumerate(value.shape)
+        ]
+        symbols[name] = Input(extents(sizes), value.dtype, type(value) is Cache)
+    for name, value in zip(source.names, values, strict=True):
+        if name in source.pinned and is_followed(value):
+            own, numbers = labels.get(name) or (), enumerate(value.ravel().tolist(), value.ndim)
+            items = [variables.add(name, number, _label(own, place)) for place, number in numbers]
+            symbols[name] = from_items(items, value.shape, value.dtype)
+        elif name in source.pinned:
+            symbols[name] = constant(value.copy())
+    return symbols
+
+
+def _label(labels: Sequence[Hashable], place: int) -> Hashable:
+    return labels[place] if place < len(labels) else None
+
+
+def _hand_over(stop: Stop, symbols: dict[str, Any], source: Source) -> tuple[Handover, list[Any]]:
+    """What follows a segment, and the run-time values that it needs."""
+    eager_reads = stop.eager.reads if stop.eager else ()
+    wanted = dict.fromkeys([*eager_reads, *source.outputs, *(name for node in stop.nodes for name in node.reads)])
+    live = {name: symbols[name] for name in wanted if name in symbols}
+    statics = {name: x for name, x in live.items() if isinstance(x, Symbol) and x.is_static}
+    live = {name: x for name, x in live.items() if name not in statics}
+    halves = frozenset(name for name, x in live.items() if isinstance(x, Narrowed) and name not in eager_reads)
+    pinned = frozenset([*stop.pinned, *(name for name, x in live.items() if isinstance(x, Sizes))])
+    labels = {
+        name: [FIXED if type(key := identity(size)) is int else key for size in _numbers_of(x)]
+        for name, x in live.items()
+        if isinstance(x, Symbol)
+    }
+    handover = Handover(stop, tuple(live), statics, pinned, halves, labels)
+    return handover, [x.x if name in halves else x for name, x in live.items()]
+
+
+def _numbers_of(symbol: Symbol) -> Sequence[Any]:
+    return (*symbol.shape, *symbol.numbers) if isinstance(symbol, Sizes) and symbol.dtype.kind == "i" else symbol.shape

@@ -1,0 +1,113 @@
+"""State between the runs of a model."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.graph.caches import Cache
+from acl.graph.inputs import as_input
+from acl.graph.network.nodes import TensorSpec
+
+
+class Session:
+    """What `Model.session` returns. Carried outputs aren't returned, but feed the next run; caches grow in place.
+
+    A run that fails or is interrupted leaves the state as it was. Runs from several threads take turns.
+    """
+
+    def __init__(self, model: Any, carry: Mapping[str, str] | None = None) -> None:
+        self._model = model
+        carry = _usual_carry(model) if carry is None else _checked(carry, model)
+        # For each carried input, the value that feeds it.
+        self._sources: dict[str, str] = {name: source for source, name in carry.items()} | model._variables
+        self._carried = tuple(self._sources.values())
+        self._others = [spec for spec in model.inputs if spec.name not in self._sources]
+        self._state: dict[str, Cache] = {}
+        self._turn = threading.RLock()
+
+    def reset(self) -> None:
+        """Forget the state."""
+        with self._turn:
+            self._state = {}
+
+    def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """As `Model.run`, but a carried input may be left out. Giving one sets it."""
+        model = self._model
+        inputs = model._named(inputs, self._others)
+        with self._turn:
+            state = self._state
+            route = model._route({**state, **inputs}, outputs, self._carried)
+            given = {spec.name: as_input(inputs[spec.name], spec) for spec in route.inputs if spec.name in inputs}
+            values = {
+                spec.name: state[spec.name]
+                if spec.name in state and spec.name not in given
+                else self._fresh(spec, given)
+                for spec in route.inputs
+            }
+            results = model._execute(route, list(values.values()))
+            following = {}
+            for name, result in zip(self._sources, results[len(route.outputs) :], strict=True):
+                if 0 not in result.shape:
+                    following[name] = result if type(result) is Cache else Cache(_owned(result, given))
+                elif name in values:  # A merged decoder gives a placeholder for what it didn't change.
+                    following[name] = values[name]
+            self._state = following
+        return dict(zip(route.outputs, results, strict=False))
+
+    def _fresh(self, spec: TensorSpec, given: Mapping[str, np.ndarray]) -> Any:
+        """A value that isn't in the state. A carried one starts as zeros."""
+        if spec.name in given:
+            return Cache(given[spec.name].copy()) if spec.name in self._sources else given[spec.name]
+        if spec.name not in self._sources or spec.shape is None:
+            raise self._model._wrong_inputs(given)
+        return Cache(np.zeros(self._initial_shape(spec.shape, given), spec.dtype))
+
+    def _initial_shape(self, sizes: tuple[int | str | None, ...], given: Mapping[str, np.ndarray]) -> list[int]:
+        """The batch is that of the other inputs, and any other size that varies is 0."""
+        shape = [size if isinstance(size, int) else 0 for size in sizes]
+        varying = [axis for axis, size in enumerate(sizes) if not isinstance(size, int)]
+        # The first axis of each other input: what the model calls it, and its size.
+        batches = [(spec.shape[0], len(given[spec.name])) for spec in self._others if spec.shape and spec.name in given]
+        named = [(axis, size) for axis in varying for name, size in batches if name and name == sizes[axis]]
+        # Without a common name it is the first that varies. In a recurrence's state that follows the layers.
+        likely = [
+            (axis, size)
+            for axis in varying[:1]
+            for name, size in sorted(batches, key=lambda batch: isinstance(batch[0], int))
+            if axis == 0 or not (isinstance(name, int) or (name and sizes[axis]))
+        ]
+        for axis, size in (named or likely)[:1]:
+            shape[axis] = size
+        return shape
+
+
+def _owned(result: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The caller may change an input that the model only passed on."""
+    return result.copy() if result.base is not None or any(result is array for array in given.values()) else result
+
+
+def _usual_carry(model: Any) -> dict[str, str]:
+    inputs = {spec.name for spec in model.inputs}
+    outputs = (spec.name for spec in model.outputs if spec.name.startswith("present."))
+    pairs = {name: "past_key_values." + name.removeprefix("present.") for name in outputs}
+    return {output: name for output, name in pairs.items() if name in inputs}
+
+
+def _checked(carry: Any, model: Any) -> Mapping[str, str]:
+    if not isinstance(carry, Mapping):
+        raise Error(f"session: carry must be a dict from output names to input names, got {carry!r}")
+    inputs = {spec.name: spec for spec in model.inputs} | model._defaults
+    outputs = {spec.name: spec for spec in model.outputs}
+    for output, name in carry.items():
+        if output not in outputs or not isinstance(name, str) or name not in inputs:
+            raise Error(f"session: can't carry {output!r} to {name!r}, which must be an output and an input of {model}")
+        if outputs[output].dtype is not None and outputs[output].dtype != inputs[name].dtype:
+            raise Error(f"session: can't carry {outputs[output]} to {inputs[name]}, whose type differs")
+    if len(set(carry.values())) < len(carry):
+        raise Error(f"session: two outputs feed one input in {dict(carry)}")
+    return carry

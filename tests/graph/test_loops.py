@@ -1,0 +1,125 @@
+"""Loops, scans, branches and sequences."""
+
+import numpy as np
+import pytest
+
+import acl
+from support.networks import assert_near, counting_traces, load, normal, result
+from support.onnx_files import graph, node, value
+
+CONSTANTS = {"zero": np.int64([0]), "one": np.int64([1]), "two": np.int64(2), "limit": np.float32(100)}
+
+
+def loop(nodes, states, results, inputs="n,,start", outputs="y", going="go"):
+    return node("Loop", inputs, outputs, body=graph(nodes, ["i", "go", *states], [going, *results]))
+
+
+def kernels(model, feed):
+    return {row.kernel for row in model.profile(feed)}
+
+
+def test_a_loop_that_slices_by_its_counter_is_one_step():
+    window = [node("Mul", "i,two", "at"), node("Unsqueeze", "at,zero", "a"), node("Add", "a,two", "b")]
+    body = [*window, node("Slice", "x,a,b", "rows"), node("Add", "s,rows", "t")]
+    feed = {"n": np.array(0), "x": normal(0, 2, 3), "start": normal(1, 2, 3)}
+    model = load([loop(body, ["s"], ["t"])], feed, CONSTANTS, varying=True)
+    with counting_traces() as traces:
+        for count in (3, 40, 7, 500):
+            feed |= {"n": np.array(count), "x": normal(count, 2 * count, 3)}
+            assert_near(model.run(feed)["y"], feed["start"] + feed["x"].reshape(count, 2, 3).sum(0))
+    assert len(traces) == 2
+    assert "subgraph" not in kernels(model, feed)
+    # The last window is cut short, and is then broadcast.
+    feed |= {"n": np.array(2), "x": normal(0, 3, 3)}
+    assert_near(model.run(feed)["y"], feed["start"] + feed["x"][:2] + feed["x"][2])
+
+
+@pytest.mark.parametrize("op", ["Tanh", "Atan"])
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_states_may_swap_and_rows_are_collected(op, count):
+    body = [node("Add", "a,b", "sum"), node(op, "sum", "c"), node("Transpose", "a", "turned")]
+    feed = {"n": np.array(count), "p": normal(0, 3, 3), "q": normal(1, 3, 3)}
+    nodes = [loop(body, ["a", "b"], ["c", "turned", "b"], "n,,p,q", "last_a,last_b,rows")]
+    results = load(nodes, feed, outputs=["last_a", "last_b", "rows"]).run(feed)
+    a, b, rows = feed["p"], feed["q"], np.empty((count, 3, 3))
+    for turn in range(count):
+        rows[turn], a, b = b, {"Tanh": np.tanh, "Atan": np.arctan}[op](a + b), a.T
+    for got, wanted in zip(results.values(), (a, b, rows), strict=True):
+        assert_near(got, wanted)
+
+
+def test_an_index_out_of_range_in_any_step_is_an_error():
+    body = [node("Gather", "at,i", "index"), node("Gather", "x,index", "row"), node("Add", "s,row", "t")]
+    feed = {"n": np.array(3), "at": np.array([0, 3, 1]), "x": normal(0, 4, 2), "start": normal(1, 2)}
+    model = load([loop(body, ["s"], ["t"])], feed)
+    assert_near(model.run(feed)["y"], feed["start"] + feed["x"][[0, 3, 1]].sum(0))
+    with pytest.raises(acl.Error, match=r"Gather.*got 4"):
+        model.run(feed | {"at": np.array([0, 4, 1])})
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+def test_a_state_may_grow(is_read):
+    row = node("ReduceSum", "s,one", "row") if is_read else node("Cast", "i", "number", to=1)
+    body = [row, *([] if is_read else [node("Mul", "x,number", "row")]), node("Concat", "s,row", "t", axis=1)]
+    feed = {"n": np.array(6), "x": normal(0, 2, 1), "start": normal(1, 2, 2)}
+    model, wanted = load([loop(body, ["s"], ["t"])], feed, CONSTANTS), feed["start"]
+    for turn in range(6):
+        wanted = np.hstack([wanted, wanted.sum(1, keepdims=True) if is_read else feed["x"] * turn])
+    with counting_traces() as traces:
+        assert_near(model.run(feed)["y"], wanted)
+    assert len(traces) <= 4
+    assert ("subgraph" in kernels(model, feed)) == is_read
+
+
+def test_a_loop_stops_when_its_body_says():
+    body = [node("Add", "s,s", "t"), node("Less", "t,limit", "again")]
+    nodes = [loop(body, ["s"], ["t", "s"], "n,first,start", "last,y", going="again")]
+    feed = {"n": np.array(2**63 - 1), "first": np.array(True), "start": np.float32(7)}
+    assert result(nodes, feed, CONSTANTS).tolist() == [7, 14, 28, 56]
+
+
+@pytest.mark.parametrize(("count", "first"), [(0, True), (5, False)])
+@pytest.mark.parametrize("op", ["Identity"])
+def test_a_loop_of_no_steps_keeps_the_type_and_shape_of_its_rows(count, first, op):
+    row = value("row", "int64", [1, 2])
+    nodes = [loop([node(op, "x", "row")], [], [row], "n,first")]
+    y = result(nodes, {"n": np.array(count), "first": np.array(first), "x": np.array([[1, 2]] if op < "N" else [1, 2])})
+    assert (y.dtype, y.shape) == (np.int64, (0, 1, 2))
+
+
+def test_appending_to_a_sequence_is_traced_a_few_times_at_any_length():
+    body = [node("Cast", "i", "number", to=1), node("Mul", "x,number", "item"), node("SequenceInsert", "s,item", "t")]
+    nodes = [node("SequenceEmpty", "", "start"), loop(body, ["s"], ["t"], outputs="all")]
+    feed = {"n": np.array(50), "x": normal(0, 3)}
+    model = load([*nodes, node("ConcatFromSequence", "all", axis=0, new_axis=1)], feed)
+    with counting_traces() as traces:
+        assert_near(model.run(feed)["y"], np.arange(50)[:, None] * feed["x"])
+    assert len(traces) < 8
+
+
+@pytest.mark.parametrize("length", [0, 1, 6])
+def test_a_scan_follows_its_axes_and_directions(length):
+    body = graph([node("Add", "s,item", "t")], ["s", "item"], ["t", "t"])
+    options = {"scan_input_axes": [1], "scan_input_directions": [1], "scan_output_axes": [-1]}
+    scan = node("Scan", "start,x", "last,y", body=body, num_scan_inputs=1, scan_output_directions=[1], **options)
+    start, x = normal(0, 2, 3), normal(1, 2, length, 3)
+    wanted = start[:, None] + x[:, ::-1].cumsum(1)[:, ::-1]
+    assert_near(result([scan], {"start": start, "x": x}, varying=True), wanted.swapaxes(1, 2))
+
+
+def test_loops_nest_and_draw_afresh_in_each_step():
+    draw = [node("RandomUniformLike", "u", "noise"), node("Add", "u,noise", "v")]
+    inner = node("Loop", "n,,s", "t", body=graph(draw, ["j", "on", "u"], ["on", "v"]))
+    y = result([loop([inner], ["s"], ["t", "t"], outputs="last,y")], {"n": np.array(3), "start": np.float32([0])})
+    gains = np.diff(y.ravel(), prepend=0)
+    assert len(set(gains.round(4))) == 3
+    assert ((gains > 0) & (gains < 3)).all()
+
+
+def test_a_branch_follows_its_condition_from_run_to_run():
+    branches = {"then_branch": graph([node("Neg", "x", "r")], [], ["r"]), "else_branch": graph([], [], ["x"])}
+    feed = {"flag": np.array(True), "x": normal(0, 3)}
+    model = load([node("If", "flag", **branches)], feed, varying=True)
+    for flag, length in [(True, 3), (False, 3), (True, 9), (False, 1)]:
+        x = normal(length, length)
+        assert_near(model.run({"flag": np.array(flag), "x": x})["y"], -x if flag else x)

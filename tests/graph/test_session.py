@@ -1,0 +1,125 @@
+"""State between runs, and caches that grow in place."""
+
+import itertools
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import acl
+from support import decoders
+from support.decoders import step, text
+from support.networks import assert_near, counting_traces, load, normal
+from support.onnx_files import graph, node
+
+
+@pytest.fixture(scope="module")
+def model():
+    return decoders.decoder()
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_session_gives_what_the_whole_text_does(model, batch):
+    ids, mask = text(0, batch, 300)
+    mask[1:, :2] = 0  # Padded on the left.
+    wanted, session = decoders.logits(ids, mask), model.session()
+    for start, stop in itertools.pairwise([0, 3, 4, 5, 120, *range(121, 135), 290, 291, 300]):
+        results = session.run(step(ids, mask, start, stop))
+        assert list(results) == ["logits"]
+        assert_near(results["logits"][:, -1], wanted[:, stop - 1], 1e-4)
+    session.reset()
+    assert_near(session.run(step(ids, mask, 0, 3))["logits"][:, -1], wanted[:, 2], 1e-4)
+
+
+def test_a_token_neither_copies_the_cache_nor_traces_the_model(model):
+    (ids, mask), session = text(0, 1, 640), model.session()
+    session.run(step(ids, mask, 0, 599))
+    session.run(step(ids, mask, 599, 600))
+    tracemalloc.start()
+    try:
+        with counting_traces() as traces:
+            session.run(step(ids, mask, 600, 601))
+        tracemalloc.reset_peak()
+        before = tracemalloc.get_traced_memory()[0]
+        session.run(step(ids, mask, 601, 602))
+        assert tracemalloc.get_traced_memory()[1] - before < 600 * 2 * 8 * 4  # That is one of the four caches.
+    finally:
+        tracemalloc.stop()
+    assert not traces
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"input_ids": np.array([[999]])},
+        {"attention_mask": np.ones((1, 3), "int64")},
+        {"past_key_values.0.key": np.zeros((1, 3, 5, 8), "float32")},
+        {"past_key_values.1.value": np.zeros((1, 2, 4, 8), "float32")},
+        {"mystery": np.zeros(1)},
+    ],
+)
+def test_a_run_that_fails_leaves_the_state_as_it_was(model, mistake):
+    (ids, mask), session = text(0, 1, 7), model.session()
+    session.run(step(ids, mask, 0, 4))
+    session.run(step(ids, mask, 4, 5))
+    with pytest.raises(acl.Error):
+        session.run(step(ids, mask, 5, 6) | mistake)
+    assert_near(session.run(step(ids, mask, 5, 7))["logits"], decoders.logits(ids, mask)[:, 5:], 1e-4)
+
+
+def test_state_can_be_read_and_set_and_is_never_the_callers_array(model):
+    (ids, mask), first, second = text(0, 1, 7), model.session(), model.session()
+    first.run(step(ids, mask, 0, 4))
+    read = first.run(step(ids, mask, 4, 5), [f"present.{name}" for name in decoders.CACHES])
+    past = {name.replace("present", "past_key_values"): x for name, x in read.items()}
+    second.run(step(ids, mask, 5, 6) | past)
+    first.run(step(ids, mask, 5, 6))
+    for x in past.values():
+        x[...] = 0
+    for session in (first, second):
+        assert_near(session.run(step(ids, mask, 6, 7))["logits"], decoders.logits(ids, mask)[:, 6:], 1e-4)
+
+
+def counter(shape=("n", 2)):
+    g = acl.graph.Graph()
+    x, state = g.input("x", ("n", 2)), g.input("state", shape)
+    g.output("y", state)
+    g.output("next", g.add(state, x))
+    return g.build()
+
+
+def test_any_output_can_be_carried_and_threads_take_turns():
+    session, x = counter().session({"next": "state"}), np.ones((3, 2), "float32")
+    with ThreadPoolExecutor(4) as pool:
+        seen = [results["y"][2, 1] for results in pool.map(session.run, [x] * 200)]
+    assert sorted(seen) == list(range(200))
+
+
+@pytest.mark.parametrize(("declared", "shape"), [((4, None, 2), (4, 3, 2)), ((1, "n", 2), (1, 3, 2)), ((2,), (2,))])
+def test_a_state_starts_as_zeros_for_the_batch(declared, shape):
+    y = counter(declared).session({"next": "state"}).run(np.ones((3, 2), "float32"))["y"]
+    np.testing.assert_array_equal(y, np.zeros(shape))
+
+
+@pytest.mark.parametrize("carry", [["next"], {"next": "nothing"}, {"nothing": "state"}, {"next": "x", "y": "x"}])
+def test_a_wrong_carry_is_refused(carry):
+    with pytest.raises(acl.Error, match="session"):
+        counter().session(carry)
+
+
+def test_a_merged_decoder_keeps_what_its_second_branch_leaves_empty():
+    own, cross = "past_key_values.own", "past_key_values.cross"
+    first = graph([node("Neg", "x", "made")], [], ["x", "made", "x"])
+    later = [node("Concat", f"{own},x", "joined", axis=1), node("Add", f"{cross},x", "sum")]
+    branches = {"then_branch": graph(later, [], ["joined", "nothing", "sum"]), "else_branch": first}
+    x = normal(0, 4, 1, 1, 3)
+    inputs = {"cached": np.array([False]), "x": x[0], own: x[0], cross: x[0]}
+    nodes = [node("If", "cached", "present.own,present.cross,y", **branches)]
+    constants, outputs = {"nothing": np.zeros((0, 1, 3), "float32")}, ["y", "present.own", "present.cross"]
+    session = load(nodes, inputs, constants, outputs, varying=True).session()
+    session.run({"cached": [False], "x": x[0]})
+    for turn in (1, 2, 3):
+        results = session.run({"cached": [True], "x": x[turn]}, ["y", "present.own"])
+        assert_near(results["y"], x[turn] - x[0])
+        assert_near(results["present.own"], np.concatenate(x[: turn + 1], 1))
