@@ -13,8 +13,17 @@ typedef struct {
 
 INLINE char *row_at(Pitched rows, ptrdiff_t row) { return rows.start + row * rows.pitch; }
 
-INLINE void prefetch_bytes(const char *start, ptrdiff_t bytes) {
-    for (ptrdiff_t at = 0; at < bytes; at += 64) v_prefetch(start + at);
+/* The keys and values of the next block, from `row` on. They are fetched at an even pace, while this one is worked on. */
+typedef struct {
+    Pitched keys, values;
+    ptrdiff_t row, depth, value_depth;
+} Lookahead;
+
+INLINE void fetch_rows(Lookahead *next, int count) {
+    UNROLLED for (int i = 0; i < count; i++, next->row++) {
+        for (ptrdiff_t at = 0; at < 4 * next->depth; at += 64) v_prefetch(row_at(next->keys, next->row) + at);
+        for (ptrdiff_t at = 0; at < 4 * next->value_depth; at += 64) v_prefetch(row_at(next->values, next->row) + at);
+    }
 }
 
 /* The sums of all the lanes of each of four vectors, in the first four lanes. */
@@ -37,13 +46,13 @@ INLINE void add_key_products(int heads, Vec (*sums)[4], Pitched queries, const c
 }
 
 INLINE void score_with(int heads, Pitched scores, Pitched queries, Pitched keys, ptrdiff_t count, ptrdiff_t depth,
-                       Pitched values, ptrdiff_t value_depth) {
+                       Lookahead *next) {
     for (ptrdiff_t first = 0; first < count; first += 4) {
         Vec sums[HEADS_AT_ONCE][4];
         const char *four[4];
+        fetch_rows(next, 2);
         UNROLLED for (int i = 0; i < 4; i++) {
             four[i] = row_at(keys, first + i < count ? first + i : count - 1);
-            prefetch_bytes(row_at(values, first + i), 4 * value_depth);
             UNROLLED for (int head = 0; head < heads; head++) sums[head][i] = v_zero();
         }
         ptrdiff_t at = 0;
@@ -54,26 +63,27 @@ INLINE void score_with(int heads, Pitched scores, Pitched queries, Pitched keys,
     }
 }
 
-/* Each head's query, which is padded with zeros to whole vectors, times `count` keys. It fetches their values meanwhile. */
+/* Each head's query, which is padded with zeros to whole vectors, times `count` keys. It fetches half as many rows. */
 static __attribute__((noinline, unused)) void score_keys(int heads, Pitched scores, Pitched queries, Pitched keys,
                                                          ptrdiff_t count,
-                                                         ptrdiff_t depth, Pitched values, ptrdiff_t value_depth) {
-    if (heads == HEADS_AT_ONCE) score_with(HEADS_AT_ONCE, scores, queries, keys, count, depth, values, value_depth);
-    else if (HEADS_AT_ONCE > 3 && heads == 3) score_with(3, scores, queries, keys, count, depth, values, value_depth);
-    else if (HEADS_AT_ONCE > 2 && heads == 2) score_with(2, scores, queries, keys, count, depth, values, value_depth);
-    else score_with(1, scores, queries, keys, count, depth, values, value_depth);
+                                                         ptrdiff_t depth, Lookahead *next) {
+    if (heads == HEADS_AT_ONCE) score_with(HEADS_AT_ONCE, scores, queries, keys, count, depth, next);
+    else if (HEADS_AT_ONCE > 3 && heads == 3) score_with(3, scores, queries, keys, count, depth, next);
+    else if (HEADS_AT_ONCE > 2 && heads == 2) score_with(2, scores, queries, keys, count, depth, next);
+    else score_with(1, scores, queries, keys, count, depth, next);
 }
 
 /* For `vectors` vectors of each row, from `at` on, which hold `bytes` each. */
 INLINE void add_value_strip(int heads, int vectors, Pitched sums, Pitched weights, Pitched values, ptrdiff_t count,
-                            Pitched next,
+                            Lookahead *next,
                             ptrdiff_t at, ptrdiff_t bytes) {
     Vec held[HEADS_AT_ONCE][VALUE_VECTORS], weight[HEADS_AT_ONCE];
     UNROLLED for (int head = 0; head < heads; head++) {
         UNROLLED for (int i = 0; i < vectors; i++) held[head][i] = v_load(row_at(sums, head) + at + i * VEC_BYTES);
     }
-    for (ptrdiff_t key = 0; key < count; key++) {
-        UNROLLED for (int line = 0; line < vectors * VEC_BYTES; line += 64) v_prefetch(row_at(next, key) + at + line);
+    const ptrdiff_t interval = 8 * next->value_depth / (vectors * VEC_BYTES) + (vectors == 1);
+    for (ptrdiff_t key = 0, wait = interval; key < count; key++) {
+        if (!--wait) fetch_rows(next, 1), wait = interval;
         UNROLLED for (int head = 0; head < heads; head++) weight[head] = v_broadcast(F32, row_at(weights, head) + 4 * key);
         UNROLLED for (int i = 0; i < vectors; i++) {
             const Vec value = v_load_first(row_at(values, key) + at + i * VEC_BYTES, bytes);
@@ -86,7 +96,7 @@ INLINE void add_value_strip(int heads, int vectors, Pitched sums, Pitched weight
 }
 
 INLINE void add_values_with(int heads, Pitched sums, Pitched weights, Pitched values, ptrdiff_t count, ptrdiff_t depth,
-                            Pitched next) {
+                            Lookahead *next) {
     ptrdiff_t at = 0;
     for (; at + VALUE_VECTORS * VEC_BYTES <= 4 * depth; at += VALUE_VECTORS * VEC_BYTES)
         add_value_strip(heads, VALUE_VECTORS, sums, weights, values, count, next, at, VEC_BYTES);
@@ -95,10 +105,10 @@ INLINE void add_values_with(int heads, Pitched sums, Pitched weights, Pitched va
                         4 * depth - at < VEC_BYTES ? 4 * depth - at : VEC_BYTES);
 }
 
-/* Add `count` values, by each head's weights, to its sums, which are whole vectors. It fetches the `next` keys meanwhile. */
+/* Add `count` values, by each head's weights, to its sums, which are whole vectors. It fetches about half as many rows. */
 static __attribute__((noinline, unused)) void add_values(int heads, Pitched sums, Pitched weights, Pitched values,
                                                          ptrdiff_t count,
-                                                         ptrdiff_t depth, Pitched next) {
+                                                         ptrdiff_t depth, Lookahead *next) {
     if (heads == HEADS_AT_ONCE) add_values_with(HEADS_AT_ONCE, sums, weights, values, count, depth, next);
     else if (HEADS_AT_ONCE > 3 && heads == 3) add_values_with(3, sums, weights, values, count, depth, next);
     else if (HEADS_AT_ONCE > 2 && heads == 2) add_values_with(2, sums, weights, values, count, depth, next);

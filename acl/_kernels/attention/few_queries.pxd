@@ -23,11 +23,15 @@ cdef extern from "attention/few_queries.h" nogil:
         char *start
         Py_ssize_t pitch
 
+    ctypedef struct Lookahead:
+        Pitched keys, values
+        Py_ssize_t row, depth, value_depth
+
     char *row_at(Pitched rows, Py_ssize_t row)
     void score_keys(int heads, Pitched scores, Pitched queries, Pitched keys, Py_ssize_t count, Py_ssize_t depth,
-                    Pitched values, Py_ssize_t value_depth)
+                    Lookahead *next)
     void add_values(int heads, Pitched sums, Pitched weights, Pitched values, Py_ssize_t count, Py_ssize_t depth,
-                    Pitched next)
+                    Lookahead *next)
 
 cdef enum:
     SUMS_START = 64  # A partial result is a cache line that holds a `Partial`, and then its weighted sum of values.
@@ -137,19 +141,24 @@ cdef inline void attend_with_query(
     const Attention *p, Group *group, Py_ssize_t query, Span seen, Pitched keys, Pitched values
 ) noexcept nogil:
     """One query of every head in the group, and the keys of a block that it sees."""
-    cdef Pitched following = Pitched(row_of(p, group.heads, KEYS, seen.stop), p.row_strides[KEYS]), queries, sums
+    cdef Pitched queries, sums
+    cdef Lookahead following
     cdef Py_ssize_t first = 0, count = seen.stop - seen.start
     cdef int heads, i
+    following.keys = Pitched(group.heads.operands[KEYS], p.row_strides[KEYS])
+    following.values = Pitched(group.heads.operands[VALUES], p.row_strides[VALUES])
+    following.depth, following.value_depth = p.depth, p.value_depth
     while first < p.group:
+        following.row = seen.stop
         heads = min(<Py_ssize_t>HEADS_AT_ONCE, p.group - first)
         queries = Pitched(row_at(group.queries, query * p.group + first), group.queries.pitch)
-        score_keys(heads, group.scores, queries, keys, count, p.depth, values, p.value_depth)
+        score_keys(heads, group.scores, queries, keys, count, p.depth, &following)
         for i in range(heads):
             weigh_row(p, &group.heads[first + i], query, seen, <Vec *>row_at(group.scores, i),
                       partial_of(p, group, first + i, query))
         sums.start = partial_of(p, group, first, query) + SUMS_START
         sums.pitch = p.queries * p.splits * partial_bytes(p.value_depth)
-        add_values(heads, sums, group.scores, values, count, p.value_depth, following)
+        add_values(heads, sums, group.scores, values, count, p.value_depth, &following)
         first += heads
 
 

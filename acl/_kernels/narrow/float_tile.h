@@ -3,7 +3,7 @@
 
 #include "narrow/panels.h"
 
-enum { FLOAT_ROWS = IS_SCALAR ? 1 : VEC_REGISTERS == 32 ? 8 : 6, CHAINS = 4 };
+enum { FLOAT_ROWS = IS_SCALAR ? 1 : VEC_REGISTERS == 32 ? 8 : 6 };
 
 INLINE Pair float_zero_points(const Panels *panels, const char *block) {
     if (panels->zero_points == FLOAT_ZERO_POINTS) return load_floats(AS_FLOAT32, block + panels->zero_points_start);
@@ -25,52 +25,56 @@ INLINE void add_scaled(Pair *sums, Vec factor, Pair weights) {
 
 /* ---- One row ---- */
 
-INLINE Pair row_by_floats(Storage storage, const float *x, const char *weights, ptrdiff_t depth) {
-    Pair sums[CHAINS];
-    UNROLLED for (int chain = 0; chain < CHAINS; chain++) sums[chain] = (Pair){{v_zero(), v_zero()}};
-    for (; depth >= CHAINS; depth -= CHAINS, x += CHAINS, weights += CHAINS * VEC_BYTES) {
-        prefetch_ahead(weights, CHAINS * VEC_BYTES);
-        UNROLLED for (int chain = 0; chain < CHAINS; chain++)
-            add_scaled(&sums[chain], v_broadcast(F32, x + chain), load_floats(storage, weights + chain * VEC_BYTES));
+INLINE void row_by_floats(Storage storage, Pair *totals, const float *x, ptrdiff_t depth, Streams streams) {
+    Pair sums[STREAMS];
+    const char *panels[STREAMS];
+    UNROLLED for (int i = 0; i < STREAMS; i++) {
+        sums[i] = (Pair){{v_zero(), v_zero()}};
+        panels[i] = streams.first + (i < streams.count ? i : 0) * streams.apart;
     }
-    for (; depth; depth--, x++, weights += VEC_BYTES)
-        add_scaled(&sums[0], v_broadcast(F32, x), load_floats(storage, weights));
-    UNROLLED for (int chain = 1; chain < CHAINS; chain++) {
-        UNROLLED for (int i = 0; i < 2; i++) sums[0].half[i] = v_add(F32, sums[0].half[i], sums[chain].half[i]);
-    }
-    return sums[0];
-}
-
-INLINE Pair row_by_codes(int bits, Panels panels, const float *x, const char *block) {
-    Pair total = {{v_zero(), v_zero()}};
-    for (const char *end = block + panels.panel_bytes; block < end; block += panels.block_bytes) {
-        const Pair zero_points = float_zero_points(&panels, block);
-        Pair sums[2] = {{{v_zero(), v_zero()}}, {{v_zero(), v_zero()}}};
-        prefetch_ahead(block, PAIR_BYTES);
-        for (const char *codes = block + panels.codes_start; codes < block + panels.block_bytes; codes += PAIR_BYTES,
-             x += 32 / bits) {
-            prefetch_ahead(codes, PAIR_BYTES);
-            UNROLLED for (int index = 0; index < 32 / bits; index++) {
-                Pair weights;
-                UNROLLED for (int i = 0; i < 2; i++)
-                    weights.half[i] = centred_code(bits, v_load(codes + i * VEC_BYTES), index, zero_points.half[i]);
-                add_scaled(&sums[index % 2], v_broadcast(F32, x + index), weights);
-            }
+    for (ptrdiff_t at = 0; at < depth; at++) {
+        const Vec input = v_broadcast(F32, x + at);
+        UNROLLED for (int i = 0; i < STREAMS; i++) {
+            prefetch_ahead(panels[i] + at * VEC_BYTES, VEC_BYTES);
+            add_scaled(&sums[i], input, load_floats(storage, panels[i] + at * VEC_BYTES));
         }
-        const Pair scales = load_floats(panels.storage, block);
-        UNROLLED for (int i = 0; i < 2; i++)
-            total.half[i] = v_fma(F32, v_add(F32, sums[0].half[i], sums[1].half[i]), scales.half[i], total.half[i]);
     }
-    return total;
+    UNROLLED for (int i = 0; i < STREAMS; i++) totals[i] = sums[i];
 }
 
-/* x @ panel. For codes, x is padded with zeros to whole blocks. */
-static __attribute__((noinline, unused)) void multiply_row(const Panels *panels, Pair *total, const float *x,
-                                                           const char *panel) {
-    if (panels->bits == 4) *total = row_by_codes(4, *panels, x, panel);
-    else if (panels->bits == 8) *total = row_by_codes(8, *panels, x, panel);
-    else if (panels->storage == AS_FLOAT16) *total = row_by_floats(AS_FLOAT16, x, panel, panels->depth);
-    else *total = row_by_floats(AS_BFLOAT16, x, panel, panels->depth);
+INLINE void add_block(int bits, const Panels *panels, Pair *total, const float *x, const char *block) {
+    const Pair zero_points = float_zero_points(panels, block);
+    Pair sums[2] = {{{v_zero(), v_zero()}}, {{v_zero(), v_zero()}}}; /* Two chains hide a product's latency. */
+    prefetch_ahead(block, PAIR_BYTES);
+    for (ptrdiff_t at = panels->codes_start; at < panels->block_bytes; at += PAIR_BYTES, x += 32 / bits) {
+        prefetch_ahead(block + at, PAIR_BYTES);
+        UNROLLED for (int index = 0; index < 32 / bits; index++) {
+            Pair weights;
+            UNROLLED for (int i = 0; i < 2; i++)
+                weights.half[i] = centred_code(bits, v_load(block + at + i * VEC_BYTES), index, zero_points.half[i]);
+            add_scaled(&sums[index % 2], v_broadcast(F32, x + index), weights);
+        }
+    }
+    const Pair scales = load_floats(panels->storage, block);
+    UNROLLED for (int i = 0; i < 2; i++)
+        total->half[i] = v_fma(F32, v_add(F32, sums[0].half[i], sums[1].half[i]), scales.half[i], total->half[i]);
+}
+
+INLINE void row_by_codes(int bits, Panels panels, Pair *totals, const float *x, Streams streams) {
+    for (int i = 0; i < streams.count; i++) totals[i] = (Pair){{v_zero(), v_zero()}};
+    for (ptrdiff_t at = 0; at < panels.panel_bytes; at += panels.block_bytes, x += panels.block_size) {
+        for (int i = 0; i < streams.count; i++)
+            add_block(bits, &panels, &totals[i], x, streams.first + i * streams.apart + at);
+    }
+}
+
+/* The totals of x by each panel. For codes, x is padded with zeros to whole blocks. */
+static __attribute__((noinline, unused)) void multiply_row(const Panels *panels, Pair *totals, const float *x,
+                                                           Streams streams) {
+    if (panels->bits == 4) row_by_codes(4, *panels, totals, x, streams);
+    else if (panels->bits == 8) row_by_codes(8, *panels, totals, x, streams);
+    else if (panels->storage == AS_FLOAT16) row_by_floats(AS_FLOAT16, totals, x, panels->depth, streams);
+    else row_by_floats(AS_BFLOAT16, totals, x, panels->depth, streams);
 }
 
 /* ---- More rows ---- */

@@ -94,29 +94,37 @@ INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *i
 INLINE Vec zero_point_factor(Vec zero_point) { return IS_X86 ? v_and(zero_point, v_splat(S32, 0xffff)) : zero_point; }
 INLINE Vec times_sum(Vec factor, Vec sum) { return IS_X86 ? v_dot_pairs(factor, sum) : v_mul(S32, factor, sum); }
 
-INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *totals, const InputRun *inputs,
-                          const char *block) {
+/* Add one run's products to the totals of `rows` rows, whose inputs are `pitch` apart. */
+INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *totals, const InputRun *inputs, ptrdiff_t pitch,
+                    const char *block, const char *codes) {
+    Pair sums[INTEGER_ROWS];
+    prefetch_ahead(codes, (run * bits / 32 + 1) * PAIR_BYTES);
+    sum_run(bits, rows, run / 4, sums, inputs, pitch, codes);
+    const Pair scales = load_floats(panels->storage, block);
+    Pair zero_points = whole_zero_points(panels, block);
+    UNROLLED for (int i = 0; i < 2; i++) {
+        if (code_offset(bits))
+            zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
+    }
+    UNROLLED for (int row = 0; row < rows; row++) {
+        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
+        UNROLLED for (int i = 0; i < 2; i++) {
+            const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
+            totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);
+        }
+    }
+}
+
+INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *totals, const InputRun *inputs, Streams streams) {
     const ptrdiff_t pitch = panels.blocks * (panels.block_size / run), run_bytes = run * bits / 32 * PAIR_BYTES;
-    UNROLLED for (int row = 0; row < rows; row++) totals[row] = (Pair){{v_zero(), v_zero()}};
-    for (const char *end = block + panels.panel_bytes; block < end; block += panels.block_bytes) {
-        for (const char *codes = block + panels.codes_start; codes < block + panels.block_bytes; codes += run_bytes,
-             inputs++) {
-            Pair sums[INTEGER_ROWS];
-            prefetch_ahead(codes, run_bytes + PAIR_BYTES);
-            sum_run(bits, rows, run / 4, sums, inputs, pitch, codes);
-            const Pair scales = load_floats(panels.storage, block);
-            Pair zero_points = whole_zero_points(&panels, block);
-            UNROLLED for (int i = 0; i < 2; i++) {
-                if (code_offset(bits))
-                    zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
-            }
-            UNROLLED for (int row = 0; row < rows; row++) {
-                const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32,
-                                                                                                &inputs[row * pitch].scale);
-                UNROLLED for (int i = 0; i < 2; i++) {
-                    const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
-                    totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);
-                }
+    const int count = rows == 1 ? streams.count : 1;
+    for (int i = 0; i < rows * count; i++) totals[i] = (Pair){{v_zero(), v_zero()}};
+    for (const char *block = streams.first; block < streams.first + panels.panel_bytes; block += panels.block_bytes) {
+        for (ptrdiff_t at = panels.codes_start; at < panels.block_bytes; at += run_bytes, inputs++) {
+            for (int stream = 0; stream < count; stream++) {
+                const char *own = block + stream * streams.apart;
+                __asm__ volatile("" : "+r"(inputs)); /* Or the compiler broadcasts them all first, and spills them. */
+                add_run(bits, rows, run, &panels, totals + stream, inputs, pitch, own, own + at);
             }
         }
     }
@@ -125,8 +133,8 @@ INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *tota
 /* A function for each shape, so that each has the registers to itself. */
 #define INTEGER_TILE(name, bits, rows, run) \
     static __attribute__((noinline, unused)) \
-    void name(const Panels *panels, Pair *totals, const InputRun *inputs, const char *panel) { \
-        multiply_runs(bits, rows, run, *panels, totals, inputs, panel); \
+    void name(const Panels *panels, Pair *totals, const InputRun *inputs, Streams streams) { \
+        multiply_runs(bits, rows, run, *panels, totals, inputs, streams); \
     }
 INTEGER_TILE(row_by_nibbles, 4, 1, 32)
 INTEGER_TILE(row_by_bytes, 8, 1, 32)
@@ -140,14 +148,14 @@ INTEGER_TILE(rows_by_short_bytes, 8, INTEGER_ROWS, 16)
 
 INLINE ptrdiff_t run_length(ptrdiff_t block_size) { return block_size % LONGEST_RUN ? LONGEST_RUN / 2 : LONGEST_RUN; }
 
-/* totals = inputs @ panel, for INTEGER_ROWS rows or for one. Both give a row the same bits. */
-INLINE void multiply_integers(int is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs, const char *panel) {
+/* The totals of INTEGER_ROWS rows by the first panel, or of one row by each. Both give a row the same bits. */
+INLINE void multiply_integers(int is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs, Streams streams) {
     const int is_long = run_length(panels->block_size) == LONGEST_RUN, has_nibbles = panels->bits == 4;
     if (is_one_row || INTEGER_ROWS == 1) {
-        if (is_long) (has_nibbles ? row_by_nibbles : row_by_bytes)(panels, totals, inputs, panel);
-        else (has_nibbles ? row_by_short_nibbles : row_by_short_bytes)(panels, totals, inputs, panel);
+        if (is_long) (has_nibbles ? row_by_nibbles : row_by_bytes)(panels, totals, inputs, streams);
+        else (has_nibbles ? row_by_short_nibbles : row_by_short_bytes)(panels, totals, inputs, streams);
     } else {
-        if (is_long) (has_nibbles ? rows_by_nibbles : rows_by_bytes)(panels, totals, inputs, panel);
-        else (has_nibbles ? rows_by_short_nibbles : rows_by_short_bytes)(panels, totals, inputs, panel);
+        if (is_long) (has_nibbles ? rows_by_nibbles : rows_by_bytes)(panels, totals, inputs, streams);
+        else (has_nibbles ? rows_by_short_nibbles : rows_by_short_bytes)(panels, totals, inputs, streams);
     }
 }

@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.narrow.blocks cimport in_steps, load_before
-from acl._kernels.narrow.panels cimport PAIR_BYTES, PANEL_COLUMNS, Pair, Panels
+from acl._kernels.narrow.panels cimport PAIR_BYTES, PANEL_COLUMNS, STREAMS, Pair, Panels, Streams
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F32, S8, S32, U8, VEC_BYTES, Vec
 
@@ -19,14 +19,13 @@ cdef extern from "narrow/integer_tile.h" nogil:
         int32_t sum
 
     Py_ssize_t run_length(Py_ssize_t block_size)
-    void multiply_integers(bint is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs,
-                           const char *panel)
+    void multiply_integers(bint is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs, Streams streams)
 
 cdef extern from "narrow/float_tile.h" nogil:
     enum:
         FLOAT_ROWS
 
-    void multiply_row(const Panels *panels, Pair *total, const float *x, const char *panel)
+    void multiply_row(const Panels *panels, Pair *totals, const float *x, Streams streams)
     const char *widen(const Panels *panels, Pair *widened, const char *panel, Py_ssize_t first, Py_ssize_t stop)
     void add_float_tile(Pair *totals, const float *x, Py_ssize_t pitch, Py_ssize_t rows, const Pair *widened,
                         Py_ssize_t depth, const char *next, Py_ssize_t next_step)
@@ -67,6 +66,26 @@ cdef void finish(
             elif column < columns:
                 finish_vector(operands, totals[row].half[half], column, (first_row + row) * columns + column,
                               4 * (columns - column))
+
+
+cdef inline Py_ssize_t panels_apart(const Window *window) noexcept nogil:
+    """Each stream takes its own run of the window's panels."""
+    return (window.stop[1] - window.start[1] + STREAMS - 1) // STREAMS
+
+
+cdef inline Streams streams_from(
+    const Product *p, char **operands, const Window *window, Py_ssize_t panel
+) noexcept nogil:
+    cdef Py_ssize_t apart = panels_apart(window), size = p.panels.panel_bytes
+    return Streams(operands[WEIGHTS] + panel * size, apart * size, (window.stop[1] - panel - 1) // apart + 1)
+
+
+cdef inline void finish_streams(
+    const Product *p, char **operands, const Pair *totals, Py_ssize_t row, Py_ssize_t panel, Py_ssize_t apart, int count
+) noexcept nogil:
+    cdef int stream
+    for stream in range(count):
+        finish(p, operands, totals + stream, row, 1, panel + stream * apart)
 
 
 # ---- Quantized inputs ----
@@ -113,16 +132,23 @@ cdef void run_quantizing(const void *parameters, char **operands, const Window *
 
 cdef void run_integers(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Product *p = <const Product *>parameters
-    cdef Py_ssize_t runs = runs_in_row(&p.panels), band, panel, row, stop, rows
+    cdef const InputRun *inputs = <const InputRun *>operands[X]
+    cdef Py_ssize_t runs = runs_in_row(&p.panels), apart = panels_apart(window), band, panel, row, stop
+    cdef Pair totals[INTEGER_ROWS + STREAMS]
+    cdef Streams streams
     for band in range(window.start[0], window.stop[0]):
-        for panel in range(window.start[1], window.stop[1]):
-            row, stop = band * p.band_rows, min((band + 1) * p.band_rows, p.rows)
-            while row < stop:
-                rows = INTEGER_ROWS if row + INTEGER_ROWS <= stop else 1
-                multiply_integers(rows == 1, &p.panels, <Pair *>scratch, <const InputRun *>operands[X] + row * runs,
-                                  operands[WEIGHTS] + panel * p.panels.panel_bytes)
-                finish(p, operands, <Pair *>scratch, row, rows, panel)
-                row += rows
+        stop = min((band + 1) * p.band_rows, p.rows)
+        for panel in range(window.start[1], window.stop[1] if band * p.band_rows + INTEGER_ROWS <= stop else 0):
+            row, streams = band * p.band_rows, Streams(operands[WEIGHTS] + panel * p.panels.panel_bytes, 0, 1)
+            while row + INTEGER_ROWS <= stop:
+                multiply_integers(False, &p.panels, totals, inputs + row * runs, streams)
+                finish(p, operands, totals, row, INTEGER_ROWS, panel)
+                row += INTEGER_ROWS
+        for panel in range(window.start[1], window.start[1] + apart):
+            streams = streams_from(p, operands, window, panel)
+            for row in range(stop - stop % INTEGER_ROWS, stop):
+                multiply_integers(True, &p.panels, totals, inputs + row * runs, streams)
+                finish_streams(p, operands, totals, row, panel, apart, streams.count)
 
 
 # ---- Float inputs ----
@@ -131,13 +157,15 @@ cdef void run_one_row(const void *parameters, char **operands, const Window *win
     cdef const Product *p = <const Product *>parameters
     cdef Py_ssize_t padding = p.panels.blocks * p.panels.block_size - p.panels.depth, panel
     cdef const char *x = operands[X]
-    cdef Pair total
+    cdef Pair totals[STREAMS]
+    cdef Streams streams
     if padding > 0:
         x = <const char *>memcpy(scratch, x, 4 * p.panels.depth)
         memset(scratch + 4 * p.panels.depth, 0, 4 * padding)
-    for panel in range(window.start[1], window.stop[1]):
-        multiply_row(&p.panels, &total, <const float *>x, operands[WEIGHTS] + panel * p.panels.panel_bytes)
-        finish(p, operands, &total, 0, 1, panel)
+    for panel in range(window.start[1], window.start[1] + panels_apart(window)):
+        streams = streams_from(p, operands, window, panel)
+        multiply_row(&p.panels, totals, <const float *>x, streams)
+        finish_streams(p, operands, totals, 0, panel, panels_apart(window), streams.count)
 
 
 cdef inline void multiply_band(

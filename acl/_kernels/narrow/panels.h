@@ -1,6 +1,6 @@
 /* How narrow weights are packed.
  *
- * A panel holds two vectors' worth of the result's columns, over the whole depth, so a product reads memory in one stream.
+ * A panel holds two vectors' worth of the result's columns, over the whole depth, so that it is read straight through.
  * A panel of floats is a 16-bit value of each column, for each step along the depth. A panel of codes is a row of blocks:
  *
  *     | a scale per column | a zero point per column, if any | 32 bits of codes per column | the next 32 bits | ...
@@ -15,8 +15,9 @@ typedef enum { NO_ZERO_POINTS, BYTE_ZERO_POINTS, FLOAT_ZERO_POINTS } ZeroPoints;
 
 enum { PANEL_COLUMNS = VEC_BYTES / 2, PAIR_BYTES = 2 * VEC_BYTES };
 
-/* A single core reads memory fastest with this much on its way. */
-enum { PREFETCH_BYTES = 2048 };
+/* One row reads several distant panels at once, since the hardware fetches only so far ahead in each stream. On Zen 3,
+ * four streams give 25 GB/s where one gives 19. */
+enum { STREAMS = IS_SCALAR ? 1 : 4, PREFETCH_BYTES = 1024 };
 
 typedef struct {
     ptrdiff_t columns, depth, panel_bytes;
@@ -26,6 +27,13 @@ typedef struct {
     ZeroPoints zero_points;
     int centre; /* The zero point, if there are none. */
 } Panels;
+
+/* Up to STREAMS panels. */
+typedef struct {
+    const char *first;
+    ptrdiff_t apart;
+    int count;
+} Streams;
 
 /* 32 bits for each column of a panel. */
 typedef struct {

@@ -11,7 +11,7 @@ cdef extern from "narrow/panels.h" nogil:
         NO_ZERO_POINTS, BYTE_ZERO_POINTS, FLOAT_ZERO_POINTS
 
     enum:
-        PANEL_COLUMNS, PAIR_BYTES
+        PANEL_COLUMNS, PAIR_BYTES, STREAMS
 
     ctypedef struct Panels:
         Py_ssize_t columns, depth, panel_bytes
@@ -20,6 +20,11 @@ cdef extern from "narrow/panels.h" nogil:
         Py_ssize_t blocks, block_size, block_bytes, zero_points_start, codes_start
         ZeroPoints zero_points
         int centre
+
+    ctypedef struct Streams:
+        const char *first
+        Py_ssize_t apart
+        int count
 
     ctypedef struct Pair:
         Vec[2] half

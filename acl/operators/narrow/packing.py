@@ -61,6 +61,7 @@ class NarrowPacking(Packer):
         self.panels = {"columns": weights.shape[0], "depth": depth, **layout}
         self.panel_count = ceil_div(weights.shape[0], self.panel_columns)
         self.outputs = (TensorInfo((self.panel_count, layout["panel_bytes"]), np.uint8),)
+        self.key = self.inputs, self.source_bits, self.panel_columns, *self.panels.values()
 
     def _lay_out_codes(self, depth: int, storage: str | None) -> dict[str, int]:
         weights, scales, zero_points = self.inputs
@@ -103,11 +104,6 @@ class NarrowPacking(Packer):
         unused = ("blocks", "block_size", "block_bytes", "zero_points_start", "codes_start", "zero_points", "centre")
         layout = {"panel_bytes": 2 * self.panel_columns * depth, "bits": 16, "storage": _STORAGES.index(storage)}
         return layout | dict.fromkeys(unused, 0)
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        """Equal for packings that turn the same arrays into the same bytes."""
-        return self.inputs, self.source_bits, self.panel_columns, *self.panels.values()
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index == 0 and not self.has_codes and self.inputs[0].dtype.itemsize in strides

@@ -34,7 +34,7 @@ def _plan_integers(product: NarrowProduct, strides: Sequence[Strides]) -> Progra
         nanoseconds=product.rows * panels["depth"] / 3,
     )
     band_rows = product.band_rows(row_bytes, tile_rows)
-    multiply = product.plan_bands(band_rows, tile_rows * family.TOTAL_BYTES, products_per_nanosecond=120)
+    multiply = product.plan_bands(band_rows, scratch_bytes=0, products_per_nanosecond=80)
     steps = [(quantize, [Slot(X), workspace()]), (multiply, product.slots(workspace()))]
     return Program(steps, product.rows * row_bytes)
 
