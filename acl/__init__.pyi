@@ -342,6 +342,11 @@ from acl.functions.pooling.regions import ROIPoolingLayer as ROIPoolingLayer
 from acl.functions.pooling.regions import ROIPoolingLayerInfo as ROIPoolingLayerInfo
 from acl.functions.pooling.regions import roi_align as roi_align
 from acl.functions.pooling.regions import roi_pool as roi_pool
+from acl.functions.recurrent.layers import LSTMLayer as LSTMLayer
+from acl.functions.recurrent.layers import LSTMLayerQuantized as LSTMLayerQuantized
+from acl.functions.recurrent.layers import LSTMParams as LSTMParams
+from acl.functions.recurrent.layers import QLSTMLayer as QLSTMLayer
+from acl.functions.recurrent.layers import RNNLayer as RNNLayer
 from acl.functions.reduction.axes import ArgMinMaxLayer as ArgMinMaxLayer
 from acl.functions.reduction.axes import ReduceMean as ReduceMean
 from acl.functions.reduction.axes import ReductionOperation as ReductionOperation

@@ -1,0 +1,1 @@
+"""Recurrent layers: the inputs of all steps go through one product, and the rest of a step is repeated."""
