@@ -20,7 +20,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.hints: list[object] = []
-        self.inputs: list[tuple[int, type]] = []
+        self.inputs: list[int] = []
         self._instructions: list[_Instruction] = []
         self._recorded: dict[tuple[object, ...], int] = {}
 

@@ -28,6 +28,7 @@ __all__ = [
     "less",
     "maximum",
     "minimum",
+    "python_number",
     "round_up",
     "settle",
 ]
@@ -75,13 +76,13 @@ def round_up(count: int, unit: int) -> int:
 def less(a: float, b: float) -> int:
     """1 if `a < b`, else 0. Their product is "and", and their maximum "or"."""
     trace = _trace_of(a, b)
-    return trace.apply("less", _number(a), _number(b)) if trace else int(a < b)
+    return trace.apply("less", python_number(a), python_number(b)) if trace else int(a < b)
 
 
 def equal(a: float, b: float) -> int:
     """1 if `a == b`, else 0."""
     trace = _trace_of(a, b)
-    return trace.apply("equal", _number(a), _number(b)) if trace else int(a == b)
+    return trace.apply("equal", python_number(a), python_number(b)) if trace else int(a == b)
 
 
 def choose(condition: int, first: Number, second: Number) -> Number:
@@ -89,7 +90,7 @@ def choose(condition: int, first: Number, second: Number) -> Number:
     trace = _trace_of(condition)
     if trace is None or type(condition := trace.simplest(condition)) is int:
         return first if condition else second
-    first, second = _number(first), _number(second)
+    first, second = python_number(first), python_number(second)
     if identity(first) == identity(second):
         return first
     if isinstance(first, int) != isinstance(second, int) or not all(map(fits_register, (first, second))):
@@ -120,7 +121,7 @@ def _extreme(name: str, a: Number, b: Number) -> Number:
         return min(a, b) if name == "minimum" else max(a, b)
     if isinstance(a, float) or isinstance(b, float):
         return choose(less(b, a) if name == "minimum" else less(a, b), b, a)
-    return trace.apply(name, _number(a), _number(b))
+    return trace.apply(name, python_number(a), python_number(b))
 
 
 def _trace_of(*values: Any) -> Any:
@@ -130,8 +131,8 @@ def _trace_of(*values: Any) -> Any:
     return None
 
 
-def _number(value: Any) -> Any:
+def python_number(value: Any) -> Any:
     """Bools and NumPy's numbers as Python's."""
     if type(value) in (int, float, Size, Real):
         return value
-    return int(value) if isinstance(value, int) else _number(value.item())
+    return int(value) if isinstance(value, int) else python_number(value.item())

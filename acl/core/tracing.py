@@ -9,12 +9,12 @@ from __future__ import annotations
 import enum
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.tape import Call, Pattern, Template, Traced, nearest_float32
+from acl._kernels.scheduler.tape import Call, FunctionRecipe, Pattern, Recipe, Template, Traced, nearest_float32
 from acl.core import polynomials
 from acl.core.polynomials import Polynomial
 from acl.core.recording import Recording
@@ -59,14 +59,14 @@ class Trace:
     def input(self, hint: Any) -> Any:
         """The next input of the template: a `Size` for an int, a `Real` for a float, and a `Late` for NumPy's."""
         traced = self._traced(self.recording.register(hint), hint)
-        self.recording.inputs.append((traced.register, type(hint)))
+        self.recording.inputs.append(traced.register)
         return traced
 
     def template(self, result: object) -> Template:
         """Ends the trace. `result` is any nest of tuples, lists, dicts, records and partials."""
         found: list[Traced] = []
         pattern = Pattern(result, found)
-        template = self.recording.template(pattern, [self._register(each) for each in found])
+        template = self.recording.template(pattern, [self.register_of(each) for each in found])
         self._recording, self._sizes, self._results = None, {}, {}
         return template
 
@@ -90,7 +90,7 @@ class Trace:
 
     def choose(self, condition: Size, first: Any, second: Any) -> Any:
         hint = _hint(first if condition.hint else second)
-        sources = tuple(map(self._register, (condition, first, second)))
+        sources = tuple(map(self.register_of, (condition, first, second)))
         return self._traced(self.recording.operation("choose", sources, hint), hint)
 
     def compare(self, name: str, a: Any, b: Any) -> bool:
@@ -123,9 +123,8 @@ class Trace:
             value.simplest = value.hint if is_constant else self._sizes.setdefault(key, value)
         return value.simplest
 
-    def call(self, function: Callable[..., Any], arguments: Pattern, sources: list[Any]) -> Any:
-        """Calls it on the hints, and records the call. `sources` are the traced values among the arguments."""
-        result = function(*arguments.hints())
+    def call(self, recipe: Recipe, result: Any, sources: list[Any]) -> Any:
+        """Records a recipe that reads those traced values, and that makes `result` of their hints."""
         targets: list[int] = []
         fixed: list[object] = []
 
@@ -141,8 +140,8 @@ class Trace:
             return self._traced(targets[-1], value, sources), [targets[-1], type(value)]
 
         given, expected = traced(result)
-        registers = tuple({self._register(each) for each in sources})
-        self.recording.call(Call(function, arguments, registers, expected), targets, registers, is_guard=bool(fixed))
+        registers = tuple({self.register_of(each) for each in sources})
+        self.recording.call(Call(recipe, registers, expected), targets, registers, is_guard=bool(fixed))
         return given
 
     def _computed(self, name: str, operands: tuple[Any, ...]) -> Any:
@@ -165,7 +164,7 @@ class Trace:
             return hint
         if polynomial is not None and (known := self._sizes.get(frozenset(polynomial.items()))) is not None:
             return known
-        register = self.recording.operation(name, tuple(map(self._register, operands)), hint)
+        register = self.recording.operation(name, tuple(map(self.register_of, operands)), hint)
         is_atom = polynomial is None or len(polynomial) > _MOST_TERMS
         return Size(self, register, hint, None if is_atom else polynomial)
 
@@ -205,7 +204,7 @@ class Trace:
             return self.simplest(Size(self, register, hint))
         return Real(self, register, hint) if type(hint) is float else Late(self, register, hint, sources)
 
-    def _register(self, value: Any) -> int:
+    def register_of(self, value: Any) -> int:
         if not issubclass(type(value), Traced):
             return self.recording.constant(value)
         if value.trace is not self:
@@ -214,8 +213,8 @@ class Trace:
 
     def _real_register(self, value: Any) -> int:
         if type(value) is Size:
-            return self.recording.operation("to_real", (self._register(value),), float(value.hint))
-        return self._register(value if type(value) is Real else float(value))
+            return self.recording.operation("to_real", (self.register_of(value),), float(value.hint))
+        return self.register_of(value if type(value) is Real else float(value))
 
 
 def late(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -226,7 +225,18 @@ def late(function: Callable[..., Any], *arguments: Any) -> Any:
     """
     found: list[Traced] = []
     pattern = Pattern(arguments, found)
-    return found[0].trace.call(function, pattern, found) if found else function(*arguments)
+    if not found:
+        return function(*arguments)
+    return found[0].trace.call(FunctionRecipe(function, pattern), function(*pattern.hints()), found)
+
+
+def late_recipe(result: Any, values: Sequence[Any], recipe_for: Callable[[list[int]], Recipe]) -> Any:
+    """Like `late`, for compiled code that reads the registers of `values` itself. `result` is what the hints give."""
+    sources = [each for each in values if issubclass(type(each), Traced)]
+    if not sources:
+        return result
+    trace = sources[0].trace
+    return trace.call(recipe_for([trace.register_of(each) for each in values]), result, sources)
 
 
 def settle(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from acl._kernels.scheduler import program
-from acl._kernels.scheduler.parameters import Table, address_of_function, check_fields, packed_structs
-from acl._kernels.scheduler.program import Plan, Repeat, Slot, address_of, workspace
-from acl.core.sizes import hint, late
+from acl._kernels.scheduler.parameters import Patcher, Table, address_of_function, check_fields, packed_structs
+from acl._kernels.scheduler.program import Plan, PlanRecipe, ProgramRecipe, Repeat, Slot, address_of, workspace
+from acl.core.sizes import hint, is_traced, late, python_number
+from acl.core.tracing import late_recipe
 from acl.runtime import cpu
+from acl.runtime.fields import Field, traced_fields, traced_leaves
 
 __all__ = [
     "MicroKernel",
@@ -52,15 +55,38 @@ def aligned_empty(size: int) -> np.ndarray:
 
 def table(values: object, dtype: DTypeLike) -> Table:
     """For an `Address` among a kernel's parameters: nested lists of numbers, or an array of exactly that type."""
-    return late(Table, values, np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    leaves = list(traced_leaves(values))
+    if not leaves or dtype == np.float16 or not all(isinstance(value, (int, float)) for _, value in leaves):
+        return late(Table, values, dtype)
+    first = np.array(hint(values), dtype, order="C")
+    offsets = (sum(map(operator.mul, path, first.strides)) for path, _ in leaves)
+    fields = [Field(offset, dtype.char, value) for offset, (_, value) in zip(offsets, leaves, strict=True)]
+    return _patched(Table(first, dtype), fields)
 
 
 def structs(pack: str, records: Sequence[dict[str, Any]]) -> Table:
     """For an `Address` of structs. `pack` is "module.function", which takes the struct and returns its bytes."""
     function = _function(pack)
-    for record in hint(records):
+    plain = hint(records)
+    for record in plain:
         check_fields(function, record)
-    return late(packed_structs, function, records)
+    first = packed_structs(function, plain)
+    if not is_traced(records):
+        return first
+    size = len(first.packed) // len(records)
+    found = [traced_fields(function, record, index * size) for index, record in enumerate(records)]
+    if any(each is None for each in found):
+        return late(packed_structs, function, records)
+    return _patched(first, [field for each in found for field in each or ()])
+
+
+def _patched(first: Table, fields: list[Field]) -> Table:
+    return late_recipe(first, [field.value for field in fields], lambda registers: _patcher(first, fields, registers))
+
+
+def _patcher(first: Table | Plan, fields: list[Field], registers: list[int]) -> Patcher:
+    return Patcher(first.packed, first, [(offset, code, hint(value)) for offset, code, value in fields], registers)
 
 
 def routine(name: str) -> int:
@@ -82,7 +108,10 @@ class Program(program.Program):
     def __new__(cls, steps: Iterable[program._Step], workspace_bytes: int = 0) -> Program:
         built = super().__new__(cls, steps, workspace_bytes)
         traced = built.take_traced()
-        return late(built.with_values, *traced) if traced else built
+        if not traced:
+            return built
+        fields, places, values = zip(*traced, strict=True)
+        return late_recipe(built, values, lambda registers: ProgramRecipe(built, fields, places, registers))
 
 
 class MicroKernel(NamedTuple):
@@ -124,7 +153,18 @@ class MicroKernel(NamedTuple):
             check_fields(entry, hint(fields))
         else:
             fields = _with_tables(fields)
-        return late(Plan, self.name, entry, fields, tuple(window), nanoseconds, split_dimension, scratch_bytes, keep)
+        split = -1 if split_dimension is None else split_dimension
+        arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes, keep
+        traced = traced_fields(entry, fields) if is_traced(arguments) and not is_traced(keep) else None
+        if traced is None:
+            return late(Plan, *arguments)
+        first = Plan(*hint(arguments))
+        numbers = [nanoseconds * 1.0, split, scratch_bytes, *window]
+        return late_recipe(
+            first,
+            [*(field.value for field in traced), *map(python_number, numbers)],
+            lambda registers: PlanRecipe(first, _patcher(first, traced, registers), registers[len(traced) :]),
+        )
 
 
 def _with_tables(value: Any) -> Any:
@@ -135,6 +175,6 @@ def _with_tables(value: Any) -> Any:
     return table(value, value.dtype) if isinstance(value, np.ndarray) else value
 
 
-def select(rows: Iterable[MicroKernel], operator: object) -> MicroKernel:
+def select(rows: Iterable[MicroKernel], subject: object) -> MicroKernel:
     """The first row that takes the operator. Its checks have refused whatever no row takes."""
-    return next(kernel for kernel in rows if kernel.is_selected(operator))
+    return next(kernel for kernel in rows if kernel.is_selected(subject))

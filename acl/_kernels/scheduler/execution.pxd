@@ -9,7 +9,8 @@ cdef enum:
 
 
 cdef struct PlanRecord:
-    Kernel run  # NULL if the window is empty.
+    Kernel run
+    bint is_empty
     const void *parameters
     Window window
     int split_dimension

@@ -94,7 +94,7 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
             inner.turn, progress.plan_index = turn, first_plan
             if step.body != NULL:
                 execute_steps(step.body, &inner, progress)
-            elif step.plan.run != NULL:
+            elif not step.plan.is_empty:
                 look_for_signals(progress)
                 run_plan(step, &inner, progress)
     return 0
@@ -103,7 +103,7 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
 cdef Py_ssize_t plan_count(const Step *step) noexcept nogil:
     cdef Py_ssize_t index, count = 0
     if step.body == NULL:
-        return step.plan.run != NULL
+        return not step.plan.is_empty
     for index in range(step.body.step_count):
         count += plan_count(&step.body.steps[index])
     return count

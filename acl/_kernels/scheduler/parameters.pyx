@@ -2,8 +2,11 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
-from libc.stdint cimport int64_t
+from libc.stdint cimport int8_t, int64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -14,18 +17,20 @@ cnp.import_array()
 cdef class Table:
     """Memory that a kernel reads. In its parameters it stands for the address, and the plan keeps it alive."""
 
-    cdef object kept
-    cdef size_t address
-
     def __init__(self, values, cnp.dtype dtype not None):
         cdef cnp.ndarray array
         if not cnp.PyArray_Check(values):
-            array = numbers(values, dtype)
+            array = np.array(values, dtype, order="C")
         elif values.dtype == dtype:
             array = cnp.PyArray_FROM_OF(values, cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_ALIGNED)
         else:
             raise TypeError(f"a kernel's table must be {dtype}, got {values.dtype}")
         self.kept, self.address = array, <size_t>cnp.PyArray_DATA(array)
+
+    @property
+    def packed(self):
+        """Its bytes."""
+        return self.kept[0] if type(self.kept) is tuple else self.kept.tobytes()
 
     def __index__(self):
         return self.address
@@ -34,34 +39,103 @@ cdef class Table:
         return self.address
 
 
-cdef cnp.ndarray numbers(values, cnp.dtype dtype):
-    """Flattened. Most are sizes and strides, for which NumPy's own conversion takes longer than the rest of a plan."""
-    if dtype.kind != b"i" or dtype.itemsize != 8:
-        return np.array(values, dtype, order="C")
-    cdef list flat = []
-    flatten(values, flat)
-    cdef cnp.npy_intp index, count = len(flat)
-    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, False)
-    for index in range(count):
-        (<int64_t *>cnp.PyArray_DATA(array))[index] = flat[index]
-    return array
-
-
-cdef int flatten(values, list flat) except -1:
-    for item in values:
-        if isinstance(item, (tuple, list)):
-            flatten(item, flat)
-        else:
-            flat.append(item)
-    return 0
+cdef Table table_of(bytes packed, kept):
+    cdef Table table = Table.__new__(Table)
+    table.kept, table.address = (packed, kept), <size_t><const char *>packed
+    return table
 
 
 def packed_structs(pack, records):
     """A table of structs. `pack` is a kernel module's function from a struct to its bytes."""
-    cdef Table table = Table.__new__(Table)
-    cdef bytes packed = b"".join([pack(record) for record in records])
-    table.kept, table.address = (packed, records), <size_t><const char *>packed
-    return table
+    return table_of(b"".join([pack(record) for record in records]), records)
+
+
+@cython.final
+cdef class Patcher(Recipe):
+    """Copies packed structs or numbers, with new values in some fields. As a recipe, it makes a table of them.
+
+    `fields` has the offset, `struct` code and hint of each register's field. `kept` is what the other fields point to.
+    """
+
+    def __cinit__(self, bytes first not None, kept, list fields, list registers):
+        self.first, self.kept, self.patches = first, kept, <Patch *>calloc(len(fields) + 1, sizeof(Patch))
+        if self.patches == NULL:
+            raise MemoryError
+        objects = []
+        for (offset, code, hint), register in zip(fields, registers):
+            source = "n" if type(hint) is int else "r" if type(hint) is float else "s" if code == "s" else "t"
+            size = len(hint) if code == "s" else np.dtype(code).itemsize
+            suits = type(hint) is Table if source == "t" else source != "r" or code in "fd?"
+            if not suits or not 0 <= offset <= len(first) - size:
+                raise TypeError(f"can't patch a field at {offset} with {type(hint).__name__}")
+            self.patches[self.count] = Patch(offset, size, register, ord(code), ord(source))
+            self.count += 1
+            objects += [register] * (source == "t")
+        self.objects = Places(objects)
+
+    def __dealloc__(self):
+        free(self.patches)
+
+    cdef make(self, const Register *registers):
+        cdef tuple patched = self.patched(registers)
+        return table_of(patched[0], patched[1])
+
+    cdef tuple patched(self, const Register *registers):
+        """The bytes, and what they point to."""
+        cdef bytes packed = PyBytes_FromStringAndSize(NULL, len(self.first))
+        cdef char *data = packed
+        cdef Py_ssize_t index
+        memcpy(data, <const char *>self.first, len(self.first))
+        for index in range(self.count):
+            write_field(data + self.patches[index].offset, &self.patches[index], registers[self.patches[index].register])
+        if self.objects.count == 0:
+            return packed, self.kept
+        cdef list kept = [self.kept]
+        for index in range(self.objects.count):
+            kept.append(<object>registers[self.objects.items[index]].pointer)
+        return packed, kept
+
+
+cdef union Field:
+    int8_t int8
+    int64_t int64
+    float float32
+    double float64
+
+
+cdef inline int write_field(char *target, const Patch *patch, Register value) except -1:
+    cdef Field field
+    cdef bytes text
+    if patch.source == b"s":
+        text = <bytes><object>value.pointer
+        if len(text) != patch.size:
+            raise OverflowError("a field of bytes changed its length")
+        memcpy(target, <const char *>text, patch.size)
+        return 0
+    if patch.source == b"t":
+        field.int64 = (<Table><object>value.pointer).address
+    elif patch.code == b"d":
+        field.float64 = value.real if patch.source == b"r" else <double>value.integer
+    elif patch.code == b"f":
+        field.float32 = <float>(value.real if patch.source == b"r" else <double>value.integer)
+    elif patch.code == b"?":
+        field.int8 = value.real != 0 if patch.source == b"r" else value.integer != 0
+    else:
+        require_range(patch, value.integer)
+        field.int64 = value.integer  # Both architectures keep the low bytes first.
+    if patch.size == 8:
+        memcpy(target, &field, 8)
+    else:
+        memcpy(target, &field, patch.size)
+    return 0
+
+
+cdef inline int require_range(const Patch *patch, int64_t value) except -1:
+    cdef bint is_signed = patch.code >= b"a"
+    cdef int64_t above = value >> (8 * patch.size - is_signed) if patch.size < 8 else -(value < 0)
+    if above != 0 and not (is_signed and above == -1):
+        raise OverflowError("a kernel's parameter doesn't fit its field")
+    return 0
 
 
 def address_of_function(module, name):

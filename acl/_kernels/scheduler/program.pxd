@@ -6,16 +6,15 @@ from acl._kernels.scheduler.execution cimport Listing, PlanRecord
 @cython.final
 cdef class Plan:
     cdef PlanRecord record
-    cdef object kept
+    cdef tuple kept  # The parameters' bytes, and then what they point to.
     cdef readonly str name
-    cdef readonly tuple extents
+    cdef int rank
     cdef readonly double nanoseconds
 
 
 cdef class Program:
     cdef Listing listing
-    cdef list runnables, constants, patches, traced
-    cdef dict late_constants
+    cdef list runnables, constants, traced
     cdef readonly Py_ssize_t slot_count, scratch_bytes, workspace_bytes
     cdef readonly double nanoseconds
     cdef readonly double launches  # How many times a run starts a plan.

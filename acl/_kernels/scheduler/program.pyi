@@ -3,8 +3,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from acl._kernels.scheduler.parameters import Patcher
+from acl._kernels.scheduler.tape import Recipe
+
 class Plan:
     name: str
+    packed: bytes
     extents: tuple[int, ...]
     split_dimension: int
     minimum_workload: int
@@ -16,10 +20,13 @@ class Plan:
         parameters: object,
         extents: tuple[int, ...],
         nanoseconds: float,
-        split_dimension: int | None,
+        split_dimension: int,
         scratch_bytes: int,
         kept: object,
     ) -> None: ...
+
+class PlanRecipe(Recipe):
+    def __init__(self, first: Plan, parameters: Patcher, places: Sequence[int]) -> None: ...
 
 class Slot:
     index: int
@@ -41,11 +48,15 @@ class Program:
     nanoseconds: float
     launches: float
     def __new__(cls, steps: Iterable[_Step], workspace_bytes: int = 0) -> Any: ...
-    def take_traced(self) -> list[object]: ...
-    def with_values(self, *values: object) -> Program: ...
+    def take_traced(self) -> list[tuple[int, int, object]]: ...
     def run(self, arrays: Iterable[np.ndarray | None], first: int = 0, stop: int = -1) -> None: ...
     def run_part(self, arrays: Iterable[np.ndarray | None], bounds: Sequence[tuple[int, int]] | None) -> None: ...
     def timed(self, arrays: Iterable[np.ndarray | None]) -> list[tuple[int, str, float]]: ...
+
+class ProgramRecipe(Recipe):
+    def __init__(
+        self, first: Program, fields: Sequence[int], places: Sequence[int], registers: Sequence[int]
+    ) -> None: ...
 
 def workspace(offset: int = 0) -> Slot: ...
 def address_of(array: np.ndarray | None) -> int: ...

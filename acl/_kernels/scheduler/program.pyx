@@ -2,13 +2,16 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.number cimport PyNumber_Index as index_of
+from cpython.object cimport PyObject
 from libc.math cimport ceil
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Reference, Run, Step, execute
+from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, execute
+from acl._kernels.scheduler.parameters cimport Patcher
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
-from acl._kernels.scheduler.tape cimport Traced, is_traced
+from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
 
 cnp.import_array()
 
@@ -16,6 +19,8 @@ cdef enum:
     PART_NANOSECONDS = 2500  # The least work that is worth handing to another core.
     # A dimension this long balances the threads well enough, and the outermost such keeps each part's memory together.
     AMPLE_ITERATIONS = 32
+
+cdef Py_ssize_t MOST_BYTES = 2 ** 61  # More can't be allocated either, and sums of this don't overflow.
 
 # What a traced value stands for in a program.
 cdef enum Field:
@@ -26,32 +31,30 @@ cdef enum Field:
 cdef class Plan:
     """A kernel, its parameters and its window. It holds no pointer to the user's data.
 
-    `entry` is the kernel module's function, which turns `parameters` into the kernel's address and its struct.
+    `entry` is the kernel module's function, which turns `parameters` into the kernel's address and its struct. A
+    `split_dimension` of -1 leaves the choice to the plan.
     """
 
-    def __init__(self, str name, entry, parameters, tuple extents, double nanoseconds, split_dimension,
+    def __init__(self, str name, entry, parameters, tuple extents, double nanoseconds, int split_dimension,
                  Py_ssize_t scratch_bytes, kept):
-        cdef Py_ssize_t *stops = self.record.window.stop
-        cdef int dimension, split = 0, rank = len(extents)
-        cdef bint is_empty = False
-        for dimension in range(WINDOW_RANK):
-            stops[dimension] = extents[dimension] if dimension < rank else 1
-            is_empty |= stops[dimension] <= 0
-            if dimension < rank and min(stops[dimension], AMPLE_ITERATIONS) > min(stops[split], AMPLE_ITERATIONS):
-                split = dimension
-        if split_dimension is not None:
-            split = split_dimension
-        if not 0 <= split < rank <= WINDOW_RANK:
-            raise ValueError(f"{name} can't split a window of {extents} along dimension {split}")
-        cdef bytes packed
+        cdef int dimension
+        self.name, self.rank = name, len(extents)
+        if not 0 < self.rank <= WINDOW_RANK:
+            raise ValueError(f"{name} can't have a window of {extents}")
         kernel, packed = <tuple?>entry(parameters)
-        self.name, self.extents, self.nanoseconds, self.kept = name, extents, nanoseconds, (packed, parameters, kept)
-        self.record.run = NULL if is_empty else <Kernel><size_t>kernel
-        self.record.parameters = <const char *>packed
-        self.record.split_dimension = split
-        cdef double share = min(1.0, PART_NANOSECONDS / max(nanoseconds, 1.0))
-        self.record.minimum_workload = max(1, <Py_ssize_t>ceil(stops[split] * share))
-        self.record.scratch_bytes = scratch_bytes
+        for dimension in range(WINDOW_RANK):
+            self.record.window.stop[dimension] = extents[dimension] if dimension < self.rank else 1
+        self.record.run, self.record.scratch_bytes = <Kernel><size_t>kernel, scratch_bytes
+        finish(self, (<bytes?>packed, (parameters, kept)), nanoseconds, split_dimension)
+
+    @property
+    def packed(self):
+        """The kernel's struct."""
+        return self.kept[0]
+
+    @property
+    def extents(self):
+        return tuple([self.record.window.stop[dimension] for dimension in range(self.rank)])
 
     @property
     def split_dimension(self):
@@ -60,6 +63,48 @@ cdef class Plan:
     @property
     def minimum_workload(self):
         return self.record.minimum_workload
+
+
+cdef int finish(Plan plan, tuple kept, double nanoseconds, int split) except -1:
+    """Once the kernel and the window are set."""
+    cdef const Py_ssize_t *stops = plan.record.window.stop
+    cdef int dimension, longest = 0
+    plan.record.is_empty = False
+    for dimension in range(plan.rank):
+        plan.record.is_empty |= stops[dimension] <= 0
+        if min(stops[dimension], AMPLE_ITERATIONS) > min(stops[longest], AMPLE_ITERATIONS):
+            longest = dimension
+    if not -1 <= split < plan.rank:
+        raise ValueError(f"{plan.name} can't split a window of {plan.extents} along dimension {split}")
+    plan.record.split_dimension = longest if split == -1 else split
+    cdef double share = min(1.0, PART_NANOSECONDS / max(nanoseconds, 1.0))
+    plan.record.minimum_workload = max(1, <Py_ssize_t>ceil(stops[plan.record.split_dimension] * share))
+    cdef bytes packed = kept[0]
+    plan.kept, plan.record.parameters, plan.nanoseconds = kept, <const char *>packed, nanoseconds
+    return 0
+
+
+@cython.final
+cdef class PlanRecipe(Recipe):
+    """A plan again. `places` has the registers of its nanoseconds, split dimension, scratch bytes and extents."""
+
+    cdef Plan first
+    cdef Patcher parameters
+    cdef Places places
+
+    def __init__(self, Plan first not None, Patcher parameters not None, places):
+        self.first, self.parameters, self.places = first, parameters, Places(places)
+
+    cdef make(self, const Register *registers):
+        cdef Plan plan = Plan.__new__(Plan)
+        cdef const Py_ssize_t *places = self.places.items
+        cdef int dimension
+        plan.name, plan.rank, plan.record = self.first.name, self.first.rank, self.first.record
+        plan.record.scratch_bytes = registers[places[2]].integer
+        for dimension in range(plan.rank):
+            plan.record.window.stop[dimension] = registers[places[3 + dimension]].integer
+        finish(plan, self.parameters.patched(registers), registers[places[0]].real, registers[places[1]].integer)
+        return plan
 
 
 @cython.final
@@ -94,32 +139,18 @@ cdef class Program:
 
     def __cinit__(self, steps=None, workspace_bytes=0):
         if steps is not None:
-            self.runnables, self.constants, self.late_constants, self.patches, self.traced = [], [], {}, [], []
+            self.constants, self.traced = [], []
             write_steps(self, [(runnable, tuple(operands)) for runnable, operands in steps])
             note(self, WORKSPACE_BYTES, 0, workspace_bytes)
             measure(self)
 
     def __dealloc__(self):
         free(self.listing.steps)
-        free(self.listing.references)
 
     def take_traced(self):
-        """The traced values that it was built of, for `with_values`. It holds their hints."""
-        traced, self.traced = self.traced, []
+        """The (field, place, value) of each traced value that it was built of. It holds their hints."""
+        traced, self.traced = self.traced, None
         return traced
-
-    def with_values(self, *values):
-        """A copy in which these stand for the traced values."""
-        cdef Program copy = Program.__new__(type(self))
-        allocate(copy, self.listing.step_count, self.listing.reference_count)
-        memcpy(copy.listing.steps, self.listing.steps, self.listing.step_count * sizeof(Step))
-        memcpy(copy.listing.references, self.listing.references, self.listing.reference_count * sizeof(Reference))
-        copy.listing.own_workspace_bytes, copy.slot_count = self.listing.own_workspace_bytes, self.slot_count
-        copy.runnables, copy.constants, copy.late_constants = self.runnables[:], self.constants, {}
-        for field, place, source in self.patches:
-            set_field(copy, field, place, values[<Py_ssize_t>source])
-        measure(copy)
-        return copy
 
     @property
     def plans(self):
@@ -162,17 +193,44 @@ cdef class Program:
         return execute(&self.listing, slots, self.scratch_bytes, self.workspace_bytes, self.nanoseconds, &run)
 
 
+@cython.final
+cdef class ProgramRecipe(Recipe):
+    """A program again, with each of `take_traced`'s fields from a register."""
+
+    cdef Program first
+    cdef Places fields, places, registers
+
+    def __init__(self, Program first not None, fields, places, registers):
+        self.first, self.fields, self.places, self.registers = first, Places(fields), Places(places), Places(registers)
+
+    cdef make(self, const Register *registers):
+        cdef const Listing *first = &self.first.listing
+        cdef Program copy = Program.__new__(type(self.first))
+        cdef Py_ssize_t index
+        allocate(copy, first.step_count, first.reference_count)
+        memcpy(copy.listing.steps, first.steps, first.step_count * sizeof(Step))
+        memcpy(copy.listing.references, first.references, first.reference_count * sizeof(Reference))
+        copy.listing.own_workspace_bytes, copy.slot_count = first.own_workspace_bytes, self.first.slot_count
+        copy.runnables, copy.constants = self.first.runnables[:], [self.first.constants]
+        for index in range(self.fields.count):
+            set_field(
+                copy, <Field>self.fields.items[index], self.places.items[index], registers[self.registers.items[index]]
+            )
+        measure(copy)
+        return copy
+
+
 cdef list plans_of(runnable):
     if type(runnable) is not Plan:
         return runnable.plans
-    return [runnable] if (<Plan>runnable).record.run != NULL else []
+    return [runnable] if not (<Plan>runnable).record.is_empty else []
 
 
 cdef int allocate(Program program, Py_ssize_t steps, Py_ssize_t references) except -1:
-    program.listing.steps = <Step *>calloc(steps + 1, sizeof(Step))
-    program.listing.references = <Reference *>calloc(references + 1, sizeof(Reference))
-    if program.listing.steps == NULL or program.listing.references == NULL:
+    program.listing.steps = <Step *>malloc((steps + 1) * sizeof(Step) + references * sizeof(Reference))
+    if program.listing.steps == NULL:
         raise MemoryError
+    program.listing.references = <Reference *>(program.listing.steps + steps)
     program.listing.step_count, program.listing.reference_count = steps, references
     return 0
 
@@ -181,58 +239,57 @@ cdef int write_steps(Program program, list steps) except -1:
     cdef Py_ssize_t index, place = 0
     allocate(program, len(steps), sum([len(step[1]) for step in steps]))
     program.runnables = [None] * len(steps)
-    sources = {}
     for index, (runnable, operands) in enumerate(steps):
         program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands))
+        for offset in range(len(operands)):
+            program.listing.references[place + offset] = Reference(CONSTANT, 0, 0)
         if type(runnable) is Repeat:
-            note(program, TURNS, index, runnable.turns, sources)
+            note(program, TURNS, index, runnable.turns)
             if len(runnable.strides) != len(operands):
                 raise ValueError(f"a repeated step has {len(operands)} operands and {len(runnable.strides)} strides")
             for offset, stride in enumerate(runnable.strides):
-                note(program, STRIDE, place + offset, stride, sources)
+                note(program, STRIDE, place + offset, stride)
             runnable = runnable.runnable
-        note(program, RUNNABLE, index, runnable, sources)
+        note(program, RUNNABLE, index, runnable)
         for operand in operands:
             if type(operand) is Slot:
                 program.listing.references[place].slot = (<Slot>operand).index
                 program.slot_count = max(program.slot_count, (<Slot>operand).index + 1)
-                note(program, OFFSET, place, (<Slot>operand).offset, sources)
+                note(program, OFFSET, place, (<Slot>operand).offset)
             else:
-                program.listing.references[place].slot = CONSTANT
-                note(program, ARRAY, place, operand, sources)
+                note(program, ARRAY, place, operand)
             place += 1
-    program.constants, program.late_constants = list(program.late_constants.values()), {}
     return 0
 
 
-cdef int note(Program program, Field field, Py_ssize_t place, value, dict sources=None) except -1:
-    """Sets a field, and remembers it if its value is traced. `sources` has each register's place in `traced`."""
+cdef int note(Program program, Field field, Py_ssize_t place, value) except -1:
+    """Sets a field, and remembers it if its value is traced."""
+    cdef Register register
     if is_traced(value):
-        source = len(program.traced)
-        if sources is not None:
-            source = sources.setdefault((<Traced>value).register, source)
-        if source == len(program.traced):
-            program.traced.append(value)
-        program.patches.append((field, place, source))
+        program.traced.append((field, place, value))
         value = (<Traced>value).hint
-    return set_field(program, field, place, value)
-
-
-cdef int set_field(Program program, Field field, Py_ssize_t place, value) except -1:
-    if field == OFFSET:
-        program.listing.references[place].offset = value
-    elif field == STRIDE:
-        program.listing.references[place].stride = value
-    elif field == TURNS:
-        program.listing.steps[place].turns = value
-    elif field == WORKSPACE_BYTES:
-        program.listing.own_workspace_bytes = (value + 63) // 64 * 64
-    elif field == ARRAY:
-        program.listing.references[place].offset = <Py_ssize_t>data_of(value)
-        program.late_constants[place] = value
+    if field == RUNNABLE or field == ARRAY:
+        register.pointer = <PyObject *>value
     else:
-        set_runnable(&program.listing.steps[place], value)
-        program.runnables[place] = value
+        register.integer = index_of(value)
+    return set_field(program, field, place, register)
+
+
+cdef inline int set_field(Program program, Field field, Py_ssize_t place, Register value) except -1:
+    if field == OFFSET:
+        program.listing.references[place].offset = value.integer
+    elif field == STRIDE:
+        program.listing.references[place].stride = value.integer
+    elif field == TURNS:
+        program.listing.steps[place].turns = value.integer
+    elif field == WORKSPACE_BYTES:
+        program.listing.own_workspace_bytes = (min(value.integer, MOST_BYTES) + 63) // 64 * 64
+    elif field == ARRAY:
+        program.listing.references[place].offset = <Py_ssize_t>data_of(<object>value.pointer)
+        program.constants.append(<object>value.pointer)
+    else:
+        set_runnable(&program.listing.steps[place], <object>value.pointer)
+        program.runnables[place] = <object>value.pointer
     return 0
 
 
@@ -258,12 +315,12 @@ cdef int measure(Program program) except -1:
             program.scratch_bytes = max(program.scratch_bytes, (<Program>runnable).scratch_bytes)
             program.nanoseconds += step.turns * (<Program>runnable).nanoseconds
             program.launches += step.turns * (<Program>runnable).launches
-        elif step.plan.run != NULL:
+        elif not step.plan.is_empty:
             program.scratch_bytes = max(program.scratch_bytes, step.plan.scratch_bytes)
             program.nanoseconds += step.turns * (<Plan>runnable).nanoseconds
             program.launches += step.turns
         step += 1
-    program.workspace_bytes = <object>program.listing.own_workspace_bytes + nested_bytes  # Raises on overflow.
+    program.workspace_bytes = min(program.listing.own_workspace_bytes + nested_bytes, MOST_BYTES)
     return 0
 
 

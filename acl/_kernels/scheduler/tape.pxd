@@ -19,10 +19,17 @@ cdef class Traced:
 
 
 @cython.final
+cdef class Places:
+    cdef Py_ssize_t *items
+    cdef Py_ssize_t count
+
+
+@cython.final
+@cython.no_gc
 cdef class Frame:
     cdef Register *registers
     cdef Py_ssize_t size
-    cdef dict objects
+    cdef Places objects
 
 
 @cython.final
@@ -35,11 +42,16 @@ cdef class Pattern:
     cdef fill(self, const Register *registers)
 
 
+cdef class Recipe:
+    cdef make(self, const Register *registers)
+
+
 @cython.final
 cdef class Template:
     cdef Instruction *instructions
     cdef Py_ssize_t instruction_count
-    cdef tuple inputs, calls
+    cdef Places inputs
+    cdef tuple input_types, calls
     cdef Pattern result
     cdef Frame last
 

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 OPERATIONS: tuple[str, ...]
@@ -15,16 +15,19 @@ class Pattern:
     def __init__(self, value: object, found: list[Any]) -> None: ...
     def hints(self) -> Any: ...
 
+class Recipe: ...
+
+class FunctionRecipe(Recipe):
+    def __init__(self, function: Callable[..., object], arguments: Pattern) -> None: ...
+
 class Call:
-    def __init__(
-        self, function: Callable[..., object], arguments: Pattern, sources: tuple[int, ...], expected: object
-    ) -> None: ...
+    def __init__(self, recipe: Recipe, sources: Sequence[int], expected: object) -> None: ...
 
 class Template:
     def __init__(
         self,
         hints: list[Any],
-        inputs: Iterable[tuple[int, type]],
+        inputs: Sequence[int],
         instructions: list[tuple[str, int, int, int, int]],
         calls: Iterable[Call],
         result: Pattern,

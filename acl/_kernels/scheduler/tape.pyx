@@ -1,6 +1,8 @@
 """Replays what a trace recorded, for other inputs: its arithmetic, its guards and its calls. See acl.core.tracing."""
 
 cimport cython
+from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
@@ -77,10 +79,14 @@ cdef class Pattern:
                 if (<Pattern>part).form != FIXED:
                     places.append(place)
                     parts.append(part)
-        if places:
-            for place in places:
-                items[place] = None  # A traced value would keep its whole trace alive.
-            self.form, self.value, self.places, self.parts = form, (type(value), items), tuple(places), tuple(parts)
+        if not places:
+            return
+        if form == TUPLE:
+            varying = dict(zip(places, parts))
+            parts = [varying.get(place) or fixed(item) for place, item in enumerate(items)]
+        for place in places:
+            items[place] = None  # A traced value would keep its whole trace alive.
+        self.form, self.value, self.places, self.parts = form, (type(value), items), tuple(places), tuple(parts)
 
     def hints(self):
         """The value, with each traced leaf's hint in its place."""
@@ -96,12 +102,17 @@ cdef class Pattern:
             return registers[self.register].real
         if self.form == OBJECT:
             return <object>registers[self.register].pointer
+        if self.form == TUPLE:
+            items = PyTuple_New(len(self.parts))
+            for index in range(len(self.parts)):
+                item = (<Pattern>self.parts[index]).fill(registers)
+                Py_INCREF(item)
+                PyTuple_SET_ITEM(items, index, item)
+            return items
         kind, items = <tuple>self.value
         items = (<dict>items).copy() if type(items) is dict else (<list>items)[:]
         for index in range(len(self.parts)):
             items[self.places[index]] = (<Pattern>self.parts[index]).fill(registers)
-        if self.form == TUPLE:
-            return tuple(<list>items)
         if self.form == NAMED_TUPLE:
             return tuple.__new__(kind, items)
         if self.form == RECORD:
@@ -113,23 +124,61 @@ cdef class Pattern:
         return items
 
 
+cdef Pattern fixed(value):
+    cdef Pattern pattern = Pattern.__new__(Pattern)
+    pattern.form, pattern.value = FIXED, value
+    return pattern
+
+
 @cython.final
-cdef class Frame:
-    """The registers of one replay. `objects` keeps alive what they point to."""
+cdef class Places:
+    """Numbers of registers, as a C array."""
+
+    def __cinit__(self, places):
+        self.items = <Py_ssize_t *>malloc((len(places) + 1) * sizeof(Py_ssize_t))
+        if self.items == NULL:
+            raise MemoryError
+        for place in places:
+            self.items[self.count] = place
+            self.count += 1
 
     def __dealloc__(self):
+        free(self.items)
+
+
+@cython.final
+@cython.no_gc
+cdef class Frame:
+    """The registers of one replay. It owns what the `objects` among them point to."""
+
+    def __dealloc__(self):
+        cdef Py_ssize_t index
+        for index in range(0 if self.objects is None else self.objects.count):
+            Py_XDECREF(self.registers[self.objects.items[index]].pointer)
         free(self.registers)
 
 
 cdef Frame new_frame(Py_ssize_t size):
     cdef Frame frame = Frame.__new__(Frame)
-    frame.registers, frame.size = <Register *>malloc(max(size, 1) * sizeof(Register)), size
+    frame.registers, frame.size = <Register *>malloc((size + 1) * sizeof(Register)), size
     if frame.registers == NULL:
         raise MemoryError
     return frame
 
 
-cdef int write(Register *register, value) except -1:
+cdef inline int take_objects(Frame frame, Places objects) except -1:
+    cdef Py_ssize_t index
+    frame.objects = objects
+    for index in range(objects.count):
+        Py_XINCREF(frame.registers[objects.items[index]].pointer)
+    return 0
+
+
+cdef inline bint is_number(kind) noexcept:
+    return kind is int or kind is float
+
+
+cdef inline int write(Register *register, value) except -1:
     if type(value) is int:
         register.integer = value
     elif type(value) is float:
@@ -139,38 +188,61 @@ cdef int write(Register *register, value) except -1:
     return 0
 
 
-cdef int store(Frame frame, place, value) except -1:
-    write(&frame.registers[<Py_ssize_t>place], value)
-    if type(value) is not int and type(value) is not float:
-        frame.objects[place] = value
+cdef inline int replace(Register *register, value) except -1:
+    """In a frame, with a value of the type that was there."""
+    if is_number(type(value)):
+        return write(register, value)
+    cdef PyObject *before = register.pointer
+    Py_INCREF(value)
+    register.pointer = <PyObject *>value
+    Py_XDECREF(before)
     return 0
+
+
+cdef class Recipe:
+    """Makes a value from the registers."""
+
+    cdef make(self, const Register *registers):
+        raise NotImplementedError
+
+
+@cython.final
+cdef class FunctionRecipe(Recipe):
+    cdef object function
+    cdef Pattern arguments
+
+    def __init__(self, function, Pattern arguments not None):
+        self.function, self.arguments = function, arguments
+
+    cdef make(self, const Register *registers):
+        return self.function(*<tuple>self.arguments.fill(registers))
 
 
 @cython.final
 cdef class Call:
-    """A function of traced values.
+    """Follows a recipe when any of its sources has changed.
 
-    `expected` mirrors its result: a tuple for a tuple, [register, type] for a value that may vary, and anything else
+    `expected` mirrors the result: a tuple for a tuple, [register, type] for a value that may vary, and anything else
     for a value that must stay as it is.
     """
 
-    cdef object function, expected
-    cdef Pattern arguments
-    cdef tuple sources
+    cdef Recipe recipe
+    cdef Places sources
+    cdef object expected
 
-    def __init__(self, function, Pattern arguments, tuple sources, expected):
-        self.function, self.arguments, self.sources, self.expected = function, arguments, sources, expected
+    def __init__(self, Recipe recipe not None, sources, expected):
+        self.recipe, self.sources, self.expected = recipe, Places(sources), expected
 
-    cdef bint has_new_arguments(self, Frame frame, Frame last) except -1:
-        cdef Py_ssize_t register
-        for register in self.sources:
-            if frame.registers[register].integer != last.registers[register].integer:
+    cdef inline bint has_new_sources(self, Frame frame, Frame last) noexcept:
+        cdef Py_ssize_t index
+        for index in range(self.sources.count):
+            if frame.registers[self.sources.items[index]].integer != last.registers[self.sources.items[index]].integer:
                 return True
         return False
 
     cdef bint run(self, Frame frame) except -1:
         try:
-            return unpack(frame, self.expected, self.function(*<tuple>self.arguments.fill(frame.registers)))
+            return unpack(frame, self.expected, self.recipe.make(frame.registers))
         except (ValueError, ArithmeticError):
             return False  # A refusal. Planning afresh raises it again, in the words of whatever was being done.
 
@@ -179,7 +251,7 @@ cdef bint unpack(Frame frame, expected, value) except -1:
     if type(expected) is list:
         if type(value) is not (<list>expected)[1]:
             return False
-        store(frame, (<list>expected)[0], value)
+        replace(&frame.registers[<Py_ssize_t>(<list>expected)[0]], value)
         return True
     if type(expected) is not tuple:
         return type(value) is type(expected) and value == expected
@@ -254,11 +326,11 @@ cdef class Template:
     def __cinit__(self, list hints, inputs, list instructions, calls, Pattern result):
         """An instruction is (operation, target, a, b, c), all registers but a call's `a`, which counts in `calls`."""
         cdef Instruction *instruction
-        self.inputs, self.calls, self.result = tuple(inputs), tuple(calls), result
-        self.last = new_frame(len(hints))
-        self.last.objects = {}
+        self.inputs, self.input_types = Places(inputs), tuple([type(hints[register]) for register in inputs])
+        self.calls, self.result, self.last = tuple(calls), result, new_frame(len(hints))
         for register, hint in enumerate(hints):
-            store(self.last, register, hint)
+            write(&self.last.registers[<Py_ssize_t>register], hint)
+        take_objects(self.last, Places([register for register, hint in enumerate(hints) if not is_number(type(hint))]))
         self.instructions = <Instruction *>malloc((len(instructions) + 1) * sizeof(Instruction))
         if self.instructions == NULL:
             raise MemoryError
@@ -273,11 +345,9 @@ cdef class Template:
     def bind(self, *inputs):
         """The trace's result for these inputs, or None if a guard fails. They have the types of the traced ones."""
         cdef Frame given = new_frame(len(inputs))
-        if len(inputs) != len(self.inputs):
-            raise TypeError(f"the template takes {len(self.inputs)} inputs, got {len(inputs)}")
+        if tuple(map(type, inputs)) != self.input_types:
+            raise TypeError(f"the template takes {self.input_types}, got {tuple(map(type, inputs))}")
         for index in range(len(inputs)):
-            if type(inputs[index]) is not self.inputs[index][1]:
-                raise TypeError(f"input {index} must be {self.inputs[index][1]}, got {type(inputs[index])}")
             write(&given.registers[index], inputs[index])
         return self.replay(given.registers)
 
@@ -288,13 +358,13 @@ cdef class Template:
         # Starting from the last frame leaves in place the results of the calls whose arguments are the same.
         cdef Frame frame = new_frame(last.size)
         memcpy(frame.registers, last.registers, last.size * sizeof(Register))
-        frame.objects = last.objects.copy()
+        take_objects(frame, last.objects)
         cdef Py_ssize_t index
-        for index in range(len(self.inputs)):
-            register, kind = <tuple>self.inputs[index]
-            frame.registers[<Py_ssize_t>register] = inputs[index]
-            if kind is not int and kind is not float:
-                frame.objects[register] = <object>inputs[index].pointer
+        for index in range(self.inputs.count):
+            if is_number(self.input_types[index]):
+                frame.registers[self.inputs.items[index]] = inputs[index]
+            else:
+                replace(&frame.registers[self.inputs.items[index]], <object>inputs[index].pointer)
 
         cdef const Instruction *instruction
         cdef Call call
@@ -305,7 +375,7 @@ cdef class Template:
                     return None
                 continue
             call = <Call>self.calls[instruction.a]
-            if call.has_new_arguments(frame, last) and not call.run(frame):
+            if call.has_new_sources(frame, last) and not call.run(frame):
                 return None
         with cython.critical_section(self):
             self.last = frame

@@ -1,0 +1,26 @@
+cimport cython
+
+from acl._kernels.scheduler.tape cimport Places, Recipe, Register
+
+
+cdef struct Patch:
+    Py_ssize_t offset, size, register
+    char code  # The field's, as in Python's `struct`.
+    char source  # What the register holds.
+
+
+@cython.final
+cdef class Table:
+    cdef object kept
+    cdef size_t address
+
+
+@cython.final
+cdef class Patcher(Recipe):
+    cdef bytes first
+    cdef object kept
+    cdef Patch *patches
+    cdef Py_ssize_t count
+    cdef Places objects
+
+    cdef tuple patched(self, const Register *registers)
