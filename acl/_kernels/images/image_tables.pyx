@@ -6,11 +6,12 @@ so that a kernel can always look up the upcoming row.
 
 cimport numpy as cnp
 from libc.math cimport ceil, fabs, frexp, isfinite, ldexp, lrint
-from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels.images.picking_builder cimport (
-    CACHE_LINE, Picks, Recipes, build_picking, keep_recipe, next_recipe, results_per_window, start_recipes
+    CACHE_LINE, Picks, Recipes, build_picking, fit_windows, keep_recipe, new_picks, next_recipe, results_per_window,
+    start_recipes
 )
 from acl._kernels.images.table_formats cimport ColumnGroup, FixedPair, FloatPair, Picking, RowPair
 from acl._kernels.images.table_memory cimport as_doubles, ceil_div, new_table, temporary, to_cache_line
@@ -19,19 +20,20 @@ from acl._kernels.images.taps cimport (
     Neighbours,
     SampledAxis,
     consecutive_taps,
-    keep_weighty,
     nearer_first,
     nearest_pixel,
     neighbours_of,
     q15,
     read_axis,
     taps_of,
+    weighty_taps,
 )
 
 cnp.import_array()
 
 cdef enum:
     TILE_BYTES = 4096  # A tile's blended row and its results take this much each, so that they stay in the L1 cache.
+    MOST_LANES = 16  # Of float32.
 
 
 def taps(tuple fields):
@@ -62,13 +64,16 @@ def nearest_offsets(tuple fields, Py_ssize_t stride):
 def nearest_picking(tuple fields, Py_ssize_t pixel_bytes, Py_ssize_t vector_bytes):
     cdef SampledAxis axis = read_axis(fields)
     cdef list owner = []
-    cdef int32_t *offsets = <int32_t *>temporary(owner, axis.outputs * pixel_bytes * sizeof(int32_t))
-    cdef Py_ssize_t output, first, byte
+    cdef Picks picks = new_picks(owner, axis.outputs * pixel_bytes, 1, 0)
+    cdef int32_t *firsts = picks.firsts
+    cdef uint8_t *places = picks.places
+    cdef Py_ssize_t output, first, offset
     for output in range(axis.outputs):
         first = nearest_pixel(&axis, output) * pixel_bytes
-        for byte in range(pixel_bytes):
-            offsets[output * pixel_bytes + byte] = first + byte
-    cdef Picks picks = Picks(offsets, axis.outputs * pixel_bytes, 1, NULL, 0, 0, axis.extent * pixel_bytes)
+        for offset in range(first, first + pixel_bytes):
+            firsts[0], places[0] = offset, offset
+            firsts, places = firsts + 1, places + 1
+    picks.source_bytes = axis.extent * pixel_bytes
     return build_picking(&picks, vector_bytes)
 
 # ---- Two taps ----
@@ -83,7 +88,7 @@ def fixed_pairs(tuple fields, Py_ssize_t stride):
     cdef Py_ssize_t output, weight
     for output in range(axis.outputs):
         pair = nearer_first(neighbours_of(&axis, output))
-        weight = q15(pair.weight)
+        weight = lrint(pair.weight * 32768)
         pairs[output] = FixedPair(pair.first * stride, (pair.second if weight else pair.first) * stride, weight)
     pairs[axis.outputs] = pairs[axis.outputs - 1]
     return table
@@ -105,78 +110,82 @@ def float_pairs(tuple fields, Py_ssize_t stride):
     return table
 
 
+cdef inline Py_ssize_t two_places(Py_ssize_t first, Py_ssize_t second) noexcept:
+    """A lane of `Picks.places`."""
+    return first & 15 | (second & 15) << 8
+
+
 def pair_picking(tuple fields, Py_ssize_t channels, Py_ssize_t vector_bytes):
     """For bytes: both neighbours of each result, with the second's weight. Returns the picking's step too."""
     cdef SampledAxis axis = read_axis(fields)
     cdef list owner = []
-    cdef Py_ssize_t results = axis.outputs * channels, output, channel, at = 0
-    cdef int32_t *offsets = <int32_t *>temporary(owner, 2 * results * sizeof(int32_t))
-    cdef int16_t *weights = <int16_t *>temporary(owner, results * sizeof(int16_t))
+    cdef Picks picks = new_picks(owner, axis.outputs * channels, 2, 1)
+    cdef int32_t *firsts = picks.firsts
+    cdef uint16_t *places = <uint16_t *>picks.places
+    cdef int16_t *weights = <int16_t *>picks.weights
+    cdef Py_ssize_t output, at = 0, first, place, weight
     cdef Neighbours pair
-    cdef int16_t weight
     for output in range(axis.outputs):
         pair = neighbours_of(&axis, output)
-        weight = q15(pair.weight)
-        for channel in range(channels):
-            offsets[2 * at], offsets[2 * at + 1] = pair.first * channels + channel, pair.second * channels + channel
-            weights[at], at = weight, at + 1
-    cdef Picks picks = Picks(offsets, results, 2, <uint8_t *>weights, 1, 0, axis.extent * channels)
+        first, weight = min(pair.first, pair.second) * channels, q15(pair.weight)
+        place = two_places(pair.first * channels, pair.second * channels)
+        for _ in range(channels):
+            firsts[at], places[at], weights[at] = first, place, weight
+            at, first, place = at + 1, first + 1, place + 0x0101
+    picks.spread, picks.source_bytes = channels, axis.extent * channels
     cdef cnp.ndarray table = build_picking(&picks, vector_bytes)
     return table, (<Picking *>cnp.PyArray_DATA(table)).step
 
 # ---- Any number of taps ----
 
 
-cdef void round_to_q14(const double *weights, Py_ssize_t count, int16_t *fixed) noexcept:
-    """Rounding the running sum keeps the total exact, so that a flat image stays flat."""
-    cdef double total = 0
-    cdef Py_ssize_t tap, before = 0, rounded
-    for tap in range(count):
-        total += weights[tap]
-        rounded = lrint(total * (1 << 14))
-        fixed[tap], before = rounded - before, rounded
+# Weights are rounded to Q14 as their running sum is. That keeps the total exact, so a flat image stays flat.
+cdef struct RunningSum:
+    double exact
+    Py_ssize_t rounded
 
 
-cdef inline void store_float(cnp.ndarray table, Py_ssize_t index, double value) noexcept:
-    if cnp.PyArray_TYPE(table) == cnp.NPY_FLOAT32:
-        (<float *>cnp.PyArray_DATA(table))[index] = value
-    else:
-        (<double *>cnp.PyArray_DATA(table))[index] = value
+cdef inline uint16_t next_q14(RunningSum *total, double weight) noexcept:
+    cdef Py_ssize_t before = total.rounded
+    total.exact += weight
+    total.rounded = lrint(total.exact * (1 << 14))
+    return total.rounded - before
 
 
 def row_taps(tuple fields, Py_ssize_t stride, cnp.dtype weight_type, double constant):
-    """Offsets, how many of each row's taps have any weight, and weights.
+    """For each row: how many taps have any weight; and with room for all its taps, their offsets and weights.
 
     Float weights follow a bias, which is the share of the constant. int16 ones are Q14, and each is stored twice.
     """
     cdef SampledAxis axis = read_axis(fields)
-    cdef bint is_fixed = weight_type.type_num == cnp.NPY_INT16
-    cdef Py_ssize_t pitch = 2 * axis.taps if is_fixed else axis.taps + 1, output, tap
+    cdef int kind = weight_type.type_num
+    cdef Py_ssize_t pitch = 2 * axis.taps if kind == cnp.NPY_INT16 else axis.taps + 1, output, tap, count
     cdef cnp.ndarray offset_table = new_table((axis.outputs + 1) * axis.taps, cnp.NPY_INTP)
     cdef cnp.ndarray count_table = new_table(axis.outputs, cnp.NPY_INTP)
-    cdef cnp.ndarray weight_table = new_table(axis.outputs * pitch, weight_type.type_num)
+    cdef cnp.ndarray weight_table = new_table(axis.outputs * pitch, kind)
     cdef Py_ssize_t *offsets = <Py_ssize_t *>cnp.PyArray_DATA(offset_table)
-    cdef int16_t *fixed
+    cdef Py_ssize_t *counts = <Py_ssize_t *>cnp.PyArray_DATA(count_table)
+    cdef void *stored = cnp.PyArray_DATA(weight_table)
     cdef list owner = []
-    cdef double *weights = <double *>temporary(owner, axis.taps * sizeof(double))
-    cdef double outside
+    cdef double *weights = <double *>temporary(owner, (axis.taps + 1) * sizeof(double))
+    cdef RunningSum total
     for output in range(axis.outputs):
-        outside = taps_of(&axis, output, offsets, weights)
-        (<Py_ssize_t *>cnp.PyArray_DATA(count_table))[output] = keep_weighty(axis.taps, offsets, weights)
-        for tap in range(axis.taps):
+        counts[output] = count = weighty_taps(&axis, output, offsets, weights + 1, weights)
+        for tap in range(max(count, 1)):
             offsets[tap] *= stride
         offsets += axis.taps
-        if is_fixed:
-            fixed = <int16_t *>cnp.PyArray_DATA(weight_table) + output * pitch
-            round_to_q14(weights, axis.taps, fixed)
-            for tap in range(axis.taps - 1, -1, -1):
-                fixed[2 * tap + 1] = fixed[tap]
-                fixed[2 * tap] = fixed[tap]
+        if weights[0]:  # Only then, as the constant may be NaN.
+            weights[0] *= constant
+        if kind == cnp.NPY_INT16:
+            total = RunningSum(0, 0)
+            for tap in range(count):
+                (<uint32_t *>stored)[output * axis.taps + tap] = next_q14(&total, weights[tap + 1]) * 0x10001U
+        elif kind == cnp.NPY_FLOAT32:
+            for tap in range(count + 1):
+                (<float *>stored)[output * pitch + tap] = weights[tap]
         else:
-            store_float(weight_table, output * pitch, outside * constant if outside else 0)  # The constant may be NaN.
-            for tap in range(axis.taps):
-                store_float(weight_table, output * pitch + 1 + tap, weights[tap])
-    memcpy(offsets, offsets - axis.taps, axis.taps * sizeof(Py_ssize_t))
+            memcpy(<double *>stored + output * pitch, weights, (count + 1) * sizeof(double))
+    offsets[0] = offsets[-axis.taps]
     return offset_table, count_table, weight_table
 
 
@@ -188,21 +197,39 @@ def sum_picking(tuple fields, Py_ssize_t channels, Py_ssize_t vector_bytes):
     cdef SampledAxis axis = read_axis(fields)
     cdef list owner = []
     cdef ConsecutiveTaps taps = consecutive_taps(&axis, owner)
-    cdef Py_ssize_t pairs = (taps.count + 1) // 2, results = axis.outputs * channels, output, channel, at = 0, first
-    cdef Py_ssize_t pair, row_bytes = 2 * ((axis.extent + 2 * pairs) * channels + 64)
-    cdef int32_t *offsets = <int32_t *>temporary(owner, 4 * results * sizeof(int32_t))
-    cdef int32_t *weights = <int32_t *>temporary(owner, results * pairs * sizeof(int32_t))
+    cdef Py_ssize_t pairs = (taps.count + 1) // 2, output, channel, pair, first
+    cdef Picks picks = new_picks(owner, axis.outputs * channels, 4, pairs)
+    cdef int32_t *firsts = picks.firsts
+    cdef uint32_t *places = <uint32_t *>picks.places
+    cdef uint32_t *lanes
+    cdef uint32_t both, neighbours = 0x01000100 + 2 * channels * 0x01010000  # The two bytes of each of two sums.
+    cdef const double *weights
+    cdef RunningSum total
     for output in range(axis.outputs):
-        round_to_q14(taps.weights + output * taps.pitch, 2 * pairs, <int16_t *>(weights + at * pairs))
-        for channel in range(channels):
-            first = 2 * (taps.firsts[output] * channels + channel)
-            offsets[4 * at], offsets[4 * at + 1] = first, first + 1
-            offsets[4 * at + 2], offsets[4 * at + 3] = first + 2 * channels, first + 2 * channels + 1
-            for pair in range(pairs):
-                weights[at * pairs + pair] = weights[(at - channel) * pairs + pair]
-            at += 1
-    cdef Picks picks = Picks(offsets, results, 4, <uint8_t *>weights, pairs, 0, row_bytes)
-    return build_picking(&picks, vector_bytes), pairs, row_bytes
+        first, weights, total = 2 * taps.firsts[output] * channels, taps.weights + output * taps.pitch, RunningSum(0, 0)
+        for _ in range(channels):
+            firsts[0], places[0] = first, (first & 15) * 0x01010101 + neighbours
+            firsts, places, first = firsts + 1, places + 1, first + 2
+        for pair in range(pairs):
+            both = next_q14(&total, weights[2 * pair])
+            both |= <uint32_t>next_q14(&total, weights[2 * pair + 1]) << 16
+            lanes = <uint32_t *>(picks.weights + pair * picks.pitch) + output * channels
+            for channel in range(4):  # There are at most so many, and the next output overwrites the rest.
+                lanes[channel] = both
+    picks.spread, picks.source_bytes = 2 * channels + 1, 2 * ((axis.extent + 2 * pairs) * channels + 64)
+    return build_picking(&picks, vector_bytes), pairs, picks.source_bytes
+
+
+cdef void list_first_elements(
+    const SampledAxis *axis, const ConsecutiveTaps *taps, Py_ssize_t channels, int32_t *elements
+) noexcept:
+    """Of each result's taps. It writes up to `MOST_LANES` more."""
+    cdef Py_ssize_t output
+    cdef int32_t first, channel
+    for output in range(axis.outputs):
+        first = taps.firsts[output] * channels
+        for channel in range(MOST_LANES // 2):
+            (elements + output * channels)[channel] = first + channel
 
 
 cdef Py_ssize_t elements_per_vector(
@@ -210,13 +237,10 @@ cdef Py_ssize_t elements_per_vector(
 ) except -1:
     """How many results one permutation of a vector can serve; 0 if that is less than two pixels."""
     cdef list owner = []
-    cdef Py_ssize_t results = axis.outputs * channels, output, channel, step
-    cdef int32_t *offsets = <int32_t *>temporary(owner, 2 * results * sizeof(int32_t))
-    for output in range(axis.outputs):
-        for channel in range(channels):
-            offsets[output * channels + channel] = taps.firsts[output] * channels + channel
-    cdef Picks picks = Picks(offsets, results, 1, NULL, 0, 0, 0)
-    step = results_per_window(&picks, lanes, offsets + results)
+    cdef Py_ssize_t results = axis.outputs * channels
+    cdef int32_t *elements = <int32_t *>temporary(owner, (2 * results + MOST_LANES) * sizeof(int32_t))
+    list_first_elements(axis, taps, channels, elements)
+    cdef Py_ssize_t step = results_per_window(elements, results, lanes, lanes, elements + results)
     return step if step >= 2 * channels else 0
 
 
@@ -261,28 +285,34 @@ cdef cnp.ndarray vector_groups(
     double gain, ColumnGroup *groups
 ):
     """A group for each `step` elements. Returns their recipes: a permutation, then a vector of weights per tap."""
-    cdef Py_ssize_t results = axis.outputs * channels, size = 4 * lanes * (1 + taps.count), output = 0, channel = 0
-    cdef cnp.ndarray table = new_table(ceil_div(results, step) * size + CACHE_LINE, cnp.NPY_UINT8)
-    cdef Py_ssize_t skipped = to_cache_line(cnp.PyArray_DATA(table)), group, lane, used, tap
-    cdef int32_t *order
-    cdef int32_t low
+    cdef list owner = []
+    cdef Py_ssize_t results = axis.outputs * channels, group_count = ceil_div(results, step), rows = 1 + taps.count
+    cdef Py_ssize_t pitch = results + MOST_LANES, output, group, lane, row
+    # A row of each element's first source, and then of its weight for each tap. A recipe is a slice of each.
+    cdef int32_t *elements = <int32_t *>temporary(owner, rows * pitch * sizeof(int32_t))
+    cdef float weight
+    for row in range(rows):
+        memset(elements + row * pitch + results, 0, MOST_LANES * sizeof(int32_t))
+    list_first_elements(axis, taps, channels, elements)
+    for row in range(1, rows):
+        for output in range(axis.outputs):
+            weight = taps.weights[output * taps.pitch + row - 1] * gain
+            for lane in range(MOST_LANES // 2):  # No pixel is wider, and the next overwrites the rest.
+                (<float *>elements + row * pitch + output * channels)[lane] = weight
+    cdef cnp.ndarray table = new_table(4 * (group_count * rows * lanes + MOST_LANES) + CACHE_LINE, cnp.NPY_UINT8)
+    cdef Py_ssize_t skipped = to_cache_line(cnp.PyArray_DATA(table))
+    cdef int32_t *lowest = <int32_t *>temporary(owner, group_count * sizeof(int32_t))
+    cdef int32_t *recipe
     cdef Recipes recipes
-    start_recipes(&recipes, <uint8_t *>cnp.PyArray_DATA(table) + skipped, size)
-    for group in range(ceil_div(results, step)):
-        order, used = <int32_t *>next_recipe(&recipes), min(step, results - group * step)
-        memset(order, 0, size)
-        low = taps.firsts[output] * channels + channel
-        for lane in range(used):
-            order[lane] = taps.firsts[output] * channels + channel
-            low = min(low, order[lane])
-            for tap in range(taps.count):
-                (<float *>order)[(tap + 1) * lanes + lane] = taps.weights[output * taps.pitch + tap] * gain
-            channel += 1
-            if channel == channels:
-                output, channel = output + 1, 0
-        for lane in range(used):
-            order[lane] -= low
-        groups[group] = ColumnGroup(4 * low, skipped + keep_recipe(&recipes))
+    fit_windows(elements, results, step, lanes, lowest)
+    start_recipes(&recipes, <uint8_t *>cnp.PyArray_DATA(table) + skipped, 4 * rows * lanes, group_count)
+    for group in range(group_count):
+        recipe = <int32_t *>next_recipe(&recipes)
+        for lane in range(lanes):
+            recipe[lane] = (elements[group * step + lane] - lowest[group]) & (lanes - 1)
+        for row in range(1, rows):  # Again, what is too much is overwritten.
+            memcpy(recipe + row * lanes, elements + row * pitch + group * step, MOST_LANES * sizeof(float))
+        groups[group] = ColumnGroup(4 * lowest[group], skipped + keep_recipe(&recipes))
     return table
 
 
@@ -336,20 +366,26 @@ cdef cnp.ndarray component_picking(
 ):
     """For each output and each component, the bytes of its two `columns`."""
     cdef list owner = []
-    cdef Py_ssize_t pitch = 2 * len(components), index, output
-    cdef int32_t *offsets = <int32_t *>temporary(owner, outputs * pitch * sizeof(int32_t))
-    cdef int32_t[3] shifts, strides, firsts
-    cdef int32_t low = 0x7fffffff, high = -low, shift, stride, first
-    for index in range(len(components)):  # Columns and strides only rise, so the ends bound the rest.
-        shifts[index], strides[index], firsts[index] = components[index]
-        low = min(low, (columns[0] >> shifts[index]) * strides[index] + firsts[index])
-        high = max(high, (columns[2 * outputs - 1] >> shifts[index]) * strides[index] + firsts[index])
-    for index in range(len(components)):
-        shift, stride, first = shifts[index], strides[index], firsts[index] - low
+    cdef Py_ssize_t count = len(components), index, output
+    cdef Picks picks = new_picks(owner, outputs * count, 2, 0)
+    cdef int32_t[3] shifts, strides, offsets
+    cdef int32_t low = 0x7fffffff, high = -low, shift, stride, offset, left, right
+    cdef int32_t *firsts
+    cdef uint16_t *places
+    for index in range(count):  # Columns and strides only rise, so the ends bound the rest.
+        shifts[index], strides[index], offsets[index] = components[index]
+        low = min(low, (columns[0] >> shifts[index]) * strides[index] + offsets[index])
+        high = max(high, (columns[2 * outputs - 1] >> shifts[index]) * strides[index] + offsets[index])
+        picks.spread = max(picks.spread, strides[index])
+    for index in range(count):
+        shift, stride, offset = shifts[index], strides[index], offsets[index] - low
+        firsts, places = picks.firsts + index, <uint16_t *>picks.places + index
         for output in range(outputs):
-            offsets[output * pitch + 2 * index] = (columns[2 * output] >> shift) * stride + first
-            offsets[output * pitch + 2 * index + 1] = (columns[2 * output + 1] >> shift) * stride + first
-    cdef Picks picks = Picks(offsets, outputs * pitch, 1, NULL, 0, low, high - low + 1)
+            left = (columns[2 * output] >> shift) * stride + offset
+            right = (columns[2 * output + 1] >> shift) * stride + offset
+            firsts[0], places[0] = left, <uint8_t>left | right << 8
+            firsts, places = firsts + count, places + count
+    picks.origin, picks.source_bytes = low, high - low + 1
     return build_picking(&picks, vector_bytes)
 
 
@@ -357,7 +393,7 @@ def column_pairs(tuple fields, Py_ssize_t left, tuple planes, Py_ssize_t vector_
     """The Q15 weight of each output's right neighbour, in whole vectors, and then a picking for each plane.
 
     The axis starts at column `left`. A plane lists its components as (shift, stride, offset): that of pixel x lies at
-    `(x >> shift) * stride + offset`.
+    `(x >> shift) * stride + offset`. A stride is less than 16.
     """
     cdef SampledAxis axis = read_axis(fields)
     cdef list owner = []

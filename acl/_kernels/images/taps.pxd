@@ -5,7 +5,6 @@ acl.operators.images.sampling says where the pixels lie. Every resize, in calls 
 
 from libc.math cimport fabs, lrint
 from libc.stdint cimport int16_t
-from libc.string cimport memset
 
 from acl._kernels.images.table_memory cimport temporary
 
@@ -81,111 +80,166 @@ cdef inline Py_ssize_t nearest_pixel(const SampledAxis *axis, Py_ssize_t output)
     return clamped(axis, floor_of(position + 0.5))
 
 
-cdef inline double filter_weight(const SampledAxis *axis, double distance) noexcept:
-    """A triangle, or Keys' cubic, factored so that it is exactly 0 at whole distances."""
-    cdef double a = axis.cubic_coefficient
+cdef inline double near_cubic(double a, double distance) noexcept:
+    """Keys' cubic up to a distance of 1. Both of its pieces are factored so that they are exactly 0 at whole ones."""
+    return (distance - 1) * (((a + 2) * distance - 1) * distance - 1)
+
+
+cdef inline double far_cubic(double a, double distance) noexcept:
+    return (distance - 1) * (a * ((distance - 2) * (distance - 2)))
+
+
+cdef inline void normalize(double *weights, Py_ssize_t count, double total) noexcept:
+    cdef Py_ssize_t tap
+    for tap in range(count):
+        weights[tap] /= total
+
+
+cdef inline Py_ssize_t area_taps(const SampledAxis *axis, Py_ssize_t output, double *weights) noexcept:
+    """Overlaps, in units where an output is `extent` long and a source pixel `outputs`."""
+    cdef Py_ssize_t start = output * axis.extent, left = axis.extent, tap, overlap
+    cdef Py_ssize_t first = start // axis.outputs, room = (first + 1) * axis.outputs - start
+    for tap in range(axis.taps):
+        overlap = min(room, left)
+        weights[tap], left, room = overlap / <double>axis.extent, left - overlap, axis.outputs
+    return first
+
+
+cdef inline Py_ssize_t stretched_taps(const SampledAxis *axis, double position, double *weights) noexcept:
+    cdef Py_ssize_t first = floor_of(position - axis.stretch * (2 if axis.mode == BICUBIC else 1)) + 1, tap
+    cdef double a = axis.cubic_coefficient, total = 0, distance, weight
+    for tap in range(axis.taps):
+        distance = fabs(first + tap - position) / axis.stretch
+        if axis.mode == BILINEAR:
+            weight = (fabs(1 - distance) + (1 - distance)) / 2  # The greater of that and 0, with no branch.
+        else:
+            weight = near_cubic(a, distance) if distance < 1 else far_cubic(a, distance) if distance < 2 else 0
+        weights[tap], total = weight, total + weight
+    normalize(weights, axis.taps, total)
+    return first
+
+
+cdef inline Py_ssize_t unbounded_taps(const SampledAxis *axis, Py_ssize_t output, double *weights) noexcept:
+    """As if the source had no edges: fills the weights of `axis.taps` consecutive pixels, and returns the first."""
+    if axis.mode == AREA:
+        return area_taps(axis, output, weights)
+    if axis.mode == NEAREST:
+        weights[0] = 1
+        return nearest_pixel(axis, output)
+    cdef double position = position_of(axis, output), a = axis.cubic_coefficient
+    if axis.stretch != 1:
+        return stretched_taps(axis, position, weights)
+    cdef Py_ssize_t before = floor_of(position)
+    cdef double fraction = position - before
     if axis.mode == BILINEAR:
-        return max(1 - distance, 0)
-    if distance < 1:
-        return (distance - 1) * (((a + 2) * distance - 1) * distance - 1)
-    return (distance - 1) * (a * ((distance - 2) * (distance - 2))) if distance < 2 else 0
+        weights[0], weights[1] = 1 - fraction, fraction
+        return before
+    weights[0], weights[1] = far_cubic(a, 1 + fraction), near_cubic(a, fraction)
+    weights[2], weights[3] = near_cubic(a, 1 - fraction), far_cubic(a, 2 - fraction)
+    return before - 1
 
 
-cdef inline void overlaps(const SampledAxis *axis, Py_ssize_t output, Py_ssize_t *indices, double *weights) noexcept:
-    """In units where an output is `extent` long and a source pixel `outputs`."""
-    cdef Py_ssize_t start = output * axis.extent, first = start // axis.outputs, tap, length
-    for tap in range(axis.taps):
-        length = min((first + tap + 1) * axis.outputs, start + axis.extent) - max((first + tap) * axis.outputs, start)
-        indices[tap], weights[tap] = clamped(axis, first + tap), max(length, 0) / <double>axis.extent
-
-
-cdef inline double apply_border(const SampledAxis *axis, Py_ssize_t *indices, double *weights) noexcept:
-    """Moves the taps inside the source, and returns the constant's share."""
-    cdef Py_ssize_t tap, period = 2 * axis.extent - 2, phase
-    cdef double outside = 0
-    for tap in range(axis.taps):
-        if 0 <= indices[tap] < axis.extent:
-            continue
-        if axis.border == CONSTANT:
-            outside, weights[tap] = outside + weights[tap], 0
-        if axis.border == REFLECT and period:
-            phase = (indices[tap] if indices[tap] > 0 else -indices[tap]) % period
-            indices[tap] = min(phase, period - phase)
-        indices[tap] = clamped(axis, indices[tap])
-    return outside
+cdef inline Py_ssize_t inner_taps(const SampledAxis *axis, Py_ssize_t output, double *weights) noexcept:
+    """The short way for nearly all outputs: `unbounded_taps`, or -1 if the border matters and `taps_of` is needed."""
+    cdef Py_ssize_t first = -1 if axis.extrapolates else unbounded_taps(axis, output, weights)
+    return first if 0 <= first <= axis.extent - axis.taps else -1
 
 
 cdef inline double taps_of(const SampledAxis *axis, Py_ssize_t output, Py_ssize_t *indices, double *weights) noexcept:
     """Fills `axis.taps` of each, and returns the weight of the constant border."""
-    cdef double position = position_of(axis, output), total = 0
-    cdef Py_ssize_t tap, first
+    cdef double position = position_of(axis, output), inside = 0, outside = 0
+    cdef Py_ssize_t period = 2 * axis.extent - 2, tap, first, index
     if axis.extrapolates and not 0 <= position <= axis.extent - 1:
         for tap in range(axis.taps):
             indices[tap], weights[tap] = 0 if position < 0 else axis.extent - 1, 0
         return 1
-    if axis.mode == NEAREST:
-        indices[0], weights[0] = nearest_pixel(axis, output), 1
-        return 0
-    if axis.mode == AREA:
-        overlaps(axis, output, indices, weights)
-        return 0
-    first = floor_of(position - axis.stretch * (2 if axis.mode == BICUBIC else 1)) + 1
+    first = unbounded_taps(axis, output, weights)
     for tap in range(axis.taps):
-        indices[tap], weights[tap] = first + tap, fabs(first + tap - position)
-        weights[tap] = filter_weight(axis, weights[tap] if axis.stretch == 1 else weights[tap] / axis.stretch)
-        if axis.border == EXCLUDE and not 0 <= first + tap < axis.extent:
-            weights[tap] = 0
-        total += weights[tap]
-    if total == 0:  # A sample with no tap inside takes the edge.
-        weights[0] = total = 1
-    for tap in range(axis.taps if total != 1 else 0):
-        weights[tap] /= total
-    return 0 if 0 <= first <= axis.extent - axis.taps else apply_border(axis, indices, weights)
+        index = first + tap
+        if 0 <= index < axis.extent:
+            inside += weights[tap]
+        elif axis.border == CONSTANT or axis.border == EXCLUDE:
+            outside, weights[tap] = outside + weights[tap], 0
+        elif axis.border == REFLECT and period:
+            index = (index if index > 0 else -index) % period
+            index = min(index, period - index)
+        indices[tap] = clamped(axis, index)
+    if axis.border != EXCLUDE:
+        return outside
+    if inside == 0:  # A sample with no tap inside takes the edge.
+        weights[0] = 1
+    elif outside != 0:
+        normalize(weights, axis.taps, inside)
+    return 0
+
+
+cdef inline Neighbours any_neighbours(const SampledAxis *axis, Py_ssize_t output) noexcept:
+    cdef Py_ssize_t indices[2]
+    cdef double weights[2]
+    taps_of(axis, output, indices, weights)
+    return Neighbours(indices[0], indices[axis.taps - 1], 1 - weights[0])
 
 
 cdef inline Neighbours neighbours_of(const SampledAxis *axis, Py_ssize_t output) noexcept:
     """The taps of an axis that has at most two, and no constant."""
     cdef double position = position_of(axis, output)
-    cdef Py_ssize_t indices[2]
-    cdef double weights[2]
-    if axis.mode == BILINEAR and 0 <= position < axis.extent - 1:  # Nearly all of them, at a third of the cost.
+    if axis.mode == BILINEAR and 0 <= position < axis.extent - 1:
         return Neighbours(<Py_ssize_t>position, <Py_ssize_t>position + 1, position - <Py_ssize_t>position)
-    taps_of(axis, output, indices, weights)
-    return Neighbours(indices[0], indices[axis.taps - 1], 1 - weights[0])
+    return any_neighbours(axis, output)
 
 
 cdef inline Neighbours nearer_first(Neighbours pair) noexcept:
-    return Neighbours(pair.second, pair.first, 1 - pair.weight) if pair.weight > 0.5 else pair
+    """With no branch, which would go either way at random."""
+    cdef Py_ssize_t change = (pair.second - pair.first) * (pair.weight > 0.5)
+    return Neighbours(pair.first + change, pair.second - change, min(pair.weight, 1 - pair.weight))
 
 
-cdef inline Py_ssize_t keep_weighty(Py_ssize_t taps, Py_ssize_t *indices, double *weights) noexcept:
-    """Moves the taps of no weight to the end, where kernels skip them, and counts the others. So a NaN can't spread."""
-    cdef Py_ssize_t tap, count = 0
-    for tap in range(taps):
+cdef inline Py_ssize_t weighty_taps(
+    const SampledAxis *axis, Py_ssize_t output, Py_ssize_t *indices, double *weights, double *outside
+) noexcept:
+    """`taps_of` without the taps of no weight, which could spread a NaN. Returns how many are left."""
+    cdef Py_ssize_t first = inner_taps(axis, output, weights), count = 0, tap
+    outside[0], indices[0] = 0, first
+    if first < 0:
+        outside[0] = taps_of(axis, output, indices, weights)
+    for tap in range(axis.taps):
         if weights[tap] != 0:
-            indices[count], weights[count], count = indices[tap], weights[tap], count + 1
-    for tap in range(count, taps):
-        weights[tap] = 0
+            indices[count], weights[count], count = indices[tap] if first < 0 else first + tap, weights[tap], count + 1
     return count
 
 
-cdef inline ConsecutiveTaps consecutive_taps(const SampledAxis *axis, list owner) except *:
-    """The constant border is one more pixel: number -1 if the taps reach the left edge, or else number `extent`."""
-    cdef ConsecutiveTaps result = ConsecutiveTaps(NULL, NULL, axis.taps + 2, 1)
-    result.firsts = <Py_ssize_t *>temporary(owner, axis.outputs * sizeof(Py_ssize_t))
-    result.weights = <double *>temporary(owner, axis.outputs * result.pitch * sizeof(double))
-    memset(result.weights, 0, axis.outputs * result.pitch * sizeof(double))
-    cdef Py_ssize_t *indices = <Py_ssize_t *>temporary(owner, result.pitch * sizeof(Py_ssize_t))
-    cdef double *weights = <double *>temporary(owner, result.pitch * sizeof(double))
-    cdef Py_ssize_t output, tap, first, count
-    for output in range(axis.outputs):
-        weights[axis.taps] = taps_of(axis, output, indices, weights)
-        indices[axis.taps] = -1 if indices[0] == 0 else axis.extent
-        count, first = keep_weighty(axis.taps + 1, indices, weights), axis.extent
-        for tap in range(count):
+cdef inline Py_ssize_t fold_border(
+    const SampledAxis *axis, Py_ssize_t output, double *folded, Py_ssize_t *indices, double *weights
+) noexcept:
+    """Adds the weights of taps that the border has moved to those of consecutive pixels, and returns the first.
+
+    The constant is one more pixel: number -1 if the taps reach the left edge, or else number `extent`.
+    """
+    cdef Py_ssize_t tap, first = axis.extent
+    weights[axis.taps] = taps_of(axis, output, indices, weights)
+    indices[axis.taps] = -1 if indices[0] == 0 else axis.extent
+    for tap in range(axis.taps + 1):
+        folded[tap] = 0
+        if weights[tap] != 0:
             first = min(first, indices[tap])
-        for tap in range(count):
-            result.weights[output * result.pitch + indices[tap] - first] += weights[tap]
-            result.count = max(result.count, indices[tap] - first + 1)
-        result.firsts[output] = first
-    return result
+    for tap in range(axis.taps + 1):
+        if weights[tap] != 0:
+            folded[indices[tap] - first] += weights[tap]
+    return first
+
+
+cdef inline ConsecutiveTaps consecutive_taps(const SampledAxis *axis, list owner) except *:
+    cdef Py_ssize_t pitch = axis.taps + 2, most = 1, output, first, count
+    cdef Py_ssize_t *firsts = <Py_ssize_t *>temporary(owner, (axis.outputs + pitch) * sizeof(Py_ssize_t))
+    cdef double *table = <double *>temporary(owner, (axis.outputs + 1) * pitch * sizeof(double))
+    cdef double *weights = table
+    for output in range(axis.outputs):
+        weights[axis.taps] = weights[axis.taps + 1] = 0
+        first = inner_taps(axis, output, weights)
+        if first < 0 or weights[0] == 0:
+            first = fold_border(axis, output, weights, firsts + axis.outputs, table + axis.outputs * pitch)
+        count = axis.taps + 1
+        while count > most and weights[count - 1] == 0:
+            count -= 1
+        firsts[output], most, weights = first, count, weights + pitch
+    return ConsecutiveTaps(firsts, table, pitch, most)

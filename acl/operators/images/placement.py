@@ -11,7 +11,7 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.sizes import late, maximum, minimum
+from acl.core.sizes import maximum, minimum
 from acl.operators.images.sampling import SampledAxis, Sampling
 from acl.operators.images.values import per_channel
 
@@ -36,7 +36,8 @@ class Placement(NamedTuple):
 
     def sampled(self) -> tuple[int, SampledAxis]:
         """The first pixel that is read, and the axis from there on. A crop is an image of its own."""
-        first, end = late(math.floor, self.start), late(math.ceil, self.stop)
+        first = self.start if isinstance(self.start, int) else math.floor(self.start)
+        end = self.stop if isinstance(self.stop, int) else math.ceil(self.stop)
         return first, SampledAxis(
             Sampling(), end - first, self.outputs, span=(self.start - first, self.stop - self.start)
         )
@@ -64,7 +65,7 @@ def frame_matrix(rows: Placement, columns: Placement) -> np.ndarray:
 
 
 def _whole_pixels(length: float, most: int) -> int:
-    return maximum(late(math.floor, minimum(length + _SLACK, most)), 1)
+    return maximum(math.floor(minimum(length + _SLACK, most)), 1)
 
 
 def _read_box(crop: object, frame_size: Sequence[int]) -> tuple[float, ...]:

@@ -31,7 +31,9 @@ from acl.operators.images.values import per_channel
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, table, workspace
 
 _TARGETS = ColorFormat.RGB, ColorFormat.BGR, ColorFormat.GRAY
+_WIDEST_PIXEL = 7
 _LARGEST_FLOAT32 = 3.4028234e38
+_WIDEST_FRAME = LONGEST_ROW_BYTES // 2
 
 # Pixel x has it at `(x >> shift) * stride + offset` in its plane's row.
 Component = tuple[int, int, int]
@@ -72,8 +74,8 @@ class Preprocessing(Operator):
             raise Error(
                 f"image must be uint8, got {image}; scale its levels to 0..255, and use acl.cast(image, 'uint8')"
             )
-        if not image.size or 4 * self._frame.width > LONGEST_ROW_BYTES:
-            raise Error(f"image must have at least one pixel, and at most {LONGEST_ROW_BYTES // 4} a row, got {image}")
+        if not image.size or self._frame.width > _WIDEST_FRAME:
+            raise Error(f"image must have at least one pixel, and at most {_WIDEST_FRAME} a row, got {image}")
         if size is None and shape is not None and len(shape) == 4:
             size = shape[1:3] if self.channels_last else shape[2:]
         self.size = image_size(size)
@@ -125,10 +127,8 @@ class Preprocessing(Operator):
             return is_dense(self.outputs[0], strides, from_axis=2 if self.channels_last else 3)
         if self._needs_rgb():
             return is_dense(self.inputs[0], strides, from_axis=1)
-        # Pixels are picked one by one, so any strides will do, as long as a row stays together.
-        row_bytes = strides[1] * self.inputs[index].shape[1]
-        stays_together = 0 < row_bytes < abs(strides[0]) + strides[1] and row_bytes < LONGEST_ROW_BYTES // 2
-        return stays_together and (len(strides) == 2 or abs(strides[2]) == 1)
+        # Pixels are picked one by one, so they may have gaps, as long as a pair of them lies within a block.
+        return 0 < strides[1] <= _WIDEST_PIXEL and (len(strides) == 2 or abs(strides[2]) == 1)
 
     def _plan_through_rgb(self, strides: Sequence[Strides]) -> Program:
         conversion = ColorConversion(*self.inputs, source=self.source, target="rgb")

@@ -117,7 +117,7 @@ class SampledAxis:
             return 1
         if mode is InterpolationPolicy.AREA:
             return ceil_div(self.extent + self.outputs - late(math.gcd, self.extent, self.outputs), self.outputs)
-        return late(math.ceil, self._stretch * (4 if mode is InterpolationPolicy.BICUBIC else 2))
+        return math.ceil(self._stretch * (4 if mode is InterpolationPolicy.BICUBIC else 2))
 
     @functools.cached_property
     def fields(self) -> tuple[float, ...]:
