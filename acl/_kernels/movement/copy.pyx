@@ -1,4 +1,4 @@
-"""The strided copy, with a function for each method that copy_layout.pxd names; and copies of many small parts."""
+"""The strided copy, with a function for each method that copy_layout.pxd names."""
 
 from libc.stdlib cimport llabs
 from libc.string cimport memcpy
@@ -11,7 +11,7 @@ from acl._kernels.movement.repack cimport Repack, repack
 from acl._kernels.movement.strided cimport (
     Listed, Outer, Place, copy_spaced, for_unit_size, gather_loop, place_after, place_of
 )
-from acl._kernels.scheduler.plan cimport MAX_OPERANDS, Address, Window, bind
+from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport BLOCK_BYTES, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
 
 cdef enum:
@@ -21,7 +21,6 @@ cdef enum:
     FARTHEST_NEIGHBOUR = 256  # A load may run on into the next columns only if they are this near.
     STAGED_ROWS = 64
     REPEAT_BYTES = 4096
-    PART_ROWS = 64  # Each part copies so many rows while the whole's are in the first cache.
 
 
 cdef struct CopyTile:
@@ -330,39 +329,3 @@ cdef void run_copy(const void *parameters, char **operands, const Window *window
 
 def strided(Copy parameters):
     return bind(run_copy, &parameters, sizeof(parameters))
-
-
-cdef struct Parts:  # Dense matrices that lie side by side in a whole, which is the first operand.
-    Py_ssize_t[MAX_OPERANDS] starts  # Of each part in a row of the whole, and then the end of the last. In bytes.
-    Py_ssize_t row_bytes
-    bint joins  # Otherwise it splits.
-
-
-cdef void run_parts(const void *parameters, char **operands, const Window *window, char *_scratch) noexcept nogil:
-    """The window is (rows, parts)."""
-    cdef const Parts *p = <const Parts *>parameters
-    cdef Py_ssize_t row = window.start[0], rows, index
-    cdef char *whole
-    cdef char *part
-    cdef CopyTile tile
-    tile.rows = CopyAxis(1, 0, 0)
-    while row < window.stop[0]:
-        rows = min(<Py_ssize_t>PART_ROWS, window.stop[0] - row)
-        for index in range(window.start[1], window.stop[1]):
-            tile.unit = p.starts[index + 1] - p.starts[index]
-            if not tile.unit:
-                continue
-            whole, part = operands[0] + row * p.row_bytes + p.starts[index], operands[index + 1] + row * tile.unit
-            if p.joins:
-                tile.source, tile.target, tile.columns = part, whole, CopyAxis(rows, tile.unit, p.row_bytes)
-            else:
-                tile.source, tile.target, tile.columns = whole, part, CopyAxis(rows, p.row_bytes, tile.unit)
-            units(&tile)
-        row += rows
-
-
-MOST_PARTS = MAX_OPERANDS - 1
-
-
-def parts(Parts parameters):
-    return bind(run_parts, &parameters, sizeof(parameters))

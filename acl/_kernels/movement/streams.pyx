@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from acl._kernels cimport simd as v
 from acl._kernels.simd.maths cimport number
 from acl._kernels.movement.lines cimport load_lines, load_rows, store_lines, store_rows
-from acl._kernels.movement.strided cimport CopyAxis, copy_spaced, for_unit_size
+from acl._kernels.movement.strided cimport CopyAxis, SpacedUnits, copy_spaced_units
 from acl._kernels.reduction.stream cimport INTO_TILE, Stream, StreamAxis, locate
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, Lane, Vec
 
@@ -117,32 +117,21 @@ cdef void convert(int direction, const Stream *stream, char *stored, Py_ssize_t 
         convert_with(&job, narrow, S64, widens)
 
 
-cdef struct SpacedRuns:
-    char *target
-    const char *source
-    CopyAxis axis
-
-
-cdef inline void runs_loop(const void *runs, Py_ssize_t size, int piece) noexcept nogil:
-    cdef const SpacedRuns *job = <const SpacedRuns *>runs
-    copy_spaced(job.target, job.source, job.axis, size, piece)
-
-
 cdef void copy_runs(
     int direction, const Stream *stream, char *data, Py_ssize_t first, Py_ssize_t count, char *packed
 ) noexcept nogil:
     """Each step takes part of a run, or whole runs up to the end of the next axis."""
     cdef Py_ssize_t size = v.size_of(stream.stored), stop = first + count, part, whole
     cdef Py_ssize_t extent = (<const StreamAxis *>stream.axes).extent, stride = (<const StreamAxis *>stream.axes).stride
-    cdef SpacedRuns runs
+    cdef SpacedUnits runs
     while first < stop:
         part = min(stream.run - first % stream.run, stop - first)
         whole = min((stop - first) // part, extent - first // part % extent) if part == stream.run else 1
         if direction == INTO_TILE:
-            runs = SpacedRuns(packed, locate(stream, data, first), CopyAxis(whole, stride, part * size))
+            runs = SpacedUnits(packed, locate(stream, data, first), CopyAxis(whole, stride, part * size))
         else:
-            runs = SpacedRuns(locate(stream, data, first), packed, CopyAxis(whole, part * size, stride))
-        for_unit_size(runs_loop, &runs, part * size)
+            runs = SpacedUnits(locate(stream, data, first), packed, CopyAxis(whole, part * size, stride))
+        copy_spaced_units(runs, part * size)
         first, packed = first + whole * part, packed + whole * part * size
 
 

@@ -119,3 +119,18 @@ cdef inline void for_unit_size(UnitLoop loop, const void *job, Py_ssize_t size) 
         loop(job, size, 16)
     else:
         loop(job, size, 0)
+
+
+cdef struct SpacedUnits:
+    char *target
+    const char *source
+    CopyAxis axis
+
+
+cdef inline void spaced_loop(const void *units, Py_ssize_t size, int piece) noexcept nogil:
+    cdef const SpacedUnits *job = <const SpacedUnits *>units
+    copy_spaced(job.target, job.source, job.axis, size, piece)
+
+
+cdef inline void copy_spaced_units(SpacedUnits units, Py_ssize_t size) noexcept nogil:
+    for_unit_size(spaced_loop, &units, size)

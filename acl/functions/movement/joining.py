@@ -13,6 +13,7 @@ from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import joining
+from acl.runtime import cpu
 
 __all__ = [
     "ChannelCombine",
@@ -106,6 +107,22 @@ def _each(name: str, tensors: Any) -> tuple[Any, ...]:
     return tuple(tensors)
 
 
+def _join(
+    name: str,
+    operator: type[joining.Concatenate],
+    tensors: Sequence[TensorLike],
+    axis: int,
+    quantization: QuantizationInfo | None,
+    out: TensorLike,
+) -> Result:
+    parts = _each(name, tensors)
+    if out is None and quantization is None:
+        whole = cpu.load_family("parts").joined(parts, axis, operator is joining.Stack)
+        if whole is not None:
+            return whole
+    return call(name, operator, parts, out, axis=axis, quantization=quantization)
+
+
 def concatenate(
     tensors: Sequence[TensorLike],
     axis: int = 0,
@@ -114,9 +131,7 @@ def concatenate(
     out: TensorLike = None,
 ) -> Result:
     """As `np.concatenate`, for tensors of one type. Codes are brought to `quantization`, or else the first tensor's."""
-    return call(
-        "concatenate", joining.Concatenate, _each("concatenate", tensors), out, axis=axis, quantization=quantization
-    )
+    return _join("concatenate", joining.Concatenate, tensors, axis, quantization, out)
 
 
 def stack(
@@ -127,7 +142,7 @@ def stack(
     out: TensorLike = None,
 ) -> Result:
     """As `np.stack`, under the rules of `concatenate`."""
-    return call("stack", joining.Stack, _each("stack", tensors), out, axis=axis, quantization=quantization)
+    return _join("stack", joining.Stack, tensors, axis, quantization, out)
 
 
 def channel_combine(
@@ -157,6 +172,10 @@ def split(
     out: TensorLike = None,
 ) -> Result:
     """As `np.split`: a tuple of so many equal parts, or of the parts between a list of indices."""
+    if out is None and quantization is None:
+        parts = cpu.load_family("parts").parted(x, axis, indices_or_sections, False)
+        if parts is not None:
+            return parts
     return call("split", joining.Split, (x,), out, sections=indices_or_sections, axis=axis, quantization=quantization)
 
 
@@ -164,6 +183,10 @@ def unstack(
     x: TensorLike, axis: int = 0, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """As `np.unstack`: a tuple with x at each index along an axis."""
+    if out is None and quantization is None:
+        parts = cpu.load_family("parts").parted(x, axis, None, True)
+        if parts is not None:
+            return parts
     return call("unstack", joining.Unstacking, (x,), out, axis=axis, quantization=quantization)
 
 

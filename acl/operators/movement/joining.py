@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,51 +15,11 @@ from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, r
 from acl.operators.movement.shapes import Selection, selection
 from acl.operators.movement.strided import interleave_plan
 from acl.operators.sliding import ImageAxes
-from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Program, Slot
+from acl.runtime.kernels import Program
 
 MOST_PARTS = 65536
 
-_FEW_PARTS = 4  # So many are each worth a copy of their own, which may be a shuffle, and which threads share.
-_PARTS = MicroKernel("copy_parts", lambda _: True, "copy.parts")
-
-
-class _Partition(Movement):
-    """Copies between a whole and the parts that it has along `axis`, which are the inputs or else the outputs."""
-
-    axis: int
-
-    def plan(self, strides: Sequence[Strides]) -> Program:
-        is_plain = all(each.quantization == self.inputs[0].quantization for each in (*self.inputs, *self.outputs))
-        has_many = max(len(self.inputs), len(self.outputs)) > _FEW_PARTS
-        if has_many and is_plain and self._are_adjoining() and self._are_dense(strides):
-            return self._in_groups()
-        return super().plan(strides)
-
-    def _are_adjoining(self) -> bool:
-        return True
-
-    def _are_dense(self, strides: Sequence[Strides]) -> bool:
-        return all(each == info.strides for info, each in zip((*self.inputs, *self.outputs), strides, strict=True))
-
-    def _in_groups(self) -> Program:
-        """A step copies as many parts as it can have operands."""
-        joins = len(self.inputs) > 1
-        (whole,), parts = (self.outputs, self.inputs) if joins else (self.inputs, self.outputs)
-        whole_slot, first_slot = (len(parts), 0) if joins else (0, 1)
-        rows, group = math.prod(whole.shape[: self.axis]), cpu.load_family("copy").MOST_PARTS
-        widths = (math.prod(part.shape[self.axis :]) * whole.dtype.itemsize for part in parts)
-        starts, steps = [0, *itertools.accumulate(widths)], []
-        for first in range(0, len(parts), group):
-            bounds = starts[first : first + group + 1]
-            count = len(bounds) - 1
-            plan = _PARTS.plan(
-                {"starts": bounds + [0] * (group - count), "row_bytes": starts[-1], "joins": joins},
-                window=(rows, count),
-                nanoseconds=rows * (count + (bounds[-1] - bounds[0]) / 30),
-            )
-            steps.append((plan, [Slot(whole_slot), *(Slot(first_slot + first + index) for index in range(count))]))
-        return Program(steps)
+_MOST_CHANNELS = 4  # That the copy can interleave in one pass.
 
 
 def _check_alike(tensors: Sequence[TensorInfo], free_axis: int | None) -> None:
@@ -81,7 +40,7 @@ def _first(tensors: Sequence[TensorInfo]) -> TensorInfo:
     return tensors[0]
 
 
-class Concatenate(_Partition):
+class Concatenate(Movement):
     def __init__(self, *tensors: TensorInfo, axis: int = 0, quantization: QuantizationInfo | None = None) -> None:
         first = _first(tensors)
         self.axis = axis = arguments.axis("axis", axis, first.ndim)
@@ -103,7 +62,7 @@ class Concatenate(_Partition):
             start += source.shape[self.axis]
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        merge = self._interleaved(strides) if 1 < len(self.inputs) <= _FEW_PARTS else None
+        merge = self._interleaved(strides) if 1 < len(self.inputs) <= _MOST_CHANNELS else None
         return merge or super().plan(strides)
 
     def _interleaved(self, strides: Sequence[Strides]) -> Program | None:
@@ -144,7 +103,7 @@ class CombineChannels(Stack):
         super().__init__(*planes, axis=-1 if is_last else -3, quantization=quantization)
 
 
-class Split(_Partition):
+class Split(Movement):
     """As `np.split`: into a number of equal `sections`, or at a list of indices."""
 
     returns_tuple = True
@@ -161,10 +120,6 @@ class Split(_Partition):
         for part, out in zip(self.parts, views[1:], strict=True):
             yield views[0].part(self.axis, *part), out
 
-    def _are_adjoining(self) -> bool:
-        """Indices that go backwards make parts overlap."""
-        return sum(part.length for part in self.parts) == self.inputs[0].shape[self.axis]
-
 
 def _parts(sections: Any, x: TensorInfo, axis: int) -> list[Selection]:
     name, extent = "indices_or_sections", x.shape[axis]
@@ -178,7 +133,7 @@ def _parts(sections: Any, x: TensorInfo, axis: int) -> list[Selection]:
     return [Selection(extent // count * index, extent // count, 1) for index in range(count)]
 
 
-class Unstacking(_Partition):
+class Unstacking(Movement):
     returns_tuple = True
 
     def __init__(self, x: TensorInfo, *, axis: int = 0, quantization: QuantizationInfo | None = None) -> None:

@@ -48,7 +48,7 @@ class MeanAndDeviation(Streamed):
             for operation, target in zip((Operation.SUM, Operation.SUM_OF_SQUARES), means, strict=True)
         )
         parameters = {
-            "source": view.with_last(self.axes).stream("f8", *scaling),
+            "source": (view.with_last(self.axes) if in_float64 else StreamView.dense("f8")).stream("f8", *scaling),
             "mean": mean.stream("f8"),
             "deviation": deviation.stream("f8"),
             "count": self.count,

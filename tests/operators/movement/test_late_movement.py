@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import acl
-from support import assert_same, check_binds_late, check_call, check_refused, quantized, random_array
+from support import assert_same, check_binds_late, check_call, check_refused, guarded, quantized, random_array
 
 
 def image(rng, dtype="uint8"):
@@ -13,6 +13,11 @@ def sizes(rng, low, high, count=None):
     return rng.integers(low, high, count).tolist()
 
 
+def join_tensors(arrays, axis=0):
+    """Plain arrays would need no plan at all."""
+    return acl.concatenate([acl.Tensor(each) for each in arrays], axis)
+
+
 CALLS = {
     "crop": (acl.copy, lambda rng: [image(rng)[1:, 2:]]),
     "permute": (acl.permute, lambda rng: [random_array(rng, rng.integers(1, 40, 4), "int16"), (2, 0, 3, 1)]),
@@ -21,12 +26,12 @@ CALLS = {
     "reshape": (acl.reshape, lambda rng: [image(rng), (-1, 3)]),
     "slice": (acl.strided_slice, lambda rng: [image(rng), sizes(rng, -80, 9, 2), sizes(rng, -9, 80, 2), (2, 1)]),
     "concatenate": (
-        acl.concatenate,
+        join_tensors,
         lambda rng: [[random_array(rng, (n, 5), "float32") for n in sizes(rng, 1, 30, 3)]],
     ),
-    "join many": (acl.concatenate, lambda rng: [[random_array(rng, (2, n), "int8") for n in sizes(rng, 0, 9, 20)], 1]),
+    "join many": (join_tensors, lambda rng: [[random_array(rng, (2, n), "int8") for n in sizes(rng, 0, 9, 20)], 1]),
     "stack": (acl.stack, lambda rng: [list(image(rng).transpose(2, 0, 1).copy()), -1]),
-    "split": (acl.split, lambda rng: [image(rng), sorted(sizes(rng, 1, 70, 5)), 1]),
+    "split": (acl.split, lambda rng: [acl.Tensor(image(rng)), sorted(sizes(rng, 1, 70, 5)), 1]),
     "pad": (acl.pad, lambda rng: [image(rng), [sizes(rng, 0, 5, 2), sizes(rng, 0, 5, 2), [0, 0]]]),
     "pad by a value": (
         lambda x, value: acl.pad(x, 1, constant_values=value),
@@ -61,17 +66,21 @@ def test_slices_follow_pythons_rules():
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
-@pytest.mark.parametrize("count", [5, 15, 16, 100])
-def test_many_parts(axis, count):
+@pytest.mark.parametrize("count", [2, 5, 100])
+@pytest.mark.parametrize("wrap", [guarded, acl.Tensor])
+def test_many_parts(axis, count, wrap):
     rng = np.random.default_rng(count)
-    lengths = sizes(rng, 0, 4, count)
+    lengths = [*sizes(rng, 0, 4, count - 1), 20]
     parts = [random_array(rng, np.insert([67, 3], axis, length), "int16") for length in lengths]
     whole, cuts = np.concatenate(parts, axis), np.cumsum(lengths[:-1]).tolist()
-    assert_same(acl.concatenate(parts, axis), whole)
-    for indices in (cuts, cuts[::-1]):
-        for got, want in zip(acl.split(whole, indices, axis), np.split(whole, indices, axis), strict=True):
+    assert_same(acl.concatenate(list(map(wrap, parts)), axis), whole)
+    for indices in (cuts, cuts[::-1], [-1, 999], whole.shape[axis]):
+        for got, want in zip(acl.split(wrap(whole), indices, axis), np.split(whole, indices, axis), strict=True):
             assert_same(got, want)
-    assert_same(acl.stack(acl.unstack(whole, axis), axis), whole)
+    assert_same(acl.stack(acl.unstack(wrap(whole), axis), axis - 3), whole)
+    check_refused(acl.concatenate, [*parts, parts[0].astype("uint16")], axis, match="must have the type and shape")
+    check_refused(acl.stack, [parts[-1], parts[-1][1:]] * count, axis, match="must have the type and shape")
+    check_refused(acl.unstack, whole, axis + 3, match="axis must be")
 
 
 def test_each_channel_may_have_its_own_padding():
