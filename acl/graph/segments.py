@@ -34,11 +34,11 @@ class Device:
     """What all the segments of a model share."""
 
     def __init__(self, rules: Sequence[Rules] = ()) -> None:
-        self.constants, self.arenas = cpu.Constants(), cpu.Arenas()
+        self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
         self.passes = [*rules, constant_folding.rules(self._evaluate)]
 
     def _evaluate(self, symbol: Symbol) -> np.ndarray:
-        return cpu.build(schedule([], [symbol]), self.constants).run([], self.arenas)[0]
+        return cpu.build(schedule([], [symbol]), self.constants, self.planners).run([], self.arenas)[0]
 
 
 class Source(NamedTuple):
@@ -129,7 +129,7 @@ class Segment:
         self.tracing_seconds = time.perf_counter() - start
         try:
             growths = [(index, axis, whole.shape[axis], capacity) for index, axis, whole, capacity in plan.growths]
-            binding = Binding(cpu.build(plan, device.constants), growths)
+            binding = Binding(cpu.build(plan, device.constants, device.planners), growths)
         except OverflowError as cause:
             raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
         self.first: Binding | None = hint(binding)

@@ -5,5 +5,6 @@ from __future__ import annotations
 from acl.graph.backends.cpu.binding import build
 from acl.graph.backends.cpu.constants import Constants
 from acl.graph.backends.cpu.executable import Arenas, Executable
+from acl.graph.backends.cpu.planning import Planners
 
-__all__ = ["Arenas", "Constants", "Executable", "build"]
+__all__ = ["Arenas", "Constants", "Executable", "Planners", "build"]

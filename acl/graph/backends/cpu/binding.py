@@ -13,9 +13,9 @@ from acl.core.sizes import identity, is_traced, late
 from acl.graph.backends.cpu import executable
 from acl.graph.backends.cpu.constants import Constants
 from acl.graph.backends.cpu.executable import Check, Executable, Native, Place, Stage
-from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Planner
+from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Layout, Planner, Planners
 from acl.graph.ir.errors import MALFORMED, blamed
-from acl.graph.ir.shapes import identities
+from acl.graph.ir.shapes import identities, varies
 from acl.graph.ir.symbols import Layer, Sizes, Symbol, Table
 from acl.graph.schedule.steps import InNumpy, Launch, Loop, Schedule, Step
 from acl.graph.schedule.views import Buffer, View
@@ -26,8 +26,8 @@ _UNUSED = np.empty(0, np.uint8)  # In the place of a companion of the weights th
 _NativeStep = tuple[Any, list[Any], tuple[Layer | None, bool]]
 
 
-def build(schedule: Schedule, constants: Constants) -> Executable:
-    builder = _Builder(constants)
+def build(schedule: Schedule, constants: Constants, planners: Planners) -> Executable:
+    builder = _Builder(constants, planners)
     stages = builder.stages(schedule.steps)
     checks = [Check(layer, builder.place(indices), *limits) for layer, indices, *limits in schedule.checks]
     outputs = [(result.shape, result.dtype) for result in schedule.results if isinstance(result, View)]
@@ -35,8 +35,8 @@ def build(schedule: Schedule, constants: Constants) -> Executable:
 
 
 class _Builder:
-    def __init__(self, constants: Constants) -> None:
-        self._constants = constants
+    def __init__(self, constants: Constants, planners: Planners) -> None:
+        self._constants, self._planners = constants, planners
         self._plans: dict[Hashable, tuple[Planner, Program, int]] = {}  # Layers that are alike share one.
         self._arrays: dict[Buffer, np.ndarray] = {}
 
@@ -92,8 +92,10 @@ class _Builder:
         if key not in self._plans:
             varying = {name: value for name, value in step.options.items() if is_traced(value)}
             fixed = {name: value for name, value in step.options.items() if name not in varying}
-            planner = Planner(step.operator, fixed, forms, len(step.inputs))
-            program, packer = late(planner.plan, layouts, varying)
+            kind = (step.operator, identity(fixed), *varying, forms, *map(_pattern, layouts))
+            planner = self._planners.get(kind) or Planner(step.operator, fixed, forms, len(step.inputs))
+            self._planners[kind] = planner
+            program, packer = planner.plan(layouts, varying)
             self._plans[key] = planner, program, packer
         return self._plans[key]
 
@@ -114,6 +116,11 @@ class _Builder:
             else:
                 self._arrays[buffer] = self._constants.dense(known)
         return self._arrays[buffer]
+
+
+def _pattern(layout: Layout | None) -> object:
+    """A layout with None for whatever varies."""
+    return layout and tuple(part and tuple([None if varies(size) else size for size in part]) for part in layout)
 
 
 def _constant_operands(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
-from acl.core.sizes import round_up
+from acl.core.sizes import hint, is_traced, round_up, settle
 from acl.core.strides import Shape, Strides, canonical_strides
 from acl.core.tensor import TensorInfo
 from acl.graph.schedule.copying import Copy
@@ -34,36 +35,38 @@ class Planner:
     def __init__(self, operator: type, options: dict[str, Any], forms: Sequence[Form | None], inputs: int) -> None:
         self._operator, self._options, self._forms, self._inputs = operator, options, forms, inputs
         self._binder = Binder(self._build)
-        self._places: dict[Hashable, int] = {None: NOT_PACKED}
+        self._places: dict[object, int] = {}
         self.packers: dict[int, Operator] = {}  # An operator for each way in which sizes have had the weights packed.
 
     def plan(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, int]:
-        """The program for plain sizes, and which of the `packers` it expects. `options` are those that vary."""
-        program, key = self._binder.bind(layouts, options)
-        place = self._places.get(key)
-        if place is None:
-            operator = self._made(layouts, options)
-            place = id(operator)
-            self.packers[place] = operator
-            place = self._places.setdefault(key, place)
-        return program, place
+        """The program, and which of the `packers` it expects. `options` are those that vary."""
+        return self._binder.bind(layouts, options)
 
     def _made(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> Operator:
         pairs = zip(layouts[: self._inputs], self._forms, strict=False)
         infos = [TensorInfo(layout[0], *form) if layout and form else None for layout, form in pairs]
         return self._operator(*infos, **self._options, **options)
 
-    def _build(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, object]:
-        operator, key = self._made(layouts, options), None
+    def _build(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, int]:
+        operator = self._made(layouts, options)
         outputs = [layout and layout[0] for layout in layouts[self._inputs :]]
         assert [info.shape for info in operator.outputs] == outputs, f"{self._operator} gives other shapes"
         given = [layout and layout[1] for layout in layouts]
-        if packing := operator.packing:
-            if all(given[index] is None for index in operator.weights):
-                key = type(packing), packing.key
-            else:
-                operator = PackedOnEveryRun(operator, packing)
-        return _staged(operator, given), key
+        packing: Any = operator.packing
+        if not packing:
+            return _staged(operator, given), NOT_PACKED
+        if any(given[index] is not None for index in operator.weights):
+            return _staged(PackedOnEveryRun(operator, packing), given), NOT_PACKED
+        key = type(packing), settle(packing.key)
+        if key not in self._places:
+            plain = self._made(*hint((layouts, options))) if is_traced((layouts, options)) else operator
+            self.packers[id(plain)] = plain
+            self._places.setdefault(key, id(plain))
+        return _staged(operator, given), self._places[key]
+
+
+# A model's steps that differ only in sizes that vary share a planner, in all its segments, and so its templates.
+Planners = weakref.WeakValueDictionary[object, Planner]
 
 
 def _staged(operator: Operator, given: Sequence[Strides | None]) -> Program:
