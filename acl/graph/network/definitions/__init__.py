@@ -1,11 +1,15 @@
 """What each ONNX operator means, in terms of the primitives. Importing a module registers its operators."""
 
 from acl.graph.network.definitions import (  # noqa: F401
+    attention,
+    blocks,
     control,
     detection,
     elementwise,
     fused,
+    fused_attention,
     indexing,
+    linear_attention,
     matrix,
     normalization,
     quantization,

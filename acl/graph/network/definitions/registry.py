@@ -17,6 +17,8 @@ Integers = Symbol | list[int]
 
 DEFINITIONS: dict[str, Definition] = {}
 
+_TAKES_MORE_ARGUMENTS = 4  # inspect.CO_VARARGS
+
 
 class Definition:
     """An operator. Its function also gets the node's `opset` and number of `outputs`, if it names them.
@@ -24,6 +26,7 @@ class Definition:
     An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments; but
     if it has an `attempt`, that is first tried on symbols. A `random` one is never folded. `choices` lists the
     supported values of attributes, and `refuses` describes what it doesn't support about them together, if anything.
+    Inputs that the function doesn't take are refused, as are those at the places `refused_inputs`.
 
     float16 inputs arrive as float32, unless it has its `own_types`. Its float32 results then count as float16 if
     input `typed_by` did, which by default is the first float; those listed in `wide` never do.
@@ -41,17 +44,23 @@ class Definition:
         typed_by: int | None = None,
         wide: Collection[int] = (),
         refuses: Callable[[dict[str, Any]], str | None] | None = None,
+        refused_inputs: Collection[int] = (),
         **choices: Collection[Any],
     ) -> None:
         self.function, self.since, self.max_outputs = function, since, max_outputs
         self.eager, self.attempt, self.random = eager, attempt and Definition(attempt), random
         self.own_types, self.typed_by, self.wide = own_types, typed_by, wide
-        self.refuses, self.choices = refuses, choices
+        self.refuses, self.refused_inputs, self.choices = refuses, refused_inputs, choices
 
     @cached_property
     def _parameters(self) -> frozenset[str]:
         code = self.function.__code__  # Importing `inspect` would add milliseconds to a cold start.
         return frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+    @cached_property
+    def _most_inputs(self) -> int | None:
+        code = self.function.__code__
+        return None if code.co_flags & _TAKES_MORE_ARGUMENTS else code.co_argcount
 
     def objections(self, node: Node) -> Iterator[str]:
         """What this definition doesn't support about the node."""
@@ -59,6 +68,11 @@ class Definition:
             yield f"{node.op} before opset {self.since}"
         if self.max_outputs and any(node.outputs[self.max_outputs :]):
             yield f"{node.op} with {len(node.outputs)} outputs"
+        for index, name in enumerate(node.inputs):
+            if name and (
+                index in self.refused_inputs or (self._most_inputs is not None and index >= self._most_inputs)
+            ):
+                yield f"{node.op} input {index}"
         if self.refuses and (reason := self.refuses(node.attributes)):
             yield f"{node.op} with {reason}"
         for name, value in node.attributes.items():
@@ -73,7 +87,7 @@ class Definition:
             options["opset"] = node.opset
         if "outputs" in self._parameters:
             options["outputs"] = len(node.outputs)
-        results = self.function(*inputs, **options)
+        results = self.function(*inputs[: self._most_inputs], **options)
         return results if isinstance(results, tuple) else (results,)  # A list is one output: a sequence.
 
 
