@@ -26,8 +26,11 @@ from acl._kernels.simd cimport F32, S8, S32, U8
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS
-    MAX_UNPACKED_KC = 512
     CHANNEL = 4  # In the outer axes' table, after the first four operands.
+
+cdef enum:
+    MAX_UNPACKED_KC = 512
+    FEWEST_FLAT_ROWS = 12  # Fewer would be read back before their stores have left the core.
 
 
 cdef struct WindowAxis:
@@ -73,7 +76,8 @@ cdef struct Block:
     const void *row_offsets
     const float *unpacked_bias
     char *scratch
-    Py_ssize_t count, run_stride
+    Py_ssize_t left, count, run_stride
+    bint is_flat  # Narrow rows of floats that are adjacent in the result and the residual. They are finished as one.
     char *inputs[ROW_TABLE_SIZE]
     char *targets[ROW_TABLE_SIZE]
     char *residuals[ROW_TABLE_SIZE]
@@ -223,6 +227,14 @@ cdef inline bint tiles_rescale(const Block *b) noexcept nogil:
     return b.p.is_rescaled and has_codes(b) and not b.p.weight_offsets and not b.is_wide
 
 
+cdef inline void deliver_as_one_row(const ProductOutput *output, SumRows rows) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(1, rows.count):
+        v.store(rows.sums + 4 * row * rows.columns, v.load(rows.sums + row * rows.sums_stride))
+    rows.count, rows.columns = 1, rows.count * rows.columns
+    deliver(output, &rows, 0)
+
+
 cdef void finish_sums(Block *b, SumRows *rows, Py_ssize_t first, Py_ssize_t column) noexcept nogil:
     cdef const Product *p = b.p
     cdef const float *biases = <const float *>(b.matrix + p.packed.biases) + column if has_codes(b) else NULL
@@ -240,7 +252,10 @@ cdef void finish_sums(Block *b, SumRows *rows, Py_ssize_t first, Py_ssize_t colu
             rows, has_codes(b) and not b.is_wide, b.x_scale, <const float *>output.stage.multipliers + rows.channel,
             biases,
         )
-    deliver(output, rows, column)
+    if b.is_flat:
+        deliver_as_one_row(output, rows[0])
+    else:
+        deliver(output, rows, column)
 
 
 cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil:
@@ -267,6 +282,8 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
         finish_sums(b, &rows, first, column)
         first += rows.count
         t.inputs += rows.count
+        if b.form == tile.COLUMN_PER_ROW:
+            t.weights += rows.count * t.panel_stride
         t.initial += rows.count * t.initial_stride
 
 
@@ -296,11 +313,11 @@ cdef inline void aim(const Block *b, TileJob *t, const char *weights, Depth dept
     t.ahead, t.fetched = depth.steps * weights_step(b), 0
 
 
-cdef void run_up_to_last_steps(Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
+cdef void run_up_to_last_steps(Block *b, TileJob *t, const char *weights, const Depth *depth) noexcept nogil:
     """Sums a part of the depth `kc` steps at a time, and leaves `t` aimed at the last of those."""
     cdef Py_ssize_t run = depth.first_run, step = depth.first_step, stop = depth.first_step + depth.steps
     if not b.p.kc:
-        aim(b, t, weights, depth)
+        aim(b, t, weights, depth[0])
         return
     while True:
         aim(b, t, weights, Depth(run, 1, step, min(even_share(stop - step, b.p.kc, 4), stop - step)))
@@ -349,7 +366,7 @@ cdef Depth run_up_to_last_block(Block *b, TileJob *t, const char *weights, Py_ss
             t.initial = initial_sums(b, column, t.columns)
         if depth.first_run + depth.runs == whole.runs and depth.first_step + depth.steps == whole.steps:
             return depth
-        run_up_to_last_steps(b, t, weights, depth)
+        run_up_to_last_steps(b, t, weights, &depth)
         tile.multiply_tiles(b.form, t, b.count)
         if p.weight_offsets:
             remove_weight_offsets(&rows, <const int32_t *>p.weight_offsets + b.channel + column, b.input_sums)
@@ -361,7 +378,11 @@ cdef Depth run_up_to_last_block(Block *b, TileJob *t, const char *weights, Py_ss
 
 cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_next) noexcept nogil:
     cdef const Product *p = b.p
-    cdef Py_ssize_t lanes = v.lanes(F32), panel = column if b.form == tile.UNPACKED_TRANSPOSED else column // lanes
+    cdef Py_ssize_t lanes = v.lanes(F32), panel = column // lanes
+    if b.form == tile.UNPACKED_TRANSPOSED:
+        panel = column
+    elif b.form == tile.COLUMN_PER_ROW:
+        panel = b.left
     cdef const char *weights = b.matrix + p.packed.panels + panel * p.packed.panel_stride
     cdef Depth depth = whole_depth(b)
     cdef TileJob t
@@ -374,7 +395,7 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
         depth = run_up_to_last_block(b, &t, weights, column)
     else:
         t.initial, t.initial_stride = initial_sums(b, column, columns), 0
-    run_up_to_last_steps(b, &t, weights, depth)
+    run_up_to_last_steps(b, &t, weights, &depth)
     t.ahead, t.fetched = weights + columns // lanes * t.panel_stride - t.weights, 0 if has_next else MAX_MC
     run_last_steps(b, &t, column)
 
@@ -388,12 +409,27 @@ cdef inline void list_block(
         list_pixels(table + row * width, image + (top + row) * strides.row + left * strides.pixel, strides.pixel, width)
 
 
+cdef inline bint are_adjacent(
+    const ImageStrides *strides, Py_ssize_t pixel_bytes, Py_ssize_t height, Py_ssize_t width
+) noexcept nogil:
+    return strides.pixel == pixel_bytes and (height == 1 or strides.row == width * pixel_bytes)
+
+
+cdef inline bint is_flat(const Product *p, Py_ssize_t height, Py_ssize_t width) noexcept nogil:
+    cdef const ProductOutput *output = &p.output
+    if p.columns >= v.lanes(F32) or height * width < FEWEST_FLAT_ROWS or output.stage.lane != F32 or not output.is_dense:
+        return False
+    if output.stage.has_residual and not are_adjacent(&output.residual_strides, 4 * p.columns, height, width):
+        return False
+    return are_adjacent(&output.strides, 4 * p.columns, height, width)
+
+
 cdef void run_block(
     Block *b, char **operands, Py_ssize_t column, Py_ssize_t stop, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
     Py_ssize_t width
 ) noexcept nogil:
     cdef const Product *p = b.p
-    b.count = height * width
+    b.left, b.count, b.is_flat = left, height * width, is_flat(p, height, width)
     find_inputs(b, operands[X], top, left, height, width)
     list_block(b.targets, operands[OUT], &p.output.strides, top, left, height, width)
     if p.output.stage.has_residual:

@@ -52,6 +52,29 @@ static __attribute__((unused)) void multiply_columns(const TileJob *t, ptrdiff_t
     }
 }
 
+/* Four rows at a time, so that their sums don't wait on each other and are totalled together. There is one run. */
+static __attribute__((unused)) void multiply_column_per_row(const TileJob *t, ptrdiff_t count) {
+    const int rows = 4;
+    const ptrdiff_t bytes = 4 * t->steps, whole = bytes & -VEC_BYTES;
+    for (ptrdiff_t first = 0; first < count; first += rows) {
+        const char *inputs[4], *weights[4];
+        Vec sums[4];
+        EACH_ROW {
+            const ptrdiff_t index = first + row < count ? first + row : first;
+            inputs[row] = t->inputs[index] + t->input_shift, weights[row] = t->weights + index * t->panel_stride;
+            sums[row] = v_zero();
+        }
+        for (ptrdiff_t at = 0; at < whole; at += VEC_BYTES)
+            EACH_ROW sums[row] = v_fma(F32, v_load(inputs[row] + at), v_load(weights[row] + at), sums[row]);
+        if (whole < bytes) EACH_ROW {
+            const Vec rest = v_load_first(inputs[row] + whole, bytes - whole);
+            sums[row] = v_fma(F32, rest, v_load_first(weights[row] + whole, bytes - whole), sums[row]);
+        }
+        const Vec totals = v_add(F32, totals_of(sums), v_broadcast(F32, t->initial));
+        EACH_ROW if (first + row < count) memcpy(t->targets[first + row], (const char *)&totals + 4 * row, 4);
+    }
+}
+
 #define TRANSPOSED_BYTES 1024 /* Of rows side by side, whose partial sums stay in the first cache. */
 
 /* Adds `count` steps that are a vector's lanes apart, and so would share a lane in `run_columns`. */
@@ -122,23 +145,27 @@ static void stage_square(Vec *staged, const char *source, ptrdiff_t column_strid
 }
 
 /* For too few rows to repay packing, panels are transposed in registers. The sums are packed ones', bit for bit.
- * One row takes two whole panels in turn, a cache line of each, since a single sum would wait on itself. */
+ * One row takes two whole panels in turn, a cache line of each, since a single sum would wait on itself. The second
+ * lags, because columns a multiple of 4 KiB apart share a set of the cache. */
 INLINE void run_transposed_panels(int rows, int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_t column) {
     const int lanes = 4 * VEC_BLOCKS, together = vectors > 1 ? 16 : lanes;
     const ptrdiff_t stride = t->panel_stride;
     const char *weights = t->weights + column * stride, *inputs[TRANSPOSED_MR];
     Vec sums[TRANSPOSED_MR][2], steps[4 * VEC_BLOCKS], staged[4 * VEC_BLOCKS];
-    ptrdiff_t at = 0;
     EACH_ROW inputs[row] = t->inputs[row < count ? row : 0] + t->input_shift;
     EACH_ROW EACH_VECTOR sums[row][i] = v_load(t->initial + 4 * column + i * VEC_BYTES);
-    for (; !IS_SCALAR && column + lanes <= t->columns && at + together <= t->steps; at += together) {
-        EACH_VECTOR UNROLLED for (int square = 0; square < together; square += lanes) {
-            load_square(steps, opaque(weights + i * lanes * stride + 4 * (at + square)), stride);
+    const ptrdiff_t lag = (vectors - 1) * 64;
+    const ptrdiff_t whole = IS_SCALAR || column + lanes > t->columns ? 0 : t->steps & -together;
+    for (ptrdiff_t lead = 0; lead < whole + lag; lead += together) EACH_VECTOR {
+        const ptrdiff_t start = lead - i * lag;
+        if (start < 0 || start >= whole) continue;
+        UNROLLED for (int square = 0; square < together; square += lanes) {
+            load_square(steps, opaque(weights + i * lanes * stride + 4 * (start + square)), stride);
             UNROLLED for (int k = 0; k < lanes; k++)
-                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (at + square + k), steps + k);
+                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (start + square + k), steps + k);
         }
     }
-    for (; at < t->steps; at += lanes) {
+    for (ptrdiff_t at = whole; at < t->steps; at += lanes) {
         const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;
         EACH_VECTOR {
             stage_square(staged, weights + i * lanes * stride + 4 * at, stride, t->columns - column, left);

@@ -12,6 +12,7 @@ typedef enum {
     UNPACKED,  /* As FLOATS, from rows of weights that lie anywhere. */
     COLUMNS,   /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
     COLUMNS_BY_TRANSPOSED, /* The same sums, of inputs whose rows lie side by side. */
+    COLUMN_PER_ROW,        /* The same sums, for a batch of dot products: row i meets only column i. */
     UNPACKED_TRANSPOSED    /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
 } Form;
 

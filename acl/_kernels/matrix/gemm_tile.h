@@ -145,6 +145,7 @@ INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
 static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdiff_t count) {
     if (form == COLUMNS) return multiply_columns(t, count);
     if (form == COLUMNS_BY_TRANSPOSED) return multiply_columns_by_transposed(t, count);
+    if (form == COLUMN_PER_ROW) return multiply_column_per_row(t, count);
     if (form == UNPACKED_TRANSPOSED) return multiply_transposed(t, count);
     if (form == UNPACKED && count == 1 && t->steps == SWEPT_STEPS && !t->is_final) return sweep_unpacked(t);
     const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;

@@ -7,7 +7,8 @@ from acl._kernels.simd cimport Lane, Vec
 
 cdef extern from "matrix/gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED, COLUMNS, COLUMNS_BY_TRANSPOSED, UNPACKED_TRANSPOSED
+        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED
+        COLUMNS, COLUMNS_BY_TRANSPOSED, COLUMN_PER_ROW, UNPACKED_TRANSPOSED
 
     enum:
         MR, NR_VECTORS, TRANSPOSED_MR, SWEPT_STEPS
@@ -64,5 +65,8 @@ cdef inline Form form_of(const char *matrix) noexcept nogil:
 
 cdef inline Py_ssize_t even_share(Py_ssize_t count, Py_ssize_t most, Py_ssize_t unit) noexcept nogil:
     """The size, in whole units, of the fewest equal blocks of at most `most`."""
-    cdef Py_ssize_t blocks = (count + most - 1) // most
-    return min(most, ((count + blocks - 1) // blocks + unit - 1) // unit * unit)
+    cdef Py_ssize_t blocks
+    if count > most:  # Divisions are slow, and most products are one block.
+        blocks = (count + most - 1) // most
+        count = (count + blocks - 1) // blocks
+    return min(most, (count + unit - 1) // unit * unit)

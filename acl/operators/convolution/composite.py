@@ -53,6 +53,12 @@ class Piece(NamedTuple):
                 strides[axis] *= choose(less(1, picked.length), picked.step, 1)
         return Piece(Slot(self.slot.index, offset), tuple(extents), tuple(strides))
 
+    def stretched(self, axis: int, extent: int, stride: int) -> Piece:
+        """With that extent and stride for an axis that had one index."""
+        extents, strides = list(self.extents), list(self.strides)
+        extents[axis], strides[axis] = extent, stride
+        return Piece(self.slot, tuple(extents), tuple(strides))
+
     def with_axis(self, axis: int) -> Piece:
         """With a new axis of one index."""
         extents, strides = self.extents, self.strides
@@ -106,12 +112,12 @@ class Composite(ConvolutionBase):
         """The 2-D convolution from a piece to a piece. The depthwise kernel is passed over if it can't reach them."""
         (image, weights, bias, residual), result, shape = self.inputs, self.stage.result, self.part_axes.shape
         batch, channels, groups = x.extents[0], x.extents[3], self.info.groups if x.extents[3] else 1
-        size = (slide.size for slide in slides)
+        size, filters = (slide.size for slide in slides), out.extents[3]
         make = functools.partial(
             Convolution,
             TensorInfo(shape((batch, *(slide.extent for slide in slides), channels)), image.dtype, image.quantization),
-            TensorInfo(shape((self.filters, *size, channels // groups)), weights.dtype, _by_first_axis(weights)),
-            bias,
+            TensorInfo(shape((filters, *size, channels // groups)), weights.dtype, _by_first_axis(weights)),
+            bias and TensorInfo(filters, bias.dtype),
             residual and TensorInfo(shape(out.extents), result.dtype, residual.quantization),
             stride=[slide.stride for slide in slides],
             padding=[(slide.before, slide.after) for slide in slides],
@@ -172,11 +178,13 @@ class PackedParts(Packer):
         pieces, steps, workspace_bytes = self._arrange(
             Piece.whole(Slot(0), whole.weight_axes, weights.shape, strides[0])
         )
+        # A part may have several filters where the whole has one. They share its bias.
+        of_bias = (0,) if whole.filters == 1 else strides[1]
         programs: dict[Hashable, Program] = {}
         for packing, piece, start in zip(self._packings, pieces, self.starts, strict=True):
             key = packing, identity(piece.strides)
             if key not in programs:
                 of_weights = whole.part_axes.shape(piece.strides)
-                programs[key] = packing.program([of_weights, strides[1], packing.outputs[0].strides])
+                programs[key] = packing.program([of_weights, of_bias, packing.outputs[0].strides])
             steps.append((programs[key], [piece.slot, Slot(1) if bias else None, Slot(2, start)]))
         return Program(steps, workspace_bytes)

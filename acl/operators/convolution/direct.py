@@ -27,6 +27,7 @@ from acl.runtime.kernels import Program, table
 
 _PATCH_BYTES = 20 << 10
 _NARROWEST = 12
+_LONGEST_STRIDE = 3  # Past this, a patch is gathered an element at a time.
 _LONGEST_BLOCK = 256
 _LONGEST_SHARED_ROW = 64 << 10
 _MOST_FILTERS = 24  # At a time.
@@ -40,6 +41,8 @@ def pays(op: ConvolutionBase) -> bool:
     channels, filters = op.channels // op.info.groups, op.filters // op.info.groups
     if op.info.layout is DataLayout.NHWC:
         suits = channels <= 5 and filters <= 6 and op.depth > channels
+    elif op.horizontal.stride > _LONGEST_STRIDE:
+        suits = False
     else:
         # The other methods transpose their results, which only many channels repay.
         pixels = op.vertical.outputs * op.horizontal.outputs

@@ -1,6 +1,7 @@
 """Transposed convolution, with no multiplication by inserted zeros.
 
 Outputs that lie a stride apart meet the same taps. Each such *phase* is a plain convolution by those taps, reversed.
+A single filter would leave most lanes idle, so neighbouring phases of a row then become the filters of one convolution.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from acl.core.border import BorderSize
 from acl.core.errors import Error
 from acl.core.sizes import ceil_div, identity, maximum
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Step, reading
+from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Piece, Step, reading
 from acl.operators.convolution.operator import Convolution
 from acl.operators.matrix.plans import pointwise
 from acl.operators.sliding import Slide
@@ -32,6 +33,7 @@ class _Phase(NamedTuple):
     inputs: Indices
     outputs: Indices
     slide: Slide
+    joined: int = 1  # So many phases, each a tap and an output further on.
 
 
 class _Part(NamedTuple):
@@ -41,6 +43,11 @@ class _Part(NamedTuple):
     inputs: tuple[Indices | None, ...]
     outputs: tuple[Indices | None, ...]
     operator: Convolution
+    phases: int = 1
+
+    def weights(self, whole: Piece) -> Piece:
+        piece = whole.pick(*self.taps)
+        return piece if self.phases == 1 else piece.stretched(0, self.phases, whole.strides[2])
 
 
 def _period(slide: Slide) -> int:
@@ -63,6 +70,24 @@ def _phases(slide: Slide) -> list[_Phase]:
         inputs, way = reading(slide.extent, -lead, maximum(outputs.length, 1), count, 1, dilation)
         found.append(_Phase(taps, inputs, outputs, way))
     return found
+
+
+def _joined(phases: list[_Phase], slide: Slide) -> list[_Phase]:
+    """Of an undilated axis: neighbours that read the same inputs by as many taps, for as many outputs."""
+    longer, joined = slide.outputs % slide.stride, phases[:1]
+    for phase in phases[1:]:
+        residue, last = phase.outputs.start, joined[-1]
+        if residue not in (0, longer) and phase.taps.length == last.taps.length:
+            joined[-1] = last._replace(joined=last.joined + 1)
+        else:
+            joined.append(phase)
+    return joined
+
+
+def _results(whole: Piece, outputs: Sequence[Indices | None], phases: int) -> Piece:
+    """Joined phases are the channels of a pixel."""
+    piece = whole.pick(*outputs)
+    return piece if phases == 1 else piece.stretched(3, phases, whole.strides[2])
 
 
 class Deconvolution(Composite):
@@ -116,16 +141,18 @@ class Deconvolution(Composite):
             ways = [pointwise(slide.outputs) for slide in self.slides]
             none = (None, _FIRST, _FIRST, _NOTHING)
             parts.append(_Part(none, (None, _NOTHING, _NOTHING, _NOTHING), (), self._part(x.pick(*none), out, ways)))
+        if self.filters == 1 and self.horizontal.dilation == 1:
+            phases[1] = _joined(phases[1], self.horizontal)
         alike: dict[Hashable, Convolution] = {}
         for down, across in itertools.product(*phases):
             taps, inputs = (None, down.taps, across.taps), (None, down.inputs, across.inputs)
             outputs = None, down.outputs, across.outputs
             slides = down.slide, across.slide
-            key = identity(slides)
+            key = identity(slides), across.joined
             if key not in alike:
                 planned = (each.outputs._replace(length=each.slide.outputs) for each in (down, across))
-                alike[key] = self._part(x.pick(*inputs), out.pick(None, *planned), slides)
-            parts.append(_Part(taps, inputs, outputs, alike[key]))
+                alike[key] = self._part(x.pick(*inputs), _results(out, (None, *planned), across.joined), slides)
+            parts.append(_Part(taps, inputs, outputs, alike[key], across.joined))
         return parts
 
     @property
@@ -137,16 +164,16 @@ class Deconvolution(Composite):
 
     @functools.cached_property
     def packing(self) -> PackedParts:  # type: ignore[override]
-        taps = tuple(part.taps for part in self._parts)
-        operators = [part.operator for part in self._parts]
-        return PackedParts(self, operators, lambda weights: ([weights.pick(*each) for each in taps], [], 0), taps)
+        parts = self._parts
+        operators, key = [part.operator for part in parts], tuple((part.taps, part.phases) for part in parts)
+        return PackedParts(self, operators, lambda weights: ([part.weights(weights) for part in parts], [], 0), key)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         x, residual, out = self._pieces(strides)
         programs: dict[Convolution, Program] = {}
         steps: list[Step] = []
         for part, start in zip(self._parts, self.packing.starts, strict=True):
-            pieces = x.pick(*part.inputs), residual.pick(*part.outputs), out.pick(*part.outputs)
+            pieces = x.pick(*part.inputs), *(_results(each, part.outputs, part.phases) for each in (residual, out))
             if 0 in pieces[2].extents:
                 continue
             if part.operator not in programs:

@@ -27,6 +27,7 @@ from acl.operators.matrix.structs import (
     staggered,
 )
 from acl.operators.sliding import ImageAxes
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Program
 
 
@@ -48,7 +49,6 @@ FUSED = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.
 
 _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
-_CACHE_BYTES = 640 << 10
 _MOST_BLOCK_BYTES = 2800 << 10
 _STRIP_BYTES = 16 << 10
 _SLAB_BYTES = 16 << 10
@@ -180,7 +180,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     }
     window = (packing.groups, ceil_div(count, variant.tiles_together), ceil_div(packing.columns, column_unit))
     # Threads that divide the tiles each read all the weights; those that divide the columns each transform all of x.
-    has_few_tiles = less(count, mr * choose(less(_CACHE_BYTES, packing.matrix_bytes), 8, 2))
+    has_few_tiles = less(count, mr * choose(less(_cached_bytes(), packing.matrix_bytes), 8, 2))
     has_few_groups = less(window[0], minimum(maximum(*window[1:]), 8))
     plan = op.kernel.plan(
         parameters,
@@ -192,18 +192,23 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     return as_program(op, plan)
 
 
+def _cached_bytes() -> int:
+    """What the second cache mostly holds, with the first beside it."""
+    return caches().l2 * 5 // 4
+
+
 def _looks_ahead(op: ConvolutionBase, images: Images) -> int:
     """It pays for dense images that outgrow the cache, if few channels leave little time to hide their misses."""
     x, (result,) = op.inputs[X], op.outputs
     is_dense = (images.x[1], images.out[1]) == (op.channels * x.dtype.itemsize, op.filters * result.dtype.itemsize)
     if not is_dense or op.info.groups > 1:
         return False
-    return less(op.filters, 129) * less(_CACHE_BYTES, x.nbytes + result.nbytes)
+    return less(op.filters, 129) * less(_cached_bytes(), x.nbytes + result.nbytes)
 
 
 def _block_tiles(packing: Packing, tile_bytes: int, mr: int) -> int:
     """Small weights share the cache with a small block. Large ones are read from memory once for each block."""
     fewest = 4 if packing.layout is FUSED.layout else 5
-    for_large_weights = maximum(_CACHE_BYTES // tile_bytes // mr, fewest) * mr
-    wanted = choose(less(_CACHE_BYTES, packing.matrix_bytes), for_large_weights, 2 * mr)
+    for_large_weights = maximum(_cached_bytes() // tile_bytes // mr, fewest) * mr
+    wanted = choose(less(_cached_bytes(), packing.matrix_bytes), for_large_weights, 2 * mr)
     return maximum(minimum(wanted, _MOST_BLOCK_BYTES // tile_bytes, packing.tile.max_mc), 1)

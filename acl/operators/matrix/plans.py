@@ -27,6 +27,7 @@ from acl.operators.matrix.structs import (
     sign_flip,
 )
 from acl.operators.sliding import Slide
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, Program
 
 # The strides of an outer axis. The last one counts the result's channels.
@@ -37,17 +38,15 @@ _NO_AXIS = StridedAxis(1, (0,) * 5)
 DEEPEST_FLOATS = 4096
 _DEEPEST_CODES = (2**31 - 1) // (255 * 255)
 
-_PASS_BYTES = 24 << 10  # Of weights that stay in the first cache.
 _KC = 512
 _NC_UNDER_KC = 128  # So many columns share each KC steps of the inputs, whose whole rows may not fit the second cache.
-_BLOCK_BYTES = 384 << 10  # Of inputs that stay in the second cache.
 _SLAB_BYTES = 6 << 10
 _PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _MOST_PATCH_BYTES = 2 << 20
 _MIN_MC = 60
 _FEW_ROWS = 32  # Too few to repay packing.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
-_COLUMN_FORMS = (Form.COLUMNS, Form.COLUMNS_BY_TRANSPOSED, Form.UNPACKED_TRANSPOSED)
+_COLUMN_FORMS = (Form.COLUMNS, Form.COLUMNS_BY_TRANSPOSED, Form.COLUMN_PER_ROW, Form.UNPACKED_TRANSPOSED)
 
 
 def gemm_kernels(
@@ -78,6 +77,7 @@ class Product(NamedTuple):
     images: Images
     unfolds: bool = False
     unpacked_strides: Strides = ()
+    has_column_per_row: bool = False
 
     @classmethod
     def of_rows(
@@ -103,6 +103,8 @@ class Product(NamedTuple):
         if any(info and info.dtype != np.float32 for info in packing.inputs):
             return None
         if packing.layout is Layout.COLUMNS:
+            if depth_stride == 4 and self.outer and packing.columns == 1 and self.rows == 1:
+                return self._as_dot_products()
             is_quicker = depth_stride == 4
         elif depth_stride == 4 and self.rows <= packing.tile.transposed_mr:
             is_quicker = True
@@ -112,6 +114,14 @@ class Product(NamedTuple):
         else:
             is_quicker = False
         return self._replace(unpacked_strides=(depth_stride, column_stride)) if is_quicker else None
+
+    def _as_dot_products(self) -> Product:
+        """A batch of one row by one column. Its innermost axis becomes the rows, each with a column of its own."""
+        *outer, (count, strides) = self.outer
+        lasts = (image[2] for image in self.images)
+        images = Images(*((0, strides[index], last) for index, last in zip((X, RESIDUAL, OUT), lasts, strict=True)))
+        rows = self._replace(outer=outer, horizontal=pointwise(count), images=images)
+        return rows._replace(unpacked_strides=(4, strides[MATRIX]), has_column_per_row=True)
 
     @property
     def rows(self) -> int:
@@ -142,6 +152,8 @@ class Product(NamedTuple):
     @property
     def _form(self) -> Form:
         form = self.packing.form
+        if self.has_column_per_row:
+            return Form.COLUMN_PER_ROW
         if form is Form.COLUMNS:
             return Form.COLUMNS_BY_TRANSPOSED if self._x_is_transposed else form
         if not self.unpacked_strides:
@@ -248,7 +260,8 @@ class Product(NamedTuple):
         tile, down, across = self.packing.tile, self.vertical, self.horizontal
         pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * self._item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
-        mc = minimum(maximum(_BLOCK_BYTES // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
+        block_bytes = caches().l2 * 3 // 4
+        mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
         unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1) and not self._taps_are_runs
         while True:
             in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
@@ -265,15 +278,16 @@ class Product(NamedTuple):
         """NC and KC. A KC of 0 is the whole depth."""
         packing, tile = self.packing, self.packing.tile
         widest, has_few_rows = 4 * tile.lanes, less(mc, 3)
+        pass_bytes = caches().l1 * 3 // 4
         if form in _COLUMN_FORMS:
             return widest, 0
         if form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
             streams = choose(has_few_rows, tile.swept_steps, 32)
             kc = choose(less(4 * widest, packing.columns), streams, tile.max_unpacked_kc)
-            return maximum(_PASS_BYTES // (4 * mc * widest), 1) * widest, kc
+            return maximum(pass_bytes // (4 * mc * widest), 1) * widest, kc
         tile_bytes = packing.matrix.panel_stride * (tile.nr // tile.lanes)
-        whole_depth_nc = minimum(maximum(_PASS_BYTES // tile_bytes, 1) * tile.nr, 8 * widest)
+        whole_depth_nc = minimum(maximum(pass_bytes // tile_bytes, 1) * tile.nr, 8 * widest)
         steps = ceil_div(packing.depth * self._item_bytes, 4)
         cuts_depth = less(2 * _KC, steps) * less(tile.mr, mc)
         return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), cuts_depth * _KC

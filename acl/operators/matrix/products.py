@@ -23,11 +23,11 @@ from acl.operators.matrix.packing import Layout, Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.turns import in_turns
 from acl.operators.sliding import ImageAxes
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Program, Slot, workspace
 
 A, B, ADDEND, OUT = range(4)
 
-_SLICE_BYTES = 384 << 10  # Of packed matrices that are used while they are still in the second cache.
 _WIDE_SLICE_BYTES = 3 << 19  # Where `a` is tall, and so takes long to read again for each slice.
 
 
@@ -173,17 +173,19 @@ class MatrixProduct(Operator):
     def _in_slices(self, packing: Packing, rows: int, strides: Sequence[Strides]) -> Program:
         """Pack `b` and multiply: a slice at a time where that keeps it in the cache, along its batch or its columns."""
         b, size = self.inputs[B], packing.outputs[0].size
-        if size <= 2 * _SLICE_BYTES or self._bias or (b.quantization and b.quantization.is_per_channel):
+        budget = caches().l2 * 3 // 4
+        if size <= 2 * budget or self._bias or (b.quantization and b.quantization.is_per_channel):
             return self._packed_and_multiplied(packing, strides)
         of_a, of_residual, of_out = self._spread(strides)
         axis = next((axis for axis, extent in enumerate(packing.batch) if extent > 1), None)
         if axis is not None:
             # Two matrices at least, so that threads can share a slice.
-            length = maximum(b.shape[axis] * _SLICE_BYTES // size, 2)
+            length = maximum(b.shape[axis] * budget // size, 2)
             sliced_axis = axis - len(packing.batch)
             moves = (of_a[axis - b.ndim], strides[B][axis], of_residual[axis - b.ndim], of_out[axis - b.ndim])
         else:
-            budget = _SLICE_BYTES if rows <= packing.tile.max_mc // 2 else _WIDE_SLICE_BYTES
+            if rows > packing.tile.max_mc // 2:
+                budget = _WIDE_SLICE_BYTES
             axis, sliced_axis, nr = self._b_axes.positions[0], None, packing.tile.nr
             if axis is None or packing.layout is not Layout.PANELS or size <= 2 * budget:
                 return self._packed_and_multiplied(packing, strides)

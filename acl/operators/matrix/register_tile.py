@@ -20,7 +20,8 @@ class Form(enum.IntEnum):
     UNPACKED = 4
     COLUMNS = 5
     COLUMNS_BY_TRANSPOSED = 6
-    UNPACKED_TRANSPOSED = 7
+    COLUMN_PER_ROW = 7
+    UNPACKED_TRANSPOSED = 8
 
 
 class RegisterTile(NamedTuple):

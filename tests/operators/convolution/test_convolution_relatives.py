@@ -34,6 +34,20 @@ def test_any_transposed_geometry(kind, layout):
 @pytest.mark.parametrize("kind", ["float32", "codes"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
+    ("width", "stride", "padding", "extra"),
+    [(2, 2, (0, 0), 0), (40, 10, (15, 15), 0), (23, 9, (4, 1), 3), (3, 7, (1, 0), 2), (9, 4, (2, 5), 1)],
+)
+def test_the_phases_of_a_single_filter_are_joined(kind, layout, width, stride, padding, extra):
+    rng, options = np.random.default_rng(width), {"stride": (2, stride), "padding": [(0, 0), padding]}
+    for shape in ((2, 3, 14, 26), (1, 2, 1, 3)):
+        check_geometry(
+            acl.conv_transpose2d, rng, kind, shape, 1, (2, width), layout=layout, output_padding=(0, extra), **options
+        )
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
     ("channels", "options"),
     [
         (24, {}),

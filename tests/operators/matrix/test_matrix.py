@@ -222,6 +222,13 @@ def test_a_call_that_skips_packing_equals_its_class(order, rows, depth, columns)
     assert_same(pixels[0], out)
 
 
+@pytest.mark.parametrize(("batch", "depth"), [((3, 7), 37), ((600,), 24), ((5,), 4100)])
+def test_a_batch_of_dot_products_gives_the_bits_of_each(batch, depth):
+    a, b = (guarded(random_array(seed, (*batch, depth), "float32")) for seed in range(2))
+    want = [acl.matmul(a[index], b[index]) for index in np.ndindex(batch)]
+    assert_same(check_call(acl.matmul, a[..., None, :], b[..., None]), np.reshape(want, (*batch, 1, 1)))
+
+
 @st.composite
 def matmul_shapes(draw):
     batch, (rows, depth, columns) = draw(st.lists(st.integers(1, 3), max_size=3)), (draw(EXTENTS) for _ in range(3))

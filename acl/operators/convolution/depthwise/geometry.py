@@ -12,18 +12,17 @@ from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up
 from acl.operators.matrix.structs import CACHE_LINE, Struct
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import table
 
 # The strips that have a tile, by how many of their rows lie between one output and the next.
 _TILE_HEIGHTS = {1: (7, 5, 3, 1), 2: (5, 3, 1)}
 _EXACT_TAPS = 256  # So many products of two bytes, and one byte, sum to less than 2^24.
 _FLAT_SPAN = 256  # The most pixels that a piece covers in a flat row.
-_CACHE_BYTES = 28 << 10
 _STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
-_SECOND_CACHE_BYTES = 1 << 20
-_SHORT_BAND = 4  # Past that cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
+_SHORT_BAND = 4  # Past the second cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
 
 
 def vector_lanes() -> int:
@@ -101,7 +100,7 @@ class Geometry:
         band_rows = cpu.load_family("depthwise").BAND_ROWS
         if is_float32 and not self.period and vertical.stride == 2 and tallest == 3:
             image_bytes = 4 * channels * vertical.extent * horizontal.extent
-            band_rows = choose(less(_SECOND_CACHE_BYTES, image_bytes), _SHORT_BAND, band_rows)
+            band_rows = choose(less(2 * caches().l2, image_bytes), _SHORT_BAND, band_rows)
         self._set_bands(band_rows)
         is_whole = len(self.pieces) == 1
         tile_skips_padding = maximum(vertical.before, vertical.after) <= tallest // 2 * vertical.dilation
@@ -135,7 +134,7 @@ class Geometry:
         is_in_place = self.reads_in_place and self.writes_in_place
         if is_in_place:
             cached_bytes = vector * (self.input_rows * self.widest + taps + self.band_rows)
-            group_vectors = even_share(vectors, maximum(_CACHE_BYTES // cached_bytes, CACHE_LINE // vector))
+            group_vectors = even_share(vectors, maximum(caches().l1 * 7 // 8 // cached_bytes, CACHE_LINE // vector))
             self.groups = ceil_div(vectors, group_vectors)
         else:
             group_vectors = minimum(vectors, _STAGED_VECTORS * CACHE_LINE // vector)
