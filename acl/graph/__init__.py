@@ -28,12 +28,13 @@ class Graph(Builder):
         return Model(self._network())
 
 
-def load(source: Any, *, threads: int | None = None) -> Model:
+def load(source: Any, *, threads: int | None = None, weights: str | None = None) -> Model:
     """Read a model from a path, from bytes or from a `ModelProto`.
 
-    `threads` is the most that its runs use; by default the process's setting.
+    `threads` is the most that its runs use; by default the process's setting. `weights`, "int8" or "int4", quantizes
+    the float weights of matrix products, in blocks of 32.
     """
-    return Model(read_network(source), threads)
+    return Model(read_network(source), threads, weights)
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,7 @@ from acl.graph.inputs import as_input
 from acl.graph.ir.symbols import Symbol, stored
 from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
 from acl.graph.network.simplifying import simplify
+from acl.graph.network.weight_quantization import BITS, quantize_weights
 from acl.graph.segments import FIXED, Device, Source
 from acl.graph.session import Session
 from acl.runtime.threads import limited
@@ -44,10 +45,13 @@ class Model:
     `labels` its class names or None. `quantization` has a `QuantizationInfo` for each input or output that is codes.
     """
 
-    def __init__(self, network: Network, threads: int | None = None) -> None:
+    def __init__(self, network: Network, threads: int | None = None, weights: str | None = None) -> None:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
         self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)
+        if weights is not None and (not isinstance(weights, str) or weights not in BITS):
+            raise arguments.refusal("weights", weights, '"int8", "int4" or None')
+        self._weight_bits = weights and BITS[weights]
         self._defaults = {spec.name: spec for spec in network.defaults}
         self._variables = dict(network.variables)
         # Taking the arrays over leaves nothing else to hold a layer's weights once they are packed.
@@ -58,7 +62,7 @@ class Model:
         self._start()
 
     def _start(self) -> None:
-        self._device = Device()
+        self._device = Device(is_decoder=any(spec.name.startswith("past") for spec in self.inputs))
         self._routes: dict[Any, Route] = {}
         self._first_run_seconds: float | None = None
         self._labels = {spec.name: _labels_of(spec) for spec in (*self.inputs, *self._defaults.values())}
@@ -166,8 +170,11 @@ class Model:
     def _simplified(self, network: _Folded, kept: Sequence[str]) -> _Folded:
         outputs = [*(spec.name for spec in self.outputs), *self._variables.values()]
         with planning, np.errstate(all="ignore"):
-            nodes = simplify(network.nodes, network.constants, outputs, dict.fromkeys([*kept, *self._variables]))
-        return _Folded(nodes, network.constants)
+            variables = {name: network.constants.pop(name) for name in dict.fromkeys([*kept, *self._variables])}
+            nodes = simplify(network.nodes, network.constants, outputs)
+            if self._weight_bits:
+                nodes = quantize_weights(nodes, network.constants, outputs, self._weight_bits)
+        return _Folded(nodes, network.constants | variables)
 
     def __repr__(self) -> str:
         return f"<acl model: {_listed(self.inputs)} -> {_listed(self.outputs)}>"

@@ -20,8 +20,7 @@ from acl.graph.ir.shapes import extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.nodes import Node
 from acl.graph.network.tracing import Stop, UnknownSequence, trace
-from acl.graph.passes import constant_folding
-from acl.graph.passes.rewriting import Rules
+from acl.graph.passes import constant_folding, narrow_weights
 from acl.graph.schedule import schedule
 
 FIXED = "fixed"  # The label of a size that isn't expected to vary.
@@ -33,9 +32,18 @@ Labels = Mapping[str, Sequence[Hashable]]
 class Device:
     """What all the segments of a model share."""
 
-    def __init__(self, rules: Sequence[Rules] = ()) -> None:
+    def __init__(self, is_decoder: bool) -> None:
         self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
-        self.passes = [*rules, constant_folding.rules(self._evaluate)]
+        self.passes = [constant_folding.rules(self._evaluate), narrow_weights.rules(self._storage_of, is_decoder)]
+        self._storages: dict[object, str | None] = {}
+
+    def _storage_of(self, symbol: Symbol) -> str | None:
+        from acl.operators.narrow import lossless_storage
+
+        key = symbol.key()
+        if key not in self._storages:
+            self._storages[key] = lossless_storage(symbol.value())
+        return self._storages[key]
 
     def _evaluate(self, symbol: Symbol) -> np.ndarray:
         return cpu.build(schedule([], [symbol]), self.constants, self.planners).run([], self.arenas)[0]

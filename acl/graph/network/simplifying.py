@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from acl.graph.ir.primitives import Dequantize
 from acl.graph.ir.symbols import Cast, Constant, NeedsValue, Stored, Symbol, View, derivation, stored
@@ -12,15 +12,10 @@ from acl.graph.network.definitions.randomness import generator
 from acl.graph.network.nodes import Node, Subgraph, count_reads, needed_nodes
 
 
-def simplify(
-    nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str], kept: Iterable[str]
-) -> list[Node]:
-    """Changes `constants` in place, so that what is replaced is freed at once. The `kept` ones aren't folded."""
-    variables = {name: constants.pop(name) for name in kept}
+def simplify(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
+    """Changes `constants` in place, so that what is replaced is freed at once."""
     nodes = _fold_constants(needed_nodes(nodes, outputs), constants, outputs)
-    nodes = batch_norm.fold(nodes, constants, outputs)
-    constants |= variables
-    return list(map(_with_generators, nodes))
+    return list(map(_with_generators, batch_norm.fold(nodes, constants, outputs)))
 
 
 def _fold_constants(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
