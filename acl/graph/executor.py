@@ -41,6 +41,7 @@ class Executor:
         self.source, self._device = source, device
         self._pinned = [index for index, name in enumerate(source.names) if name in source.pinned]
         self._variants: list[_Variant] = []
+        self._idle: _Variant | None = None  # One that computes nothing, whatever the sizes, and so needs no binding.
         self._bindings: dict[Hashable, tuple[_Variant, Binding, float]] = {}
         # What follows a segment is shared by its variants, or a new size early on would have it all traced again.
         self._rests: weakref.WeakValueDictionary[object, Executor] = (
@@ -48,18 +49,22 @@ class Executor:
         )
 
     def run(self, values: list[Any], labels: Labels, profile: Profile | None = None) -> list[Any]:
-        executor = self
+        executor, device = self, self._device
         while True:
-            (_, segment, eager, rest), binding, seconds = executor.prepare(values, labels)
-            if profile is not None:
-                profile.tracing_seconds += segment.tracing_seconds
-                profile.binding_seconds += seconds
-            values = segment.run(binding, values, self._device, profile)
-            if rest is None or segment.handover is None:
+            if executor._idle:
+                _, segment, eager, rest = executor._idle
+                values = segment.arranged(values + segment.fixed)
+            else:
+                (_, segment, eager, rest), binding, seconds = executor.prepare(values, labels)
+                if profile is not None:
+                    profile.tracing_seconds += segment.tracing_seconds
+                    profile.binding_seconds += seconds
+                values = segment.run(binding, values, device, profile)
+            if rest is None:
                 return values
-            executor, labels = rest, segment.handover.labels
+            executor, labels = rest, segment.labels
             if eager:
-                values = eager.run(values, profile)
+                values = eager.run(values) if profile is None else eager.profile(values, profile)
 
     def prepare(self, values: list[Any], labels: Labels) -> tuple[_Variant, Binding, float]:
         """The first segment for values like these, its binding, and how long that took to make."""
@@ -96,13 +101,15 @@ class Executor:
             variant, binding = _Variant(kind, segment, *self._after(segment)), segment.first
             segment.first = None
             self._variants = [variant, *self._variants[: MOST_SEGMENTS - 1]]
+            if segment.is_idle:
+                self._idle = variant
         assert binding is not None
         return variant, binding, time.perf_counter() - start - segment.tracing_seconds
 
     def _after(self, segment: Segment) -> tuple[_Eager | None, Executor | None]:
         if segment.handover is None:
             return None, None
-        stop, names, statics, pinned, halves, _ = segment.handover
+        stop, names, statics, pinned, halves = segment.handover
         source, eager = self.source, None
         earlier = source.known.maps if isinstance(source.known, ChainMap) else [{}, source.known]
         reads = {*source.outputs, *(name for node in stop.nodes for name in node.reads)}
@@ -152,25 +159,33 @@ class _Eager:
         self._inputs = [places.get(name, name) for name in node.inputs]
         captures = [name for name in node.captures if name in places]
         self._captures = [places[name] for name in captures]
-        self._bodies = {
+        self._bodies: dict[str, Any] = {
             key: Executor(Source(body.nodes, known, (*body.inputs, *captures), body.outputs), device)
             for key, body in node.attributes.items()
             if isinstance(body, Subgraph)
         }
         made = [(index, name) for index, name in enumerate((*given, *node.outputs)) if name and name in kept]
         self._kept, self.names = [index for index, _ in made], tuple(name for _, name in made)
+        self._fewest_values = max(self._kept, default=-1) + 1
 
-    def run(self, values: list[Any], profile: Profile | None) -> list[Any]:
-        node, start = self._node, time.perf_counter()
-        inputs = [as_array(values[at]) if type(at) is int else self._constant(at) for at in self._inputs]
-        captured = [as_array(values[at]) for at in self._captures]
-        bodies = {key: _Body(node.attributes[key], executor, captured) for key, executor in self._bodies.items()}
+    def run(self, values: list[Any]) -> list[Any]:
+        node, bodies = self._node, self._bodies
+        inputs = [values[at] if type(at) is int else self._constant(at) for at in self._inputs]
+        if Cache in map(type, inputs):
+            inputs = list(map(as_array, inputs))
+        if bodies:
+            captured = [as_array(values[at]) for at in self._captures]
+            bodies = {key: _Body(node.attributes[key], executor, captured) for key, executor in bodies.items()}
         values += run_eager(node, inputs, bodies)
-        if profile is not None:
-            profile.append(row(node.layer, "subgraph" if bodies else "numpy", time.perf_counter() - start))
-        if self._kept and self._kept[-1] >= len(values):
+        if len(values) < self._fewest_values:
             raise node.error(f"it has fewer than {len(node.outputs)} outputs")
         return [values[at] for at in self._kept]
+
+    def profile(self, values: list[Any], profile: Profile) -> list[Any]:
+        start = time.perf_counter()
+        results = self.run(values)
+        profile.append(row(self._node.layer, "subgraph" if self._bodies else "numpy", time.perf_counter() - start))
+        return results
 
     def _constant(self, name: Any) -> np.ndarray | None:
         return self._known[name].value() if name else None

@@ -5,6 +5,7 @@ Sizes that vary are traced, so the result serves every size that passes its guar
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from acl.graph.caches import Cache
 from acl.graph.ir.errors import TooLarge
 from acl.graph.ir.shapes import extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
+from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.nodes import Node
 from acl.graph.network.tracing import Stop, UnknownSequence, trace
 from acl.graph.passes import constant_folding, narrow_weights
@@ -79,7 +81,6 @@ class Handover(NamedTuple):
     statics: dict[str, Symbol]
     pinned: frozenset[str]
     halves: frozenset[str]
-    labels: Labels
 
 
 def is_followed(value: Any) -> bool:
@@ -127,13 +128,16 @@ class Segment:
         symbols = {name: narrowed(x) if name in source.halves else x for name, x in given.items()}
         stop = trace(source.nodes, symbols, source.known)
         self.handover: Handover | None = None
+        self.labels: Labels = {}  # For the next segment.
         if stop is None:
             live = [symbols[name] if name in symbols else source.known[name] for name in source.outputs]
             private = [index < source.private for index in range(len(live))]
         else:
             self.handover, live = _hand_over(stop, symbols, source)
             private = [False] * len(live)
+            self.labels = {name: _labels_of(symbols[name]) for name in self.handover.names}
         plan = self._arrange(list(given.values()), live, private, device)
+        self.is_idle = not (self.has_work or source.pinned) and _waits_at_once(source.nodes, stop)
         self.tracing_seconds = time.perf_counter() - start
         try:
             growths = [(index, axis, whole.shape[axis], capacity) for index, axis, whole, capacity in plan.growths]
@@ -186,7 +190,7 @@ class Segment:
             return index if where == "given" else len(given) + index if where == "fixed" else results[index]
 
         self.places = list(map(numbered, located))
-        self.has_work = bool(computed)
+        self.has_work, self._has_lists = bool(computed), list in map(type, self.places)
         return plan
 
     def run(self, binding: Binding, values: list[Any], device: Device, profile: Any) -> list[Any]:
@@ -204,6 +208,11 @@ class Segment:
                     arrays[index] = array.copy()
             results += binding.executable.run(arrays, device.arenas, profile)
             results += grown
+        return self.arranged(results)
+
+    def arranged(self, results: list[Any]) -> list[Any]:
+        if not self._has_lists:
+            return [results[at] for at in self.places]
         return [results[at] if type(at) is int else [constant(as_array(results[i])) for i in at] for at in self.places]
 
 
@@ -247,14 +256,18 @@ def _hand_over(stop: Stop, symbols: dict[str, Any], source: Source) -> tuple[Han
     live = {name: x for name, x in live.items() if name not in statics}
     halves = frozenset(name for name, x in live.items() if isinstance(x, Narrowed) and name not in eager_reads)
     pinned = frozenset([*stop.pinned, *(name for name, x in live.items() if isinstance(x, Sizes))])
-    labels = {
-        name: [FIXED if type(key := identity(size)) is int else key for size in _numbers_of(x)]
-        for name, x in live.items()
-        if isinstance(x, Symbol)
-    }
-    handover = Handover(stop, tuple(live), statics, pinned, halves, labels)
+    handover = Handover(stop, tuple(live), statics, pinned, halves)
     return handover, [x.x if name in halves else x for name, x in live.items()]
 
 
-def _numbers_of(symbol: Symbol) -> Sequence[Any]:
-    return (*symbol.shape, *symbol.numbers) if isinstance(symbol, Sizes) and symbol.dtype.kind == "i" else symbol.shape
+def _labels_of(value: Any) -> list[Hashable]:
+    numbers = value.numbers if isinstance(value, Sizes) and value.dtype.kind == "i" else ()
+    keys = map(identity, (*value.shape, *numbers) if isinstance(value, Symbol) else ())
+    return [FIXED if type(key) is int else key for key in keys]
+
+
+def _waits_at_once(nodes: Sequence[Node], stop: Stop | None) -> bool:
+    """Whether the trace passed only nodes that look at no size, and would stop where it did for any."""
+    waits_anyway = stop is None or (stop.eager is not None and DEFINITIONS[stop.eager.op].attempt is None)
+    passed = itertools.takewhile(lambda node: stop is None or node is not stop.eager, nodes)
+    return waits_anyway and all(node.op == "Identity" for node in passed)

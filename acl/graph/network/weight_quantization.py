@@ -11,7 +11,7 @@ from acl.graph.ir.symbols import FLOAT16, FLOAT32, Symbol, stored, widened
 from acl.graph.network.nodes import Node, Subgraph, count_reads
 
 BITS = {"int8": 8, "int4": 4}
-_BLOCK_SIZE = 32
+_BLOCK_SIZE, _FEWEST_WEIGHTS = 32, 1024
 _INTEGER_SUMS = 4  # MatMulNBits' accuracy level at which the input is rounded to 8 bits too.
 
 
@@ -45,12 +45,7 @@ def quantize_weights(
             return [node._replace(attributes=node.attributes | bodies, captures=captures)]
         if not _is_plain_product(node) or (weights := constants.get(node.inputs[1])) is None:
             return [node]
-        if (
-            weights.ndim != 2
-            or weights.dtype not in (FLOAT32, FLOAT16)
-            or min(weights.shape) < 2
-            or weights.size < 1024
-        ):
+        if weights.ndim != 2 or weights.dtype not in (FLOAT32, FLOAT16) or weights.size < _FEWEST_WEIGHTS:
             return [node]
         is_by_rows = bool(node.attributes.get("transB"))
         columns, depth = weights.shape if is_by_rows else weights.shape[::-1]
