@@ -120,7 +120,13 @@ class Executor:
         statics = {name: symbol for name, symbol in statics.items() if name in reads}
         known, pinned = ChainMap(statics, *earlier[1:]), pinned.intersection(names)
         nodes = tuple((node.inputs, node.outputs) for node in stop.nodes)
-        key = (nodes, names, pinned, halves, *((name, symbol.key()) for name, symbol in statics.items()))
+        key = (
+            nodes,
+            names,
+            pinned,
+            halves,
+            *((name, symbol.key() if symbol else ()) for name, symbol in statics.items()),
+        )
         if (rest := self._rests.get(key)) is None:
             following = source._replace(nodes=stop.nodes, known=known, names=names, pinned=pinned, halves=halves)
             rest = self._rests[key] = Executor(following, self._device, self._rests)
@@ -187,5 +193,7 @@ class _Eager:
         profile.append(row(self._node.layer, "subgraph" if self._bodies else "numpy", time.perf_counter() - start))
         return results
 
-    def _constant(self, name: Any) -> np.ndarray | None:
-        return self._known[name].value() if name else None
+    def _constant(self, name: Any) -> Any:
+        """Nothing for an absent input, and an empty sequence as itself."""
+        known = self._known[name] if name else None
+        return known.value() if known else known

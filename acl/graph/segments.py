@@ -21,7 +21,7 @@ from acl.graph.ir.shapes import extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.nodes import Node
-from acl.graph.network.tracing import Stop, UnknownSequence, trace
+from acl.graph.network.tracing import Stop, UnknownSequence, listed, trace
 from acl.graph.passes import constant_folding, narrow_weights
 from acl.graph.schedule import schedule
 
@@ -78,7 +78,7 @@ class Handover(NamedTuple):
 
     stop: Stop
     names: tuple[str, ...]
-    statics: dict[str, Symbol]
+    statics: dict[str, Any]
     pinned: frozenset[str]
     halves: frozenset[str]
 
@@ -130,7 +130,7 @@ class Segment:
         self.handover: Handover | None = None
         self.labels: Labels = {}  # For the next segment.
         if stop is None:
-            live = [symbols[name] if name in symbols else source.known[name] for name in source.outputs]
+            live = [listed(symbols[name]) if name in symbols else source.known[name] for name in source.outputs]
             private = [index < source.private for index in range(len(live))]
         else:
             self.handover, live = _hand_over(stop, symbols, source)
@@ -251,8 +251,8 @@ def _hand_over(stop: Stop, symbols: dict[str, Any], source: Source) -> tuple[Han
     """What follows a segment, and the run-time values that it needs."""
     eager_reads = stop.eager.reads if stop.eager else ()
     wanted = dict.fromkeys([*eager_reads, *source.outputs, *(name for node in stop.nodes for name in node.reads)])
-    live = {name: symbols[name] for name in wanted if name in symbols}
-    statics = {name: x for name, x in live.items() if isinstance(x, Symbol) and x.is_static}
+    live = {name: listed(symbols[name]) for name in wanted if name in symbols}
+    statics = {name: x for name, x in live.items() if (isinstance(x, Symbol) and x.is_static) or x == []}
     live = {name: x for name, x in live.items() if name not in statics}
     halves = frozenset(name for name, x in live.items() if isinstance(x, Narrowed) and name not in eager_reads)
     pinned = frozenset([*stop.pinned, *(name for name, x in live.items() if isinstance(x, Sizes))])

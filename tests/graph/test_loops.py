@@ -87,14 +87,23 @@ def test_a_loop_of_no_steps_keeps_the_type_and_shape_of_its_rows(count, first, o
     assert (y.dtype, y.shape) == (np.int64, (0, 1, 2))
 
 
-def test_appending_to_a_sequence_is_traced_a_few_times_at_any_length():
-    body = [node("Cast", "i", "number", to=1), node("Mul", "x,number", "item"), node("SequenceInsert", "s,item", "t")]
-    nodes = [node("SequenceEmpty", "", "start"), loop(body, ["s"], ["t"], outputs="all")]
-    feed = {"n": np.array(50), "x": normal(0, 3)}
-    model = load([*nodes, node("ConcatFromSequence", "all", axis=0, new_axis=1)], feed)
+@pytest.mark.parametrize("position", ["", ",front"])
+@pytest.mark.parametrize(("axis", "new_axis"), [(0, 0), (-1, 0), (1, 1), (-1, 1)])
+def test_adding_to_a_sequence_is_traced_a_few_times_at_any_length(position, axis, new_axis):
+    item = [node("Cast", "i", "number", to=1), node("Mul", "x,number", "item")]
+    filling = loop([*item, node("SequenceInsert", f"s,item{position}", "t")], ["s"], ["t"], outputs="all")
+    nodes = [node("SequenceEmpty", "", "start"), filling, node("SequenceLength", "all", "length")]
+    nodes += [node("ConcatFromSequence", "all", axis=axis, new_axis=new_axis), node("SequenceAt", "all,two", "third")]
+    feed, constants = {"n": np.array(0), "x": normal(0, 2, 3)}, CONSTANTS | {"front": np.int64(0)}
+    model = load(nodes, feed, constants, ["y", "length", "third"])
     with counting_traces() as traces:
-        assert_near(model.run(feed)["y"], np.arange(50)[:, None] * feed["x"])
-    assert len(traces) < 8
+        for count in range(3, 30):
+            items = [feed["x"] * turn for turn in range(count)][:: -1 if position else 1]
+            y, length = model.run(feed | {"n": np.array(count)}, ["y", "length"]).values()
+            assert_near(y, (np.stack if new_axis else np.concatenate)(items, axis))
+            assert length == count
+    assert len(traces) <= (8 if position else 2)
+    assert_near(model.run(feed | {"n": np.array(count)})["third"], items[2])
 
 
 @pytest.mark.parametrize("length", [0, 1, 6])

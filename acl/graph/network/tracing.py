@@ -13,6 +13,7 @@ from acl.graph.ir.loops import Unsteady
 from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, label, narrowed, widened
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.definitions.registry import Definition
+from acl.graph.network.definitions.sequences import TAKE_STACKED, Stacked
 from acl.graph.network.nodes import Node, Subgraph
 
 
@@ -37,6 +38,10 @@ class _TracedBody(NamedTuple):
         if trace(self.subgraph.nodes, values, {}):
             raise Unsteady("a shape in its body depends on elements")
         return [values[name] for name in self.subgraph.outputs]
+
+
+def listed(value: Any) -> Any:
+    return value.listed() if type(value) is Stacked else value
 
 
 def _in_float32(definition: Definition, node: Node, inputs: list[Any]) -> tuple[Any, ...]:
@@ -65,6 +70,8 @@ def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tu
     try:
         if UnknownSequence in map(type, inputs) and node.op != "Identity":
             return None
+        if Stacked in map(type, inputs) and node.op not in TAKE_STACKED:
+            inputs = list(map(listed, inputs))
         if not definition.eager:
             results = _in_float32(definition, node, inputs)
         elif definition.attempt:
@@ -79,7 +86,7 @@ def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tu
         return None
     if any(node.outputs[len(results) :]) and node.op != "If":
         raise node.error(f"it has {len(results)} output(s), not {len(node.outputs)}")
-    flat = (item for result in results for item in (result if isinstance(result, list) else [result]))
+    flat = (item for result in results for item in (result if isinstance(result, list | Stacked) else [result]))
     if new := [x for x in flat if isinstance(x, Symbol) and not x.is_static]:
         label(new, node.layer)
     return results

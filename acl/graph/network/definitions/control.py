@@ -13,7 +13,8 @@ from acl.graph.ir.loops import Step, Unsteady, repeat
 from acl.graph.ir.shapes import agree, replace
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT64, Symbol, constant, narrowed, widened
 from acl.graph.network.definitions.registry import define, number
-from acl.graph.network.nodes import Subgraph, TensorSpec, count_reads
+from acl.graph.network.definitions.sequences import Stacked, joined
+from acl.graph.network.nodes import Node, Subgraph, TensorSpec, count_reads
 
 _TRUE = np.array(True)
 
@@ -50,50 +51,50 @@ def _repeat(step: Step, count: int, sequences: list[Symbol], states: Sequence[Sy
     return [narrowed(result) if is_half else result for result, is_half in zip(results, halves, strict=True)]
 
 
-def _appended_states(body: Subgraph) -> dict[int, int]:
-    """The states that are never read, but only lengthened by a Concat, each with its axis."""
+def _appended_states(body: Subgraph) -> dict[int, Node]:
+    """The states that are never read but only added to, each with the Concat or SequenceInsert that does it."""
     reads = count_reads(body.nodes, body.outputs)
-    makers = {node.outputs[0]: node for node in body.nodes if node.outputs}
+    makers = {node.outputs[0]: node for node in body.nodes if node.op in ("Concat", "SequenceInsert") and node.outputs}
     found = {}
     for index, (old, new) in enumerate(zip(body.inputs[2:], body.outputs[1:], strict=False)):
         node = makers.get(new)
-        is_concat = node and node.op == "Concat" and len(node.inputs) == 2 and node.inputs[0] == old
-        if node and is_concat and reads[old] == reads[new] == 1:
-            found[index] = node.attributes["axis"]
+        if (
+            node
+            and node.inputs[0] == old
+            and len(list(filter(None, node.inputs))) == 2
+            and reads[old] == reads[new] == 1
+        ):
+            found[index] = node
     return found
 
 
-def _joined(start: Symbol, rows: Symbol, axis: int) -> Symbol:
-    """`start`, followed along an axis by each of the rows."""
-    axis = start.axis(axis)
-    side_by_side = rows.transpose((*range(1, axis + 1), 0, *range(axis + 1, rows.ndim)))
-    merged = side_by_side.reshape(replace(rows.shape[1:], axis, rows.shape[0] * rows.shape[axis + 1]))
-    return primitives.concat([start, merged], axis)
-
-
 def _repeated_loop(
-    limit: Symbol | None = None, condition: Symbol | None = None, *states: Symbol, body: Body
-) -> tuple[Symbol, ...]:
-    if limit is None or not all(isinstance(state, Symbol) for state in states):
+    limit: Symbol | None = None, condition: Symbol | None = None, *states: Any, body: Body
+) -> tuple[Any, ...]:
+    appended = _appended_states(body.subgraph)
+    carried = [index for index in range(len(states)) if index not in appended]
+    if limit is None or not all(isinstance(states[index], Symbol) for index in carried):
         raise Unsteady("it has no count, or carries a sequence")
     count = number(limit)
     if (condition is not None and not number(condition)) or count < 1:
         count = 0
-    appended = _appended_states(body.subgraph)
-    carried = [index for index in range(len(states)) if index not in appended]
+    axes = {index: node.attributes.get("axis") for index, node in appended.items()}  # A sequence has none.
 
     def step(items: list[Symbol], olds: list[Symbol]) -> list[Symbol]:
         # An appended state is given as empty, so that what comes back is only the new part.
-        given = {index: states[index].slice(axis, 0, 0) for index, axis in appended.items()}
+        given = {index: [] if axis is None else states[index].slice(axis, 0, 0) for index, axis in axes.items()}
         given |= dict(zip(carried, olds, strict=True))
         going, *results = body(items[0], constant(True), *(given[index] for index in range(len(states))))
         if not (agree(count, 0) or going.scalar()):
             raise Unsteady("it may stop early")
-        return [results[index] for index in (*carried, *appended)] + results[len(states) :]
+        parts = [results[index][0] if axis is None else results[index] for index, axis in axes.items()]
+        return [*(results[index] for index in carried), *parts, *results[len(states) :]]
 
     results = _repeat(step, count, [primitives.arange(count)], [states[index] for index in carried], counts=True)
-    finals = dict(zip((*carried, *appended), results, strict=False))
-    finals |= {index: _joined(states[index], finals[index], axis) for index, axis in appended.items()}
+    finals: dict[int, Any] = dict(zip((*carried, *axes), results, strict=False))
+    for index, axis in axes.items():
+        start, rows = states[index], finals[index]
+        finals[index] = Stacked(start, rows) if axis is None else joined([start], rows, axis)
     return *(finals[index] for index in range(len(states))), *results[len(states) :]
 
 

@@ -2,13 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from acl.core.errors import Error
 from acl.graph.ir import primitives
+from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import INT64, Symbol, constant
 from acl.graph.network.definitions.registry import define, integers, number
 from acl.graph.network.definitions.shapes import split_into, squeeze, unsqueeze
+
+
+class Stacked(NamedTuple):
+    """A sequence that a loop appended to: `first`, and then the items of `rows`, whose number may vary."""
+
+    first: list[Symbol]
+    rows: Symbol
+
+    def listed(self) -> list[Symbol]:
+        """This fixes their number."""
+        rows = self.rows
+        return [*self.first, *(rows.slice(0, at, at + 1).reshape(rows.shape[1:]) for at in range(rows.shape[0]))]
+
+
+# The operators that take a `Stacked` as it is.
+TAKE_STACKED = ("Identity", "SequenceLength", "ConcatFromSequence")
+
+
+def joined(first: list[Symbol], rows: Symbol, axis: int) -> Symbol:
+    """The concatenation of some tensors and the items of `rows`."""
+    if not -rows.ndim < axis + (axis >= 0) < rows.ndim:
+        raise Error(f"axis {axis} is out of range for the items of {rows}")
+    axis %= rows.ndim - 1
+    side_by_side = rows.transpose((*range(1, axis + 1), 0, *range(axis + 1, rows.ndim)))
+    merged = side_by_side.reshape(replace(rows.shape[1:], axis, rows.shape[0] * rows.shape[axis + 1]))
+    return primitives.concat([*first, merged], axis)
 
 
 @define("SequenceEmpty", own_types=True)
@@ -22,8 +49,8 @@ def sequence_construct(*items: Symbol) -> list[Symbol]:
 
 
 @define("SequenceLength", own_types=True)
-def sequence_length(items: list[Symbol]) -> Symbol:
-    return constant(len(items), INT64)
+def sequence_length(items: list[Symbol] | Stacked) -> Symbol:
+    return constant(len(items.first) + items.rows.shape[0] if isinstance(items, Stacked) else len(items), INT64)
 
 
 @define("SequenceAt", own_types=True)
@@ -33,7 +60,9 @@ def sequence_at(items: list[Symbol], position: Symbol) -> Symbol:
 
 @define("SequenceInsert", own_types=True)
 def sequence_insert(items: list[Symbol], item: Symbol, position: Symbol | None = None) -> list[Symbol]:
-    at = len(items) if position is None else int(number(position))
+    if position is None:
+        return [*items, item]
+    at = int(number(position))
     if abs(at) > len(items):
         raise Error(f"position {at} is out of range for {len(items)} items")
     return [*items[:at], item, *items[at:]]
@@ -56,5 +85,10 @@ def split_to_sequence(x: Symbol, split: Symbol | None = None, *, axis: int = 0, 
 
 
 @define("ConcatFromSequence", own_types=True)
-def concat_from_sequence(items: list[Symbol], *, axis: int, new_axis: int = 0) -> Symbol:
+def concat_from_sequence(items: list[Symbol] | Stacked, *, axis: int, new_axis: int = 0) -> Symbol:
+    if isinstance(items, Stacked):
+        first, rows = items
+        if new_axis:
+            first, rows = [unsqueeze(item, [axis]) for item in first], unsqueeze(rows, [axis + (axis >= 0)])
+        return joined(first, rows, axis)
     return primitives.concat([unsqueeze(item, [axis]) for item in items] if new_axis else items, axis)
