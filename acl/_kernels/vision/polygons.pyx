@@ -4,6 +4,10 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc, qsort
 
+from acl._kernels cimport simd as v
+from acl._kernels.simd cimport F64, Vec
+from acl._kernels.vision.planes cimport load_up_to
+
 
 cdef struct Point:
     double x, y
@@ -44,31 +48,46 @@ cdef void *allocated(size_t size) except NULL:
 
 def are_within(size_t address, Py_ssize_t count, double bound):
     """False for NaN too."""
-    cdef Py_ssize_t index
-    for index in range(2 * count):
-        if not fabs((<const double *>address)[index]) <= bound:
-            return False
-    return True
+    cdef Py_ssize_t size = count * sizeof(Point), at = 0
+    cdef Vec within = v.bit_not(v.zero()), magnitudes
+    while at < size:
+        magnitudes = v.abs(F64, load_up_to(<const char *>address + at, size - at))
+        within = v.bit_and(within, v.less_equal(F64, magnitudes, v.splat_f64(bound)))
+        at += v.VEC_BYTES
+    return not v.any(v.bit_not(within))
+
+
+cdef inline double sum_over_sides(bint of_areas, const Point *points, Py_ssize_t count) noexcept nogil:
+    """Their lengths, or twice the areas that they span with the first point."""
+    cdef Py_ssize_t lanes = v.lanes(F64), index = 0
+    cdef Vec totals = v.zero(), origin = v.repeat_block(points) if count else v.zero()
+    cdef Vec first, second, first_sides, second_sides, dx, dy
+    cdef Point side
+    while index + lanes < count:
+        first, second = v.load(points + index), v.load(points + index + lanes // 2)
+        first_sides = v.sub(F64, v.load(points + index + 1), first)
+        second_sides = v.sub(F64, v.load(points + index + lanes // 2 + 1), second)
+        dx, dy = v.zip_low(F64, first_sides, second_sides), v.zip_high(F64, first_sides, second_sides)
+        if of_areas:
+            first, second = v.sub(F64, first, origin), v.sub(F64, second, origin)
+            totals = v.add(F64, totals, v.sub(F64, v.mul(F64, v.zip_low(F64, first, second), dy),
+                                              v.mul(F64, v.zip_high(F64, first, second), dx)))
+        else:
+            totals = v.add(F64, totals, v.sqrt(F64, v.fma(F64, dx, dx, v.mul(F64, dy, dy))))
+        index += lanes
+    cdef double total = v.first_f64(v.fold(F64, totals, v.add))
+    for index in range(index, count):
+        side = minus(points[after(index, count)], points[index])
+        total += cross(minus(points[index], points[0]), side) if of_areas else sqrt(dot(side, side))
+    return total
 
 
 def area(size_t address, Py_ssize_t count):
-    cdef const Point *points = <const Point *>address
-    cdef double total = 0
-    cdef Py_ssize_t index
-    for index in range(2, count):
-        total += turn(points[0], points[index - 1], points[index])
-    return fabs(total) / 2
+    return fabs(sum_over_sides(True, <const Point *>address, count)) / 2
 
 
 def length(size_t address, Py_ssize_t count):
-    cdef const Point *points = <const Point *>address
-    cdef double total = 0
-    cdef Py_ssize_t index
-    cdef Point side
-    for index in range(count):
-        side = minus(points[after(index, count)], points[index])
-        total += sqrt(dot(side, side))
-    return total
+    return sum_over_sides(False, <const Point *>address, count)
 
 
 cdef int rightmost_first(const void *first, const void *second) noexcept nogil:
@@ -220,3 +239,46 @@ def least_rectangle(size_t address, Py_ssize_t count):
             least, best_origin, best, low, high, depth = (far - near) * deep * squared, origin, along, near, far, deep
     return [(best_origin.x + a * best.x - b * best.y, best_origin.y + a * best.y + b * best.x)
             for a, b in ((low, 0), (high, 0), (high, depth), (low, depth))]
+
+
+cdef bint find_shares(double *shares, const Point *points) noexcept nogil:
+    """The fourth point's barycentric coordinates among the first three. False if any three lie on a line."""
+    cdef double whole = turn(points[0], points[1], points[2]), least = fabs(whole), greatest = least
+    cdef int corner
+    for corner in range(3):
+        shares[corner] = turn(points[3], points[(corner + 1) % 3], points[(corner + 2) % 3])
+        least, greatest = min(least, fabs(shares[corner])), max(greatest, fabs(shares[corner]))
+        shares[corner] /= whole
+    return least > 1e-12 * greatest
+
+
+def is_quadrilateral(size_t address):
+    cdef double shares[3]
+    return find_shares(shares, <const Point *>address)
+
+
+def perspective(size_t source_address, size_t target_address, size_t result):
+    """Writes the 3x3 matrix between two quadrilaterals: a sum, over three corners, of each one's barycentric weight
+    in the source, rescaled so that the fourth points agree, times its place in the target."""
+    cdef const Point *source = <const Point *>source_address
+    cdef const Point *target = <const Point *>target_address
+    cdef double *matrix = <double *>result
+    cdef double[3] source_shares, target_shares, weight, place
+    cdef double largest = 0, divisor
+    cdef int corner, index
+    cdef Point a, b
+    find_shares(source_shares, source)
+    find_shares(target_shares, target)
+    for index in range(9):
+        matrix[index] = 0
+    for corner in range(3):
+        a, b = source[(corner + 1) % 3], source[(corner + 2) % 3]
+        weight[0], weight[1], weight[2] = a.y - b.y, b.x - a.x, cross(a, b)
+        place[0], place[1], place[2] = target[corner].x, target[corner].y, 1
+        for index in range(9):
+            matrix[index] += place[index // 3] * weight[index % 3] * target_shares[corner] / source_shares[corner]
+    for index in range(9):
+        largest = max(largest, fabs(matrix[index]))
+    divisor = matrix[8] if fabs(matrix[8]) > 1e-14 * largest else largest
+    for index in range(9):
+        matrix[index] /= divisor

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from types import ModuleType
 
 import numpy as np
@@ -63,22 +62,18 @@ def perspective_matrix(source: TensorLike, target: TensorLike) -> np.ndarray:
 
     `warp_perspective` takes it with `invert=True`, or as it is if the target is in the image that is read.
     """
-    matrix = _from_basis("target", target) @ np.linalg.inv(_from_basis("source", source))
-    largest = abs(matrix).max()
-    return matrix / (matrix[2, 2] if abs(matrix[2, 2]) > 1e-14 * largest else largest)
+    source, target, matrix = _read_corners("source", source), _read_corners("target", target), np.empty((3, 3))
+    _polygons().perspective(address_of(source), address_of(target), address_of(matrix))
+    return matrix
 
 
-def _from_basis(name: str, points: TensorLike) -> np.ndarray:
-    """The matrix that takes the three axes, and their sum, to the four points."""
+def _read_corners(name: str, points: TensorLike) -> np.ndarray:
     _, wide = _read_points("perspective_matrix", points, name)
     if len(wide) != 4:
         raise Error(f"perspective_matrix: {name} must be four points, got {len(wide)}")
-    triples = itertools.combinations(wide.tolist(), 3)
-    areas = [(bx - ax) * (cy - ay) - (by - ay) * (cx - ax) for (ax, ay), (bx, by), (cx, cy) in triples]
-    if min(map(abs, areas)) <= 1e-12 * max(map(abs, areas)):
+    if not _polygons().is_quadrilateral(address_of(wide)):
         raise Error(f"perspective_matrix: no three points of {name} may lie on a line, got {wide.tolist()}")
-    shares = np.array([areas[3], -areas[2], areas[1]]) / areas[0]  # The fourth point's barycentric coordinates.
-    return np.vstack([wide[:3].T * shares, shares])
+    return wide
 
 
 def _polygons() -> ModuleType:
