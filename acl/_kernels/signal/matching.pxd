@@ -1,6 +1,6 @@
 """Turns the correlation with a centred template into a measure of matching, from each window's sums and squares.
 
-Columns' sums run down a band of rows, in float64: exactly, for integers.
+Columns' sums run down a part of the image, in float64: exactly, for integers.
 """
 
 from libc.math cimport INFINITY
@@ -31,7 +31,7 @@ cdef enum:  # The lines in scratch. Each channel's two lines of columns' sums fo
 cdef struct Matching:
     Images x, out
     Py_ssize_t channels, height, width  # The template's.
-    Py_ssize_t band
+    Py_ssize_t part_height, part_width  # Of the result. A part's lines fit the first-level cache.
     Py_ssize_t pitch  # Of lines, in float64.
     int measure
     bint is_normed
@@ -136,33 +136,45 @@ cdef inline void measure_row(Matching job, float *row, double *lines, double ene
     v.store_as(F32, F64, row + x, measured(job, v.load_as(F64, F32, row + x, rest), lines + x, energy), rest)
 
 
-cdef inline void measure_matches(const void *parameters, char **operands, const Window *window,
-                                 char *scratch) noexcept nogil:
-    """The operands are the image, the template's moments, and the result, in place. The window is bands."""
-    cdef const Matching *job = <const Matching *>parameters
-    cdef const Moments *moments = <const Moments *>operands[1]
-    cdef double *lines = <double *>scratch
+cdef inline void measure_part(const Matching *job, char *results, const char *pixels, const Moments *moments,
+                              double *lines) noexcept nogil:
+    """`job` has the sizes of this part alone."""
+    cdef Py_ssize_t pitch = job.pitch, y, channel
     cdef double *columns
-    cdef Py_ssize_t pitch = job.pitch, band, top, y, channel
     cdef const char *row
     cdef double energy = 0
     for channel in range(job.channels):
         energy += moments[channel].spread
         energy += 0 if job.measure == CCOEFF else moments[channel].mean ** 2 * job.height * job.width
-    for band in range(window.start[0], window.stop[0]):
-        memset(lines, 0, (COLUMNS + 2 * job.channels) * pitch * sizeof(double))
-        top = band * job.band
-        for y in range(top + 1 - job.height, min(top + job.band, job.out.height)):
-            for channel in range(job.channels):
-                columns = lines + (COLUMNS + 2 * channel) * pitch
-                row = operands[0] + (y + job.height - 1) * job.x.row + channel * job.x.channel
-                read_floats(&job.x, <float *>(lines + ENTERING * pitch), row, job.x.width)
-                if y > top:
-                    read_floats(&job.x, <float *>(lines + LEAVING * pitch), row - job.height * job.x.row, job.x.width)
-                slide_columns(job[0], lines, columns)
-                if y >= top:
-                    sum_across(job, lines + SUMS * pitch, False, columns, lines + SPANS * pitch)
-                    sum_across(job, lines + SQUARES * pitch, channel > 0, columns + pitch, lines + SPANS * pitch)
-                    add_channel(job[0], lines, moments[channel].mean, channel == 0)
-            if y >= top:
-                measure_row(job[0], <float *>(operands[2] + y * job.out.row), lines, energy)
+    memset(lines, 0, (COLUMNS + 2 * job.channels) * pitch * sizeof(double))
+    for y in range(1 - job.height, job.out.height):
+        for channel in range(job.channels):
+            columns = lines + (COLUMNS + 2 * channel) * pitch
+            row = pixels + (y + job.height - 1) * job.x.row + channel * job.x.channel
+            read_floats(&job.x, <float *>(lines + ENTERING * pitch), row, job.x.width)
+            if y > 0:
+                read_floats(&job.x, <float *>(lines + LEAVING * pitch), row - job.height * job.x.row, job.x.width)
+            slide_columns(job[0], lines, columns)
+            if y >= 0:
+                sum_across(job, lines + SUMS * pitch, False, columns, lines + SPANS * pitch)
+                sum_across(job, lines + SQUARES * pitch, channel > 0, columns + pitch, lines + SPANS * pitch)
+                add_channel(job[0], lines, moments[channel].mean, channel == 0)
+        if y >= 0:
+            measure_row(job[0], <float *>(results + y * job.out.row), lines, energy)
+
+
+cdef inline void measure_matches(const void *parameters, char **operands, const Window *window,
+                                 char *scratch) noexcept nogil:
+    """The operands are the image, the template's moments, and the result, in place. The window is parts, each way."""
+    cdef const Matching *job = <const Matching *>parameters
+    cdef Matching part = job[0]
+    cdef Py_ssize_t down, across, top, left
+    for down in range(window.start[0], window.stop[0]):
+        for across in range(window.start[1], window.stop[1]):
+            top, left = down * job.part_height, across * job.part_width
+            part.out.height = min(job.part_height, job.out.height - top)
+            part.out.width = min(job.part_width, job.out.width - left)
+            part.x.width = part.out.width + job.width - 1
+            measure_part(&part, operands[2] + top * job.out.row + left * sizeof(float),
+                         operands[0] + top * job.x.row + left * job.x.pixel, <const Moments *>operands[1],
+                         <double *>scratch)

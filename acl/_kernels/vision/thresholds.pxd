@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from acl._kernels cimport simd as v
 from acl._kernels.scheduler.plan cimport Window
 from acl._kernels.simd cimport F32, S8, S16, S32, U8, U16, VEC_BYTES, Lane, Vec
-from acl._kernels.vision.planes cimport Plane, load_up_to, row_of, store_up_to
+from acl._kernels.vision.planes cimport Plane, clamped, load_up_to, row_of, store_up_to
 
 cdef enum:
     MOST_CHANNELS = 4
@@ -186,26 +186,28 @@ cdef inline Vec weighed(Vec total, Vec pair, const float *weight) noexcept nogil
     return v.add(F32, total, v.mul(F32, pair, v.broadcast(F32, weight)))
 
 
-cdef inline void blur_down(const Adapting *job, float *line, const char *pixels, Py_ssize_t y,
-                           const float *weights) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32), width = job.x.width, x = 0, tap, size
-    cdef Vec first, second, pair
-    while x < width:
-        first = second = v.zero()
-        size = min(width - x, 2 * lanes)
-        for tap in range(job.radius + 1):
-            pair = widened(row_of(&job.x, pixels, max(y - tap, 0)) + x, size)
-            if tap:
-                pair = v.add(U16, pair, widened(row_of(&job.x, pixels, min(y + tap, job.x.height - 1)) + x, size))
-            first = weighed(first, v.s32_to_f32(v.widen_low(U16, pair)), weights + tap)
-            second = weighed(second, v.s32_to_f32(v.widen_high(U16, pair)), weights + tap)
-        v.store(line + x, first)
-        v.store(line + x + lanes, second)
-        x += 2 * lanes
+cdef inline void blur_columns(float *target, const uint8_t **rows, Py_ssize_t x, Py_ssize_t count, Py_ssize_t radius,
+                              const float *weights) noexcept nogil:
+    """At most two vectors of floats. `rows` points at the window's middle one."""
+    cdef Vec pair = v.load_as(U16, U8, rows[0] + x, count), first = v.zero(), second = v.zero()
+    cdef Py_ssize_t tap = 0
+    while True:
+        first = weighed(first, v.s32_to_f32(v.zip_low(U16, pair, v.zero())), weights + tap)
+        second = weighed(second, v.s32_to_f32(v.zip_high(U16, pair, v.zero())), weights + tap)
+        tap += 1
+        if tap > radius:
+            break
+        pair = v.add(U16, v.load_as(U16, U8, (rows - tap)[0] + x, count), v.load_as(U16, U8, rows[tap] + x, count))
+    v.store_blocks(target, 32, first)
+    v.store_blocks(target + 4, 32, second)
 
 
-cdef inline Vec widened(const uint8_t *pixels, Py_ssize_t count) noexcept nogil:
-    return v.load_as(U16, U8, pixels, v.lanes(U16)) if count == v.lanes(U16) else v.load_as(U16, U8, pixels, count)
+cdef inline void blur_down(Adapting job, float *line, const uint8_t **rows, const float *weights) noexcept nogil:
+    cdef Py_ssize_t x = 0
+    while x + v.lanes(U16) <= job.x.width:
+        blur_columns(line + x, rows, x, v.lanes(U16), job.radius, weights)
+        x += v.lanes(U16)
+    blur_columns(line + x, rows, x, job.x.width - x, job.radius, weights)
 
 
 cdef inline void blur_across(const Adapting *job, uint8_t *means, const float *line,
@@ -225,16 +227,19 @@ cdef inline void blur_across(const Adapting *job, uint8_t *means, const float *l
 
 cdef inline void compare_with_gaussians(const void *parameters, char **operands, const Window *window,
                                         char *scratch) noexcept nogil:
-    """The window is rows. Scratch has the weights, a line of floats with its border, and a row of means."""
+    """The window is rows. Scratch has a window's rows, the weights, a line with its border, and the means."""
     cdef const Adapting *job = <const Adapting *>parameters
     cdef Py_ssize_t radius = job.radius, width = job.x.width, y, x
-    cdef float *weights = <float *>scratch
+    cdef const uint8_t **rows = <const uint8_t **>scratch
+    cdef float *weights = <float *>(rows + 2 * radius + 1)
     cdef float *line = weights + 2 * radius + 1
     cdef uint8_t *means = <uint8_t *>(line + width + radius + VEC_BYTES)
     gaussian_weights(weights, radius)
     memset(line + width, 0, (radius + VEC_BYTES) * sizeof(float))
     for y in range(window.start[0], window.stop[0]):
-        blur_down(job, line, operands[0], y, weights)
+        for x in range(2 * radius + 1):
+            rows[x] = row_of(&job.x, operands[0], clamped(y + x - radius, 0, job.x.height - 1))
+        blur_down(job[0], line, rows + radius, weights)
         for x in range(radius):
             line[-1 - x], line[width + x] = line[0], line[width - 1]
         blur_across(job, means, line, weights)

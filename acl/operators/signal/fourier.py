@@ -11,7 +11,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.sizes import minimum
 from acl.core.strides import StridedAxis, merged_axes
-from acl.core.tensor import Strides, TensorInfo
+from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator, require_tensor
 from acl.operators.signal.passes import LINES, Batch, Form, Side, plan_transform
 from acl.runtime.kernels import Program, Slot, workspace
@@ -32,10 +32,10 @@ class Fourier(Operator):
         self,
         x: TensorInfo,
         *,
-        n: Any = None,
-        axis: Any = -2,
-        inverse: Any = False,
-        onesided: Any = False,
+        n: object = None,
+        axis: object = -2,
+        inverse: object = False,
+        onesided: object = False,
         keeps_real: bool = False,
     ) -> None:
         _require_parts(x, 1)
@@ -86,7 +86,7 @@ class Fourier(Operator):
 class LineFourier(Fourier):
     """`axis` is NumPy's for the complex array. If `shape`, which is the result's, ends in 1, it gets the real part."""
 
-    def __init__(self, x: TensorInfo, *, axis: Any = -1, shape: Any = None, **options: Any) -> None:
+    def __init__(self, x: TensorInfo, *, axis: object = -1, shape: Shape | None = None, **options: Any) -> None:
         _require_parts(x, 1)
         axis = arguments.axis("axis", axis, x.ndim - 1)
         super().__init__(x, axis=axis, keeps_real=_is_real(shape), **options)
@@ -97,7 +97,7 @@ class PlaneFourier(Operator):
 
     kernels = (LINES,)
 
-    def __init__(self, x: TensorInfo, *, inverse: Any = False, shape: Any = None) -> None:
+    def __init__(self, x: TensorInfo, *, inverse: object = False, shape: Shape | None = None) -> None:
         _require_parts(x, 2)
         self._rows = Fourier(x, axis=-2, inverse=inverse)
         self._columns = Fourier(self._rows.outputs[0], axis=-3, inverse=inverse, keeps_real=_is_real(shape))
@@ -124,5 +124,5 @@ def _require_parts(x: TensorInfo, axes: int) -> None:
         raise Error(f"x must have at least {axes} {'axes' if axes > 1 else 'axis'} to transform, got {x.shape[:-1]}")
 
 
-def _is_real(shape: Any) -> bool:
+def _is_real(shape: Shape | None) -> bool:
     return bool(shape) and shape[-1] == 1

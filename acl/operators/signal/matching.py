@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -18,7 +17,7 @@ from acl.operators.vision.base import Regions, step
 from acl.runtime.kernels import Program, Slot
 
 _MEASURE = step("fp32_match_measure", "tiled_correlation.measure")
-_MOST_DIRECT_TAPS = 40  # Where the FFT overtakes the direct method, on AVX2.
+_MOST_DIRECT_TAPS = 50  # Where the FFT overtakes the direct method, on AVX2.
 _LINES = 8  # In scratch, besides two per channel.
 
 
@@ -36,7 +35,7 @@ class _Method(enum.Enum):
 class Matching(Operator):
     kernels = (tile_kernel("match_fft", lambda operator: operator.is_spectral), tile_kernel("match_direct"))
 
-    def __init__(self, x: TensorInfo, template: TensorInfo, *, method: Any = "ccoeff_normed") -> None:
+    def __init__(self, x: TensorInfo, template: TensorInfo, *, method: object = "ccoeff_normed") -> None:
         for name, info in (("x", x), ("template", template)):
             if require_tensor(name, info).dtype.name not in ("uint8", "uint16", "float32") or info.quantization:
                 raise Error(f"{name} must be plain uint8, uint16 or float32, got {info}")
@@ -62,14 +61,16 @@ class Matching(Operator):
         source = images(x, self._axes, strides[0])
         target = images(result, ImageAxes.of("out", result, DataLayout.NHWC), strides[2])
         _, height, width, channels = self._axes.extents(template.shape)
-        band, pitch = maximum(64, 2 * height), round_up(source["width"] + 8, 16) + 8
+        part_height, part_width = maximum(128, 4 * height), maximum(320, 4 * width)
+        pitch = round_up(part_width + width + 8, 16) + 8
         job = {
             "x": source,
             "out": target,
             "channels": channels,
             "height": height,
             "width": width,
-            "band": band,
+            "part_height": part_height,
+            "part_width": part_width,
             "pitch": pitch,
             "measure": self._method.value[0],
             "is_normed": self._method.value[1],
@@ -79,7 +80,8 @@ class Matching(Operator):
             (tiles.correlation(self.kernel, source, target), [Slot(0), taps, spectra, None, Slot(2)]),
         ]
         if self._method is not _Method.CCOEFF:
-            window, scratch = (ceil_div(target["height"], band),), 8 * pitch * (_LINES + 2 * channels)
+            window = ceil_div(target["height"], part_height), ceil_div(target["width"], part_width)
+            scratch = 8 * pitch * (_LINES + 2 * channels)
             measure = _MEASURE.plan(job, window=window, nanoseconds=2 * x.size, scratch_bytes=scratch)
             steps.append((measure, [Slot(0), moments, Slot(2)]))
         return Program(steps, regions.size)

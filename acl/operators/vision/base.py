@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from acl.core import arguments
@@ -22,7 +20,7 @@ class PlaneOperator(Operator):
 
     in_rows: tuple[int, ...] = (0,)
 
-    def _read_plane(self, name: str, x: Any, *, is_mask: bool = False) -> TensorInfo:
+    def _read_plane(self, name: str, x: object, *, is_mask: bool = False) -> TensorInfo:
         info = require_tensor(name, x)
         if info.ndim != 2:
             advice = "; convert_color makes a gray one" if info.shape[2:] in ((3,), (4,)) else ""
@@ -62,7 +60,7 @@ def step(label: str, entry: str) -> MicroKernel:
     return MicroKernel(label, lambda operator: True, entry)
 
 
-def read_capacity(capacity: Any, shape: Shape | None = None) -> int:
+def read_capacity(capacity: object, shape: Shape | None = None) -> int:
     """How many results there is room for: as given, or else the length of an output of that shape."""
     if capacity is None and not shape:
         raise Error("capacity must be given if the outputs are empty Tensor()s, got None")

@@ -25,7 +25,7 @@ class _Detector(PlaneOperator):
     returns_array = True
     _max_count, _quality, _min_distance = MOST_PIXELS, 0.0, 0.0
 
-    def _read(self, x: TensorInfo, capacity: Any, shape: Shape | None) -> None:
+    def _read(self, x: TensorInfo, capacity: object, shape: Shape | None) -> None:
         self._read_plane("x", x)
         self._capacity, self._bands = read_capacity(capacity, shape), ceil_div(self.height, _BAND_ROWS)
         if self.width == 0:
@@ -52,7 +52,13 @@ class Fast(_Detector):
     border_size = BorderSize(3)
 
     def __init__(
-        self, x: TensorInfo, *, threshold: Any, suppress: Any = True, capacity: Any = None, shape: Any = None
+        self,
+        x: TensorInfo,
+        *,
+        threshold: object,
+        suppress: object = True,
+        capacity: object = None,
+        shape: Shape | None = None,
     ) -> None:
         self._read(x, capacity, shape)
         self._threshold, self._suppresses = arguments.real("threshold", threshold), arguments.flag("suppress", suppress)
@@ -77,13 +83,13 @@ class Harris(_Detector):
         self,
         x: TensorInfo,
         *,
-        max_count: Any = None,
-        quality: Any = 0.01,
-        min_distance: Any = 1,
-        block_size: Any = 3,
-        sensitivity: Any = 0.04,
-        capacity: Any = None,
-        shape: Any = None,
+        max_count: object = None,
+        quality: object = 0.01,
+        min_distance: object = 1,
+        block_size: object = 3,
+        sensitivity: object = 0.04,
+        capacity: object = None,
+        shape: Shape | None = None,
     ) -> None:
         if max_count is not None:
             self._max_count = arguments.integer("max_count", max_count)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -35,10 +34,10 @@ class Tracking(PlaneOperator):
         after: TensorInfo,
         points: TensorInfo,
         *,
-        window: Any = 21,
-        levels: Any = 4,
-        iterations: Any = 30,
-        epsilon: Any = 0.01,
+        window: object = 21,
+        levels: object = 4,
+        iterations: object = 30,
+        epsilon: object = 0.01,
     ) -> None:
         if self._read_plane("before", before).shape != self._read_plane("after", after).shape:
             raise Error(f"before and after must have one shape, got {before} and {after}")

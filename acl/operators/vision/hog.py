@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error, errors_named
 from acl.core.sizes import maximum
-from acl.core.tensor import Strides, TensorInfo
+from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import Record
 from acl.operators.base import Operator, require_tensor
 from acl.operators.elementwise.pixels import Magnitude, Phase, PhaseType
@@ -104,7 +103,7 @@ def _places(extents: Sequence[int], sizes: Sequence[int], strides: Sequence[int]
     ]
 
 
-def _read_info(info: Any) -> HOGInfo:
+def _read_info(info: object) -> HOGInfo:
     if info is not None and not isinstance(info, HOGInfo):
         raise arguments.refusal("info", info, "a HOGInfo or None")
     return info or HOGInfo()
@@ -116,7 +115,7 @@ class Orientation(PlaneOperator):
     kernels = (step("hog_gradient", Magnitude.row),)
 
     def __init__(
-        self, x: TensorInfo, *, phase_type: Any = "unsigned", border: Any = "replicate", border_value: Any = 0
+        self, x: TensorInfo, *, phase_type: object = "unsigned", border: object = "replicate", border_value: object = 0
     ) -> None:
         self._derivative = SobelGradient(self._read_plane("x", x), size=1, border=border, border_value=border_value)
         self.border_mode, self.border_size = self._derivative.border_mode, self._derivative.border_size
@@ -141,7 +140,9 @@ class Description(PlaneOperator):
 
     kernels = (_CELLS,)
 
-    def __init__(self, x: TensorInfo, *, info: Any = None, border: Any = "replicate", border_value: Any = 0) -> None:
+    def __init__(
+        self, x: TensorInfo, *, info: object = None, border: object = "replicate", border_value: object = 0
+    ) -> None:
         self._read_plane("x", x)
         self.info = info = _read_info(info)
         self.orientation = Orientation(x, phase_type=info.phase_type, border=border, border_value=border_value)
@@ -197,11 +198,11 @@ class Detection(Operator):
         descriptor: TensorInfo,
         weights: TensorInfo,
         *,
-        info: Any = None,
-        stride: Any = None,
-        threshold: Any = 0.0,
-        capacity: Any = None,
-        shape: Any = None,
+        info: object = None,
+        stride: object = None,
+        threshold: object = 0.0,
+        capacity: object = None,
+        shape: Shape | None = None,
     ) -> None:
         self._info = info = _read_info(info)
         if require_tensor("descriptor", descriptor).shape[2:] != (info.block_values,) or descriptor.dtype != np.float32:
@@ -262,13 +263,13 @@ class MultiDetection(PlaneOperator):
         self,
         x: TensorInfo,
         *weights: TensorInfo,
-        infos: Any,
-        stride: Any = None,
-        threshold: Any = 0.0,
-        border: Any = "replicate",
-        border_value: Any = 0,
-        capacity: Any = None,
-        shape: Any = None,
+        infos: object,
+        stride: object = None,
+        threshold: object = 0.0,
+        border: object = "replicate",
+        border_value: object = 0,
+        capacity: object = None,
+        shape: Shape | None = None,
     ) -> None:
         self._read_plane("x", x)
         if not weights or not isinstance(infos, (tuple, list)) or len(infos) != len(weights):

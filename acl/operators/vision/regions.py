@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -25,7 +24,7 @@ class Labelling(PlaneOperator):
     returns_array = True
     in_rows = (0, 1)
 
-    def __init__(self, mask: TensorInfo, *, connectivity: Any = 8, capacity: Any = None) -> None:
+    def __init__(self, mask: TensorInfo, *, connectivity: object = 8, capacity: object = None) -> None:
         self._read_plane("mask", mask, is_mask=True)
         if arguments.integer("connectivity", connectivity) not in (4, 8):
             raise arguments.refusal("connectivity", connectivity, "4 or 8")
@@ -58,7 +57,9 @@ class BorderFollowing(PlaneOperator):
     kernels = (step("u8_contours", "masks.follow"),)
     returns_array = True
 
-    def __init__(self, mask: TensorInfo, *, holes: Any = False, capacity: Any = None, contours: Any = None) -> None:
+    def __init__(
+        self, mask: TensorInfo, *, holes: object = False, capacity: object = None, contours: object = None
+    ) -> None:
         self._read_plane("mask", mask, is_mask=True)
         if 2 * self.pixels > MOST_PIXELS:  # A pixel can be a corner several times over.
             raise Error(f"mask must have at most {MOST_PIXELS // 2} pixels, got {mask}")

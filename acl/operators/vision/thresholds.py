@@ -31,7 +31,7 @@ _TILE_TABLES = step("u8_clahe_tables", "masks.tile_tables")
 class Ranging(Operator):
     kernels = (step("in_range", "masks.in_range"),)
 
-    def __init__(self, x: TensorInfo, *, low: Any, high: Any) -> None:
+    def __init__(self, x: TensorInfo, *, low: object, high: object) -> None:
         if require_tensor("x", x).dtype.name not in _RANGE_TYPES or x.quantization:
             raise Error(f"x must be plain {', '.join(_RANGE_TYPES[:-1])} or float32, got {x}")
         self._axes = ImageAxes.of("x", x, DataLayout.NHWC)
@@ -106,7 +106,7 @@ class Adapting(PlaneOperator):
     in_rows = (0, 1)
     border_mode = BorderMode.REPLICATE
 
-    def __init__(self, x: TensorInfo, *, size: Any, offset: Any, method: Any = "mean") -> None:
+    def __init__(self, x: TensorInfo, *, size: object, offset: object, method: object = "mean") -> None:
         self.outputs = (self._read_plane("x", x),)
         self._size = int(arguments.integer("size", size, 1, _LARGEST_WINDOW))
         if self._size % 2 == 0:
@@ -118,7 +118,7 @@ class Adapting(PlaneOperator):
         job = {"x": self.plane(strides[0]), "out_stride": strides[1][0], "radius": self._size // 2}
         job |= {"offset": self._offset}
         if self.mean is _Mean.GAUSSIAN:
-            scratch = 5 * self.width + 8 * self._size + 1024
+            scratch = 5 * self.width + 16 * self._size + 1024
             nanoseconds = self.pixels * (2 + self._size) / 16
             return self.kernel.plan(job, window=(self.height,), nanoseconds=nanoseconds, scratch_bytes=scratch)
         from acl.operators.filters.blur import BoxBlur
@@ -133,7 +133,7 @@ class TiledEqualization(PlaneOperator):
     in_rows = (0, 1)
     in_place = True
 
-    def __init__(self, x: TensorInfo, *, clip_limit: Any = 2.0, tiles: Any = (8, 8)) -> None:
+    def __init__(self, x: TensorInfo, *, clip_limit: object = 2.0, tiles: object = (8, 8)) -> None:
         self.outputs = (self._read_plane("x", x),)
         self._clip_limit = arguments.real("clip_limit", clip_limit)
         if self._clip_limit < 0:

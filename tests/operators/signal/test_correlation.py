@@ -26,7 +26,7 @@ def matched(x, template, method):
 
 @given(
     SEEDS,
-    st.sampled_from([(3, 3), (1, 9), (7, 6), (5, 21), (16, 17)]),
+    st.sampled_from([(3, 3), (1, 9), (7, 8), (5, 21), (16, 17)]),
     st.sampled_from([(0, 0), (0, 30), (40, 3), (20, 50)]),
     st.sampled_from([(), (1,), (3,)]),
     st.sampled_from(["uint8", "uint16", "float32"]),
@@ -42,9 +42,9 @@ def test_match_template(seed, size, extra, channels, dtype, method):
     np.testing.assert_allclose(got, want, 1e-6, 1e-6 * scale)
 
 
-@pytest.mark.parametrize("side", [4, 7])
-def test_many_tiles_and_bands(side):
-    x, out, function = random_array(0, (230, 300), "uint8"), acl.Tensor(), acl.MatchTemplate()
+@pytest.mark.parametrize("side", [4, 8])
+def test_many_tiles_and_parts(side):
+    x, out, function = random_array(0, (170, 400), "uint8"), acl.Tensor(), acl.MatchTemplate()
     template = x[150 : 150 + side, 270 : 270 + side]
     function.configure(x, template, out)
     check_function(function, [x, template], [out])
