@@ -109,7 +109,7 @@ def _read(name: str, x: TensorLike) -> np.ndarray:
     return x
 
 
-def _as_pairs(tensor: Any) -> Any:
+def _as_pairs(tensor: TensorLike) -> TensorLike:
     """A complex64 array as float32 with a last axis of two."""
     if isinstance(tensor, np.ndarray) and tensor.dtype.char == "F":
         return tensor[..., None].view(tensor.real.dtype)
@@ -117,7 +117,12 @@ def _as_pairs(tensor: Any) -> Any:
 
 
 def _transform(
-    name: str, operator: type[Operator], x: np.ndarray, out: Any, dtype: np.dtype[Any] = _COMPLEX64, **options: Any
+    name: str,
+    operator: type[Operator],
+    x: np.ndarray,
+    out: np.ndarray | None,
+    dtype: np.dtype[Any] = _COMPLEX64,
+    **options: object,
 ) -> np.ndarray:
     parts = x[..., None].view(_FLOAT32)
     if out is None:

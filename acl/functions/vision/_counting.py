@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from acl.core.tensor import Tensor
@@ -13,7 +11,7 @@ from acl.operators.base import Operator
 _LEAST_CAPACITY = 1024
 
 
-def likely_capacity(image: Any, pixels_each: int) -> int:
+def likely_capacity(image: object, pixels_each: int) -> int:
     """Room for the results of most images. A call that finds more runs once again, with room for all."""
     array = image._array if isinstance(image, Tensor) else image
     size = getattr(array, "size", 0)
@@ -21,7 +19,7 @@ def likely_capacity(image: Any, pixels_each: int) -> int:
 
 
 def counted_call(
-    name: str, operator: type[Operator], inputs: tuple[Any, ...], capacity: int, **options: Any
+    name: str, operator: type[Operator], inputs: tuple[object, ...], capacity: int, **options: object
 ) -> tuple[np.ndarray, ...]:
     """The results of an operator whose outputs have a capacity and end with the count, at just that length."""
     while True:
@@ -31,7 +29,7 @@ def counted_call(
         capacity = count
 
 
-def length_of(out: Any) -> int | None:
+def length_of(out: object) -> int | None:
     """That of an output or its `TensorInfo`; None for an empty one, or for what `configure` will refuse."""
     shape = getattr(out.info if isinstance(out, Tensor) else out, "shape", None)
     return shape[0] if shape else None

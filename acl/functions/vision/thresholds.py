@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -100,6 +99,6 @@ def clahe(
     return call("clahe", TiledEqualization, (x,), out, clip_limit=clip_limit, tiles=tiles)
 
 
-def _plain(bounds: Any) -> Any:
+def _plain(bounds: object) -> object:
     """Python's numbers can change from call to call without a new plan."""
     return bounds.tolist() if isinstance(bounds, (np.ndarray, np.generic)) and bounds.size <= 4 else bounds

@@ -14,7 +14,10 @@ from acl.operators.convolution.base import BIAS, OUT, WEIGHTS, ConvolutionBase, 
 from acl.operators.elementwise.unary import Activation
 from acl.operators.movement.shapes import Copy
 from acl.operators.signal.tiles import Tiles, images, tile_kernel
-from acl.runtime.kernels import Plan, Program, Slot
+from acl.operators.steps import Step
+from acl.runtime.kernels import Program, Slot
+
+_LARGEST_SPAN = 1 << 16  # A tile is larger, and dilation makes a span long at no cost in weights.
 
 
 class _Packing(Operator):
@@ -57,6 +60,8 @@ class SpectralConvolution(ConvolutionBase):
             raise Error(f"residual must be None, got {residual}")
         if weights.size == 0 or x.size == 0:
             raise Error(f"x and weights must have elements, got {x} and {weights}")
+        if self.vertical.span > _LARGEST_SPAN or self.horizontal.span > _LARGEST_SPAN:
+            raise Error(f"a filter must span at most {_LARGEST_SPAN} pixels, got {weights} with {self.info}")
         self._tiles = Tiles(weights, self.weight_axes, self.slides)
         self.packing = _Packing(self._tiles, bias)
 
@@ -69,7 +74,7 @@ class SpectralConvolution(ConvolutionBase):
         correlate = self._tiles.correlation(self.kernel, x, out, batch=self.batch, groups=self.info.groups)
         taps, spectra = Slot(WEIGHTS), Slot(BIAS)
         bias = Slot(WEIGHTS, self.packing.bias_offset) if self.inputs[BIAS] else None
-        steps: list[tuple[Plan | Program, list[Slot | None]]] = [(correlate, [Slot(X), taps, spectra, bias, Slot(OUT)])]
+        steps: list[Step] = [(correlate, [Slot(X), taps, spectra, bias, Slot(OUT)])]
         if self.info.activation:
             steps.append((Activation(result, activation=self.info.activation).program(), [Slot(OUT), Slot(OUT)]))
         return Program(steps)

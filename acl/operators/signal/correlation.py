@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+
+import numpy as np
 
 from acl.core.border import BorderMode
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.signal.tiles import Tiles, images, tile_kernel
 from acl.operators.sliding import ImageAxes, Slide
-from acl.operators.vision.base import Regions
+from acl.operators.steps import Regions, Step
 from acl.runtime.kernels import Program, Slot
 
 CORRELATE = tile_kernel("fft_correlation")
@@ -21,7 +22,7 @@ def plan_correlation(
     result: TensorInfo,
     axes: ImageAxes,
     strides: Sequence[Strides],
-    matrix: Any,
+    matrix: np.ndarray,
     border: BorderMode,
     border_value: float,
 ) -> Program:
@@ -47,5 +48,8 @@ def plan_correlation(
         border=border,
         border_value=border_value,
     )
-    steps = [(tiles.program(), [matrix, taps, spectra]), (correlate, [Slot(0), taps, spectra, None, Slot(1)])]
+    steps: list[Step] = [
+        (tiles.program(), [matrix, taps, spectra]),
+        (correlate, [Slot(0), taps, spectra, None, Slot(1)]),
+    ]
     return Program(steps, regions.size)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class Fourier(Operator):
         axis: object = -2,
         inverse: object = False,
         onesided: object = False,
-        keeps_real: bool = False,
+        keeps_real: object = False,
     ) -> None:
         _require_parts(x, 1)
         self._axis = int(arguments.axis("axis", axis, x.ndim))
@@ -86,7 +85,7 @@ class Fourier(Operator):
 class LineFourier(Fourier):
     """`axis` is NumPy's for the complex array. If `shape`, which is the result's, ends in 1, it gets the real part."""
 
-    def __init__(self, x: TensorInfo, *, axis: object = -1, shape: Shape | None = None, **options: Any) -> None:
+    def __init__(self, x: TensorInfo, *, axis: object = -1, shape: Shape | None = None, **options: object) -> None:
         _require_parts(x, 1)
         axis = arguments.axis("axis", axis, x.ndim - 1)
         super().__init__(x, axis=axis, keeps_real=_is_real(shape), **options)
@@ -125,4 +124,4 @@ def _require_parts(x: TensorInfo, axes: int) -> None:
 
 
 def _is_real(shape: Shape | None) -> bool:
-    return bool(shape) and shape[-1] == 1
+    return shape is not None and shape[-1:] == (1,)

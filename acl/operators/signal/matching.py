@@ -13,10 +13,10 @@ from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_tensor
 from acl.operators.signal.tiles import Tiles, images, tile_kernel
 from acl.operators.sliding import ImageAxes, Slide
-from acl.operators.vision.base import Regions, step
+from acl.operators.steps import Regions, Step, only_kernel
 from acl.runtime.kernels import Program, Slot
 
-_MEASURE = step("fp32_match_measure", "tiled_correlation.measure")
+_MEASURE = only_kernel("fp32_match_measure", "tiled_correlation.measure")
 _MOST_DIRECT_TAPS = 50  # Where the FFT overtakes the direct method, on AVX2.
 _LINES = 8  # In scratch, besides two per channel.
 
@@ -75,7 +75,7 @@ class Matching(Operator):
             "measure": self._method.value[0],
             "is_normed": self._method.value[1],
         }
-        steps = [
+        steps: list[Step] = [
             (tiles.plan([strides[1]]), [Slot(1), taps, spectra, moments]),
             (tiles.correlation(self.kernel, source, target), [Slot(0), taps, spectra, None, Slot(2)]),
         ]

@@ -8,13 +8,16 @@ from __future__ import annotations
 
 import enum
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.sizes import ceil_div, late
+from acl.operators.steps import Step
 from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, table, workspace
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, Table, table, workspace
 
 LINES = MicroKernel("fp32_fft", lambda operator: True, "fourier.lines")
 _RELAY = MicroKernel("fp32_fft_relay", lambda operator: True, "fourier.relay")
@@ -23,8 +26,6 @@ _COMPLEX_BYTES = 8
 _CHUNK = 1024  # Elements that a relay copies in one iteration.
 _LEAST_FACTOR = 8  # Fewer rows would leave most lanes idle.
 _LONGEST_KEPT = 1 << 14  # Tables of greater lengths live only as long as their plans.
-
-Step = tuple[Plan | Program, list[Any]]
 
 
 class Form(enum.IntEnum):
@@ -61,7 +62,7 @@ def lanes() -> int:
     return int(cpu.load_family("fourier").LANES)
 
 
-def transform_table(length: int, form: Form, is_inverse: bool) -> Any:
+def transform_table(length: int, form: Form, is_inverse: bool) -> Table:
     """The kernels' `Transform`."""
     return table(late(_transform, cpu.load_family("fourier"), length, form.value, is_inverse), "uint8")
 
@@ -70,11 +71,11 @@ def buffer_bytes(length: int, form: Form) -> int:
     return late(cpu.load_family("fourier").scratch_bytes, length, form.value)
 
 
-def _transform(family: Any, length: int, form: int, is_inverse: bool) -> np.ndarray:
+def _transform(family: ModuleType, length: int, form: int, is_inverse: bool) -> np.ndarray:
     return (_kept_bytes if length <= _LONGEST_KEPT else _bytes)(family.transform, length, form, is_inverse)
 
 
-def _bytes(function: Any, *arguments: Any) -> np.ndarray:
+def _bytes(function: Callable[..., bytes], *arguments: int) -> np.ndarray:
     return np.frombuffer(function(*arguments), np.uint8)
 
 

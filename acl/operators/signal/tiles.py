@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from acl.core.border import BorderMode
@@ -21,7 +21,7 @@ _DIRECT_TILE = (32, 256)  # Results, each way.
 _SPECTRA_PIXELS = 1 << 17  # Of all of a tile's channels together, if they are to stay in the cache.
 
 
-def tile_kernel(label: str, is_selected: Any = lambda operator: True) -> MicroKernel:
+def tile_kernel(label: str, is_selected: Callable[[Any], bool] = lambda operator: True) -> MicroKernel:
     return MicroKernel(label, is_selected, "tiled_correlation.correlate")
 
 
@@ -99,7 +99,8 @@ class Tiles(Operator):
     ) -> Plan:
         """Its operands are x, the taps, the spectra, a float32 bias or None, and the result."""
         filters = self._filters if shares_filters else self._filters // groups
-        job = self._job(x, out) | {"filters": filters, "shares_filters": shares_filters}
+        job = self._job(x, out)
+        job |= {"filters": filters, "shares_filters": shares_filters}
         job |= {"border": _BORDERS.index(border), "border_value": border_value}
         tiles = ceil_div(out["height"], job["down"]["step"]) * ceil_div(out["width"], job["across"]["step"])
         taps = self._slides[0].size * self._slides[1].size

@@ -6,10 +6,8 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.sizes import round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator, require_tensor
-from acl.runtime.kernels import MicroKernel, Slot, workspace
 
 MOST_PIXELS = 2**31 - 1  # Areas, counts and pixels' indices are int32.
 COUNT = TensorInfo((), "int32")
@@ -41,23 +39,6 @@ class PlaneOperator(Operator):
     def plane(self, strides: Strides) -> dict[str, int]:
         """The kernels' `Plane`."""
         return {"height": self.height, "width": self.width, "stride": strides[0]}
-
-
-class Regions:
-    """Divides a program's workspace."""
-
-    def __init__(self) -> None:
-        self.size = 0
-
-    def take(self, size: int, offset: int = 0) -> Slot:
-        """`size` bytes that start on a cache line, from `offset` on."""
-        start, self.size = self.size, self.size + round_up(size, 64)
-        return workspace(start + offset)
-
-
-def step(label: str, entry: str) -> MicroKernel:
-    """A kernel that has no alternative."""
-    return MicroKernel(label, lambda operator: True, entry)
 
 
 def read_capacity(capacity: object, shape: Shape | None = None) -> int:

@@ -9,14 +9,15 @@ from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.sizes import ceil_div, minimum, round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
-from acl.operators.vision.base import COUNT, MOST_PIXELS, PlaneOperator, Regions, read_capacity, step
+from acl.operators.steps import Regions, only_kernel
+from acl.operators.vision.base import COUNT, MOST_PIXELS, PlaneOperator, read_capacity
 from acl.runtime.kernels import Program, Slot
 
 _BAND_ROWS = 16
 _KEY_BYTES = 8
 _LARGEST_BLOCK = 45  # Its squared gradients sum to less than 2^31.
-_IN_ORDER = step("corners_in_order", "features.in_order")
-_STRONGEST = step("corners_strongest", "features.strongest")
+_IN_ORDER = only_kernel("corners_in_order", "features.in_order")
+_STRONGEST = only_kernel("corners_strongest", "features.strongest")
 
 
 class _Detector(PlaneOperator):
@@ -48,7 +49,7 @@ class _Detector(PlaneOperator):
 
 
 class Fast(_Detector):
-    kernels = (step("u8_fast9", "features.fast"),)
+    kernels = (only_kernel("u8_fast9", "features.fast"),)
     border_size = BorderSize(3)
 
     def __init__(
@@ -76,7 +77,7 @@ class Fast(_Detector):
 
 
 class Harris(_Detector):
-    kernels = (step("u8_harris", "features.harris"),)
+    kernels = (only_kernel("u8_harris", "features.harris"),)
     border_mode = BorderMode.REFLECT
 
     def __init__(

@@ -13,9 +13,10 @@ from acl.core.sizes import minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator, require_tensor
 from acl.operators.filters.pyramid import Halving
-from acl.operators.vision.base import PlaneOperator, Regions, step
+from acl.operators.steps import Regions, Step, only_kernel
+from acl.operators.vision.base import PlaneOperator
 from acl.runtime import cpu
-from acl.runtime.kernels import Plan, Program, Slot
+from acl.runtime.kernels import Program, Slot
 
 _LARGEST_WINDOW = 255  # A column of it sums its products in int32.
 _MOST_LEVELS = 32
@@ -23,7 +24,7 @@ _MOST_ITERATIONS = 1000
 
 
 class Tracking(PlaneOperator):
-    kernels = (step("u8_lucas_kanade", "features.track"),)
+    kernels = (only_kernel("u8_lucas_kanade", "features.track"),)
     returns_array = True
     in_rows = (0, 1)
     border_mode = BorderMode.REFLECT
@@ -66,7 +67,7 @@ class Tracking(PlaneOperator):
     def plan(self, strides: Sequence[Strides]) -> Program:
         halvings, regions, count = self._halvings(), Regions(), self.inputs[2].shape[0]
         pyramids = [regions.take(sum(each.outputs[0].size for each in halvings)) for _ in range(2)]
-        steps: list[tuple[Plan | Program, list[Slot]]] = []
+        steps: list[Step] = []
         for index, target in enumerate(pyramids):
             source, source_strides = Slot(index), strides[index]
             for halving in halvings:

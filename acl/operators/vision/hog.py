@@ -15,17 +15,16 @@ from acl.core.types import Record
 from acl.operators.base import Operator, require_tensor
 from acl.operators.elementwise.pixels import Magnitude, Phase, PhaseType
 from acl.operators.filters.gradient import SobelGradient
-from acl.operators.vision.base import COUNT, PlaneOperator, Regions, read_capacity, step
-from acl.runtime.kernels import Plan, Program, Slot
+from acl.operators.steps import Regions, Step, only_kernel
+from acl.operators.vision.base import COUNT, PlaneOperator, read_capacity
+from acl.runtime.kernels import Program, Slot
 
-_CELLS = step("hog_cells", "hog.cells")
-_BLOCKS = step("hog_blocks", "hog.blocks")
-_SCORE = step("hog_scores", "hog.score")
-_DETECT = step("hog_detections", "hog.detect")
+_CELLS = only_kernel("hog_cells", "hog.cells")
+_BLOCKS = only_kernel("hog_blocks", "hog.blocks")
+_SCORE = only_kernel("hog_scores", "hog.score")
+_DETECT = only_kernel("hog_detections", "hog.detect")
 _LARGEST_SIDE = 4096
 _MOST_BINS = 256
-
-Step = tuple[Plan | Program, Sequence[Slot | None]]
 
 
 class HOGNormType(enum.Enum):
@@ -112,7 +111,7 @@ def _read_info(info: object) -> HOGInfo:
 class Orientation(PlaneOperator):
     """The outputs are the gradients' magnitudes and phases."""
 
-    kernels = (step("hog_gradient", Magnitude.row),)
+    kernels = (only_kernel("hog_gradient", Magnitude.row),)
 
     def __init__(
         self, x: TensorInfo, *, phase_type: object = "unsigned", border: object = "replicate", border_value: object = 0
@@ -120,7 +119,7 @@ class Orientation(PlaneOperator):
         self._derivative = SobelGradient(self._read_plane("x", x), size=1, border=border, border_value=border_value)
         self.border_mode, self.border_size = self._derivative.border_mode, self._derivative.border_size
         self._magnitude = Magnitude(*self._derivative.outputs)
-        self._phase = Phase(*self._derivative.outputs, phase_type=phase_type)
+        self._phase = Phase(*self._derivative.outputs, phase_type=arguments.member("phase_type", phase_type, PhaseType))
         self.outputs = (*self._magnitude.outputs, *self._phase.outputs)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
@@ -279,9 +278,9 @@ class MultiDetection(PlaneOperator):
         self._descriptions = [Description(x, info=info, border=border, border_value=border_value) for info in infos]
         if len({each.info.phase_type for each in self._descriptions}) > 1:
             raise Error("infos must have one phase_type, got both")
-        options = {"stride": stride, "threshold": threshold, "capacity": capacity, "shape": shape}
+        options = {"stride": stride, "threshold": threshold, "capacity": capacity}
         self._detections = [
-            Detection(description.outputs[0], each, info=description.info, **options)
+            Detection(description.outputs[0], each, info=description.info, shape=shape, **options)
             for description, each in zip(self._descriptions, weights, strict=True)
         ]
         boxes, scores, _ = self._detections[0].outputs

@@ -8,19 +8,20 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.sizes import ceil_div
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.vision.base import COUNT, MOST_PIXELS, PlaneOperator, Regions, read_capacity, step
+from acl.operators.steps import Regions, only_kernel
+from acl.operators.vision.base import COUNT, MOST_PIXELS, PlaneOperator, read_capacity
 from acl.runtime.kernels import Program, Slot
 
 _BAND_ROWS = 32
-_NUMBER = step("u8_components_number", "masks.number")
-_PAINT = step("u8_components_paint", "masks.paint")
-_PACK = step("u8_contours_pack", "masks.pack")
+_NUMBER = only_kernel("u8_components_number", "masks.number")
+_PAINT = only_kernel("u8_components_paint", "masks.paint")
+_PACK = only_kernel("u8_contours_pack", "masks.pack")
 
 
 class Labelling(PlaneOperator):
     """The outputs are the labels, the boxes, the areas and the count."""
 
-    kernels = (step("u8_components", "masks.join_runs"),)
+    kernels = (only_kernel("u8_components", "masks.join_runs"),)
     returns_array = True
     in_rows = (0, 1)
 
@@ -54,7 +55,7 @@ class Labelling(PlaneOperator):
 class BorderFollowing(PlaneOperator):
     """The outputs are all contours' points, each one's end among them, and the counts of both."""
 
-    kernels = (step("u8_contours", "masks.follow"),)
+    kernels = (only_kernel("u8_contours", "masks.follow"),)
     returns_array = True
 
     def __init__(

@@ -17,7 +17,8 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, is_dense, require_tensor
 from acl.operators.sliding import ImageAxes
-from acl.operators.vision.base import COUNT, PlaneOperator, step
+from acl.operators.steps import Step, only_kernel
+from acl.operators.vision.base import COUNT, PlaneOperator
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 _RANGE_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "float32")
@@ -25,11 +26,11 @@ _MOST_CHANNELS = 4
 _LARGEST_WINDOW = 2047
 _MOST_TILES = 1024  # Each way.
 _LEVELS = 256
-_TILE_TABLES = step("u8_clahe_tables", "masks.tile_tables")
+_TILE_TABLES = only_kernel("u8_clahe_tables", "masks.tile_tables")
 
 
 class Ranging(Operator):
-    kernels = (step("in_range", "masks.in_range"),)
+    kernels = (only_kernel("in_range", "masks.in_range"),)
 
     def __init__(self, x: TensorInfo, *, low: object, high: object) -> None:
         if require_tensor("x", x).dtype.name not in _RANGE_TYPES or x.quantization:
@@ -74,7 +75,7 @@ def _bounds(name: str, value: Any, channels: int) -> list[float]:
 class Splitting(Operator):
     """Otsu's level."""
 
-    kernels = (step("otsu", "masks.otsu"),)
+    kernels = (only_kernel("otsu", "masks.otsu"),)
     returns_array = True
 
     def __init__(self, x: TensorInfo) -> None:
@@ -89,7 +90,10 @@ class Splitting(Operator):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         split = self.kernel.plan({"levels": self._levels}, window=(1,), nanoseconds=5 * self._levels)
-        steps = [(self._counting.program([strides[0], (8,)]), [Slot(0), workspace()]), (split, [workspace(), Slot(1)])]
+        steps: list[Step] = [
+            (self._counting.program([strides[0], (8,)]), [Slot(0), workspace()]),
+            (split, [workspace(), Slot(1)]),
+        ]
         return Program(steps, 8 * self._levels)
 
 
@@ -101,7 +105,7 @@ class _Mean(enum.Enum):
 class Adapting(PlaneOperator):
     kernels = (
         MicroKernel("u8_adaptive_mean", lambda operator: operator.mean is _Mean.MEAN, "masks.above_means"),
-        step("u8_adaptive_gaussian", "masks.above_gaussians"),
+        only_kernel("u8_adaptive_gaussian", "masks.above_gaussians"),
     )
     in_rows = (0, 1)
     border_mode = BorderMode.REPLICATE
@@ -129,7 +133,7 @@ class Adapting(PlaneOperator):
 
 
 class TiledEqualization(PlaneOperator):
-    kernels = (step("u8_clahe", "masks.blend"),)
+    kernels = (only_kernel("u8_clahe", "masks.blend"),)
     in_rows = (0, 1)
     in_place = True
 
