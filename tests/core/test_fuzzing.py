@@ -32,6 +32,7 @@ CLASSES = {name: cls for name, cls in PUBLIC.items() if inspect.isclass(cls) and
 
 SCALE = acl.QuantizationInfo(0.05, 3)
 TYPES = ["float32", "uint8", "int8", "int16", "int32", "bool", "float16", "uint16", "int64", "float64", "uint64"]
+SQUARE = np.float32([[0, 0], [3, 0], [3, 3], [0, 3]])
 SHAPES = [(4,), (4, 4), (4, 2), (4, 4, 3), (4, 4, 4), (4, 4, 4, 4), (4, 4, 4, 4, 4)]
 EXTENTS = [0, 1, 1, 2, 3, 4, 5, 7, 16, 17, 33, 65]
 NUMBERS = [0, 1, -1, 2, 3, 5, -7, 255, 1000, 2**15, 2**31, -(2**31), 2**32 + 1, 2**63, -(2**63), 10**30, 10**400]
@@ -47,13 +48,17 @@ def plausible(name, like, rng):
     """A value that a required parameter of this name often takes, beside the array `like`."""
     if name in ("x", "a", "b", "image", "int32s"):
         return acl.Tensor(like, SCALE) if like.dtype == "int8" and rng.random() < 0.8 else like
+    if name == "weights" and rng.random() < 0.1:
+        return np.ones(3781, "float32")  # A HOG detector's.
     arrays = [like, like, like[0], like.flat[:4].astype("float32"), like.astype("float32")]
     return rng.choice(
         {
             "name": ["relu", "gelu"],
             "op": ["sum", "max"],
-            "source": ["rgb"],
-            "target": ["gray", "nv12"],
+            "source": ["rgb", "rgb", SQUARE],
+            "target": ["gray", "nv12", SQUARE],
+            "points": [SQUARE, like],
+            "descriptor": [np.ones((15, 8, 36), "float32")],
             "dtype": ["uint8", "float32"],
             "quantization": [SCALE],
             "matrix": [np.eye(3), np.eye(3)[:2]],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from types import ModuleType
 
 import numpy as np
@@ -95,7 +96,8 @@ def _read_points(function: str, points: TensorLike, name: str = "points") -> tup
         if given.shape[1:] != (1, 2) and given.shape != (0,):
             raise Error(f"{function}: {name} must be (n, 2), got {given.dtype} {given.shape}")
         given = given.reshape(-1, 2)
-    wide = given.astype(np.float64, order="C")
+    with np.errstate(invalid="ignore") if given.dtype.kind == "f" else contextlib.nullcontext():  # A signalling NaN.
+        wide = given.astype(np.float64, order="C")
     if not _polygons().are_within(address_of(wide), len(wide), _LARGEST_COORDINATE):
         raise Error(f"{function}: {name} must be finite, and at most {_LARGEST_COORDINATE}, got {abs(wide).max()}")
     return given if given.dtype.isnative else given.astype(given.dtype.newbyteorder()), wide
