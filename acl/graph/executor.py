@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile, row
 from acl.graph.caches import Cache
@@ -81,6 +82,13 @@ class Executor:
                 self._bindings.pop(oldest, None)
             self._bindings[key] = found
         return found
+
+    def whole_program(self, values: list[Any], labels: Labels) -> Executable | None:
+        """What runs for values like these, if it is all in one piece and gives each result a new array, in order."""
+        (_, segment, _, rest), binding, _ = self.prepare(values, labels)
+        start = len(values) + len(segment.fixed)
+        is_in_order = segment.places == list(range(start, start + len(segment.places)))
+        return binding.executable if rest is None and is_in_order and not binding.growths else None
 
     def _bind(self, values: list[Any], labels: Labels) -> tuple[_Variant, Binding, float]:
         start, pinned = time.perf_counter(), [values[index] for index in self._pinned]

@@ -12,6 +12,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile
+from acl.graph.direct import DirectRun
 from acl.graph.executor import Executor
 from acl.graph.inputs import as_input
 from acl.graph.ir.symbols import Symbol, stored
@@ -65,9 +66,11 @@ class Model:
         self._device = Device(is_decoder=any(spec.name.startswith("past") for spec in self.inputs))
         self._routes: dict[Any, Route] = {}
         self._first_run_seconds: float | None = None
+        self._direct: DirectRun | None = None
         self._labels = {spec.name: _labels_of(spec) for spec in (*self.inputs, *self._defaults.values())}
         self._usual = self._route((), None, ())
-        if all(spec.is_fixed for spec in self.inputs):
+        self._may_be_direct = all(spec.is_fixed for spec in self.inputs)
+        if self._may_be_direct:
             self._usual.executor.prepare(list(map(_like, self._usual.inputs)), self._labels)
 
     def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
@@ -75,8 +78,13 @@ class Model:
 
         `outputs` names those that are wanted. What only the others need isn't computed.
         """
+        if self._direct and outputs is None and (named := self._direct.run(inputs)) is not None:
+            return named
         route, arrays = self._check(inputs, outputs)
-        return dict(zip(route.outputs, self._execute(route, arrays), strict=True))
+        results = self._execute(route, arrays)
+        if self._may_be_direct and route is self._usual:
+            self._direct, self._may_be_direct = self._direct_run(route, arrays, route.inputs), False
+        return dict(zip(route.outputs, results, strict=True))
 
     def profile(self, inputs: Any = None) -> Profile:
         """Run once to warm up and once more step by step; return a row for each step, in running order."""
@@ -107,6 +115,14 @@ class Model:
             name = route.outputs[list(map(type, results)).index(list)]
             raise Error(f"run: output {name!r} is a sequence, not a tensor")
         return results
+
+    def _direct_run(self, route: Route, values: list[Any], inputs: Sequence[TensorSpec]) -> DirectRun | None:
+        """For a route that has just run on those values, of which the first are the `inputs`."""
+        executable = None if self._threads else route.executor.whole_program(values, self._labels)
+        if executable is None or not DirectRun.suits(executable):
+            return None
+        forms = [spec._replace(shape=value.shape) for spec, value in zip(inputs, values, strict=False)]
+        return DirectRun(executable, forms, route.outputs, self._device.arenas)
 
     def _named(self, inputs: Any, wanted: Sequence[TensorSpec]) -> Mapping[str, Any]:
         if type(inputs) is dict or isinstance(inputs, Mapping):
@@ -180,7 +196,11 @@ class Model:
         return f"<acl model: {_listed(self.inputs)} -> {_listed(self.outputs)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name not in ("_device", "_routes", "_usual")}
+        return {
+            name: value
+            for name, value in self.__dict__.items()
+            if name not in ("_device", "_routes", "_usual", "_direct")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -10,8 +10,11 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.caches import Cache
+from acl.graph.direct import DirectRun
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
+
+_Steady = tuple[DirectRun, list[np.ndarray], list[np.ndarray]]  # The run, the state, and arrays for the next.
 
 
 class Session:
@@ -28,36 +31,56 @@ class Session:
         self._carried = tuple(self._sources.values())
         self._others = [spec for spec in model.inputs if spec.name not in self._sources]
         self._state: dict[str, Cache] = {}
+        self._steady: _Steady | None = None  # While there is one, it has the state.
         self._turn = threading.RLock()
 
     def reset(self) -> None:
         """Forget the state."""
         with self._turn:
-            self._state = {}
+            self._state, self._steady = {}, None
 
     def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """As `Model.run`, but a carried input may be left out. Giving one sets it."""
-        model = self._model
-        inputs = model._named(inputs, self._others)
         with self._turn:
-            state = self._state
-            route = model._route({**state, **inputs}, outputs, self._carried)
-            given = {spec.name: as_input(inputs[spec.name], spec) for spec in route.inputs if spec.name in inputs}
-            values = {
-                spec.name: state[spec.name]
-                if spec.name in state and spec.name not in given
-                else self._fresh(spec, given)
-                for spec in route.inputs
-            }
-            results = model._execute(route, list(values.values()))
-            following = {}
-            for name, result in zip(self._sources, results[len(route.outputs) :], strict=True):
-                if 0 not in result.shape:
-                    following[name] = result if type(result) is Cache else Cache(_owned(result, given))
-                elif name in values:  # A merged decoder gives a placeholder for what it didn't change.
-                    following[name] = values[name]
-            self._state = following
+            if self._steady:
+                direct, old, new = self._steady
+                if outputs is None and (results := direct.run(inputs, old, new)) is not None:
+                    self._steady = direct, new, old
+                    return results
+                self._state, self._steady = dict(zip(self._sources, map(Cache, old), strict=True)), None
+            return self._run(self._model._named(inputs, self._others), outputs)
+
+    def _run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None) -> dict[str, np.ndarray]:
+        model, state = self._model, self._state
+        route = model._route({**state, **inputs}, outputs, self._carried)
+        given = {spec.name: as_input(inputs[spec.name], spec) for spec in route.inputs if spec.name in inputs}
+        values = {
+            spec.name: state[spec.name] if spec.name in state and spec.name not in given else self._fresh(spec, given)
+            for spec in route.inputs
+        }
+        results = model._execute(route, list(values.values()))
+        following = {}
+        for name, result in zip(self._sources, results[len(route.outputs) :], strict=True):
+            if 0 not in result.shape:
+                following[name] = result if type(result) is Cache else Cache(_owned(result, given))
+            elif name in values:  # A merged decoder gives a placeholder for what it didn't change.
+                following[name] = values[name]
+        steady = self._steady_from(route, values, following) if outputs is None else None
+        self._state, self._steady = following, steady
         return dict(zip(route.outputs, results, strict=False))
+
+    def _steady_from(self, route: Any, values: Mapping[str, Any], state: Mapping[str, Cache]) -> _Steady | None:
+        """States that keep their shapes alternate between two sets of arrays."""
+        count = len(values) - len(self._sources)
+        if count < 0 or not all(name in values and values[name].shape == cache.shape for name, cache in state.items()):
+            return None
+        if list(values)[count:] != list(self._sources) or len(state) < len(self._sources):
+            return None
+        if any(cache is values[name] or cache.dtype != values[name].dtype for name, cache in state.items()):
+            return None
+        direct = self._model._direct_run(route, list(values.values()), route.inputs[:count])
+        old = [cache.array() for cache in state.values()]
+        return direct and (direct, old, list(map(np.empty_like, old)))
 
     def _fresh(self, spec: TensorSpec, given: Mapping[str, np.ndarray]) -> Any:
         """A value that isn't in the state. A carried one starts as zeros."""

@@ -96,6 +96,19 @@ def test_any_output_can_be_carried_and_threads_take_turns():
     assert sorted(seen) == list(range(200))
 
 
+def test_a_steady_state_survives_every_kind_of_run():
+    session, x = counter().session({"next": "state"}), np.ones((3, 2), "float32")
+    forms = [x, x, x, {"x": x}, x.tolist(), x, np.asfortranarray(x), x, x]
+    results = [session.run(form)["y"] for form in forms]
+    with pytest.raises(acl.Error):
+        session.run(x.astype("float64"))
+    results += [session.run(x)["y"], session.run(x, ["y"])["y"], session.run(x)["y"], session.run(x)["y"]]
+    assert [y[0, 0] for y in results] == list(range(13))
+    assert [session.run(feed)["y"][0, 0] for feed in ({"x": x, "state": 50 * x}, x, x)] == [50, 51, 52]
+    session.reset()
+    assert not session.run(x)["y"].any()
+
+
 @pytest.mark.parametrize(("declared", "shape"), [((4, None, 2), (4, 3, 2)), ((1, "n", 2), (1, 3, 2)), ((2,), (2,))])
 def test_a_state_starts_as_zeros_for_the_batch(declared, shape):
     y = counter(declared).session({"next": "state"}).run(np.ones((3, 2), "float32"))["y"]
