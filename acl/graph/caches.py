@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.graph.ir.shapes import Shape, replace
+from acl.graph.ir.shapes import Shape
 
 
 class Cache:
@@ -19,12 +19,11 @@ class Cache:
     def array(self) -> np.ndarray:
         return self.storage if self.shape == self.storage.shape else self.storage[tuple(map(slice, self.shape))]
 
-    def grown(self, axis: int, length: int, capacity: int) -> Cache:
-        """A cache that starts as this one does, in an array of that capacity. The caller writes the rest."""
-        room = replace(self.shape, axis, capacity)
+    def grown(self, shape: Shape, room: Shape) -> Cache:
+        """A cache that starts as this one does, in an array of the shape `room`. The caller writes the rest."""
         if self._has_grown or self.storage.shape != room:
             storage = np.empty(room, self.dtype)
             storage[tuple(map(slice, self.shape))] = self.array()
             self.storage = storage  # This one moves too, so that only one layer's cache exists twice at a time.
         self._has_grown = True
-        return Cache(self.storage, replace(self.shape, axis, length))
+        return Cache(self.storage, shape)

@@ -68,6 +68,7 @@ class Model:
         self._first_run_seconds: float | None = None
         self._direct: DirectRun | None = None
         self._labels = {spec.name: _labels_of(spec) for spec in (*self.inputs, *self._defaults.values())}
+        self._input_names = {*self._labels, *self._variables}
         self._usual = self._route((), None, ())
         self._may_be_direct = all(spec.is_fixed for spec in self.inputs)
         if self._may_be_direct:
@@ -148,7 +149,7 @@ class Model:
 
     def _route(self, given: Iterable[str], outputs: Iterable[str] | None, carried: tuple[str, ...]) -> Route:
         """For a run that is `given` inputs of those names, and also has to make the values that are `carried`."""
-        if not all(name in self._labels or name in self._variables for name in given):
+        if not self._input_names.issuperset(given):
             raise self._wrong_inputs(given)
         overridden = tuple(name for name in (*self._defaults, *self._variables) if name in given)
         if isinstance(outputs, str) or not (outputs is None or isinstance(outputs, Iterable)):

@@ -17,7 +17,7 @@ from acl.graph import passes
 from acl.graph.backends import cpu
 from acl.graph.caches import Cache
 from acl.graph.ir.errors import TooLarge
-from acl.graph.ir.shapes import extents
+from acl.graph.ir.shapes import Shape, extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.nodes import Node
@@ -67,10 +67,10 @@ class Source(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """A segment at one set of sizes. A growth is (which of the segment's inputs, axis, length, capacity)."""
+    """A segment at one set of sizes. A growth is (which of the segment's inputs, its new shape, the room for it)."""
 
     executable: cpu.Executable
-    growths: Sequence[tuple[int, int, int, int]]
+    growths: Sequence[tuple[int, Shape, Shape]]
 
 
 class Handover(NamedTuple):
@@ -140,7 +140,7 @@ class Segment:
         self.is_idle = not (self.has_work or source.pinned) and _waits_at_once(source.nodes, stop)
         self.tracing_seconds = time.perf_counter() - start
         try:
-            growths = [(index, axis, whole.shape[axis], capacity) for index, axis, whole, capacity in plan.growths]
+            growths = [(index, whole.shape, room) for index, whole, room in plan.growths]
             binding = Binding(cpu.build(plan, device.constants, device.planners), growths)
         except OverflowError as cause:
             raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
@@ -197,8 +197,8 @@ class Segment:
         results = values + self.fixed
         if self.has_work:
             arrays, grown = [values[index] for index in self.inputs], []
-            for index, axis, length, capacity in binding.growths:
-                grown.append(cache := arrays[index].grown(axis, length, capacity))
+            for index, shape, room in binding.growths:
+                grown.append(cache := arrays[index].grown(shape, room))
                 arrays[index] = cache.storage
             for index, array in enumerate(arrays):
                 if type(array) is Cache:

@@ -130,6 +130,10 @@ class Symbol(_State):
                 setattr(self, name, tuple(replaced.get(each, each) for each in source))
         self._find_inputs()
 
+    def settings(self) -> list[Any]:
+        """The fields that aren't inputs."""
+        return [getattr(self, name) for name in self._fields if name not in self._sources]
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -184,8 +188,7 @@ class Symbol(_State):
 
     def key(self) -> object:
         """For a constant: equal keys mean equal elements, in any trace of a model."""
-        parameters = (getattr(self, name) for name in self._fields if name not in self._sources)
-        frozen = (tuple(each.items()) if isinstance(each, dict) else each for each in parameters)
+        frozen = (tuple(each.items()) if isinstance(each, dict) else each for each in self.settings())
         return type(self), self.shape, self.dtype, *frozen, *(source.key() for source in self.inputs)
 
     def axis(self, axis: int, extra: int = 0) -> int:

@@ -13,6 +13,7 @@ from acl.graph.passes import (
     dynamic_quantization,
     embeddings,
     epilogues,
+    index_arithmetic,
     layer_norm,
     padding,
     quantization,
@@ -31,6 +32,7 @@ _PASSES: list[Rules] = [
     epilogues.RULES,
     quantization.RULES,
     embeddings.RULES,
+    index_arithmetic.RULES,
 ]
 
 
@@ -44,7 +46,7 @@ def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symb
     outputs = list(outputs)
     order = in_order(outputs)
     bodies: Rules = {Repeat: optimize_body}
-    for rules in (*_PASSES, bodies, *last):
+    for rules in (*_PASSES, index_arithmetic.sharing(), bodies, *last):
         if (changed := rewrite(order, outputs, rules)) is not None:
             outputs, order = changed, in_order(changed)
     return outputs

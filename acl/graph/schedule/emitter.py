@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
-from acl.core.sizes import late, round_up
+from acl.core.sizes import identity, late, round_up
 from acl.graph.ir.decoding import WriteRows
 from acl.graph.ir.primitives import Concat, Dequantize, Softmax
-from acl.graph.ir.shapes import Shape, inverse, is_empty, is_fixed, replace
+from acl.graph.ir.shapes import Shape, identities, inverse, is_empty, is_fixed, replace
 from acl.graph.ir.symbols import (
     MOST_FOLDED,
     Cast,
@@ -52,23 +52,25 @@ class Emitter:
         self._order = order
         self._homes = _places_in_concatenations(order)
         self._reserved: dict[Symbol, View] = {}
+        self._checked: set[Hashable] = set()
         self._copies: dict[Hashable, View] = {}
 
     def take_inputs(self, inputs: Sequence[Symbol]) -> list[Growth]:
         """Give each its slot. A cache that the run lengthens lies at the start of what it becomes."""
         slots = {symbol: slot for slot, symbol in enumerate(inputs, 1)}
-        growths = []
+        growths, capacities = [], dict[Hashable, int]()
         for whole in self._order:
             if not isinstance(whole, Concat | WriteRows):
                 continue
             cache, axis = whole.inputs[0], whole.along if isinstance(whole, Concat) else whole.ndim - 2
             is_first_part = isinstance(whole, Concat) or cache is whole.cache
             if isinstance(cache, Input) and cache.is_cache and is_first_part and cache not in self.views:
-                capacity = late(_capacity, whole.shape[axis])
-                room = View.new(replace(whole.shape, axis, capacity), whole.dtype, slot=slots[cache])
+                if (length := identity(whole.shape[axis])) not in capacities:
+                    capacities[length] = late(_capacity, whole.shape[axis])
+                room = View.new(replace(whole.shape, axis, capacities[length]), whole.dtype, slot=slots[cache])
                 self.views[cache] = room.slice(axis, 0, cache.shape[axis])
                 self._reserved[whole] = room.slice(axis, 0, whole.shape[axis])
-                growths.append(Growth(slots[cache] - 1, axis, whole, capacity))
+                growths.append(Growth(slots[cache] - 1, whole, room.shape))
         for symbol, slot in slots.items():
             if symbol not in self.views:
                 self.views[symbol] = View.new(symbol.shape, symbol.dtype, slot=slot)
@@ -183,7 +185,10 @@ class Emitter:
         self.steps.append(step)
 
     def check(self, symbol: Symbol, indices: View, lowest: int, highest: int) -> None:
-        self.checks.append(Bounds(symbol.layer, indices.without_repeats, lowest, highest))
+        indices = indices.without_repeats
+        if (key := (indices.key, identities((lowest, highest)))) not in self._checked:
+            self._checked.add(key)
+            self.checks.append(Bounds(symbol.layer, indices, lowest, highest))
 
     def deliver(self, symbol: Symbol, slot: int) -> View:
         """Put an output in its slot: by having its kernel write there if it is a whole contiguous buffer."""

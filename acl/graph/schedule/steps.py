@@ -65,12 +65,11 @@ class Bounds(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """Input `source` is a cache that becomes `whole` in place. It has room for `capacity` along the axis."""
+    """Input `source` is a cache that becomes `whole` in place. Its slot has the shape `room`."""
 
     source: int
-    axis: int
     whole: Symbol
-    capacity: int
+    room: tuple[int, ...]
 
 
 class Schedule(NamedTuple):
