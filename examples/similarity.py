@@ -1,6 +1,6 @@
 """Ranks sentences by how close they are in meaning to the first, with MiniLM (Xenova/all-MiniLM-L6-v2).
 
-It needs the [onnx] extra, huggingface_hub, and tokenizers 1.0 or later.
+It needs huggingface_hub, and tokenizers 1.0 or later.
 """
 
 from __future__ import annotations

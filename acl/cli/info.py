@@ -39,10 +39,10 @@ def _machine() -> tuple[dict[str, Any], list[tuple[str, Any]]]:
 
 
 def _model(path: Path) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
-    from acl.graph.frontends.onnx import read_network  # Not at the top: a bug report must need only NumPy.
+    from acl.graph.frontends import read_network  # A bug report about the machine needs none of it.
 
     network = read_network(path)
-    operators = collections.Counter(node.op for node in network.nodes).most_common()
+    operators = collections.Counter(node.op.removeprefix("tflite.") for node in network.nodes).most_common()
     weights = sum(each.size for each in network.constants.values())
     size = sum(each.nbytes for each in network.constants.values())
     model = acl.graph.Model(network)
@@ -50,11 +50,24 @@ def _model(path: Path) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
     def described(specs: Any) -> list[dict[str, Any]]:
         return [{**spec._asdict(), "dtype": None if spec.dtype is None else spec.dtype.name} for spec in specs]
 
-    report = {"inputs": described(model.inputs), "outputs": described(model.outputs)}
+    report: dict[str, Any] = {"inputs": described(model.inputs), "outputs": described(model.outputs)}
+    report |= {"metadata": dict(model.metadata), "labels": model.labels}
+    report["quantization"] = {
+        name: {"scale": np.asarray(scaling.scale).tolist(), "offset": np.asarray(scaling.offset).tolist()}
+        for name, scaling in model.quantization.items()
+    }
     rows = [
         *(("input", spec) for spec in model.inputs),
         *(("output", spec) for spec in model.outputs),
+        *(("codes", f"{name!r}: {scaling}") for name, scaling in model.quantization.items()),
+        *([("labels", _shortened(f"{len(model.labels)}: {', '.join(model.labels)}"))] if model.labels else []),
+        *(("metadata", _shortened(f"{key}: {text}")) for key, text in model.metadata.items()),
         ("weights", f"{weights:,} in {size / 1e6:.1f} MB"),
         ("operators", ", ".join(f"{count} {name}" for name, count in operators)),
     ]
     return {**report, "weights": weights, "weight_bytes": size, "operators": dict(operators)}, rows
+
+
+def _shortened(text: str) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= 100 else f"{words[:97]}..."

@@ -11,6 +11,7 @@ from typing import Any
 import acl
 
 _NUMBERED = re.compile(r"(\d{1,9})(?:\s*[:,;]\s*|\s+|$)(.*)")
+_MOST_CLASSES = 1 << 20
 
 
 class Labels:
@@ -30,15 +31,18 @@ class Labels:
             self._lines = {at: name for at, line in lines if (name := _tidied(line))}
             self.names = list(self._lines.values())
 
-    def of(self, count: int) -> list[str | None]:
-        """A name for each of `count` classes, with None for those that a numbered file leaves out."""
+    def of(self, count: int | None) -> list[str | None]:
+        """A name for each of `count` classes, if that is known, with None for those that a numbered file leaves out."""
         numbered = {at: match for at, line in self._lines.items() if (match := _NUMBERED.fullmatch(line))}
         if 2 * sum(bool(match[2]) for match in numbered.values()) > len(self.names):
+            count = count or min(max(int(match[1]) for match in numbered.values()) + 1, _MOST_CLASSES)
             # Names such as "30 km/h" start with numbers too, but those don't count from the start.
             first = min(int(match[1]) for match in numbered.values())
             if len(self.names) != count or first == 0 or (first == 1 and len(numbered) == count):
                 return self._by_number(numbered, count)
-        if len(self.names) != count:
+        if len(self.names) - 1 == count and self.names[0].lower().strip("_") in ("background", "???"):
+            return list(self.names[1:])
+        if count not in (None, len(self.names)):
             raise acl.Error(f"{self.path} has {len(self.names)} names, but the model scores {count} classes")
         return list(self.names)
 

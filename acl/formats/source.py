@@ -87,6 +87,11 @@ class Source:
     def __str__(self) -> str:
         return self.path or "the data"
 
+    @property
+    def is_tflite(self) -> bool:
+        """ONNX has no mark of its own, so it is whatever isn't TFLite."""
+        return self.data[4:8] == b"TFL3"
+
     def close(self) -> None:
         if isinstance(self.data, mmap.mmap):
             self.data.close()

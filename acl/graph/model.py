@@ -42,8 +42,9 @@ class Route(NamedTuple):
 class Model:
     """What `acl.load` and `Graph.build` return. It is safe to call from several threads, and it pickles.
 
-    `inputs` and `outputs` are tuples of `TensorSpec`, in the model's order. `metadata` is the file's text by key, and
-    `labels` its class names or None. `quantization` has a `QuantizationInfo` for each input or output that is codes.
+    `inputs` and `outputs` are tuples of `TensorSpec`, in the model's order, and `defaults` has the further inputs that
+    may be left out. `metadata` is the file's text by key, and `labels` its class names or None.
+    `quantization` has a `QuantizationInfo` for each input or output that is codes.
     """
 
     def __init__(self, network: Network, threads: int | None = None, weights: str | None = None) -> None:
@@ -53,6 +54,7 @@ class Model:
         if weights is not None and (not isinstance(weights, str) or weights not in BITS):
             raise arguments.refusal("weights", weights, '"int8", "int4" or None')
         self._weight_bits = weights and BITS[weights]
+        self.defaults = network.defaults
         self._defaults = {spec.name: spec for spec in network.defaults}
         self._variables = dict(network.variables)
         # Taking the arrays over leaves nothing else to hold a layer's weights once they are packed.

@@ -10,7 +10,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from acl.core.errors import Error
-from acl.graph.frontends.onnx import read_network
+from acl.graph.frontends import read_network
 from acl.graph.model import Model
 from acl.graph.network.definitions import DEFINITIONS
 

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import acl
 from acl.cli import main
 from acl.cli.labels import Labels
+from support import onnx_files as write
 
 WITHOUT_EXTRAS = """
 import runpy, sys
@@ -35,8 +37,12 @@ def test_info_as_json(capsys):
     assert json.loads(capsys.readouterr().out)["tier"] == acl.cpu_info().isa
 
 
-def test_a_missing_extra_is_named():
-    done = without_extras("run", "model.onnx", "x.npy")
+def test_only_photographs_need_an_extra(tmp_path):
+    model, x = tmp_path / "model.onnx", tmp_path / "x.npy"
+    model.write_bytes(write.model(write.graph([write.node("Neg", "x")], [write.value("x", "float32", [1])])))
+    np.save(x, np.float32([7]))
+    assert without_extras("run", model, x).stdout.split()[-1] == "-7"
+    done = without_extras("run", model, x.rename(tmp_path / "x.png"))
     assert done.returncode == 1
     assert done.stderr.count("\n") == 1 and "pip install" in done.stderr
 
@@ -94,6 +100,7 @@ def test_unclear_labels_are_refused(tmp_path, name, data, cause):
         ("2 cat\n0 person", ["person", None, "cat"]),
         ("0 person\n1\n2 cat", ["person", None, "cat"]),
         ("30 km/h\n50 km/h\nstop", ["30 km/h", "50 km/h", "stop"]),
+        ("???\na\n???\nc", ["a", "???", "c"]),
         ("2\n1\n0", ["2", "1", "0"]),
     ],
 )

@@ -53,7 +53,7 @@ def everything():
 def test_records():
     model = read(everything())
     assert (model.opsets, model.metadata) == ({"": 21, "own": 1}, {"author": "someone"})
-    assert model.header == {"ir_version": 10, "producer_name": "tests"}
+    assert onnx.read_header(Source(everything())) == {"producer_name": "tests", "graph": {"name": "test"}}
     assert [(each.name, each.type, each.shape) for each in model.graph.inputs] == [
         ("x", "float32", ("n", None, 0, None, 3)),
         ("c", "bool", ()),

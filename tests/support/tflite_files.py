@@ -126,6 +126,8 @@ def model(*subgraphs, metadata=None, files=None):
     codes = [
         {0: u8(min(CODES[name], 127)), 3: i32(CODES[name])} if name in CODES else {0: u8(32), 1: name} for name in kinds
     ]
+    # LiteRT has no version 1 of this operator.
+    codes = [code | {2: i32(2)} if name == "BROADCAST_TO" else code for code, name in zip(codes, kinds, strict=True)]
     entries = [{0: name, 1: buffer(data)} for name, data in (metadata or {}).items()]
     stream = io.BytesIO(flatbuffer({0: u32(3), 1: codes, 2: tables, 4: buffers, 6: entries}, b"TFL3"))
     if files:

@@ -7,7 +7,7 @@ from typing import Any
 from acl.core.errors import Error
 from acl.formats.onnx.protobuf import Message, decode
 from acl.formats.onnx.records import Function, Graph, Model, Node, Reference, Value, type_name
-from acl.formats.onnx.schemas import ATTRIBUTE_FIELDS, MODEL
+from acl.formats.onnx.schemas import ATTRIBUTE_FIELDS, HEADER, MODEL
 from acl.formats.onnx.tensors import TensorReader
 from acl.formats.source import Corrupt, Source
 
@@ -20,9 +20,14 @@ def read_model(source: Source) -> Model:
     try:
         return _Reader(tensors).model(decode(source.data, MODEL))
     except Corrupt as cause:
-        raise Error(f"{source} is cut short, corrupt or not an ONNX model: {cause}") from None
+        raise Corrupt(f"{source} is cut short, corrupt or not an ONNX model: {cause}") from None
     finally:
         tensors.close()
+
+
+def read_header(source: Source) -> Message:
+    """What the file says of itself, by the names in `schemas.HEADER`."""
+    return decode(source.data, HEADER)
 
 
 class _Reader:
@@ -30,15 +35,15 @@ class _Reader:
         self._tensors = tensors
 
     def model(self, model: Message) -> Model:
-        graph, opsets = model.pop("graph", {}), _opsets(model.pop("opsets", []))
+        graph, opsets = model.get("graph", {}), _opsets(model.get("opsets", []))
         if not opsets or "outputs" not in graph:
             raise Corrupt("it lacks a graph, outputs or an opset")
         functions = {
             (_domain(each), each.get("name", ""), each.get("overload", "")): self._function(each)
-            for each in model.pop("functions", ())
+            for each in model.get("functions", ())
         }
-        metadata = {entry.get("key", ""): entry.get("value", "") for entry in model.pop("metadata", ())}
-        return Model(self._graph(graph), opsets, functions, metadata, header=model)
+        metadata = {entry.get("key", ""): entry.get("value", "") for entry in model.get("metadata", ())}
+        return Model(self._graph(graph), opsets, functions, metadata, model.get("ir_version", 0))
 
     def _function(self, function: Message) -> Function:
         return Function(
@@ -58,8 +63,6 @@ class _Reader:
             [_value(each.get("type", {}), each.get("name", "")) for each in graph.get("inputs", ())],
             [_value(each.get("type", {}), each.get("name", "")) for each in graph.get("outputs", ())],
             initializers,
-            graph.get("name", ""),
-            graph.get("doc_string", ""),
         )
 
     def _node(self, node: Message) -> Node:

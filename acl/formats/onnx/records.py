@@ -87,19 +87,12 @@ class Node:
 class Graph:
     """The nodes are in the file's order, which needn't be one that they can run in."""
 
-    __slots__ = ("description", "initializers", "inputs", "name", "nodes", "outputs")
+    __slots__ = ("initializers", "inputs", "nodes", "outputs")
 
     def __init__(
-        self,
-        nodes: list[Node],
-        inputs: list[Value],
-        outputs: list[Value],
-        initializers: dict[str, Tensor],
-        name: str,
-        description: str,
+        self, nodes: list[Node], inputs: list[Value], outputs: list[Value], initializers: dict[str, Tensor]
     ) -> None:
         self.nodes, self.inputs, self.outputs, self.initializers = nodes, inputs, outputs, initializers
-        self.name, self.description = name, description
 
 
 class Function:
@@ -114,13 +107,9 @@ class Function:
 
 
 class Model:
-    """`functions` are by domain, name and overload. `metadata` is the file's text by key.
+    """`functions` are by domain, name and overload. `metadata` is the file's text by key."""
 
-    `header` has the fields `ir_version`, `producer_name`, `producer_version`, `domain`, `model_version` and
-    `doc_string`, where the file sets them.
-    """
-
-    __slots__ = ("functions", "graph", "header", "metadata", "opsets")
+    __slots__ = ("functions", "graph", "ir_version", "metadata", "opsets")
 
     def __init__(
         self,
@@ -128,6 +117,7 @@ class Model:
         opsets: dict[str, int],
         functions: dict[tuple[str, str, str], Function],
         metadata: dict[str, str],
-        header: dict[str, Any],
+        ir_version: int,
     ) -> None:
-        self.graph, self.opsets, self.functions, self.metadata, self.header = graph, opsets, functions, metadata, header
+        self.graph, self.opsets, self.functions, self.metadata = graph, opsets, functions, metadata
+        self.ir_version = ir_version

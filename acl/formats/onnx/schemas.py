@@ -94,9 +94,7 @@ _NODE = schema(
 )
 _GRAPH |= schema(
     nodes=(1, MESSAGES, _NODE),
-    name=(2, TEXT),
     initializers=(5, MESSAGES, _TENSOR),
-    doc_string=(10, TEXT),
     inputs=(11, MESSAGES, _VALUE),
     outputs=(12, MESSAGES, _VALUE),
     sparse_initializers=(15, MESSAGES, _SPARSE_TENSOR),
@@ -111,13 +109,15 @@ _FUNCTION = schema(
     defaults=(11, MESSAGES, _ATTRIBUTE),
     overload=(13, TEXT),
 )
-MODEL = schema(
-    ir_version=(1, INT),
+HEADER = schema(
     producer_name=(2, TEXT),
-    producer_version=(3, TEXT),
     domain=(4, TEXT),
     model_version=(5, INT),
     doc_string=(6, TEXT),
+    graph=(7, MESSAGE, schema(name=(2, TEXT), doc_string=(10, TEXT))),
+)
+MODEL = schema(
+    ir_version=(1, INT),
     graph=(7, MESSAGE, _GRAPH),
     opsets=(8, MESSAGES, _OPSET),
     metadata=(14, MESSAGES, _ENTRY),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.core.errors import Error
 from acl.formats.nibbles import unpack_nibbles
 from acl.formats.source import Corrupt, Source, count_elements
 from acl.formats.tflite import operators
@@ -21,16 +20,12 @@ _BYTE = np.dtype(np.uint8)
 _LONGEST_METADATA = 1 << 24
 
 
-def is_tflite(source: Source) -> bool:
-    return source.data[4:8] == b"TFL3"
-
-
 def read_model(source: Source) -> Model:
     """The records don't need the source any more, which may then be closed."""
     try:
         return _Reader(source).model()
     except Corrupt as cause:
-        raise Error(f"{source} is a TFLite file, but is cut short or corrupt: {cause}") from None
+        raise Corrupt(f"{source} is a TFLite file, but is cut short or corrupt: {cause}") from None
 
 
 class _Reader:

@@ -2,7 +2,9 @@
 
 from acl.graph.network.definitions import (  # noqa: F401
     attention,
+    bit_packing,
     blocks,
+    compounds,
     control,
     detection,
     elementwise,
@@ -12,6 +14,7 @@ from acl.graph.network.definitions import (  # noqa: F401
     linear_attention,
     matrix,
     normalization,
+    patches,
     quantization,
     randomness,
     recurrent,

@@ -18,6 +18,7 @@ from acl.graph.network.definitions.registry import define, integers, number
 from acl.graph.network.definitions.shapes import flatten, unsqueeze
 
 _REDUCTIONS: dict[str, Any] = {"none": None, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+_REDUCTIONS["mean"] = np.add
 
 
 @define("Gather")
@@ -35,6 +36,12 @@ def _scatter(x: np.ndarray, index: tuple[np.ndarray, ...], updates: np.ndarray, 
     result = x.copy()
     if reduction == "none":
         result[index] = updates
+    elif reduction == "mean":
+        is_float = x.dtype.kind == "f"
+        sums, counts = x.astype(np.float64 if is_float else object), np.ones(x.shape, np.int64)
+        np.add.at(sums, index, updates.astype(sums.dtype))
+        np.add.at(counts, index, 1)
+        result[...] = sums / counts if is_float else sums // counts
     else:
         _REDUCTIONS[reduction].at(result, index, updates)
     return result

@@ -11,13 +11,15 @@ from acl.graph.ir.primitives import LocalResponse, Sliding, reduce, standardize
 from acl.graph.ir.symbols import FLOAT32, Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import define
 
+_STASH_TYPES = 1, 10, 11, 16  # Any float. The kernels' statistics are right at any magnitude.
+
 
 def _per_channel(values: Symbol, x: Symbol) -> Symbol:
     """A vector is one channel."""
     return values.astype(x.dtype).reshape((x.shape[1] if x.ndim > 1 else 1, *[1] * (x.ndim - 2)))
 
 
-@define("BatchNormalization", since=7, max_outputs=1, training_mode=(0,), spatial=(1,))
+@define("BatchNormalization", since=7, max_outputs=1, training_mode=(0,))
 def batch_normalization(
     x: Symbol,
     scale: Symbol,
@@ -33,6 +35,8 @@ def batch_normalization(
     wide = np.promote_types(x.dtype, FLOAT32)
     factor = scale.astype(wide) / unary("sqrt", variance.astype(wide) + epsilon)
     shift = bias.astype(wide) - mean.astype(wide) * factor
+    if not spatial:  # Each element of a sample has its own statistics.
+        return x * factor.astype(x.dtype).reshape(x.shape[1:]) + shift.astype(x.dtype).reshape(x.shape[1:])
     return x * _per_channel(factor, x) + _per_channel(shift, x)
 
 
@@ -42,7 +46,7 @@ def _over_trailing_axes(x: Symbol, axis: int, epsilon: float, centred: bool) -> 
     return standardize(rows, [-1], epsilon, centred).reshape(x.shape)
 
 
-@define("LayerNormalization", stash_type=(1,), wide=(1, 2))
+@define("LayerNormalization", stash_type=(1, 11), wide=(1, 2))
 def layer_normalization(
     x: Symbol,
     scale: Symbol,
@@ -57,13 +61,13 @@ def layer_normalization(
     y = y if bias is None else y + bias
     if outputs == 1:
         return (y,)
-    wide, axes = x.astype(FLOAT32), range(x.axis(axis), x.ndim)
+    wide, axes = x.astype(FLOAT32 if stash_type == 1 else np.float64), range(x.axis(axis), x.ndim)
     mean = reduce(wide, "mean", axes)
     deviation = wide - mean
-    return y, mean, constant(1, FLOAT32) / unary("sqrt", reduce(deviation * deviation, "mean", axes) + epsilon)
+    return y, mean, constant(1, wide.dtype) / unary("sqrt", reduce(deviation * deviation, "mean", axes) + epsilon)
 
 
-@define("RMSNormalization", stash_type=(1,), typed_by=1)
+@define("RMSNormalization", stash_type=_STASH_TYPES, typed_by=1)
 def rms_normalization(
     x: Symbol, scale: Symbol, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Symbol:
@@ -75,7 +79,7 @@ def instance_normalization(x: Symbol, scale: Symbol, bias: Symbol, *, epsilon: f
     return standardize(x, range(2, x.ndim), epsilon) * _per_channel(scale, x) + _per_channel(bias, x)
 
 
-@define("GroupNormalization", stash_type=(1,))
+@define("GroupNormalization", stash_type=_STASH_TYPES)
 def group_normalization(
     x: Symbol, scale: Symbol, bias: Symbol, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1, opset: int
 ) -> Symbol:

@@ -9,7 +9,7 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir.shapes import Shape
-from acl.graph.ir.symbols import FLOAT32, Random, Symbol
+from acl.graph.ir.symbols import FLOAT32, INT32, Random, Symbol, binary, widened
 from acl.graph.network.definitions.registry import define
 
 # A model swaps a node's seed for a generator, so that the draws go on from one input shape to the next.
@@ -62,3 +62,23 @@ def random_uniform(
     seed: Seed = None,
 ) -> Symbol:
     return _draw(_uniform, low, high, like, shape, dtype, seed)
+
+
+@define("Bernoulli", random=True, own_types=True)
+def bernoulli(chances: Symbol, *, dtype: Any = None, seed: Seed = None) -> Symbol:
+    drawn = _draw(_uniform, 0, 1, chances, (), np.float64, seed)
+    return binary("less", drawn, widened(chances).astype(np.float64)).astype(dtype or chances.dtype)
+
+
+def _choose(logits: np.ndarray, stream: np.random.Generator, count: int) -> np.ndarray:
+    totals = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64).cumsum(1)
+    chosen = [np.searchsorted(row[:-1], stream.random(count) * row[-1], "right") for row in totals]
+    return np.reshape(chosen, (len(logits), count))
+
+
+@define("Multinomial", random=True)
+def multinomial(logits: Symbol, *, dtype: Any = None, sample_size: int = 1, seed: Seed = None) -> Symbol:
+    if logits.ndim != 2 or logits.shape[1] < 1 or sample_size < 1:
+        raise Error(f"can't draw {sample_size} classes for each row of {logits}")
+    options = {"stream": generator(seed), "count": sample_size}
+    return Random((logits.shape[0], sample_size), np.dtype(dtype or INT32), (logits,), _choose, options)

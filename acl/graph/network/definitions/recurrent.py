@@ -20,12 +20,19 @@ Activation = Callable[[Symbol], Symbol]
 # any peepholes. It returns the next states, with the hidden one first.
 Cell = Callable[..., list[Symbol]]
 
-_ACTIVATIONS: dict[str, Activation] = {
-    "sigmoid": partial(unary, "logistic"),
-    "tanh": partial(unary, "tanh"),
-    "relu": elementwise.relu,
-    "hardsigmoid": elementwise.hard_sigmoid,
-    "softsign": elementwise.softsign,
+# Each with the defaults of the parameters that it takes: none, an alpha, or an alpha and a beta.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Symbol], tuple[float, ...]]] = {
+    "sigmoid": (partial(unary, "logistic"), ()),
+    "tanh": (partial(unary, "tanh"), ()),
+    "relu": (elementwise.relu, ()),
+    "softsign": (elementwise.softsign, ()),
+    "softplus": (partial(unary, "softplus"), ()),
+    "elu": (elementwise.elu, (1.0,)),
+    "leakyrelu": (elementwise.leaky_relu, (0.01,)),
+    "thresholdedrelu": (elementwise.thresholded_relu, (1.0,)),
+    "hardsigmoid": (elementwise.hard_sigmoid, (0.2, 0.5)),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
+    "scaledtanh": (lambda x, alpha, beta: unary("tanh", x * beta) * alpha, (1.0, 1.0)),
 }
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
@@ -52,13 +59,21 @@ def _gru_cell(acts: Any, x: Symbol, hidden: Symbol, weights: Symbol, bias: Symbo
 
 
 def _lstm_cell(
-    acts: Any, x: Symbol, hidden: Symbol, cell: Symbol, weights: Symbol, bias: Symbol, peepholes: Symbol | None = None
+    acts: Any,
+    x: Symbol,
+    hidden: Symbol,
+    cell: Symbol,
+    weights: Symbol,
+    bias: Symbol,
+    peepholes: Symbol | None = None,
+    is_coupled: bool = False,
 ) -> list[Symbol]:
     enter, leave, keep, fresh = _parts(matmul(hidden, weights) + bias + x, 4)
     if peepholes:
         to_enter, to_leave, to_keep = _parts(peepholes, 3)
         enter, keep = enter + to_enter * cell, keep + to_keep * cell
-    cell = acts[0](keep) * cell + acts[0](enter) * acts[1](fresh)
+    entering = acts[0](enter)
+    cell = (constant(1, cell.dtype) - entering if is_coupled else acts[0](keep)) * cell + entering * acts[1](fresh)
     return [acts[0](leave + to_leave * cell if peepholes else leave) * acts[2](cell), cell]
 
 
@@ -72,8 +87,12 @@ def _unknown_activations(attributes: dict[str, Any]) -> str | None:
     return f"the activations {unknown}" if unknown else None
 
 
-def _activations(names: Sequence[str], limit: float | None) -> list[Activation]:
-    functions = [_ACTIVATIONS[name.lower()] for name in names]
+def _activations(names: Sequence[str], parameters: dict[str, Sequence[float]], limit: float | None) -> list[Activation]:
+    """The alphas and the betas go in order to the functions that take them."""
+    left, functions = {key: iter(values) for key, values in parameters.items()}, list[Activation]()
+    for function, defaults in (_ACTIVATIONS[name.lower()] for name in names):
+        own = {key: next(left[key], default) for key, default in zip(("alpha", "beta"), defaults, strict=False)}
+        functions.append(partial(function, **own))
     if limit is None:
         return functions
     return [lambda x, function=function: function(elementwise.clip(x, -limit, limit)) for function in functions]  # type: ignore[misc]
@@ -114,7 +133,7 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
         x, *initial = (tensor and tensor.swapaxes(0, 1) for tensor in (x, *initial))
     (steps, batch, _), (_, gates, hidden) = x.shape, recurrent.shape
     directions, zero, running = _DIRECTIONS[options["direction"]], constant(0, x.dtype), _running(lengths, steps)
-    acts = _activations(options["activations"] or defaults * len(directions), options["clip"])
+    acts = _activations(options["activations"] or defaults * len(directions), options["parameters"], options["clip"])
     bias = bias or zero.broadcast_to((len(directions), 2 * gates))
     initial = [given or zero.broadcast_to((len(directions), batch, hidden)) for given in initial[:states]]
     outputs, lasts = [], []
@@ -135,6 +154,8 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
 def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., tuple[Symbol, ...]]:
     def apply(
         *inputs: Symbol | None,
+        activation_alpha: Sequence[float] = (),
+        activation_beta: Sequence[float] = (),
         activations: list[str] | None = None,
         clip: float | None = None,
         direction: str = "forward",
@@ -144,13 +165,15 @@ def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., t
         linear_before_reset: int = 0,
     ) -> tuple[Symbol, ...]:
         step = partial(cell, reset_last=bool(linear_before_reset)) if cell is _gru_cell else cell
+        step = partial(cell, is_coupled=True) if cell is _lstm_cell and input_forget else step
         options = {"activations": activations, "clip": clip, "direction": direction, "layout": layout}
-        return _layer(step, defaults, states, inputs, **options)
+        parameters = {"alpha": activation_alpha, "beta": activation_beta}
+        return _layer(step, defaults, states, inputs, parameters=parameters, **options)
 
     return apply
 
 
-define_layer = partial(define, since=7, refuses=_unknown_activations, direction=_DIRECTIONS, input_forget=(0,))
+define_layer = partial(define, since=7, refuses=_unknown_activations, direction=_DIRECTIONS)
 define_layer("RNN")(_definition(_rnn_cell, ["tanh"], 1))
 define_layer("GRU")(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
 lstm = define_layer("LSTM")(_definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2))

@@ -1,4 +1,4 @@
-"""Sequences of tensors, which are lists of symbols."""
+"""Sequences of tensors, which are lists of symbols, and optionals."""
 
 from __future__ import annotations
 
@@ -92,3 +92,14 @@ def concat_from_sequence(items: list[Symbol] | Stacked, *, axis: int, new_axis: 
             first, rows = [unsqueeze(item, [axis]) for item in first], unsqueeze(rows, [axis + (axis >= 0)])
         return joined(first, rows, axis)
     return primitives.concat([unsqueeze(item, [axis]) for item in items] if new_axis else items, axis)
+
+
+# An optional is its value, since the only empty one that a model can have here is an input that is left out.
+@define("Optional", "OptionalGetElement", own_types=True, refuses=lambda attributes: "a type" if attributes else None)
+def optional(x: Any, *, type: Any = None) -> Any:
+    return x
+
+
+@define("OptionalHasElement", own_types=True)
+def optional_has_element(x: Any = None) -> Symbol:
+    return constant(x is not None)

@@ -1,4 +1,4 @@
-"""Fourier transforms and mel filters, in NumPy. A last axis of two holds real and imaginary parts."""
+"""Fourier transforms and mel filters. A last axis of two holds real and imaginary parts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.ir.primitives import arange, gather
+from acl.graph.ir.primitives import arange, call, gather, has_kernels
 from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import FLOAT32, Symbol, constant, through_numpy
 from acl.graph.network.definitions.registry import define, number
@@ -34,6 +34,9 @@ def fourier(x: Symbol, count: int | None, axis: int, inverse: bool, onesided: bo
     if axis == x.ndim - 1 or x.shape[-1] not in (1, 2) or count < 1:
         raise Error(f"can't transform axis {axis} of {x} at a length of {count}")
     shape = (*replace(x.shape[:-1], axis, count // 2 + 1 if onesided and not inverse else count), 1 if is_real else 2)
+    if has_kernels(x) and not (x.is_empty or (is_real and x.shape[-1] == 1)):
+        options = {"n": count, "axis": axis, "inverse": inverse, "onesided": onesided}
+        return call("signal.fourier.Fourier", [x], [(shape, FLOAT32)], **options)[0]
     return through_numpy(_transform, [x], shape, x.dtype, count=count, axis=axis, inverse=inverse, onesided=onesided)
 
 
@@ -61,7 +64,8 @@ def stft(
         raise Error(f"frames of {length} samples, {step} apart, don't suit {x}")
     count = (x.shape[1] - length) // step + 1
     frames = gather(x, arange(count, step=step).reshape((count, 1)) + arange(length), 1)
-    spectra = fourier(frames * window.reshape((length, 1)) if window else frames, length, 2, False, False)
+    tapered = frames * window.reshape((length, 1)) if window else frames
+    spectra = fourier(tapered, length, 2, False, bool(onesided) and x.shape[2] == 1)
     return spectra.slice(2, 0, length // 2 + 1) if onesided else spectra
 
 

@@ -19,6 +19,7 @@ from acl.graph.network.definitions.registry import define
 
 AUTO_PAD = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 _MOST_TAPS = 1 << 16  # Each becomes a primitive.
+_FEW_CHANNELS = 4
 Sizes = list[int] | None
 
 
@@ -130,6 +131,17 @@ def _transposed_as_plain(x: Symbol, weights: Symbol, bias: Symbol | None, window
     return convolve(x, weights, bias, plain, groups)
 
 
+def _transposed_as_pointwise(x: Symbol, weights: Symbol, bias: Symbol | None) -> Symbol:
+    """Where windows tile the result, one product gives all their taps. A mask's few channels wouldn't fill a vector."""
+    (n, inputs, height, width), (outputs, _, rows, columns) = x.shape, weights.shape
+    filters = weights.transpose((2, 3, 0, 1)).reshape((-1, inputs, 1, 1))
+    bias = bias and bias.broadcast_to((rows * columns, outputs)).reshape((-1,))
+    taps = conv(x, filters, bias).reshape((n, rows, columns, outputs, height, width))
+    return (
+        taps.transpose((0, 4, 1, 5, 2, 3)).reshape((n, height * rows, width * columns, outputs)).transpose((0, 3, 1, 2))
+    )
+
+
 @define("ConvTranspose", auto_pad=AUTO_PAD)
 def conv_transpose(
     x: Symbol,
@@ -165,6 +177,9 @@ def conv_transpose(
     overshoots = any(-after >= stride for (_, after), stride in zip(window.padding, window.stride, strict=True))
     if x.ndim > 4 or overshoots or any(count < 1 for count in counts) or not primitives.has_kernels(x):
         return _transposed_as_plain(x, weights, bias, window, group)
+    tiles = window == Sliding(window.stride, window.stride, (1, 1), ((0, 0), (0, 0)))
+    if tiles and group == 1 and outputs <= _FEW_CHANNELS:
+        return _transposed_as_pointwise(x, weights, bias)
     planes = _as_planes(x), _as_planes(weights)
     y = primitives.convolve(*planes, bias, (1, *counts)[-2:], _over_planes(window), group, transposed=True)
     return y.reshape((*y.shape[:2], *counts))
