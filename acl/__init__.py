@@ -13,7 +13,7 @@ from acl.runtime import cpu, threads  # They read ACL_ISA and ACL_NUM_THREADS, s
 
 del cpu, threads
 
-_SUBPACKAGES = ("ckw", "cl", "graph")
+_SUBPACKAGES = ("ckw", "cl", "graph", "onnxruntime")
 
 with open(_os.path.join(_os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
     _MODULES = {name: module for module, name in _re.findall(r"from (\S+) import \W*\w+ as (\w+)", _stub.read())}
