@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import acl
+from acl.cli.models import Loaded
 from acl.cli.printing import print_json, print_table
 from acl.cli.samples import find_samples
 from acl.functions._launcher import allocate
@@ -27,20 +28,23 @@ def main(options: argparse.Namespace) -> int:
     times, deadline = list[float](), time.perf_counter() + _SECONDS
     while len(times) < (options.runs or _FEWEST_RUNS) or (not options.runs and time.perf_counter() < deadline):
         times.append(_timed(model, inputs))
-    profiles = zip(*(model.profile(inputs) for _ in range(_PROFILES)), strict=False)
+    profiles = [model.profile(inputs) for _ in range(_PROFILES)]
     report = {
         "inputs": {name: array.shape for name, array in inputs.items()},
         "tier": acl.cpu_info().isa,
         "threads": acl.get_num_threads(),
         "runs": len(times),
+        "is_planned_at_load": all(spec.is_fixed for spec in model.inputs),
         "seconds": {
             "load": loaded - started,
             "first": first,
+            "tracing": profiles[0].tracing_seconds,
+            "binding": profiles[0].binding_seconds,
             "median": float(np.median(times)),
             "min": min(times),
             "p90": float(np.percentile(times, 90)),
         },
-        "layers": [min(rows, key=lambda row: row.seconds)._asdict() for rows in profiles],
+        "layers": [min(rows, key=lambda row: row.seconds)._asdict() for rows in zip(*profiles, strict=False)],
     }
     (print_json if options.json else _print)(report)
     return 0
@@ -74,7 +78,7 @@ def _read_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndar
     samples = find_samples(model, options.inputs)
     if len(samples) > 1 or samples[0].is_from_folder or options.shape or options.dim:
         raise acl.Error("bench takes the files of one run, or else --shape and --dim")
-    return samples[0].read(model, options)
+    return samples[0].read(Loaded(model, options.model), options)[0]
 
 
 def _made_up_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
@@ -114,6 +118,7 @@ def _print(report: dict[str, Any]) -> None:
         for row in layers
     ]
     print_table([("layer", "operator", "kernel", "ms", "share"), *rows], (3, 4))
+    when = "at load" if report["is_planned_at_load"] else "in the first run"
     ms = {name: f"{seconds * 1e3:.3f} ms" for name, seconds in report["seconds"].items()}
     print()
     print_table(
@@ -123,6 +128,8 @@ def _print(report: dict[str, Any]) -> None:
             ("threads", report["threads"]),
             ("load", ms["load"]),
             ("first run", ms["first"]),
+            ("tracing", f"{ms['tracing']}, {when}"),
+            ("binding", f"{ms['binding']} with packing the weights, {when}"),
             ("latency", f"median {ms['median']}, min {ms['min']}, 90% under {ms['p90']}, in {report['runs']} runs"),
         ]
     )

@@ -25,7 +25,7 @@ def score_rows(outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return rows
 
 
-def likeliest_scores(rows: dict[str, np.ndarray], count: int | None) -> np.ndarray:
+def likeliest_scores(rows: dict[str, np.ndarray], count: int) -> np.ndarray:
     """Of several outputs, the first that has `count` classes, or else that looks like scores."""
     return rows[max(rows, key=lambda name: (rows[name].shape[1] == count, look_like_scores(name, rows[name])))]
 
@@ -34,7 +34,9 @@ def look_like_scores(name: str, rows: np.ndarray) -> bool:
     """Coordinates and embeddings have the same shape, and softmax would make confident classes of them."""
     if _NOT_SCORES.search(name):
         return False
-    return _sum_to_one(rows) or not (_are_fractions(rows) or np.abs(rows).max() > _LARGEST_LOGIT)
+    if _are_fractions(rows):  # Codes round small probabilities away, so these may sum to less than 1.
+        return bool(rows.sum(-1).max() < 1.05)
+    return not np.abs(rows).max() > _LARGEST_LOGIT
 
 
 def _sum_to_one(rows: np.ndarray) -> bool:
@@ -46,7 +48,7 @@ def _are_fractions(rows: np.ndarray) -> bool:
     return rows.shape[1] >= _FEWEST_TO_JUDGE and bool(0 <= rows.min() <= rows.max() <= 1)
 
 
-def best_classes(scores: np.ndarray, count: int, labels: Sequence[str | None] | None) -> list[list[dict[str, Any]]]:
+def best_classes(scores: np.ndarray, count: int, labels: Sequence[str | None]) -> list[list[dict[str, Any]]]:
     """For each row. Scores go through softmax unless they are probabilities already, together or each by itself."""
     probabilities = scores if _sum_to_one(scores) or _are_fractions(scores) else acl.softmax(scores)
     if np.isnan(probabilities).any():

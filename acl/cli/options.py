@@ -56,6 +56,18 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def score(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise argparse.ArgumentTypeError(f"must be a number, got {text!r}")
+    return float(text)
+
+
+def level(text: str) -> int:
+    if not (text.isdecimal() and int(text) < 256):
+        raise argparse.ArgumentTypeError(f"must be from 0 to 255, got {text!r}")
+    return int(text)
+
+
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     """Inputs may come after options too, which argparse alone allows only without subcommands."""
     parser = _parser()
@@ -67,13 +79,15 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _parser() -> argparse.ArgumentParser:
-    top = _Parser(prog="acl", description="Inspect, run and time ONNX models.")
+    top = _Parser(prog="acl", description="Inspect, run and time ONNX and TFLite models.")
     top.add_argument("--version", action="version", version=f"acl {acl.__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="{info,run,bench}")
 
     def command(name: str, purpose: str, needs_model: bool = True) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        added.add_argument("model", type=Path, nargs=None if needs_model else "?", metavar="MODEL", help="an ONNX file")
+        added.add_argument(
+            "model", type=Path, nargs=None if needs_model else "?", metavar="MODEL", help="ONNX or TFLite"
+        )
         added.add_argument("--json", action="store_true", help="print JSON")
         added.add_argument("--threads", type=count, metavar="N", help="default: one per usable CPU")
         return added
@@ -82,9 +96,11 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "run a model on arrays or photographs")
     run.add_argument("--labels", type=Path, metavar="FILE", help="class names: one a line, or a JSON list")
-    run.add_argument("--top", type=count, metavar="N", help="how many classes to show (default: 5)")
+    run.add_argument("--top", type=count, metavar="N", help="how many classes (default: 5) or boxes to show")
+    run.add_argument("--threshold", type=score, default=0.5, metavar="F", help="a box's least score (default: 0.5)")
+    run.add_argument("--draw", type=Path, metavar="PATH", help="save the boxes on a .png or .jpg, or into a folder")
     run.add_argument("-o", "--output", "--out", type=Path, metavar="FILE.npz", help="save the outputs")
-    run.add_argument("--force", action="store_true", help="replace that file if it exists")
+    run.add_argument("--force", action="store_true", help="replace such files if they exist")
     _add_inputs(run, "a .npy or .npz file, a photograph, a folder, or NAME=FILE for one of the model's inputs")
 
     bench = command("bench", "time a model, and each of its layers")
@@ -97,8 +113,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_inputs(command: argparse.ArgumentParser, meaning: str) -> None:
     command.add_argument("inputs", nargs="*", metavar="INPUT", help=meaning)
-    group = command.add_argument_group("photographs", "The model gets (level / 255 - mean) / std, in RGB order.")
+    group = command.add_argument_group("photographs", "The model gets (level / 255 - mean) / std.")
     group.add_argument("--size", type=image_size, metavar="HxW", help="if the model leaves it open (default: 224)")
-    group.add_argument("--crop", type=fraction, metavar="F", help="keep this much of the centre, unstretched")
-    group.add_argument("--mean", type=numbers, metavar="R,G,B", help="default: ImageNet's, or 0 for a gray model")
-    group.add_argument("--std", type=numbers, metavar="R,G,B", help="default: ImageNet's, or 1 for a gray model")
+    fit = group.add_mutually_exclusive_group()
+    fit.add_argument("--crop", type=fraction, metavar="F", help="keep this much of the centre, unstretched")
+    fit.add_argument("--letterbox", action="store_true", help="keep all of it unstretched, between two bands")
+    group.add_argument("--pad-value", type=level, default=0, metavar="N", help="the level of those bands (default: 0)")
+    group.add_argument("--bgr", action="store_true", help="give the channels as blue, green, red")
+    group.add_argument("--mean", type=numbers, metavar="R,G,B", help="default: the file's, else ImageNet's (gray: 0)")
+    group.add_argument("--std", type=numbers, metavar="R,G,B", help="default: the file's, else ImageNet's (gray: 1)")

@@ -12,8 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import acl
-from acl.cli.framing import USUAL_SIZE, as_input, least_side, leaves_size_open
-from acl.graph import Model, TensorSpec
+from acl.cli.framing import USUAL_SIZE, Framing, least_side, leaves_size_open
+from acl.cli.models import Loaded
+from acl.graph import Model
+
+Arrays = dict[str, np.ndarray]
 
 
 class Stray(acl.Error):
@@ -34,14 +37,26 @@ class Sample:
     def is_photograph(self) -> bool:
         return not all(map(_holds_arrays, self.paths))
 
-    def read(self, model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
+    def read(self, loaded: Loaded, options: argparse.Namespace) -> tuple[Arrays, Framing | None]:
+        """The inputs, and how the first photograph among them was fitted."""
+        specs = loaded.model.inputs
         if len(self.paths) == 1 and self.paths[0].suffix.lower() == ".npz":
             arrays = _read_arrays(self.paths[0])
-            is_only = len(arrays) == len(model.inputs) == 1
-            return {model.inputs[0].name: arrays.popitem()[1]} if is_only else arrays
-        return {spec.name: self._read(path, spec, options) for spec, path in zip(model.inputs, self.paths, strict=True)}
+            return {specs[0].name: arrays.popitem()[1]} if len(arrays) == len(specs) == 1 else arrays, None
+        inputs, first = {}, None
+        for spec, path in zip(specs, self.paths, strict=True):
+            if _holds_arrays(path):
+                if len(arrays := _read_arrays(path)) != 1:
+                    raise acl.Error(f"{path} must hold one array, got {len(arrays)}")
+                inputs[spec.name] = arrays.popitem()[1]
+                continue
+            # Boxes are given in the pixels of the whole photograph.
+            framing = Framing(self._pixels(path, None if loaded.detector else least_side(spec, options)), spec, options)
+            scaling = loaded.model.quantization.get(spec.name)
+            inputs[spec.name], first = framing.as_input(loaded.normalisations.get(spec.name), scaling), first or framing
+        return inputs, first
 
-    def run(self, model: Model, inputs: dict[str, np.ndarray], options: argparse.Namespace) -> dict[str, np.ndarray]:
+    def run(self, model: Model, inputs: Arrays, options: argparse.Namespace) -> Arrays:
         """If the model fails on a size that the command chose, the error says so."""
         try:
             return model.run(inputs)
@@ -52,15 +67,11 @@ class Sample:
                 raise acl.Error(f"{error}; the size {guess} was a guess, so give the model's own with --size") from None
             raise
 
-    def _read(self, path: Path, spec: TensorSpec, options: argparse.Namespace) -> np.ndarray:
-        if _holds_arrays(path):
-            if len(arrays := _read_arrays(path)) != 1:
-                raise acl.Error(f"{path} must hold one array, got {len(arrays)}")
-            return arrays.popitem()[1]
+    def _pixels(self, path: Path, least: int | None) -> np.ndarray:
         from acl.cli import photographs  # Arrays don't need Pillow.
 
         try:
-            return as_input(photographs.read(path, least_side(spec, options)), spec, options)
+            return photographs.read(path, least)
         except photographs.NotAPhotograph:
             if self.is_from_folder and not _is_named_as_image(path):
                 raise Stray from None
@@ -128,7 +139,7 @@ def _is_named_as_image(path: Path) -> bool:
     return kind.startswith("image/") and kind != "image/svg+xml"
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_arrays(path: Path) -> Arrays:
     try:
         with path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)

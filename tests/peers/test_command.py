@@ -17,6 +17,7 @@ from PIL import ExifTags, Image
 import acl
 from acl.cli import main, photographs
 from support import assert_same, using_threads
+from support import tflite_files as tflite
 
 COLOURS = (
     "colours (float[n, 3, 8, 8] image) => (float[n, 3] scores) { p = GlobalAveragePool(image) scores = Flatten(p) }"
@@ -245,12 +246,83 @@ def test_a_stopped_run_leaves_no_partial_file(logarithm):
     assert not [*Path().glob(".*"), *Path().glob("out*")]
 
 
+def test_letterboxing_and_bgr(command):
+    write_model("m.onnx", "m (float[1, 3, 4, 2] x) => (float[1, 3, 4, 2] y) { y = Identity(x) }")
+    Image.new("RGB", (9, 9), (255, 0, 51)).save("a.png")
+    command("run m.onnx a.png --letterbox --pad-value 102 --bgr --mean 1,0,0 --std 1 -o out.npz")
+    band, middle = [0.4, 0.4, -0.6], [0.2, 0, 0]
+    np.testing.assert_allclose(np.load("out.npz")["y"][0, :, :, 0].T, [band, middle, middle, band], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_a_tflite_file_has_its_own_labels_and_normalisation(command, dtype):
+    scale = None if dtype == "float32" else 1 / 16
+    x, y = tflite.Tensor((1, 4, 4, 3), dtype, scale), tflite.Tensor((1, 3), dtype, scale)
+    metadata = tflite.description([tflite.meaning("", [127.5], [127.5])], [tflite.meaning("", labels="names")])
+    steps = [tflite.operator("MEAN", [x, np.int32([1, 2])], [y])]
+    Path("m.tflite").write_bytes(tflite.model((steps, [x], [y]), metadata=metadata, files={"names": "r\ng\nb"}))
+    assert command("run m.tflite green.png").out.split()[:4] == ["green.png", "78.7%", "1", "g"]
+    assert "3: r, g, b" in command("info m.tflite").out
+
+
+def write_detector(is_described):
+    """It finds the input's left half, and less surely its bottom right quarter."""
+    x, outputs = tflite.Tensor((1, 8, 8, 3), "uint8"), [tflite.Tensor() for _ in range(4)]
+    if is_described:
+        values = [[[0, 0, 1, 0.5], [0.5, 0.5, 1, 1]]], [[1, 0]], [[0.9, 0.4]], [2]
+        steps, outputs = [], [tflite.constant(np.float32(each)) for each in values][::-1]
+        meanings = [*map(tflite.meaning, ("number of detections", "score")), tflite.meaning("category")]
+        metadata = tflite.description([], [*meanings, tflite.meaning("location", box_order=[1, 0, 3, 2])])
+    else:
+        numbers = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2, "nms_iou_threshold": 0.5}
+        options = tflite.number_map(**numbers, nms_score_threshold=0.1, **{f"{each}_scale": 1.0 for each in "yxhw"})
+        given = np.zeros((1, 2, 4)), [[[0, 0.9], [0.4, 0]]], [[0.5, 0.25, 1, 0.5], [0.75, 0.75, 0.5, 0.5]]
+        steps, metadata = (
+            [tflite.operator("TFLite_Detection_PostProcess", map(np.float32, given), outputs, options)],
+            {},
+        )
+    Path("m.tflite").write_bytes(tflite.model((steps, [x], outputs), metadata=metadata))
+
+
+@pytest.mark.parametrize("is_described", [False, True])
+def test_boxes_are_in_the_photographs_pixels(command, is_described):
+    write_detector(is_described)
+    Path("two.txt").write_text("1 dog\n0 cat")
+    Image.new("RGB", (400, 200)).save("a.jpg")
+    assert command("run m.tflite a.jpg --labels two.txt").out.split()[1:] == [
+        "90.0%",
+        "1",
+        "dog",
+        "0",
+        "0",
+        "200",
+        "200",
+    ]
+    for fit, box in [("--letterbox", [200, 100, 400, 200]), ("--crop 0.5", [200, 100, 250, 150])]:
+        (report,) = json.loads(command(f"run m.tflite a.jpg {fit} --threshold 0.2 --json").out)
+        assert report["boxes"][1] == {"index": 0, "label": None, "score": pytest.approx(0.4), "box": box}
+
+
+def test_drawing_replaces_nothing_unasked(command):
+    write_detector(True)
+    os.makedirs("in/sub")
+    for name in ("in/a.png", "in/sub/a.png"):
+        Image.new("RGB", (400, 200)).save(name)
+    command("run m.tflite in/a.png --draw out.png")
+    assert np.flatnonzero(np.asarray(Image.open("out.png"))[100].any(-1)).tolist() == [0, 200]
+    assert "--force" in command("run m.tflite in/a.png --draw out.png", 1).err
+    assert "would replace the input" in command("run m.tflite in/a.png --draw in/a.png --force", 1).err
+    assert "needs a photograph, and a detector" in command("run colours.onnx green.png --draw new.png", 1).err
+    command("run m.tflite in --draw drawn")
+    assert sorted(map(str, Path("drawn").rglob("*.jpg"))) == ["drawn/a.png.jpg", "drawn/sub/a.png.jpg"]
+
+
 def test_bench(command):
     report = json.loads(command("bench difference.onnx --shape a=4x9 --runs 2 --threads 1 --json").out)
     assert (report["inputs"], report["runs"], report["threads"]) == ({"a": [4, 9], "b": [4, 9]}, 2, 1)
-    assert report["seconds"]["median"] > 0 and "sub" in report["layers"][0]["kernel"]
+    assert report["seconds"]["first"] > report["seconds"]["binding"] > 0 and "sub" in report["layers"][0]["kernel"]
     text = command("bench colours.onnx --dim n=2 --runs 1").out
-    assert all(part in text for part in ("kernel", "latency", "image [2, 3, 8, 8]"))
+    assert all(part in text for part in ("kernel", "load", "first run", "binding", "latency", "image [2, 3, 8, 8]"))
     assert "image [1, 3, 8, 8]" in command("bench colours.onnx green.png --runs 1").out
 
 
