@@ -1,9 +1,9 @@
 """Turns the correlation with a centred template into a measure of matching, from each window's sums and squares.
 
-Columns' sums run down a part of the image, in float64: exactly, for integers.
+They are in float64, which is exact for integers. Nothing is subtracted from them, so a huge value or a NaN is felt only
+in its own windows: down a column, a window is the end of one block of rows and the start of the next.
 """
 
-from libc.math cimport INFINITY
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
@@ -16,22 +16,20 @@ cdef enum Measure:
     CCORR
     CCOEFF
 
-cdef enum:  # The lines in scratch. Each channel's two lines of columns' sums follow them.
-    ENTERING
-    LEAVING
+cdef enum:  # The lines in scratch. Each channel's pairs of lines, of sums and of squares, follow them.
+    PIXELS
     SPANS
     SUMS
     SQUARES
     OF_MEANS
     CROSS
-    PEAKS
     COLUMNS
 
 
 cdef struct Matching:
     Images x, out
     Py_ssize_t channels, height, width  # The template's.
-    Py_ssize_t part_height, part_width  # Of the result. A part's lines fit the first-level cache.
+    Py_ssize_t part_height, part_width  # Of the result. Narrow parts keep their lines in the cache.
     Py_ssize_t pitch  # Of lines, in float64.
     int measure
     bint is_normed
@@ -39,25 +37,6 @@ cdef struct Matching:
 
 cdef struct Moments:  # Of a template's channel.
     double mean, spread  # The second is the sum of squares about the first.
-
-
-cdef inline Vec finite_doubles(const double *floats, Py_ssize_t at) noexcept nogil:
-    """A window with any other value gets NaN from the correlation; here it would spoil later ones."""
-    cdef Vec values = v.load_as(F64, F32, <const float *>floats + at, v.lanes(F64))
-    return v.bit_and(values, v.less(F64, v.abs(F64, values), v.splat_f64(INFINITY)))
-
-
-cdef inline void slide_columns(Matching job, double *lines, double *sums) noexcept nogil:
-    cdef double *squares = sums + job.pitch
-    cdef Py_ssize_t x = 0
-    cdef Vec entering, leaving, gain
-    while x < job.x.width:
-        entering = finite_doubles(lines + ENTERING * job.pitch, x)
-        leaving = finite_doubles(lines + LEAVING * job.pitch, x)
-        gain = v.sub(F64, entering, leaving)
-        v.store(sums + x, v.add(F64, v.load(sums + x), gain))
-        v.store(squares + x, v.fma(F64, gain, v.add(F64, entering, leaving), v.load(squares + x)))
-        x += v.lanes(F64)
 
 
 cdef inline void add_taps(double *target, bint keeps, const double *line, Py_ssize_t taps, Py_ssize_t step,
@@ -74,6 +53,37 @@ cdef inline void add_taps(double *target, bint keeps, const double *line, Py_ssi
             total = v.add(F64, total, v.load(line + x + 3 * step))
         v.store(target + x, total)
         x += v.lanes(F64)
+
+
+cdef inline void add_pixels(Matching job, double *target, const double *before, const float *pixels) noexcept nogil:
+    """To a pair of lines."""
+    cdef Py_ssize_t x = 0
+    cdef Vec values
+    while x < job.x.width:
+        values = v.load_as(F64, F32, pixels + x, v.lanes(F64))
+        v.store(target + x, v.add(F64, v.load(before + x), values))
+        v.store(target + job.pitch + x, v.fma(F64, values, values, v.load(before + job.pitch + x)))
+        x += v.lanes(F64)
+
+
+cdef inline const double *sum_down(const Matching *job, double *pairs, const char *pixels, Py_ssize_t y,
+                                   float *line) noexcept nogil:
+    """The pair for the window that starts at row `y`. Each row must be asked for in turn.
+
+    Pair `i` sums the block's rows from `i` on. The last pair sums those of the next block that have been reached.
+    """
+    cdef Py_ssize_t pair = 2 * job.pitch, within = y % job.height, row
+    cdef double *reached = pairs + job.height * pair
+    if within == 0:
+        memset(reached, 0, pair * sizeof(double))
+        for row in reversed(range(job.height)):
+            read_floats(&job.x, line, pixels + (y + row) * job.x.row, job.x.width)
+            add_pixels(job[0], pairs + row * pair, pairs + (row + 1) * pair, line)
+    else:
+        read_floats(&job.x, line, pixels + (y + job.height - 1) * job.x.row, job.x.width)
+        add_pixels(job[0], reached, reached, line)
+        add_taps(pairs + within * pair, True, reached, 1, 0, job.pitch + job.x.width)
+    return pairs + within * pair
 
 
 cdef inline void sum_across(const Matching *job, double *totals, bint keeps, const double *line,
@@ -106,7 +116,7 @@ cdef inline void add_channel(Matching job, double *lines, double mean, bint is_f
 
 cdef inline Vec measured(Matching job, Vec centred, double *at, double energy) noexcept nogil:
     """`energy` is the template's sum of squares: about its means, for the coefficient."""
-    cdef Vec squares = v.load(at + SQUARES * job.pitch), value = centred, one = v.splat_f64(1), peak, bound, is_void
+    cdef Vec squares = v.load(at + SQUARES * job.pitch), value = centred, one = v.splat_f64(1), noise, bound, is_void
     if job.measure != CCOEFF:
         value = v.add(F64, value, v.load(at + CROSS * job.pitch))
     if job.measure == SQDIFF:
@@ -115,12 +125,9 @@ cdef inline Vec measured(Matching job, Vec centred, double *at, double energy) n
         return value
     if job.measure == CCOEFF and energy == 0:
         return one
-    # What is left of greater sums, by rounding, counts as nothing.
-    peak = v.max(F64, v.load(at + PEAKS * job.pitch), squares)
-    v.store(at + PEAKS * job.pitch, peak)
-    if job.measure == CCOEFF:
-        squares = v.sub(F64, squares, v.load(at + OF_MEANS * job.pitch))
-    squares = v.bit_and(squares, v.less(F64, v.mul(F64, peak, v.splat_f64(1e-13)), squares))
+    if job.measure == CCOEFF:  # What rounding leaves of a flat window counts as nothing.
+        noise, squares = v.mul(F64, squares, v.splat_f64(1e-13)), v.sub(F64, squares, v.load(at + OF_MEANS * job.pitch))
+        squares = v.bit_and(squares, v.less(F64, noise, squares))
     bound = v.sqrt(F64, v.mul(F64, squares, v.splat_f64(energy)))
     is_void = v.less_equal(F64, v.mul(F64, bound, v.splat_f64(1.125)), v.abs(F64, value))
     value = v.clamp(F64, v.div(F64, value, bound), v.splat_f64(-1), one)
@@ -140,27 +147,19 @@ cdef inline void measure_part(const Matching *job, char *results, const char *pi
                               double *lines) noexcept nogil:
     """`job` has the sizes of this part alone."""
     cdef Py_ssize_t pitch = job.pitch, y, channel
-    cdef double *columns
-    cdef const char *row
+    cdef const double *columns
     cdef double energy = 0
     for channel in range(job.channels):
         energy += moments[channel].spread
         energy += 0 if job.measure == CCOEFF else moments[channel].mean ** 2 * job.height * job.width
-    memset(lines, 0, (COLUMNS + 2 * job.channels) * pitch * sizeof(double))
-    for y in range(1 - job.height, job.out.height):
+    for y in range(job.out.height):
         for channel in range(job.channels):
-            columns = lines + (COLUMNS + 2 * channel) * pitch
-            row = pixels + (y + job.height - 1) * job.x.row + channel * job.x.channel
-            read_floats(&job.x, <float *>(lines + ENTERING * pitch), row, job.x.width)
-            if y > 0:
-                read_floats(&job.x, <float *>(lines + LEAVING * pitch), row - job.height * job.x.row, job.x.width)
-            slide_columns(job[0], lines, columns)
-            if y >= 0:
-                sum_across(job, lines + SUMS * pitch, False, columns, lines + SPANS * pitch)
-                sum_across(job, lines + SQUARES * pitch, channel > 0, columns + pitch, lines + SPANS * pitch)
-                add_channel(job[0], lines, moments[channel].mean, channel == 0)
-        if y >= 0:
-            measure_row(job[0], <float *>(results + y * job.out.row), lines, energy)
+            columns = sum_down(job, lines + (COLUMNS + 2 * (job.height + 1) * channel) * pitch,
+                               pixels + channel * job.x.channel, y, <float *>(lines + PIXELS * pitch))
+            sum_across(job, lines + SUMS * pitch, False, columns, lines + SPANS * pitch)
+            sum_across(job, lines + SQUARES * pitch, channel > 0, columns + pitch, lines + SPANS * pitch)
+            add_channel(job[0], lines, moments[channel].mean, channel == 0)
+        measure_row(job[0], <float *>(results + y * job.out.row), lines, energy)
 
 
 cdef inline void measure_matches(const void *parameters, char **operands, const Window *window,
@@ -169,6 +168,7 @@ cdef inline void measure_matches(const void *parameters, char **operands, const 
     cdef const Matching *job = <const Matching *>parameters
     cdef Matching part = job[0]
     cdef Py_ssize_t down, across, top, left
+    memset(scratch, 0, (COLUMNS + 2 * (job.height + 1) * job.channels) * job.pitch * sizeof(double))
     for down in range(window.start[0], window.stop[0]):
         for across in range(window.start[1], window.stop[1]):
             top, left = down * job.part_height, across * job.part_width

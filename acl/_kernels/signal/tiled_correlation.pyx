@@ -1,7 +1,7 @@
 """Correlates images with filters, a tile at a time: through the FFT, by overlap and save, or directly.
 
 A tile lies in a plane of floats in scratch. Its rows are transformed in place, and its columns into a spectrum: an
-`Element` per group of columns and row. A tile that the FFT would spoil, as by a NaN, is done directly.
+`Element` per group of columns and row. A tile that the FFT would spoil, by a NaN or outliers, is done directly.
 """
 
 from libc.math cimport log2
@@ -15,7 +15,7 @@ from acl._kernels.signal.float_rows cimport Images, read_floats, write_floats
 from acl._kernels.signal.lines cimport Side, Transform, gather, scatter, transform_group, write_group
 from acl._kernels.signal.matching cimport Matching, Moments, measure_matches
 from acl._kernels.signal.tables cimport is_smooth
-from acl._kernels.simd cimport F32, Vec
+from acl._kernels.simd cimport F32, S32, Vec
 from acl._kernels.vision.planes cimport clamped, mirrored
 
 cdef enum Border:
@@ -100,13 +100,22 @@ cdef void fill_plane(const Tiles *job, float *plane, const Tile *tile, Py_ssize_
 
 
 cdef bint is_tame(const float *plane, Py_ssize_t count) noexcept nogil:
-    """Whether the values are finite, and far from making a sum overflow."""
-    cdef Vec wild = v.zero()
+    """Whether the values are finite and far from overflow, with no few so large that their rounding drowns the rest."""
+    cdef Vec largest = v.zero(), large = v.zero(), present = v.zero(), least_large, magnitudes
     cdef Py_ssize_t at = 0
     while at < count:
-        wild = v.bit_or(wild, v.bit_not(v.less(F32, v.abs(F32, v.load(plane + at)), v.splat_f32(1e15))))
+        largest = v.max(S32, largest, v.abs(F32, v.load(plane + at)))  # As integers, NaNs are the largest.
         at += v.lanes(F32)
-    return not v.any(wild)
+    largest = v.fold(S32, largest, v.max)
+    if not v.first_f32(largest) < 1e15:
+        return False
+    least_large, at = v.mul(F32, largest, v.splat_f32(1e-5)), 0
+    while at < count:
+        magnitudes = v.abs(F32, v.load(plane + at))
+        large = v.sub(S32, large, v.less(F32, least_large, magnitudes))
+        present = v.sub(S32, present, v.less(F32, v.zero(), magnitudes))
+        at += v.lanes(F32)
+    return v.first_s32(v.fold(S32, large, v.add)) >= v.first_s32(v.fold(S32, present, v.add)) // 4
 
 
 cdef void transform_rows(const Tiles *job, bint is_inverse, float *plane, Py_ssize_t rows,

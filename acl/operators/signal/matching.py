@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.sizes import ceil_div, maximum, round_up
+from acl.core.sizes import ceil_div, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_tensor
@@ -18,7 +18,7 @@ from acl.runtime.kernels import Program, Slot
 
 _MEASURE = only_kernel("fp32_match_measure", "tiled_correlation.measure")
 _MOST_DIRECT_TAPS = 50  # Where the FFT overtakes the direct method, on AVX2.
-_LINES = 8  # In scratch, besides two per channel.
+_LINES = 6  # In scratch, besides the channels' pairs.
 
 
 class _Method(enum.Enum):
@@ -61,7 +61,7 @@ class Matching(Operator):
         source = images(x, self._axes, strides[0])
         target = images(result, ImageAxes.of("out", result, DataLayout.NHWC), strides[2])
         _, height, width, channels = self._axes.extents(template.shape)
-        part_height, part_width = maximum(128, 4 * height), maximum(320, 4 * width)
+        part_height, part_width = round_up(32, height), minimum(maximum(320, 2 * width), target["width"])
         pitch = round_up(part_width + width + 8, 16) + 8
         job = {
             "x": source,
@@ -81,7 +81,7 @@ class Matching(Operator):
         ]
         if self._method is not _Method.CCOEFF:
             window = ceil_div(target["height"], part_height), ceil_div(target["width"], part_width)
-            scratch = 8 * pitch * (_LINES + 2 * channels)
+            scratch = 8 * pitch * (_LINES + 2 * (height + 1) * channels)
             measure = _MEASURE.plan(job, window=window, nanoseconds=2 * x.size, scratch_bytes=scratch)
             steps.append((measure, [Slot(0), moments, Slot(2)]))
         return Program(steps, regions.size)

@@ -71,6 +71,14 @@ def test_a_nan_spoils_only_its_windows(method):
     np.testing.assert_allclose(acl.match_template(x, template, method), want, 1e-6, 1e-6 * scale)
 
 
+@pytest.mark.parametrize("outlier", [1e7, -1e12, 3e38, np.inf])
+def test_an_outlier_is_felt_only_in_its_windows(outlier):
+    x, template = random_array(0, (40, 50), "float32"), random_array(1, (8, 9), "float32")
+    want, is_apart = matched(x, template, "ccoeff_normed")[0], np.ones((33, 42), bool)
+    x[12, 20], is_apart[5:13, 12:21] = outlier, False
+    np.testing.assert_allclose(acl.match_template(x, template)[is_apart], want[is_apart], atol=1e-5)
+
+
 @given(
     SEEDS,
     st.sampled_from([(1, 1), (3, 5), (9, 8)]),

@@ -48,6 +48,10 @@ def test_otsu(seed, shape, step):
     assert type(level) is int and level == max(range(256), key=variance) == acl.otsu_threshold(x.T[::-1])
 
 
+def test_otsu_of_16_bits():
+    assert acl.otsu_threshold(np.uint16([900, 1000, 40000, 41000, 65535])) == 1000
+
+
 def test_otsu_of_nothing_to_split():
     assert acl.otsu_threshold(np.full((3, 3), 9, "uint8")) == acl.otsu_threshold(np.zeros(0, "uint8")) == 0
 

@@ -25,6 +25,7 @@ CALLS = {
     "clahe": (acl.clahe, lambda rng: (plane(rng), 9 * rng.random())),
     "fast": (acl.fast_corners, lambda rng: (plane(rng), int(rng.integers(99)))),
     "harris": (acl.harris_corners, lambda rng: (plane(rng), int(rng.integers(99)))),
+    "hog": (acl.hog_descriptor, lambda rng: (plane(rng),)),
     "flow": (acl.optical_flow, frames),
 }
 
