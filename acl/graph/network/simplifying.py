@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from acl.graph.ir.primitives import Dequantize
 from acl.graph.ir.symbols import Cast, Constant, NeedsValue, Stored, Symbol, View, derivation, stored
-from acl.graph.network import batch_norm, tracing
+from acl.graph.network import batch_norm, block_weights, tracing
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.definitions.randomness import generator
 from acl.graph.network.nodes import Node, Subgraph, count_reads, needed_nodes
@@ -14,7 +14,8 @@ from acl.graph.network.nodes import Node, Subgraph, count_reads, needed_nodes
 
 def simplify(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
     """Changes `constants` in place, so that what is replaced is freed at once."""
-    nodes = _fold_constants(needed_nodes(nodes, outputs), constants, outputs)
+    nodes = block_weights.fuse(needed_nodes(nodes, outputs), constants, outputs)
+    nodes = _fold_constants(nodes, constants, outputs)
     return list(map(_with_generators, batch_norm.fold(nodes, constants, outputs)))
 
 
