@@ -7,7 +7,7 @@ is worked out whole in scratch, since its layer norm needs that.
 from libc.math cimport M_LN2, M_LOG2E, sqrt
 
 from acl._kernels cimport simd as v
-from acl._kernels.elementwise.activations cimport activate
+from acl._kernels.elementwise.activations cimport TANH, activate
 from acl._kernels.scheduler.plan cimport Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, Lane, Vec
 from acl._kernels.simd cimport maths as m
@@ -97,21 +97,41 @@ cdef inline Vec clipped(const Cell *p, Vec cell) noexcept nogil:
 
 # ---- Floats ----
 
-cdef Vec read_floats(const Cell *p, const char *source, Py_ssize_t start, Py_ssize_t at) noexcept nogil:
+cdef Vec read_any_floats(const Cell *p, const char *source, Py_ssize_t start, Py_ssize_t at) noexcept nogil:
     if p.hidden_lane == F16:
         return v.load_as(F32, F16, source + 2 * (start + at), lanes_from(p, at))
     return v.load_first(source + 4 * (start + at), 4 * lanes_from(p, at))
 
 
-cdef void write_floats(const Cell *p, char *target, Py_ssize_t start, Py_ssize_t at, Vec x) noexcept nogil:
+cdef void write_any_floats(const Cell *p, char *target, Py_ssize_t start, Py_ssize_t at, Vec x) noexcept nogil:
     if p.hidden_lane == F16:
         v.store_as(F16, F32, target + 2 * (start + at), x, lanes_from(p, at))
     else:
         v.store_first(target + 4 * (start + at), x, 4 * lanes_from(p, at))
 
 
-cdef Vec activated(const Cell *p, Vec x) noexcept nogil:
+cdef inline bint is_plain(const Cell *p, Py_ssize_t at) noexcept nogil:
+    """Whether a whole vector of float32 lies there. Only that case is worth inlining."""
+    return p.hidden_lane == F32 and at + v.lanes(F32) <= p.units
+
+
+cdef inline Vec read_floats(const Cell *p, const char *source, Py_ssize_t start, Py_ssize_t at) noexcept nogil:
+    return v.load(source + 4 * (start + at)) if is_plain(p, at) else read_any_floats(p, source, start, at)
+
+
+cdef inline void write_floats(const Cell *p, char *target, Py_ssize_t start, Py_ssize_t at, Vec x) noexcept nogil:
+    if is_plain(p, at):
+        v.store(target + 4 * (start + at), x)
+    else:
+        write_any_floats(p, target, start, at, x)
+
+
+cdef Vec any_activation(const Cell *p, Vec x) noexcept nogil:
     return activate(p.activation, F32, x, v.splat_f32(p.a), v.splat_f32(p.b))
+
+
+cdef inline Vec activated(const Cell *p, Vec x) noexcept nogil:
+    return activate(TANH, F32, x, v.splat_f32(p.a), v.splat_f32(p.b)) if p.activation == TANH else any_activation(p, x)
 
 
 cdef float *float_gate(const Cell *p, const Row *row, int gate) noexcept nogil:

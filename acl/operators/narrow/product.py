@@ -14,12 +14,12 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.narrow.packing import NarrowPacking
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
 
 X, WEIGHTS, SCALES, ZERO_POINTS, BIAS, RESIDUAL, RESULT = range(7)
 
-# A band of rows meets every panel before the next band does, so it should stay in the second-level cache.
-_BAND_BYTES, _FEWEST_BAND_ROWS = 256 << 10, 48
+_FEWEST_BAND_ROWS = 48
 _BYTES_PER_NANOSECOND = 20
 
 _QUANTIZE = MicroKernel("s8_quantize_rows", lambda _: True, "narrow_products.quantize_rows")
@@ -91,8 +91,8 @@ class NarrowProduct(Operator):
         self.inputs, self.outputs = (x, weights, scales, zero_points, bias, residual), (result,)
 
     def band_rows(self, row_bytes: int, tile_rows: int) -> int:
-        """Bands of even size, in whole tiles."""
-        bands = ceil_div(self.rows, maximum(_BAND_BYTES // maximum(row_bytes, 1), _FEWEST_BAND_ROWS))
+        """A band meets every panel before the next does, so it should stay in the second-level cache."""
+        bands = ceil_div(self.rows, maximum(caches().l2 // 2 // maximum(row_bytes, 1), _FEWEST_BAND_ROWS))
         return round_up(ceil_div(self.rows, bands), tile_rows)
 
     def plan_bands(self, band_rows: int, scratch_bytes: int, products_per_nanosecond: int) -> Plan:
