@@ -202,6 +202,15 @@ def weighted_taps(cnp.ndarray matrix, Py_ssize_t width, double scale, bint in_pa
         taps[0], count = Tap(height // 2, 0), 1
     return count, tap_table, weight_table
 
+
+def as_float32(cnp.ndarray matrix, double scale):
+    """Divided by `scale`."""
+    cdef cnp.ndarray table = new_table(cnp.PyArray_SIZE(matrix), cnp.NPY_FLOAT32)
+    cdef Py_ssize_t index
+    for index in range(cnp.PyArray_SIZE(matrix)):
+        (<float *>cnp.PyArray_DATA(table))[index] = (<const double *>cnp.PyArray_DATA(matrix))[index] / scale
+    return table
+
 # ---- Structuring elements ----
 
 

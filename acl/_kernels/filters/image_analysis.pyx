@@ -1,6 +1,7 @@
 """The image functions that count or accumulate, rather than sweep a few rows: see the modules named here."""
 
 from acl._kernels.filters.canny cimport Canny, connect_peaks, paint_edges, thin_gradients
+from acl._kernels.filters.certain_rounding cimport Estimates, round_estimates
 from acl._kernels.filters.histogram cimport (
     BinCounting, Counting, Totalling, add_to_bins, count_parts, count_parts_in_bins, equalize_parts
 )
@@ -31,6 +32,10 @@ def integrate(Integral parameters):
 
 def large_median(LargeMedian parameters):
     return bind(median_by_histograms, &parameters, sizeof(parameters))
+
+
+def round_certainly(Estimates parameters):
+    return bind(round_estimates, &parameters, sizeof(parameters))
 
 
 def thin(Canny parameters):

@@ -108,7 +108,7 @@ cdef inline CombinedRows beyond(
     const SquareMethod *r, const Square *square, CombinedRows end, bint is_left
 ) noexcept nogil:
     """What lies before the row's first vector, or after its last."""
-    cdef uint32_t bits = square.frame.border_bits >> (24 if r.stored == U8 else 0)
+    cdef uint32_t bits = square.frame.border_bits >> (32 - 8 * v.size_of(r.stored))
     cdef Five x
     if square.frame.border != CONSTANT:
         return lines_beyond(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
@@ -200,6 +200,14 @@ cdef api void square_max_u8(const Square *square, const SquareRows *rows) noexce
     filter_either(square, rows, GREATEST, U8)
 
 
+cdef api void square_min_u16(const Square *square, const SquareRows *rows) noexcept nogil:
+    filter_either(square, rows, LEAST, U16)
+
+
+cdef api void square_max_u16(const Square *square, const SquareRows *rows) noexcept nogil:
+    filter_either(square, rows, GREATEST, U16)
+
+
 cdef api void square_min_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, LEAST, F32)
 
@@ -215,6 +223,11 @@ cdef api void square_blur_f32(const Square *square, const SquareRows *rows) noex
 cdef api void square_median_u8(const Square *square, const SquareRows *rows) noexcept nogil:
     if not IS_SCALAR:
         median_rows(U8, square, rows[0])
+
+
+cdef api void square_median_u16(const Square *square, const SquareRows *rows) noexcept nogil:
+    if not IS_SCALAR:
+        median_rows(U16, square, rows[0])
 
 
 cdef api void square_median_f32(const Square *square, const SquareRows *rows) noexcept nogil:

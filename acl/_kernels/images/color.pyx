@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from acl._kernels cimport simd as v
+from acl._kernels.images.channel_swap cimport swap_channels
 from acl._kernels.images.color_formats cimport (
     GRAY,
     HSV,
@@ -64,7 +65,7 @@ cdef struct Conversion:
     Py_ssize_t together  # How many rows lie end to end and are converted as one, so that thin frames fill vectors.
     Decoding decoding
     Encoding encoding
-    # Among RGB formats: the words that each block of four pixels takes, its shuffle, and the words that are kept.
+    # To or from four channels: the words that each block of four pixels takes, its shuffle, and the words to keep.
     uint8_t[16] spreading, reordering, compaction
 
 
@@ -135,7 +136,7 @@ cdef inline void encode(
 
 # How the colour model changes. Each has a loop of its own, in which the formats are well-predicted branches.
 ctypedef enum Change:
-    TO_GRAY, TO_HSV, FROM_HSV, ENCODE, DECODE, REPACK
+    TO_GRAY, FROM_GRAY, TO_HSV, FROM_HSV, ENCODE, DECODE, REPACK
 
 
 cdef inline void convert_vector(
@@ -145,6 +146,8 @@ cdef inline void convert_vector(
     cdef Yuv top, bottom
     if change == TO_GRAY:
         v.store(made.top + x, luma_of(e, read_rgb(source, given.top, x)))
+    elif change == FROM_GRAY:
+        write_rgb(target, made.top, x, read_rgb(GRAY, given.top, x))
     elif change == TO_HSV:
         write_rgb(HSV, made.top, x, to_hsv(read_rgb(source, given.top, x)))
     elif change == FROM_HSV:
@@ -213,7 +216,7 @@ cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
 cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
     """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
     cdef Py_ssize_t read = channel_count(p.source), written = channel_count(p.target), lanes = v.lanes(U32)
-    cdef Py_ssize_t enough = (VEC_BYTES if read == 1 else VEC_BYTES // 3 + 1) + lanes * (VEC_BYTES < 64)
+    cdef Py_ssize_t enough = VEC_BYTES // 3 + 1 + lanes * (VEC_BYTES < 64)
     cdef Reorderer k
     k.spreading, k.compaction = v.load_as(U32, U8, p.spreading, lanes), v.load_as(U32, U8, p.compaction, lanes)
     k.reordering, k.alpha = v.repeat_block(p.reordering), v.splat(U32, 0xff000000 if read < written == 4 else 0)
@@ -228,6 +231,10 @@ cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssiz
         lanes = min(lanes, width)
         v.store_first(target, reordered(&k, v.load_first(source, lanes * read)), lanes * written)
         target, source, width = target + lanes * written, source + lanes * read, width - lanes
+
+
+cdef void swap_bytes(char *target, const char *source, Py_ssize_t width) noexcept nogil:
+    swap_channels(1, target, source, width)
 
 
 cdef void convert_rows(const Conversion *p, ColorRows given, ColorRows made, Py_ssize_t width) noexcept nogil:
@@ -251,6 +258,11 @@ cdef void convert_rows(const Conversion *p, ColorRows given, ColorRows made, Py_
         convert_as(ENCODE, source, target, p, given, made, width)
     elif target == GRAY:
         convert_as(TO_GRAY, source, GRAY, p, given, made, width)
+    elif source == GRAY:
+        convert_as(FROM_GRAY, GRAY, target, p, given, made, width)
+    elif channel_count(source) == channel_count(target) == 3:
+        swap_bytes(made.top, given.top, width)
+        swap_bytes(made.bottom, given.bottom, width)
     else:
         reorder(p, made.top, given.top, width)
         reorder(p, made.bottom, given.bottom, width)

@@ -94,6 +94,18 @@ def fixed_pairs(tuple fields, Py_ssize_t stride):
     return table
 
 
+def has_eighths(tuple fields):
+    """Whether each of the two taps' weights is a number of eighths."""
+    cdef SampledAxis axis = read_axis(fields)
+    cdef Py_ssize_t output
+    cdef double eighths
+    for output in range(axis.outputs):
+        eighths = 8 * neighbours_of(&axis, output).weight
+        if eighths != <int>eighths:
+            return False
+    return True
+
+
 def float_pairs(tuple fields, Py_ssize_t stride):
     """A `FloatPair` for each output. A source of no weight isn't read."""
     cdef SampledAxis axis = read_axis(fields)

@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
+from acl._kernels.images.channel_swap cimport swap_channels
 from acl._kernels.images.color_formats cimport GRAY, Format, channel_count, is_reversed, write_rgb
 from acl._kernels.images.yuv cimport Rgb, rgb
 from acl._kernels.scheduler.plan cimport Window, bind
@@ -97,6 +98,9 @@ cdef void run_words(const void *parameters, char **operands, const Window *windo
     cdef char *target
     for y in range(window.start[0], window.stop[0]):
         source, target = operands[0] + y * p.source_stride, operands[1] + y * p.target_stride
+        if read == written == 6 and p.source != p.target:
+            swap_channels(2, target, source, p.width)
+            continue
         convert_run(p, target, source, vectors)
         if whole < p.width:
             memcpy(scratch, source + whole * read, (p.width - whole) * read)

@@ -11,6 +11,7 @@ from acl._kernels.images.image_rows cimport (
     WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
 from acl._kernels.images.resize_corners cimport Corners, blend_corners
+from acl._kernels.images.resize_halving cimport Halving, halve_rows
 from acl._kernels.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
 from acl._kernels.images.table_formats cimport ColumnGroup
 from acl._kernels.scheduler.plan cimport Address, Window, bind
@@ -38,7 +39,7 @@ cdef struct Separable:
     # A group is a pixel, or `step` elements if that isn't 0. Such a one's weights are vectors, after its permutation.
     Address groups, group_weights
     Py_ssize_t column_taps, step
-    double shift
+    double shift, offset  # They are added before and after the rounding.
 
 
 cdef void transfer(const Separable *p, const Transfer *t) noexcept nogil:
@@ -160,7 +161,7 @@ cdef inline void blend_rows(
                                 (<const Py_ssize_t *>p.row_counts)[row], span[1] * stride)
     if (tile + 1) * p.tile_width >= p.rows.width:
         taps.ahead = taps.offsets[p.row_taps] - taps.offsets[0] - span[0] * stride
-    cdef Transfer t = Transfer(<char *>plane + span[0] * stride, target, span[1], p.rows.channels, stride, &taps)
+    cdef Transfer t = Transfer(<char *>plane + span[0] * stride, target, span[1], p.rows.channels, stride, &taps, 0)
     transfer(p, &t)
     if p.has_constant:
         fill_pixel(p, target - pixel_bytes)
@@ -176,7 +177,7 @@ cdef void resize_row(const Separable *p, char *target, const char *plane, Py_ssi
     cdef ColumnRun c = ColumnRun(scratch + p.pitch, scratch + 2 * p.pitch, scratch + p.lead,
                                  <const ColumnGroup *>p.groups, <const char *>p.group_weights, shift, 0, pixel_bytes,
                                  pixel_bytes, p.column_taps, p.step)
-    cdef Transfer results = Transfer(NULL, c.target, 0, p.rows.channels, stride, NULL)
+    cdef Transfer results = Transfer(NULL, c.target, 0, p.rows.channels, stride, NULL, p.offset)
     while column < p.rows.width:
         blend_rows(p, plane, row, tile, scratch + p.lead, pixel_bytes)
         results.operand, results.pixels = target + column * stride, min(p.tile_width, p.rows.width - column)
@@ -201,6 +202,10 @@ cdef void run_separable(const void *parameters, char **operands, const Window *w
 
 def four_corners(Corners parameters):
     return bind(blend_corners, &parameters, sizeof(parameters))
+
+
+def halving(Halving parameters):
+    return bind(halve_rows, &parameters, sizeof(parameters))
 
 
 def separable(Separable parameters):

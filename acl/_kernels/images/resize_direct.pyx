@@ -8,6 +8,7 @@ from acl._kernels.images.image_rows cimport (
     WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
 from acl._kernels.images.picking cimport Windows, pick_row, picked_part, produce_row
+from acl._kernels.images.resize_eighths cimport Eighths, blend_in_eighths
 from acl._kernels.images.table_formats cimport FixedPair, Picking
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Vec
@@ -221,6 +222,10 @@ cdef void run_two_taps(const void *parameters, char **operands, const Window *wi
 
 def two_taps(TwoTaps parameters):
     return bind(run_two_taps, &parameters, sizeof(parameters))
+
+
+def eighths(Eighths parameters):
+    return bind(blend_in_eighths, &parameters, sizeof(parameters))
 
 
 # Rows are blended as signed 16-bit numbers with 7 fraction bits, and then columns in 32 bits. Weights are Q14.

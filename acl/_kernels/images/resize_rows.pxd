@@ -90,6 +90,16 @@ cdef struct Transfer:
     char *scratch
     Py_ssize_t pixels, channels, pixel_stride
     const RowTaps *taps  # To read source rows; NULL to write the target's.
+    double offset  # For the target's integers, once they are rounded.
+
+
+cdef inline void round_and_add(Lane lane, char *values, Py_ssize_t count, double offset) noexcept nogil:
+    """It may write a vector past the end."""
+    cdef Vec offsets = v.splat_f32(offset) if lane == F32 else v.splat_f64(offset)
+    cdef char *end = values + count * v.size_of(lane)
+    while values < end:
+        v.store(values, v.add(lane, v.round(lane, v.load(values)), offsets))
+        values += VEC_BYTES
 
 
 cdef inline void transfer_as(Lane stored, Lane lane, const Transfer *t) noexcept nogil:
@@ -106,6 +116,8 @@ cdef inline void transfer_as(Lane stored, Lane lane, const Transfer *t) noexcept
 
 
 cdef inline void transfer_integers(Lane stored, Lane lane, const Transfer *t) noexcept nogil:
+    if t.offset:
+        round_and_add(lane, t.scratch, t.pixels * t.channels, t.offset)
     if stored == U8:
         transfer_as(U8, lane, t)
     elif stored == S8:

@@ -12,6 +12,7 @@ from acl._kernels.images.warp_samplers cimport (
     WarpTile,
     blend_bytes,
     blend_each,
+    blend_finite_floats,
     blend_slots,
     copy_pixels,
     fetch_any,
@@ -40,6 +41,7 @@ cdef struct Warp:
     Py_ssize_t images
     int target_operand
     Pixels pixels
+    bint prefetches  # The source is fetched into slots, and is too large for the cache.
     Address constants  # The border's repeated pixel, for each plane.
     Py_ssize_t constant_stride
 
@@ -76,7 +78,12 @@ cdef inline void sample_as(Lane stored, const Pixels *p, const WarpTile *t) noex
 cdef void sample_floats(const Pixels *p, const WarpTile *t) noexcept nogil:
     if p.slot and p.channels == 1:
         fetch(p, t, 0, 2 * p.size)
-    elif p.slot and not reads_in_place(p, t):
+        if p.stored == F32 and blend_finite_floats(0, p[0], t[0]):
+            return
+    elif reads_in_place(p, t):
+        if blend_finite_floats(2, p[0], t[0]):
+            return
+    elif p.slot:
         fetch(p, t, 0, p.size)
         fetch(p, t, 2, p.size)
     if p.stored == F32:
@@ -146,9 +153,9 @@ cdef inline void warp_tile(
     find_points(p, operands, matrix, x, at.row, points, &tile)
     for _ in range(p.rows.planes):
         if tile.placing.is_outside:
-            fill_with_constant(&p.pixels, tile)
+            fill_with_constant(&p.pixels, tile.target, tile.constant, tile.count)
         else:
-            if p.pixels.slot:
+            if p.prefetches and x + TILE < p.rows.width:
                 prefetch_next_tile(&p.pixels, &tile, at.row)
             sample(&p.pixels, &tile)
         tile.target, tile.source = tile.target + p.rows.target.plane, tile.source + p.rows.source.plane

@@ -41,14 +41,16 @@ cdef struct WarpTile:
     Placing placing
 
 
-cdef inline void fill_with_constant(const Pixels *p, WarpTile t) noexcept nogil:
+cdef inline void fill_with_constant(
+    const Pixels *p, char *target, const char *constant, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t size = p.channels * v.size_of(p.result), step = VEC_BYTES % size, phase = 0
-    cdef char *end = t.target + t.count * size
-    while t.target + VEC_BYTES <= end:
-        v.store(t.target, v.load(t.constant + phase))
-        t.target, phase = t.target + VEC_BYTES, phase + step
+    cdef char *end = target + count * size
+    while target + VEC_BYTES <= end:
+        v.store(target, v.load(constant + phase))
+        target, phase = target + VEC_BYTES, phase + step
         phase = phase - size if phase >= size else phase
-    v.store_first(t.target, v.load(t.constant + phase), end - t.target)
+    v.store_first(target, v.load(constant + phase), end - target)
 
 
 cdef inline void prefetch_next_tile(const Pixels *p, const WarpTile *t, Py_ssize_t y) noexcept nogil:
@@ -129,6 +131,26 @@ cdef inline void copy_pixel(char *target, const char *pixel, Py_ssize_t size) no
         memcpy(target, pixel, size)
 
 
+cdef inline Py_ssize_t next_point(const WarpTile *t, Py_ssize_t at, bint is_covered) noexcept nogil:
+    """The first from `at` on that is so, or else the count."""
+    cdef Vec found
+    while at < t.count:
+        found = v.equal(F32, v.load(&t.points.coverage[at]), v.zero())
+        found = v.bit_not(found) if is_covered else found
+        if v.any(found):
+            return min(at + v.first_set(F32, found), t.count)
+        at += v.lanes(F32)
+    return t.count
+
+
+cdef inline void fill_uncovered(const Pixels *p, const WarpTile *t) noexcept nogil:
+    cdef Py_ssize_t start = next_point(t, 0, False), stop
+    while start < t.count:
+        stop = next_point(t, start, True)
+        fill_with_constant(p, t.target + start * p.size, t.constant, stop - start)
+        start = next_point(t, stop, False)
+
+
 cdef inline void copy_pixels(Pixels p, WarpTile t) noexcept nogil:
     cdef Py_ssize_t at
     if not p.slot:
@@ -147,9 +169,8 @@ cdef inline void copy_pixels(Pixels p, WarpTile t) noexcept nogil:
         copy_slots(8, p.size, t)
     else:
         copy_slots(16, p.size, t)
-    for at in range(t.count if t.placing.has_coverage else 0):
-        if not t.points.coverage[at]:
-            copy_pixel(t.target + at * p.size, t.constant, p.size)
+    if t.placing.has_coverage:
+        fill_uncovered(&p, &t)
 
 
 cdef inline Vec q15(const float *weights) noexcept nogil:
@@ -307,6 +328,48 @@ cdef inline void blend_slots(Lane stored, Pixels p, WarpTile t) noexcept nogil:
         if not at & (lanes - 1):
             corner_weights(&p, &t, at, weights)
             order = firsts
+
+
+cdef inline Vec mixed(Vec first, Vec second, Vec weight) noexcept nogil:
+    """Exactly one of them at a weight of 0 or 1, if both are finite."""
+    return v.fma(F32, second, weight, v.mul(F32, first, v.sub(F32, v.splat_f32(1), weight)))
+
+
+cdef inline Vec for_lanes(int spread, const float *values, Vec order) noexcept nogil:
+    return permute_words(v.load(values), order) if spread else v.load(values)
+
+
+cdef inline bint blend_finite_floats(int spread, Pixels p, WarpTile t) noexcept nogil:
+    """`blend_slots` for float32, with a point in 1 or 4 lanes and no care for pixels of no weight.
+
+    One of those can only do harm by making a NaN. Then this returns False, and the tile has to be done again.
+    """
+    cdef Py_ssize_t points = v.lanes(F32) >> spread, at = 0
+    cdef char *end = t.target + t.count * p.size
+    cdef Vec compaction = v.load_as(U32, U8, p.compaction, v.lanes(F32)), nan = v.zero(), across, total
+    cdef Vec constant = v.repeat_block(t.constant), order = v.shift_right(U32, v.indices(U32), spread)
+    cdef Vec corners[4]
+    while at < t.count:
+        if spread:
+            load_corners_in_place(&p, &t, at, corners)
+        else:
+            load_corners(F32, True, t.slots + 8 * at, corners)
+        across = for_lanes(spread, &t.points.x[at], order)
+        total = mixed(mixed(corners[0], corners[2], across), mixed(corners[1], corners[3], across),
+                      for_lanes(spread, &t.points.y[at], order))
+        if t.placing.has_coverage:
+            total = mixed(constant, total, for_lanes(spread, &t.points.coverage[at], order))
+        if spread and p.channels == 3:
+            total = permute_words(total, compaction)
+        v.prefetch(t.target + TILE * p.size)
+        if t.target + VEC_BYTES <= end:
+            v.store(t.target, total)
+        else:  # What the spare lanes hold mustn't decide anything.
+            total = v.bit_and(total, v.first_lanes(F32, (end - t.target) >> 2))
+            v.store_first(t.target, total, end - t.target)
+        nan = v.bit_or(nan, v.either_nan(F32, total, total))
+        at, t.target = at + points, t.target + points * p.size
+    return not v.any(nan)
 
 
 cdef inline Vec with_pixel(Lane stored, Vec total, const char *pixel, Py_ssize_t count, const Vec *weights,

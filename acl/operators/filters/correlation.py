@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.sizes import choose, equal, late
-from acl.core.tensor import TensorInfo
+from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.sweep import Ending, Filter, Method, Pass, Sweep, division, packed_weights, sweep_kernel
 from acl.operators.images.values import plain_numbers
+from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of, table, workspace
 
 _LARGEST_SIDE = 255
 _LARGEST_TOTAL = 1e30  # Of the weights' magnitudes, so that sums of levels stay finite.
+_MOST_DIRECT_TAPS = 200  # The FFT costs as much as so many. Exact integers are weighed two at a time.
+_LEAST_FFT_PIXELS = 4096
+# Bounds the FFT's error, as a share of the largest possible sum. It is 64 of float32's roundings.
+_FFT_ERROR = 2.0**-18
+_MOST_DOUBT = 0.01  # Of a level. Twice this share of the sums is worked out again.
 _RESULTS = {"u8": ("uint8", "int16", "float32"), "u16": ("uint16", "float32"), "f32": ("float32",)}
 _RESULT_LANES = {"uint8": "u8", "int16": "s16", "uint16": "u16", "float32": "f32"}
 
@@ -54,6 +63,49 @@ class Correlation(Filter):
             raise Error(f"the result for {x.dtype} must be {' or '.join(_RESULTS[self.lane])}, got {result}")
         self.outputs = (TensorInfo(x.shape, result),)
 
+    def _doubt(self) -> float:
+        """How many levels the FFT's sums of bytes may be off."""
+        return _FFT_ERROR * 255 * self._magnitude / abs(self._scale)
+
+    def _pays_fft(self, taps_at_once: int) -> bool:
+        most = _MOST_DIRECT_TAPS * taps_at_once
+        if self.size[0] * self.size[1] <= most or self.height * self.width < _LEAST_FFT_PIXELS:
+            return False
+        return late(filter_tables.count_set, self._matrix) > most
+
+    def _suits_fft(self) -> bool:
+        return self.outputs[0].dtype.kind == "f" and self._pays_fft(1)
+
+    def _suits_estimates(self) -> bool:
+        return self.has_bytes and self._pays_fft(2 if self._is_exact() else 1) and self._doubt() <= _MOST_DOUBT
+
+    def _plan_fft(self, strides: Sequence[Strides]) -> Program:
+        from acl.operators.signal.correlation import plan_correlation  # Small matrices needn't load the FFT.
+
+        weights, sums = late(filter_tables.as_float32, self._matrix, self._scale), TensorInfo(self.x.shape, np.float32)
+        return plan_correlation(
+            self.x, sums, self.axes, strides, weights, self.size, self.border_mode, self.border_value
+        )
+
+    def _plan_estimates(self, strides: Sequence[Strides]) -> Program:
+        """See `filters/certain_rounding.pxd`."""
+        estimates = TensorInfo(self.x.shape, np.float32)
+        parameters = {
+            "frame": self.frame([*strides, estimates.strides]),
+            "result": lane_of(self.outputs[0].dtype),
+            "matrix": table(self._matrix, np.float64),
+            "window_height": self.size[0],
+            "window_width": self.size[1],
+            "scale": self._scale,
+            "doubt": self._doubt(),
+        }
+        rounding = self.kernel.plan(parameters, window=(self.batch, self.planes, self.height), nanoseconds=self.x.size)
+        steps = [
+            (self._plan_fft([strides[0], estimates.strides]), [Slot(0), workspace()]),
+            (rounding, [Slot(0), Slot(1), workspace()]),
+        ]
+        return Program(steps, estimates.nbytes)
+
     def _is_exact(self) -> bool:
         has_integers = self.has_bytes and self.outputs[0].dtype.kind != "f"
         return has_integers and late(filter_tables.is_exact, self._matrix, self._scale, self._magnitude)
@@ -77,6 +129,8 @@ class Correlation(Filter):
         return Sweep(passes, 4, Method.RING, lines=self.size[0], cost=1 + taps / 2 / self.x.dtype.itemsize)
 
     kernels = (
+        MicroKernel("fft_correlation", _suits_fft, "tiled_correlation.correlate", _plan_fft),
+        MicroKernel("u8_fft_correlation", _suits_estimates, "image_analysis.round_certainly", _plan_estimates),
         sweep_kernel("fp32_correlation", lambda op: op.is_float, _in_floats),
         sweep_kernel("u8_correlation_exact", _is_exact, _exact),
         sweep_kernel("u8_correlation_float", lambda op: op.has_bytes, _in_floats),

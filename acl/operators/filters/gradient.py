@@ -24,7 +24,8 @@ class _Gradient(Filter):
         self.outputs = (TensorInfo(self.x.shape, dtype),) * len(wanted)
 
     def _fills_square(self) -> bool:
-        return len(self._weights["even"]) == self.size[0] and not (self.is_float and self.size[0] > 3)
+        has_function = self.has_bytes or (self.is_float and self.size[0] == 3)
+        return has_function and len(self._weights["even"]) == self.size[0]
 
     def _square(self) -> Square:
         weights = packed_weights(self._weights["even"][self.radii[0] :], "f32" if self.is_float else "u16")

@@ -87,6 +87,14 @@ class _Extreme(_RankFilter):
         passes = in_spans(name, Pass(name, output=0), self.size[1], may_overlap=True)
         return down(name, self.size[0], self.x.dtype.itemsize, passes)
 
+    def _by_taps(self) -> Sweep:
+        name, places = f"{self._which}_{self.lane}_{self.lane}", late(filter_tables.element_taps, self.element)
+        passes = [self.copying_pass(), Pass(name, self.taps, places, output=0)]
+        return Sweep(passes, self.x.dtype.itemsize, Method.RING, lines=self.size[0], cost=2)
+
+    def _has_few_taps(self) -> bool:
+        return self.element is not None and self.taps <= filter_tables.MOST_DIRECT_TAPS
+
     def _by_columns(self) -> Sweep:
         name = f"{self._which}_{self.lane}_{self.lane}"
         lines, recipes, taps, places = late(filter_tables.element_lines, self.element)
@@ -97,6 +105,7 @@ class _Extreme(_RankFilter):
 
 def _extreme_kernels(name: str) -> tuple[MicroKernel, ...]:
     return (
+        sweep_kernel(f"{name}_small_element", _Extreme._has_few_taps, _Extreme._by_taps),
         sweep_kernel(f"{name}_element", lambda op: op.element is not None, _Extreme._by_columns),
         square_kernel(f"{name}_square", lambda op: True, _Extreme._square),
         sweep_kernel(f"fp32_{name}", lambda op: op.is_float, _Extreme._by_spans),

@@ -43,7 +43,7 @@ def square_kernel(label: str, is_selected: Callable[[Any], bool], describe: Call
 
 def _suits_square(op: Filter) -> bool:
     """Its rows must be long enough, and what the border repeats must lie within a block of their ends."""
-    if op.lane == "u16" or op.halves or op.size not in ((3, 3), (5, 5)) or cpu.cpu_info().isa == "scalar":
+    if op.halves or op.size not in ((3, 3), (5, 5)) or cpu.cpu_info().isa == "scalar":
         return False
     pixel_bytes, reflects = op.channels * op.outputs[0].dtype.itemsize, op.border_mode is BorderMode.REFLECT
     return (op.radii[1] + reflects) * pixel_bytes <= _BLOCK_BYTES and op.width * pixel_bytes >= _SHORTEST_LINE_BYTES

@@ -72,7 +72,7 @@ def luma_factors(matrix: ColorMatrix) -> list[int]:
 
 
 def _reordering(source: ColorFormat, target: ColorFormat) -> dict[str, bytes]:
-    """The tables that turn one RGB form, or gray, into another, four pixels to a block."""
+    """The tables that turn one RGB form into another, four pixels to a block."""
     read, written = channel_count(source), channel_count(target)
     order = (2, 1, 0, 3) if (source in REVERSED) != (target in REVERSED) else (0, 1, 2, 3)
     places = [divmod(byte, written) for byte in range(16)]

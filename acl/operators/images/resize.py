@@ -31,10 +31,14 @@ _MOST_FIXED_POINT_TAPS = 96
 # A pixel of more channels is worth a vector of its own, and may have any stride.
 _NARROW_CHANNELS = 8
 _WIDEST_VECTOR = 64
+_HALVED = "float32", "uint16", "int16"
 
 
 class Resample(ImageSampler):
-    """`x` at another (height, width). A result in another quantization is `gain * code + shift`."""
+    """`x` at another (height, width). A result in another quantization is `gain * code + shift`.
+
+    With `ties_to_even`, codes are rounded as ONNX's QuantizeLinear does: only once, and before the offset is added.
+    """
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class Resample(ImageSampler):
         shape: Sequence[int] | None = None,
         layout: object = "NHWC",
         quantization: QuantizationInfo | None = None,
+        ties_to_even: bool = False,
     ) -> None:
         x = self._read_image(x, layout)
         height, width = image_size(self._size_from(size, shape))
@@ -61,6 +66,9 @@ class Resample(ImageSampler):
                 raise Error(f"quantization must have one scale, got {result.quantization}")
             self.gain = x.quantization.scale / result.quantization.scale
             self.shift = result.quantization.offset - self.gain * x.quantization.offset
+        self.ties_to_even, self._offset = ties_to_even, 0
+        if ties_to_even and result.quantization:
+            self._offset = result.quantization.offset
         if not self._copies():
             require_interpolable("x", x)
         if sampling.mode in (InterpolationPolicy.BILINEAR, InterpolationPolicy.BICUBIC):
@@ -83,12 +91,24 @@ class Resample(ImageSampler):
     def _keeps_bytes(self) -> bool:
         return self.inputs[0].dtype.itemsize == 1 and not self.requantizes and not self._has_constant
 
+    def _has_eighths(self) -> bool:
+        if not (
+            self.ties_to_even and self._keeps_bytes() and self.channels > _NARROW_CHANNELS and self._blends_pairs()
+        ):
+            return False
+        return all(late(image_tables.has_eighths, axis.fields) for axis in (self.rows, self.columns))
+
     def _has_two_taps(self) -> bool:
-        return self._keeps_bytes() and self._blends_pairs()
+        return self._keeps_bytes() and not self.ties_to_even and self._blends_pairs()
+
+    def _halves(self) -> bool:
+        is_plain = not (self.requantizes or self.ties_to_even) and self.channels <= 4
+        return is_plain and self.inputs[0].dtype.name in _HALVED and bool(self.rows.halves() * self.columns.halves())
 
     def _fits_fixed_point(self) -> bool:
         """Two pixels of 16-bit sums must also fit a block."""
-        if not (self._keeps_bytes() and self.channels <= 4 and -0.75 <= self.sampling.cubic_coefficient <= 0):
+        is_plain = self._keeps_bytes() and not self.ties_to_even and self.channels <= 4
+        if not (is_plain and -0.75 <= self.sampling.cubic_coefficient <= 0):
             return False
         overshoot = 1.4 if self.sampling.mode is InterpolationPolicy.BICUBIC else 1
         is_short = (1.5 * self.rows.tap_count + self.columns.tap_count) * overshoot <= _MOST_FIXED_POINT_TAPS
@@ -163,6 +183,19 @@ class Resample(ImageSampler):
             strides, parameters | {"columns_first": columns_first, "pitch": pitch}, 2 * pitch, cost / 25
         )
 
+    def _plan_eighths(self, strides: Sequence[Strides]) -> Plan:
+        _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
+        parameters = {
+            "row_pairs": table(late(image_tables.fixed_pairs, self.rows.fields, row_stride), np.uint8),
+            "column_pairs": table(late(image_tables.fixed_pairs, self.columns.fields, pixel_stride), np.uint8),
+            "sign": 0x80 if self.inputs[0].dtype.kind == "i" else 0,
+            "parity": self._offset % 2,
+        }
+        return self._plan_rows(strides, parameters, 0, self.columns.outputs * self.channels / 12)
+
+    def _plan_halving(self, strides: Sequence[Strides]) -> Plan:
+        return self._plan_rows(strides, {"stored": lane_of(self.inputs[0].dtype)}, 0, self.width * self.channels / 5)
+
     def _plan_four_corners(self, strides: Sequence[Strides]) -> Plan:
         _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
         parameters = {
@@ -222,7 +255,8 @@ class Resample(ImageSampler):
             **self._row_taps(strides, floats),
             "has_constant": self._has_constant,
             "constant": self._constant,
-            "shift": self.shift,
+            "shift": self.shift - self._offset,
+            "offset": self._offset,
             "tiles": table(tiles, np.intp),
             "tile_width": tile_width,
             "lead": lead,
@@ -243,8 +277,10 @@ class Resample(ImageSampler):
 
     kernels = (
         MicroKernel("resize_nearest", _copies, "resize_direct.nearest", _plan_nearest),
+        MicroKernel("8bit_resize_eighths", _has_eighths, "resize_direct.eighths", _plan_eighths),
         MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps", _plan_two_taps),
         MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps", _plan_fixed_point),
+        MicroKernel("resize_halving", _halves, "resize.halving", _plan_halving),
         MicroKernel("resize_fp32_corners", _has_four_corners, "resize.four_corners", _plan_four_corners),
         MicroKernel("resize_fp32", _fits_float32, "resize.separable", _plan_in_float32),
         MicroKernel("resize_fp64", lambda op: True, "resize.separable", _plan_in_float64),

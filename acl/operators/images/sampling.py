@@ -14,7 +14,7 @@ from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.errors import Error
-from acl.core.sizes import ceil_div, choose, late, less, maximum
+from acl.core.sizes import ceil_div, choose, equal, late, less, maximum
 from acl.core.types import Record
 
 
@@ -135,6 +135,14 @@ class SampledAxis:
             len(_BORDERS) if sampling.exclude_outside else _BORDERS.index(sampling.border),
             sampling.extrapolates,
         )
+
+    def halves(self) -> int:
+        """1 if each output is the mean of two pixels of its own, or else 0. It records no guard."""
+        sampling = self.sampling
+        is_centred = sampling.mode is InterpolationPolicy.BILINEAR and sampling.coordinates == "half_pixel"
+        if sampling.mode is not InterpolationPolicy.AREA and (sampling.antialias or not is_centred):
+            return 0
+        return equal(self.extent, 2 * self.outputs) * equal(self._source, 2 * self._target)
 
     def taps(self) -> tuple[np.ndarray, np.ndarray]:
         """Indices and weights, as (outputs, taps). The weight that a row lacks of 1 belongs to the border's value."""

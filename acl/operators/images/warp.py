@@ -24,6 +24,7 @@ from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _LONGEST_SIDE = 2**23  # Positions are float32.
 _FARTHEST_FETCH = 2**31 - 1
+_CACHED_BYTES = 2**18
 _WIDEST_SLOT = 16
 _WIDEST_VECTOR = 64
 
@@ -125,6 +126,7 @@ class _PointSampler(ImageSampler):
             "images": self.batch,
             "target_operand": len(self.inputs),
             "pixels": self._pixels(row_stride, slot),
+            "prefetches": less(_CACHED_BYTES, self.height * self.width * self.pixel_bytes) if slot else 0,
             "constants": table(constants, result.dtype),
             "constant_stride": repeats * result.dtype.itemsize if len(self._constant) > self.channels else 0,
         }

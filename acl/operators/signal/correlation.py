@@ -23,15 +23,16 @@ def plan_correlation(
     axes: ImageAxes,
     strides: Sequence[Strides],
     matrix: np.ndarray,
+    window: tuple[int, int],
     border: BorderMode,
     border_value: float,
 ) -> Program:
-    """Every channel of the first operand, into the second. `matrix` is a dense float32 array, anchored at `side // 2`.
+    """Every channel of the first operand, into the second. `matrix` is dense float32, anchored at `window // 2`.
 
     `x` is uint8, uint16 or float32, and `result` may also be int16; integers round to nearest and saturate.
     """
     batch, *extents, channels = axes.extents(x.shape)
-    weights, regions = TensorInfo(matrix.shape, "float32"), Regions()
+    weights, regions = TensorInfo(window, "float32"), Regions()
     slides = [
         Slide(extent, size, 1, 1, size // 2, (size - 1) // 2, extent)
         for extent, size in zip(extents, weights.shape, strict=True)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import acl
 from support import SEEDS, assert_same, check_call, check_function, check_refused, guarded, quantized, random_array
-from support.neighbourhoods import EDGES, images, rounded, separably_weighed, sizes, weighed, windows
+from support.neighbourhoods import BORDERS, EDGES, images, rounded, separably_weighed, sizes, weighed, windows
 
 SOBEL = {
     1: ([0, 1, 0], [-1, 0, 1]),
@@ -76,6 +76,36 @@ def test_16_bit_correlation(x, size, seed, edge):
     got = acl.correlate(guarded(x), matrix, **edge)
     assert got.dtype == "uint16"
     np.testing.assert_allclose(got, weighed(x, matrix, **edge).clip(0, 65535), 0, 0.6)
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize(("size", "scale"), [((22, 21), 0), ((15, 33), 1), ((32, 16), 1024)])
+def test_large_matrices_through_the_fft(border, size, scale):
+    x, edge = random_array(1, (41, 103, 2), "uint8"), {"border": border, "border_value": 77}
+    x[:, :40] = 255  # With the last matrix, all of these sums are ties.
+    matrix = {0: random_array(2, size, "uint8"), 1: random_array(3, size, "float32") / 64}.get(scale, np.ones(size))
+    exact = weighed(x, matrix, **edge) / (scale or matrix.sum())
+    for dtype in ("uint8", "int16"):
+        assert_same(acl.correlate(guarded(x), matrix, scale=scale, dtype=dtype, **edge), rounded(exact, dtype))
+    # The integers rest on this error's being far below the doubt that is allowed for it.
+    doubt = 2.0**-18 * 255 * abs(matrix).sum() / (scale or matrix.sum())
+    np.testing.assert_allclose(acl.correlate(x, matrix, scale=scale, dtype="float32", **edge), exact, 0, doubt / 4)
+
+
+def test_the_fft_in_views_and_with_nan():
+    x, matrix, out, function = (
+        random_array(4, (2, 40, 110), "uint8"),
+        np.ones((21, 20)),
+        acl.Tensor(),
+        acl.ConvolutionRectangle(),
+    )
+    function.configure(x, out, matrix, layout="NCHW")
+    check_function(function, [x], [out])
+    assert function.kernel_name.endswith("u8_fft_correlation")
+    assert_same(check_call(acl.correlate, x, matrix=matrix, scale=0, layout="NCHW"), out)
+    plane = np.float32(x[0])
+    plane[20, 50] = np.nan
+    np.testing.assert_allclose(acl.correlate(plane, matrix), weighed(plane, matrix), 1e-5)
 
 
 def test_extreme_matrices():

@@ -158,7 +158,7 @@ def test_median(x, size, edge):
 
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize(
-    ("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("uint8", 8), ("float32", 1), ("float32", 4)]
+    ("dtype", "channels"), [("uint8", 1), ("uint8", 3), ("uint8", 8), ("uint16", 3), ("float32", 1), ("float32", 4)]
 )
 def test_small_squares_at_every_kind_of_row_end(border, dtype, channels):
     edge, pixel_bytes = {"border": border, "border_value": 77}, channels * np.dtype(dtype).itemsize

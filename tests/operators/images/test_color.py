@@ -104,6 +104,13 @@ def test_odd_and_thin_sizes_without_chroma(size):
     np.testing.assert_allclose(acl.convert_color(x, "rgb", "gray"), exact(x, "rgb", "gray"), rtol=0, atol=0.56)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_swapping_red_and_blue_at_every_width(dtype):
+    for width in range(1, 140):
+        x = guarded(random_array(width, (1, width, 3), dtype), at_end=width % 2)
+        assert_same(acl.convert_color(x, "bgr", "rgb"), x[..., ::-1])
+
+
 @pytest.mark.parametrize("standard", STANDARDS)
 def test_grays_have_no_color(standard):
     gray = np.arange(256, dtype="uint8").reshape(2, 128)

@@ -208,6 +208,26 @@ def test_a_border_that_is_not_finite_reaches_only_its_taps(value):
     assert_same(got, np.pad(np.ones((4, 38), "float32"), 1, constant_values=value))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int16"])
+@pytest.mark.parametrize("channels", [1, 3, 9, 64, 75])
+@pytest.mark.parametrize("size", [(8, 24), (2, 3), (4, 96)])
+def test_ties_to_even(dtype, channels, size):
+    for offset in (4, 7):
+        x = quantized(random_array(offset, (4, 6, channels), dtype), 0.5, offset)
+        got = call("resize", Resample, (x,), None, sampling=Sampling(), size=size, ties_to_even=True)
+        assert_same(got, (np.rint(exact(x, size) / 0.5) + offset).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int16", "float32"])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize(("mode", "width"), [("area", 1), ("area", 37), ("bilinear", 32)])
+def test_halving_is_the_mean_of_four(dtype, channels, mode, width):
+    x = random_array(9, (2, 6, 2 * width, channels), dtype)
+    means = real(x).reshape(2, 3, 2, width, 2, channels).mean((2, 4))
+    got = check_call(acl.resize, x, size=(3, width), mode=mode)
+    np.testing.assert_allclose(got, means if dtype == "float32" else np.rint(means), rtol=0, atol=1e-6)
+
+
 def test_aligned_corners_at_size_one():
     assert_same(acl.resize(np.float32([[2, 4], [6, 8]]), (1, 3), align_corners=True), np.float32([[2, 3, 4]]))
 

@@ -1,0 +1,69 @@
+"""Halves an image of up to four channels. Each pixel is the mean of four, so it needs no tables and no scratch."""
+
+from acl._kernels cimport simd as v
+from acl._kernels.images.image_rows cimport (
+    WRITE_AHEAD, ImageRows, RowCursor, advance, cursor_at, source_plane, target_row
+)
+from acl._kernels.images.rounding_store cimport store_rounded
+from acl._kernels.scheduler.plan cimport Window
+from acl._kernels.simd cimport F32, S16, U16, Lane, Vec
+
+
+cdef struct Halving:
+    ImageRows rows
+    Lane stored  # F32, U16 or S16. Floats hold the means of the last two exactly.
+
+
+cdef inline Vec quarter_sums(Lane stored, const char *upper, Py_ssize_t below, Py_ssize_t count) noexcept nogil:
+    """Scaled before they are summed, so that large floats can't overflow."""
+    cdef Vec quarter = v.splat_f32(0.25)
+    return v.fma(F32, v.load_as(F32, stored, upper, count), quarter,
+                 v.mul(F32, v.load_as(F32, stored, upper + below, count), quarter))
+
+
+cdef inline void halve_pixel(
+    Lane stored, char *target, const char *source, Py_ssize_t right, Py_ssize_t below, Py_ssize_t count
+) noexcept nogil:
+    cdef Vec left_sums = quarter_sums(stored, source, below, count)
+    store_rounded(stored, F32, target, v.add(F32, left_sums, quarter_sums(stored, source + right, below, count)), count)
+
+
+cdef inline void halve_row(Lane stored, const ImageRows *rows, char *target, const char *source) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), channels = rows.channels, left = rows.width, below = rows.source.row
+    cdef Py_ssize_t size = channels * v.size_of(stored)
+    cdef Vec first, second
+    while channels == 1 and left >= lanes:
+        v.prefetch(source + 2 * below)
+        v.prefetch(source + 3 * below)
+        v.prefetch(target + WRITE_AHEAD)
+        first = quarter_sums(stored, source, below, lanes)
+        second = quarter_sums(stored, source + lanes * v.size_of(stored), below, lanes)
+        first = v.gather_halves(v.add(F32, v.unzip_even(F32, first, second), v.unzip_odd(F32, first, second)))
+        store_rounded(stored, F32, target, first, lanes)
+        target, source, left = target + lanes * size, source + 2 * lanes * size, left - lanes
+    while channels > 1 and left > 1:  # Four elements at a time reach no farther than the next pixel.
+        v.prefetch(source + 2 * below)
+        v.prefetch(source + 3 * below)
+        halve_pixel(stored, target, source, size, below, 4)
+        target, source, left = target + size, source + 2 * size, left - 1
+    for _ in range(left):
+        halve_pixel(stored, target, source, size, below, min(channels, 4))
+        target, source = target + size, source + 2 * size
+
+
+cdef inline void halve_rows(const void *parameters, char **operands, const Window *window,
+                            char *scratch) noexcept nogil:
+    cdef const Halving *p = <const Halving *>parameters
+    cdef RowCursor at = cursor_at(&p.rows, window.start[0])
+    cdef const char *source
+    cdef char *target
+    for _ in range(window.stop[0] - window.start[0]):
+        source = source_plane(&p.rows, operands[0], at) + 2 * at.row * p.rows.source.row
+        target = target_row(&p.rows, operands[1], at)
+        if p.stored == F32:
+            halve_row(F32, &p.rows, target, source)
+        elif p.stored == U16:
+            halve_row(U16, &p.rows, target, source)
+        else:
+            halve_row(S16, &p.rows, target, source)
+        advance(&p.rows, &at)
