@@ -206,7 +206,7 @@ class Trace:
 
     def register_of(self, value: Any) -> int:
         if not issubclass(type(value), Traced):
-            return self.recording.constant(value)
+            return self.recording.constant(value) if type(value) in (int, float) else self.recording.register(value)
         if value.trace is not self:
             raise RuntimeError("values of two traces were mixed")
         return value.register

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acl._kernels.scheduler.calls import CachedCall, CallCache, DeviceOutput, Shortcut
+from acl._kernels.scheduler.calls import CachedCall, CallCache, DeviceOutput, Shortcut, ShortcutRecipe
+from acl._kernels.scheduler.tape import Pattern
 from acl.core.arguments import refusal
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
-from acl.core.sizes import late
+from acl.core.sizes import hint
 from acl.core.strides import Shape, Strides, may_overlap_itself
 from acl.core.tensor import Tensor, TensorInfo
+from acl.core.tracing import late_recipe
 from acl.functions import _operands
 from acl.functions._launcher import Launcher, allocate, staged_program
 from acl.operators.base import Operator, PackedOnEveryRun
@@ -114,7 +116,10 @@ def _shortcut_for(
     strides = [each and each.strides for each in layouts] + [None] * (len(operator.operands) - len(layouts))
     results = _results(operator_class, operator, any(each.is_tensor for each in layouts[: len(inputs)] if each))
     program = staged_program(operator, strides, operator.program)
-    return late(Shortcut, program, len(inputs), operator.in_place, operator.inspect, *results)
+    first = Shortcut(*hint((program, len(inputs), operator.in_place, operator.inspect, *results)))
+    traced = [program]
+    rest = Pattern((operator.inspect, results.forms), traced)
+    return late_recipe(first, traced, lambda registers: ShortcutRecipe(first, registers[0], rest))
 
 
 def _operator(
@@ -135,4 +140,4 @@ def _results(operator_class: type[Operator], operator: Operator, has_tensor: boo
 
 
 cache = CallCache(_slow_call, _shortcut_for)
-call = cache.call
+call = cache.caller()

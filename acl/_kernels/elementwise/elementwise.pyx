@@ -183,6 +183,9 @@ cdef inline void run_series(
         if not is_dense(&operands[index], series.block):
             tiled |= 1 << index
             moving |= (steps[index] != 0) << index
+    if not tiled and whole and p.stage_count == 1 and (whole == count or not overwrites_input(p, corners)):
+        run_in_place(p, data, corners, steps, series.length, count)
+        return
     cdef unsigned stale = tiled
     for _ in range(series.length):
         for index in range(operand_count):
@@ -201,6 +204,38 @@ cdef inline void run_series(
         stale = moving
 
 
+cdef inline void run_in_place(
+    const Elementwise *p, char **data, char **corners, const Py_ssize_t *steps, Py_ssize_t blocks, Py_ssize_t count
+) noexcept nogil:
+    """The only stage, on blocks that are all dense, such as a crop's rows. Each one's last granule overlaps."""
+    cdef const Operand *operands = <const Operand *>p.operands
+    cdef const Stage *stage = <const Stage *>p.stages
+    cdef int target = stage.target, a = stage.sources[0], b = stage.sources[1], c = stage.sources[2]
+    cdef Py_ssize_t last = count - GRANULE, _
+    cdef Row body = row_of(stage, data, corners, count - count % GRANULE), tail = row_of(stage, data, corners, GRANULE)
+    cdef RowKernel kernel = <RowKernel>stage.kernel
+    move(&tail, last * operands[target].size, last * operands[a].size, last * operands[b].size, last * operands[c].size)
+    for _ in range(blocks):
+        kernel(&body)
+        if body.count < count:
+            kernel(&tail)
+        move(&body, steps[target], steps[a], steps[b], steps[c])
+        move(&tail, steps[target], steps[a], steps[b], steps[c])
+
+
+cdef inline void move(Row *row, Py_ssize_t target, Py_ssize_t a, Py_ssize_t b, Py_ssize_t c) noexcept nogil:
+    row.target, row.a, row.b, row.c = row.target + target, row.a + a, row.b + b, row.c + c
+
+
+cdef inline bint overwrites_input(const Elementwise *p, char **values) noexcept nogil:
+    cdef int output, index
+    for output in range(p.input_count, p.operand_count):
+        for index in range(p.input_count):
+            if values[output] == values[index]:
+                return True
+    return False
+
+
 cdef void refresh(
     TileContents *tile, const Operand *operand, char *target, const char *source, Block block
 ) noexcept nogil:
@@ -215,15 +250,18 @@ cdef inline bint holds(const TileContents *tile, const char *source, Block block
             and tile.block.planes >= block.planes)
 
 
+cdef inline Row row_of(const Stage *stage, char **data, char **values, Py_ssize_t count) noexcept nogil:
+    cdef const void *constants = <const void *>data[stage.table] if stage.table else <const void *>stage.constants
+    return Row(count, values[stage.target], values[stage.sources[0]], values[stage.sources[1]],
+               values[stage.sources[2]], constants, <Lane>stage.lane, <Lane>stage.target_lane)
+
+
 cdef inline void run_stages(const Elementwise *p, char **data, char **values, Py_ssize_t count) noexcept nogil:
     cdef const Stage *stage = <const Stage *>p.stages
     cdef Row row
     cdef int _
     for _ in range(p.stage_count):
-        row = Row(count, values[stage.target], values[stage.sources[0]], values[stage.sources[1]],
-                  values[stage.sources[2]], <const void *>stage.constants, <Lane>stage.lane, <Lane>stage.target_lane)
-        if stage.table:
-            row.constants = data[stage.table]
+        row = row_of(stage, data, values, count)
         (<RowKernel>stage.kernel)(&row)
         stage += 1
 
@@ -237,12 +275,9 @@ cdef void run_tail(
     """
     cdef const Operand *operands = <const Operand *>p.operands
     cdef char *tails[MOST_VALUES]
-    cdef bint can_repeat = done > 0
+    cdef bint can_repeat = done > 0 and not overwrites_input(p, values)
     cdef Py_ssize_t size
-    cdef int index, other
-    for index in range(p.input_count, p.operand_count):
-        for other in range(p.input_count):
-            can_repeat &= values[index] != values[other]
+    cdef int index
     for index in range(p.value_count):
         tails[index] = values[index]
         if index >= p.operand_count:

@@ -2,36 +2,57 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.tuple cimport PyTuple_GET_ITEM
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
-from acl._kernels.scheduler.binder cimport (
-    Binder,
+from acl._kernels.scheduler.binder cimport Binder, Kind
+from acl._kernels.scheduler.keys cimport (
+    FIXED,
     Key,
-    Kind,
     close_key,
+    has_words,
+    hash_of,
+    is_a,
     key_bytes,
     open_key,
+    put,
     put_layout,
     put_value,
-    put_word,
 )
 from acl._kernels.scheduler.program cimport Program
+from acl._kernels.scheduler.tape cimport Pattern, Recipe, Register
 
 import numpy as np
 
-from acl._kernels.scheduler.binder import detached
+from acl._kernels.scheduler.keys import detached
 from acl.core import errors, tensor
 
 cnp.import_array()
 
-cdef object Tensor = tensor.Tensor, as_operand = tensor.as_operand
-cdef tuple NUMBERS = (int, float, np.generic)
+cdef extern from "Python.h":
+    ctypedef struct PyMethodDef:
+        const char *ml_name
+        void *ml_meth
+        int ml_flags
+        const char *ml_doc
+
+    const int METH_FASTCALL, METH_KEYWORDS
+    object PyCFunction_NewEx(PyMethodDef *definition, object self, PyObject *module)
+
+cdef object Tensor = tensor.Tensor, as_operand = tensor.as_operand, NumpyNumber = np.generic
 
 cdef enum:
     USUAL_OPERANDS = 16
     CACHE_ENTRIES = 256
+    SEEN_ENTRIES = 1024
     CACHE_LINE = 64
     ALIGNED_FROM = 32768  # Bytes. Below this, a second array object costs more than split stores do.
+
+
+cdef inline bint is_number(operand) noexcept:
+    return isinstance(operand, (int, float)) or is_a(operand, NumpyNumber)
 
 
 cdef put_operand(Key *key, operand, list objects, list described):
@@ -44,8 +65,8 @@ cdef put_operand(Key *key, operand, list objects, list described):
         array = operand
     elif type(operand) is Tensor and operand._array is not None:
         array, quantization = operand._array, operand._quantization
-        put_word(key, 0)
-    elif operand is None or isinstance(operand, NUMBERS):
+        put(key, 0, FIXED)
+    elif operand is None or is_number(operand):
         put_value(key, operand, objects, 0)
         if described is not None:
             described.append(operand)
@@ -65,7 +86,7 @@ cdef put_operand(Key *key, operand, list objects, list described):
 
 cdef inline own(operand, bint is_output):
     """An array or a Tensor in place of another library's tensor. What is wrong is left for the slow way to name."""
-    if cnp.PyArray_CheckExact(operand) or type(operand) is Tensor or operand is None or isinstance(operand, NUMBERS):
+    if cnp.PyArray_CheckExact(operand) or type(operand) is Tensor or operand is None or is_number(operand):
         return operand
     try:
         return as_operand(operand, "", is_output)
@@ -107,6 +128,8 @@ cpdef bint collide(cnp.ndarray target, cnp.ndarray other, bint in_place) noexcep
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(8)
 cdef class Shortcut:
     """A program for operands of one layout, to run whenever the outputs are writable and collide with nothing.
 
@@ -127,10 +150,11 @@ cdef class Shortcut:
         """The one-shot call's result, or None if it has to take the slow way."""
         if out is not None:
             return out if self.may_write(arrays) and self.run(arrays) else None
-        results = [new_result(result, arrays) for result in self.results]
-        if not self.run(arrays):
-            return None
-        return tuple(results) if self.returns_tuple else results[0]
+        if self.returns_tuple:
+            made = tuple([new_result(result, arrays) for result in self.results])
+        else:
+            made = new_result(self.results[0], arrays)
+        return made if self.run(arrays) else None
 
     cdef bint may_write(self, list arrays) except -1:
         cdef Py_ssize_t index, other
@@ -160,11 +184,30 @@ cdef class Shortcut:
             for index in range(count):
                 array = arrays[index]
                 slots[index] = NULL if array is None else <char *>cnp.PyArray_DATA(<cnp.ndarray>array)
-            self.program.execute(slots)
+            self.program.run_at(slots)
         finally:
             if slots != usual_slots:
                 free(slots)
         return True
+
+
+@cython.final
+cdef class ShortcutRecipe(Recipe):
+    """A shortcut again, with the program in a register. `rest` is a pattern of its `inspect` and `results`."""
+
+    cdef Shortcut first
+    cdef Py_ssize_t program
+    cdef Pattern rest
+
+    def __init__(self, Shortcut first not None, program, Pattern rest not None):
+        self.first, self.program, self.rest = first, program, rest
+
+    cdef make(self, const Register *registers):
+        cdef Shortcut made = Shortcut.__new__(Shortcut), first = self.first
+        made.program = <Program><object>registers[self.program].pointer
+        made.inspect, made.results = <tuple>self.rest.fill(registers)
+        made.input_count, made.in_place, made.returns_tuple = first.input_count, first.in_place, first.returns_tuple
+        return made
 
 
 cpdef new_array(tuple shape, cnp.dtype dtype):
@@ -210,10 +253,21 @@ cdef class CachedCall:
 
     cdef Shortcut shortcut
     cdef readonly object launcher
+    cdef bytes words  # Its key.
     cdef object kept  # What the key names by its address.
 
     def __init__(self, launcher, Shortcut shortcut):
         self.launcher, self.shortcut = launcher, shortcut
+
+
+# A one-shot call's, borrowed.
+cdef struct Arguments:
+    PyObject *name
+    PyObject *operator_class
+    PyObject *inputs
+    PyObject *out
+    PyObject *option_names  # A tuple, or NULL.
+    PyObject **options
 
 
 @cython.final
@@ -224,7 +278,8 @@ cdef class CallCache:
     the `CachedCall` to keep. `shortcut_for(operator_class, inputs, out, options)` plans one from descriptions.
     """
 
-    cdef dict entries
+    cdef dict entries  # By the hash of their keys.
+    cdef unsigned int[SEEN_ENTRIES] seen  # The hashes of calls that were bound late.
     cdef object slow_call
     cdef readonly Binder binder
     cdef readonly Py_ssize_t slow_calls
@@ -239,69 +294,106 @@ cdef class CallCache:
     def __len__(self):
         return len(self.entries)
 
-    def call(self, name, operator_class, tuple inputs not None, out, /, **options):
+    def caller(self):
+        """The function `call(name, operator_class, inputs, out, /, **options)`."""
+        return PyCFunction_NewEx(&CALL, self, NULL)
+
+    cdef answer(self, const Arguments *call):
         cdef Key key
         cdef CachedCall cached = None
-        if isinstance(out, DeviceOutput):
-            return out.call(name, operator_class, inputs, options)
+        cdef Shortcut shortcut
         cdef list objects = []
+        cdef uint64_t digest
         open_key(&key)
         try:
-            arrays = put_call(&key, operator_class, inputs, out, options, objects, None)
+            arrays = put_call(&key, call, objects, None)
             if key.is_opaque:
-                self.slow_calls += 1
-                return self.slow_call(name, operator_class, inputs, out, options, None)[0]
-            exact = key_bytes(&key)
-            cached = self.entries.get(exact)
-            if cached is None:
-                cached = self.bound(&key, operator_class, inputs, out, options, objects)
-                self.keep(exact, cached)
+                return self.slowly(call, options_of(call), None)[0]
+            digest = hash_of(&key, False)
+            cached = self.entries.get(digest)
+            if cached is not None and has_words(&key, cached.words):
+                shortcut = cached.shortcut
+            else:
+                kind = self.binder.known_kind(&key)
+                if kind is None:
+                    kind = self.binder.kind_of(&key, (<object>call.operator_class, options_of(call)))
+                shortcut = self.binder.replayed(kind, &key, objects) or self.traced(kind, &key, call)
+                cached = None
+                # A call earns its entry by coming twice, so those that never repeat don't push out those that do.
+                if shortcut is None or self.seen[digest % SEEN_ENTRIES] == digest:
+                    cached = self.keep(&key, CachedCall(None, shortcut), kind.kept)
+                self.seen[digest % SEEN_ENTRIES] = digest
+            if shortcut is not None and (result := shortcut.call(arrays, <object>call.out)) is not None:
+                return result
+            if cached is not None and cached.launcher is not None:
+                return self.slowly(call, cached.kept[1], cached)[0]
+            options = detached(options_of(call))
+            result, cached = self.slowly(call, options, CachedCall(None, None))
+            self.keep(&key, cached, (<object>call.operator_class, options))
+            return result
         finally:
             close_key(&key)
-        result = None if cached.shortcut is None else cached.shortcut.call(arrays, out)
-        if result is None:
-            self.slow_calls += 1
-            kept = cached.kept if cached.launcher is not None else (operator_class, detached(options))
-            result, cached = self.slow_call(name, operator_class, inputs, out, kept[1], cached)
-            cached.kept = kept
-            self.keep(exact, cached)
-        return result
 
-    cdef CachedCall bound(self, Key *key, operator_class, tuple inputs, out, dict options, list objects):
-        """For new sizes or numbers. It has no shortcut if the kind is new."""
-        cdef Kind kind = self.binder.kind_of(key, (operator_class, options))
-        cdef CachedCall cached = CachedCall.__new__(CachedCall)
-        cdef list described
-        cached.kept, cached.shortcut = kind.kept, self.binder.replayed(kind, key, objects)
-        if cached.shortcut is None:
-            described, key.size = [], 0
-            put_call(key, operator_class, inputs, out, options, [], described)
-            outputs = None if out is None else described[len(inputs):]
-            cached.shortcut = self.binder.traced(kind, key, (operator_class, described[:len(inputs)], outputs, options))
-        return cached
+    cdef tuple slowly(self, const Arguments *call, dict options, CachedCall cached):
+        self.slow_calls += 1
+        name, operator_class = <object>call.name, <object>call.operator_class
+        return self.slow_call(name, operator_class, <object>call.inputs, <object>call.out, options, cached)
 
-    cdef int keep(self, bytes exact, CachedCall cached) except -1:
+    cdef traced(self, Kind kind, Key *key, const Arguments *call):
+        cdef list described = []
+        cdef Py_ssize_t count = len(<tuple>call.inputs)
+        key.size = 0
+        put_call(key, call, [], described)
+        outputs = None if <object>call.out is None else described[count:]
+        arguments = <object>call.operator_class, described[:count], outputs, options_of(call)
+        return self.binder.traced(kind, key, arguments)
+
+    cdef CachedCall keep(self, const Key *key, CachedCall cached, kept):
+        cached.words, cached.kept = key_bytes(key), kept
         if len(self.entries) >= CACHE_ENTRIES:
             for oldest in list(self.entries)[:CACHE_ENTRIES // 4]:
                 self.entries.pop(oldest, None)
-        self.entries[exact] = cached
-        return 0
+        self.entries[hash_of(key, False)] = cached
+        return cached
 
 
-cdef list put_call(Key *key, operator_class, tuple inputs, out, dict options, list objects, list described):
+cdef answer_call(cache, PyObject **arguments, Py_ssize_t count, PyObject *option_names):
+    """Python's fast calling convention. As a `def`, it would spend a fifth of a small call on a dict of the options."""
+    if count != 4 or type(<object>arguments[2]) is not tuple:
+        raise TypeError("call takes a name, an operator class, a tuple of inputs, out, and options by keyword")
+    cdef Arguments call = Arguments(arguments[0], arguments[1], arguments[2], arguments[3], option_names, arguments + 4)
+    if isinstance(<object>call.out, DeviceOutput):
+        name, operator_class = <object>call.name, <object>call.operator_class
+        return (<object>call.out).call(name, operator_class, <object>call.inputs, options_of(&call))
+    return (<CallCache>cache).answer(&call)
+
+
+cdef PyMethodDef CALL = PyMethodDef("call", <void *>answer_call, METH_FASTCALL | METH_KEYWORDS, NULL)
+
+
+cdef dict options_of(const Arguments *call):
+    if call.option_names == NULL:
+        return {}
+    return {name: <object>call.options[index] for index, name in enumerate(<tuple>call.option_names)}
+
+
+cdef list put_call(Key *key, const Arguments *call, list objects, list described):
     """Returns the operands' arrays."""
-    put_word(key, <size_t><void *>operator_class)
-    put_word(key, len(inputs) << 1 | (type(out) is tuple))
+    cdef tuple inputs = <tuple>call.inputs, outputs
+    cdef Py_ssize_t index
+    out = <object>call.out
+    put(key, <size_t>call.operator_class, FIXED)
+    put(key, len(inputs) << 1 | (type(out) is tuple), FIXED)
     cdef list arrays = [put_operand(key, own(operand, False), objects, described) for operand in inputs]
     if out is not None:
         outputs = <tuple>out if type(out) is tuple else (out,)
-        put_word(key, len(outputs))
+        put(key, len(outputs), FIXED)
         for operand in outputs:
             arrays.append(put_operand(key, own(operand, True), objects, described))
             key.is_opaque |= arrays[len(arrays) - 1] is None
-    for option, value in options.items():
-        put_word(key, <size_t><void *>option)
-        put_value(key, value, objects, 0)
+    for index in range(0 if call.option_names == NULL else len(<tuple>call.option_names)):
+        put(key, <size_t>PyTuple_GET_ITEM(<tuple>call.option_names, index), FIXED)
+        put_value(key, <object>call.options[index], objects, 0)
     return arrays
 
 

@@ -1,4 +1,4 @@
-"""Where a kernel's parameters cross into C. Cython fills a struct from a dict; this adds tables, and checks the keys."""
+"""Where a kernel's parameters cross into C. Cython fills a struct from a dict; this adds tables and checks."""
 
 cimport cython
 cimport numpy as cnp
@@ -87,7 +87,7 @@ cdef class Patcher(Recipe):
         cdef Py_ssize_t index
         memcpy(data, <const char *>self.first, len(self.first))
         for index in range(self.count):
-            write_field(data + self.patches[index].offset, &self.patches[index], registers[self.patches[index].register])
+            write_field(data, &self.patches[index], registers[self.patches[index].register])
         if self.objects.count == 0:
             return packed, self.kept
         cdef list kept = [self.kept]
@@ -103,7 +103,8 @@ cdef union Field:
     double float64
 
 
-cdef inline int write_field(char *target, const Patch *patch, Register value) except -1:
+cdef inline int write_field(char *data, const Patch *patch, Register value) except -1:
+    cdef char *target = data + patch.offset
     cdef Field field
     cdef bytes text
     if patch.source == b"s":

@@ -4,6 +4,7 @@ from acl._kernels.scheduler.execution cimport Listing, PlanRecord
 
 
 @cython.final
+@cython.no_gc
 cdef class Plan:
     cdef PlanRecord record
     cdef tuple kept  # The parameters' bytes, and then what they point to.
@@ -12,6 +13,7 @@ cdef class Plan:
     cdef readonly double nanoseconds
 
 
+@cython.no_gc
 cdef class Program:
     cdef Listing listing
     cdef list runnables, constants, traced
@@ -19,4 +21,4 @@ cdef class Program:
     cdef readonly double nanoseconds
     cdef readonly double launches  # How many times a run starts a plan.
 
-    cdef int execute(self, char **slots) except -1
+    cdef int run_at(self, char **slots) except -1

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index as index_of
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from libc.math cimport ceil
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
@@ -20,6 +20,7 @@ cdef enum:
     # A dimension this long balances the threads well enough, and the outermost such keeps each part's memory together.
     AMPLE_ITERATIONS = 32
 
+cdef tuple NO_ARGUMENTS = ()
 cdef Py_ssize_t MOST_BYTES = 2 ** 61  # More can't be allocated either, and sums of this don't overflow.
 
 # What a traced value stands for in a program.
@@ -28,6 +29,8 @@ cdef enum Field:
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(16)
 cdef class Plan:
     """A kernel, its parameters and its window. It holds no pointer to the user's data.
 
@@ -134,12 +137,13 @@ cdef class Repeat:
         self.runnable, self.turns, self.strides = runnable, turns, tuple(strides)
 
 
+@cython.no_gc
 cdef class Program:
     """Steps that run in order. A step is a plan or a program, with its operands: slots, constant arrays or None."""
 
     def __cinit__(self, steps=None, workspace_bytes=0):
         if steps is not None:
-            self.constants, self.traced = [], []
+            self.traced = []
             write_steps(self, [(runnable, tuple(operands)) for runnable, operands in steps])
             note(self, WORKSPACE_BYTES, 0, workspace_bytes)
             measure(self)
@@ -188,7 +192,7 @@ cdef class Program:
         run_on(self, tuple(arrays), &run)
         return [(*name, time) for name, time in zip(names, seconds.tolist())]
 
-    cdef int execute(self, char **slots) except -1:
+    cdef int run_at(self, char **slots) except -1:
         cdef Run run = Run(NULL, False, NULL, 0, -1)
         return execute(&self.listing, slots, self.scratch_bytes, self.workspace_bytes, self.nanoseconds, &run)
 
@@ -199,19 +203,22 @@ cdef class ProgramRecipe(Recipe):
 
     cdef Program first
     cdef Places fields, places, registers
+    cdef bint has_runnables, has_arrays
 
     def __init__(self, Program first not None, fields, places, registers):
         self.first, self.fields, self.places, self.registers = first, Places(fields), Places(places), Places(registers)
+        self.has_runnables, self.has_arrays = RUNNABLE in fields, ARRAY in fields
 
     cdef make(self, const Register *registers):
         cdef const Listing *first = &self.first.listing
-        cdef Program copy = Program.__new__(type(self.first))
+        cdef Program copy = (<PyTypeObject *>Program).tp_new(type(self.first), <PyObject *>NO_ARGUMENTS, NULL)
         cdef Py_ssize_t index
         allocate(copy, first.step_count, first.reference_count)
         memcpy(copy.listing.steps, first.steps, first.step_count * sizeof(Step))
         memcpy(copy.listing.references, first.references, first.reference_count * sizeof(Reference))
         copy.listing.own_workspace_bytes, copy.slot_count = first.own_workspace_bytes, self.first.slot_count
-        copy.runnables, copy.constants = self.first.runnables[:], [self.first.constants]
+        copy.runnables = self.first.runnables[:] if self.has_runnables else self.first.runnables
+        copy.constants = self.first.constants[:] if self.has_arrays else self.first.constants
         for index in range(self.fields.count):
             set_field(
                 copy, <Field>self.fields.items[index], self.places.items[index], registers[self.registers.items[index]]
@@ -238,7 +245,7 @@ cdef int allocate(Program program, Py_ssize_t steps, Py_ssize_t references) exce
 cdef int write_steps(Program program, list steps) except -1:
     cdef Py_ssize_t index, place = 0
     allocate(program, len(steps), sum([len(step[1]) for step in steps]))
-    program.runnables = [None] * len(steps)
+    program.runnables, program.constants = [None] * len(steps), [None] * program.listing.reference_count
     for index, (runnable, operands) in enumerate(steps):
         program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands))
         for offset in range(len(operands)):
@@ -286,7 +293,7 @@ cdef inline int set_field(Program program, Field field, Py_ssize_t place, Regist
         program.listing.own_workspace_bytes = (min(value.integer, MOST_BYTES) + 63) // 64 * 64
     elif field == ARRAY:
         program.listing.references[place].offset = <Py_ssize_t>data_of(<object>value.pointer)
-        program.constants.append(<object>value.pointer)
+        program.constants[place] = <object>value.pointer
     else:
         set_runnable(&program.listing.steps[place], <object>value.pointer)
         program.runnables[place] = <object>value.pointer

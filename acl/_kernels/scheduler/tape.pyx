@@ -17,6 +17,10 @@ cdef extern from *:
     bint __builtin_mul_overflow(int64_t a, int64_t b, int64_t *result)
 
 
+cdef extern from "Python.h":
+    object PyObject_Call(object function, object arguments, PyObject *options)
+
+
 cdef enum Operation:
     ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, REMAINDER, MINIMUM, MAXIMUM, LESS, EQUAL
     TO_REAL, REAL_ADD, REAL_SUBTRACT, REAL_MULTIPLY, REAL_DIVIDE, REAL_ABS, REAL_TO_FLOAT32
@@ -148,6 +152,7 @@ cdef class Places:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(8)
 cdef class Frame:
     """The registers of one replay. It owns what the `objects` among them point to."""
 
@@ -215,7 +220,7 @@ cdef class FunctionRecipe(Recipe):
         self.function, self.arguments = function, arguments
 
     cdef make(self, const Register *registers):
-        return self.function(*<tuple>self.arguments.fill(registers))
+        return PyObject_Call(self.function, <tuple>self.arguments.fill(registers), NULL)
 
 
 @cython.final

@@ -20,7 +20,8 @@ MOST_OPERANDS, MOST_VALUES = 16, 48  # The driver's limits.
 
 _TILE_BYTES = 8192  # A few of these stay in the first-level cache. Longer chains take half.
 _WIDEST_GRANULE = 64
-_SHORT_ROW_BYTES = 512  # Shorter rows are cheaper to gather than to visit one by one.
+# Shorter rows are cheaper to gather than to visit one by one. A visit costs less where one stage needs no tile.
+_SHORT_ROW_BYTES, _SHORT_PLAIN_ROW_ELEMENTS = 512, 96
 
 
 def program(
@@ -97,7 +98,7 @@ def _plan(
         "shape": {"planes": planes, "rows": rows, "columns": columns},
         "largest_block": {
             "planes": maximum(1, tile // (rows * columns)),
-            "rows": _block_rows(columns, tile, sizes, layouts),
+            "rows": _block_rows(columns, tile, sizes, layouts, is_plain=len(stages) == 1 and all(is_dense)),
             "columns": columns if value_count == len(operands) and all(is_dense) else tile,
         },
         "outer_rank": len(outer_shape),
@@ -121,7 +122,7 @@ def _plan(
     )
 
 
-def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence[Strides]) -> int:
+def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence[Strides], is_plain: bool) -> int:
     """How many whole rows to take at once; 1 for parts of a row. If they can, they leave no tail of a granule."""
     copies_rows = any(
         column == size and row not in (0, columns * size)
@@ -129,21 +130,27 @@ def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence
     )
     rows, without_tail = tile // columns, _WIDEST_GRANULE // late(math.gcd, columns, _WIDEST_GRANULE)
     rows = maximum(1, choose(less(rows, without_tail), rows, rows - rows % without_tail))
-    return choose(less(columns * max(sizes), _SHORT_ROW_BYTES), rows, 1) if copies_rows else rows
+    short = min(_SHORT_ROW_BYTES // max(sizes), _SHORT_PLAIN_ROW_ELEMENTS if is_plain else _SHORT_ROW_BYTES)
+    return choose(less(columns, short), rows, 1) if copies_rows else rows
 
 
 def _operand(size: int, strides: Strides, columns: int) -> dict[str, Any]:
     *_, plane_stride, row_stride, column_stride = strides
-    has_short_rows = row_stride > 0 and columns * size <= BLOCK_BYTES
-    row = [column * column_stride for column in range(columns)] if has_short_rows else []
+    # For long rows the arguments stay the same, so a binding has nothing to do.
+    is_short = less(columns * size, BLOCK_BYTES + 1)
+    rows = late(_repack_rows, choose(is_short, columns, 0), column_stride, size, choose(is_short, row_stride, 0))
     return {
         "size": size,
         "plane_stride": plane_stride,
         "row_stride": row_stride,
         "column_stride": column_stride,
         "columns": repack([0], size, column_stride) if size < column_stride <= BLOCK_BYTES // 3 else NO_REPACK,
-        "rows": repack(row, size, row_stride) if row else NO_REPACK,
+        "rows": dict(zip(NO_REPACK, rows, strict=True)),
     }
+
+
+def _repack_rows(columns: int, column_stride: int, size: int, row_stride: int) -> tuple[object, ...]:
+    return tuple(repack([column * column_stride for column in range(columns)], size, row_stride).values())
 
 
 def _stage(stage: Stage, places: dict[Value, int], slot: int) -> dict[str, Any]:

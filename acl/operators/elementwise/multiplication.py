@@ -59,6 +59,13 @@ class Multiplication(BinaryOperator, row="arithmetic.mul"):
         if self.scale != 1 and self.common.dtype.kind != "f" and self.common.dtype.itemsize == 8:
             raise Error(f"scale must be 1 for {self.common.dtype}, got {scale}; cast the operands to float64")
 
+    def compute(self, a: Any, b: Any) -> Value:
+        if self.number is None or self.scale != 1 or self.common.dtype not in (FLOAT32, FLOAT64):
+            return super().compute(a, b)
+        # The number stays in a register, and not in a tile. Adding -0.0 changes no product.
+        x = converted(a if isinstance(a, Value) else b, self.common.dtype)
+        return activated(apply("unary.linear", x, constants=(arguments.to_float(self.number), -0.0)), self.activation)
+
     def on_floats(self, a: Value, b: Value) -> Value:
         if self.scale == 1:
             return apply(self.row, a, b)

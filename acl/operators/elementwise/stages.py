@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.elementwise.elementwise_tables import numbers
-from acl.core.sizes import float32, hint, late, maximum, minimum
+from acl._kernels.elementwise.elementwise_tables import FloatsRecipe, numbers
+from acl.core.sizes import float32, hint, is_traced, late, maximum, minimum, python_number
 from acl.core.strides import Shape
+from acl.core.tracing import late_recipe
 
 DType = np.dtype[Any]
 BOOL, UINT8, INT16, INT32, INT64 = (np.dtype(name) for name in ("?", "u1", "i2", "i4", "i8"))
@@ -55,10 +56,11 @@ Value = Input | Constant | Stage
 
 def as_numbers(values: Any, dtype: DType) -> np.ndarray:
     """A number, a sequence of them or an array. A float that is too large for the type becomes infinite."""
-    if isinstance(values, np.ndarray):
-        with np.errstate(over="ignore", under="ignore"):
-            return np.array(values, dtype)
-    return late(numbers, tuple(values) if isinstance(values, list) else values, dtype)
+    if dtype not in (FLOAT32, FLOAT64) or not is_traced(values):
+        return late(numbers, values, dtype)
+    first = numbers(hint(values), dtype)
+    reals = [python_number(each) * 1.0 for each in (values if first.ndim else [values])]
+    return late_recipe(first, reals, lambda registers: FloatsRecipe(first, registers))
 
 
 def nearest_float(number: float, dtype: DType) -> float:
