@@ -13,7 +13,6 @@ from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import Size
 from acl.core.strides import Shape, Strides, dense_strides
-from acl.core.strides import reach as reach
 from acl.core.types import DataType, Record
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from acl._kernels.scheduler.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
 from acl.core.sizes import round_up
-from acl.core.strides import Strides, canonical_strides, reach
+from acl.core.strides import Strides, canonical_strides, may_overlap_itself, reach
 from acl.core.tensor import TensorInfo
-from acl.functions._operands import Arrays, may_overlap_itself
+from acl.functions._operands import Arrays
 from acl.operators.base import Operator
 from acl.runtime.kernels import Plan, Program, Slot, aligned_empty, workspace
 
@@ -143,7 +143,7 @@ def _restrided(array: np.ndarray, strides: Strides) -> np.ndarray:
     lowest, highest = reach(array.shape, strides)
     memory = aligned_empty(highest - lowest + array.itemsize)
     copy = np.ndarray(array.shape, array.dtype.newbyteorder("="), memory, -lowest, strides)
-    if may_overlap_itself(copy):
+    if may_overlap_itself(array.shape, strides, array.itemsize):
         raise Error(f"pack must hold a tensor of strides {strides}, as the configured one repeats its elements so")
     _copy(array, copy)
     return copy

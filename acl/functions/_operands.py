@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from acl.core import strides
 from acl.core.errors import Error
+from acl.core.strides import may_overlap_itself
 from acl.core.tensor import TensorInfo, as_array, quantization_of, require_shared
 from acl.operators.base import Operator, Scalar
 
@@ -67,7 +67,7 @@ def read_output(name: str, value: Any, dry_run: bool = False) -> tuple[TensorInf
         warnings.simplefilter("ignore")  # NumPy warns about this flag on the results of broadcast_arrays.
         if not array.flags.writeable:
             raise Error(f"{name} must be writable, got a read-only array")
-    if may_overlap_itself(array):
+    if may_overlap_itself(array.shape, array.strides, array.itemsize):
         raise Error(f"{name} may overlap itself: it has shape {array.shape} and strides {array.strides}")
     return info, array
 
@@ -89,7 +89,3 @@ def check_outputs(operator: Operator, infos: Sequence[TensorInfo], arrays: Array
     for (name, array), (other_name, other) in itertools.combinations(present, 2):
         if np.may_share_memory(array, other) and np.shares_memory(array, other):
             raise Error(f"{name} and {other_name} must not overlap")
-
-
-def may_overlap_itself(array: np.ndarray) -> bool:
-    return strides.may_overlap_itself(array.shape, array.strides, array.itemsize)

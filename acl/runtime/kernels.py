@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -35,8 +34,6 @@ __all__ = [
     "workspace",
 ]
 
-_IS_STRICT = bool(os.environ.get("ACL_STRICT"))
-_PLAIN = {int, float, bool, tuple}
 _LANES = {
     np.dtype(code): lane for lane, code in enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"))
 }
@@ -149,10 +146,7 @@ class MicroKernel(NamedTuple):
         workload. The plan keeps `keep` alive.
         """
         entry, fields = _function(self.entry), dict(parameters)
-        if _IS_STRICT:
-            check_fields(entry, hint(fields))
-        else:
-            fields = _with_tables(fields)
+        check_fields(entry, hint(fields))
         split = -1 if split_dimension is None else split_dimension
         arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes, keep
         traced = traced_fields(entry, fields) if is_traced(arguments) and not is_traced(keep) else None
@@ -165,14 +159,6 @@ class MicroKernel(NamedTuple):
             [*(field.value for field in traced), *map(python_number, numbers)],
             lambda registers: PlanRecipe(first, _patcher(first, traced, registers), registers[len(traced) :]),
         )
-
-
-def _with_tables(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: item if type(item) in _PLAIN else _with_tables(item) for key, item in value.items()}
-    if type(value) is list:
-        return [item if type(item) in _PLAIN else _with_tables(item) for item in value]
-    return table(value, value.dtype) if isinstance(value, np.ndarray) else value
 
 
 def select(rows: Iterable[MicroKernel], subject: object) -> MicroKernel:

@@ -44,7 +44,6 @@ cdef struct Run:
     const Window *part  # Of the only plan's window, or NULL for all of it.
     bint is_alone  # On the caller's thread.
     double *seconds  # If not NULL, each plan's time is added to its item.
-    Py_ssize_t first, stop
 
 
 cdef int execute(

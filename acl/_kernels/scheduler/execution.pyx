@@ -149,9 +149,7 @@ cdef inline void run_plan(const Step *step, const Scope *scope, Progress *progre
     cdef int64_t start = t.nanoseconds_now() if run.seconds != NULL else 0
     for slot in range(step.reference_count):
         operands[slot] = operand_at(scope, slot)
-    if progress.plan_index < run.first or 0 <= run.stop <= progress.plan_index:
-        pass
-    elif run.is_alone:
+    if run.is_alone:
         plan.run(plan.parameters, operands, &plan.window if run.part == NULL else run.part, progress.scratch)
     else:
         schedule(plan, operands, progress.scratch)

@@ -161,18 +161,14 @@ cdef class Program:
         """Every plan that has work, those of nested programs included, in order."""
         return [plan for runnable in self.runnables for plan in plans_of(runnable)]
 
-    @property
-    def steps(self):
-        return [(plan, None) for plan in self.plans]
-
-    def run(self, arrays, first=0, stop=-1):
+    def run(self, arrays):
         """Run on arrays that have the planned shapes and strides. Nothing checks that."""
-        cdef Run run = Run(NULL, False, NULL, first, stop)
+        cdef Run run = Run(NULL, False, NULL)
         run_on(self, tuple(arrays), &run)
 
     def run_part(self, arrays, bounds):
         """Run a (start, stop) per dimension of the only plan's window, or all steps if None, on this thread alone."""
-        cdef Run run = Run(NULL, True, NULL, 0, -1)
+        cdef Run run = Run(NULL, True, NULL)
         cdef Window part
         if bounds is not None:
             plan, = self.plans
@@ -188,12 +184,12 @@ cdef class Program:
         names = [(index, plan.name) for index, runnable in enumerate(self.runnables) for plan in plans_of(runnable)]
         cdef cnp.npy_intp count = len(names)
         seconds = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, False)
-        cdef Run run = Run(NULL, False, <double *>data_of(seconds), 0, -1)
+        cdef Run run = Run(NULL, False, <double *>data_of(seconds))
         run_on(self, tuple(arrays), &run)
         return [(*name, time) for name, time in zip(names, seconds.tolist())]
 
     cdef int run_at(self, char **slots) except -1:
-        cdef Run run = Run(NULL, False, NULL, 0, -1)
+        cdef Run run = Run(NULL, False, NULL)
         return execute(&self.listing, slots, self.scratch_bytes, self.workspace_bytes, self.nanoseconds, &run)
 
 
