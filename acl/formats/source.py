@@ -48,7 +48,7 @@ class Source:
     def __init__(self, source: Any) -> None:
         self.path: str | None = None
         self.data: Bytes = b""
-        self.file: io.FileIO | None = None
+        self._file: io.FileIO | None = None
         self._arrays: dict[tuple[int, int], np.ndarray] = {}
         self._bytes_read = self._bytes_densified = 0
         if isinstance(source, bytes | bytearray | memoryview):
@@ -63,15 +63,15 @@ class Source:
     def _open(self, path: str) -> None:
         if "\0" in path:
             raise Error(f"{path[:80]!r} isn't a path")
-        self.path, self.file = path, open(path, "rb", buffering=0)  # noqa: SIM115
+        self.path, self._file = path, open(path, "rb", buffering=0)  # noqa: SIM115
         try:
-            status = os.fstat(self.file.fileno())
+            status = os.fstat(self._file.fileno())
             if stat.S_ISCHR(status.st_mode):
                 raise Error(f"{path} is a device, not a file")
             if status.st_size >= _LEAST_MAPPED:
-                self.data = mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ)
+                self.data = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
             else:
-                self.data = self.file.readall()
+                self.data = self._file.readall()
         except BaseException as error:
             self.close()
             if isinstance(error, OSError) and error.errno == errno.ENOMEM:
@@ -95,8 +95,8 @@ class Source:
     def close(self) -> None:
         if isinstance(self.data, mmap.mmap):
             self.data.close()
-        if self.file:
-            self.file.close()
+        if self._file:
+            self._file.close()
 
     def array(self, offset: int, dtype: np.dtype, count: int) -> np.ndarray:
         """`count` elements from `offset` on: flat, aligned and read-only. Tensors that share bytes share memory."""
@@ -118,12 +118,12 @@ class Source:
                 return array
             array = array.copy()
         else:
-            assert self.file is not None
+            assert self._file is not None
             array = np.empty(count, dtype)
             rest = array.data.cast("B")
-            self.file.seek(offset)
+            self._file.seek(offset)
             while rest:
-                if not (done := self.file.readinto(rest)):
+                if not (done := self._file.readinto(rest)):
                     raise Corrupt("it shrank while it was read")
                 rest = rest[done:]
         array.flags.writeable = False

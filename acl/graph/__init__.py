@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from acl.core.startup import collector_paused
 from acl.graph.backends.profiling import LayerProfile, Profile
 from acl.graph.frontends import read_network
 from acl.graph.frontends.builder import Builder
@@ -34,7 +35,8 @@ def load(source: Any, *, threads: int | None = None, weights: str | None = None)
     `threads` is the most that its runs use; by default the process's setting. `weights`, "int8" or "int4", quantizes
     the float weights of matrix products, in blocks of 32.
     """
-    return Model(read_network(source), threads, weights)
+    with collector_paused():
+        return Model(read_network(source), threads, weights)
 
 
 def __getattr__(name: str) -> Any:

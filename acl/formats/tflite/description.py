@@ -5,10 +5,8 @@ They are a second FlatBuffer within the first, and the files that it names are a
 
 from __future__ import annotations
 
-import io
-
-from acl.core.errors import Error
 from acl.formats.source import Corrupt, Source
+from acl.formats.tflite.archive import read_members
 from acl.formats.tflite.flatbuffers import Buffer, Table
 from acl.formats.tflite.records import Description, Meaning, Model
 
@@ -34,7 +32,7 @@ def read_description(model: Model, source: Source) -> Description:
         files = [_label_file(each) for each in outputs]
         labels = _read_labels(source, {name for name in files if name})
     except Corrupt as cause:
-        raise Error(f"the metadata of {source} is cut short or corrupt: {cause}") from None
+        raise Corrupt(f"the metadata of {source} is cut short or corrupt: {cause}") from None
     for meaning, name in zip(description.outputs, files, strict=True):
         meaning.labels = labels.get(name)
     return description
@@ -67,29 +65,10 @@ def _label_file(tensor: Table) -> str:
 
 def _read_labels(source: Source, names: set[str]) -> dict[str, tuple[str, ...]]:
     """A name a line. Tools that rewrite a model often drop the archive, which leaves it with no labels."""
-    if not names:
-        return {}
-    import zipfile  # It takes longer to import than most models take to read.
-    import zlib
-
-    labels, room = {}, _MOST_LABEL_BYTES
-    file = io.BytesIO(source.data) if isinstance(source.data, bytes) else source.file
-    assert file is not None
-    try:
-        if not zipfile.is_zipfile(file):
-            return {}
-        with zipfile.ZipFile(file) as archive:
-            for name in names.intersection(archive.namelist()):
-                if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise Corrupt(f"{name!r} is compressed in an unusual way")
-                with archive.open(name) as member:
-                    data = member.read(room + 1)
-                if (room := room - len(data)) < 0:
-                    raise Corrupt(f"its labels take more than {_MOST_LABEL_BYTES >> 20} MiB")
-                lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
-                while lines and not lines[-1].strip():
-                    lines.pop()
-                labels[name] = tuple(line.decode("utf-8", "backslashreplace").strip() for line in lines)
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, OverflowError, RuntimeError, ValueError) as cause:
-        raise Corrupt(str(cause)) from None
+    labels = {}
+    for name, data in read_members(source.data, names, _MOST_LABEL_BYTES).items() if names else ():
+        lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
+        while lines and not lines[-1].strip():
+            lines.pop()
+        labels[name] = tuple([line.decode("utf-8", "backslashreplace").strip() for line in lines])
     return labels
