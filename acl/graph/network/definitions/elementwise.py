@@ -94,6 +94,13 @@ def mean(*inputs: Symbol) -> Symbol:
     return sum(inputs[1:], inputs[0]) / len(inputs)
 
 
+def _integer_power(x: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    """ONNX leaves a power that doesn't fit open. ONNX Runtime on x86 gives the type's lowest value."""
+    exact, limits = formulas.BINARY["power"](x, exponent), np.iinfo(x.dtype)
+    overflows = np.abs(np.power(x.astype(np.float64), np.maximum(exponent, 0))) >= limits.max + 1
+    return np.where(overflows, x.dtype.type(limits.min), exact)
+
+
 @define("Pow")
 def power(x: Symbol, exponent: Symbol) -> Symbol:
     if exponent.ndim <= x.ndim:
@@ -102,7 +109,7 @@ def power(x: Symbol, exponent: Symbol) -> Symbol:
         if exponent.scalar() == 3:
             return x * x * x
     if x.dtype.kind != "f":
-        return _in_numpy(formulas.BINARY["power"], x, exponent)
+        return _in_numpy(_integer_power, x, exponent)
     if exponent.dtype.kind == "f" or abs(exponent.scalar() or math.inf) <= 2**24:
         return binary("power", x, exponent.astype(x.dtype))
     # As a float, a large exponent would lose the last bit, which decides the sign.
