@@ -9,7 +9,7 @@ from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
 from acl.core.sizes import maximum
-from acl.core.sliding import Slide, slide
+from acl.core.sliding import AxisPadding, Slide, slide
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
 
@@ -68,7 +68,7 @@ def slides(
     ceil_mode: bool = False,
 ) -> tuple[Slide, ...]:
     """One per spatial axis, with PyTorch's output sizes."""
-    paddings = [padding] * len(extents) if isinstance(padding, str) else padding
+    paddings: Sequence[AxisPadding] = [padding] * len(extents) if isinstance(padding, str) else padding
     found = tuple(slide(*along, ceil_mode) for along in zip(extents, sizes, strides, dilations, paddings, strict=False))
     if any(each.outputs < 1 for each in found):
         raise Error(

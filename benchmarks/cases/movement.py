@@ -56,6 +56,14 @@ def joined(name: str, shape: Shape, axis: int) -> Case:
     )
 
 
+def many(name: str, count: int) -> Case:
+    """Rows of 16 numbers, joined or parted."""
+    rows = list(np.ones((count, 16), "float32").cumsum(0))
+    if name == "unstack":
+        return case("unstack rows", (count, 16), lambda x, _: acl.unstack(x), numpy=tuple)
+    return case("concatenate rows", (count, 16), lambda *_: acl.concatenate(rows), numpy=lambda _: np.concatenate(rows))
+
+
 def regrouped(split: Shape, axes: Shape, shape: Shape) -> Callable[[Any], Any]:
     return lambda x: x.reshape(split).transpose(axes).reshape(shape)
 
@@ -113,6 +121,8 @@ CASES = [
     joined("concatenate", (1, 56, 56, 64), -1),
     joined("concatenate", SQUARE, 0),
     joined("stack", SQUARE, -1),
+    *(many("concatenate", count) for count in (100, 1000)),
+    many("unstack", 1000),
     plain("split", FEATURES, 2, -1, numpy=lambda x: [part.copy() for part in np.split(x, 2, -1)]),
     plain("unstack", RGB, -1, opencv=cv2.split, numpy=lambda x: x.transpose(2, 0, 1).copy()),
     plain("channel_extract", RGB, 1, written=1 / 3, opencv=lambda x: cv2.extractChannel(x, 1)),

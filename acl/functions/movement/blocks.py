@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from acl.core.quantization import QuantizationInfo
 from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import blocks
+from acl.operators.movement.base import Integers
+from acl.operators.sliding import PaddingLike
 
 __all__ = [
     "BatchToSpaceLayer",
@@ -41,7 +41,7 @@ class SpaceToDepthLayer(Function):
     _operator = blocks.SpaceToDepth
 
     def configure(
-        self, x: TensorLike, out: TensorLike, block: Any, layout: DataLayout | str = "NHWC", order: str = "dcr"
+        self, x: TensorLike, out: TensorLike, block: Integers, layout: DataLayout | str = "NHWC", order: str = "dcr"
     ) -> None:
         self._bind((x,), (out,), block=block, layout=layout, order=order, quantization=FROM_OUTPUT)
 
@@ -51,7 +51,7 @@ class ReorgLayer(Function):
 
     _operator = blocks.SpaceToDepth
 
-    def configure(self, x: TensorLike, out: TensorLike, stride: Any, layout: DataLayout | str = "NHWC") -> None:
+    def configure(self, x: TensorLike, out: TensorLike, stride: Integers, layout: DataLayout | str = "NHWC") -> None:
         self._bind((x,), (out,), block=stride, layout=layout, quantization=FROM_OUTPUT)
 
 
@@ -61,7 +61,7 @@ class DepthToSpaceLayer(Function):
     _operator = blocks.DepthToSpace
 
     def configure(
-        self, x: TensorLike, out: TensorLike, block: Any, layout: DataLayout | str = "NHWC", order: str = "dcr"
+        self, x: TensorLike, out: TensorLike, block: Integers, layout: DataLayout | str = "NHWC", order: str = "dcr"
     ) -> None:
         self._bind((x,), (out,), block=block, layout=layout, order=order, quantization=FROM_OUTPUT)
 
@@ -72,7 +72,12 @@ class SpaceToBatchLayer(Function):
     _operator = blocks.SpaceToBatch
 
     def configure(
-        self, x: TensorLike, out: TensorLike, block: Any, padding: Any = 0, layout: DataLayout | str = "NHWC"
+        self,
+        x: TensorLike,
+        out: TensorLike,
+        block: Integers,
+        padding: PaddingLike = 0,
+        layout: DataLayout | str = "NHWC",
     ) -> None:
         self._bind((x,), (out,), block=block, margins=padding, layout=layout, quantization=FROM_OUTPUT)
 
@@ -83,7 +88,7 @@ class BatchToSpaceLayer(Function):
     _operator = blocks.BatchToSpace
 
     def configure(
-        self, x: TensorLike, out: TensorLike, block: Any, crop: Any = 0, layout: DataLayout | str = "NHWC"
+        self, x: TensorLike, out: TensorLike, block: Integers, crop: PaddingLike = 0, layout: DataLayout | str = "NHWC"
     ) -> None:
         self._bind((x,), (out,), block=block, margins=crop, layout=layout, quantization=FROM_OUTPUT)
 
@@ -104,7 +109,7 @@ def channel_shuffle(
 
 def space_to_depth(
     x: TensorLike,
-    block: Any,
+    block: Integers,
     *,
     layout: DataLayout | str = "NHWC",
     order: str = "dcr",
@@ -130,7 +135,7 @@ def space_to_depth(
 
 def reorg(
     x: TensorLike,
-    stride: Any,
+    stride: Integers,
     *,
     layout: DataLayout | str = "NHWC",
     quantization: QuantizationInfo | None = None,
@@ -142,7 +147,7 @@ def reorg(
 
 def depth_to_space(
     x: TensorLike,
-    block: Any,
+    block: Integers,
     *,
     layout: DataLayout | str = "NHWC",
     order: str = "dcr",
@@ -164,8 +169,8 @@ def depth_to_space(
 
 def space_to_batch(
     x: TensorLike,
-    block: Any,
-    padding: Any = 0,
+    block: Integers,
+    padding: PaddingLike = 0,
     *,
     layout: DataLayout | str = "NHWC",
     quantization: QuantizationInfo | None = None,
@@ -189,8 +194,8 @@ def space_to_batch(
 
 def batch_to_space(
     x: TensorLike,
-    block: Any,
-    crop: Any = 0,
+    block: Integers,
+    crop: PaddingLike = 0,
     *,
     layout: DataLayout | str = "NHWC",
     quantization: QuantizationInfo | None = None,

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.quantization import QuantizationInfo
@@ -13,6 +12,8 @@ from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import borders, creation
+from acl.operators.movement.base import Integers
+from acl.operators.movement.borders import WidthsLike
 
 __all__ = ["Fill", "FillBorder", "PadLayer", "Range", "arange", "fill_border", "full", "pad"]
 
@@ -41,7 +42,12 @@ class PadLayer(Function):
     _operator = borders.Pad
 
     def configure(
-        self, x: TensorLike, out: TensorLike, pad_width: Any, constant_values: ArrayLike = 0, mode: str = "constant"
+        self,
+        x: TensorLike,
+        out: TensorLike,
+        pad_width: WidthsLike,
+        constant_values: ArrayLike = 0,
+        mode: str = "constant",
     ) -> None:
         self._bind((x,), (out,), widths=pad_width, mode=mode, value=constant_values, quantization=FROM_OUTPUT)
 
@@ -67,14 +73,19 @@ class FillBorder(Function):
 
 
 def full(
-    shape: Any, value: float, dtype: Any = None, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+    shape: Integers,
+    value: float,
+    dtype: DTypeLike | None = None,
+    *,
+    quantization: QuantizationInfo | None = None,
+    out: TensorLike = None,
 ) -> Result:
     """As `np.full`. An integer type must hold the value exactly; with a `quantization` it is a real value."""
     return call("full", creation.Fill, (), out, shape=shape, value=value, dtype=dtype, quantization=quantization)
 
 
 def arange(
-    start: float, stop: float | None = None, step: float = 1, dtype: Any = None, *, out: TensorLike = None
+    start: float, stop: float | None = None, step: float = 1, dtype: DTypeLike | None = None, *, out: TensorLike = None
 ) -> Result:
     """As `np.arange`. An integer type must hold every value; floats are `start + i * step`, worked out in float64."""
     start, stop = (0, start) if stop is None else (start, stop)
@@ -83,7 +94,7 @@ def arange(
 
 def pad(
     x: TensorLike,
-    pad_width: Any,
+    pad_width: WidthsLike,
     mode: str = "constant",
     *,
     constant_values: ArrayLike = 0,

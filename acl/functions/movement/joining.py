@@ -13,6 +13,7 @@ from acl.core.types import DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import joining
+from acl.operators.movement.base import Integers
 from acl.runtime import cpu
 
 __all__ = [
@@ -83,7 +84,7 @@ class Split(_Many):
     def configure(self, x: TensorLike, outputs: Sequence[TensorLike], axis: int = 0) -> None:
         outputs = self._listed("outputs", outputs)
         infos: list[Any] = [out.info if isinstance(out, Tensor) else out for out in outputs]
-        sections: Any = len(outputs)
+        sections: Integers = len(outputs)
         with self._errors_named():
             if outputs and all(getattr(each, "shape", None) for each in infos):
                 sizes = [each.shape[arguments.axis("axis", axis, len(each.shape))] for each in infos]
@@ -165,7 +166,7 @@ def channel_combine(
 
 def split(
     x: TensorLike,
-    indices_or_sections: Any,
+    indices_or_sections: Integers,
     axis: int = 0,
     *,
     quantization: QuantizationInfo | None = None,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from acl.core.quantization import QuantizationInfo
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import shapes
+from acl.operators.movement.base import Bounds, Integers
 
 __all__ = [
     "Copy",
@@ -46,7 +46,7 @@ class ReshapeLayer(Function):
 
     _operator = shapes.Reshape
 
-    def configure(self, x: TensorLike, out: TensorLike, shape: Any = None) -> None:
+    def configure(self, x: TensorLike, out: TensorLike, shape: Integers | None = None) -> None:
         self._bind((x,), (out,), shape=FROM_OUTPUT if shape is None else shape, quantization=FROM_OUTPUT)
 
 
@@ -82,7 +82,7 @@ class Reverse(Function):
 
     _operator = shapes.Reverse
 
-    def configure(self, x: TensorLike, out: TensorLike, axis: Any = None) -> None:
+    def configure(self, x: TensorLike, out: TensorLike, axis: Integers | None = None) -> None:
         self._bind((x,), (out,), axis=axis, quantization=FROM_OUTPUT)
 
 
@@ -91,7 +91,7 @@ class Tile(Function):
 
     _operator = shapes.Tile
 
-    def configure(self, x: TensorLike, out: TensorLike, reps: Any) -> None:
+    def configure(self, x: TensorLike, out: TensorLike, reps: Integers) -> None:
         self._bind((x,), (out,), reps=reps, quantization=FROM_OUTPUT)
 
 
@@ -100,7 +100,7 @@ class Slice(Function):
 
     _operator = shapes.StridedSlice
 
-    def configure(self, x: TensorLike, out: TensorLike, starts: Any, ends: Any) -> None:
+    def configure(self, x: TensorLike, out: TensorLike, starts: Bounds, ends: Bounds) -> None:
         self._bind((x,), (out,), starts=starts, ends=ends, quantization=FROM_OUTPUT)
 
 
@@ -110,7 +110,7 @@ class StridedSlice(Function):
     _operator = shapes.StridedSlice
 
     def configure(
-        self, x: TensorLike, out: TensorLike, starts: Any, ends: Any, steps: Any = None, drop: Any = ()
+        self, x: TensorLike, out: TensorLike, starts: Bounds, ends: Bounds, steps: Bounds = None, drop: Integers = ()
     ) -> None:
         self._bind((x,), (out,), starts=starts, ends=ends, steps=steps, drop=drop, quantization=FROM_OUTPUT)
 
@@ -121,7 +121,7 @@ def copy(x: TensorLike, *, quantization: QuantizationInfo | None = None, out: Te
 
 
 def reshape(
-    x: TensorLike, shape: Any, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+    x: TensorLike, shape: Integers, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """x's elements in another shape, of which one extent may be -1."""
     return call("reshape", shapes.Reshape, (x,), out, shape=shape, quantization=quantization)
@@ -153,19 +153,21 @@ def transpose(
 
 
 def flip(
-    x: TensorLike, axis: Any = None, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+    x: TensorLike, axis: Integers | None = None, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """As `np.flip`: reverses along an axis, several of them or all."""
     return call("flip", shapes.Reverse, (x,), out, axis=axis, quantization=quantization)
 
 
-def tile(x: TensorLike, reps: Any, *, quantization: QuantizationInfo | None = None, out: TensorLike = None) -> Result:
+def tile(
+    x: TensorLike, reps: Integers, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+) -> Result:
     """As `np.tile`: x repeated so many times along each axis."""
     return call("tile", shapes.Tile, (x,), out, reps=reps, quantization=quantization)
 
 
 def slice(
-    x: TensorLike, starts: Any, ends: Any, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
+    x: TensorLike, starts: Bounds, ends: Bounds, *, quantization: QuantizationInfo | None = None, out: TensorLike = None
 ) -> Result:
     """`x[starts[0]:ends[0], starts[1]:ends[1], ...]` by Python's rules, None and negative bounds included."""
     return call("slice", shapes.StridedSlice, (x,), out, starts=starts, ends=ends, quantization=quantization)
@@ -173,11 +175,11 @@ def slice(
 
 def strided_slice(
     x: TensorLike,
-    starts: Any,
-    ends: Any,
-    steps: Any = None,
+    starts: Bounds,
+    ends: Bounds,
+    steps: Bounds = None,
     *,
-    drop: Any = (),
+    drop: Integers = (),
     quantization: QuantizationInfo | None = None,
     out: TensorLike = None,
 ) -> Result:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from acl.core.quantization import QuantizationInfo
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.functions.reduction.axes import Axes
 from acl.operators.normalization import L2Normalization, LayerNormalization, RMSNormalization, Standardization
+from acl.operators.reduction.operator import Axes
 
 __all__ = [
     "L2NormalizeLayer",

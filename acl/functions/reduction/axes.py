@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from acl.core.quantization import QuantizationInfo
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.reduction import ArgMinMax, Mean, Reduction, ReductionType
+from acl.operators.reduction.operator import Axes
 
 __all__ = ["ArgMinMaxLayer", "ReduceMean", "ReductionOperation", "ReductionType", "reduce"]
-
-Axes = int | Sequence[int] | None
 
 
 class ReductionOperation(Function):

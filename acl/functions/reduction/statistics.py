@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import DTypeLike
 
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
-from acl.functions.reduction.axes import Axes
 from acl.operators.reduction import top_k as selection
+from acl.operators.reduction.operator import Axes
 from acl.operators.reduction.statistics import Extremes, MeanAndDeviation
 
 __all__ = ["MeanStdDev", "MinMaxLocation", "TopK", "mean_std_dev", "min_max_location", "top_k"]
@@ -55,7 +55,7 @@ class TopK(Function):
 
 
 def mean_std_dev(
-    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, dtype: Any = "float64", out: TensorLike = None
+    x: TensorLike, axis: Axes = None, *, keepdims: bool = False, dtype: DTypeLike = "float64", out: TensorLike = None
 ) -> tuple[Result, Result]:
     """The mean and the population's standard deviation, as arrays. `axis=(0, 1)` gives an image's, per channel.
 

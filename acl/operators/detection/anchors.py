@@ -93,7 +93,8 @@ class Grid(NamedTuple):
             "target": target.writer("f4"),
             "anchor_count": count,
         }
-        rows, row_bytes = parameters.pop("rows"), 16 * count * self.columns
+        del parameters["rows"]
+        rows, row_bytes = self.rows, 16 * count * self.columns
         scratch_bytes = 16 * count + row_bytes + 2 * WIDEST_BYTES
         return _GRID.plan(parameters, window=(rows,), nanoseconds=rows * row_bytes / 8, scratch_bytes=scratch_bytes)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -22,6 +23,8 @@ from acl.runtime.kernels import Plan, Program, Slot
 MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
 LARGEST_EXTENT = 2**63 - 1
 
+Integers = int | Sequence[int]
+Bounds = int | Sequence[int | None] | None  # Of slices, for the leading axes.
 Step = tuple[Plan | Program, Sequence[Slot | np.ndarray | None]]
 
 
@@ -133,7 +136,7 @@ def result_like(x: TensorInfo, shape: Iterable[int], quantization: QuantizationI
     return result
 
 
-def checked_info(shape: Iterable[int], dtype: Any, quantization: QuantizationInfo | None) -> TensorInfo:
+def checked_info(shape: Iterable[int], dtype: DTypeLike, quantization: QuantizationInfo | None) -> TensorInfo:
     shape = tuple(shape)
     if len(shape) > MOST_AXES:
         raise Error(f"the result must have at most {MOST_AXES} axes, got {len(shape)}")
@@ -162,7 +165,8 @@ def filler(name: str, value: object, info: TensorInfo) -> Filler:
 
 def fillers(name: str, values: Any, info: TensorInfo) -> Filler:
     """Likewise for a number, or for nested sequences of them."""
-    shape, first = [], values
+    shape: list[int] = []
+    first = values
     while arguments.is_sequence(first) and not isinstance(first, np.ndarray) and first and len(shape) < MOST_AXES:
         shape.append(len(first))
         first = first[0]

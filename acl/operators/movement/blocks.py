@@ -13,9 +13,9 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import ceil_div, minimum
 from acl.core.tensor import Shape, TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.movement.base import Movement, Moves, View, filler, result_like
+from acl.operators.movement.base import Integers, Movement, Moves, View, filler, result_like
 from acl.operators.movement.borders import PaddingMode, Widths, rim_moves
-from acl.operators.sliding import ImageAxes, as_padding
+from acl.operators.sliding import ImageAxes, PaddingLike, as_padding
 
 
 class DepthOrder(enum.Enum):
@@ -60,7 +60,7 @@ class _ImageMovement(Movement):
 
 
 class ChannelShuffle(_ImageMovement):
-    def _extents(self, extents: Shape, groups: Any = 1, **_: Any) -> Shape:
+    def _extents(self, extents: Shape, groups: int = 1, **_: Any) -> Shape:
         self.groups = arguments.integer("groups", groups, 1)
         self._members = self._divided("channels", extents[3], self.groups)
         return extents
@@ -70,7 +70,9 @@ class ChannelShuffle(_ImageMovement):
 
 
 class SpaceToDepth(_ImageMovement):
-    def _extents(self, extents: Shape, block: Any = 1, order: Any = DepthOrder.DCR, **_: Any) -> Shape:
+    def _extents(
+        self, extents: Shape, block: Integers = 1, order: DepthOrder | str = DepthOrder.DCR, **_: Any
+    ) -> Shape:
         self.block, self.order = arguments.integers("block", block, 2, 1), arguments.member("order", order, DepthOrder)
         return self._regrouped(*extents, *self.block)
 
@@ -105,7 +107,7 @@ class SpaceToBatch(_ImageMovement):
 
     _least_rank = 4
 
-    def _extents(self, extents: Shape, block: Any = 1, margins: Any = 0, **_: Any) -> Shape:
+    def _extents(self, extents: Shape, block: Integers = 1, margins: PaddingLike = 0, **_: Any) -> Shape:
         self.block, padding = arguments.integers("block", block, 2, 1), as_padding(margins)
         if isinstance(padding, str):
             raise arguments.refusal("the padding or crop", margins, "an integer, two of them or two pairs")

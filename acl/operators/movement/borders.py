@@ -27,6 +27,7 @@ from acl.operators.movement.base import (
 from acl.operators.sliding import ImageAxes
 
 Widths = Sequence[tuple[int, ...]]  # (before, after) for each axis.
+WidthsLike = int | Sequence[int | Sequence[int]]
 
 
 class PaddingMode(enum.Enum):
@@ -88,7 +89,7 @@ class Pad(Movement):
         self,
         x: TensorInfo,
         *,
-        widths: Any,
+        widths: WidthsLike,
         mode: PaddingMode | str = PaddingMode.CONSTANT,
         value: Any = 0,
         quantization: QuantizationInfo | None = None,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -15,11 +16,20 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import ceil_div, late
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator, require_per_tensor
-from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, checked_info, filler, integer_list
+from acl.operators.movement.base import (
+    LARGEST_EXTENT,
+    Integers,
+    Movement,
+    Moves,
+    View,
+    checked_info,
+    filler,
+    integer_list,
+)
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
 
 
-def _dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
+def _dtype_for(dtype: DTypeLike | None, *values: Any) -> np.dtype[Any]:
     """The type that was asked for, or else NumPy's for these numbers."""
     if dtype is not None:
         return arguments.dtype("dtype", dtype)
@@ -29,7 +39,12 @@ def _dtype_for(dtype: Any, *values: Any) -> np.dtype[Any]:
 
 class Fill(Movement):
     def __init__(
-        self, *, shape: Any, value: Any, dtype: Any = None, quantization: QuantizationInfo | None = None
+        self,
+        *,
+        shape: Integers,
+        value: Any,
+        dtype: DTypeLike | None = None,
+        quantization: QuantizationInfo | None = None,
     ) -> None:
         result = checked_info(integer_list("shape", shape), _dtype_for(dtype, value), quantization)
         require_per_tensor("the result", result)
@@ -45,7 +60,7 @@ class Range(Operator):
 
     kernels = (MicroKernel("range", lambda _: True, "indexing.arange"),)
 
-    def __init__(self, *, start: Any, stop: Any, step: Any = 1, dtype: Any = None) -> None:
+    def __init__(self, *, start: float, stop: float, step: float = 1, dtype: DTypeLike | None = None) -> None:
         dtype = _dtype_for(dtype, start, stop, step)
         count, *self._progression = late(_progression, start, stop, step, dtype)
         self.inputs, self.outputs = (), (TensorInfo((count,), dtype),)
@@ -57,7 +72,7 @@ class Range(Operator):
         return self.kernel.plan(parameters, window=result.shape, nanoseconds=result.nbytes / 20)
 
 
-def _progression(start: Any, stop: Any, step: Any, dtype: np.dtype[Any]) -> tuple[int, float, float, int, int]:
+def _progression(start: float, stop: float, step: float, dtype: np.dtype[Any]) -> tuple[int, float, float, int, int]:
     """The count; the start and the step for floats; and those for integers, wrapped to int64."""
     reals = [arguments.real(name, value) for name, value in (("start", start), ("stop", stop), ("step", step))]
     if not reals[2]:

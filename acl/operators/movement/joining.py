@@ -11,7 +11,7 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
-from acl.operators.movement.base import LARGEST_EXTENT, Movement, Moves, View, result_like
+from acl.operators.movement.base import LARGEST_EXTENT, Integers, Movement, Moves, View, result_like
 from acl.operators.movement.shapes import Selection, selection
 from acl.operators.movement.strided import interleave_plan
 from acl.operators.sliding import ImageAxes
@@ -109,7 +109,7 @@ class Split(Movement):
     returns_tuple = True
 
     def __init__(
-        self, x: TensorInfo, *, sections: Any, axis: int = 0, quantization: QuantizationInfo | None = None
+        self, x: TensorInfo, *, sections: Integers, axis: int = 0, quantization: QuantizationInfo | None = None
     ) -> None:
         self.axis = axis = arguments.axis("axis", axis, x.ndim)
         self.parts = _parts(sections, x, axis)

@@ -13,6 +13,8 @@ from acl.core.sizes import less, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.movement.base import (
     LARGEST_EXTENT,
+    Bounds,
+    Integers,
     Movement,
     Moves,
     View,
@@ -25,7 +27,9 @@ from acl.operators.movement.base import (
 class Permute(Movement):
     """The result's axis `i` is x's axis `axes[i]`; None reverses them. A per-channel quantization follows its axis."""
 
-    def __init__(self, x: TensorInfo, *, axes: Any = None, quantization: QuantizationInfo | None = None) -> None:
+    def __init__(
+        self, x: TensorInfo, *, axes: Integers | None = None, quantization: QuantizationInfo | None = None
+    ) -> None:
         self.axes = tuple(reversed(range(x.ndim))) if axes is None else distinct_axes("axes", axes, x.ndim)
         if len(self.axes) != x.ndim:
             raise arguments.refusal("axes", axes, f"an order of the {x.ndim} axes of {x}")
@@ -61,7 +65,7 @@ class SwapLastAxes(Permute):
 class Reshape(Movement):
     """One extent of `shape` may be -1."""
 
-    def __init__(self, x: TensorInfo, *, shape: Any, quantization: QuantizationInfo | None = None) -> None:
+    def __init__(self, x: TensorInfo, *, shape: Integers, quantization: QuantizationInfo | None = None) -> None:
         extents = list(integer_list("shape", shape, -1))
         known = math.prod(extent for extent in extents if extent >= 0)
         if extents.count(-1) == 1 and known:
@@ -87,7 +91,9 @@ class Flatten(Reshape):
 
 
 class Reverse(Movement):
-    def __init__(self, x: TensorInfo, *, axis: Any = None, quantization: QuantizationInfo | None = None) -> None:
+    def __init__(
+        self, x: TensorInfo, *, axis: Integers | None = None, quantization: QuantizationInfo | None = None
+    ) -> None:
         self.axes = distinct_axes("axis", range(x.ndim) if axis is None else axis, x.ndim)
         self.inputs, self.outputs = (x,), (result_like(x, x.shape, quantization),)
 
@@ -101,7 +107,7 @@ class Reverse(Movement):
 class Tile(Movement):
     """As `np.tile`."""
 
-    def __init__(self, x: TensorInfo, *, reps: Any, quantization: QuantizationInfo | None = None) -> None:
+    def __init__(self, x: TensorInfo, *, reps: Integers, quantization: QuantizationInfo | None = None) -> None:
         counts = integer_list("reps", reps)
         self.repeats = (1,) * (x.ndim - len(counts)) + counts
         self._axes = [None] * (len(counts) - x.ndim) + list(range(x.ndim))
@@ -145,10 +151,10 @@ class StridedSlice(Movement):
         self,
         x: TensorInfo,
         *,
-        starts: Any,
-        ends: Any,
-        steps: Any = None,
-        drop: Any = (),
+        starts: Bounds,
+        ends: Bounds,
+        steps: Bounds = None,
+        drop: Integers = (),
         quantization: QuantizationInfo | None = None,
     ) -> None:
         bounds = [_per_axis(name, value, x) for name, value in (("starts", starts), ("ends", ends), ("steps", steps))]

@@ -32,7 +32,7 @@ def _multiply_add(a: Value, b: Any, c: Any) -> Stage:
     return Stage("channel_norms.multiply_add", (a, _in_float32(b), _in_float32(c)), a.dtype)
 
 
-def _require_per_channel(channels: int, **parameters: Any) -> None:
+def _require_per_channel(channels: int, **parameters: object) -> None:
     for name, each in parameters.items():
         if isinstance(each, TensorInfo):
             require_floats(name, each)
@@ -45,7 +45,15 @@ class _Coefficients(Elementwise):
 
     kernels = _KERNELS
 
-    def __init__(self, mean: Any, var: Any, beta: Any, gamma: Any, channels: int, epsilon: Any) -> None:
+    def __init__(
+        self,
+        mean: TensorInfo,
+        var: TensorInfo,
+        beta: TensorInfo | None,
+        gamma: TensorInfo | None,
+        channels: int,
+        epsilon: float,
+    ) -> None:
         _require_per_channel(channels, mean=mean, var=var, beta=beta, gamma=gamma)
         self.epsilon = as_epsilon(epsilon)
         self.inputs = mean, var, 0.0 if beta is None else beta, 1.0 if gamma is None else gamma
@@ -70,7 +78,14 @@ class _ScaleAndShift(Elementwise):
 
     kernels = _KERNELS
 
-    def __init__(self, x: TensorInfo, scale: Any, shift: Any, axis: int, activation: ActivationLike = None) -> None:
+    def __init__(
+        self,
+        x: TensorInfo,
+        scale: TensorInfo | float,
+        shift: TensorInfo | float,
+        axis: int,
+        activation: ActivationLike = None,
+    ) -> None:
         self._units = (1,) * (x.ndim - 1 - axis)
         spread = (
             TensorInfo(each.shape + self._units, each.dtype) if isinstance(each, TensorInfo) else each
@@ -88,7 +103,7 @@ class _ScaleAndShift(Elementwise):
         return self.program([x, scale + self._units, shift + self._units, out])
 
 
-def _channel_axis(x: TensorInfo, layout: Any) -> int:
+def _channel_axis(x: TensorInfo, layout: DataLayout | str) -> int:
     """Channels first are axis 1 of a batch and axis 0 of a CHW image. A matrix has a row per sample."""
     if x.ndim == 0:
         raise Error(f"x must have an axis of channels, got {x}")
@@ -186,7 +201,8 @@ class InstanceNormalization(Operator):
         layout: DataLayout | str = DataLayout.NHWC,
     ) -> None:
         require_floats("x", require_tensor("x", x))
-        _, *plane, axis = ImageAxes.of("x", x, arguments.member("layout", layout, DataLayout)).positions
+        _, *positions, axis = ImageAxes.of("x", x, arguments.member("layout", layout, DataLayout)).positions
+        plane = [each for each in positions if each is not None]
         self.inputs, self.outputs = (x, gamma, beta), (x,)
         given: dict[str, Any] = {"gamma": 1.0 if gamma is None else gamma, "beta": 0.0 if beta is None else beta}
         numbers = {k: in_float32(arguments.real(k, v)) for k, v in given.items() if not isinstance(v, TensorInfo)}

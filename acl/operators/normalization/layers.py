@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +10,15 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.operators.normalization.normalizer import Method, Normalizer, as_epsilon, in_float32, kernel_table
-from acl.operators.reduction.operator import reduced_axes
-from acl.operators.reduction.stream import require_floats
+from acl.operators.reduction.operator import Axes, reduced_axes
+from acl.operators.reduction.stream import lines_of, require_floats
 
 
-def _lines(shape: Sequence[int], axis: Any) -> tuple[int, int, int]:
+def _lines(shape: Sequence[int], axis: Axes) -> tuple[int, int, int]:
     axes = reduced_axes(axis, len(shape))
     if not axes or axes[-1] - axes[0] >= len(axes):
         raise arguments.refusal("axis", axis, "one axis or several neighbouring ones")
-    first, stop = axes[0], axes[-1] + 1
-    return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
+    return lines_of(shape, axes[0], axes[-1] + 1)
 
 
 class LayerNormalization(Normalizer):
@@ -73,7 +71,7 @@ class Standardization(Normalizer):
         self,
         x: TensorInfo,
         *,
-        axes: Any,
+        axes: Axes,
         epsilon: float,
         gamma: float = 1.0,
         beta: float = 0.0,
@@ -91,7 +89,7 @@ class L2Normalization(Normalizer):
     method = Method.UNIT_LENGTH
 
     def __init__(
-        self, x: TensorInfo, *, axis: Any = -1, epsilon: float = 1e-6, quantization: QuantizationInfo | None = None
+        self, x: TensorInfo, *, axis: Axes = -1, epsilon: float = 1e-6, quantization: QuantizationInfo | None = None
     ) -> None:
         self._take(x, quantization)
         self.lines, self.epsilon = _lines(x.shape, axis), as_epsilon(epsilon)

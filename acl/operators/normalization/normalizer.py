@@ -54,7 +54,7 @@ def kernel_table(verb: str) -> tuple[MicroKernel, ...]:
     return tuple(map(row, ("fp32", "fp16", "qu8", "qs8", "qu16", "qs16")))
 
 
-def as_epsilon(value: Any) -> float:
+def as_epsilon(value: float) -> float:
     if not 0 <= (epsilon := arguments.real("epsilon", value)) <= _LARGEST_FLOAT:
         raise arguments.refusal("epsilon", value, "a float32 number that is not negative")
     return epsilon
@@ -75,7 +75,7 @@ class Normalizer(Streamed):
     lines: tuple[int, int, int]
     slope, epsilon, gain, bias = 1.0, 0.0, 1.0, 0.0
 
-    def _take(self, x: Any, quantization: QuantizationInfo | None) -> TensorInfo:
+    def _take(self, x: TensorInfo, quantization: QuantizationInfo | None) -> TensorInfo:
         """Check the input and set the output, which has the input's quantization unless it is given one."""
         x = require_tensor("x", x)
         require_floats("x", x, or_codes=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from acl.core import arguments
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.operators.normalization.normalizer import Method, Normalizer, in_float32, kernel_table
-from acl.operators.reduction.stream import StreamView
+from acl.operators.reduction.stream import StreamView, lines_of
 
 
 class Softmax(Normalizer):
@@ -33,12 +32,12 @@ class Softmax(Normalizer):
             quantization = self._usual_quantization(np.iinfo(x.dtype))
         self._take(x, quantization)
         self.axis, self.beta = arguments.axis("axis", axis, x.ndim), arguments.real("beta", beta)
-        self.lines = math.prod(x.shape[: self.axis]), x.shape[self.axis], math.prod(x.shape[self.axis + 1 :])
+        self.lines = lines_of(x.shape, self.axis, self.axis + 1)
         self.slope = in_float32(self.beta * (x.quantization.scale if x.quantization else 1))
         self.gain = in_float32(1 / quantization.scale) if quantization else 1.0
 
     @staticmethod
-    def _usual_quantization(limits: Any) -> QuantizationInfo:
+    def _usual_quantization(limits: np.iinfo[Any]) -> QuantizationInfo:
         if limits.dtype == np.int16:
             return QuantizationInfo(2.0**-15, 0)
         return QuantizationInfo(2.0**-limits.bits, limits.min)
@@ -59,5 +58,5 @@ class LogSoftmax(Softmax):
     method = Method.LOG_SOFTMAX
 
     @staticmethod
-    def _usual_quantization(limits: Any) -> QuantizationInfo:
+    def _usual_quantization(limits: np.iinfo[Any]) -> QuantizationInfo:
         return QuantizationInfo(16 * 2.0**-limits.bits, limits.max)

@@ -14,13 +14,13 @@ from acl.operators.pooling.base import PoolingBase
 from acl.operators.pooling.info import PoolingType
 from acl.operators.repack import NO_REPACK, repack
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Plan, lane_of, routine
 
 _CHANNEL_BLOCK = 64  # As in `pooling/geometry.pxd`.
 _VECTOR_BYTES = 64  # The widest tier's.
 # By the side of a halving window. From here on, part of a vector per pixel beats two passes over whole rows.
 _MASKED_BYTES = {2: 8, 3: 32}
-_BAND_BYTES = 128 << 10  # Of input, which a direct band's edges find in the second-level cache.
 _LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
 _LONG_ROW_BYTES = 2048  # Its edges, which go a pixel at a time, then cost little.
@@ -77,7 +77,8 @@ def plan_direct(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
     down, across = pooling.slides[-2:]
     row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
     together = _ROWS_TOGETHER[_shared_row_stride(pooling)]
-    band = _band(pooling, maximum(_BAND_BYTES // row_bytes // together, 1) * together, across.outputs)
+    band_bytes = caches().l2 // 4  # Of input, which the band's edges then find in that cache.
+    band = _band(pooling, maximum(band_bytes // row_bytes // together, 1) * together, across.outputs)
     band |= {"line_pixels": 0, "buffer_bytes": 0, "is_staged": False, "repack": NO_REPACK}
     sum_type = _sum_type(pooling, math.prod(slide.size for slide in pooling.slides))
     return _plan(pooling, strides, sum_type, band, maximum(pooling.pixel_channels // _CHANNEL_BLOCK, 1))

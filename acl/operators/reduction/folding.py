@@ -18,7 +18,7 @@ from acl.operators.reduction.stream import (
     Route,
     StreamView,
     Workspace,
-    around,
+    lines_of,
     power_of_two_within,
     transposed_slabs,
 )
@@ -111,7 +111,7 @@ class Fold(NamedTuple):
         passes: list[Pass] = []
         while True:
             axis = max(reduced, key=shape.__getitem__)
-            layout = fold._layout(source, *around(shape, axis, axis + 1))
+            layout = fold._layout(source, *lines_of(shape, axis, axis + 1))
             shape[axis] = layout.blocks
             if all(shape[each] <= 1 for each in reduced):
                 return [*passes, fold._pass(layout, source, values, positions, earlier)]
@@ -143,6 +143,8 @@ class Fold(NamedTuple):
         return np.dtype("u1") if dtype.kind == "b" else dtype
 
     def _layout(self, source: Operand, outer: int, length: int, inner: int) -> _Layout:
+        if length <= 1:
+            outer, inner = 1, outer * inner
         route, finds = Route.of(length, inner), self.operation is Operation.POSITION
         if (route is Route.PLANES and not finds) or (route is Route.ALONG and self.is_ordered):
             route = Route.ACROSS

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -20,6 +21,8 @@ from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
 _AWAY_FROM_ZERO = 1 - 2**-50
+
+Axes = int | Sequence[int] | None
 
 _WIDE_MEAN = MicroKernel("wide_mean", lambda op: True, "reduction.wide_mean")
 
@@ -64,17 +67,21 @@ def reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
     return tuple(sorted(axes))
 
 
-def reduced_shape(shape: Sequence[int], axes: Sequence[int], keepdims: Any) -> tuple[int, ...]:
+def reduced_shape(shape: Sequence[int], axes: Sequence[int], keepdims: bool) -> tuple[int, ...]:
     keeps = arguments.flag("keepdims", keepdims)
     return tuple(1 if axis in axes else extent for axis, extent in enumerate(shape) if keeps or axis not in axes)
 
 
-def index_type(dtype: Any, highest: int) -> np.dtype[Any]:
+def index_type(dtype: DTypeLike | None, highest: int) -> np.dtype[Any]:
     """The type for indices or counts up to `highest`: int64 unless another is asked for."""
     found = arguments.dtype("dtype", "int64" if dtype is None else dtype)
     if found.kind not in "iu" or found.itemsize < 4 or highest > np.iinfo(found).max:
         raise Error(f"the result's type must be a 32-bit or 64-bit integer that holds {highest}, got {found}")
     return found
+
+
+def _row(operation: Operation) -> MicroKernel:
+    return MicroKernel(f"reduce_{operation.name.lower()}", lambda op: op.operation is operation, "reduction.plan")
 
 
 class Reduction(Streamed):
@@ -87,19 +94,16 @@ class Reduction(Streamed):
     whose quantization stays too, which is how ONNX's QuantizeLinear rounds.
     """
 
-    kernels = tuple(
-        MicroKernel(f"reduce_{each.name.lower()}", lambda op, each=each: op.operation is each, "reduction.plan")  # type: ignore[misc]
-        for each in Operation
-    )
+    kernels = tuple(map(_row, Operation))
 
     def __init__(
         self,
         x: TensorInfo,
         *,
         op: ReductionType | str,
-        axis: Any = None,
+        axis: Axes = None,
         keepdims: bool = False,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         quantization: QuantizationInfo | None = None,
         ties_to_even: bool = False,
     ) -> None:
@@ -121,7 +125,7 @@ class Reduction(Streamed):
         require_per_tensor("the result", result)
         self.inputs, self.outputs = (x,), (result,)
 
-    def _type(self, x: TensorInfo, dtype: Any) -> np.dtype[Any]:
+    def _type(self, x: TensorInfo, dtype: DTypeLike | None) -> np.dtype[Any]:
         if self.operation is Operation.POSITION:
             return index_type(dtype, self.count - 1)
         grows = self.operation < Operation.EXTREME and self.op is not ReductionType.MEAN
@@ -147,8 +151,8 @@ class Reduction(Streamed):
         return Program(steps_of(self.kernel, fold.passes(source, self.axes, memory, *targets)), memory.size)
 
     def _requantizing(self, fold: Fold, source: Operand, target: Operand) -> tuple[Fold, Operand, Operand]:
-        given: Any = self.inputs[0].quantization
-        wanted: Any = self.outputs[0].quantization
+        given, wanted = self.inputs[0].quantization, self.outputs[0].quantization
+        assert given and wanted
         keeps_mean = self.op is ReductionType.MEAN and not self.ties_to_even
         if given == wanted and (keeps_mean or self.operation is Operation.EXTREME):
             return fold, source, target

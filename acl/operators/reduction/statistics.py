@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
-from acl.operators.reduction.operator import reduced_axes, reduced_shape
+from acl.operators.reduction.operator import Axes, reduced_axes, reduced_shape
 from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, StreamView, Workspace
 from acl.runtime.kernels import MicroKernel, Program, Slot, table
 
@@ -26,7 +26,9 @@ class MeanAndDeviation(Streamed):
     kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.pair"),)
     returns_array = True
 
-    def __init__(self, x: TensorInfo, *, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> None:
+    def __init__(
+        self, x: TensorInfo, *, axis: Axes = None, keepdims: bool = False, dtype: DTypeLike | None = None
+    ) -> None:
         require_per_tensor("x", x)
         self.axes = reduced_axes(axis, x.ndim)
         self.count = math.prod(x.shape[each] for each in self.axes)

@@ -118,10 +118,9 @@ class Route(enum.IntEnum):
         return Route.TRANSPOSED if length * inner <= _SMALL_SLAB or length < WIDEST_LANES else Route.PLANES
 
 
-def around(shape: Sequence[int], first: int, stop: int) -> tuple[int, int, int]:
+def lines_of(shape: Sequence[int], first: int, stop: int) -> tuple[int, int, int]:
     """The shape as (outer, length, inner), where the axes from `first` up to `stop` are the length."""
-    outer, length, inner = math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
-    return (outer, length, inner) if length > 1 else (1, length, outer * inner)
+    return math.prod(shape[:first]), math.prod(shape[first:stop]), math.prod(shape[stop:])
 
 
 def transposed_slabs(slab_bytes: int) -> int:
