@@ -58,14 +58,14 @@ def min_max_location(dtype: str) -> Case:
     )
 
 
-def top_k(shape: Shape, k: int) -> Case:
+def top_k(shape: Shape, k: int, axis: int = -1) -> Case:
     return tensor_case(
-        f"top {k}",
+        f"top {k}" if axis == -1 else f"top {k} along {axis}",
         shape,
         "float32",
-        lambda x, out: acl.top_k(x, k, out=out),
-        lambda x, t, threads: {"torch": lambda: t.topk(k), "numpy": lambda: x.argpartition(-k)},
-        written=3 * k / shape[-1],
+        lambda x, out: acl.top_k(x, k, axis, out=out),
+        lambda x, t, threads: {"torch": lambda: t.topk(k, axis), "numpy": lambda: x.argpartition(-k, axis)},
+        written=3 * k / shape[axis],
     )
 
 
@@ -86,4 +86,5 @@ CASES = [
     top_k((256, 1000), 5),
     top_k((8, 50257), 50),
     top_k((16384, 8), 2),
+    top_k((21, 16384), 2, 0),
 ]

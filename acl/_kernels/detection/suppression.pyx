@@ -128,7 +128,7 @@ cdef inline Vec decay_scores(
     cdef Py_ssize_t at = 0
     while at < count:
         overlap = overlaps(box, boxes, at, v.splat_f32(p.margin))
-        overlap = v.bit_and(overlap, v.less(F32, v.zero(), overlap))
+        overlap = v.min(F32, one, v.bit_and(overlap, v.less(F32, v.zero(), overlap)))  # Whatever the lane holds.
         if p.decay == LINEAR:
             weight = v.sub(F32, one, v.bit_and(overlap, v.less(F32, v.splat_f32(p.iou_threshold), overlap)))
         else:

@@ -21,6 +21,7 @@ cdef enum:
     LARGEST_PART = 1 << 17  # Bytes, on average. Threads share the copy of a larger one.
     MOST_CHANNELS = 4  # So few narrow parts are the channels of pixels, which a planned copy shuffles.
     NARROW_BYTES = 32
+    TINY_BYTES = 1024  # In all. No shuffle would save what looking up its plan costs.
     ROWS_TOGETHER = 64  # Each part copies so many while those of the whole are in the first cache.
     BRIEF_BYTES = 1 << 16  # A shorter copy keeps the GIL.
 
@@ -99,7 +100,7 @@ cdef inline int axis_of(value, int rank) except? -1:
 cdef inline bint is_suited(Py_ssize_t size, Py_ssize_t rows, Py_ssize_t count) noexcept:
     if not size or size > count * LARGEST_PART:
         return False
-    return count > MOST_CHANNELS or rows == 1 or size // rows >= count * NARROW_BYTES
+    return count > MOST_CHANNELS or size <= TINY_BYTES or rows == 1 or size // rows >= count * NARROW_BYTES
 
 
 cdef inline bint is_like(cnp.ndarray array, cnp.ndarray first, int free_axis) noexcept:
@@ -116,8 +117,9 @@ cdef list shape_of(cnp.ndarray array):
     return [cnp.PyArray_DIM(array, axis) for axis in range(cnp.PyArray_NDIM(array))]
 
 
-def joined(tuple arrays not None, given_axis, bint stacks):
+def joined(given, given_axis, bint stacks):
     """As `np.concatenate`, or as `np.stack`."""
+    cdef tuple arrays = tuple(given) if type(given) in (list, tuple) else ()
     if not arrays or not is_plain(arrays[0]):
         return None
     cdef cnp.ndarray first = <cnp.ndarray>arrays[0]

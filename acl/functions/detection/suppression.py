@@ -59,7 +59,7 @@ class BoxWithNonMaximaSuppressionLimit(Function):
         info: BoxNMSLimitInfo,
     ) -> None:
         """The length of `scores_out` is the capacity. `classes` and `count` are int64."""
-        self._bind((scores, boxes), (scores_out, boxes_out, classes, count), info=info, shape=FROM_OUTPUT)
+        self._bind((scores, boxes), (scores_out, boxes_out, classes, count), info=info, shape=FROM_OUTPUT, filler=0.0)
 
 
 def non_max_suppression(

@@ -108,22 +108,6 @@ def _each(name: str, tensors: Any) -> tuple[Any, ...]:
     return tuple(tensors)
 
 
-def _join(
-    name: str,
-    operator: type[joining.Concatenate],
-    tensors: Sequence[TensorLike],
-    axis: int,
-    quantization: QuantizationInfo | None,
-    out: TensorLike,
-) -> Result:
-    parts = _each(name, tensors)
-    if out is None and quantization is None:
-        whole = cpu.load_family("parts").joined(parts, axis, operator is joining.Stack)
-        if whole is not None:
-            return whole
-    return call(name, operator, parts, out, axis=axis, quantization=quantization)
-
-
 def concatenate(
     tensors: Sequence[TensorLike],
     axis: int = 0,
@@ -132,7 +116,13 @@ def concatenate(
     out: TensorLike = None,
 ) -> Result:
     """As `np.concatenate`, for tensors of one type. Codes are brought to `quantization`, or else the first tensor's."""
-    return _join("concatenate", joining.Concatenate, tensors, axis, quantization, out)
+    if out is None and quantization is None:
+        whole = cpu.load_family("parts").joined(tensors, axis, False)
+        if whole is not None:
+            return whole
+    return call(
+        "concatenate", joining.Concatenate, _each("concatenate", tensors), out, axis=axis, quantization=quantization
+    )
 
 
 def stack(
@@ -143,7 +133,11 @@ def stack(
     out: TensorLike = None,
 ) -> Result:
     """As `np.stack`, under the rules of `concatenate`."""
-    return _join("stack", joining.Stack, tensors, axis, quantization, out)
+    if out is None and quantization is None:
+        whole = cpu.load_family("parts").joined(tensors, axis, True)
+        if whole is not None:
+            return whole
+    return call("stack", joining.Stack, _each("stack", tensors), out, axis=axis, quantization=quantization)
 
 
 def channel_combine(

@@ -115,9 +115,15 @@ class LimitedSuppression(Operator):
     kernels = (SUPPRESS,)
 
     def __init__(
-        self, scores: TensorInfo, boxes: TensorInfo, *, info: BoxNMSLimitInfo, shape: Shape | None = None
+        self,
+        scores: TensorInfo,
+        boxes: TensorInfo,
+        *,
+        info: BoxNMSLimitInfo,
+        shape: Shape | None = None,
+        filler: float | None = None,
     ) -> None:
-        self.info = require_info(info, BoxNMSLimitInfo)
+        self.info, self._filler = require_info(info, BoxNMSLimitInfo), filler
         require_shape("scores", scores, (None, None), "(regions, classes)")
         require_shape("boxes", boxes, (scores.shape[0], 4 * scores.shape[1]), "(regions, 4 * classes)")
         require_reals(scores=scores, boxes=boxes)
@@ -142,6 +148,8 @@ class LimitedSuppression(Operator):
             least_decayed_score=info.soft_nms_min_score_thres,
         ).above(info.score_thresh)
         columns = list(zip(tables, ([Field.SCORE], CORNERS, [Field.LABEL]), strict=True))
-        results = Results(columns, count, self.outputs[0].size, info.detections_per_im, keeps_ties=True, filler=0.0)
+        results = Results(
+            columns, count, self.outputs[0].size, info.detections_per_im, keeps_ties=True, filler=self._filler
+        )
         boxes, scores = boxes.reshaped(1, regions, classes, 4), scores.reshaped(1, regions, classes).by_class()
         return Program(selection_steps(boxes, scores, criteria, results, memory), memory.size)

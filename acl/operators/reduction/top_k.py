@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +12,8 @@ from acl.core.sizes import maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import flipped_bits
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, transposed_slabs
-from acl.runtime.kernels import MicroKernel, Plan
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, StreamView, Workspace, transposed_slabs
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 
 _MOST_INSERTED = 32  # As in `_kernels/reduction/top_k.pyx`.
 _MOST_COMPARISONS = 1024  # Per line, for an insertion sort to beat bisection.
@@ -30,9 +31,29 @@ class TopK(Streamed):
         shape = (*x.shape[: self.axis], self.k, *x.shape[self.axis + 1 :])
         self.inputs, self.outputs = (x,), (TensorInfo(shape, x.dtype, x.quantization), TensorInfo(shape, np.int64))
 
-    def plan(self, strides: Sequence[Strides]) -> Plan:
+    def plan(self, strides: Sequence[Strides]) -> Plan | Program:
+        """Lines that aren't contiguous are transposed into the workspace, and the results out of it."""
+        views = [view.with_last([self.axis]) for view in self.views(strides)]
+        if math.prod(self.inputs[0].shape[self.axis + 1 :]) == 1:
+            return self._plan(*views)
+        from acl.operators.movement.strided import copy_plan  # Most calls never need that package.
+
+        memory, infos = Workspace(), [TensorInfo(view.shape, view.dtype) for view in views]
+        slots = [memory.take(info.nbytes) for info in infos]
+        steps = [
+            (
+                copy_plan(infos[0].shape, infos[0].dtype.itemsize, views[0].strides, infos[0].strides),
+                [Slot(0), slots[0]],
+            ),
+            (self._plan(*map(StreamView.of, infos)), slots),
+        ]
+        for index, info in enumerate(infos[1:], 1):
+            copy = copy_plan(info.shape, info.dtype.itemsize, info.strides, views[index].strides)
+            steps.append((copy, [slots[index], Slot(index)]))
+        return Program(steps, memory.size)
+
+    def _plan(self, source: StreamView, values: StreamView, positions: StreamView) -> Plan:
         (x,), k = self.inputs, self.k
-        source, values, positions = (view.with_last([self.axis]) for view in self.views(strides))
         kind = "i" if x.dtype.kind != "f" and x.dtype.itemsize < 4 else x.dtype.kind
         lane = np.dtype(f"{kind}{max(4, x.dtype.itemsize)}")
         keys = np.dtype(f"i{lane.itemsize}") if kind == "f" else lane  # The kernel turns floats into signed integers.
