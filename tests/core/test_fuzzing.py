@@ -148,9 +148,31 @@ def accepts(call, arguments):
     return True
 
 
+def known_arguments():
+    """Chance would hardly find tensors and a record that fit each other."""
+    boxes, scores, cells = (random_array(0, shape, "float32") for shape in ((3, 4), (3, 1), (2, 2, 12)))
+    return {
+        "non_max_suppression": (boxes, scores[:, 0], 0.5),
+        "roi_align": (cells, boxes, np.zeros(3, "int32"), 2),
+        "roi_pool": (cells, np.pad(boxes, ((0, 0), (1, 0))), acl.ROIPoolingLayerInfo(2, 2)),
+        "prior_boxes": (cells, cells, acl.PriorBoxLayerInfo([2], [0.1], aspect_ratios=[2])),
+        "bounding_box_transform": (boxes, boxes, acl.BoundingBoxTransformInfo(9, 9)),
+        "generate_proposals": (cells[..., :3], cells, boxes, acl.GenerateProposalsInfo(9, 9, min_size=0)),
+        "box_nms_limit": (scores, boxes, acl.BoxNMSLimitInfo(-9, soft_nms_enabled=True)),
+        "detection_output": (boxes[None], scores.T, cells[0], acl.DetectionOutputLayerInfo(1, True, "corner", 2, 0.5)),
+        "detection_post_process": (
+            *(boxes[None], boxes[None], boxes),
+            acl.DetectionPostProcessLayerInfo(2, 2, 0, 0.5, 3, [1] * 4),
+        ),
+    }
+
+
 def first_calls(call, rng):
     """A few sets of arguments that the call accepts."""
     parameters = inspect.signature(call).parameters
+    if known := known_arguments().get(call.__name__):
+        call(*known)
+        return [dict(zip(parameters, known, strict=False))]
     required = [name for name, each in parameters.items() if each.default is each.empty or name == "size"]
     found = []
     for attempt in range(100_000):

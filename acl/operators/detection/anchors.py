@@ -20,11 +20,12 @@ from acl.operators.detection.info import (
     PriorBoxLayerInfo,
     require_info,
 )
-from acl.operators.detection.numbers import Numbers, Step, no_stream, require_reals, require_shape
+from acl.operators.detection.numbers import Numbers, no_stream, require_reals, require_shape
 from acl.operators.movement.base import result_like
 from acl.operators.movement.strided import copy_plan
 from acl.operators.reduction.stream import WIDEST_BYTES, StreamView
 from acl.operators.sliding import ImageAxes
+from acl.operators.steps import Step
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 

@@ -22,12 +22,12 @@ from acl.operators.detection.info import (
     GenerateProposalsInfo,
     require_info,
 )
-from acl.operators.detection.numbers import Numbers, Step, capacity_of, require_reals, require_shape
+from acl.operators.detection.numbers import Numbers, capacity_of, require_reals, require_shape
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
 from acl.operators.detection.suppression import COUNT
-from acl.operators.reduction.stream import Workspace
 from acl.operators.reduction.top_k import TopK
 from acl.operators.sliding import ImageAxes
+from acl.operators.steps import Regions, Step
 from acl.runtime.kernels import Program, Slot
 
 
@@ -70,7 +70,7 @@ class Proposals(_Detector):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         scores, deltas, anchors, proposals, kept_scores, count = self._numbers()
-        (images, rows, columns, kinds), info, memory = self._extents, self.info, Workspace()
+        (images, rows, columns, kinds), info, memory = self._extents, self.info, Regions()
         total = rows * columns * kinds
         all_anchors, boxes = Numbers.temporary(memory, (total, 4)), Numbers.temporary(memory, (images, total, 4))
         grid = Grid(rows, columns, [1 / info.spatial_scale] * 2).plan(anchors, all_anchors)
@@ -126,7 +126,7 @@ class DetectionOutput(_Detector):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         locations, confidences, priors, rows, *counts = self._numbers()
-        (images, count, kinds), info, memory = self._counts, self.info, Workspace()
+        (images, count, kinds), info, memory = self._counts, self.info, Regions()
         boxes = Numbers.temporary(memory, (images, count, kinds, 4))
         corners = priors.reshaped(count, 4).repeated(1, kinds).repeated(0, images)
         variances = corners._replace(slot=Slot(2, priors.view.strides[-2]))
@@ -174,7 +174,7 @@ class DetectionPostProcess(_Detector):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         encodings, scores, anchors, *tables, counts = self._numbers()
-        (images, count, columns), info, memory = scores.view.shape, self.info, Workspace()
+        (images, count, columns), info, memory = scores.view.shape, self.info, Regions()
         boxes = Numbers.temporary(memory, (images, count, 4))
         encodings = encodings.strided(boxes.view.shape, encodings.view.strides)  # Keypoints may follow the four.
         decoding = Decoding(are_centred=True, offset_divisors=info.scales)
@@ -206,7 +206,7 @@ class DetectionPostProcess(_Detector):
         steps += selection_steps(boxes, scores.by_class(), criteria, results, memory)
         return Program(steps, memory.size)
 
-    def _rank_classes(self, scores: Numbers, memory: Workspace) -> tuple[Step, Numbers, Slot]:
+    def _rank_classes(self, scores: Numbers, memory: Regions) -> tuple[Step, Numbers, Slot]:
         """The step that finds each anchor's best classes, and where it leaves their scores and labels."""
         top_k = TopK(TensorInfo(scores.view.shape, scores.view.dtype), k=self.info.max_classes_per_detection)
         ranked, labels = (Numbers.temporary(memory, each.shape, each.dtype) for each in top_k.outputs)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from acl.core import arguments
@@ -13,10 +12,9 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.reduction.stream import StreamView, Workspace, real_stream
-from acl.runtime.kernels import Plan, Program, Slot
-
-Step = tuple[Plan | Program, Sequence[Slot | np.ndarray | None]]
+from acl.operators.reduction.stream import StreamView, real_stream
+from acl.operators.steps import Regions
+from acl.runtime.kernels import Slot
 
 
 class Numbers(NamedTuple):
@@ -29,7 +27,7 @@ class Numbers(NamedTuple):
         return Numbers(Slot(index), StreamView.of(info, strides), info.quantization)
 
     @staticmethod
-    def temporary(memory: Workspace, shape: Sequence[int], dtype: DTypeLike = "float32") -> Numbers:
+    def temporary(memory: Regions, shape: Sequence[int], dtype: DTypeLike = "float32") -> Numbers:
         info = TensorInfo(tuple(shape), dtype)
         return Numbers(memory.take(info.nbytes), StreamView.of(info))
 

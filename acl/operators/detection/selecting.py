@@ -12,8 +12,9 @@ import numpy as np
 from acl.core.arguments import LARGEST_OPTION
 from acl.core.sizes import minimum, round_up
 from acl.operators.detection.info import NMSType
-from acl.operators.detection.numbers import Numbers, Step, no_stream
-from acl.operators.reduction.stream import WIDEST_LANES, Workspace
+from acl.operators.detection.numbers import Numbers, no_stream
+from acl.operators.reduction.stream import WIDEST_LANES
+from acl.operators.steps import Regions, Step
 from acl.runtime.kernels import MicroKernel, Slot
 
 SUPPRESS = MicroKernel("non_max_suppression", lambda _: True, "suppression.suppress")
@@ -79,7 +80,7 @@ def selection_steps(
     scores: Numbers,
     criteria: Criteria,
     results: Results,
-    memory: Workspace,
+    memory: Regions,
     groups: Numbers | None = None,
 ) -> list[Step]:
     """`scores` are (images, classes, *boxes). `boxes` are in the order (images, boxes, [classes,] 4)."""

@@ -15,7 +15,7 @@ from acl.operators.base import Operator
 from acl.operators.detection.info import BoxNMSLimitInfo, NMSType, fraction, optional_real, require_info
 from acl.operators.detection.numbers import Numbers, capacity_of, require_reals, require_shape
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
-from acl.operators.reduction.stream import Workspace
+from acl.operators.steps import Regions
 from acl.runtime.kernels import Program
 
 COUNT = TensorInfo((), np.int64)
@@ -67,7 +67,7 @@ class Suppression(_OfStridedInputs):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         boxes, scores, classes = (info and Numbers.of(i, info, strides[i]) for i, info in enumerate(self.inputs))
-        indices, memory = self.outputs[0], Workspace()
+        indices, memory = self.outputs[0], Regions()
         results = Results(
             [(Numbers.of(3, indices), [Field.INDEX])],
             Numbers.of(4, COUNT) if len(self.outputs) > 1 else None,
@@ -101,7 +101,7 @@ class NonMaxSuppression(_OfStridedInputs):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         boxes, scores = (Numbers.of(index, info, strides[index]) for index, info in enumerate(self.inputs))
-        rows, memory = self.outputs[0], Workspace()
+        rows, memory = self.outputs[0], Regions()
         table = Numbers.of(2, rows), (Field.IMAGE, Field.LABEL, Field.INDEX)
         steps = selection_steps(
             boxes, scores, self._criteria, Results([table], Numbers.of(3, COUNT), rows.shape[0]), memory
@@ -138,7 +138,7 @@ class LimitedSuppression(Operator):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         scores, boxes, *tables, count = map(Numbers.of, range(6), (*self.inputs, *self.outputs))
-        (regions, classes), info, memory = scores.view.shape, self.info, Workspace()
+        (regions, classes), info, memory = scores.view.shape, self.info, Regions()
         criteria = Criteria(
             info.nms,
             background=0 if classes > 1 else -1,

@@ -18,14 +18,14 @@ from acl.core.strides import broadcast_strides, dense_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator, require_per_tensor
 from acl.operators.movement.strided import KERNEL, copy_plan
-from acl.runtime.kernels import Plan, Program, Slot
+from acl.operators.steps import Step
+from acl.runtime.kernels import Program, Slot
 
 MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
 LARGEST_EXTENT = 2**63 - 1
 
 Integers = int | Sequence[int]
 Bounds = int | Sequence[int | None] | None  # Of slices, for the leading axes.
-Step = tuple[Plan | Program, Sequence[Slot | np.ndarray | None]]
 
 
 class Filler(NamedTuple):

@@ -16,8 +16,9 @@ from acl.operators.base import Operator, Scalar, require_tensor
 from acl.operators.elementwise import Activation, Constant, Elementwise, Stage, Value, converted
 from acl.operators.normalization import Standardization
 from acl.operators.normalization.normalizer import as_epsilon, in_float32
-from acl.operators.reduction.stream import Workspace, require_floats
+from acl.operators.reduction.stream import require_floats
 from acl.operators.sliding import ImageAxes
+from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 _FLOAT32 = np.dtype("float32")
@@ -67,7 +68,7 @@ class _Coefficients(Elementwise):
         )
         return scale, _multiply_add(mean, negated, beta)
 
-    def step(self, strides: Sequence[Strides], indices: Sequence[int], memory: Workspace) -> tuple[Program, list[Slot]]:
+    def step(self, strides: Sequence[Strides], indices: Sequence[int], memory: Regions) -> tuple[Program, list[Slot]]:
         """From four operands of an outer program, into its workspace."""
         program = self.program([*(strides[index] for index in indices), (4,), (4,)])
         return program, [*map(Slot, indices), *(memory.take(each.nbytes) for each in self.outputs)]
@@ -141,7 +142,7 @@ class BatchNormalization(Operator):
         return True
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        memory = Workspace()
+        memory = Regions()
         first = self._coefficients.step(strides, (1, 2, 3, 4), memory)
         second = self._applying.program_for(strides[0], strides[5]), [Slot(0), *first[1][4:], Slot(5)]
         return Program([first, second], memory.size)
@@ -172,7 +173,7 @@ class BatchNormalizationFusion(Operator):
         self.outputs = weights, bias or TensorInfo(weights.shape[:1], weights.dtype)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        (weights, bias), (scale, shift), memory = self.outputs, self._coefficients.outputs, Workspace()
+        (weights, bias), (scale, shift), memory = self.outputs, self._coefficients.outputs, Regions()
         first = self._coefficients.step(strides, (1, 2, 4, 5), memory)
         of_weights = _ScaleAndShift(weights, scale, -0.0, 0).program_for(strides[0], strides[6])
         of_bias = _ScaleAndShift(bias, scale, shift, 0).program_for(bias.strides, strides[7])

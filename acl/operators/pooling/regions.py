@@ -19,8 +19,9 @@ from acl.core.types import DataLayout, Record
 from acl.operators.base import Operator, require_per_tensor
 from acl.operators.movement.strided import copy_plan
 from acl.operators.pooling.base import result_quantization
-from acl.operators.reduction.stream import StreamView, Workspace, real_stream
+from acl.operators.reduction.stream import StreamView, real_stream
 from acl.operators.sliding import ImageAxes
+from acl.operators.steps import Regions
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of
 
@@ -108,7 +109,7 @@ class _RegionPooling(Operator):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         """The kernel has channels in its lanes, so other layouts pass through the workspace."""
-        x, (result,), memory = self.inputs[0], self.outputs, Workspace()
+        x, (result,), memory = self.inputs[0], self.outputs, Regions()
         images = TensorInfo(self._axes.extents(x.shape), x.dtype)
         pooled = TensorInfo((result.shape[0], *self._size, images.shape[3]), x.dtype)
         source, target, source_strides = Slot(0), Slot(len(self.inputs)), self._axes.strides(strides[0])

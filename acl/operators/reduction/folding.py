@@ -17,15 +17,13 @@ from acl.operators.reduction.stream import (
     WIDEST_BYTES,
     Route,
     StreamView,
-    Workspace,
     lines_of,
     power_of_two_within,
     transposed_slabs,
 )
+from acl.operators.steps import Regions, Step
 from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, Slot, lane_of
-
-Step = tuple[Plan, list[Slot | None]]
+from acl.runtime.kernels import MicroKernel, Slot, lane_of
 
 _BLOCK_ROWS = 256  # Of a sum across rows: few enough to stay accurate.
 _MOST_TERMS = 16384  # Twice as many 16-bit terms, or squares of 8-bit ones, fit int32.
@@ -100,7 +98,7 @@ class Fold(NamedTuple):
     divisor: float = 1.0
 
     def passes(
-        self, source: Operand, axes: Sequence[int], memory: Workspace, values: Operand, positions: Operand = ABSENT
+        self, source: Operand, axes: Sequence[int], memory: Regions, values: Operand, positions: Operand = ABSENT
     ) -> list[Pass]:
         """Reduce the longest run of neighbouring axes, in blocks, and go on with the partial results."""
         if self.operation is Operation.POSITION and len(_runs(source.view.shape, axes)[1]) > 1:

@@ -16,7 +16,8 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import ABSENT, Fold, Operand, Operation, steps_of
-from acl.operators.reduction.stream import Streamed, StreamView, Workspace
+from acl.operators.reduction.stream import Streamed, StreamView
+from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
@@ -136,7 +137,7 @@ class Reduction(Streamed):
         return np.dtype("uint64" if x.dtype.kind == "u" and x.dtype.itemsize >= least_bytes else "int64")
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        (x,), memory = self.inputs, Workspace()
+        (x,), memory = self.inputs, Regions()
         source, target = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)))
         fold = Fold(self.operation, self.op in (ReductionType.MIN, ReductionType.ARGMIN))
         if x.dtype == bool and self.operation is Operation.EXTREME:  # The extreme byte has the extreme truth.
@@ -166,7 +167,7 @@ class Reduction(Streamed):
 
     def _wide_mean(self, fold: Fold, source: StreamView, target: StreamView) -> Program:
         """A sum of 64-bit integers may wrap. The sum of their high words, the second of each pair, says how often."""
-        memory, size, steps = Workspace(), self.outputs[0].size, []
+        memory, size, steps = Regions(), self.outputs[0].size, []
         views = [source]
         if source.dtype.itemsize == 8:
             views.append(StreamView((*source.shape, 2), (*source.strides, 4), np.dtype(f"{source.dtype.kind}4")))

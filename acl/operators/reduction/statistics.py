@@ -13,7 +13,8 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
 from acl.operators.reduction.operator import Axes, reduced_axes, reduced_shape
-from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, StreamView, Workspace
+from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, StreamView
+from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot, table
 
 _DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")
@@ -40,7 +41,7 @@ class MeanAndDeviation(Streamed):
         self.inputs, self.outputs = (x,), (result, result)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        (x,), (view, mean, deviation), memory = self.inputs, self.views(strides), Workspace()
+        (x,), (view, mean, deviation), memory = self.inputs, self.views(strides), Regions()
         scaling = (x.quantization.offset, 1 / x.quantization.scale) if x.quantization else ()
         source, size = Operand(Slot(0), view, *scaling), self.outputs[0].size
         in_float64 = x.dtype.itemsize > 1 or bool(x.quantization)
@@ -75,7 +76,7 @@ class Extremes(Streamed):
         self.inputs, self.outputs = (x,), (value, value, location, location)
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        (x,), memory = self.inputs, Workspace()
+        (x,), memory = self.inputs, Regions()
         source, *values = (Operand(Slot(index), view) for index, view in enumerate(self.views(strides)[:3]))
         positions = [Operand(memory.take(8), StreamView.dense("i8")) for _ in values]
         folds = (

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.core.sizes import choose, less, round_up
+from acl.core.sizes import choose, less
 from acl.core.strides import dense_strides, merged_axes
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
@@ -135,18 +135,6 @@ def power_of_two_within(limit: int, largest: int) -> int:
     while power <= largest:
         found, power = choose(less(limit, power), found, power), 2 * power
     return found
-
-
-class Workspace:
-    """Hands out a program's temporary memory."""
-
-    def __init__(self) -> None:
-        self.size = 0
-
-    def take(self, size: int) -> Slot:
-        start = self.size
-        self.size += round_up(size, WIDEST_BYTES)
-        return workspace(start)
 
 
 def require_floats(name: str, info: TensorInfo, or_codes: bool = False) -> None:

@@ -12,7 +12,8 @@ from acl.core.sizes import maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import flipped_bits
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, StreamView, Workspace, transposed_slabs
+from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, StreamView, transposed_slabs
+from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 
 _MOST_INSERTED = 32  # As in `_kernels/reduction/top_k.pyx`.
@@ -38,7 +39,7 @@ class TopK(Streamed):
             return self._plan(*views)
         from acl.operators.movement.strided import copy_plan  # Most calls never need that package.
 
-        memory, infos = Workspace(), [TensorInfo(view.shape, view.dtype) for view in views]
+        memory, infos = Regions(), [TensorInfo(view.shape, view.dtype) for view in views]
         slots = [memory.take(info.nbytes) for info in infos]
         steps = [
             (
