@@ -50,7 +50,7 @@ neon-estimates: $(VENV)/has-build
 test-sanitizers: $(VENV)/has-build $(VENV)/has-test $(VENV)/has-peers
 	tools/test_variant.sh address
 
-## The avx512vnni tier on a CPU that has AVX-512 without it
+## The VNNI tiers that this CPU lacks, with their one instruction emulated
 test-vnni: build $(VENV)/has-test
 	tools/test_variant.sh vnni
 

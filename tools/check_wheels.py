@@ -21,6 +21,7 @@ EXPECTED = {
     "neon/pooling": {"umax", "smax", "fmax"},
     "neon/gemm": {"fmla"},
     "neondot/gemm": {"sdot"},
+    "neoni8mm/gemm": {"smmla"},
 }
 # A per-lane fallback shows as moves between general and vector registers.
 MOST_LANE_MOVES = 0.25

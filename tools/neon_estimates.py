@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 from tools.tiers import INCLUDE, compile_flags
 
-TIERS = ("neon", "neondot")
-CORES = ("cortex-a76", "neoverse-n1")
+_OLDER_CORES = ("cortex-a76", "neoverse-n1")
+CORES = {"neon": _OLDER_CORES, "neondot": _OLDER_CORES, "neoni8mm": ("neoverse-n2", "neoverse-v1")}
 LEAST_SHARE = 0.85
 
 _SOURCE = '#include "matrix/gemm_tile.h"\nvoid *const entry = multiply_tiles;\n'
@@ -29,7 +29,7 @@ def output_of(command: list[str], text: str) -> str:
 
 
 def multiplies(loop: Loop) -> Loop:
-    return [line for line in loop if re.match(r"(fmla|sdot|smlal2?)\s", line)]
+    return [line for line in loop if re.match(r"(fmla|sdot|smmla|smlal2?)\s", line)]
 
 
 def inner_loops(assembly: str) -> Iterator[tuple[str, Loop]]:
@@ -70,7 +70,7 @@ def faults_of(tier: str, compiler: str, analyser: str) -> Iterator[str]:
     if not full:
         yield f"{tier} has no loop in a function named *{_FULL_TILE}"
     for function, loop in sorted(full.items()):
-        for core in CORES:
+        for core in CORES[tier]:
             share = least_cycles(loop, core, analyser) / cycles(loop, core, analyser)
             print(f"{tier:8} {function:22} {core:12} {share:.0%} of the multiply peak")
             if share < LEAST_SHARE:
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--compiler", default="aarch64-linux-gnu-gcc")
     parser.add_argument("--analyser", default="llvm-mca-19")
     options = parser.parse_args()
-    faults = [fault for tier in TIERS for fault in faults_of(tier, options.compiler, options.analyser)]
+    faults = [fault for tier in CORES for fault in faults_of(tier, options.compiler, options.analyser)]
     sys.exit("\n".join(faults) or None)
 
 

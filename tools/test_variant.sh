@@ -35,12 +35,18 @@ clang)
     run_tests -n auto
     ;;
 vnni)
-    if ! python -c 'import acl, sys; sys.exit(acl.cpu_info().isa != "avx512")'; then
-        echo "Nothing to emulate: this CPU either has VNNI or lacks AVX-512." && exit 0
+    # Each tier whose base this CPU can run, and that it can't run itself.
+    tiers=$(python -c "
+from acl import cpu_info
+from acl.runtime.tiers import TIERS
+runs = cpu_info().available
+print(*(tier for tier in ('avxvnni', 'avx512vnni') if TIERS[tier].base in runs and tier not in runs), sep=',')")
+    if [ -z "$tiers" ]; then
+        echo "Nothing to emulate: this CPU either has VNNI or lacks AVX2." && exit 0
     fi
-    mkdir -p "$library" && cp -r acl "$library" && rm -r "$library/acl/_kernels/avx512vnni"
-    ACL_EMULATE_VNNI=1 ACL_TIERS=avx512vnni build
-    ACL_TEST_TIERS=avx512vnni run_tests -n auto tests/operators
+    mkdir -p "$library" && cp -r acl "$library" && rm -rf "$library"/acl/_kernels/*vnni
+    ACL_EMULATE_VNNI=1 ACL_TIERS=$tiers build
+    ACL_TEST_TIERS=$tiers run_tests -n auto tests/operators/{matrix,convolution,narrow}
     ;;
 *) echo "the variants are address, thread, clang and vnni" >&2 && exit 2 ;;
 esac

@@ -64,9 +64,9 @@ def compile_flags(tier: str, compiler: str = "") -> list[str]:
     """`compiler` is a command; by default the one that builds Python's extensions."""
     row = table.TIERS[tier]
     flags = [*BASELINE_FLAGS, *row.flags, *(f"-DACL_CPU_{feature.upper().replace('.', '_')}" for feature in row.needs)]
-    if "-mavx512vnni" in flags and os.environ.get("ACL_EMULATE_VNNI"):
+    if os.environ.get("ACL_EMULATE_VNNI") and {"avxvnni", "avx512vnni"} & set(row.needs):
         # Emulating its one instruction lets a CPU without VNNI test the tier.
-        flags[flags.index("-mavx512vnni")] = "-DACL_EMULATE_VNNI"
+        flags = [*(flag for flag in flags if flag != "-mavx512vnni"), "-DACL_EMULATE_VNNI"]
     if _is_gcc(compiler or default_compiler()):
         flags += [*_GCC_FLAGS, *(_LATE_INLINING if row.needs else [])]
     else:

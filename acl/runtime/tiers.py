@@ -44,6 +44,10 @@ TIERS = {
     "scalar": Tier(None, (), ("-fno-tree-vectorize", "-fno-tree-slp-vectorize"), omits=_PAIR_PRODUCT_MODULES),
     "sse41": Tier("x86_64", _SSE41, ("-msse4.1",)),
     "avx2": Tier("x86_64", _AVX2, (*_AVX2_FLAGS, "-mtune=skylake")),
+    # Its instructions are written in assembly, so the compiler needs no flag for them.
+    "avxvnni": Tier(
+        "x86_64", (*_AVX2, "avxvnni"), (*_AVX2_FLAGS, "-mtune=skylake"), base="avx2", only=_DOT_PRODUCT_MODULES
+    ),
     "avx512": Tier("x86_64", _AVX512, _AVX512_FLAGS, base="avx2", omits=_MOVEMENT_MODULES),
     "avx512vnni": Tier(
         "x86_64",
@@ -59,6 +63,13 @@ TIERS = {
         ("-march=armv8.2-a+dotprod+fp16",),
         base="neon",
         only=_DOT_PRODUCT_MODULES,
+    ),
+    "neoni8mm": Tier(
+        "aarch64",
+        ("neon", "atomics", "rdm", "fp16", "dotprod", "i8mm"),
+        ("-march=armv8.2-a+dotprod+fp16+i8mm",),
+        base="neondot",
+        only=("gemm",),
     ),
 }
 

@@ -105,7 +105,7 @@ class Layer:
             runs["torch"] = self.by_torch(x, weights)
             runs["ort"] = ort_op(op, [self.planes(x).copy(), (filters,)], threads, **window)
         # Without a dot-product instruction, ONNX Runtime's sums saturate on x86.
-        elif acl.cpu_info().available[-1] in ("avx512vnni", "neon", "neondot"):
+        elif acl.cpu_info().available[-1] not in ("scalar", "sse41", "avx2", "avx512"):
             constants = [(filters,), (np.float32(WEIGHT_CODES[0]),), (np.int8(0),), *ort_quantization(self.codes[2])]
             inputs = [*ort_codes(x, X_CODES), *constants]
             runs["ort"] = ort_op("QLinearConv", inputs, threads, "com.microsoft", channels_last=1, **window)

@@ -39,7 +39,7 @@ def dense(dtype: str, rows: int, depth: int, columns: int, headline: str = "") -
         want = (np.float32(x) - X_CODES[1]) @ np.float32(matrix) * (X_CODES[0] * WEIGHT_CODES[0] / out_codes[0])
         require_close(out, want.clip(-128, 127), 0.51)
         # Without a dot-product instruction, ONNX Runtime's sums saturate on x86.
-        if acl.cpu_info().available[-1] in ("avx512vnni", "neon", "neondot"):
+        if acl.cpu_info().available[-1] not in ("scalar", "sse41", "avx2", "avx512"):
             constants = [(matrix,), (np.float32(WEIGHT_CODES[0]),), (np.int8(0),), *ort_quantization(out_codes)]
             runs["ort"] = ort_op("QLinearMatMul", [*ort_codes(x, X_CODES), *constants], threads)
         return runs

@@ -23,7 +23,7 @@ def load_setup(monkeypatch):
     return load
 
 
-@pytest.mark.parametrize(("machine", "best"), [("arm64", "neondot"), ("x86_64", "avx512vnni")])
+@pytest.mark.parametrize(("machine", "best"), [("arm64", "neoni8mm"), ("x86_64", "avx512vnni")])
 def test_a_universal2_python_builds_its_machines_tiers(load_setup, monkeypatch, machine, best):
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr("sysconfig.get_platform", lambda: "macosx-11.0-universal2")

@@ -2,6 +2,7 @@
  * that one multiplication does so many taps: four bytes with a dot product, and otherwise two 16-bit numbers. */
 #pragma once
 
+#include "simd/dot_product.h"
 #include "simd/narrowing.h"
 
 #if HAS_DOT_PRODUCT
@@ -66,7 +67,7 @@ INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
     sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and(words, even), weights), ones));
     sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(words, even), weights), ones));
 #elif WORD_ROWS == 4
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(weights));
+    __asm__(VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(weights));
 #elif VEC_BYTES > 16
     __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(v_dot_pairs(words, weights)));
 #else

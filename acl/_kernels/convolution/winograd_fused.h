@@ -24,7 +24,7 @@ INLINE void add_position(RowSums sums, int position, const char *inputs, Vec wei
     UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) {
         const char *input = inputs + tile * TILE_BYTES + position * VEC_BYTES;
         /* On x86 the compiler folds the broadcast into the multiplication. */
-        if (ON_NEON) add_products(FLOATS, 1, &sums[tile][position], input, &weights);
+        if (IS_NEON) add_products(FLOATS, 1, &sums[tile][position], input, &weights);
         else sums[tile][position] = v_fma(F32, v_broadcast(F32, input), weights, sums[tile][position]);
     }
 }

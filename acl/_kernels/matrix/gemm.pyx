@@ -119,7 +119,7 @@ cdef inline bint has_codes(const Block *b) noexcept nogil:
 
 
 cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
-    """Codes become the kind that the packed form multiplies: QUAD_INPUT_LANE for quads, and S16 from S8 for pairs.
+    """Codes become the kind that the packed form multiplies: S16 from S8 for pairs, and else QUAD_INPUT_LANE.
 
     Flipping the top bit turns U8 into S8 by taking 128 off, and S8 into U8 by adding it. The code of real zero, which
     is the padding, moves with the others.
@@ -128,8 +128,8 @@ cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
     b.x, b.form, b.x_scale = b.p.x, <Form>b.p.form, 1 if quantization == NULL else quantization[0]
     if has_codes(b):
         b.form = tile.form_of(b.matrix)
-        b.x.size = 1 if b.form == tile.QUADS else 2
-        multiplied_lane = tile.QUAD_INPUT_LANE if b.form == tile.QUADS else S8
+        b.x.size = 2 if b.form == tile.S8_PAIRS else 1
+        multiplied_lane = S8 if b.form == tile.S8_PAIRS else tile.QUAD_INPUT_LANE
         b.x.flip = 0 if <v.Lane>b.x.lane == multiplied_lane else 128
         if quantization != NULL:
             b.x.padding = <int>quantization[1]
@@ -417,7 +417,9 @@ cdef inline bint are_adjacent(
 
 cdef inline bint is_flat(const Product *p, Py_ssize_t height, Py_ssize_t width) noexcept nogil:
     cdef const ProductOutput *output = &p.output
-    if p.columns >= v.lanes(F32) or height * width < FEWEST_FLAT_ROWS or output.stage.lane != F32 or not output.is_dense:
+    if p.columns >= v.lanes(F32) or height * width < FEWEST_FLAT_ROWS:
+        return False
+    if output.stage.lane != F32 or not output.is_dense:
         return False
     if output.stage.has_residual and not are_adjacent(&output.residual_strides, 4 * p.columns, height, width):
         return False
@@ -489,12 +491,12 @@ def multiply(Product parameters):
 REGISTER_TILE = {
     "mr": tile.MR,
     "nr": tile.NR_VECTORS * v.lanes(F32),
+    "kr": tile.KR,
     "lanes": v.lanes(F32),
     "max_mc": MAX_MC,
     "transposed_mr": tile.TRANSPOSED_MR,
     "swept_steps": tile.SWEPT_STEPS,
     "max_unpacked_kc": MAX_UNPACKED_KC,
-    "has_dot_product": bool(tile.HAS_DOT_PRODUCT),
-    "has_quads": bool(tile.HAS_QUADS),
+    "code_form": tile.CODE_FORM,
     "pairs_are_apart": bool(tile.PAIRS_ARE_APART),
 }

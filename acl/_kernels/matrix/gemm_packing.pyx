@@ -29,7 +29,7 @@ cdef struct PanelPacking:
     OuterAxes outer
     PackedMatrix packed
     PatchSource filter  # A column's weights, as an image whose rows are the runs.
-    int form  # FLOATS, COLUMNS, or for codes QUADS, or S8_PAIRS if quads are of no use.
+    int form  # FLOATS, COLUMNS, or the register tile's form for codes.
     int winograd_size  # Or 0.
     Py_ssize_t columns, column_stride
     Py_ssize_t words  # In a run of one column.
@@ -158,6 +158,18 @@ cdef void split_into_pairs(const PanelPacking *p, char *words, Py_ssize_t count)
         v.store(words + at * VEC_BYTES, v.gather_halves(v.shuffle_bytes(v.load(words + at * VEC_BYTES), order)))
 
 
+cdef void zip_into_octets(const PanelPacking *p, char *panel) noexcept nogil:
+    cdef Py_ssize_t run, pair
+    cdef Vec first, second
+    cdef char *steps
+    for run in range(p.packed.runs):
+        for pair in range(p.words // 2):
+            steps = panel + run * p.packed.run_stride + 2 * pair * VEC_BYTES
+            first, second = v.load(steps), v.load(steps + VEC_BYTES)
+            v.store(steps, v.interleave_low(U32, first, second))
+            v.store(steps + VEC_BYTES, v.interleave_high(U32, first, second))
+
+
 cdef inline void transform_panel(Lane lane, const PanelPacking *p, char *target, const char *plain) noexcept nogil:
     cdef int size = p.winograd_size, side = size + 2, index
     cdef tile.Form form = tile.FLOATS if lane == F32 else tile.S8_PAIRS
@@ -241,6 +253,8 @@ cdef void pack_matrix(
                 )
             if not v.is_float(lane):
                 summarise(p, matrix, target, p.packed.runs * p.words, panel)
+            if p.form == tile.OCTETS:
+                zip_into_octets(p, target)
 
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

@@ -5,29 +5,28 @@
 
 /* How the weights lie, and so what one step multiplies. */
 typedef enum {
-    FLOATS,    /* One float32 by float32, from a panel. */
-    S16_PAIRS, /* Two S16 by S16. */
-    S8_PAIRS,  /* Two S16 by S8, which are widened as they are loaded. */
-    QUADS,     /* Four bytes by S8. Without a dot product, 255 times any two adjacent weights must fit S16. */
-    UNPACKED,  /* As FLOATS, from rows of weights that lie anywhere. */
-    COLUMNS,   /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
+    FLOATS,                /* One float32 by float32, from a panel. */
+    S16_PAIRS,             /* Two S16 by S16. */
+    S8_PAIRS,              /* Two S16 by S8, which are widened as they are loaded. */
+    QUADS,                 /* Four bytes by S8. Without a dot product, 255 times two adjacent weights must fit S16. */
+    OCTETS,                /* As QUADS, with every two steps of a run zipped. See gemm_octets.h. */
+    UNPACKED,              /* As FLOATS, from rows of weights that lie anywhere. */
+    COLUMNS,               /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
     COLUMNS_BY_TRANSPOSED, /* The same sums, of inputs whose rows lie side by side. */
     COLUMN_PER_ROW,        /* The same sums, for a batch of dot products: row i meets only column i. */
     UNPACKED_TRANSPOSED    /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
 } Form;
 
-#if IS_NEON
-#define ON_NEON 1
-#else
-#define ON_NEON 0
-#endif
+/* The form that codes are packed in, and how many of the depth one instruction then takes. Without a dot product, a
+ * matrix whose weights are too large for QUADS becomes S8_PAIRS. */
+#define CODE_FORM (HAS_MATRIX_PRODUCT ? OCTETS : HAS_DOT_PRODUCT || IS_X86 ? QUADS : S8_PAIRS)
+#define KR (HAS_MATRIX_PRODUCT ? 8 : HAS_DOT_PRODUCT ? 4 : 2)
 
 /* NEON multiplies half a vector at a time, so a pair's first weights fill one half and its second ones the other. */
-#define PAIRS_ARE_APART ON_NEON
-#define HAS_QUADS (HAS_DOT_PRODUCT || !(ON_NEON || IS_SCALAR))
+#define PAIRS_ARE_APART IS_NEON
 
 INLINE int is_float_form(Form form) { return form == FLOATS || form == UNPACKED; }
-INLINE int has_bytes(Form form) { return form == QUADS || form == S8_PAIRS; }
+INLINE int has_bytes(Form form) { return form == S8_PAIRS || form == QUADS || form == OCTETS; }
 
 /* Of a step's weights in a panel or a column. */
 INLINE ptrdiff_t step_bytes(Form form) {
@@ -37,7 +36,7 @@ INLINE ptrdiff_t step_bytes(Form form) {
 
 INLINE Vec load_weights(Form form, const char *weights) {
     if (form != S8_PAIRS) return v_load(weights);
-#if ON_NEON
+#if IS_NEON
     return (Vec)vmovl_s8(vld1_s8((const int8_t *)weights));
 #elif VEC_BYTES == 64
     return widened(S8, _mm256_loadu_si256((const __m256i *)weights));
@@ -48,7 +47,7 @@ INLINE Vec load_weights(Form form, const char *weights) {
 #endif
 }
 
-#if ON_NEON
+#if IS_NEON
 
 /* The forms by element take an input straight from a scalar load. A broadcast would use a vector pipe. */
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
@@ -89,9 +88,9 @@ INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
 }
 
 INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
-#ifdef __AVX512VNNI__
+#ifdef VNNI_ENCODING
     (void)form;
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+    __asm__(VNNI_ENCODING "vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
 #elif VEC_BYTES > 16
     static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
     Vec products;

@@ -3,6 +3,7 @@
 
 #include "matrix/gemm_columns.h"
 #include "matrix/gemm_job.h"
+#include "matrix/gemm_octets.h"
 #include "matrix/gemm_store.h"
 
 #define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
@@ -19,7 +20,7 @@ INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **i
 /* Only tiles that do most of the work are unrolled, since there are so many. */
 INLINE int steps_unrolled(Form form, int rows, int vectors) {
     if (IS_SCALAR || rows < MR) return 1;
-    const int steps = vectors > 2 && !ON_NEON ? 2 : 4;
+    const int steps = vectors > 2 && !IS_NEON ? 2 : 4;
     return form == FLOATS || HAS_DOT_PRODUCT ? steps : steps / 2; /* The others take several instructions a product. */
 }
 
@@ -47,7 +48,7 @@ INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums su
 }
 
 INLINE void sum_unpacked_tile(int rows, int vectors, const TileJob *t, Sums sums, const char **inputs, ptrdiff_t column,
-                           ptrdiff_t ahead) {
+                              ptrdiff_t ahead) {
     const ptrdiff_t bytes = vectors == 1 ? 4 * (t->columns - column) : VEC_BYTES, steps = t->steps;
     const ptrdiff_t *row_offsets = t->row_offsets;
     const char *weights = t->weights + 4 * column;
@@ -98,6 +99,9 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
             initial = opaque(initial + t->initial_stride);
         }
         if (form == UNPACKED) sum_unpacked_tile(rows, vectors, t, sums, inputs, column, fetched ? 0 : t->ahead);
+#if HAS_MATRIX_PRODUCT
+        else if (form == OCTETS) sum_octet_tile(rows, vectors, t, sums, inputs, column, ahead);
+#endif
         else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
         store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
@@ -105,7 +109,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
 }
 
 INLINE int has_tile(Form form, int rows, int vectors) {
-    const int is_used = form == QUADS ? HAS_QUADS : form != S8_PAIRS || !HAS_DOT_PRODUCT;
+    const int is_used = !has_bytes(form) || form == CODE_FORM || (form == S8_PAIRS && !HAS_DOT_PRODUCT);
     return is_used && rows <= MR && vectors <= widest_tile(rows);
 }
 
@@ -120,7 +124,7 @@ INLINE int has_tile(Form form, int rows, int vectors) {
     EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 6)
 #define EACH_TILE(X) \
     EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, S16_PAIRS) EACH_SHAPE(X, S8_PAIRS) \
-    EACH_SHAPE(X, QUADS) EACH_SHAPE(X, UNPACKED)
+    EACH_SHAPE(X, QUADS) EACH_SHAPE(X, OCTETS) EACH_SHAPE(X, UNPACKED)
 
 #define DEFINE_TILE(form, rows, vectors) \
     static void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, \

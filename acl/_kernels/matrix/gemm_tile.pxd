@@ -7,12 +7,12 @@ from acl._kernels.simd cimport Lane, Vec
 
 cdef extern from "matrix/gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, UNPACKED
+        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, OCTETS, UNPACKED
         COLUMNS, COLUMNS_BY_TRANSPOSED, COLUMN_PER_ROW, UNPACKED_TRANSPOSED
 
     enum:
         MR, NR_VECTORS, TRANSPOSED_MR, SWEPT_STEPS
-        HAS_DOT_PRODUCT, HAS_QUADS, PAIRS_ARE_APART, STORES_PARTS
+        CODE_FORM, KR, PAIRS_ARE_APART, STORES_PARTS
 
     const Lane QUAD_INPUT_LANE
 

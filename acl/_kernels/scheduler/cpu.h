@@ -32,6 +32,10 @@ static void report_features(void (*report)(void *, const char *, int), void *con
 #define REPORT(feature) report(context, feature, HAS(feature))
     REPORT("ssse3"), REPORT("sse4.1"), REPORT("sse4.2"), REPORT("popcnt"), REPORT("avx"), REPORT("avx2"), REPORT("fma");
     report(context, "f16c", HAS("avx") && (c & bit_F16C));
+    /* Older compilers' check doesn't know it. Leaf 7 says in EAX how many subleaves it has. */
+    const int has_subleaf = __get_cpuid_count(7, 0, &a, &b, &c, &d) && a >= 1;
+    if (has_subleaf) __cpuid_count(7, 1, a, b, c, d);
+    report(context, "avxvnni", HAS("avx2") && has_subleaf && (a >> 4 & 1));
     REPORT("avx512f"), REPORT("avx512bw"), REPORT("avx512dq"), REPORT("avx512vl"), REPORT("avx512vnni");
 #elif defined(__aarch64__)
     report(context, "neon", 1);
@@ -41,11 +45,13 @@ static void report_features(void (*report)(void *, const char *, int), void *con
     report(context, "fp16", bits >> 10 & 1);
     report(context, "rdm", bits >> 12 & 1);
     report(context, "dotprod", bits >> 20 & 1);
+    report(context, "i8mm", getauxval(AT_HWCAP2) >> 13 & 1);
 #elif defined(__APPLE__)
     report(context, "atomics", sysctl_number("hw.optional.arm.FEAT_LSE"));
     report(context, "fp16", sysctl_number("hw.optional.arm.FEAT_FP16"));
     report(context, "rdm", sysctl_number("hw.optional.arm.FEAT_RDM"));
     report(context, "dotprod", sysctl_number("hw.optional.arm.FEAT_DotProd"));
+    report(context, "i8mm", sysctl_number("hw.optional.arm.FEAT_I8MM"));
 #endif
 #else
     (void)report, (void)context;

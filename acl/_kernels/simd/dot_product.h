@@ -3,6 +3,15 @@
 
 #include "simd/simd.h"
 
+/* What VNNI's instructions start with, where they aren't emulated. Unasked, the assembler gives AVX-512's encoding. */
+#if HAS_DOT_PRODUCT && IS_X86 && !defined(ACL_EMULATE_VNNI)
+#if VEC_BYTES == 64
+#define VNNI_ENCODING ""
+#else
+#define VNNI_ENCODING "%{vex%} "
+#endif
+#endif
+
 /* `add_dot_product` adds to each S32 lane the products of its four S8 weights with the four bytes at `inputs`. */
 #if HAS_DOT_PRODUCT && IS_X86
 #define QUAD_INPUT_LANE U8
@@ -15,7 +24,7 @@ INLINE Vec add_dot_product(Vec sums, const char *inputs, Vec weights) {
     return v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(input, even), weights), ones));
 #else
     /* GCC copies the sums around the intrinsic. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+    __asm__(VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
     return sums;
 #endif
 }

@@ -42,10 +42,17 @@
 #endif
 
 /* Whether one instruction adds four products of bytes to each 32-bit lane: see dot_product.h. */
-#if defined(ACL_CPU_AVX512VNNI) || defined(ACL_CPU_DOTPROD)
+#if defined(ACL_CPU_AVXVNNI) || defined(ACL_CPU_AVX512VNNI) || defined(ACL_CPU_DOTPROD)
 #define HAS_DOT_PRODUCT 1
 #else
 #define HAS_DOT_PRODUCT 0
+#endif
+
+/* Whether one instruction multiplies 2x8 bytes by 8x2: see matrix/gemm_octets.h. */
+#ifdef ACL_CPU_I8MM
+#define HAS_MATRIX_PRODUCT 1
+#else
+#define HAS_MATRIX_PRODUCT 0
 #endif
 
 #define MAX_KEEPS_NAN IS_NEON

@@ -81,8 +81,7 @@ def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
     products = (size + 2) ** 2 * channels * vectors
     weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
     if variant is None:
-        codes_per_word = 4 if tile.has_dot_product else 2
-        multiplying, transforms = count * products / (1 if is_float else codes_per_word), 0
+        multiplying, transforms = count * products / (1 if is_float else tile.kr), 0
     else:
         product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
         if variant is not FUSED:

@@ -128,7 +128,7 @@ class Packing(Packer):
         """For codes, the form that is tried first."""
         if self.is_float:
             return Form.COLUMNS if self.layout is Layout.COLUMNS else Form.FLOATS
-        return Form.QUADS if self.tile.has_quads else Form.S8_PAIRS
+        return Form(self.tile.code_form)
 
     @property
     def batch_strides(self) -> Strides:
@@ -205,6 +205,11 @@ class Packing(Packer):
         if matrix[:4].view(np.int32)[0] == Form.S8_PAIRS:
             blocks = quads.reshape(-1, 2, lanes // 4, 8).swapaxes(1, 2).reshape(-1, 16)
             quads = blocks[:, np.argsort(self._pair_order)]
-        columns = np.moveaxis(quads.reshape(count, runs, words, lanes, 4), 3, 1).copy()
+        steps = quads.reshape(count, runs, words, lanes, 4)
+        if self.form is Form.OCTETS:
+            steps, zipped = steps.copy(), words - words % 2
+            octets = steps[:, :, :zipped].reshape(count, runs, zipped // 2, lanes, 2, 4)
+            steps[:, :, :zipped] = octets.swapaxes(3, 4).reshape(count, runs, zipped, lanes, 4)
+        columns = np.moveaxis(steps, 3, 1).copy()
         columns = columns.reshape(count * lanes, runs, 4 * words).view(np.float32 if self.is_float else np.int8)
         return columns[: self.columns, :, :length]

@@ -143,11 +143,11 @@ class Product(NamedTuple):
 
     @property
     def _taps_are_runs(self) -> bool:
-        """For a dilated window of one row. A tap's channels must be whole steps, as a run's are."""
+        """For a dilated window of one row. A tap's channels must be whole steps and whole instructions."""
         packing = self.packing
         if self.unfolds or self.horizontal.dilation == 1 or packing.height > 1 or packing.width == 1:
             return False
-        return packing.is_float or packing.channels % 4 == 0
+        return packing.is_float or packing.channels % max(packing.tile.kr, 4) == 0
 
     @property
     def _form(self) -> Form:

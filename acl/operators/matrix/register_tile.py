@@ -17,26 +17,35 @@ class Form(enum.IntEnum):
     S16_PAIRS = 1
     S8_PAIRS = 2
     QUADS = 3
-    UNPACKED = 4
-    COLUMNS = 5
-    COLUMNS_BY_TRANSPOSED = 6
-    COLUMN_PER_ROW = 7
-    UNPACKED_TRANSPOSED = 8
+    OCTETS = 4
+    UNPACKED = 5
+    COLUMNS = 6
+    COLUMNS_BY_TRANSPOSED = 7
+    COLUMN_PER_ROW = 8
+    UNPACKED_TRANSPOSED = 9
 
 
 class RegisterTile(NamedTuple):
-    """It holds the sums of `mr` rows by `nr` columns, in vectors of `lanes`."""
+    """It holds the sums of `mr` rows by `nr` columns, in vectors of `lanes`.
+
+    One instruction sums `kr` codes along the depth, and `Packing` lays their weights out in `code_form` to suit it.
+    """
 
     mr: int
     nr: int
+    kr: int
     lanes: int
+    code_form: int
     max_mc: int  # The most rows in a block.
     transposed_mr: int  # The most rows that may read weights as UNPACKED_TRANSPOSED.
     swept_steps: int  # The KC at which one row reads UNPACKED weights fastest,
     max_unpacked_kc: int  # and the longest for any number of rows.
-    has_dot_product: bool
-    has_quads: bool
     pairs_are_apart: bool
+
+    @property
+    def has_dot_product(self) -> bool:
+        """Whether codes are always multiplied as bytes. Otherwise they may be widened."""
+        return self.kr >= 4
 
     def nanoseconds(self, rows: int, depth: int, columns: int) -> float:
         """Roughly, for a product. A few rows take as long as reading the weights does."""

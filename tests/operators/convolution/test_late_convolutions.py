@@ -84,11 +84,14 @@ def test_packed_weights_serve_every_size(operator, weights, options, most):
     assert len({layer.packing.key for layer in layers}) <= most
 
 
-@pytest.mark.parametrize(("side", "channels"), [(1, 16), (4, 32), (40, 20), (4, 256)])
-def test_packed_weights_can_be_unpacked(side, channels):
-    weights = random_array(0, (channels + 1, 3, 3, channels), "float32")
-    x = acl.TensorInfo((side, side, channels), "float32")
-    packing = Convolution(x, acl.TensorInfo(weights.shape, "float32"), padding=1).packing
+@pytest.mark.parametrize(
+    ("dtype", "side", "channels"),
+    [("float32", 1, 16), ("float32", 4, 32), ("float32", 40, 20), ("float32", 4, 256), ("int8", 1, 4), ("uint8", 1, 5)],
+)
+def test_packed_weights_can_be_unpacked(dtype, side, channels):
+    weights = random_array(0, (channels + 1, 3, 3, channels), dtype)
+    x = acl.TensorInfo((side, side, channels), dtype)
+    packing = Convolution(x, acl.TensorInfo(weights.shape, dtype), padding=1).packing
     packed = np.empty(packing.outputs[0].shape, "uint8")
     packing.program().run([weights, None, packed])
     np.testing.assert_array_equal(packing.unpack(packed), weights)
