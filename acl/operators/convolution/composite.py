@@ -168,7 +168,7 @@ class PackedParts(Packer):
         sizes = (round_up(packing.outputs[0].nbytes, CACHE_LINE) for packing in self._packings)
         *self.starts, size = itertools.accumulate(sizes, initial=0)
         self.inputs, self.outputs = (whole.inputs[WEIGHTS], whole.inputs[BIAS]), (TensorInfo(size, np.uint8),)
-        self.key = (type(whole), key, *(packing.key for packing in self._packings))
+        self.key = (type(whole).__name__, key, *(packing.key for packing in self._packings))
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index == 0

@@ -173,9 +173,10 @@ class Deconvolution(Composite):
         programs: dict[Convolution, Program] = {}
         steps: list[Step] = []
         for part, start in zip(self._parts, self.packing.starts, strict=True):
-            pieces = x.pick(*part.inputs), *(_results(each, part.outputs, part.phases) for each in (residual, out))
-            if 0 in pieces[2].extents:
+            residuals, results = (_results(each, part.outputs, part.phases) for each in (residual, out))
+            if 0 in results.extents:
                 continue
+            pieces = x.pick(*part.inputs), residuals, results
             if part.operator not in programs:
                 programs[part.operator] = self._program_of(part.operator, *pieces)
             steps.append((programs[part.operator], self._slots(*pieces, start)))
