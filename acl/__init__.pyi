@@ -2,6 +2,7 @@
 from acl import ckw as ckw
 from acl import cl as cl
 from acl import graph as graph
+from acl import onnxruntime as onnxruntime
 from acl._version import __version__ as __version__
 from acl.core.activation import ActivationFunction as ActivationFunction
 from acl.core.activation import ActivationLayerInfo as ActivationLayerInfo

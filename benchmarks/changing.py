@@ -170,7 +170,8 @@ def measure(case: Changing) -> dict[str, Any]:
         rounds.append([seconds_per_call(call, batch) for call in (case.peer, case.ours, case.ours)])
     peer, new, _ = np.min(rounds, 0)
     extra = statistics.median(new - repeated for _, new, repeated in rounds)
-    return {"title": case.title, "seconds": new, "ratio": peer / new, "extra": extra, "warm_up": warm_up * CALLS}
+    figures = {"seconds": new, "ratio": peer / new, "extra": extra, "warm_up": warm_up * CALLS}
+    return {"title": case.title, "group": "changing", **figures}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Runs every benchmark on this machine, and writes docs/benchmarks.md with its chart."""
+"""Runs every benchmark on this machine, and writes docs/benchmarks.md with its chart, and the README's table."""
 
 from __future__ import annotations
 
@@ -24,7 +24,13 @@ ROOT = Path(__file__).parent.parent
 WORK = ROOT / "build/benchmarks"
 THREADS = 1, 2
 PEERS = "numpy", "opencv-python-headless", "torch", "onnxruntime", "ai-edge-litert"
+HEADLINE_START, HEADLINE_END = "<!-- figures -->", "<!-- end of figures -->"
+STARTED = "resnet18", "resnet18_int8", "mobilenetv2", "mobilenetv2_int8", "minilm", "minilm_int8"
 GROUPS = {
+    "changing": "calls that never repeat",
+    "lengths": "models on new shapes",
+    "decoders": "decoders in a session",
+    "start": "cold start of a model",
     "core": "subtraction and pooling",
     "functions": "tensor and image functions",
     "matrix": "GEMM and convolution",
@@ -50,19 +56,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def machine() -> str:
+def processor() -> str:
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     names = re.findall(r"^(model name|cpu family|model)\s*: (.+)", described.partition("\n\n")[0], re.MULTILINE)
     cpu = ", ".join(value if key == "model name" else f"{key} {value}" for key, value in reversed(names))
+    return f"{cpu or platform.machine()}; {os.cpu_count()} CPUs, the `{acl.cpu_info().isa}` tier"
+
+
+def machine() -> str:
     peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
-    return (
-        f"{cpu or platform.machine()}; {os.cpu_count()} CPUs, the `{acl.cpu_info().isa}` tier, "
-        f"Python {platform.python_version()}.\nPeers: {peers}."
-    )
+    return f"{processor()}, Python {platform.python_version()}.\nPeers: {peers}."
 
 
 def chart(groups: dict[int, dict[str, list[float]]], path: Path) -> None:
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     for threads, shift in zip(THREADS, (-0.15, 0.15), strict=True):
         points = [(ratio, row + shift) for row, group in enumerate(GROUPS) for ratio in groups[threads][group]]
@@ -121,6 +128,36 @@ def case_table(rows: Iterable[Row], on_two_threads: Iterable[Row] = ()) -> str:
     return table(["case", "µs", "ratio", "fastest peer", "share", *(["2 threads"] if seconds else [])], lines)
 
 
+def changing_table(rows: dict[int, list[Row]]) -> str:
+    lines = [
+        [
+            one["title"],
+            f"{one['seconds'] * 1e6:.1f}",
+            f"x{one['ratio']:.2f}",
+            f"x{two['ratio']:.2f}",
+            f"{one['extra'] * 1e6:.1f}",
+            f"{one['warm_up'] * 1e3:.0f}",
+        ]
+        for one, two in zip(rows[1], rows[2], strict=True)
+    ]
+    return table(["what is new at each call", "µs", "1 thread", "2 threads", "extra, µs", "first calls, ms"], lines)
+
+
+def job_table(rows: dict[int, list[Row]]) -> str:
+    lines = [
+        [one["title"], f"{one['seconds'] * 1e3:.0f}", f"x{one['ratio']:.2f}", f"x{two['ratio']:.2f}"]
+        for one, two in zip(rows[1], rows[2], strict=True)
+    ]
+    return table(["job", "ms", "1 thread", "2 threads"], lines)
+
+
+def start_rows(seconds: dict[str, dict[str, float]]) -> list[Row]:
+    return [
+        {"title": name, "group": "start", "seconds": times["acl"], "ratio": times["onnxruntime"] / times["acl"]}
+        for name, times in seconds.items()
+    ]
+
+
 def cost_tables(costs: dict[str, Any]) -> str:
     rows = [(f"`{call}` on 16 elements", f"{share:.2f} of `np.subtract`") for call, share in costs["overheads"].items()]
     rows.append(("`import acl`, after NumPy", f"{costs['import_seconds'] * 1e3:.1f} ms"))
@@ -129,6 +166,13 @@ def cost_tables(costs: dict[str, Any]) -> str:
     cases = list(next(iter(costs["tiers"].values())))
     gains = [[tier, *(f"x{each[case]:.1f}" for case in cases)] for tier, each in costs["tiers"].items()]
     return f"{table(['what', 'cost'], rows)}\n\n{table(['tier, over `scalar`', *cases], gains)}"
+
+
+def write_headline(text: str) -> None:
+    readme = ROOT / "README.md"
+    before, _, rest = readme.read_text("utf-8").partition(HEADLINE_START)
+    after = rest.partition(HEADLINE_END)[2]
+    readme.write_text(f"{before}{HEADLINE_START}\n{text}\n{HEADLINE_END}{after}", "utf-8")
 
 
 def main() -> None:
@@ -143,9 +187,14 @@ def main() -> None:
     headline = {1: [row for row in cases if row["group"]]}
     headline[2] = run("operators-2", "operators", "--headline", "--threads", 2, "--rounds", 3, reuse=reuse)
     models = {n: run(f"models-{n}", "models", WORK / "models", "--threads", n, reuse=reuse) for n in THREADS}
+    jobs = {n: run(f"jobs-{n}", "jobs", WORK / "models", "--threads", n, reuse=reuse) for n in THREADS}
+    changing = {n: run(f"changing-{n}", "changing", "--threads", n, reuse=reuse) for n in THREADS}
+    files = [WORK / f"models/{name}.onnx" for name in STARTED]
+    starts = {n: start_rows(run(f"startup-{n}", "startup", *files, "--threads", n, reuse=reuse)) for n in THREADS}
+    every = {n: [*headline[n], *models[n], *jobs[n], *changing[n], *starts[n]] for n in THREADS}
     groups = {
         n: {
-            group: [row["ratio"] for row in (*headline[n], *models[n]) if group in (row.get("group"), row.get("kind"))]
+            group: [row["ratio"] for row in every[n] if group in (row.get("group"), row.get("kind"))]
             for group in GROUPS
         }
         for n in THREADS
@@ -155,16 +204,20 @@ def main() -> None:
     sections = {
         "machine": machine(),
         "summary": summary(groups),
+        "changing": changing_table(changing),
+        "jobs": job_table(jobs),
+        "starts": job_table(starts),
         "models": model_table(models),
         "headline": case_table(headline[1], headline[2]),
         "costs": cost_tables(run("costs", "costs", reuse=reuse)),
-        "losses": case_table(sorted((row for row in others if row["ratio"] < 1), key=lambda row: row["ratio"])),
+        "losses": case_table(sorted((row for row in cases if row["ratio"] < 1), key=lambda row: row["ratio"])),
         "wins": case_table(row for row in others if row["ratio"] >= 1),
         "other_count": len(others),
         "other_mean": f"{statistics.geometric_mean(row['ratio'] for row in others):.2f}",
     }
     template = Path(__file__).with_name("report_template.md").read_text("utf-8")
     (ROOT / "docs/benchmarks.md").write_text(template.format(**sections), "utf-8")
+    write_headline(f"On {processor()}:\n\n{sections['summary']}")
 
 
 if __name__ == "__main__":

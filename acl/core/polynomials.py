@@ -25,23 +25,31 @@ def is_constant(p: Polynomial) -> bool:
 
 def add(p: Polynomial, q: Polynomial, factor: int = 1) -> Polynomial:
     """`p + factor * q`."""
-    total = dict(p)
+    total = p.copy()
     for monomial, coefficient in q.items():
-        total[monomial] = total.get(monomial, 0) + factor * coefficient
-        if not total[monomial]:
-            del total[monomial]
+        if coefficient := total.pop(monomial, 0) + factor * coefficient:
+            total[monomial] = coefficient
     return total
 
 
 def multiply(p: Polynomial, q: Polynomial) -> Polynomial:
+    if len(q) == 1 and () in q:
+        return {monomial: coefficient * q[()] for monomial, coefficient in p.items()}
     total: Polynomial = {}
     for monomial, coefficient in p.items():
         total = add(total, {tuple(sorted(monomial + other)): each for other, each in q.items()}, coefficient)
     return total
 
 
+def differ_by_a_constant(p: Polynomial, q: Polynomial) -> bool:
+    return p | {(): 0} == q | {(): 0}
+
+
 def divide(p: Polynomial, q: Polynomial) -> tuple[Polynomial, Polynomial]:
-    """Quotient and remainder. The long division stops at the first term that q's leading one doesn't divide."""
+    """Quotient and remainder. Terms that q's leading one doesn't divide stay in the remainder."""
+    if len(q) == 1 and () in q:
+        whole = {monomial: each // q[()] for monomial, each in p.items() if each % q[()] == 0}
+        return whole, {monomial: each for monomial, each in p.items() if monomial not in whole}
     quotient: Polynomial = {}
     divisor = _leading(q)
     while p:

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
-from acl._kernels.scheduler.tape import Pattern, Template, Traced, nearest_float32
+from acl._kernels.scheduler.tape import Template, Traced, hint, nearest_float32
+from acl._kernels.scheduler.tape import has_traced as is_traced
 from acl.core.tracing import Late, Real, Size, Trace, fits_register, late, settle
 from acl.core.types import Record
 
@@ -34,19 +35,7 @@ __all__ = [
 ]
 
 Number = TypeVar("Number", int, float)
-Value = TypeVar("Value")
-
-
-def is_traced(value: object) -> bool:
-    """Whether a value, or any in a nest of them, varies."""
-    found: list[Traced] = []
-    Pattern(value, found)
-    return bool(found)
-
-
-def hint(value: Value) -> Value:
-    """What a value or a nest of them is now. With no guard, it mustn't decide anything that changes a result."""
-    return Pattern(value, []).hints()
+_TRACED = (Size, Real)
 
 
 def identity(value: Any) -> Any:
@@ -87,15 +76,15 @@ def equal(a: float, b: float) -> int:
 
 def choose(condition: int, first: Number, second: Number) -> Number:
     """`first if condition else second`. Only a choice between an int and a float needs a guard."""
-    trace = _trace_of(condition)
-    if trace is None or type(condition := trace.simplest(condition)) is int:
-        return first if condition else second
+    traced: Any = condition.trace.simplest(condition) if type(condition) is Size else condition
+    if type(traced) is not Size:
+        return first if traced else second
     first, second = python_number(first), python_number(second)
-    if identity(first) == identity(second):
+    if first is second or (type(first) is type(second) is int and first == second):
         return first
-    if isinstance(first, int) != isinstance(second, int) or not all(map(fits_register, (first, second))):
-        return first if condition else second
-    return trace.choose(condition, first, second)
+    if type(hint(first)) is not type(hint(second)) or not all(map(fits_register, (first, second))):
+        return first if traced else second
+    return traced.trace.choose(traced, first, second)
 
 
 def minimum(first: Number, *others: Number) -> Number:
@@ -119,16 +108,13 @@ def _extreme(name: str, a: Number, b: Number) -> Number:
     trace = _trace_of(a, b)
     if trace is None:
         return min(a, b) if name == "minimum" else max(a, b)
-    if isinstance(a, float) or isinstance(b, float):
+    if isinstance(hint(a), float) or isinstance(hint(b), float):
         return choose(less(b, a) if name == "minimum" else less(a, b), b, a)
     return trace.apply(name, python_number(a), python_number(b))
 
 
-def _trace_of(*values: Any) -> Any:
-    for value in values:
-        if type(value) is Size or type(value) is Real:
-            return value.trace
-    return None
+def _trace_of(a: Any, b: Any) -> Any:
+    return a.trace if type(a) in _TRACED else b.trace if type(b) in _TRACED else None
 
 
 def python_number(value: Any) -> Any:

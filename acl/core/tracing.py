@@ -14,11 +14,22 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.tape import Call, FunctionRecipe, Pattern, Recipe, Template, Traced, nearest_float32
+from acl._kernels.scheduler.tape import (
+    Call,
+    FunctionRecipe,
+    Pattern,
+    Recipe,
+    Template,
+    Traced,
+    has_traced,
+    nearest_float32,
+)
+from acl._kernels.scheduler.tape import hint as _hint
 from acl.core import polynomials
 from acl.core.polynomials import Polynomial
 from acl.core.recording import Recording
 
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _MOST_TERMS = 12  # A longer polynomial becomes an atom, so that a long sum costs no more than its length.
 
 _ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
@@ -44,7 +55,7 @@ _COMPARISONS = ("less", "less_equal", "equal")
 
 
 def fits_register(value: object) -> bool:
-    return type(value) is not int or -(2**63) <= value < 2**63
+    return type(value) is not int or _LOWEST <= value <= _HIGHEST
 
 
 class Trace:
@@ -54,7 +65,7 @@ class Trace:
         self._recording: Recording | None = Recording()
         self._sizes: dict[frozenset[Any], Size] = {}
         self._solved: dict[int, Polynomial] = {}  # The atoms that guards of equality have fixed.
-        self._results: dict[tuple[object, ...], object] = {}
+        self._results: dict[tuple[object, ...], Any] = {}
 
     def input(self, hint: Any) -> Any:
         """The next input of the template: a `Size` for an int, a `Real` for a float, and a `Late` for NumPy's."""
@@ -82,11 +93,29 @@ class Trace:
 
     def apply(self, name: str, *operands: Any) -> Any:
         """One of `_FUNCTIONS`, with no guard: a comparison gives 0 or 1."""
+        if name in _ON_SIZES and type(operands[0]) in _INTEGERS and type(operands[1]) in _INTEGERS:
+            return self.on_sizes(name, *operands)
         operands = tuple(map(self.simplest, operands))
-        key = (name, *[(each.register,) if type(each) in _NUMBERS else repr(each) for each in operands])
-        if key not in self._results:
-            self._results[key] = self._computed(name, operands)
-        return self.simplest(self._results[key])
+        function, hints = _FUNCTIONS[name], _hint(operands)
+        hint = int(function(*hints)) if name in _COMPARISONS else function(*hints)
+        if not has_traced(operands):
+            return hint
+        if name not in _ON_REALS or any(type(each) is int and abs(each) > 2**53 for each in hints):
+            return late(lambda *values: type(hint)(function(*values)), *operands)  # No instruction does it exactly.
+        register = self.recording.operation(f"real_{name}", tuple(map(self._real_register, operands)), hint)
+        return self._traced(register, hint)
+
+    def on_sizes(self, name: str, a: Any, b: Any) -> Any:
+        """`apply` for two ints or sizes, which is most of what a trace does."""
+        solved = len(self._solved)
+        if type(a) is Size:
+            a = a.simplest if a.simplified_at == solved else self.simplest(a)
+        if type(b) is Size:
+            b = b.simplest if b.simplified_at == solved else self.simplest(b)
+        key = name, (a.register,) if type(a) is Size else a, (b.register,) if type(b) is Size else b
+        if (result := self._results.get(key)) is None:
+            result = self._results[key] = self._computed(name, a, b)
+        return self.simplest(result)
 
     def choose(self, condition: Size, first: Any, second: Any) -> Any:
         hint = _hint(first if condition.hint else second)
@@ -94,8 +123,11 @@ class Trace:
         return self._traced(self.recording.operation("choose", sources, hint), hint)
 
     def compare(self, name: str, a: Any, b: Any) -> bool:
-        holds = bool(self.settle(self.apply(name, a, b)))
-        if holds and name == "equal" and all(type(_hint(each)) is int for each in (a, b)):
+        holds = self.apply(name, a, b)
+        if type(holds) is Size:
+            self.recording.guard(holds.register, holds.hint)
+        holds = bool(_hint(holds))
+        if holds and name == "equal" and type(a) in _INTEGERS and type(b) in _INTEGERS:
             self._learn_equality(a, b)
         return holds
 
@@ -144,35 +176,38 @@ class Trace:
         self.recording.call(Call(recipe, registers, expected), targets, registers, is_guard=bool(fixed))
         return given
 
-    def _computed(self, name: str, operands: tuple[Any, ...]) -> Any:
-        function, hints = _FUNCTIONS[name], [_hint(each) for each in operands]
-        hint = function(*hints)
-        hint = int(hint) if name in _COMPARISONS else hint
-        if not any(type(each) in _NUMBERS for each in operands):
+    def _computed(self, name: str, a: Any, b: Any) -> Any:
+        a_hint, b_hint = _hint(a), _hint(b)
+        hint = int(_ON_SIZES[name](a_hint, b_hint))
+        if type(a) is int and type(b) is int:
             return hint
-        if name in _ON_SIZES and all(type(each) is int for each in hints):
-            if all(map(fits_register, (*hints, hint))):
-                return self._size(name, operands, hint)
-        elif name in _ON_REALS and all(type(each) is float or abs(each) <= 2**53 for each in hints):
-            register = self.recording.operation(f"real_{name}", tuple(map(self._real_register, operands)), hint)
-            return self._traced(register, hint)
-        return late(lambda *values: type(hint)(function(*values)), *operands)  # Too wide for the registers.
+        if not (_LOWEST <= hint <= _HIGHEST and _LOWEST <= a_hint <= _HIGHEST and _LOWEST <= b_hint <= _HIGHEST):
+            return late(lambda a, b: int(_ON_SIZES[name](a, b)), a, b)
+        sources = self.register_of(a), self.register_of(b)
+        polynomial = self._polynomial_of(name, a, b)
+        if polynomial is None or len(polynomial) > _MOST_TERMS:
+            return self._new_size(self.recording.operation(name, sources, hint), hint)
+        if polynomials.is_constant(polynomial):
+            return hint
+        known = self._sizes.get(frozenset(polynomial.items()))
+        return (
+            self._new_size(self.recording.operation(name, sources, hint), hint, polynomial) if known is None else known
+        )
 
-    def _size(self, name: str, operands: tuple[Any, ...], hint: int) -> Any:
-        polynomial = self._polynomial_of(name, *operands)
-        if polynomial is not None and polynomials.is_constant(polynomial):
-            return hint
-        if polynomial is not None and (known := self._sizes.get(frozenset(polynomial.items()))) is not None:
-            return known
-        register = self.recording.operation(name, tuple(map(self.register_of, operands)), hint)
-        is_atom = polynomial is None or len(polynomial) > _MOST_TERMS
-        return Size(self, register, hint, None if is_atom else polynomial)
+    def _new_size(self, register: int, hint: int, polynomial: Polynomial | None = None) -> Size:
+        """It is a new atom unless it has a polynomial, which must be of unsolved atoms."""
+        size = Size(self, register, hint)
+        size.polynomial = polynomial or polynomials.atom(register)
+        size.simplest = self._sizes.setdefault(frozenset(size.polynomial.items()), size)
+        size.simplified_at = -1 if register in self._solved else len(self._solved)
+        return size
 
     def _polynomial_of(self, name: str, a: Any, b: Any) -> Polynomial | None:
         """None if the result is a new atom."""
-        p, q = self._polynomial(a), self._polynomial(b)
+        p = a.polynomial if type(a) is Size else polynomials.constant(a)
+        q = b.polynomial if type(b) is Size else polynomials.constant(b)
         if name == "multiply":
-            return polynomials.multiply(p, q)
+            return polynomials.multiply(q, p) if type(a) is int else polynomials.multiply(p, q)
         if name in ("add", "subtract"):
             return polynomials.add(p, q, 1 if name == "add" else -1)
         if name in ("floor_divide", "remainder"):
@@ -185,7 +220,7 @@ class Trace:
                 return None
             is_quotient = name == "floor_divide"
             return polynomials.add(quotient, polynomials.constant(carry)) if is_quotient else polynomials.constant(left)
-        if not polynomials.is_constant(polynomials.add(p, q, -1)):
+        if not polynomials.differ_by_a_constant(p, q):
             return None
         outcome = _ON_SIZES[name](_hint(a), _hint(b))
         return polynomials.constant(int(outcome)) if name in _COMPARISONS else p if outcome == _hint(a) else q
@@ -201,12 +236,14 @@ class Trace:
 
     def _traced(self, register: int, hint: Any, sources: list[Any] | None = None) -> Any:
         if type(hint) is int:
-            return self.simplest(Size(self, register, hint))
+            return self.simplest(self._new_size(register, hint))
         return Real(self, register, hint) if type(hint) is float else Late(self, register, hint, sources)
 
     def register_of(self, value: Any) -> int:
+        if type(value) is int or type(value) is float:
+            return self.recording.constant(value)
         if not issubclass(type(value), Traced):
-            return self.recording.constant(value) if type(value) in (int, float) else self.recording.register(value)
+            return self.recording.register(value)
         if value.trace is not self:
             raise RuntimeError("values of two traces were mixed")
         return value.register
@@ -223,11 +260,11 @@ def late(function: Callable[..., Any], *arguments: Any) -> Any:
     An int comes back as a `Size`, a float as a `Real` and a tuple item by item. A bool, string, enum member or None
     comes back as it is, under a guard, and anything else as a `Late`. At a binding, a `ValueError` is a failed guard.
     """
-    found: list[Traced] = []
-    pattern = Pattern(arguments, found)
-    if not found:
+    if not has_traced(arguments):
         return function(*arguments)
-    return found[0].trace.call(FunctionRecipe(function, pattern), function(*pattern.hints()), found)
+    found: list[Traced] = []
+    recipe = FunctionRecipe(function, Pattern(arguments, found))
+    return found[0].trace.call(recipe, function(*_hint(arguments)), found)
 
 
 def late_recipe(result: Any, values: Sequence[Any], recipe_for: Callable[[list[int]], Recipe]) -> Any:
@@ -242,18 +279,14 @@ def late_recipe(result: Any, values: Sequence[Any], recipe_for: Callable[[list[i
 def settle(value: Any) -> Any:
     """A value, or a nest of them, with nothing traced in it, under guards that it stays so."""
     found: list[Traced] = []
-    pattern = Pattern(value, found)
+    Pattern(value, found)
     for each in found:
         each.trace.settle(each)
-    return pattern.hints()
+    return _hint(value)
 
 
 def _item(number: np.generic) -> object:
     return number.item()
-
-
-def _hint(value: Any) -> Any:
-    return value.hint if issubclass(type(value), Traced) else value
 
 
 class _Value(Traced):
@@ -306,12 +339,10 @@ class _Value(Traced):
 
 def _binary(compute: Callable[[Trace, Any, Any], Any], is_reflected: bool = False) -> Any:
     def method(self: _Number, other: Any) -> Any:
-        if type(other) is bool:
-            other = int(other)
-        elif issubclass(type(other), (np.integer, np.float64)):
-            other = other.item()
-        elif type(other) not in _OPERANDS:
-            return NotImplemented
+        if type(other) not in _OPERANDS:
+            if not issubclass(type(other), (bool, np.integer, np.float64)):
+                return NotImplemented
+            other = float(other) if isinstance(other, float) else int(other)
         return compute(self.trace, other, self) if is_reflected else compute(self.trace, self, other)
 
     return method
@@ -323,7 +354,13 @@ def _arithmetic(operation: str | Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     def compute(trace: Trace, a: Any, b: Any) -> Any:
         return trace.apply(operation, a, b) if isinstance(operation, str) else late(operation, a, b)
 
-    return _binary(compute), _binary(compute, is_reflected=True)
+    general, reflected = _binary(compute), _binary(compute, is_reflected=True)
+
+    def method(self: _Number, other: Any) -> Any:
+        is_on_sizes = type(self) is Size and type(other) in _INTEGERS
+        return self.trace.on_sizes(operation, self, other) if is_on_sizes else general(self, other)
+
+    return method if operation in _ON_SIZES else general, reflected
 
 
 def _less(trace: Trace, a: Any, b: Any) -> bool:
@@ -331,7 +368,7 @@ def _less(trace: Trace, a: Any, b: Any) -> bool:
 
 
 def _less_equal(trace: Trace, a: Any, b: Any) -> bool:
-    if all(type(_hint(each)) is int for each in (a, b)):
+    if type(a) in _INTEGERS and type(b) in _INTEGERS:
         return not trace.compare("less", b, a)
     return trace.compare("less_equal", a, b)
 
@@ -380,11 +417,9 @@ class Size(_Number):
 
     __slots__ = ("polynomial", "simplest", "simplified_at")
 
-    def __init__(self, trace: Trace, register: int, hint: int, polynomial: Polynomial | None = None) -> None:
-        super().__init__(trace, register, hint)
-        self.polynomial = polynomial or polynomials.atom(register)
-        self.simplest: Any = self
-        self.simplified_at = -1
+    polynomial: Polynomial
+    simplest: Any  # The first size of the same polynomial, or an int.
+    simplified_at: int  # How many atoms had been solved when those two were last brought up to date.
 
     __and__, __rand__ = _arithmetic(operator.and_)
     __or__, __ror__ = _arithmetic(operator.or_)
@@ -463,5 +498,5 @@ class Late(_Value):
         return settle(self)[settle(index)]
 
 
-_NUMBERS = (Size, Real)
+_NUMBERS, _INTEGERS = (Size, Real), (int, Size)
 _OPERANDS = (int, float, Size, Real)

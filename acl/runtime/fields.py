@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from acl._kernels.scheduler.parameters import Table
-from acl.core.sizes import Late, Real, Size, hint
+from acl.core.sizes import Late, Real, Size, hint, is_traced
 
 Path = tuple[str | int, ...]
 Pack = Callable[[Any], Any]  # Gives the struct's bytes, or the kernel's address and those.
@@ -61,7 +61,7 @@ def traced_leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, value
     elif isinstance(value, (dict, list, tuple)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if type(item) is not int:
+            if is_traced(item):
                 yield from traced_leaves(item, (*path, key))
 
 

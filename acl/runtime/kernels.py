@@ -146,13 +146,14 @@ class MicroKernel(NamedTuple):
         workload. The plan keeps `keep` alive.
         """
         entry, fields = _function(self.entry), dict(parameters)
-        check_fields(entry, hint(fields))
         split = -1 if split_dimension is None else split_dimension
         arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes, keep
-        traced = traced_fields(entry, fields) if is_traced(arguments) and not is_traced(keep) else None
+        plain = hint(arguments)
+        check_fields(entry, plain[2])
+        traced = None if plain is arguments or is_traced(keep) else traced_fields(entry, fields)
         if traced is None:
             return late(Plan, *arguments)
-        first = Plan(*hint(arguments))
+        first = Plan(*plain)
         numbers = [nanoseconds * 1.0, split, scratch_bytes, *window]
         return late_recipe(
             first,

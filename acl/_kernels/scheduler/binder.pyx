@@ -25,9 +25,10 @@ from acl._kernels.scheduler.keys cimport (
     open_key,
     put_value,
 )
-from acl._kernels.scheduler.tape cimport Pattern, Register, Template
+from acl._kernels.scheduler.tape cimport Register, Template
 
 from acl._kernels.scheduler.keys import detached, rebuilt
+from acl._kernels.scheduler.tape import hint
 from acl.core import tracing
 
 cnp.import_array()
@@ -138,7 +139,7 @@ cdef class Binder:
             known = Kind.__new__(Kind)
             known.first, known.varies, known.credit = key_bytes(key), bytes(key.size), FULL_CREDIT
             known.roles = bytes([role & ~IS_TRACED for role in key.roles[:key.size]])
-            known.kept = detached(Pattern(kept, []).hints())
+            known.kept = detached(hint(kept))
             if len(self.kinds) >= MOST_KINDS:
                 for oldest in list(self.kinds)[:MOST_KINDS // 4]:
                     self.kinds.pop(oldest, None)
@@ -209,7 +210,7 @@ cdef class Binder:
         if result is not None:
             with cython.critical_section(kind):
                 kind.templates = (template, *kind.templates[:MOST_TEMPLATES - 1])
-        return Pattern(result, []).hints()
+        return hint(result)
 
 
 cdef with_inputs(tuple arguments, list flags, trace):

@@ -146,35 +146,35 @@ def address_of_function(module, name):
 
 @cython.final
 cdef class Watched:
-    """A struct's fields, which notes the ones that are read."""
+    """A struct's fields. Those that are read leave `unread`."""
 
     cdef dict fields, unread
-    cdef str path
+    cdef list every
 
     def __getitem__(self, key):
-        path = f"{self.path}.{key}"
-        self.unread.pop(path, None)
-        return watched(self.fields[key], path, self.unread)
+        self.unread.pop(key, None)
+        return watched(self.fields[key], key, self.every)
 
 
-cdef watched(value, str path, dict unread):
+cdef watched(value, key, list every):
+    """`every` gets each struct's `unread`."""
     cdef Watched struct
     if type(value) is list or type(value) is tuple:
-        return [watched(item, f"{path}[{index}]", unread) for index, item in enumerate(value)]
+        return [watched(item, key, every) for item in value]
     if cnp.PyArray_Check(value):
-        raise TypeError(f"{path} is a bare array, whose type nothing checks: pass table(array, dtype)")
+        raise TypeError(f"{key} is a bare array, whose type nothing checks: pass table(array, dtype)")
     if type(value) is not dict:
         return value
     struct = Watched.__new__(Watched)
-    struct.fields, struct.unread, struct.path = value, unread, path
-    for key in <dict>value:
-        unread[f"{path}.{key}"] = None
+    struct.fields, struct.unread, struct.every = value, (<dict>value).copy(), every
+    every.append(struct.unread)
     return struct
 
 
 def check_fields(function, dict fields):
     """Refuses what a kernel module's function would take without a word: a key that its struct lacks, a bare array."""
-    cdef dict unread = {}
-    function(watched(fields, function.__name__, unread))
-    if unread:
-        raise TypeError(f"the kernel has no parameter {', '.join(unread)}")
+    cdef list every = []
+    function(watched(fields, None, every))
+    if any(every):
+        unknown = ", ".join([key for unread in every for key in unread])
+        raise TypeError(f"{function.__name__} has no parameter {unknown}")

@@ -1,9 +1,11 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-OPERATIONS: tuple[str, ...]
+_Value = TypeVar("_Value")
 
 def nearest_float32(value: float) -> float: ...
+def has_traced(value: object) -> bool: ...
+def hint(value: _Value) -> _Value: ...
 
 class Traced:
     trace: Any
@@ -13,7 +15,6 @@ class Traced:
 
 class Pattern:
     def __init__(self, value: object, found: list[Any]) -> None: ...
-    def hints(self) -> Any: ...
 
 class Recipe: ...
 

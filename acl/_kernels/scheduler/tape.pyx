@@ -1,15 +1,18 @@
 """Replays what a trace recorded, for other inputs: its arithmetic, its guards and its calls. See acl.core.tracing."""
 
 cimport cython
+from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from functools import partial
+import functools
 
-from acl.core.types import Record
+from acl.core import types
+
+cdef object partial = functools.partial, Record = types.Record
 
 cdef extern from *:
     bint __builtin_add_overflow(int64_t a, int64_t b, int64_t *result)
@@ -27,16 +30,16 @@ cdef enum Operation:
     REAL_LESS, REAL_LESS_EQUAL, REAL_EQUAL
     CHOOSE, GUARD, CALL
 
-# In the order of `Operation`.
-OPERATIONS = (
-    "add", "subtract", "multiply", "floor_divide", "remainder", "minimum", "maximum", "less", "equal",
-    "to_real", "real_add", "real_subtract", "real_multiply", "real_divide", "real_abs", "real_to_float32",
-    "real_less", "real_less_equal", "real_equal",
-    "choose", "guard", "call",
-)
+cdef dict OPERATIONS = {
+    "add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "floor_divide": FLOOR_DIVIDE, "remainder": REMAINDER,
+    "minimum": MINIMUM, "maximum": MAXIMUM, "less": LESS, "equal": EQUAL, "to_real": TO_REAL, "real_add": REAL_ADD,
+    "real_subtract": REAL_SUBTRACT, "real_multiply": REAL_MULTIPLY, "real_divide": REAL_DIVIDE, "real_abs": REAL_ABS,
+    "real_to_float32": REAL_TO_FLOAT32, "real_less": REAL_LESS, "real_less_equal": REAL_LESS_EQUAL,
+    "real_equal": REAL_EQUAL, "choose": CHOOSE, "guard": GUARD, "call": CALL,
+}
 
 cdef enum Form:
-    FIXED, INTEGER, REAL, OBJECT, LIST, TUPLE, NAMED_TUPLE, DICT, RECORD, PARTIAL
+    FIXED, INTEGER, REAL, OBJECT, TUPLE, CONTAINER
 
 cdef int64_t LARGEST_EXACT_INTEGER = 2 ** 53
 
@@ -52,6 +55,61 @@ cdef class Traced:
         self.trace, self.register, self.hint = trace, register, hint
 
 
+cdef inline bint is_leaf(value) noexcept:
+    return type(value) is int or type(value) is float or type(value) is str or type(value) is bool or value is None
+
+
+cdef inline items_in(value):
+    """Of a container that a pattern can make again, as a new list or dict. None for anything else."""
+    if isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if PyObject_TypeCheck(value, <PyTypeObject *>Record):
+        return dict(value.__dict__)
+    return [value.func, value.args, value.keywords] if type(value) is partial else None
+
+
+cdef remade(kind, items):
+    """The inverse of `items_in`."""
+    if kind is dict or kind is list:
+        return items
+    if kind is tuple:
+        return tuple(<list>items)
+    if kind is partial:
+        return partial(items[0], *items[1], **items[2])
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    if not issubclass(kind, Record):
+        return items
+    record = object.__new__(kind)
+    record.__dict__.update(items)
+    return record
+
+
+cpdef bint has_traced(value) except -1:
+    """Whether a value, or any in a nest of them, varies."""
+    if is_traced(value):
+        return True
+    items = value if type(value) is tuple or type(value) is list or type(value) is dict else items_in(value)
+    for item in (<dict>items).values() if type(items) is dict else items or ():
+        if not is_leaf(item) and has_traced(item):
+            return True
+    return False
+
+
+cpdef hint(value):
+    """What a value or a nest of them is now. With no guard, it mustn't decide anything that changes a result."""
+    if is_traced(value):
+        return (<Traced>value).hint
+    if is_leaf(value) or not has_traced(value):
+        return value
+    items = items_in(value)
+    for place in list(items) if type(items) is dict else range(len(items)):
+        items[place] = hint(items[place])
+    return remade(type(value), items)
+
+
 @cython.final
 cdef class Pattern:
     """Nested containers with traced values among their leaves. Parts that have none are shared by every filling."""
@@ -61,44 +119,26 @@ cdef class Pattern:
         self.value, self.form = value, FIXED
         if is_traced(value):
             found.append(value)
-            self.value, self.register = (<Traced>value).hint, (<Traced>value).register
-            self.form = INTEGER if type(self.value) is int else REAL if type(self.value) is float else OBJECT
+            kind, self.value, self.register = type((<Traced>value).hint), None, (<Traced>value).register
+            self.form = INTEGER if kind is int else REAL if kind is float else OBJECT
             return
-        if isinstance(value, dict):
-            form, items = DICT, dict(value)
-        elif isinstance(value, list):
-            form, items = LIST, list(value)
-        elif isinstance(value, tuple):
-            form, items = NAMED_TUPLE if hasattr(value, "_fields") else TUPLE, list(value)
-        elif isinstance(value, Record):
-            form, items = RECORD, dict(value.__dict__)
-        elif type(value) is partial:
-            form, items = PARTIAL, [value.func, value.args, value.keywords]
-        else:
+        if is_leaf(value) or not has_traced(value):
+            return
+        items = items_in(value)
+        if type(value) is tuple:
+            self.form, self.value, self.parts = TUPLE, None, tuple([Pattern(item, found) for item in items])
             return
         places, parts = [], []
-        for place, item in items.items() if type(items) is dict else enumerate(items):
-            if type(item) is not int and type(item) is not float:
-                part = Pattern(item, found)
-                if (<Pattern>part).form != FIXED:
-                    places.append(place)
-                    parts.append(part)
-        if not places:
-            return
-        if form == TUPLE:
-            varying = dict(zip(places, parts))
-            parts = [varying.get(place) or fixed(item) for place, item in enumerate(items)]
-        for place in places:
-            items[place] = None  # A traced value would keep its whole trace alive.
-        self.form, self.value, self.places, self.parts = form, (type(value), items), tuple(places), tuple(parts)
-
-    def hints(self):
-        """The value, with each traced leaf's hint in its place."""
-        return self.fill(NULL)
+        for place in list(items) if type(items) is dict else range(len(items)):
+            if not is_leaf(items[place]) and has_traced(items[place]):
+                places.append(place)
+                parts.append(Pattern(items[place], found))
+                items[place] = None  # A traced value would keep its whole trace alive.
+        self.form, self.value, self.places, self.parts = CONTAINER, (type(value), items), tuple(places), tuple(parts)
 
     cdef fill(self, const Register *registers):
         cdef Py_ssize_t index
-        if self.form == FIXED or (self.form <= OBJECT and registers == NULL):
+        if self.form == FIXED:
             return self.value
         if self.form == INTEGER:
             return registers[self.register].integer
@@ -117,21 +157,7 @@ cdef class Pattern:
         items = (<dict>items).copy() if type(items) is dict else (<list>items)[:]
         for index in range(len(self.parts)):
             items[self.places[index]] = (<Pattern>self.parts[index]).fill(registers)
-        if self.form == NAMED_TUPLE:
-            return tuple.__new__(kind, items)
-        if self.form == RECORD:
-            record = object.__new__(kind)
-            record.__dict__.update(items)
-            return record
-        if self.form == PARTIAL:
-            return partial(items[0], *items[1], **items[2])
-        return items
-
-
-cdef Pattern fixed(value):
-    cdef Pattern pattern = Pattern.__new__(Pattern)
-    pattern.form, pattern.value = FIXED, value
-    return pattern
+        return remade(kind, items)
 
 
 @cython.final
@@ -341,7 +367,7 @@ cdef class Template:
             raise MemoryError
         for operation, target, a, b, c in instructions:
             instruction = &self.instructions[self.instruction_count]
-            instruction[0] = Instruction(OPERATIONS.index(operation), target, a, b, c)
+            instruction[0] = Instruction(OPERATIONS[operation], target, a, b, c)
             self.instruction_count += 1
 
     def __dealloc__(self):
