@@ -17,6 +17,7 @@ from acl.graph.passes import (
     layer_norm,
     padding,
     quantization,
+    rotary,
     softmax,
 )
 from acl.graph.passes.rewriting import Rules, rewrite
@@ -25,6 +26,7 @@ _PASSES: list[Rules] = [
     layer_norm.RULES,
     softmax.RULES,
     activations.RULES,
+    rotary.RULES,
     attention.RULES,
     dynamic_quantization.RULES,
     dict.fromkeys(Composite.__subclasses__(), lambda composite: composite.expanded()),
