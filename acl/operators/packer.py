@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -22,3 +22,8 @@ class Packer(Operator):
     def unpack(self) -> Callable[..., np.ndarray] | None:
         """A function from the packed arrays back to the weights, which then needn't be kept. None if there is none."""
         return None
+
+    @property
+    def unpack_companions(self) -> Sequence[Callable[..., np.ndarray]]:
+        """The same for the first few inputs after the weights, where those are large too."""
+        return ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -104,6 +104,51 @@ class NarrowPacking(Packer):
         unused = ("blocks", "block_size", "block_bytes", "zero_points_start", "codes_start", "zero_points", "centre")
         layout = {"panel_bytes": 2 * self.panel_columns * depth, "bits": 16, "storage": _STORAGES.index(storage)}
         return layout | dict.fromkeys(unused, 0)
+
+    @property
+    def unpack(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Floats come back as they were stored, so only a lossless storage should rely on it."""
+        if not self.has_codes:
+            return self._unpack_floats
+        return None if self.source_bits == 2 else self._unpack_codes
+
+    @property
+    def unpack_companions(self) -> tuple[Callable[[np.ndarray], np.ndarray], ...]:
+        return (self._unpack_scales,) if self.has_codes else ()
+
+    def _blocks_of(self, packed: np.ndarray) -> np.ndarray:
+        return packed.reshape(self.panel_count, self.panels["blocks"], self.panels["block_bytes"])
+
+    def _by_column(self, values: np.ndarray) -> np.ndarray:
+        """From (panels, ..., a panel's columns) to (columns, ...)."""
+        turned = np.moveaxis(values, -1, 1)
+        return turned.reshape(self.panel_count * self.panel_columns, *turned.shape[2:])[: self.panels["columns"]]
+
+    def _unpack_codes(self, packed: np.ndarray) -> np.ndarray:
+        words = self._blocks_of(packed)[..., self.panels["codes_start"] :].view(np.uint32)
+        words = words.reshape(*words.shape[:2], words.shape[2] // self.panel_columns, self.panel_columns)
+        codes = np.ascontiguousarray(self._by_column(words))[..., None].view(np.uint8)
+        if self.source_bits == 4:
+            nibbles = np.concatenate([codes & 15, codes >> 4], -1)
+            codes = nibbles[..., ::2] | nibbles[..., 1::2] << 4
+        return codes.reshape(self.inputs[0].shape)
+
+    def _unpack_scales(self, packed: np.ndarray) -> np.ndarray:
+        return self._floats_of(self._blocks_of(packed)[..., : self.panels["zero_points_start"]], self.inputs[1].dtype)
+
+    def _unpack_floats(self, packed: np.ndarray) -> np.ndarray:
+        rows = packed.reshape(self.panel_count, self.panels["depth"], 2 * self.panel_columns)
+        return self._floats_of(rows, self.inputs[0].dtype)
+
+    def _floats_of(self, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Each row has one for each of a panel's columns."""
+        if (storage := _STORAGES[self.panels["storage"]]) != "bfloat16":
+            values = self._by_column(rows.view(storage))
+        else:
+            halves = rows.view(np.uint16)
+            bits = self._by_column(np.concatenate([halves[..., ::2], halves[..., 1::2]], -1))
+            values = (bits.astype(np.uint32) << 16).view(np.float32)
+        return (values.astype(np.float32).view(np.uint32) >> 16 if dtype == np.uint16 else values).astype(dtype)
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index == 0 and not self.has_codes and self.inputs[0].dtype.itemsize in strides

@@ -190,3 +190,19 @@ def test_new_lengths_are_bound_late(quantize_input):
         return acl.narrow_matmul(acl.gather_blocks(codes, tokens, scales), codes, scales, quantize_input=quantize_input)
 
     check_binds_late(lookup_and_product, lambda rng: (rng.integers(0, 20, (1, int(rng.integers(1, 60)))),))
+
+
+@given(st.data(), COLUMNS, DEPTHS, st.sampled_from([None, "float16", "bfloat16"]))
+def test_packing_can_be_undone(data, columns, depth, storage):
+    def exact(shape):
+        return (random_array(0, shape, "int8") / 4).astype("float32" if storage else "float16")
+
+    codes, scales, zero_points, bits = data.draw(blocks(columns, depth))
+    for arrays in ([codes, exact(scales.shape), zero_points], [exact((columns, depth)), None, None]):
+        infos = [None if each is None else acl.Tensor(each).info for each in arrays]
+        packing = NarrowProduct(acl.TensorInfo((1, depth), "float32"), *infos, bits=bits, storage=storage).packing
+        packed = np.empty(packing.outputs[0].shape, "uint8")
+        packing.program().run([*arrays, packed])
+        assert packing.unpack or bits == 2
+        for unpack, array in zip((packing.unpack, *packing.unpack_companions), arrays, strict=False):
+            assert_same(unpack(packed) if unpack else array, array)

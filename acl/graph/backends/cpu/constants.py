@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from acl.core.strides import canonical_strides
+from acl.graph.backends.cpu.slabs import Slabs
 from acl.graph.backends.locking import planning
 from acl.graph.ir.shapes import Shape, inverse
 from acl.graph.ir.symbols import FLOAT16, Cast, Reshape, Stored, Symbol, Transpose
-from acl.runtime.kernels import aligned_empty
 
 # How to undo a step between weights and what was packed: a transposition, or else a shape and a type.
 _Undoing = tuple[Shape | None, Shape, np.dtype]
+_Unpack = Callable[..., np.ndarray]
 
 
 class Constants:
@@ -24,6 +25,7 @@ class Constants:
 
     def __init__(self) -> None:
         self._forms: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
+        self._slabs = Slabs()
 
     def dense(self, symbol: Symbol) -> np.ndarray:
         if not symbol.inputs and _is_dense(array := symbol.value()):
@@ -41,9 +43,10 @@ class Constants:
             found = [self._forms.get((key, index)) for index in range(len(packing.outputs))]
             packed = [array for array in found if array is not None]
             if len(packed) < len(found):
-                packed = _pack(packing, sources)
+                packed = _pack(packing, sources, self._slabs)
                 self._forms.update({(key, index): array for index, array in enumerate(packed)})
-                _release(packing, packed, sources[0])
+                for unpack, source in zip((packing.unpack, *packing.unpack_companions), sources, strict=False):
+                    _release(unpack, packed, source)
         return packed
 
 
@@ -51,13 +54,13 @@ def _is_dense(array: np.ndarray) -> bool:
     return array.flags.c_contiguous and array.flags.aligned
 
 
-def _pack(packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
+def _pack(packing: Any, sources: Sequence[Symbol | None], slabs: Slabs) -> list[np.ndarray]:
     arrays = [np.require(source.value(), requirements="A") if source else None for source in sources]
     for index, array in enumerate(arrays):
         if array is not None and not packing.accepts(index, array.strides):
             arrays[index] = np.ascontiguousarray(array)
     strides = tuple(() if x is None else canonical_strides(x.shape, x.strides, x.itemsize) for x in arrays)
-    packed = [aligned_empty(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
+    packed = [slabs.take(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
     programs = packing.__dict__.setdefault("_programs_by_strides", {})  # Layers that are alike share their packer.
     if strides not in programs:
         programs[strides] = packing.program((*strides, *(output.strides for output in packing.outputs)))
@@ -65,7 +68,7 @@ def _pack(packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
     return packed
 
 
-def _release(packing: Any, packed: list[np.ndarray], weights: Symbol | None) -> None:
+def _release(unpack: _Unpack | None, packed: list[np.ndarray], weights: Symbol | None) -> None:
     """Free the original weights, if they can be had back exactly."""
     undoing: list[_Undoing] = []
     while isinstance(weights, Transpose | Reshape) or (isinstance(weights, Cast) and weights.x.dtype == FLOAT16):
@@ -73,12 +76,12 @@ def _release(packing: Any, packed: list[np.ndarray], weights: Symbol | None) -> 
             return
         undoing.append((weights.axes if isinstance(weights, Transpose) else None, weights.x.shape, weights.x.dtype))
         weights = weights.x
-    if isinstance(weights, Stored) and getattr(packing, "unpack", None):
-        weights.weights.release(partial(_unpack, packing, packed, undoing))
+    if isinstance(weights, Stored) and unpack:
+        weights.weights.release(partial(_unpack, unpack, packed, undoing))
 
 
-def _unpack(packing: Any, packed: list[np.ndarray], undoing: list[_Undoing]) -> np.ndarray:
-    array = packing.unpack(*packed)
+def _unpack(unpack: _Unpack, packed: list[np.ndarray], undoing: list[_Undoing]) -> np.ndarray:
+    array = unpack(*packed)
     for axes, shape, dtype in undoing:
         array = array.reshape(shape).astype(dtype, copy=False) if axes is None else array.transpose(inverse(axes))
     return array.copy()
