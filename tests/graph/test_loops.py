@@ -79,7 +79,7 @@ def test_a_loop_stops_when_its_body_says():
 
 
 @pytest.mark.parametrize(("count", "first"), [(0, True), (5, False)])
-@pytest.mark.parametrize("op", ["Identity"])
+@pytest.mark.parametrize("op", ["Identity", "NonZero"])
 def test_a_loop_of_no_steps_keeps_the_type_and_shape_of_its_rows(count, first, op):
     row = value("row", "int64", [1, 2])
     nodes = [loop([node(op, "x", "row")], [], [row], "n,first")]

@@ -175,8 +175,12 @@ class Symbol(_State):
         """The elements. If they aren't known yet, the tracer runs the network up to here and asks again."""
         if not self.is_static:
             raise NeedsValue(self)
-        with np.errstate(all="ignore"):
-            return self.evaluate(*(source.value() for source in self.inputs))
+        arrays = [source.value() for source in self.inputs]
+        try:
+            with np.errstate(all="ignore"):
+                return self.evaluate(*arrays).reshape(self.shape)
+        except (ValueError, TypeError, IndexError) as cause:  # NumPy's refusals, of such as an index out of range.
+            raise Error(f"a constant of {self} can't be worked out: {cause}") from cause
 
     def items(self) -> list[Any]:
         """The elements as a flat list, in which sizes go on varying."""

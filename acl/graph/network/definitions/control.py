@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from acl.core.errors import Error
 from acl.graph.ir import primitives
 from acl.graph.ir.loops import Step, Unsteady, repeat
 from acl.graph.ir.shapes import agree, replace
@@ -30,6 +31,8 @@ class Body(Protocol):
 @define("If", own_types=True)
 def branch(condition: Symbol, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Subgraph]:
     """The branch that the tracer is to follow."""
+    if not (isinstance(then_branch, Subgraph) and isinstance(else_branch, Subgraph)):
+        raise Error("its branches must be graphs")
     return [then_branch if number(condition) else else_branch]
 
 
