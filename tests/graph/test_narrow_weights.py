@@ -33,7 +33,8 @@ def test_weights_are_quantized_at_load(weights, least, most, is_branch):
     (y,), wanted = loaded.run(feed).values(), np.maximum(X @ FIRST, 0) @ SECOND.T + BIAS
     assert least < np.linalg.norm(y - wanted) / np.linalg.norm(wanted) < most
     assert narrow_layers(loaded, feed) == 2
-    assert len(pickled := pickle.dumps(loaded)) < len(data) / 2
+    pickled = pickle.dumps(loaded)
+    assert len(pickled) < len(data) / 2
     np.testing.assert_array_equal(*pickle.loads(pickled).run(feed).values(), y)
 
 

@@ -72,6 +72,7 @@ TIES = {
     "product": (lambda g, x: g.multiply(x, g.permute(x, (0, 1, 3, 2))), lambda x: x * x.swapaxes(2, 3)),
     "average": (lambda g, x: g.avg_pool2d(x, 2, 1), lambda x: windows(x, (2, 2)).mean((4, 5))),
     "global average": (lambda g, x: g.global_avg_pool2d(x), lambda x: x.mean((2, 3), keepdims=True)),
+    "halving": (lambda g, x: g.resize(x, 1), lambda x: x.mean((2, 3), keepdims=True)),
 }
 
 

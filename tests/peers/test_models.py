@@ -150,7 +150,8 @@ def test_a_decoder_with_a_cache(tmp_path, dynamo):
     assert len(traces) == 2
     past = {spec.name: normal(0, 1, 2, 29, 16) for spec in model.inputs[3:]}
     rows = model.profile(step | past)
-    assert [row.operator for row in rows if row.operator in ("Attention", "Softmax", "Expand")] == ["Attention"] * 2
+    assert len({row.name for row in rows if "attention" in row.kernel}) == 2
+    assert not {"Softmax", "Expand"} & {row.operator for row in rows}
     assert not any(row.through_numpy for row in rows)
 
 

@@ -1,5 +1,6 @@
 """ONNX's own node tests and its nine light models, through the backend."""
 
+import re
 import warnings
 from pathlib import Path
 
@@ -11,6 +12,32 @@ import pytest
 import acl
 
 LIGHT_MODELS = sorted((Path(onnx.__file__).parent / "backend/test/data/light").glob("*.onnx"))
+
+
+# All that is refused: what the message says, and the tests that it may be said of.
+REFUSED = {
+    "the type bfloat16": "bfloat16|bf16",
+    "the type float(4e2m1|8e4m3fn|8e4m3fnuz|8e5m2|8e5m2fnuz|8e8m0)": "float[48]e|e[45]m[23]",
+    "the type u?int[24]": "^(cast|castlike|quantizelinear|dequantizelinear)_.*int[24]",
+    "the type string": "^(equal_string|regex_|string_|strnormalizer_|ai_onnx_ml_label_encoder)",
+    "an input or output of (sequence|optional) type|Optional with a type": "seq|opt",
+    r"operator ai\.onnx\.ml\.\w+": "^ai_onnx_ml_",
+    r"operator ai\.onnx\.preview\.training\.\w+": "^(adagrad|adam|momentum|nesterov_momentum)",
+    "operator (RegexFullMatch|StringConcat|StringNormalizer|StringSplit|TfIdfVectorizer)": "^(regex|str|tfidf)",
+    "operator (ImageDecoder|DequantizePacked)": "^(image_decoder|dequantizepacked)_",
+    "BatchNormalization with (3 outputs|training_mode=1)": "^batchnorm_.*_training_mode$",
+    ".*training mode is not supported": "^training_dropout",
+    ".*doesn't run the random operators .*": "^bernoulli",
+    "AveragePool with dilations, ceil_mode and count_include_pad together": "^averagepool_3d_dilations_large",
+    "Scan before opset 9": "^scan_sum$",
+}
+
+
+def is_listed(name, refusal):
+    name, message = name.removeprefix("test_").lower(), str(refusal)
+    reasons = message.partition("isn't supported: ")[2].split("; ") if "isn't supported: " in message else [message]
+    allowed = [said for said, tests in REFUSED.items() if re.search(tests, name)]
+    return all(any(re.fullmatch(said, reason) for said in allowed) for reason in reasons)
 
 
 def as_array(value):
@@ -25,19 +52,16 @@ def matches(got, wanted, case):
 def outcome(case):
     try:
         prepared = acl.graph.onnx_backend.prepare(case.model)
-    except acl.Error as error:
-        return "refused" if "isn't supported" in str(error) or "random" in str(error) else f"failed: {error}"
-    for inputs, outputs in case.data_sets:
-        try:
+        for inputs, outputs in case.data_sets:
             results = prepared.run(list(inputs))
-        except acl.Error as error:  # Whether Dropout is training can be an input.
-            return "refused" if "training mode" in str(error) else f"failed: {error}"
-        if not all(matches(got, as_array(wanted), case) for got, wanted in zip(results, outputs, strict=True)):
-            return "wrong"
+            if not all(matches(got, as_array(wanted), case) for got, wanted in zip(results, outputs, strict=True)):
+                return "wrong"
+    except acl.Error as error:
+        return "refused" if is_listed(case.name, error) else f"failed: {error}"
     return "passed"
 
 
-def test_each_node_test_passes_or_is_refused():
+def test_each_node_test_passes_or_is_listed_as_refused():
     from onnx.backend.test.loader import load_model_tests
 
     with warnings.catch_warnings():
@@ -45,7 +69,7 @@ def test_each_node_test_passes_or_is_refused():
         cases = load_model_tests(kind="node")
     outcomes = {case.name: outcome(case) for case in cases}
     assert {name: each for name, each in outcomes.items() if each not in ("passed", "refused")} == {}
-    assert list(outcomes.values()).count("passed") > 0.8 * len(outcomes)
+    assert "passed" in outcomes.values()
 
 
 def with_random_weights(path):

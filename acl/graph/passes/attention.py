@@ -131,7 +131,7 @@ def _recognise(symbol: MatMul) -> Symbol | None:
     bias = None if found.bias and found.bias.is_static and not found.bias.value().any() else found.bias
     masks: dict[str, Any] = {"bias": bias, "keep": found.keep, "fill": found.fill, "fill_first": found.fill_first}
     result = attention(*_factors(q, columns, symbol.b, symbol.shape[:-2]), scale=scale, guarded=guarded, **masks)
-    label([result], weights.layer)
+    label([result], weights.layer and weights.layer._replace(op="Attention"))
     return result
 
 
