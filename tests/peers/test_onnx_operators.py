@@ -63,9 +63,9 @@ def test_an_operator(case):
     np.testing.assert_allclose(acl.load(data).run(feeds)["y"], want, 1e-4, 1e-4, strict=True)
 
 
-def test_an_integer_power_that_does_not_fit():
-    data, feeds = build("Pow", [np.int32([256, -2, 7, 1]), np.int32([4, 31, 11, -5])], 21, {})
-    assert acl.load(data).run(feeds)["y"].tolist() == [-(2**31), -(2**31), 7**11, 1]
+def test_integers_to_negative_powers():
+    data, feeds = build("Pow", [np.int32([0, -2, -1, 1]), np.int32([-1, -2, -3, -5])], 21, {})
+    assert acl.load(data).run(feeds)["y"].tolist() == [-(2**31), 0, -1, 1]
 
 
 def test_draws_follow_their_probabilities():

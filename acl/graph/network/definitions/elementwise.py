@@ -95,10 +95,9 @@ def mean(*inputs: Symbol) -> Symbol:
 
 
 def _integer_power(x: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    """ONNX leaves a power that doesn't fit open. ONNX Runtime on x86 gives the type's lowest value."""
-    exact, limits = formulas.BINARY["power"](x, exponent), np.iinfo(x.dtype)
-    overflows = np.abs(np.power(x.astype(np.float64), np.maximum(exponent, 0))) >= limits.max + 1
-    return np.where(overflows, x.dtype.type(limits.min), exact)
+    """ONNX leaves 0 to a negative power open. ONNX Runtime on x86 gives the type's lowest value."""
+    lowest = x.dtype.type(np.iinfo(x.dtype).min)
+    return np.where((x == 0) & (exponent < 0), lowest, formulas.BINARY["power"](x, exponent))
 
 
 @define("Pow")
