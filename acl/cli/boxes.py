@@ -18,7 +18,7 @@ class Detector(NamedTuple):
     boxes: str
     classes: str
     scores: str
-    count: str | None
+    total: str | None
     class_count: int | None = None
     form: str = "corners"
     order: tuple[int, ...] = (1, 0, 3, 2)
@@ -66,8 +66,8 @@ def detections(
     if framing:
         boxes = framing.in_photograph(boxes, detector.is_in_pixels)
     is_kept = (scores >= threshold) & np.isfinite(np.column_stack([boxes, classes, scores])).all(1)
-    if detector.count:
-        is_kept &= np.arange(scores.size) < outputs[detector.count].max(initial=0)
+    if detector.total:
+        is_kept &= np.arange(scores.size) < outputs[detector.total].max(initial=0)
     found = []
     for at in sorted(np.flatnonzero(is_kept), key=lambda at: -scores[at]):
         index = round(classes[at])

@@ -74,7 +74,7 @@ class Framing:
         return values[None] if len(shape) == 4 else values
 
     def _values(self, levels: np.ndarray, own: Any, scaling: acl.QuantizationInfo | None, usual: Any) -> np.ndarray:
-        dtype, options = self._spec.dtype, self._options
+        dtype, options = np.dtype(self._spec.dtype), self._options
         if dtype in (np.uint8, np.int8) and not (
             scaling and (options.mean or options.std or (own and dtype == np.int8))
         ):

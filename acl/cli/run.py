@@ -144,7 +144,7 @@ def _print(sample: Sample, outputs: Outputs, found: dict[str, list[Any]]) -> Non
             (f"{each['score']:.1%}", each["index"], each["label"] or "", *(f"{x:.{digits}f}" for x in each["box"]))
             for each in found["boxes"]
         ]
-        print_table(rows or [["no boxes"]], (0, 1, 3, 4, 5, 6), "  ")
+        print_table(rows or [("no boxes",)], (0, 1, 3, 4, 5, 6), "  ")
     if not found:
         print_table(((name, x.dtype, list(x.shape), _summary(x)) for name, x in outputs.items()), indent="  ")
 

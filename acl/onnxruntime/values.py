@@ -38,7 +38,7 @@ def _array_at(address: int | None, shape: Sequence[int] | None, element_type: An
     if 0 in shape:
         return np.empty(shape, dtype)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address or 0)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 class NodeArg:

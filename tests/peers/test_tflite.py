@@ -272,6 +272,14 @@ def test_detection(is_regular):
     check("TFLite_Detection_PostProcess", inputs, "float32 " * 4, options, kernels=OpResolverType.BUILTIN)
 
 
+@pytest.mark.parametrize("most", [3, 50])
+def test_suppression(most):
+    corners = RNG.random((30, 4), "float32")
+    inputs = [Given(corners), Given(RNG.random(30, "float32")), i32(most), f32(0.2), f32(0.3)]
+    check("NON_MAX_SUPPRESSION_V4", inputs, "int32 int32", kernels=OpResolverType.BUILTIN)
+    check("NON_MAX_SUPPRESSION_V5", [*inputs, f32(0)], "int32 float32 int32", kernels=OpResolverType.BUILTIN)
+
+
 @pytest.mark.parametrize("form", ["plain", "time major", "coupled", "peepholes and projection", "normalised", "cell"])
 def test_an_lstm_keeps_its_state(form):
     is_full, is_coupled = form == "peepholes and projection", form == "coupled"

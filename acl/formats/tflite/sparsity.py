@@ -9,7 +9,7 @@ import numpy as np
 from acl.formats.source import Corrupt
 from acl.formats.tflite.flatbuffers import Table
 
-_INDEX_TYPES = {1: np.dtype("int32"), 2: np.dtype("uint16"), 3: np.dtype("uint8")}
+_INDEX_TYPES: dict[int, np.dtype] = {1: np.dtype("int32"), 2: np.dtype("uint16"), 3: np.dtype("uint8")}
 
 
 def sparse_places(sparsity: Table, shape: tuple[int, ...], most: int) -> np.ndarray:

@@ -146,7 +146,7 @@ class Translation:
             if tensor.type not in DTYPES and tensor.type != "complex64":
                 self._unsupported.add(f"the type {tensor.type}")
         operands = Operands(
-            tuple([tensor and scaling_of(tensor) for tensor in reads]),
+            tuple([scaling_of(tensor) if tensor else None for tensor in reads]),
             tuple([scaling_of(tensor) for tensor in writes + states]),
             tuple([DTYPES.get(tensor.type) for tensor in writes + states]),
         )

@@ -23,7 +23,7 @@ def non_max_suppression(
 ) -> np.ndarray:
     from acl.operators.detection import NonMaxSuppression  # Other models' cold starts shouldn't pay for it.
 
-    arrays = [np.require(x, FLOAT32, "CA") for x in (boxes, scores)]
+    arrays = [np.require(x, FLOAT32, ["C", "A"]) for x in (boxes, scores)]
     operator = NonMaxSuppression(
         *(TensorInfo(x.shape, FLOAT32) for x in arrays),
         iou_threshold=0.0 if overlap is None else overlap.item(),

@@ -52,7 +52,8 @@ def lstm(
         sums = dict(zip(gates, split_into(total, [cells] * len(gates), -1), strict=True))
 
         def gate(index: int, cell: Symbol) -> Symbol:
-            y = sums[index] + peepholes[index] * cell if peepholes[index] else sums[index]
+            peephole = peepholes[index]
+            y = sums[index] if peephole is None else sums[index] + peephole * cell
             y = primitives.standardize(y, [-1], _EPSILON) * norms[index] + biases[index] if norms[1] else y
             return activated(y, activation) if index == 2 else unary("logistic", y)
 
