@@ -67,8 +67,7 @@ def _slow_call(
         targets = () if out is None else out if isinstance(out, (tuple, list)) else (out,)
         given = list(map(_operands.read_output, _operands.output_names(len(targets)), targets))
         given_infos, outputs = [info for info, _ in given], [array for _, array in given]
-        is_planned = cached is not None and cached.launcher is not None
-        launcher = cached.launcher if is_planned else Launcher(_operator(operator_class, infos, given_infos, options))
+        launcher = (cached and cached.launcher) or Launcher(_operator(operator_class, infos, given_infos, options))
         if out is not None:
             _operands.check_outputs(launcher.operator, given_infos, outputs, plain_takes_codes=True)
         if launcher.operator.inspect:
@@ -85,7 +84,7 @@ def _slow_call(
     if out is None:
         made = [Tensor(x, form[2]) if form[3] else x for x, form in zip(outputs, results.forms, strict=True)]
         out = tuple(made) if results.is_tuple else made[0]
-    if cached is None or not is_planned:
+    if cached is None or cached.launcher is None:
         # The compiled cache gives a number no operand, so it can't serve one that became an array.
         converted = any(isinstance(x, _operands.Scalar) and a is not None for x, a in zip(inputs, arrays, strict=True))
         is_kept = cached is not None and not converted

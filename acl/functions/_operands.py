@@ -6,7 +6,7 @@ import functools
 import inspect
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,14 @@ Arrays = list[Any]  # An array, or None, per operand.
 
 
 @functools.cache
-def _input_parameters(operator_class: type[Operator]) -> list[inspect.Parameter]:
+def _input_parameters(constructor: Callable[..., None]) -> list[inspect.Parameter]:
     """An operator's inputs are its constructor's positional parameters. One with a default may be absent."""
-    parameters = list(inspect.signature(operator_class.__init__).parameters.values())[1:]
+    parameters = list(inspect.signature(constructor).parameters.values())[1:]
     return [each for each in parameters if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
 
 
 def input_names(operator_class: type[Operator], count: int) -> list[str]:
-    parameters = _input_parameters(operator_class)
+    parameters = _input_parameters(operator_class.__init__)
     named = [each.name for each in parameters if each.kind is not each.VAR_POSITIONAL]
     rest = parameters[-1].name if len(parameters) > len(named) else "inputs"
     return named[:count] + [f"{rest}[{index}]" for index in range(count - len(named))]
@@ -38,7 +38,7 @@ def read_inputs(
 ) -> tuple[list[Any], Arrays]:
     """What the operator's constructor takes for each input, and the input's array."""
     infos, arrays = [], []
-    optional = {each.name for each in _input_parameters(operator_class) if each.default is not each.empty}
+    optional = {each.name for each in _input_parameters(operator_class.__init__) if each.default is not each.empty}
     for name, value in zip(input_names(operator_class, len(inputs)), inputs, strict=True):
         is_absent = value is None and name in optional
         if is_absent or (operator_class.takes_scalars and isinstance(value, Scalar)):
