@@ -20,7 +20,7 @@ cdef enum:
 MOST_DIRECT_TAPS = DIRECT_TAPS
 
 
-cdef struct Tap:
+cdef struct LineTap:
     int32_t line, pixel
 
 
@@ -31,11 +31,11 @@ cdef inline cnp.ndarray new_taps(Py_ssize_t count):
 def window_taps(Py_ssize_t first_line, Py_ssize_t lines, Py_ssize_t width):
     """Every tap of a window of that width, on each of those lines."""
     cdef cnp.ndarray table = new_taps(lines * width)
-    cdef Tap *taps = <Tap *>cnp.PyArray_DATA(table)
+    cdef LineTap *taps = <LineTap *>cnp.PyArray_DATA(table)
     cdef Py_ssize_t line, pixel
     for line in range(lines):
         for pixel in range(width):
-            taps[line * width + pixel] = Tap(first_line + line, pixel - width // 2)
+            taps[line * width + pixel] = LineTap(first_line + line, pixel - width // 2)
     return table
 
 
@@ -47,22 +47,22 @@ def span_passes(Py_ssize_t size, bint may_overlap):
     cdef Py_ssize_t spans[MOST_SPANS]
     cdef Py_ssize_t radius = size // 2, last = 0, covered = 0, count, line, index
     cdef cnp.ndarray table
-    cdef Tap *taps
+    cdef LineTap *taps
     passes, spans[0] = [], 1
     while size > DIRECT_TAPS * spans[last]:
         count = 3 if size <= 15 * spans[last] else 5
         table = new_taps(count)
         for index in range(count):
-            (<Tap *>cnp.PyArray_DATA(table))[index] = Tap(last, index * spans[last] - radius)
+            (<LineTap *>cnp.PyArray_DATA(table))[index] = LineTap(last, index * spans[last] - radius)
         spans[last + 1] = spans[last] * count
         last += 1
         passes.append((count, table, spans[last]))
     table = new_taps(DIRECT_TAPS * MOST_SPANS)
-    taps, count, line = <Tap *>cnp.PyArray_DATA(table), 0, last
+    taps, count, line = <LineTap *>cnp.PyArray_DATA(table), 0, last
     while covered < size:
         while not may_overlap and spans[line] > size - covered:
             line -= 1
-        taps[count] = Tap(line, min(covered, size - spans[line]) - radius)
+        taps[count] = LineTap(line, min(covered, size - spans[line]) - radius)
         count, covered = count + 1, covered + spans[line]
     if may_overlap and (count == 4 or count == 6):  # Odd numbers have unrolled loops.
         taps[count] = taps[count - 1]
@@ -183,13 +183,13 @@ def weighted_taps(cnp.ndarray matrix, Py_ssize_t width, double scale, bint in_pa
     cdef const double *values = <const double *>cnp.PyArray_DATA(matrix)
     cdef Py_ssize_t size = cnp.PyArray_SIZE(matrix), height = size // width, count = 0, row = 0, column
     cdef cnp.ndarray tap_table = new_taps(size), weight_table = new_table(size, cnp.NPY_UINT32)
-    cdef Tap *taps = <Tap *>cnp.PyArray_DATA(tap_table)
+    cdef LineTap *taps = <LineTap *>cnp.PyArray_DATA(tap_table)
     cdef uint32_t *weights = <uint32_t *>cnp.PyArray_DATA(weight_table)
     cdef int16_t *pair
     cdef int sign = -1 if scale < 0 else 1
     while row < height:
         for column in range(width):
-            taps[count], pair = Tap(row, column - width // 2), <int16_t *>&weights[count]
+            taps[count], pair = LineTap(row, column - width // 2), <int16_t *>&weights[count]
             if in_pairs:
                 pair[0] = <int16_t>(sign * values[row * width + column])
                 pair[1] = <int16_t>(sign * values[(row + 1) * width + column]) if row + 1 < height else 0
@@ -199,7 +199,7 @@ def weighted_taps(cnp.ndarray matrix, Py_ssize_t width, double scale, bint in_pa
                 count += (<float *>weights)[count] != 0
         row += 2 if in_pairs else 1
     if not count:
-        taps[0], count = Tap(height // 2, 0), 1
+        taps[0], count = LineTap(height // 2, 0), 1
     return count, tap_table, weight_table
 
 
@@ -229,7 +229,7 @@ def element_taps(cnp.ndarray element):
     for row in range(cnp.PyArray_DIM(element, 0)):
         for column in range(width):
             if values[row * width + column] != 0:
-                (<Tap *>cnp.PyArray_DATA(table))[count] = Tap(row, column - width // 2)
+                (<LineTap *>cnp.PyArray_DATA(table))[count] = LineTap(row, column - width // 2)
                 count += 1
     return table
 
@@ -278,6 +278,6 @@ def element_lines(cnp.ndarray element):
                         recipe[1] += 1
                 column_of_line[lines], line = column, lines
                 recipe, lines = recipe + 2 + recipe[1], lines + 1
-            (<Tap *>cnp.PyArray_DATA(tap_table))[count] = Tap(line, column - width // 2)
+            (<LineTap *>cnp.PyArray_DATA(tap_table))[count] = LineTap(line, column - width // 2)
             count += 1
     return lines, recipe_table, count, tap_table

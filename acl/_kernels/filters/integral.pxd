@@ -21,7 +21,7 @@ cdef struct Integral:
     Py_ssize_t above  # Where a row of sums lies in scratch, after one pixel's.
 
 
-cdef struct SumRows:
+cdef struct IntegralRows:
     char *target
     const char *above
     const char *source
@@ -35,7 +35,9 @@ cdef inline Vec with_earlier(Lane lane, Vec sums, int words) noexcept nogil:
     return v.add(lane, sums, v.and_not(permute_words(sums, order), missing)) if words < v.lanes(U32) else sums
 
 
-cdef inline void store_sums(Lane lane, const SumRows *rows, Py_ssize_t at, Vec sums, Py_ssize_t count) noexcept nogil:
+cdef inline void store_sums(
+    Lane lane, const IntegralRows *rows, Py_ssize_t at, Vec sums, Py_ssize_t count
+) noexcept nogil:
     cdef Py_ssize_t size = count * v.size_of(lane)
     at *= v.size_of(lane)
     v.prefetch(rows.target + at + WRITE_AHEAD)
@@ -55,7 +57,7 @@ cdef inline Vec load_levels(Lane stored, Lane lane, const char *row, Py_ssize_t 
 
 
 cdef inline Vec scanned(
-    Lane stored, Lane lane, const SumRows *rows, Py_ssize_t at, Py_ssize_t count, int words
+    Lane stored, Lane lane, const IntegralRows *rows, Py_ssize_t at, Py_ssize_t count, int words
 ) noexcept nogil:
     """The running sums within a vector, in steps of 1, 2, 4 and 8 pixels."""
     cdef Vec sums
@@ -67,7 +69,9 @@ cdef inline Vec scanned(
     return with_earlier(lane, with_earlier(lane, sums, 4 * words), 8 * words)
 
 
-cdef inline void sum_narrow_pixels(Lane stored, Lane lane, int words, SumRows rows, Vec carry_order) noexcept nogil:
+cdef inline void sum_narrow_pixels(
+    Lane stored, Lane lane, int words, IntegralRows rows, Vec carry_order
+) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(lane), at = 0
     cdef Vec carry = v.zero(), sums
     while at + lanes <= rows.count:
@@ -80,7 +84,7 @@ cdef inline void sum_narrow_pixels(Lane stored, Lane lane, int words, SumRows ro
     store_sums(lane, &rows, at, v.add(lane, scanned(stored, lane, &rows, at, lanes, words), carry), lanes)
 
 
-cdef inline void sum_wide_pixels(Lane stored, Lane lane, SumRows rows, char *totals) noexcept nogil:
+cdef inline void sum_wide_pixels(Lane stored, Lane lane, IntegralRows rows, char *totals) noexcept nogil:
     """A pixel's last vector may spill over the next pixel, which then overwrites that."""
     cdef Py_ssize_t lanes = v.lanes(lane), first = 0, at, count
     cdef char *total
@@ -124,7 +128,7 @@ cdef inline void integrate_plane(Lane stored, Lane lane, const Integral *job, ch
                                  Py_ssize_t first, Py_ssize_t stop, char *scratch) noexcept nogil:
     cdef const Frame *frame = &job.frame
     cdef Py_ssize_t words = job.channels * (v.size_of(lane) // 4), y, word
-    cdef SumRows rows = SumRows(NULL, scratch + job.above, NULL, frame.width * job.channels, job.channels)
+    cdef IntegralRows rows = IntegralRows(NULL, scratch + job.above, NULL, frame.width * job.channels, job.channels)
     cdef uint32_t[16] carry_order  # For each lane, the last one of its channel in the vector before.
     for word in range(v.lanes(U32)):
         carry_order[word] = v.lanes(U32) - words + word % words

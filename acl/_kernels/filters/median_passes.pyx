@@ -1,7 +1,7 @@
 """The passes that rank a window. The median has sorting networks for sizes 3 and 5, and else a search over bits."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.row_pass cimport Pass, Row, aligning_step, tap_of
+from acl._kernels.filters.row_pass cimport Pass, PassRow, aligning_step, tap_of
 from acl._kernels.filters.sorting_networks cimport middle, sort
 from acl._kernels.simd cimport F32, S32, U8, U16, U32, VEC_BYTES, Lane, Vec
 
@@ -66,7 +66,7 @@ cdef inline void select_median(
     v.store(target + at, v.bit_or(middle(lane, below, above, diagonal[2]), nan))
 
 
-cdef inline void run_network(const Pass *how, const Row *row, Lane lane, int count, bint selects) noexcept nogil:
+cdef inline void run_network(const Pass *how, const PassRow *row, Lane lane, int count, bint selects) noexcept nogil:
     cdef Py_ssize_t last = max(how.count * v.size_of(lane) - VEC_BYTES, 0), at = 0
     cdef Py_ssize_t following = aligning_step(row.target, VEC_BYTES, 1)
     cdef const char *ahead = row.ahead
@@ -86,7 +86,7 @@ cdef inline void run_network(const Pass *how, const Row *row, Lane lane, int cou
         following += VEC_BYTES
 
 
-cdef inline void run_either_network(const Pass *how, const Row *row, Lane lane, bint selects) noexcept nogil:
+cdef inline void run_either_network(const Pass *how, const PassRow *row, Lane lane, bint selects) noexcept nogil:
     if row.taps == 3:
         run_network(how, row, lane, 3, selects)
     else:
@@ -108,7 +108,7 @@ cdef inline Vec counted(Lane lane, Vec count, const char *tap, Vec bound) noexce
     return v.sub(S32, count, v.less(F32, v.load(tap), bound))
 
 
-cdef inline Vec searched(const Row *row, Lane lane, Py_ssize_t at) noexcept nogil:
+cdef inline Vec searched(const PassRow *row, Lane lane, Py_ssize_t at) noexcept nogil:
     """The median is the largest value with at most half of the taps below it. Its bits are found from the top."""
     cdef Lane counting = v.as_unsigned(lane)
     cdef Vec key = v.zero(), nan = v.zero(), half = v.splat(counting, row.taps >> 1), trial, bound, first, second
@@ -130,7 +130,7 @@ cdef inline Vec searched(const Row *row, Lane lane, Py_ssize_t at) noexcept nogi
     return v.bit_or(value_of(lane, key), nan)
 
 
-cdef inline void search(const Pass *how, const Row *row, Lane lane) noexcept nogil:
+cdef inline void search(const Pass *how, const PassRow *row, Lane lane) noexcept nogil:
     """Bytes are counted in bytes, so they have at most 255 taps."""
     cdef Py_ssize_t last = max(how.count * v.size_of(lane) - VEC_BYTES, 0), at = 0
     while True:
@@ -145,7 +145,7 @@ cdef inline Vec greatest_of_four(Lane lane, const char **taps, Py_ssize_t at) no
                      v.maximum(lane, v.load(taps[2] + at), v.load(taps[3] + at)))
 
 
-cdef inline void keep_maxima(const Pass *how, const Row *row, Lane lane) noexcept nogil:
+cdef inline void keep_maxima(const Pass *how, const PassRow *row, Lane lane) noexcept nogil:
     """The taps are a 3x3 window in reading order. Of equal neighbours, the later one is kept."""
     cdef Py_ssize_t last = max(how.count * v.size_of(lane) - VEC_BYTES, 0), at = 0, tap
     cdef const char *taps[9]
@@ -163,49 +163,49 @@ cdef inline void keep_maxima(const Pass *how, const Row *row, Lane lane) noexcep
         at = min(at + VEC_BYTES, last)
 
 
-cdef api void maxima_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void maxima_u8(const Pass *how, const PassRow *row) noexcept nogil:
     keep_maxima(how, row, U8)
 
 
-cdef api void maxima_u16(const Pass *how, const Row *row) noexcept nogil:
+cdef api void maxima_u16(const Pass *how, const PassRow *row) noexcept nogil:
     keep_maxima(how, row, U16)
 
 
-cdef api void maxima_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void maxima_f32(const Pass *how, const PassRow *row) noexcept nogil:
     keep_maxima(how, row, F32)
 
 
-cdef api void sort_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void sort_u8(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, U8, False)
 
 
-cdef api void sort_u16(const Pass *how, const Row *row) noexcept nogil:
+cdef api void sort_u16(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, U16, False)
 
 
-cdef api void sort_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void sort_f32(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, F32, False)
 
 
-cdef api void select_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void select_u8(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, U8, True)
 
 
-cdef api void select_u16(const Pass *how, const Row *row) noexcept nogil:
+cdef api void select_u16(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, U16, True)
 
 
-cdef api void select_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void select_f32(const Pass *how, const PassRow *row) noexcept nogil:
     run_either_network(how, row, F32, True)
 
 
-cdef api void search_u8(const Pass *how, const Row *row) noexcept nogil:
+cdef api void search_u8(const Pass *how, const PassRow *row) noexcept nogil:
     search(how, row, U8)
 
 
-cdef api void search_u16(const Pass *how, const Row *row) noexcept nogil:
+cdef api void search_u16(const Pass *how, const PassRow *row) noexcept nogil:
     search(how, row, U16)
 
 
-cdef api void search_f32(const Pass *how, const Row *row) noexcept nogil:
+cdef api void search_f32(const Pass *how, const PassRow *row) noexcept nogil:
     search(how, row, F32)

@@ -25,7 +25,7 @@ typedef struct {
     const ptrdiff_t *offsets; /* Tap i starts at base + offsets[i]. */
     char *target;
     const char *ahead; /* The row of an operand that is needed next. */
-} Row;
+} PassRow;
 
 typedef Vec (*Start)(Lane lane, Vec x, Vec weight);
 typedef Vec (*Join)(Lane lane, Vec total, Vec x, Vec mirror, Vec weight);
@@ -33,7 +33,7 @@ typedef Vec (*Finish)(Lane lane, Vec total, const Pass *how);
 
 enum { MOST_UNROLLED_TAPS = 7 };
 
-INLINE const char *tap_of(const Row *row, ptrdiff_t tap) { return (const char *)(row->base + row->offsets[tap]); }
+INLINE const char *tap_of(const PassRow *row, ptrdiff_t tap) { return (const char *)(row->base + row->offsets[tap]); }
 
 /* Memory is busy during every pass only if each fetches for the next. */
 INLINE void fetch_ahead(const char *row, ptrdiff_t at, ptrdiff_t item_bytes) {
@@ -58,10 +58,10 @@ INLINE void store_totals(Lane result, Lane lane, char *target, Vec *totals) {
 
 /* target = finish(join(... join(start(tap 0), tap 1) ..., tap n)), in `lane`, from elements of type `stored`.
  * A symmetric pass starts at the centre and joins two taps at a time. `known` is the number of taps, or 0. */
-INLINE void fold_taps(const Pass *pass, const Row *given, int known, Lane stored, Lane lane, Lane result,
+INLINE void fold_taps(const Pass *pass, const PassRow *given, int known, Lane stored, Lane lane, Lane result,
                       int symmetric, Start start, Join join, Finish finish) {
     const Pass how = *pass;
-    const Row row = *given;
+    const PassRow row = *given;
     const ptrdiff_t taps = known ? known : row.taps, centre = symmetric ? taps >> 1 : 0, lanes = v_lanes(lane);
     const ptrdiff_t last = how.count > VEC_BYTES ? how.count - VEC_BYTES : 0;
     const uint32_t *table = (const uint32_t *)how.weights;

@@ -15,7 +15,7 @@ cdef extern from "filters/row_pass.h" nogil:
         int operand, shift
         float divisor
 
-    ctypedef struct Row:
+    ctypedef struct PassRow:
         Py_ssize_t taps
         Address base
         const Py_ssize_t *offsets
@@ -26,14 +26,14 @@ cdef extern from "filters/row_pass.h" nogil:
     ctypedef Vec (*Join)(Lane lane, Vec total, Vec x, Vec mirror, Vec weight) noexcept nogil
     ctypedef Vec (*Finish)(Lane lane, Vec total, const Pass *how) noexcept nogil
 
-    const char *tap_of(const Row *row, Py_ssize_t tap)
+    const char *tap_of(const PassRow *row, Py_ssize_t tap)
     void fetch_ahead(const char *row, Py_ssize_t at, Py_ssize_t item_bytes)
     Py_ssize_t aligning_step(const char *target, Py_ssize_t step, int item_bytes)
-    void fold_taps(const Pass *how, const Row *row, int known, Lane stored, Lane lane, Lane result, bint symmetric,
+    void fold_taps(const Pass *how, const PassRow *row, int known, Lane stored, Lane lane, Lane result, bint symmetric,
                    Start start, Join join, Finish finish)
 
 # Makes each element of the target from the same element of every tap. The target overlaps no tap.
-ctypedef void (*RowPass)(const Pass *how, const Row *row) noexcept nogil
+ctypedef void (*RowPass)(const Pass *how, const PassRow *row) noexcept nogil
 
 # ---- How a total starts ----
 

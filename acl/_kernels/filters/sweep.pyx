@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT, REFLECT, Frame, inside, plane_of
-from acl._kernels.filters.row_pass cimport Pass, Row, RowPass
+from acl._kernels.filters.row_pass cimport Pass, PassRow, RowPass
 from acl._kernels.movement.repack cimport Repack, repack
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport U8, U16, U32, U64, VEC_BYTES, Lane, Vec
@@ -36,7 +36,7 @@ cdef struct PassRecipe:
     float divisor
 
 
-cdef struct Sweep:
+cdef struct FilterSweep:
     Frame frame
     int method
     int vertical_passes
@@ -62,7 +62,7 @@ cdef struct Sweep:
 
 
 cdef struct SweepState:
-    const Sweep *sweep
+    const FilterSweep *sweep
     Pass[MOST_PASSES] chain
     char *scratch
     const char *source  # The plane.
@@ -86,7 +86,7 @@ cdef inline Py_ssize_t row_address(const SweepState *at, Py_ssize_t y) noexcept 
 
 
 cdef const char *copy_of(const SweepState *at, Py_ssize_t y) noexcept nogil:
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef const char *row = at.source + y * sweep.frame.strides[0].row
     cdef const char **original = <const char **>(at.scratch + sweep.copied) + (y & sweep.copy_mask)
     cdef char *copy = at.scratch + sweep.copies + (y & sweep.copy_mask) * COPY_BYTES
@@ -98,7 +98,7 @@ cdef const char *copy_of(const SweepState *at, Py_ssize_t y) noexcept nogil:
 
 cdef inline void run(const Pass *how, Py_ssize_t taps, Address base, const Py_ssize_t *offsets, char *target,
                      const char *ahead) noexcept nogil:
-    cdef Row row = Row(taps, base, offsets, target, ahead)
+    cdef PassRow row = PassRow(taps, base, offsets, target, ahead)
     (<RowPass>how.run)(how, &row)
 
 
@@ -127,7 +127,7 @@ cdef inline void make_directly(const SweepState *at, Py_ssize_t y) noexcept nogi
 
 cdef inline void make_by_running_sum(const SweepState *at, Py_ssize_t y, bint is_first) noexcept nogil:
     """The pass adds its first tap to the line, and subtracts its second."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Py_ssize_t top = y - sweep.frame.radius_y, size = sweep.frame.width * sweep.line_pixel_bytes, entering
     cdef char *line = at.scratch + sweep.first_line
     cdef char *zeros = at.scratch + sweep.spare
@@ -145,7 +145,7 @@ cdef inline void make_in_bands(const SweepState *at, Py_ssize_t y) noexcept nogi
 
     Nothing is subtracted and bands start at fixed rows, so a float sum doesn't depend on where a thread starts.
     """
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Py_ssize_t top = y - sweep.frame.radius_y, bottom = top + sweep.window_height - 1
     cdef Py_ssize_t band = sweep.band, pitch = sweep.line_bytes, index = y % band, below, earlier
     cdef char *above = at.scratch + sweep.spare
@@ -166,7 +166,7 @@ cdef inline void make_in_bands(const SweepState *at, Py_ssize_t y) noexcept nogi
 
 cdef inline void make_in_ring(const SweepState *at, Py_ssize_t y, bint is_first, int border) noexcept nogil:
     """A line per row of the window, for filters that aren't separable. Each new one replaces the oldest."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Py_ssize_t index
     cdef char *line
     for index in range(0 if is_first else sweep.lines - 1, sweep.lines):
@@ -177,7 +177,7 @@ cdef inline void make_in_ring(const SweepState *at, Py_ssize_t y, bint is_first,
 
 cdef inline void make_for_element(const SweepState *at, Py_ssize_t y) noexcept nogil:
     """A line per distinct column of a structuring element."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef const int32_t *recipe = <const int32_t *>sweep.element_lines
     cdef Py_ssize_t *table = <Py_ssize_t *>at.scratch
     cdef char *first = at.scratch + sweep.first_line
@@ -201,7 +201,7 @@ cdef inline void replicate(Lane lane, char *first, char *last, Py_ssize_t margin
         at += VEC_BYTES
 
 
-cdef void extend(const Sweep *sweep, char *first, int border) noexcept nogil:
+cdef void extend(const FilterSweep *sweep, char *first, int border) noexcept nogil:
     """Fill a line's margins. Working outwards on both sides at once lets a reflection be reflected again."""
     cdef Py_ssize_t size = sweep.line_pixel_bytes, margin = sweep.frame.radius_x * size, at = size
     cdef char *last = first + (sweep.frame.width - 1) * size
@@ -224,7 +224,7 @@ cdef void extend(const Sweep *sweep, char *first, int border) noexcept nogil:
 
 
 cdef void make_lines(const SweepState *at, Py_ssize_t y, bint is_first, int border) noexcept nogil:
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Py_ssize_t index
     if sweep.method == RING:
         make_in_ring(at, y, is_first, border)
@@ -248,13 +248,13 @@ cdef inline void fill(char *target, Py_ssize_t size, Vec value) noexcept nogil:
         offset += VEC_BYTES
 
 
-cdef inline Py_ssize_t place_of(const Sweep *sweep, Py_ssize_t line, Py_ssize_t pixel) noexcept nogil:
+cdef inline Py_ssize_t place_of(const FilterSweep *sweep, Py_ssize_t line, Py_ssize_t pixel) noexcept nogil:
     return sweep.first_line + line * sweep.line_bytes + pixel * sweep.line_pixel_bytes
 
 
 cdef void prepare_passes(SweepState *at) noexcept nogil:
     """Applies their recipes to this image and this scratch."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef const PassRecipe *recipe = <const PassRecipe *>sweep.recipes
     cdef Py_ssize_t *offsets = <Py_ssize_t *>(at.scratch + sweep.offsets)
     cdef const int32_t *places
@@ -276,7 +276,7 @@ cdef void prepare_passes(SweepState *at) noexcept nogil:
 
 cdef inline void prepare_scratch(const SweepState *at) noexcept nogil:
     """A constant border's margins hold what the vertical passes make of rows far below the image, for good."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Vec constant = v.splat(U32, sweep.frame.border_bits)
     if at.is_narrow:
         fill(at.scratch + sweep.copied, (sweep.copy_mask + 1) * sizeof(char *), v.zero())
@@ -288,7 +288,7 @@ cdef inline void prepare_scratch(const SweepState *at) noexcept nogil:
 
 cdef inline const Py_ssize_t *offsets_in_ring(const SweepState *at, const Pass *how, Py_ssize_t y) noexcept nogil:
     """The pass's taps, where the ring has them at this row."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef Py_ssize_t *table = <Py_ssize_t *>at.scratch
     cdef Py_ssize_t turn = y % sweep.lines * sweep.line_bytes, whole = sweep.lines * sweep.line_bytes, tap, offset
     cdef Py_ssize_t end = sweep.first_line - sweep.frame.radius_x * sweep.line_pixel_bytes + whole
@@ -298,7 +298,7 @@ cdef inline const Py_ssize_t *offsets_in_ring(const SweepState *at, const Pass *
     return table
 
 
-cdef inline void halve(const Sweep *sweep, char *target, const char *source) noexcept nogil:
+cdef inline void halve(const FilterSweep *sweep, char *target, const char *source) noexcept nogil:
     cdef Py_ssize_t size = sweep.frame.pixel_bytes, pixels = (sweep.frame.width + 1) // 2, index
     if sweep.halving.units_per_block:
         repack(&sweep.halving, target, source, pixels)
@@ -309,7 +309,7 @@ cdef inline void halve(const Sweep *sweep, char *target, const char *source) noe
 
 cdef inline void finish_row(const SweepState *at, char **planes, Py_ssize_t y) noexcept nogil:
     """Run the horizontal passes, which prefetch the row of the image that enters next."""
-    cdef const Sweep *sweep = at.sweep
+    cdef const FilterSweep *sweep = at.sweep
     cdef const Frame *frame = &sweep.frame
     cdef Py_ssize_t entering = min(((y + 1) << sweep.halves) + frame.radius_y, frame.height - 1)
     cdef const Py_ssize_t *offsets
@@ -333,7 +333,7 @@ cdef inline void finish_row(const SweepState *at, char **planes, Py_ssize_t y) n
 
 cdef void sweep_rows(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The window is images, planes and bands of rows."""
-    cdef const Sweep *sweep = <const Sweep *>parameters
+    cdef const FilterSweep *sweep = <const FilterSweep *>parameters
     cdef const Frame *frame = &sweep.frame
     cdef Py_ssize_t first = window.start[2] * sweep.band, stop = min(window.stop[2] * sweep.band, frame.height)
     cdef int outputs = (<const PassRecipe *>sweep.recipes)[sweep.passes - 1].operand, operand
@@ -362,7 +362,7 @@ def pack_pass(PassRecipe recipe):
     return PyBytes_FromStringAndSize(<const char *>&recipe, sizeof(recipe))
 
 
-def sweep(Sweep parameters):
+def sweep(FilterSweep parameters):
     if parameters.passes > MOST_PASSES:
         raise TypeError("a sweep has too many passes")
     return bind(sweep_rows, &parameters, sizeof(parameters))

@@ -29,18 +29,19 @@ cdef inline Vec of_channel(int size, int vector, int channel) noexcept nogil:
 cdef inline void swap_channels(int size, char *target, const char *source, Py_ssize_t pixels) noexcept nogil:
     """`size` is the bytes of a level. The first and last pixels have no neighbours to read, and go alone."""
     cdef Py_ssize_t pixel_bytes = 3 * size, end = pixels * pixel_bytes, last = end - pixel_bytes - 3 * VEC_BYTES
+    # The second step starts where the stores are aligned. Times 43, three levels are one, modulo any vector's length.
     cdef Py_ssize_t at = pixel_bytes
+    cdef Py_ssize_t following = pixel_bytes * (1 + (-<size_t>target // size * 43 - 1) % (VEC_BYTES // size))
     cdef Vec first_0 = of_channel(size, 0, 0), first_1 = of_channel(size, 1, 0), first_2 = of_channel(size, 2, 0)
     cdef Vec last_0 = of_channel(size, 0, 2), last_1 = of_channel(size, 1, 2), last_2 = of_channel(size, 2, 2)
     swap_pixel(size, target, source)
-    while last >= pixel_bytes and at < end - pixel_bytes:
-        at = min(at, last)
+    while at <= last:
         v.prefetch(target + at + WRITE_AHEAD)
         v.prefetch(target + at + WRITE_AHEAD + 3 * VEC_BYTES // 2)
         swap_vector(size, target + at, source + at, first_0, last_0)
         swap_vector(size, target + at + VEC_BYTES, source + at + VEC_BYTES, first_1, last_1)
         swap_vector(size, target + at + 2 * VEC_BYTES, source + at + 2 * VEC_BYTES, first_2, last_2)
-        at += 3 * VEC_BYTES
+        at, following = min(following, last) if at < last else end - pixel_bytes, following + 3 * VEC_BYTES
     while at < end:
         swap_pixel(size, target + at, source + at)
         at += pixel_bytes

@@ -34,7 +34,7 @@ from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.images.yuv cimport (
     FRACTION_BITS,
     Decoder,
-    Decoding,
+    YuvDecoding,
     Rgb,
     chroma_terms,
     decoded,
@@ -51,20 +51,20 @@ cdef extern from "simd/permuting.h" nogil:
     Vec permute_words(Vec a, Vec indices)
 
 
-cdef struct Encoding:
+cdef struct YuvEncoding:
     int32_t[3] luma  # Q16, for R, G and B.
     int32_t black  # Q8, with a half for rounding.
     int32_t[3] u  # Q15.
     int32_t[3] v
 
 
-cdef struct Conversion:
+cdef struct Recoloring:
     Format source, target
     Py_ssize_t height, width
     ColorPlane[3] source_planes, target_planes
     Py_ssize_t together  # How many rows lie end to end and are converted as one, so that thin frames fill vectors.
-    Decoding decoding
-    Encoding encoding
+    YuvDecoding decoding
+    YuvEncoding encoding
     # To or from four channels: the words that each block of four pixels takes, its shuffle, and the words to keep.
     uint8_t[16] spreading, reordering, compaction
 
@@ -182,7 +182,7 @@ cdef inline void prefetch_rows(
 
 
 cdef inline void convert_as(
-    Change change, Format source, Format target, const Conversion *p, ColorRows given, ColorRows made, Py_ssize_t width
+    Change change, Format source, Format target, const Recoloring *p, ColorRows given, ColorRows made, Py_ssize_t width
 ) noexcept nogil:
     cdef Decoder d = decoder(&p.decoding)
     cdef Encoder e
@@ -213,7 +213,7 @@ cdef inline Vec reordered(const Reorderer *k, Vec pixels) noexcept nogil:
     return v.bit_or(permute_words(pixels, k.compaction), k.alpha)
 
 
-cdef void reorder(const Conversion *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
+cdef void reorder(const Recoloring *p, char *target, const char *source, Py_ssize_t width) noexcept nogil:
     """Four pixels to a block. Whole vectors are moved as long as the rows have room for them."""
     cdef Py_ssize_t read = channel_count(p.source), written = channel_count(p.target), lanes = v.lanes(U32)
     cdef Py_ssize_t enough = VEC_BYTES // 3 + 1 + lanes * (VEC_BYTES < 64)
@@ -237,7 +237,7 @@ cdef void swap_bytes(char *target, const char *source, Py_ssize_t width) noexcep
     swap_channels(1, target, source, width)
 
 
-cdef void convert_rows(const Conversion *p, ColorRows given, ColorRows made, Py_ssize_t width) noexcept nogil:
+cdef void convert_rows(const Recoloring *p, ColorRows given, ColorRows made, Py_ssize_t width) noexcept nogil:
     """At least a vector wide. The commonest pairs are worth loops without branches."""
     cdef Format source = p.source, target = p.target
     if not IS_SCALAR and source == NV12 and target == RGB:
@@ -294,7 +294,7 @@ cdef inline ColorRows rows_in(char *scratch) noexcept nogil:
 
 
 cdef void run_conversion(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef const Conversion *p = <const Conversion *>parameters
+    cdef const Recoloring *p = <const Recoloring *>parameters
     cdef ColorRows given, made, narrow_given = rows_in(scratch), narrow_made = rows_in(scratch + 10 * VEC_BYTES)
     cdef Py_ssize_t y = 2 * window.start[0], stop = min(2 * window.stop[0], p.height), count, bottom, width
     while y < stop:
@@ -313,5 +313,5 @@ cdef void run_conversion(const void *parameters, char **operands, const Window *
         y += 2 * count
 
 
-def convert(Conversion parameters):
+def convert(Recoloring parameters):
     return bind(run_conversion, &parameters, sizeof(parameters))

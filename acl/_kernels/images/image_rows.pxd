@@ -5,12 +5,12 @@ cdef enum:
     WRITE_AHEAD = 1024  # Prefetching the target this many bytes ahead doubles the speed of writing past the L2 cache.
 
 
-cdef struct ImageStrides:
+cdef struct PlaneStrides:
     Py_ssize_t batch, plane, row, pixel
 
 
 cdef struct ImageRows:
-    ImageStrides source, target
+    PlaneStrides source, target
     Py_ssize_t planes, height, width  # The target's. With the channels last there is one plane.
     Py_ssize_t channels  # In a pixel.
 

@@ -395,7 +395,7 @@ cdef cnp.ndarray component_picking(
         for output in range(outputs):
             left = (columns[2 * output] >> shift) * stride + offset
             right = (columns[2 * output + 1] >> shift) * stride + offset
-            firsts[0], places[0] = left, <uint8_t>left | right << 8
+            firsts[0], places[0] = left, two_places(left, right)
             firsts, places = firsts + count, places + count
     picks.origin, picks.source_bytes = low, high - low + 1
     return build_picking(&picks, vector_bytes)

@@ -11,22 +11,22 @@ from acl._kernels.images.table_formats cimport Picking
 from acl._kernels.simd cimport BLOCK_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
 
 
-cdef struct Windows:
+cdef struct PickWindows:
     const char *source
     const int32_t *starts
     const char *recipe
 
 
 # Makes a vector of results.
-ctypedef Vec (*Producer)(Windows windows, Py_ssize_t parts, const void *context) noexcept nogil
+ctypedef Vec (*Producer)(PickWindows windows, Py_ssize_t parts, const void *context) noexcept nogil
 
 
-cdef inline Vec picked_part(Windows w, Py_ssize_t part, Py_ssize_t recipe_vectors) noexcept nogil:
+cdef inline Vec picked_part(PickWindows w, Py_ssize_t part, Py_ssize_t recipe_vectors) noexcept nogil:
     return v.shuffle_bytes(v.load_blocks_at(w.source, w.starts + part * VEC_BLOCKS),
                            v.load(w.recipe + part * recipe_vectors * VEC_BYTES))
 
 
-cdef inline Vec picked(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
+cdef inline Vec picked(PickWindows w, Py_ssize_t parts, const void *context) noexcept nogil:
     cdef Vec result = picked_part(w, 0, 1)
     cdef Py_ssize_t part
     for part in range(1, parts):
@@ -62,7 +62,7 @@ cdef inline void produce_row(
                 v.prefetch(also_upcoming + fetched)
             fetched += 64
         v.prefetch(target + WRITE_AHEAD)
-        results = produce(Windows(source, starts + 1, recipes + <Py_ssize_t>starts[0] * VEC_BYTES), parts, context)
+        results = produce(PickWindows(source, starts + 1, recipes + <Py_ssize_t>starts[0] * VEC_BYTES), parts, context)
         if target > last:
             v.store_blocks(rest, how.step, results)
             v.store_first(target, v.load(rest), min(end - target, stride))

@@ -15,7 +15,7 @@ from acl._kernels.images.table_formats cimport Picking, RowPair
 from acl._kernels.images.yuv cimport (
     FRACTION_BITS,
     Decoder,
-    Decoding,
+    YuvDecoding,
     Rgb,
     chroma_terms,
     decoded,
@@ -38,7 +38,7 @@ cdef struct Preprocess:
     Address row_pairs
     Address column_weights  # Q15, of the right neighbour.
     bint is_yuv
-    Decoding decoding
+    YuvDecoding decoding
     int32_t[3] luma  # Q15, for R, G and B.
     int channels  # Of the target: three, or one for gray.
     bint is_reversed, channels_last
@@ -56,7 +56,7 @@ cdef enum:
 
 
 # For the elements of a row of one of the target's planes.
-cdef struct Factors:
+cdef struct LevelScaling:
     float[FACTOR_COUNT] scales, biases
 
 
@@ -156,14 +156,14 @@ cdef void resize_row(
 
 
 cdef inline void store_scaled(
-    Lane stored, char *target, const char *source, const Factors *factors, int channel, Py_ssize_t count
+    Lane stored, char *target, const char *source, const LevelScaling *factors, int channel, Py_ssize_t count
 ) noexcept nogil:
     cdef Vec values = v.mul(F32, v.load_as(F32, S16, source, v.lanes(F32)), v.load(&factors.scales[channel]))
     store_rounded(stored, F32, target, v.add(F32, values, v.load(&factors.biases[channel])), count)
 
 
 cdef inline void normalize_as(
-    Lane stored, char *target, const char *source, const Factors *factors, Py_ssize_t count
+    Lane stored, char *target, const char *source, const LevelScaling *factors, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32)
     cdef int channel = 0  # Of the vector's first element, if there are three.
@@ -177,7 +177,7 @@ cdef inline void normalize_as(
 
 
 cdef void normalize(
-    Lane stored, char *target, const char *source, const Factors *factors, Py_ssize_t count
+    Lane stored, char *target, const char *source, const LevelScaling *factors, Py_ssize_t count
 ) noexcept nogil:
     if stored == F32:
         normalize_as(F32, target, source, factors, count)
@@ -219,7 +219,9 @@ cdef inline void blend_rows(
         at += VEC_BYTES
 
 
-cdef inline void make_factors(const Preprocess *p, int plane, Factors *picture, Factors *padding) noexcept nogil:
+cdef inline void make_factors(
+    const Preprocess *p, int plane, LevelScaling *picture, LevelScaling *padding
+) noexcept nogil:
     """The padding's scales are zero, so it can be made from whatever scratch holds."""
     cdef int index, channel
     for index in range(FACTOR_COUNT):
@@ -232,8 +234,8 @@ cdef void run_preprocess(const void *parameters, char **operands, const Window *
     cdef const Preprocess *p = <const Preprocess *>parameters
     cdef int planes = 1 if p.channels_last else p.channels, elements = p.channels // planes, plane
     cdef Py_ssize_t pixel_bytes = elements * v.size_of(p.stored), right = p.left + p.width, row
-    cdef Factors picture[3]
-    cdef Factors padding[3]
+    cdef LevelScaling picture[3]
+    cdef LevelScaling padding[3]
     cdef Py_ssize_t held[2]
     cdef bint is_in_picture
     cdef char *target

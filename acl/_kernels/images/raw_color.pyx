@@ -19,19 +19,19 @@ cdef struct RawConversion:
     int red_row, red_column  # Where red lies in a mosaic's first two rows and columns.
 
 
-cdef struct Writer:
+cdef struct RgbWriter:
     Format form
     Vec red_green, blue_half  # Pairs of factors for the luma.
 
 
-cdef inline Writer writer_of(const RawConversion *p) noexcept nogil:
-    cdef Writer writer
+cdef inline RgbWriter writer_of(const RawConversion *p) noexcept nogil:
+    cdef RgbWriter writer
     writer.form = p.target
     writer.red_green, writer.blue_half = v.splat(S32, p.luma[0] | p.luma[1] << 16), v.splat(S32, p.luma[2] | 1 << 30)
     return writer
 
 
-cdef inline Vec luma_of_words(const Writer *k, Vec r, Vec g, Vec b) noexcept nogil:
+cdef inline Vec luma_of_words(const RgbWriter *k, Vec r, Vec g, Vec b) noexcept nogil:
     """Worked out on signed levels, which the sum of the factors takes to signed luma."""
     cdef Vec sign = v.splat(U16, 0x8000), one = v.splat(U16, 1), low, high
     r, g, b = v.bit_xor(r, sign), v.bit_xor(g, sign), v.bit_xor(b, sign)
@@ -41,14 +41,14 @@ cdef inline Vec luma_of_words(const Writer *k, Vec r, Vec g, Vec b) noexcept nog
     return v.bit_xor(v.pack(S16, v.shift_right(S32, low, 15), v.shift_right(S32, high, 15)), sign)
 
 
-cdef inline Vec luma_of_bytes(const Writer *k, Rgb p) noexcept nogil:
+cdef inline Vec luma_of_bytes(const RgbWriter *k, Rgb p) noexcept nogil:
     cdef Vec zero = v.zero()
     cdef Vec low = luma_of_words(k, v.zip_low(U8, p.r, zero), v.zip_low(U8, p.g, zero), v.zip_low(U8, p.b, zero))
     cdef Vec high = luma_of_words(k, v.zip_high(U8, p.r, zero), v.zip_high(U8, p.g, zero), v.zip_high(U8, p.b, zero))
     return v.pack(U8, low, high)
 
 
-cdef inline void write_pixels(Lane lane, const Writer *k, char *target, Rgb p, Vec alpha) noexcept nogil:
+cdef inline void write_pixels(Lane lane, const RgbWriter *k, char *target, Rgb p, Vec alpha) noexcept nogil:
     cdef Vec planes[4]
     if k.form == GRAY:
         v.store(target, luma_of_bytes(k, p) if lane == U8 else luma_of_words(k, p.r, p.g, p.b))
@@ -66,7 +66,7 @@ cdef inline void write_pixels(Lane lane, const Writer *k, char *target, Rgb p, V
 # ---- 16-bit levels ----
 
 
-cdef inline void convert_words(Format form, const Writer *k, char *target, const char *source) noexcept nogil:
+cdef inline void convert_words(Format form, const RgbWriter *k, char *target, const char *source) noexcept nogil:
     cdef Vec planes[4]
     planes[3] = v.splat(U16, 0xffff)
     if form == GRAY:
@@ -81,7 +81,7 @@ cdef inline void convert_words(Format form, const Writer *k, char *target, const
 
 
 cdef void convert_run(const RawConversion *p, char *target, const char *source, Py_ssize_t vectors) noexcept nogil:
-    cdef Writer k = writer_of(p)
+    cdef RgbWriter k = writer_of(p)
     cdef Format form = p.source
     cdef Py_ssize_t read = channel_count(form) * VEC_BYTES, written = channel_count(k.form) * VEC_BYTES
     for _ in range(vectors):
@@ -140,7 +140,7 @@ cdef inline Rgb interpolated(Lane lane, MosaicRows rows, Py_ssize_t at, Vec is_g
 cdef inline void demosaic_as(
     Lane lane, const RawConversion *p, char *target, MosaicRows rows, Py_ssize_t vectors
 ) noexcept nogil:
-    cdef Writer k = writer_of(p)
+    cdef RgbWriter k = writer_of(p)
     cdef Vec is_green = v.equal(lane, v.bit_and(v.indices(lane), v.splat(lane, 1)), v.splat(lane, rows.first_green))
     cdef Py_ssize_t written = channel_count(k.form) * VEC_BYTES, ahead = p.target_stride, vector
     for vector in range(vectors):

@@ -10,7 +10,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
     WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
-from acl._kernels.images.resize_corners cimport Corners, blend_corners
+from acl._kernels.images.resize_corners cimport FourCorners, blend_corners
 from acl._kernels.images.resize_halving cimport Halving, halve_rows
 from acl._kernels.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
 from acl._kernels.images.table_formats cimport ColumnGroup
@@ -200,7 +200,7 @@ cdef void run_separable(const void *parameters, char **operands, const Window *w
         advance(&p.rows, &at)
 
 
-def four_corners(Corners parameters):
+def four_corners(FourCorners parameters):
     return bind(blend_corners, &parameters, sizeof(parameters))
 
 

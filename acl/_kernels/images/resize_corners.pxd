@@ -11,7 +11,7 @@ from acl._kernels.scheduler.plan cimport Address, Window
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
 
 
-cdef struct Corners:
+cdef struct FourCorners:
     ImageRows rows
     Address row_pairs, column_pairs
 
@@ -23,7 +23,7 @@ cdef inline void blend_vector(char *target, const char **corners, const Vec *wei
 
 
 cdef inline void blend_row(
-    const Corners *p, char *target, const char *plane, FloatPair row, const char *zeros
+    const FourCorners *p, char *target, const char *plane, FloatPair row, const char *zeros
 ) noexcept nogil:
     """A corner of no weight is read from `zeros`, so that it can't spread a NaN."""
     cdef const FloatPair *column = <const FloatPair *>p.column_pairs
@@ -56,7 +56,7 @@ cdef inline void blend_row(
 cdef inline void blend_corners(const void *parameters, char **operands, const Window *window,
                                char *scratch) noexcept nogil:
     """A pixel is at least a vector."""
-    cdef const Corners *p = <const Corners *>parameters
+    cdef const FourCorners *p = <const FourCorners *>parameters
     cdef RowCursor at = cursor_at(&p.rows, window.start[0])
     memset(scratch, 0, 4 * p.rows.channels)
     for _ in range(window.stop[0] - window.start[0]):

@@ -7,7 +7,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
     WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
-from acl._kernels.images.picking cimport Windows, pick_row, picked_part, produce_row
+from acl._kernels.images.picking cimport PickWindows, pick_row, picked_part, produce_row
 from acl._kernels.images.resize_eighths cimport Eighths, blend_in_eighths
 from acl._kernels.images.table_formats cimport FixedPair, Picking
 from acl._kernels.scheduler.plan cimport Address, Window, bind
@@ -96,13 +96,13 @@ cdef inline Vec second_minus_first(Vec pairs) noexcept nogil:
     return v.dot_byte_pairs(pairs, v.splat(S16, 0x01ff))
 
 
-cdef inline Vec half_across(Windows w, int part, Vec sign) noexcept nogil:
+cdef inline Vec half_across(PickWindows w, int part, Vec sign) noexcept nogil:
     cdef Vec pairs = v.bit_xor(picked_part(w, part, 2), sign)
     cdef Vec change = v.mul_q15(second_minus_first(pairs), v.load(w.recipe + (2 * part + 1) * VEC_BYTES))
     return v.add(S16, v.bit_and(pairs, v.splat(S16, 255)), change)
 
 
-cdef inline Vec two_across(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
+cdef inline Vec two_across(PickWindows w, Py_ssize_t parts, const void *context) noexcept nogil:
     cdef const ColumnBlender *k = <const ColumnBlender *>context
     cdef Vec both = v.pack(U8, half_across(w, 0, k.sign), half_across(w, 1, k.sign))
     return v.bit_xor(v.shuffle_bytes(both, k.compaction), k.sign)
@@ -282,7 +282,7 @@ cdef void sum_rows(const ManyTaps *p, char *target, const char *plane, Py_ssize_
         at += VEC_BYTES
 
 
-cdef inline Vec quarter_across(Windows w, int part, const ColumnBlender *k) noexcept nogil:
+cdef inline Vec quarter_across(PickWindows w, int part, const ColumnBlender *k) noexcept nogil:
     cdef const char *weights = w.recipe + (part * (k.tap_pairs + 1) + 1) * VEC_BYTES
     cdef Vec total = v.dot_pairs(picked_part(w, part, k.tap_pairs + 1), v.load(weights))
     for _ in range(1, k.tap_pairs):
@@ -291,7 +291,7 @@ cdef inline Vec quarter_across(Windows w, int part, const ColumnBlender *k) noex
     return v.shift_right(S32, v.add(S32, total, v.splat(S32, 1 << 20)), 21)
 
 
-cdef inline Vec many_across(Windows w, Py_ssize_t parts, const void *context) noexcept nogil:
+cdef inline Vec many_across(PickWindows w, Py_ssize_t parts, const void *context) noexcept nogil:
     cdef const ColumnBlender *k = <const ColumnBlender *>context
     cdef Vec low = v.pack(S16, quarter_across(w, 0, k), quarter_across(w, 1, k))
     cdef Vec both = v.pack(S8, low, v.pack(S16, quarter_across(w, 2, k), quarter_across(w, 3, k)))

@@ -8,7 +8,7 @@ from acl._kernels.images.image_rows cimport RowCursor, ImageRows, target_row
 from acl._kernels.images.warp_points cimport TILE, WarpGeometry, Ramp, Points, ramp_of, place, place_ramps, transform
 from acl._kernels.images.warp_samplers cimport (
     SLOTS_BYTES,
-    Pixels,
+    WarpPixels,
     WarpTile,
     blend_bytes,
     blend_each,
@@ -40,27 +40,27 @@ cdef struct Warp:
     Lane box_lane, index_lane
     Py_ssize_t images
     int target_operand
-    Pixels pixels
+    WarpPixels pixels
     bint prefetches  # The source is fetched into slots, and is too large for the cache.
     Address constants  # The border's repeated pixel, for each plane.
     Py_ssize_t constant_stride
 
 
-ctypedef void (*Sampler)(const Pixels *p, const WarpTile *t) noexcept nogil
+ctypedef void (*Sampler)(const WarpPixels *p, const WarpTile *t) noexcept nogil
 
 cdef enum:
     BAND = 64  # Rows that are done together, so that a rotation uses the cache lines that it reads.
 
 
-cdef void fetch(const Pixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+cdef void fetch(const WarpPixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
     fetch_any(p, t, corner, size)
 
 
-cdef void sample_nearest(const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef void sample_nearest(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     copy_pixels(p[0], t[0])
 
 
-cdef void sample_bytes(const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef void sample_bytes(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     fetch(p, t, 0, 2 * p.size)
     if p.size == 1:
         blend_bytes(True, p, t[0])
@@ -68,14 +68,14 @@ cdef void sample_bytes(const Pixels *p, const WarpTile *t) noexcept nogil:
         blend_bytes(False, p, t[0])
 
 
-cdef inline void sample_as(Lane stored, const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef inline void sample_as(Lane stored, const WarpPixels *p, const WarpTile *t) noexcept nogil:
     if p.slot:
         blend_slots(stored, p[0], t[0])
     else:
         blend_each(stored, p[0], t[0])
 
 
-cdef void sample_floats(const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef void sample_floats(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     if p.slot and p.channels == 1:
         fetch(p, t, 0, 2 * p.size)
         if p.stored == F32 and blend_finite_floats(0, p[0], t[0]):

@@ -21,7 +21,7 @@ cdef enum:
     SLOTS_BYTES = 16 * TILE + 512  # For one corner of every point. Corners mustn't lie a multiple of 4 KB apart.
 
 
-cdef struct Pixels:
+cdef struct WarpPixels:
     Lane stored, result
     Py_ssize_t channels, size, row_stride
     Py_ssize_t right, below  # The offsets of a pixel's neighbours; 0 if the image is too thin to have them.
@@ -42,7 +42,7 @@ cdef struct WarpTile:
 
 
 cdef inline void fill_with_constant(
-    const Pixels *p, char *target, const char *constant, Py_ssize_t count
+    const WarpPixels *p, char *target, const char *constant, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t size = p.channels * v.size_of(p.result), step = VEC_BYTES % size, phase = 0
     cdef char *end = target + count * size
@@ -53,7 +53,7 @@ cdef inline void fill_with_constant(
     v.store_first(target, v.load(constant + phase), end - target)
 
 
-cdef inline void prefetch_next_tile(const Pixels *p, const WarpTile *t, Py_ssize_t y) noexcept nogil:
+cdef inline void prefetch_next_tile(const WarpPixels *p, const WarpTile *t, Py_ssize_t y) noexcept nogil:
     """Its points are taken to go on as these did. The rows of a band share cache lines, so each takes a few."""
     cdef const char *source = t.source + t.points.offsets[t.count - 1] - t.points.offsets[0]
     cdef Py_ssize_t step = 8 if p.size == 1 else 4 if p.size <= 4 else 2, at = 3 * y & (step - 1)
@@ -87,7 +87,7 @@ cdef inline void fetch_as(
         slots, offsets = slots + 2 * pitch, offsets + 2
 
 
-cdef inline void fetch_any(const Pixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
+cdef inline void fetch_any(const WarpPixels *p, const WarpTile *t, Py_ssize_t corner, Py_ssize_t size) noexcept nogil:
     """`size` bytes of each point's upper and lower row, from the left pixel on (corner 0) or the right one (2)."""
     cdef const char *source = t.source + p.right * (corner >> 1)
     cdef char *slots = t.slots + corner * SLOTS_BYTES
@@ -108,8 +108,11 @@ cdef inline void copy_slots(int slot, Py_ssize_t size, WarpTile t) noexcept nogi
     """Each move overwrites what the one before wrote too much."""
     cdef const int32_t *offsets = <const int32_t *>t.points.offsets
     cdef const int32_t *end = offsets + t.count
+    cdef Py_ssize_t ahead = 0
+    while ahead < t.count * size:
+        v.prefetch(t.target + TILE * size + ahead)
+        ahead += 64
     while slot and offsets + 4 < end:
-        v.prefetch(t.target + TILE * size)
         memcpy(t.target, t.source + offsets[0], slot)
         memcpy(t.target + size, t.source + offsets[1], slot)
         memcpy(t.target + 2 * size, t.source + offsets[2], slot)
@@ -120,7 +123,7 @@ cdef inline void copy_slots(int slot, Py_ssize_t size, WarpTile t) noexcept nogi
         t.target, offsets = t.target + size, offsets + 1
 
 
-cdef inline const char *first_pixel(const Pixels *p, const WarpTile *t, Py_ssize_t at) noexcept nogil:
+cdef inline const char *first_pixel(const WarpPixels *p, const WarpTile *t, Py_ssize_t at) noexcept nogil:
     return t.source + t.points.rows[at] * p.row_stride + t.points.offsets[at] * p.size
 
 
@@ -143,7 +146,7 @@ cdef inline Py_ssize_t next_point(const WarpTile *t, Py_ssize_t at, bint is_cove
     return t.count
 
 
-cdef inline void fill_uncovered(const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef inline void fill_uncovered(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     cdef Py_ssize_t start = next_point(t, 0, False), stop
     while start < t.count:
         stop = next_point(t, start, True)
@@ -151,7 +154,7 @@ cdef inline void fill_uncovered(const Pixels *p, const WarpTile *t) noexcept nog
         start = next_point(t, stop, False)
 
 
-cdef inline void copy_pixels(Pixels p, WarpTile t) noexcept nogil:
+cdef inline void copy_pixels(WarpPixels p, WarpTile t) noexcept nogil:
     cdef Py_ssize_t at
     if not p.slot:
         for at in range(t.count):
@@ -214,7 +217,7 @@ cdef inline Vec blended_half(
     return v.mul_q15(value, v.splat(S16, 1 << 9))
 
 
-cdef inline void blend_bytes(bint is_plane, const Pixels *p, WarpTile t) noexcept nogil:
+cdef inline void blend_bytes(bint is_plane, const WarpPixels *p, WarpTile t) noexcept nogil:
     """From slots that hold a pixel and its right neighbour."""
     cdef Blender k
     k.pairing, k.sign = v.repeat_block(p.pairing), v.splat(U8, 0x80 * (p.stored == S8))
@@ -236,7 +239,7 @@ cdef inline void blend_bytes(bint is_plane, const Pixels *p, WarpTile t) noexcep
         at += v.lanes(U8 if is_plane else U32)
 
 
-cdef inline void corner_weights(const Pixels *p, const WarpTile *t, Py_ssize_t at, Vec *six) noexcept nogil:
+cdef inline void corner_weights(const WarpPixels *p, const WarpTile *t, Py_ssize_t at, Vec *six) noexcept nogil:
     """Those of the four corners, left ones first; what is added to their sum; and the weight of the constant."""
     cdef Vec one = v.splat_f32(1), coverage = v.load(&t.points.coverage[at]) if t.placing.has_coverage else one
     cdef Vec gain = v.mul(F32, coverage, v.splat_f32(p.gain)), right = v.load(&t.points.x[at])
@@ -247,7 +250,7 @@ cdef inline void corner_weights(const Pixels *p, const WarpTile *t, Py_ssize_t a
     six[4], six[5] = v.mul(F32, coverage, v.splat_f32(p.shift)), v.sub(F32, one, coverage)
 
 
-cdef inline Vec constant_at(Lane stored, const Pixels *p, const WarpTile *t, Py_ssize_t channel) noexcept nogil:
+cdef inline Vec constant_at(Lane stored, const WarpPixels *p, const WarpTile *t, Py_ssize_t channel) noexcept nogil:
     """As floats, from that channel on."""
     if p.result == F32:
         return v.load(t.constant + 4 * channel)
@@ -261,7 +264,9 @@ cdef inline Vec with_corner(Lane stored, Vec total, Vec values, Vec weight) noex
     return v.add(F32, total, v.mul(F32, values, weight))
 
 
-cdef inline void store_result(Lane stored, const Pixels *p, char *target, Vec values, Py_ssize_t count) noexcept nogil:
+cdef inline void store_result(
+    Lane stored, const WarpPixels *p, char *target, Vec values, Py_ssize_t count
+) noexcept nogil:
     if stored == F32 or stored == S32 or p.result == F32:
         v.store_first(target, values, 4 * count)
     else:
@@ -279,19 +284,19 @@ cdef inline void load_corners(Lane stored, bint is_plane, const char *slots, Vec
         four[1], four[3] = v.even(F32, four[1], four[3]), v.odd(F32, four[1], four[3])
 
 
-cdef inline bint reads_in_place(const Pixels *p, const WarpTile *t) noexcept nogil:
+cdef inline bint reads_in_place(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     """A slot of a whole block can go straight into a vector."""
     return p.slot == BLOCK_BYTES and p.stored == F32 and not t.placing.is_near_end
 
 
-cdef inline void load_corners_in_place(const Pixels *p, const WarpTile *t, Py_ssize_t at, Vec *four) noexcept nogil:
+cdef inline void load_corners_in_place(const WarpPixels *p, const WarpTile *t, Py_ssize_t at, Vec *four) noexcept nogil:
     cdef const int32_t *offsets = <const int32_t *>t.points.offsets + at
     four[0], four[1] = v.load_blocks_at(t.source, offsets), v.load_blocks_at(t.source + p.below, offsets)
     four[2] = v.load_blocks_at(t.source + p.right, offsets)
     four[3] = v.load_blocks_at(t.source + p.right + p.below, offsets)
 
 
-cdef inline void blend_slots(Lane stored, Pixels p, WarpTile t) noexcept nogil:
+cdef inline void blend_slots(Lane stored, WarpPixels p, WarpTile t) noexcept nogil:
     """A point has 1, 2 or 4 lanes."""
     cdef int spread = (p.channels + 1) >> 1 if p.channels > 1 else 0
     cdef Py_ssize_t lanes = v.lanes(F32), points = lanes >> spread, size = v.size_of(p.result), at = 0, left
@@ -339,7 +344,7 @@ cdef inline Vec for_lanes(int spread, const float *values, Vec order) noexcept n
     return permute_words(v.load(values), order) if spread else v.load(values)
 
 
-cdef inline bint blend_finite_floats(int spread, Pixels p, WarpTile t) noexcept nogil:
+cdef inline bint blend_finite_floats(int spread, WarpPixels p, WarpTile t) noexcept nogil:
     """`blend_slots` for float32, with a point in 1 or 4 lanes and no care for pixels of no weight.
 
     One of those can only do harm by making a NaN. Then this returns False, and the tile has to be done again.
@@ -378,7 +383,7 @@ cdef inline Vec with_pixel(Lane stored, Vec total, const char *pixel, Py_ssize_t
                        v.broadcast(F32, <const float *>weights + point))
 
 
-cdef inline void blend_each(Lane stored, Pixels p, WarpTile t) noexcept nogil:
+cdef inline void blend_each(Lane stored, WarpPixels p, WarpTile t) noexcept nogil:
     cdef Py_ssize_t at, point, channel, count, size = v.size_of(p.result)
     cdef const char *pixel
     cdef Vec weights[6]

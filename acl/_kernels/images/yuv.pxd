@@ -10,7 +10,7 @@ cdef enum:
     FRACTION_BITS = 6
 
 
-cdef struct Decoding:
+cdef struct YuvDecoding:
     int32_t luma  # Q14.
     int32_t black  # What the luma of black becomes, with FRACTION_BITS.
     int32_t red_v, green_u, green_v, blue_u  # Q13.
@@ -30,7 +30,7 @@ cdef inline Rgb rgb(Vec r, Vec g, Vec b) noexcept nogil:
     return color
 
 
-cdef inline Decoder decoder(const Decoding *k) noexcept nogil:
+cdef inline Decoder decoder(const YuvDecoding *k) noexcept nogil:
     cdef Decoder d
     d.luma, d.black = v.splat(S16, k.luma), v.splat(S16, k.black)
     d.red_v, d.blue_u = v.splat(S16, k.red_v), v.splat(S16, k.blue_u)

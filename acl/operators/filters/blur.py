@@ -125,7 +125,7 @@ class GaussianBlur(Filter):
         return self.is_float and all(each.length > self.radii[0] for each in self._float_halves)
 
     def _square(self) -> Square:
-        return Square("blur", *(each.weights for each in self._float_halves))
+        return Square("blur", self._float_halves[0].weights, self._float_halves[1].weights)
 
     def _is_exact(self) -> bool:
         """Whether binomial weights and a level fill no more than 32 bits."""

@@ -12,7 +12,8 @@ from acl.core.sizes import ceil_div, minimum, settle
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.frame import ImageOperator, whole_lines
 from acl.operators.filters.gradient import SobelGradient
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
+from acl.operators.steps import Step
+from acl.runtime.kernels import MicroKernel, Program, Slot, workspace
 
 _WORD_BITS = 64
 _CONNECT = MicroKernel("u8_canny_hysteresis", lambda canny: True, "image_analysis.connect")
@@ -71,7 +72,7 @@ class Canny(ImageOperator):
         }
         window, elements = (self.batch, self.planes, self.height), self.x.size
         magnitudes = 4 * 4 * (words + 1) * _WORD_BITS
-        steps: list[tuple[Plan | Program, list[Slot | None]]] = [
+        steps: list[Step] = [
             (self._gradient.plan([strides[0], gradient_strides, gradient_strides]), [Slot(0), dx, dy]),
             (
                 self.kernel.plan(job, window=window, nanoseconds=elements, scratch_bytes=magnitudes),

@@ -14,6 +14,7 @@ from acl.core.sizes import choose, equal, late
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.sweep import Ending, Filter, Method, Pass, Sweep, division, packed_weights, sweep_kernel
 from acl.operators.images.values import plain_numbers
+from acl.operators.steps import Step
 from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of, table, workspace
 
 _LARGEST_SIDE = 255
@@ -100,7 +101,7 @@ class Correlation(Filter):
             "doubt": self._doubt(),
         }
         rounding = self.kernel.plan(parameters, window=(self.batch, self.planes, self.height), nanoseconds=self.x.size)
-        steps = [
+        steps: list[Step] = [
             (self._plan_fft([strides[0], estimates.strides]), [Slot(0), workspace()]),
             (rounding, [Slot(0), Slot(1), workspace()]),
         ]

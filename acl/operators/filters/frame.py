@@ -11,10 +11,11 @@ import numpy as np
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
-from acl.core.sizes import late, round_up, settle
+from acl.core.sizes import late, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.base import Operator, require_per_tensor, require_tensor
+from acl.operators.images.base import planes_and_channels
 from acl.operators.images.values import stored_border
 from acl.operators.sliding import ImageAxes
 
@@ -38,7 +39,7 @@ class ImageOperator(Operator):
         self.layout = arguments.member("layout", layout, DataLayout)
         self.axes = ImageAxes.of("x", self.x, self.layout)
         self.batch, self.height, self.width, depth = self.axes.extents(self.x.shape)
-        self.planes, self.channels = (1, settle(depth)) if self.layout is DataLayout.NHWC else (depth, 1)
+        self.planes, self.channels = planes_and_channels(depth, self.layout)
         self.is_float, self.has_bytes = self.x.dtype.kind == "f", self.x.dtype.itemsize == 1
         self.inputs, self.outputs = (self.x,), (self.x,)
         return self.x

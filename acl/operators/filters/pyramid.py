@@ -13,6 +13,7 @@ from acl.operators.filters.blur import GaussianBlur
 from acl.operators.filters.frame import ImageOperator
 from acl.operators.images.resize import Resize
 from acl.operators.movement.shapes import Copy
+from acl.operators.steps import Step
 from acl.runtime.kernels import MicroKernel, Program, Slot, workspace
 
 _MOST_LEVELS = 32
@@ -71,7 +72,7 @@ class Pyramid(ImageOperator):
         )
 
     def _plan_blurs_and_samples(self, strides: Sequence[Strides]) -> Program:
-        steps = [(Copy(self.x).plan(strides[:2]), [Slot(0), Slot(1)])]
+        steps: list[Step] = [(Copy(self.x).plan(strides[:2]), [Slot(0), Slot(1)])]
         for slot, (larger, smaller) in enumerate(zip(self.outputs, self.outputs[1:], strict=False), 1):
             blur = GaussianBlur(larger, size=5, **self._options)
             sample = Resize(larger, mode="nearest", shape=smaller.shape, layout=self.layout)

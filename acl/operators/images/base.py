@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class ImageSampler(Operator):
         self.layout = arguments.member("layout", layout, DataLayout)
         self.axes = ImageAxes.of("x", info, self.layout)
         self.batch, self.height, self.width, depth = self.axes.extents(info.shape)
-        self.planes, self.channels = (1, settle(depth)) if self.layout is DataLayout.NHWC else (depth, 1)
+        self.planes, self.channels = planes_and_channels(depth, self.layout)
         self.pixel_bytes = self.channels * info.dtype.itemsize
         if not (self.height and self.width):
             raise Error(f"x must have at least one row and one column, got {info}")
@@ -68,7 +69,12 @@ class ImageSampler(Operator):
         }
 
 
-def image_size(size: object, name: str = "size") -> tuple[int, ...]:
+def planes_and_channels(depth: int, layout: DataLayout) -> tuple[int, int]:
+    """Channels that come first are planes of their own. Those in a pixel choose the loops, so they are settled."""
+    return (1, settle(depth)) if layout is DataLayout.NHWC else (depth, 1)
+
+
+def image_size(size: Any, name: str = "size") -> tuple[int, ...]:
     """A (height, width)."""
     if not arguments.is_sequence(size) or len(size) != 2:
         raise arguments.refusal(name, size, "(height, width)")

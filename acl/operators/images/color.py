@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -121,10 +122,11 @@ class ColorConversion(Operator):
         return ColorFormat.HSV in others and len(others) > 1
 
     def _plan_through_rgb(self, strides: Sequence[Strides]) -> Program:
-        standard, count = {"matrix": self.matrix, "full_range": self.full_range}, len(self.inputs)
-        first = ColorConversion(*self.inputs, source=self.source, target="rgb", **standard)
+        count = len(self.inputs)
+        conversion = functools.partial(ColorConversion, matrix=self.matrix, full_range=self.full_range)
+        first = conversion(*self.inputs, source=self.source, target="rgb")
         rgb = first.outputs[0]
-        second = ColorConversion(rgb, source="rgb", target=self.target, planes=len(self.outputs), **standard)
+        second = conversion(rgb, source="rgb", target=self.target, planes=len(self.outputs))
         slots = [Slot(index) for index in range(len(strides))]
         steps = [
             (first.plan([*strides[:count], rgb.strides]), [*slots[:count], workspace()]),

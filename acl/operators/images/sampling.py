@@ -100,7 +100,8 @@ class SampledAxis:
             raise arguments.refusal("roi", roi, f"no farther from 0 than {arguments.LARGEST_OPTION}")
         self._roi = roi
         # `_source` pixels make `_target` outputs.
-        self._origin, self._source = span or (0, extent)
+        self._origin: float = span[0] if span else 0
+        self._source: float = span[1] if span else extent
         self._target: float = outputs
         if sampling.corner_ratio:
             self._source, self._target = choose(less(1, outputs), extent - 1, 0), maximum(outputs - 1, 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def plain_numbers(name: str, value: object) -> object:
     return value
 
 
-def per_channel(name: str, value: object, count: int, expected: str) -> tuple[object, ...]:
+def per_channel(name: str, value: Any, count: int, expected: str) -> tuple[object, ...]:
     """`count` values, given as a sequence or as one that stands for all."""
     if not arguments.is_sequence(value):
         return (value,) * count
