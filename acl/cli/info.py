@@ -42,7 +42,10 @@ def _model(path: Path) -> tuple[dict[str, Any], list[tuple[str, Any]]]:
     from acl.graph.frontends import read_network  # A bug report about the machine needs none of it.
 
     network = read_network(path)
-    operators = collections.Counter(node.op.removeprefix("tflite.") for node in network.nodes).most_common()
+    names = [node.op for node in network.nodes]
+    if any(name.startswith("tflite.") for name in names):  # There an Identity only gives an output its name.
+        names = [name.removeprefix("tflite.") for name in names if name != "Identity"]
+    operators = collections.Counter(names).most_common()
     weights = sum(each.size for each in network.constants.values())
     size = sum(each.nbytes for each in network.constants.values())
     model = acl.graph.Model(network)

@@ -269,7 +269,8 @@ def test_detection(is_regular):
     numbers |= {"nms_score_threshold": 0.1, "nms_iou_threshold": 0.4, "y_scale": 10.0, "x_scale": 9.0}
     options = {"custom": write.number_map(**numbers, h_scale=5.0, w_scale=4.0)}
     inputs = [x(1, 60, 4), Given(RNG.random((1, 60, 4), "float32")), RNG.uniform(0.2, 0.8, (60, 4)).astype("float32")]
-    check("TFLite_Detection_PostProcess", inputs, "float32 " * 4, options, kernels=OpResolverType.BUILTIN)
+    model = check("TFLite_Detection_PostProcess", inputs, "float32 " * 4, options, kernels=OpResolverType.BUILTIN)
+    assert [spec.shape for spec in model.outputs] == [(1, 5, 4), (1, 5), (1, 5), (1,)]
 
 
 @pytest.mark.parametrize("most", [3, 50])

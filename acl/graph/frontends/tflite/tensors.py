@@ -43,3 +43,14 @@ def real_bias(bias: tflite.Tensor, factors: list[tflite.Tensor]) -> np.ndarray |
         for each in steps:
             real *= each
         return real.astype(np.float32)
+
+
+def detection_shapes(graph: tflite.Subgraph) -> dict[int, tuple[int, ...]]:
+    """By tensor, the shapes of what the detection operator gives, which converters don't write down."""
+    shapes: dict[int, tuple[int, ...]] = {}
+    for operator in graph.operators:
+        if operator.name == "TFLite_Detection_PostProcess" and operator.inputs:
+            rows = operator.options.get("max_detections", 0) * operator.options.get("max_classes_per_detection", 0)
+            if isinstance(rows, int) and graph.tensors[operator.inputs[0]].signature[:1] == (1,):
+                shapes.update(zip(operator.outputs, ((1, rows, 4), (1, rows), (1, rows), (1,)), strict=False))
+    return shapes

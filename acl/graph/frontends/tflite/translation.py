@@ -15,7 +15,7 @@ from acl.core.errors import Error
 from acl.formats import tflite
 from acl.graph.frontends.assembly import captures, refuse_unsupported
 from acl.graph.frontends.tflite.subgraphs import check_expansion
-from acl.graph.frontends.tflite.tensors import DTYPES, real_bias, scaling_of, zeros_like
+from acl.graph.frontends.tflite.tensors import DTYPES, detection_shapes, real_bias, scaling_of, zeros_like
 from acl.graph.ir.symbols import Symbol, constant
 from acl.graph.network.definitions import objections
 from acl.graph.network.definitions.tflite import Operands
@@ -66,14 +66,15 @@ class Translation:
         ends = [main.tensors[index] for index in main.inputs + main.outputs]
         names, count = _distinct([tensor.name for tensor in ends]), len(main.inputs)
         results = self._call(0, names[:count], nodes)
-        nodes += (_copy(result, name) for result, name in zip(results, names[count:], strict=True))
+        nodes += (Node("Identity", (y,), (name,), {}, name) for y, name in zip(results, names[count:], strict=True))
         self._unsupported.update(f"an input or output of type {each.type}" for each in ends if each.type not in DTYPES)
         refuse_unsupported(self._unsupported)
         if any(name.startswith(_HANDLE) for node in nodes for name in node.reads):
             raise Error("the model uses a variable's handle as if it were a tensor")
         specs = [TensorSpec(name, _shape(each), DTYPES[each.type]) for name, each in zip(names, ends, strict=True)]
-        # A file leaves out the shape of what a custom operator gives.
-        outputs = tuple(spec._replace(shape=spec.shape or None) for spec in specs[count:])
+        known, pairs = detection_shapes(main), zip(specs[count:], main.outputs, strict=True)
+        # An empty shape is how files leave one out.
+        outputs = tuple(spec._replace(shape=spec.shape or known.get(index)) for spec, index in pairs)
         return Network(
             nodes,
             tuple(specs[:count]),
@@ -258,10 +259,6 @@ class Translation:
             self._unsupported.add("a variable that is first used within IF or WHILE")
             self._initial = {handle: name for handle, name in self._initial.items() if handle in before}
         return [self._latest[handle] for handle in before]
-
-
-def _copy(value: str, name: str) -> Node:
-    return Node("Identity", (value,), (name,), {}, name)
 
 
 def _shape(tensor: tflite.Tensor) -> tuple[int | None, ...]:
