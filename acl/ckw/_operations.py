@@ -17,6 +17,8 @@ class UnaryOp(enum.Enum):
     EXPM1 = "expm1"
     LOG = "log"
     LOG1P = "log1p"
+    SIN = "sin"
+    COS = "cos"
     TANH = "tanh"
     SQRT = "sqrt"
     ERF = "erf"
@@ -52,6 +54,7 @@ class BinaryOp(enum.Enum):
     SUB_SAT = "sub_sat"
     MUL_HI = "mul_hi"
     COPYSIGN = "copysign"
+    POW = "pow"
     MATMUL_NT_NT = "matmul_nt_nt"
     MATMUL_NT_T = "matmul_nt_t"
     MATMUL_T_NT = "matmul_t_nt"
@@ -82,7 +85,7 @@ _LOGICAL = frozenset({UnaryOp.LOGICAL_NOT, BinaryOp.LOGICAL_AND, BinaryOp.LOGICA
 _ON_INTEGERS = frozenset(
     {UnaryOp.BITWISE_NOT, *map(BinaryOp, ("&", "|", "^", "<<", ">>", "add_sat", "sub_sat", "mul_hi"))}
 )
-_ON_FLOATS = frozenset({BinaryOp.COPYSIGN, TernaryOp.FMA, *(op for op in UnaryOp if op.value.isalnum())})
+_ON_FLOATS = frozenset({BinaryOp.COPYSIGN, BinaryOp.POW, TernaryOp.FMA, *(op for op in UnaryOp if op.value.isalnum())})
 _ON_ANYTHING = frozenset({TernaryOp.SELECT, BinaryOp.EQUAL, BinaryOp.NOT_EQUAL})
 _FLOAT_SPELLINGS: dict[Operator, str] = {BinaryOp.MIN: "fmin", BinaryOp.MAX: "fmax", BinaryOp.MOD: "fmod"}
 _MASKS = {1: DataType.INT8, 2: DataType.INT16, 4: DataType.INT32, 8: DataType.INT64}

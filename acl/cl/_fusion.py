@@ -5,27 +5,47 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
+from acl.cl._kernels.attention import write_attention
 from acl.cl._kernels.builder import Builder, Launch, Target
 from acl.cl._kernels.convolution import write_convolution
+from acl.cl._kernels.deconvolution import write_deconvolution
 from acl.cl._kernels.elementwise import Chain, Step, write_elementwise
+from acl.cl._kernels.folding import write_reduction
+from acl.cl._kernels.gather import write_gather
 from acl.cl._kernels.memory import Layout
+from acl.cl._kernels.normalization import write_normalization
 from acl.cl._kernels.pooling import write_pooling
 from acl.cl._kernels.products import write_fully_connected, write_matrix_product
+from acl.cl._kernels.resize import write_resize
 from acl.cl._kernels.softmax import write_softmax
+from acl.core.errors import Error
 from acl.core.sizes import ceil_div
 from acl.core.strides import Shape
+from acl.operators.attention import Attention
 from acl.operators.base import Operator
+from acl.operators.convolution import Convolution, Deconvolution
 from acl.operators.convolution.base import ConvolutionBase
+from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.elementwise import Elementwise
+from acl.operators.images.resize import Resample
 from acl.operators.matrix import FullyConnected, MatrixProduct
+from acl.operators.movement.indexing import Gather
+from acl.operators.normalization.layers import L2Normalization, LayerNormalization, Standardization
 from acl.operators.normalization.softmax import Softmax
 from acl.operators.pooling import Pooling
+from acl.operators.reduction.operator import Reduction
 
 # The operators that a kernel is built around, with the kernel's name.
 _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]]] = {
     Pooling: ("pooling", write_pooling),
     Softmax: ("softmax", write_softmax),
-    ConvolutionBase: ("convolution", write_convolution),
+    **dict.fromkeys((LayerNormalization, Standardization, L2Normalization), ("normalization", write_normalization)),
+    Reduction: ("reduction", write_reduction),
+    Gather: ("gather_elements", write_gather),
+    Resample: ("resize", write_resize),
+    Attention: ("attention", write_attention),
+    **dict.fromkeys((Convolution, DepthwiseConvolution), ("convolution", write_convolution)),
+    Deconvolution: ("deconvolution", write_deconvolution),
     MatrixProduct: ("matmul", write_matrix_product),
     FullyConnected: ("fully_connected", write_fully_connected),
 }
@@ -88,9 +108,11 @@ def write_kernel(group: Group, layouts: Sequence[Layout], target: Target) -> Lau
     if group.first is None:
         write_elementwise(builder, chain)
         return builder.finish("elementwise")
-    name, write = next(entry for kind, entry in _WRITERS.items() if isinstance(group.first.operator, kind))
-    write(builder, group.first, chain)
-    return builder.finish(name)
+    for kind, (name, write) in _WRITERS.items():
+        if isinstance(group.first.operator, kind):
+            write(builder, group.first, chain)
+            return builder.finish(name)
+    raise Error(f"acl.cl has no kernel for {type(group.first.operator).__name__}")
 
 
 def _overreach(operator: Operator) -> int:

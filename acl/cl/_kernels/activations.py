@@ -39,6 +39,10 @@ def _gelu(x: Tile) -> Tile:
     return ckw.fma(below, tail, at_least(x, 0))
 
 
+def gelu_tanh(x: Tile) -> Tile:
+    return _gated(x, _logistic(x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi)))
+
+
 CURVES: dict[ActivationFunction, Callable[[Tile, Any, Any], Tile]] = {
     ActivationFunction.LOGISTIC: lambda x, a, b: _logistic(x),
     ActivationFunction.TANH: lambda x, a, b: a * ckw.tanh(b * x),

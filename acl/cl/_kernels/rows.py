@@ -13,7 +13,7 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import DataType, Tile
-from acl.cl._kernels.activations import CURVES
+from acl.cl._kernels.activations import CURVES, gelu_tanh
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import tile_type
 from acl.cl._kernels.numbers import as_type, clamped, is_nan, limits, nearest_code, offset_code, unsigned, without_nan
@@ -35,7 +35,7 @@ class Row:
 
 
 def apply(builder: Builder, stage: Stage, sources: list[Tile]) -> Tile:
-    if stage.row not in FORMULAS:
+    if stage.row not in FORMULAS or stage.table:
         raise Error(f"acl.cl has no kernel for {stage.row} on {stage.sources[0].dtype}; use the CPU function")
     return FORMULAS[stage.row](Row(builder, stage), *sources)
 
@@ -73,6 +73,12 @@ def _sum_in_fixed_point(row: Row, a: Tile, b: Tile) -> Tile:
 def _sum_in_float(row: Row, a: Tile, b: Tile) -> Tile:
     a_weight, b_weight, bias = row.constants()
     return nearest_code(a.cast(DataType.FP32) * a_weight + b.cast(DataType.FP32) * b_weight + bias, row.dtype)
+
+
+def _sum_stepwise(row: Row, a: Tile, b: Tile) -> Tile:
+    a_offset, a_scale, b_offset, b_scale, scale, offset = row.constants()
+    total = (a.cast(DataType.FP32) - a_offset) * a_scale + (b.cast(DataType.FP32) - b_offset) * b_scale
+    return offset_code(row.builder.divide_exactly(total, scale), offset, row.dtype)
 
 
 def _sum_in_double(row: Row, a: Tile, b: Tile) -> Tile:
@@ -153,6 +159,11 @@ def _activation(function: ActivationFunction) -> Callable[[Row, Tile], Tile]:
     return lambda row, x: CURVES[function](x, *([0, 0] if row.stage.constants is None else row.constants()))
 
 
+def _select(row: Row, condition: Tile, a: Tile, b: Tile) -> Tile:
+    width = max(each.width for each in (condition, a, b))
+    return ckw.where(condition != 0, row.builder.variable("chosen", row.type, width, a), b)
+
+
 def _of_one_or_two(formula: Callable[[Row, Tile, Tile], Tile]) -> Callable[..., Tile]:
     """A row kernel that lacks its second source reads the first again."""
     return lambda row, a, b=None: formula(row, a, a if b is None else b)
@@ -167,6 +178,7 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "addition.clamp": lambda row, a: clamped(a, *row.constants()),
     "addition.quantized_fixedpoint": _of_one_or_two(_sum_in_fixed_point),
     "addition.quantized_float": _of_one_or_two(_sum_in_float),
+    "addition.quantized_stepwise": _sum_stepwise,
     "addition.quantized_wide": _of_one_or_two(_sum_in_double),
     "arithmetic.mul": _wrapping(operator.mul),
     "arithmetic.mul_saturate": _saturating_product,
@@ -177,6 +189,8 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "arithmetic.minimum": _extreme(ckw.minimum),
     "arithmetic.maximum": _extreme(ckw.maximum),
     "arithmetic.absdiff": _distance,
+    "arithmetic.power": lambda row, a, b: ckw.power(a, b),
+    "arithmetic.prelu": lambda row, a, b: ckw.where(a > 0, a, a * b),
     "arithmetic.shift_right": lambda row, x: x >> row.constants()[0],
     "conversion.wrap": lambda row, x: as_type(x, row.type),
     "conversion.saturate": lambda row, x: x.cast(row.type, "saturate"),
@@ -186,6 +200,29 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "conversion.dequantize": _dequantize,
     "logic.not_equal": lambda row, a, b: (a != b).cast(row.type),
     "logic.logical_or": lambda row, a, b: (a | b != 0).cast(row.type),
+    "logic.equal": lambda row, a, b: (a == b).cast(row.type),
+    "logic.less": lambda row, a, b: (a < b).cast(row.type),
+    "logic.less_equal": lambda row, a, b: (a <= b).cast(row.type),
+    "logic.logical_and": lambda row, a, b: ((a != 0) & (b != 0)).cast(row.type),
+    "logic.logical_xor": lambda row, a, b: (a != 0).cast(row.type) ^ (b != 0).cast(row.type),
+    "logic.logical_not": lambda row, a: (a == 0).cast(row.type),
+    "logic.bit_and": lambda row, a, b: a & b,
+    "logic.bit_or": lambda row, a, b: a | b,
+    "logic.bit_xor": lambda row, a, b: a ^ b,
+    "logic.bit_not": lambda row, a: ~a,
+    "logic.select": _select,
     "logic.lookup": _look_up,
+    "unary.negative": lambda row, x: -x,
+    "unary.round": lambda row, x: ckw.rint(x),
+    "unary.floor": lambda row, x: ckw.floor(x),
+    "unary.ceil": lambda row, x: -ckw.floor(-x),
+    "unary.trunc": lambda row, x: ckw.copysign(ckw.floor(abs(x)), x),
+    "unary.rsqrt": lambda row, x: 1 / ckw.sqrt(x),
+    "unary.exp": lambda row, x: ckw.exp(x),
+    "unary.log": lambda row, x: ckw.log(x),
+    "unary.sin": lambda row, x: ckw.sin(x),
+    "unary.cos": lambda row, x: ckw.cos(x),
+    "unary.erf": lambda row, x: ckw.erf(x),
+    "unary.gelu_tanh": lambda row, x: gelu_tanh(x),
     **{f"unary.{function.name.lower()}": _activation(function) for function in CURVES},
 }

@@ -125,7 +125,7 @@ class Attention(Operator):
             raise arguments.refusal("softcap", softcap, "positive, or 0 for none")
         if not isinstance(fill, numbers.Real):
             raise arguments.refusal("fill", fill, "a number")
-        self._options = {
+        self.options: dict[str, float] = {
             "scale": late(_usual_scale, self.depth) if scale is None else arguments.real("scale", scale),
             "softcap": arguments.real("softcap", softcap),
             "fill": arguments.to_float(fill),
@@ -173,7 +173,7 @@ class Attention(Operator):
             "tile_queries": tile_queries,
             "group": group,
             "splits": splits,
-            **self._options,
+            **self.options,
         }
 
 

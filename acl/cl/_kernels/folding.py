@@ -1,0 +1,71 @@
+"""Sums, means, products, extremes and their positions, over any axes. A team of work-items makes each result."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from acl import ckw
+from acl.ckw import Tile
+from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.elementwise import Chain, Step
+from acl.cl._kernels.memory import offset_of, tile_type
+from acl.cl._kernels.numbers import as_type, is_nan, limits
+from acl.cl._kernels.reduction import Team, Total
+from acl.core.errors import Error
+from acl.operators.reduction.folding import Operation
+from acl.operators.reduction.operator import Reduction, ReductionType
+
+
+def write_reduction(builder: Builder, step: Step, chain: Chain) -> None:
+    reduction = step.operator
+    assert isinstance(reduction, Reduction) and step.inputs[0] is not None
+    x, (info,), (result,) = builder.tensor(step.inputs[0]), reduction.inputs, reduction.outputs
+    operation, is_float = reduction.operation, info.dtype.kind == "f"
+    if (
+        not reduction.count
+        or result.quantization
+        or info.dtype == bool
+        or not (is_float or operation >= Operation.EXTREME)
+    ):
+        raise Error(f"acl.cl has no {reduction.op.name.lower()} of {info}; use the CPU function")
+
+    def offset(index: Tile, axes: list[int]) -> Tile:
+        return builder.index(
+            offset_of(index, [info.shape[each] for each in axes], [x.layout.strides[each] for each in axes])
+        )
+
+    kept, axes = [axis for axis in range(info.ndim) if axis not in reduction.axes], list(reduction.axes)
+    team = Team(builder, result.size, reduction.count, terms_adjoin=any(x.layout.strides[axis] == 1 for axis in axes))
+    first, is_least = offset(team.job, kept), reduction.op in (ReductionType.MIN, ReductionType.ARGMIN)
+
+    def term(i: Tile) -> Total:
+        value = x.load(first + offset(i, axes))
+        if operation is Operation.POSITION:
+            return [value, i]
+        return [value * value if operation is Operation.SUM_OF_SQUARES else value]
+
+    def beats(a: Tile, b: Tile) -> Tile:
+        """A NaN beats any number."""
+        is_better = a < b if is_least else a > b
+        return is_better | (is_nan(a) & (b == b)) if is_float else is_better
+
+    def combine(a: Total, b: Total) -> Total:
+        if operation < Operation.EXTREME:
+            return [a[0] * b[0] if operation is Operation.PRODUCT else a[0] + b[0]]
+        takes_b = beats(b[0], a[0])
+        if operation is Operation.POSITION:  # Of equals, the first.
+            takes_b = takes_b | (~beats(a[0], b[0]) & (b[1] < a[1]))
+        return [ckw.where(takes_b, second, first) for first, second in zip(a, b, strict=True)]
+
+    lowest, highest = (-math.inf, math.inf) if is_float else limits(info.dtype)
+    start = int(operation is Operation.PRODUCT) if operation < Operation.EXTREME else highest if is_least else lowest
+    nothing = [builder.variable("nothing", x.type, 1, start)]
+    if operation is Operation.POSITION:
+        nothing.append(builder.variable("nowhere", builder.index_type, 1, reduction.count))
+    total = team.reduce(reduction.count, nothing, term, combine)[-1]
+    if reduction.op is ReductionType.MEAN:
+        total = total / builder.scalar("count", np.dtype(x.type.value).type(reduction.count))
+    with team.leader():
+        chain.finish(team.job, as_type(total, tile_type(result.dtype)))

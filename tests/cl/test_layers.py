@@ -1,0 +1,153 @@
+"""Normalization, reductions, gathering, resizing, attention and transposed convolution, against the CPU."""
+
+import numpy as np
+import pytest
+
+import acl
+from acl import cl
+from acl.cl._calls import on_device as sent_to_device
+from acl.functions._call import call
+from acl.operators.attention import Attention
+from acl.operators.elementwise.addition import Addition
+from acl.operators.elementwise.unary import unary_operator
+from support import check_refused, random_array, random_tensor
+from support.device import assert_like_cpu, compare, on_device
+
+
+def floats(*shape, seed=0):
+    return random_array(seed + sum(shape), shape, "float32")
+
+
+@pytest.mark.parametrize("view", ["dense", "transposed"])
+def test_comparisons_logic_and_selection(view):
+    def function(m, x, y, i, j):
+        less, same = m.less(x, y), m.greater_equal(i, j)
+        chosen = m.where(m.logical_xor(less, m.logical_not(same)), x, 2.5)
+        bits = m.bitwise_xor(m.bitwise_and(i, j), m.bitwise_not(m.bitwise_or(i, 5)))
+        return chosen, m.where(less, 1, j), m.logical_and(m.equal(m.floor(x), 0), i), bits
+
+    x, (i, j) = floats(5, 9), random_array(0, (2, 5, 9), "int16")
+    x[0, 0] = np.nan
+    compare(function, x, floats(9), i, j, view=view)
+
+
+def test_functions_of_floats():
+    names = ["negative", "exp", "log", "sin", "rsqrt"]
+    compare(lambda m, x: [getattr(m, name)(x) for name in names], 3 * floats(40), tolerance=2e-6)
+
+
+def applied(module, operator, *inputs, **options):
+    """For the operators that only models use."""
+
+    def function(*inputs, out=None):
+        return call(operator.__name__, operator, inputs, out, **options)
+
+    return (function if module is acl else sent_to_device(function))(*inputs)
+
+
+def test_the_rows_of_models():
+    operators = [unary_operator(name) for name in ("round", "ceil", "trunc", "cos", "erf", "gelu_tanh")]
+    compare(
+        lambda m, x: [applied(m, each, x) for each in operators],
+        np.arange(-20, 20, dtype="float32") / 4,
+        tolerance=2e-6,
+    )
+    compare(lambda m, a, b: [m.prelu(a, b), m.power(m.exp(a), b)], floats(5, 8), floats(8), tolerance=4e-6)
+    a, b = (random_tensor(seed, (300,), "int8", scale) for seed, scale in ((0, 0.1), (1, 0.25)))
+    compare(lambda m, a, b: applied(m, Addition, a, b, ties_to_even=True), a, b)
+
+
+@pytest.mark.parametrize("length, view", [(384, "dense"), (7, "transposed")])
+def test_layer_norm_at_any_magnitude(length, view):
+    x = floats(6, length) * np.float32([[1], [1e30], [1e-3], [0], [1], [1]]) + np.float32(
+        [[0], [0], [0], [1e20], [50], [0]]
+    )
+    x[5, 1] = np.nan
+    compare(
+        lambda m, *tensors: m.layer_norm(*tensors), x, floats(length), floats(length, seed=1), tolerance=2e-5, view=view
+    )
+
+
+def test_other_norms():
+    compare(lambda m, x, gamma: m.rms_norm(x, gamma), floats(3, 64).astype("float16"), floats(64), tolerance=1e-6)
+    compare(lambda m, x: m.l2_normalize(x, axis=1, epsilon=0.0), floats(2, 20, 3) * 1e-25, tolerance=2e-6)
+
+
+@pytest.mark.parametrize(
+    "op, axis, dtype, view",
+    [
+        ("mean", (0, 2), "float32", "cropped"),
+        ("sum_square", 1, "float16", "dense"),
+        ("prod", 0, "float32", "dense"),
+        ("max", -1, "float32", "reversed"),
+        ("argmax", -1, "float32", "dense"),
+        ("argmin", 2, "uint8", "transposed"),
+    ],
+)
+def test_reduce(op, axis, dtype, view):
+    x = random_array(0, (3, 4, 150), dtype)
+    if dtype == "float32":
+        x[1, 2, [70, 9]] = np.nan
+        x[2, 3] = -np.inf
+    compare(lambda m, x: m.reduce(x, op, axis), x, tolerance=2e-6, view=view)
+
+
+@pytest.mark.parametrize("axis, dtype, view", [(0, "float32", "dense"), (1, "int8", "transposed")])
+def test_gather(axis, dtype, view):
+    x, indices = random_array(0, (6, 5, 8), dtype), np.int64([[0, -1, 4], [2, 2, -5]])
+    got = sent_to_device(acl.gather)(on_device(x, view), on_device(indices, view), axis=axis)
+    assert_like_cpu(got, np.take(x, indices, axis))
+
+
+@pytest.mark.parametrize(
+    "dtype, size, options, view",
+    [
+        ("uint8", (14, 4), {"mode": "nearest"}, "cropped"),
+        ("float32", (13, 20), {"layout": "NCHW", "align_corners": True}, "dense"),
+        ("float16", (3, 1), {"mode": "bicubic", "antialias": True}, "transposed"),
+    ],
+)
+def test_resize(dtype, size, options, view):
+    compare(lambda m, x: m.resize(x, size, **options), random_array(0, (2, 7, 9, 3), dtype), tolerance=2e-6, view=view)
+
+
+def attend(*tensors, out=None, **options):
+    return call("attention", Attention, (*tensors, None, None, None), out, **options)
+
+
+@pytest.mark.parametrize(
+    "options, view",
+    [
+        ({}, "dense"),
+        ({"guarded": True, "softcap": 2.0}, "transposed"),
+        ({"fill": -1e9, "fill_first": True, "causal": True, "offset": -1, "window": 3}, "cropped"),
+    ],
+)
+def test_attention(options, view):
+    keep = random_array(0, (2, 1, 5, 9), "bool")
+    keep[0, 0, 2] = False
+    tensors = floats(2, 4, 5, 12), floats(2, 2, 9, 12), floats(2, 2, 9, 6), floats(1, 9), keep
+    got = sent_to_device(attend)(*(on_device(each, view) for each in tensors), **options)
+    assert_like_cpu(got, attend(*tensors, **options), 1e-5)
+
+
+def test_attention_as_a_call():
+    compare(lambda m, *tensors: m.attention(*tensors), floats(5, 8), floats(7, 8), floats(7, 4), tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    "shapes, options",
+    [
+        ([(2, 5, 4, 6), (4, 3, 4, 3)], {"stride": (2, 3), "padding": 1, "output_padding": 1, "groups": 2}),
+        ([(1, 3, 4, 5), (4, 3, 2, 3)], {"stride": 2, "dilation": 2, "layout": "NCHW", "activation": "relu"}),
+    ],
+)
+def test_transposed_convolution(shapes, options):
+    tensors = *(floats(*shape) for shape in shapes), floats(4)
+    compare(lambda m, *tensors: m.conv_transpose2d(*tensors, **options), *tensors, tolerance=1e-5)
+
+
+def test_what_the_device_lacks_is_refused():
+    check_refused(cl.reduce, random_array(0, (4, 4), "int32"), "sum", match="acl.cl has no sum of int32")
+    check_refused(cl.layer_norm, random_tensor(0, (4, 4), "int8"), match="normalizes only floats")
+    check_refused(sent_to_device(acl.conv1d), floats(1, 8, 2), floats(3, 3, 2), match="acl.cl has no kernel for")
