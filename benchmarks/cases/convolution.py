@@ -168,6 +168,7 @@ OTHERS = [
     Layer("float32", (1, 32, 32, 128), 64, 4, 2, is_transposed=True),
     Layer("float32", (1, 32, 32, 128), 64, 4, 2, layout="NCHW", is_transposed=True),
     Layer("float32", (1, 64, 64, 64), 3, 4, 2, is_transposed=True),
+    Layer("float32", (1, 176, 240, 24), 1, 2, 2, is_transposed=True),
     Layer("float32", (1, 16000, 1), 128, 11, 5),
     Layer("float32", (1, 1000, 80), 256, 3),
     Layer("float32", (8, 100, 128), 128, 5, layout="NCHW"),

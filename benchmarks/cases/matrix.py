@@ -90,6 +90,8 @@ CASES = [
     product("matmul", acl.matmul, ((12, 128, 32), (12, 32, 128))),
     product("matmul", acl.matmul, ((8, 2048), (2048, 1000))),
     product("matmul", acl.matmul, ((1000, 2048), (2048, 1))),
+    product("matmul", acl.matmul, ((5000, 1, 64), (5000, 64, 1))),
+    product("matmul", acl.matmul, ((100000, 3), (3, 3))),
     product("matmul", acl.matmul, ((256, 256), (256, 256)), "float16 float16"),
     product("matmul", acl.matmul, ((512, 512), (512, 512)), "uint8 uint8"),
     product("gemm", acl.gemm, ((257, 509), (509, 311))),

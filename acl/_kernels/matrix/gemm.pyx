@@ -14,7 +14,7 @@ from acl._kernels.matrix.gemm_tile cimport (
     ROW_TABLE_SIZE, MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 )
 from acl._kernels.matrix.integer_sums cimport (
-    multiplied, remove_weight_offsets, rescale, start_integer_sums, sum_codes
+    multiply_scales, remove_weight_offsets, rescale, start_integer_sums, sum_codes
 )
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
@@ -25,7 +25,7 @@ from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S32, U8
 
 cdef enum:
-    X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS
+    X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS, WEIGHT_SCALES
     CHANNEL = 4  # In the outer axes' table, after the first four operands.
 
 cdef enum:
@@ -47,7 +47,7 @@ cdef struct Product:
     ProductOutput output
     int form  # For floats. For codes, packing has chosen it.
     Py_ssize_t depth_stride  # Of UNPACKED weights.
-    bint has_unpacked_bias  # Dense float32.
+    bint has_unpacked_bias, has_weight_scales  # Dense float32. The scales stand in for the stage's multipliers.
     Py_ssize_t columns
     Py_ssize_t column_unit  # What one index of the window stands for.
     # A *pass* multiplies a block's rows by `nc` columns of weights, which stay in the first cache. It takes `kc` steps
@@ -75,6 +75,7 @@ cdef struct Block:
     bint is_wide  # The sums are completed in 64 bits, and only then get an integer bias.
     const void *row_offsets
     const float *unpacked_bias
+    const float *multipliers  # Per channel.
     char *scratch
     Py_ssize_t left, count, run_stride
     bint is_flat  # Narrow rows of floats that are adjacent in the result and the residual. They are finished as one.
@@ -248,10 +249,7 @@ cdef void finish_sums(Block *b, SumRows *rows, Py_ssize_t first, Py_ssize_t colu
         completed, output = p.output, &completed
         complete_sums(has_codes(b), &completed.stage, rows, integer_biases(b, column), totals)
     if p.is_rescaled and not tiles_rescale(b):
-        rescale(
-            rows, has_codes(b) and not b.is_wide, b.x_scale, <const float *>output.stage.multipliers + rows.channel,
-            biases,
-        )
+        rescale(rows, has_codes(b) and not b.is_wide, <const float *>(b.scratch + p.multipliers_at), biases)
     if b.is_flat:
         deliver_as_one_row(output, rows[0])
     else:
@@ -262,11 +260,13 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
     cdef const Product *p = b.p
     cdef Py_ssize_t first = 0
     cdef SumRows rows
-    cdef const float *multipliers = <const float *>p.output.stage.multipliers + b.channel + column
+    cdef const float *multipliers = b.multipliers + b.channel + column
     cdef int size = v.size_of(<v.Lane>p.output.stage.lane)
     cdef bint stores_fit = (tile.STORES_PARTS or t.columns % v.lanes(F32) == 0) and (size == 4 or not v.IS_SCALAR)
+    if p.is_rescaled:
+        multiply_scales(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
     if tiles_rescale(b):
-        t.multipliers = multiplied(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
+        t.multipliers = <const float *>(b.scratch + p.multipliers_at)
         t.biases = <const float *>(b.matrix + p.packed.biases) + column
     t.is_final = p.tiles_finish and stores_fit and not b.is_wide
     if t.is_final:
@@ -289,7 +289,7 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
 
 cdef const char *initial_sums(Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
     cdef const PackedMatrix *packed = &b.p.packed
-    cdef char *spare = b.scratch + b.p.multipliers_at  # The tiles multiply floats by nothing.
+    cdef char *spare = b.scratch + b.p.multipliers_at  # A layer of floats has no multipliers.
     if b.unpacked_bias != NULL:
         # The tiles read whole vectors.
         patch.convert_runs(F32, 4, 0, spare, <const char *>(b.unpacked_bias + b.channel + column), columns, 1, 0)
@@ -459,6 +459,9 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Block b
     b.p, b.scratch, b.row_offsets = p, scratch, row_offsets
     b.unpacked_bias = <const float *>operands[UNPACKED_BIAS] if p.has_unpacked_bias else NULL
+    b.multipliers = <const float *>p.output.stage.multipliers
+    if p.has_weight_scales:
+        b.multipliers = <const float *>operands[WEIGHT_SCALES]
     if v.size_of(<v.Lane>p.output.stage.lane) == 1:
         set_codes(&b.codes, &p.output.stage)
     if p.form == tile.UNPACKED:

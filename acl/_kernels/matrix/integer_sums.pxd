@@ -56,23 +56,25 @@ cdef inline void remove_weight_offsets(
             at += v.lanes(S32)
 
 
-cdef inline const float *multiplied(float *target, const float *scales, float factor, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t at = 0
+cdef inline void multiply_scales(float *target, const float *scales, float factor, Py_ssize_t count) noexcept nogil:
+    """It reads only `count` of them, and writes whole vectors."""
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    cdef Vec loaded
     while at < count:
-        v.store(target + at, v.mul(F32, v.splat_f32(factor), v.load(scales + at)))
-        at += v.lanes(F32)
-    return target
+        loaded = v.load(scales + at) if at + lanes <= count else v.load_first(scales + at, 4 * (count - at))
+        v.store(target + at, v.mul(F32, v.splat_f32(factor), loaded))
+        at += lanes
 
 
 cdef inline void rescale(
-    const SumRows *rows, bint are_integers, float factor, const float *scales, const float *biases
+    const SumRows *rows, bint are_integers, const float *scales, const float *biases
 ) noexcept nogil:
-    """The sums become the floats `sum * (factor * scale) + bias`. `biases` may be NULL."""
+    """The sums become the floats `sum * scale + bias`. `biases` may be NULL."""
     cdef Py_ssize_t row, at = 0, count = rows.count, stride = rows.sums_stride
     cdef Vec scale, bias = v.zero(), values
     cdef char *sums
     while at < rows.columns:
-        scale, sums = v.mul(F32, v.splat_f32(factor), v.load(scales + at)), rows.sums + 4 * at
+        scale, sums = v.load(scales + at), rows.sums + 4 * at
         if biases != NULL:
             bias = v.load(biases + at)
         for row in range(count):

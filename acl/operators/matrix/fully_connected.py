@@ -20,13 +20,15 @@ from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot
 
-X, WEIGHTS, BIAS, RESIDUAL, X_QUANTIZATION, OUT = range(6)
+X, WEIGHTS, BIAS, RESIDUAL, X_QUANTIZATION, WEIGHT_SCALES = range(6)
 
 
 class FullyConnected(Operator):
     """`activation(x @ weights.T + bias + residual)` over x's last axis.
 
-    With `x_quantization`, the float32 pair (scale, offset) of x is read at run time, and the result is float32.
+    With `x_quantization`, the float32 pair (scale, offset) of x is read at run time, and the result is float32. So
+    may the weights' scales be, so that a model's layers of one shape share a plan. `weight_scales` is among `inputs`
+    only if it is given.
     """
 
     kernels = gemm_kernels("fully_connected")
@@ -39,6 +41,7 @@ class FullyConnected(Operator):
         bias: TensorInfo | None = None,
         residual: TensorInfo | None = None,
         x_quantization: TensorInfo | None = None,
+        weight_scales: TensorInfo | None = None,
         *,
         activation: ActivationLike = None,
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
@@ -64,6 +67,16 @@ class FullyConnected(Operator):
         if x_quantization and not (is_dequantized and x_quantization == TensorInfo(2, np.float32)):
             raise Error(f"x_quantization must be float32 (2,), for codes that give floats, got {x_quantization}")
         self.inputs, self.outputs = (x, weights, bias, residual, x_quantization), (self.stage.result,)
+        if weight_scales:
+            if not x_quantization or weight_scales != TensorInfo(self.columns, np.float32):
+                raise Error(
+                    f"weight_scales must be float32 {(self.columns,)}, with x_quantization, got {weight_scales}"
+                )
+            if any(
+                each and (each.is_per_channel or each.scale != 1) for each in (x.quantization, weights.quantization)
+            ):
+                raise Error(f"x and weights must have a scale of 1 under weight_scales, got {x} and {weights}")
+            self.inputs += (weight_scales,)
 
     @functools.cached_property
     def packing(self) -> Packing:  # type: ignore[override]
@@ -72,7 +85,7 @@ class FullyConnected(Operator):
         return Packing(weights, bias, axes=ImageAxes((0, None, None, 1)), layout=layout)
 
     def accepts(self, index: int, strides: Strides) -> bool:
-        return index not in (WEIGHTS, X_QUANTIZATION)
+        return index in (X, BIAS, RESIDUAL, len(self.inputs))
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         return self._program(self._product(strides))
@@ -84,7 +97,7 @@ class FullyConnected(Operator):
 
     def _product(self, strides: Sequence[Strides]) -> Product:
         x, result = self.inputs[X], self.stage.result
-        *leading, last = zip(strides[X], strides[RESIDUAL] or (0,) * x.ndim, strides[OUT], strict=True)
+        *leading, last = zip(strides[X], strides[RESIDUAL] or (0,) * x.ndim, strides[len(self.inputs)], strict=True)
         axes = [
             StridedAxis(extent, (of_x, 0, of_residual, of_out, 0))
             for extent, (of_x, of_residual, of_out) in zip(result.shape, leading, strict=False)
@@ -92,6 +105,10 @@ class FullyConnected(Operator):
         return Product.of_rows(x, self.packing, self.stage, axes, last)
 
     def _program(self, product: Product) -> Program:
-        slots = [Slot(index) if self.operands[index] else None for index in (X, WEIGHTS, RESIDUAL, OUT, X_QUANTIZATION)]
-        bias = Slot(BIAS) if product.unpacked_strides and self.inputs[BIAS] else None
-        return Program([(product.plan(self.kernel), [*slots, bias])])
+        def slot(index: int) -> Slot | None:
+            return Slot(index) if index < len(self.inputs) and self.inputs[index] else None
+
+        bias, scales = slot(BIAS) if product.unpacked_strides else None, slot(WEIGHT_SCALES)
+        plan = product._replace(has_weight_scales=scales is not None).plan(self.kernel)
+        out = Slot(len(self.inputs))
+        return Program([(plan, [slot(X), slot(WEIGHTS), slot(RESIDUAL), out, slot(X_QUANTIZATION), bias, scales])])

@@ -78,6 +78,7 @@ class Product(NamedTuple):
     unfolds: bool = False
     unpacked_strides: Strides = ()
     has_column_per_row: bool = False
+    has_weight_scales: bool = False
 
     @classmethod
     def of_rows(
@@ -162,7 +163,7 @@ class Product(NamedTuple):
         return Form.UNPACKED if has_dense_rows else Form.UNPACKED_TRANSPOSED
 
     def plan(self, kernel: MicroKernel) -> Plan:
-        """Its operands are x, the matrix, the residual, the result, x's quantization, and any unpacked bias."""
+        """Its operands are x, the matrix, the residual, the result, x's quantization, an unpacked bias and scales."""
         packing, tile, stage, form = self.packing, self.packing.tile, self.stage, self._form
         weights, channels = packing.inputs[0], packing.columns * packing.groups
         vertical, horizontal, patch_bytes = self._block(form)
@@ -196,6 +197,7 @@ class Product(NamedTuple):
             "form": form,
             "depth_stride": self.unpacked_strides[0] if self.unpacked_strides else 0,
             "has_unpacked_bias": bool(self.unpacked_strides and any(packing.inputs[1:])),
+            "has_weight_scales": self.has_weight_scales,
             "columns": packing.columns,
             "column_unit": column_unit,
             "nc": nc,

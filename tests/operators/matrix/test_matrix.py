@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import acl
+from acl.functions._call import call
 from acl.operators.matrix import FullyConnected, MatrixProduct
 from support import (
     SEEDS,
@@ -364,6 +365,22 @@ def test_codes_may_give_real_values(weight_offset, activation):
     function.configure(a, b, bias, out, activation=activation)
     check_function(function, [a, b, bias], [out])
     assert_product(out, ACTIVATIONS[activation](real(a) @ real(b) + bias))
+
+
+@pytest.mark.parametrize("weight_offset", [0, 5])
+@pytest.mark.parametrize(("rows", "columns"), [(1, 3), (13, 37), (7, 64)])
+def test_scales_may_be_read_at_run_time(weight_offset, rows, columns):
+    x, weights = quantized(random_array(0, (rows, 30), "uint8"), 1.0), random_array(1, (columns, 30), "int8")
+    bias, scales = random_array(2, columns, "float32"), guarded(np.linspace(1e-3, 2e-3, columns, dtype="float32"))
+
+    def layer(quantization, *scales):
+        inputs = (x, acl.Tensor(weights, quantization), bias, None, np.float32([0.5, 77]), *scales)
+        return call("dense", FullyConnected, inputs, None, dtype="float32").numpy()
+
+    got = layer(Q(1.0, weight_offset), scales)
+    assert_same(got, layer(Q(scales, weight_offset)))
+    assert_product(got, (real(x) - 77) / 2 @ (real(weights) - weight_offset).T * scales + bias)
+    check_refused(layer, Q(2.0), scales, match="a scale of 1")
 
 
 def test_the_classes_agree_with_the_calls():
