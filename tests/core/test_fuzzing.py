@@ -48,17 +48,14 @@ def plausible(name, like, rng):
     """A value that a required parameter of this name often takes, beside the array `like`."""
     if name in ("x", "a", "b", "image", "int32s"):
         return acl.Tensor(like, SCALE) if like.dtype == "int8" and rng.random() < 0.8 else like
-    if name == "weights" and rng.random() < 0.1:
-        return np.ones(3781, "float32")  # A HOG detector's.
     arrays = [like, like, like[0], like.flat[:4].astype("float32"), like.astype("float32")]
     return rng.choice(
         {
             "name": ["relu", "gelu"],
             "op": ["sum", "max"],
-            "source": ["rgb", "rgb", SQUARE],
-            "target": ["gray", "nv12", SQUARE],
+            "source": ["rgb"],
+            "target": ["gray", "nv12"],
             "points": [SQUARE, like],
-            "descriptor": [np.ones((15, 8, 36), "float32")],
             "dtype": ["uint8", "float32"],
             "quantization": [SCALE],
             "matrix": [np.eye(3), np.eye(3)[:2]],
@@ -151,7 +148,16 @@ def accepts(call, arguments):
 def known_arguments():
     """Chance would hardly find tensors and a record that fit each other."""
     boxes, scores, cells = (random_array(0, shape, "float32") for shape in ((3, 4), (3, 1), (2, 2, 12)))
+    codes = random_array(0, (3, 1, 16), "uint8")
     return {
+        "perspective_matrix": (SQUARE, 2 * SQUARE),
+        "optical_flow": (*random_array(0, (2, 50, 50), "uint8"), SQUARE),
+        "hog_detect": (cells, np.ones(13, "float32"), acl.HOGInfo(1, 2, 2, 1, 3)),
+        "laplacian_reconstruct": (acl.laplacian_pyramid(random_array(0, (7, 9), "uint8"), 2),),
+        "preprocess_matrix": ((48, 64), (16, 16)),
+        "narrow_matmul": (random_array(0, (2, 32), "float32"), codes, scores),
+        "gather_blocks": (codes, np.int64([2, 0]), scores),
+        "rotary_embedding": (cells, boxes, boxes, np.int32([2, 0])),
         "non_max_suppression": (boxes, scores[:, 0], 0.5),
         "roi_align": (cells, boxes, np.zeros(3, "int32"), 2),
         "roi_pool": (cells, np.pad(boxes, ((0, 0), (1, 0))), acl.ROIPoolingLayerInfo(2, 2)),
@@ -175,7 +181,7 @@ def first_calls(call, rng):
         return [dict(zip(parameters, known, strict=False))]
     required = [name for name, each in parameters.items() if each.default is each.empty or name == "size"]
     found = []
-    for attempt in range(100_000):
+    for attempt in range(5000):
         like = random_array(attempt, rng.choice(SHAPES), rng.choice(TYPES[:6]))
         arguments = {name: plausible(name, like, rng) for name in required}
         if "quantization" in parameters and isinstance(arguments[required[0]], acl.Tensor):
@@ -184,7 +190,7 @@ def first_calls(call, rng):
             found.append(arguments)
         if len(found) == 4 or (found and attempt > 100):
             return found
-    raise AssertionError("no plausible arguments were accepted")
+    raise AssertionError("no plausible arguments were accepted: add some to known_arguments()")
 
 
 @pytest.mark.parametrize("name", CALLS)
