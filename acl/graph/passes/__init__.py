@@ -1,4 +1,4 @@
-"""Rewrites from IR to IR, one to a file. Each keeps what the network gives, for infinities and NaN too."""
+"""Rewrites from IR to IR, one to a file. Each keeps what masks and ties give, and makes no NaN that the network doesn't."""
 
 from __future__ import annotations
 

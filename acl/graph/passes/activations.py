@@ -1,4 +1,7 @@
-"""Recognise GELU, SiLU and hard swish: each is x times a gate of x, with the factors in any order."""
+"""Recognise GELU, SiLU and hard swish: each is x times a gate of x, with the factors in any order.
+
+At minus infinity the kernels give the limit, 0, where the product would be NaN.
+"""
 
 from __future__ import annotations
 
