@@ -293,9 +293,13 @@ class Weighted(Symbol):
 
 
 class Dense(Weighted):
-    """Over the last axis. `x_scaling` is the scale and offset of codes that were quantized during the run."""
+    """Over the last axis. `x_scaling` is the scale and offset of codes that were quantized during the run.
+
+    Their weights' scales may then be an input too, so that layers which differ only in those are planned once.
+    """
 
     x_scaling: Symbol | None = None
+    weight_scales: Symbol | None = None
 
 
 class Conv(Weighted):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, Dense, DynamicCodes, DynamicParameter, IntegerProduct
+from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import FLOAT32, Binary, Cast, Symbol, constant
 from acl.graph.passes.rewriting import Rules, either_way, fills, is_private
 
@@ -23,6 +26,15 @@ def _is_parameter(symbol: Symbol | None, codes: DynamicCodes, index: int) -> boo
     return isinstance(symbol, DynamicParameter) and symbol.scaling is codes.scaling and symbol.index == index
 
 
+def _dense(shape: Shape, x: DynamicCodes, weights: Symbol, scaling: QuantizationInfo) -> Dense:
+    offsets, scales = np.ravel(scaling.offset), None
+    if (offsets == offsets[0]).all():
+        scales = constant(np.full(weights.shape[0], scaling.scale, FLOAT32))
+        scaling = QuantizationInfo(1.0, int(offsets[0]))
+    codes = Codes((_CODES_THEMSELVES, scaling))
+    return Dense(shape, FLOAT32, x, weights, codes=codes, x_scaling=x.scaling, weight_scales=scales)
+
+
 def _recognise(symbol: Binary) -> Symbol | None:
     for real, factor in either_way(symbol, "multiply"):
         if symbol.dtype != FLOAT32 or not is_private(real, Cast) or not is_private(real.x, IntegerProduct):
@@ -35,10 +47,7 @@ def _recognise(symbol: Binary) -> Symbol | None:
         for scale, weights_scale in either_way(factor, "multiply"):
             scaling = _weight_scaling(weights_scale, product.b_zero, weights.shape[1])
             if scaling and _is_parameter(scale, codes, _SCALE):
-                reads = Codes((_CODES_THEMSELVES, scaling))
-                layer = Dense(
-                    symbol.shape, FLOAT32, codes, weights.swapaxes(0, 1), codes=reads, x_scaling=codes.scaling
-                )
+                layer = _dense(symbol.shape, codes, weights.swapaxes(0, 1), scaling)
                 layer.layer = product.layer
                 return layer
     return None

@@ -59,7 +59,8 @@ def _dense(emitter: Emitter, symbol: Dense) -> View:
     rows, residual = (_laid_out(emitter, symbol, source, order) for source in (symbol.x, symbol.residual))
     weights, bias, scaling = map(emitter.operand, (symbol.weights, symbol.bias, symbol.x_scaling))
     options = _output_stage(symbol, codes, symbol.activation)
-    return emitter.run(symbol, FullyConnected, [rows, weights, bias, residual, scaling], order, codes.reads, **options)
+    operands = [rows, weights, bias, residual, scaling, *filter(None, [symbol.weight_scales])]
+    return emitter.run(symbol, FullyConnected, operands, order, codes.reads, **options)
 
 
 def _matmul(emitter: Emitter, symbol: MatMul) -> View:
