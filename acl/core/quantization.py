@@ -58,7 +58,7 @@ class QuantizationInfo(Record):
         return f"QuantizationInfo({np.float32(self.scale)!s}, {self.offset})"
 
 
-def _one_scale(scale: Any, offset: Any) -> tuple[float, int] | None:
+def _one_scale(scale: Any, offset: Any) -> tuple[Any, Any] | None:
     """The usual case, without NumPy: a program may make one for every call."""
     if type(scale) in (float, Real) and type(offset) in (int, Size) and -(2**31) <= offset < 2**31:
         rounded = float32(scale)

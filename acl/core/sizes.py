@@ -101,7 +101,8 @@ def maximum(first: Number, *others: Number) -> Number:
 
 def float32(value: float) -> float:
     """The nearest float32, which may be infinite."""
-    return value.trace.apply("to_float32", value) if type(value) in (Size, Real) else nearest_float32(value)
+    trace = _trace_of(value, None)
+    return trace.apply("to_float32", value) if trace else nearest_float32(value)
 
 
 def _extreme(name: str, a: Number, b: Number) -> Number:

@@ -190,9 +190,9 @@ class Trace:
         if polynomials.is_constant(polynomial):
             return hint
         known = self._sizes.get(frozenset(polynomial.items()))
-        return (
-            self._new_size(self.recording.operation(name, sources, hint), hint, polynomial) if known is None else known
-        )
+        if known is not None:
+            return known
+        return self._new_size(self.recording.operation(name, sources, hint), hint, polynomial)
 
     def _new_size(self, register: int, hint: int, polynomial: Polynomial | None = None) -> Size:
         """It is a new atom unless it has a polynomial, which must be of unsolved atoms."""
