@@ -18,12 +18,16 @@ _FLOATS = ("float32", "float16")
 _CODES, _INDICES = range(2)
 
 
+def code_bits(bits: int) -> int:
+    if arguments.integer("bits", bits) not in (2, 4, 8):
+        raise arguments.refusal("bits", bits, "2, 4 or 8")
+    return int(bits)
+
+
 def block_size_of(
     name: str, codes: TensorInfo, scales: TensorInfo | None, zero_points: TensorInfo | None, bits: int
 ) -> int:
     """Also checks that the three fit together."""
-    if arguments.integer("bits", bits) not in (2, 4, 8):
-        raise arguments.refusal("bits", bits, "2, 4 or 8")
     if codes.dtype != np.uint8 or codes.ndim != 3 or codes.quantization:
         raise Error(f"{name} must be uint8 (rows, blocks, bytes), got {codes}")
     rows, blocks, size = codes.shape
@@ -81,7 +85,8 @@ class GatherBlocks(Operator):
         bits: int = 4,
         depth: int | None = None,
     ) -> None:
-        self.block_size, self.bits = block_size_of("codes", codes, scales, zero_points, bits), bits
+        self.bits = code_bits(bits)
+        self.block_size = block_size_of("codes", codes, scales, zero_points, self.bits)
         if indices.dtype.name not in ("int32", "int64") or indices.quantization:
             raise Error(f"indices must be int32 or int64, got {indices}")
         if codes.shape[0] == 0 and indices.size:

@@ -10,7 +10,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.sizes import ceil_div
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.narrow.blocks import block_size_of
+from acl.operators.narrow.blocks import block_size_of, code_bits
 from acl.operators.packer import Packer
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Plan, address_of
@@ -52,9 +52,9 @@ class NarrowPacking(Packer):
         bits: int,
         storage: str | None,
     ) -> None:
-        self.has_codes, self.source_bits = weights.dtype == np.uint8, bits
+        self.has_codes, self.source_bits = weights.dtype == np.uint8, code_bits(bits)
         self.panel_columns: int = cpu.load_family("narrow_packing").COLUMNS
-        if storage is not None and storage not in _STORAGES[1:]:
+        if storage is not None and not (isinstance(storage, str) and storage in _STORAGES[1:]):
             raise arguments.refusal("storage", storage, "'float16', 'bfloat16' or None")
         self.inputs = (weights, scales, zero_points)
         layout = self._lay_out_codes(depth, storage) if self.has_codes else self._lay_out_floats(depth, storage)
