@@ -84,6 +84,8 @@ class Attention(Operator):
     `clears_masked` does that only for a query whose every score is -inf.
     """
 
+    group: int  # How many heads share a key head.
+
     kernels = (
         MicroKernel(
             "fp32_attention_few_queries", lambda op: op.queries <= _FEW_QUERIES, "attention.splits", _plan_splits

@@ -35,8 +35,8 @@ def _plan_integers(product: NarrowProduct, strides: Sequence[Strides]) -> Progra
     )
     band_rows = product.band_rows(row_bytes, tile_rows)
     multiply = product.plan_bands(band_rows, scratch_bytes=0, products_per_nanosecond=80)
-    steps = [(quantize, [Slot(X), workspace()]), (multiply, product.slots(workspace()))]
-    return Program(steps, product.rows * row_bytes)
+    codes = workspace()
+    return Program([(quantize, [Slot(X), codes]), (multiply, product.slots(codes))], product.rows * row_bytes)
 
 
 def _plan_one_row(product: NarrowProduct, strides: Sequence[Strides]) -> Program:

@@ -265,13 +265,15 @@ class _QuantizedLSTM(_LSTM):
         }
 
     def _cell_options(self) -> dict[str, object]:
+        hidden = self.hidden.quantization
+        assert hidden
         return {
             "limit": self.cell_limit / self._scale(_CELL) if self.cell_limit else math.inf,
             "joins_sums": self.joins_sums,
             "scales": [self._gate_scales(gate) if gate in self.gates else _NO_SCALES for gate in range(4)],
             "cell_scale": self._scale(_CELL),
-            "hidden_scale": self.hidden.quantization.scale,
-            "hidden_offset": self.hidden.quantization.offset,
+            "hidden_scale": hidden.scale,
+            "hidden_offset": hidden.offset,
         }
 
 

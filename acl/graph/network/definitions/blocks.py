@@ -85,7 +85,8 @@ def gather_block_quantized(
 
     if quantize_axis == gather_axis:
         blocks = elementwise.modulo(indices, constant(length, indices.dtype)) / block_size
-        scale, zero = (each and primitives.gather(each, blocks, gather_axis) for each in (scales, zero_points))
+        scale = primitives.gather(scales, blocks, gather_axis)
+        zero = zero_points and primitives.gather(zero_points, blocks, gather_axis)
     else:
         scale, zero = spread(taken(scales)), zero_points and spread(taken_codes(zero_points))
     zero = zero or constant(0 if widened else 2 ** (bits - 1))

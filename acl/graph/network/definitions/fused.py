@@ -86,7 +86,7 @@ def embed_layer_normalization(
     *,
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
-) -> tuple[Symbol, Symbol, Symbol]:
+) -> tuple[Symbol, ...]:
     """The second output counts each sequence's real tokens, which Attention takes as its length."""
     total = gather(token_table, tokens, 0) + gather(position_table, positions or arange(tokens.shape[1]), 0)
     if segments and segment_table:
