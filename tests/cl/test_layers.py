@@ -68,6 +68,13 @@ def test_layer_norm_at_any_magnitude(length, view):
     )
 
 
+def test_a_norm_and_what_follows_it_as_written_for_a_gpu(monkeypatch):
+    device = cl.Tensor(floats(1))._device
+    monkeypatch.setattr(device, "target", device.target._replace(is_gpu=True))
+    (source,) = compare(lambda m, x: m.activation(m.layer_norm(x), "gelu"), floats(3, 768), tolerance=1e-5)
+    assert "kept" in source
+
+
 def test_other_norms():
     compare(lambda m, x, gamma: m.rms_norm(x, gamma), floats(3, 64).astype("float16"), floats(64), tolerance=1e-6)
     compare(lambda m, x: m.l2_normalize(x, axis=1, epsilon=0.0), floats(2, 20, 3) * 1e-25, tolerance=2e-6)
