@@ -58,7 +58,7 @@ class Session:
             spec.name: state[spec.name] if spec.name in state and spec.name not in given else self._fresh(spec, given)
             for spec in route.inputs
         }
-        results = model._execute(route, list(values.values()))
+        results = model._execute(route, self._operands(values))
         following = {}
         for name, result in zip(self._sources, results[len(route.outputs) :], strict=True):
             if 0 not in result.shape:
@@ -69,6 +69,10 @@ class Session:
         self._state, self._steady = following, steady
         return dict(zip(route.outputs, results, strict=False))
 
+    def _operands(self, values: Mapping[str, Any]) -> list[Any]:
+        """A variable is a window that slides, so it gets no room to grow."""
+        return [value.array() if name in self._model._variables else value for name, value in values.items()]
+
     def _steady_from(self, route: Any, values: Mapping[str, Any], state: Mapping[str, Cache]) -> _Steady | None:
         """States that keep their shapes alternate between two sets of arrays."""
         count = len(values) - len(self._sources)
@@ -78,7 +82,7 @@ class Session:
             return None
         if any(cache is values[name] or cache.dtype != values[name].dtype for name, cache in state.items()):
             return None
-        direct = self._model._direct_run(route, list(values.values()), route.inputs[:count])
+        direct = self._model._direct_run(route, self._operands(values), route.inputs[:count])
         old = [cache.array() for cache in state.values()]
         return direct and (direct, old, list(map(np.empty_like, old)))
 

@@ -88,6 +88,20 @@ def test_variables_live_in_a_session():
     assert session.run(one) == {"y": 101}
 
 
+def test_a_variable_as_a_sliding_window():
+    x, handle, old, y, kept = Tensor((1,)), Tensor((), "resource"), Tensor((1,)), Tensor((2,), name="y"), Tensor((1,))
+    steps = [
+        operator("VAR_HANDLE", [], [handle], shared_name="total"),
+        operator("READ_VARIABLE", [handle], [old]),
+        operator("CONCATENATION", [old, x], [y]),
+        operator("SLICE", [y, i32([1]), i32([1])], [kept]),
+        operator("ASSIGN_VARIABLE", [handle, kept], []),
+    ]
+    session = acl.load(with_total((steps, [x], [y]))).session()
+    results = [session.run(f32([value]))["y"] for value in range(5)]
+    assert np.array(results).tolist() == [[100, 0], [0, 1], [1, 2], [2, 3], [3, 4]]
+
+
 def branching():
     flag, x, y, inner, same = (
         Tensor((1,), "bool", name="flag"),
