@@ -296,6 +296,8 @@ from acl.functions.movement.shapes import slice as slice
 from acl.functions.movement.shapes import strided_slice as strided_slice
 from acl.functions.movement.shapes import tile as tile
 from acl.functions.movement.shapes import transpose as transpose
+from acl.functions.movement.weights import ConvertFullyConnectedWeights as ConvertFullyConnectedWeights
+from acl.functions.movement.weights import ReorderLayer as ReorderLayer
 from acl.functions.narrow.weights import NarrowMatMul as NarrowMatMul
 from acl.functions.narrow.weights import gather_blocks as gather_blocks
 from acl.functions.narrow.weights import narrow_matmul as narrow_matmul
