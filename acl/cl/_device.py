@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import threading
 import warnings
@@ -34,6 +35,14 @@ class DeviceMemoryError(Error, MemoryError):
     __module__ = "acl.cl"
 
 
+class GroupTooLarge(Error):
+    """A kernel that needs many registers may allow fewer work-items in a group than its device does."""
+
+    def __init__(self, name: str, size: int, limit: int) -> None:
+        super().__init__(f"the kernel {name} has work-groups of {size}, but the device allows it only {limit}")
+        self.limit = limit
+
+
 try:
     import pyopencl as cl
     import pyopencl.array
@@ -47,6 +56,10 @@ _CACHED_PROGRAMS = 512
 _EXTENSIONS = {ckw.DataType.FP64: "cl_khr_fp64", ckw.DataType.FP16: "cl_khr_fp16"}
 
 
+def group_limit(kernel: Any, device: Any) -> int:
+    return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device))
+
+
 class Compiled:
     """A kernel object. It holds its arguments between being given them and being enqueued, so callers take turns."""
 
@@ -56,6 +69,8 @@ class Compiled:
             program = cl.Program(context, kernel.source_code).build(list(options), [device])
         self._kernel, self._lock = cl.Kernel(program, kernel.name), threading.Lock()
         self._name, self._group = kernel.name, kernel.work_group_size
+        if self._group and (size := math.prod(self._group)) > (limit := group_limit(self._kernel, device)):
+            raise GroupTooLarge(kernel.name, size, limit)
         self._kernel.set_scalar_arg_dtypes(
             [None if each.tensor_storage_type else np.dtype(each.data_type.value) for each in kernel.arguments]
         )

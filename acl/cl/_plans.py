@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from acl import ckw
-from acl.cl._device import Device
-from acl.cl._fusion import grouped, write_kernel
+from acl.cl._device import Device, GroupTooLarge
+from acl.cl._fusion import Group, grouped, write_kernel
 from acl.cl._kernels.builder import Launch
 from acl.cl._kernels.elementwise import Copy, Step
 from acl.cl._kernels.memory import OFFSET_STEP, Layout
@@ -51,13 +51,25 @@ def plan(device: Device, steps: tuple[Step, ...], layouts: tuple[Layout | None, 
     results = {number: info for step in steps for number, info in zip(step.outputs, step.operator.outputs, strict=True)}
     known = [each or Layout.contiguous(results[n].shape, results[n].dtype) for n, each in enumerate(layouts)]
     groups = grouped(steps, wanted)
-    launches = [CompiledLaunch(device, write_kernel(group, known, device.target)) for group in groups]
+    launches = [_compiled(device, group, known) for group in groups]
     stored = wanted.union(
         (number for number, info in results.items() if not info.size),  # No kernel makes these, but one may take them.
         *(group.stored for group in groups),
         *(group.first.outputs[1:] for group in groups if group.first),
     )
     return Plan(launches, [(n, known[n], results[n].nbytes) for n in sorted(stored) if layouts[n] is None])
+
+
+def _compiled(device: Device, group: Group, layouts: Sequence[Layout]) -> CompiledLaunch:
+    """A kernel whose work-groups turn out too large is written again, for smaller ones."""
+    target = device.target
+    while True:
+        try:
+            return CompiledLaunch(device, write_kernel(group, layouts, target))
+        except GroupTooLarge as refusal:
+            if refusal.limit >= target.largest_group:
+                raise
+            target = target._replace(largest_group=1 << refusal.limit.bit_length() - 1)
 
 
 @functools.lru_cache(64)

@@ -21,7 +21,7 @@ _IMAGE_SIDE, _SEQUENCE_LENGTH = 224, 128
 
 def main(options: argparse.Namespace) -> int:
     started = time.perf_counter()
-    model = acl.load(options.model)
+    model = acl.load(options.model, device=options.device)
     loaded = time.perf_counter()
     inputs = _read_inputs(model, options) if options.inputs else _made_up_inputs(model, options)
     first = _first_run(model, inputs, options)

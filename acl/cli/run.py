@@ -25,7 +25,7 @@ Outputs = dict[str, np.ndarray]
 def main(options: argparse.Namespace) -> int:
     """A file that fails doesn't stop the others, but makes the status 1."""
     labels = Labels(options.labels) if options.labels else None
-    loaded = Loaded(acl.load(options.model), options.model)
+    loaded = Loaded(acl.load(options.model, device=options.device), options.model)
     samples = find_samples(loaded.model, options.inputs)
     are_several = len(samples) > 1 or samples[0].is_from_folder
     draw = _painter(loaded, samples, are_several, options) if options.draw else None

@@ -24,19 +24,20 @@ class Graph(Builder):
     for the profile.
     """
 
-    def build(self) -> Model:
+    def build(self, *, device: str = "cpu") -> Model:
         """Optimize the graph into a model. The graph can go on growing, and be built again."""
-        return Model(self._network())
+        return Model(self._network(), device=device)
 
 
-def load(source: Any, *, threads: int | None = None, weights: str | None = None) -> Model:
+def load(source: Any, *, threads: int | None = None, weights: str | None = None, device: str = "cpu") -> Model:
     """Read a model from a path, from bytes or from a `ModelProto`.
 
     `threads` is the most that its runs use; by default the process's setting. `weights`, "int8" or "int4", quantizes
-    the float weights of matrix products, in blocks of 32.
+    the float weights of matrix products, in blocks of 32. `device` is "cpu", or "opencl" for that of
+    `acl.cl.default_queue()`.
     """
     with collector_paused():
-        return Model(read_network(source), threads, weights)
+        return Model(read_network(source), threads, weights, device)
 
 
 def __getattr__(name: str) -> Any:

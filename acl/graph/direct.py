@@ -27,8 +27,8 @@ class DirectRun:
         self._outputs = [(name, *form) for name, form in zip(outputs, executable.outputs, strict=False)]
 
     @staticmethod
-    def suits(executable: Executable) -> bool:
-        return len(executable.stages) == 1 and isinstance(executable.stages[0], Native)
+    def suits(executable: object) -> bool:
+        return isinstance(executable, Executable) and list(map(type, executable.stages)) == [Native]
 
     def run(
         self, inputs: Any, old: Sequence[np.ndarray] = (), new: Sequence[np.ndarray] = ()

@@ -19,7 +19,7 @@ from acl.graph.ir.symbols import Symbol, stored
 from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
 from acl.graph.network.simplifying import simplify
 from acl.graph.network.weight_quantization import BITS, quantize_weights
-from acl.graph.segments import FIXED, Device, Source
+from acl.graph.segments import FIXED, Device, OpenCLDevice, Source
 from acl.graph.session import Session
 from acl.runtime.threads import limited
 
@@ -44,15 +44,18 @@ class Model:
 
     `inputs` and `outputs` are tuples of `TensorSpec`, in the model's order, and `defaults` has the further inputs that
     may be left out. `metadata` is the file's text by key, and `labels` its class names or None.
-    `quantization` has a `QuantizationInfo` for each input or output that is codes.
+    `quantization` has a `QuantizationInfo` for each input or output that is codes. `device` is where it runs.
     """
 
-    def __init__(self, network: Network, threads: int | None = None, weights: str | None = None) -> None:
+    def __init__(self, network: Network, threads: int | None = None, weights: str | None = None, device: str = "cpu") -> None:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
         self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)
         if weights is not None and (not isinstance(weights, str) or weights not in BITS):
             raise arguments.refusal("weights", weights, '"int8", "int4" or None')
+        if not isinstance(device, str) or device not in ("cpu", "opencl"):
+            raise arguments.refusal("device", device, '"cpu" or "opencl"')
+        self.device = device
         self._weight_bits = weights and BITS[weights]
         self.defaults = network.defaults
         self._defaults = {spec.name: spec for spec in network.defaults}
@@ -65,7 +68,8 @@ class Model:
         self._start()
 
     def _start(self) -> None:
-        self._device = Device(is_decoder=any(spec.name.startswith("past") for spec in self.inputs))
+        is_decoder = any(spec.name.startswith("past") for spec in self.inputs)
+        self._device = Device(is_decoder) if self.device == "cpu" else OpenCLDevice()
         self._routes: dict[Any, Route] = {}
         self._first_run_seconds: float | None = None
         self._direct: DirectRun | None = None
@@ -142,9 +146,12 @@ class Model:
         if outputs is not None or len(inputs) != len(self.inputs) or self._defaults:
             route = self._route(inputs, outputs, ())
         try:
-            return route, [as_input(inputs[spec.name], spec) for spec in route.inputs]
+            values = [self._device.as_input(inputs[spec.name], spec) for spec in route.inputs]
         except KeyError:
             raise self._wrong_inputs(inputs) from None
+        if self.device != "cpu" and route.executor.whole_program(values, self._labels) is None:
+            values = list(map(np.asarray, values))  # What passes between segments is on the host.
+        return route, values
 
     def _wrong_inputs(self, names: Iterable[str]) -> Error:
         return Error(f"run: got the inputs {list(names)}; the model takes {_listed(self.inputs)}")

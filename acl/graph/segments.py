@@ -16,14 +16,16 @@ from acl.core.sizes import Template, Trace, hint, identity, settle
 from acl.graph import passes
 from acl.graph.backends import cpu
 from acl.graph.caches import Cache
+from acl.graph.inputs import as_input
 from acl.graph.ir.errors import TooLarge
 from acl.graph.ir.shapes import Shape, extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.nodes import Node
+from acl.graph.network.nodes import Node, TensorSpec
 from acl.graph.network.tracing import Stop, UnknownSequence, listed, trace
 from acl.graph.passes import constant_folding, narrow_weights
 from acl.graph.schedule import schedule
+from acl.graph.schedule.steps import Schedule
 
 FIXED = "fixed"  # The label of a size that isn't expected to vary.
 
@@ -34,10 +36,16 @@ Labels = Mapping[str, Sequence[Hashable]]
 class Device:
     """What all the segments of a model share."""
 
+    binds_sizes_late = True
+    as_input = staticmethod(as_input)
+
     def __init__(self, is_decoder: bool) -> None:
         self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
         self.passes = [constant_folding.rules(self._evaluate), narrow_weights.rules(self._storage_of, is_decoder)]
         self._storages: dict[object, str | None] = {}
+
+    def build(self, plan: Schedule) -> Any:
+        return cpu.build(plan, self.constants, self.planners)
 
     def _storage_of(self, symbol: Symbol) -> str | None:
         from acl.operators.narrow import lossless_storage
@@ -49,6 +57,29 @@ class Device:
 
     def _evaluate(self, symbol: Symbol) -> np.ndarray:
         return cpu.build(schedule([], [symbol]), self.constants, self.planners).run([], self.arenas)[0]
+
+
+class OpenCLDevice(Device):
+    """Its kernels have their shapes compiled in, so each set of sizes gets a segment of its own."""
+
+    binds_sizes_late = False
+
+    def __init__(self) -> None:
+        from acl.graph.backends import opencl
+
+        super().__init__(is_decoder=False)
+        self.passes = [constant_folding.rules(self._evaluate)]  # Only the CPU has kernels for narrowed weights.
+        self._build, self._memory = opencl.build, opencl.Memory()
+
+    def as_input(self, given: Any, spec: TensorSpec) -> Any:  # type: ignore[override]
+        """A device tensor is checked by its shape and type, and stays where it is."""
+        if not self._memory.is_tensor(given):
+            return as_input(given, spec)
+        as_input(np.broadcast_to(np.zeros((), given.dtype), given.shape), spec)
+        return given
+
+    def build(self, plan: Schedule) -> Any:
+        return self._build(plan, self._memory, self.constants, self.planners)
 
 
 class Source(NamedTuple):
@@ -103,13 +134,13 @@ def sizes_of(source: Source, values: Sequence[Any]) -> list[int]:
 class _Variables:
     """Makes a trace's inputs. Two that are likely to stay equal become one, under a guard, which saves plans."""
 
-    def __init__(self) -> None:
-        self.trace = Trace()
+    def __init__(self, may_vary: bool) -> None:
+        self.trace, self._may_vary = Trace(), may_vary
         self._first: dict[Hashable, tuple[str, int]] = {}
 
     def add(self, owner: str, value: int, label: Hashable, likeness: Hashable = None) -> int:
         size = self.trace.input(value)
-        if label == FIXED:
+        if label == FIXED or not self._may_vary:
             return settle(size)
         for key in filter(None, (label, likeness)):
             other, first = self._first.setdefault((key, value), (owner, size))
@@ -123,7 +154,7 @@ class Segment:
     """`places` locate a run's results, among the given values, `fixed`, the new arrays and the grown caches."""
 
     def __init__(self, source: Source, values: Sequence[Any], labels: Labels, device: Device) -> None:
-        start, variables = time.perf_counter(), _Variables()
+        start, variables = time.perf_counter(), _Variables(device.binds_sizes_late)
         given = _symbols(source, values, labels, variables)
         symbols = {name: narrowed(x) if name in source.halves else x for name, x in given.items()}
         stop = trace(source.nodes, symbols, source.known)
@@ -141,7 +172,7 @@ class Segment:
         self.tracing_seconds = time.perf_counter() - start
         try:
             growths = [(index, whole.shape, room) for index, whole, room in plan.growths]
-            binding = Binding(cpu.build(plan, device.constants, device.planners), growths)
+            binding = Binding(device.build(plan), growths)
         except OverflowError as cause:
             raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
         self.first: Binding | None = hint(binding)
@@ -203,8 +234,8 @@ class Segment:
             for index, array in enumerate(arrays):
                 if type(array) is Cache:
                     array = arrays[index] = array.array()
-                flags = array.flags
-                if not (flags.c_contiguous and flags.aligned):
+                flags = getattr(array, "flags", None)  # A device's tensor has none.
+                if flags and not (flags.c_contiguous and flags.aligned):
                     arrays[index] = array.copy()
             results += binding.executable.run(arrays, device.arenas, profile)
             results += grown

@@ -24,6 +24,7 @@ ALLOWED = {
     "graph.passes": ["core", "graph.ir"],
     "graph.schedule": [*BELOW_GRAPH, "graph.ir"],
     "graph.backends": [*BELOW_GRAPH, "graph.ir", "graph.schedule"],
+    "graph.backends.opencl": [*BELOW_GRAPH, "cl", "graph.ir", "graph.schedule", "graph.backends"],
     "graph.network": [*BELOW_GRAPH, "graph.ir"],
     "graph.frontends": [*BELOW_GRAPH, "formats", "graph.ir", "graph.network"],
     "onnxruntime": ["core", "formats", "graph", "_version"],

@@ -145,23 +145,25 @@ class Executable(NamedTuple):
     arena_bytes: int
     outputs: Sequence[tuple[Shape, np.dtype]]
 
-    def run(self, inputs: Slots, arenas: Arenas, profile: list[LayerProfile] | None = None) -> list[np.ndarray]:
-        """The inputs are contiguous and aligned."""
-        stages, checks, arena_bytes, forms = self
+    def slots(self, inputs: Slots, arenas: Arenas) -> list[np.ndarray]:
+        """An arena, the inputs, and new outputs."""
         try:
-            outputs = [np.empty(shape, dtype) for shape, dtype in forms]
-            arena = arenas.take(arena_bytes)
+            outputs = [np.empty(shape, dtype) for shape, dtype in self.outputs]
+            return [arenas.take(self.arena_bytes), *inputs, *outputs]
         except (MemoryError, ValueError, OverflowError) as cause:  # The last two are for sizes past the address space.
             raise TooLarge(f"run: can't allocate the model's tensors: {cause}") from cause
-        slots = (arena, *inputs, *outputs)
+
+    def run(self, inputs: Slots, arenas: Arenas, profile: list[LayerProfile] | None = None) -> list[np.ndarray]:
+        """The inputs are contiguous and aligned."""
+        slots = self.slots(inputs, arenas)
         try:
-            for stage in stages:
+            for stage in self.stages:
                 stage.run(slots) if profile is None else stage.profile(slots, profile)
         except TooLarge:
             raise
         except MemoryError as cause:
             raise TooLarge(f"run: {cause}") from cause
-        for check in checks:
+        for check in self.checks:
             check.run(slots)
-        arenas.idle.append(arena)
-        return outputs
+        arenas.idle.append(slots[0])
+        return slots[1 + len(inputs) :]

@@ -1,0 +1,142 @@
+"""Whole models on the device. Each distinct kernel costs a compilation, so the tests share a few small ones."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import acl
+from acl import cl
+from acl.graph import Graph
+from support.networks import assert_near, normal
+
+PIXELS = normal(0, 2, 6, 6, 4)
+
+
+def classifier(device):
+    g = Graph()
+    x = g.input("x", ("batch", 6, 6, 4))
+    features = g.add(g.conv2d(x, normal(1, 4, 3, 3, 4), padding=1, activation="relu", name="convolution"), x)
+    scores = g.fully_connected(g.flatten(g.max_pool2d(features, 2)), normal(2, 5, 36) / 20)
+    g.output("y", g.softmax(g.multiply(g.softmax(scores), 3.0)))
+    return g.build(device=device)
+
+
+def both(describe, inputs):
+    """The model on the device, once it has given what the CPU does."""
+    g = Graph()
+    describe(g, *(g.input(name, x.shape, x.dtype) for name, x in inputs.items()))
+    model, wanted = g.build(device="opencl"), g.build().run(inputs)
+    for _ in range(2):
+        for name, result in model.run(inputs).items():
+            assert_near(result, wanted[name], 1e-5)
+    return model
+
+
+def kernels(model, inputs):
+    return [row.kernel for row in model.profile(inputs)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return classifier("opencl")
+
+
+@pytest.fixture(scope="module")
+def wanted():
+    return classifier("cpu").run(PIXELS)["y"]
+
+
+def test_a_run_is_one_upload_kernels_and_one_download(model, wanted):
+    assert_near(model.run(PIXELS)["y"], wanted, 1e-5)
+    first, *middle, last = kernels(model, PIXELS)
+    assert (first, last, model.device) == ("opencl_upload", "opencl_download", "opencl")
+    assert all(name.startswith("opencl_") and not name.endswith("load") for name in middle)
+
+
+def test_sizes_may_vary(model, wanted):
+    for batch in (1, 2, 0, 1):
+        assert_near(model.run(PIXELS[:batch])["y"], wanted[:batch], 1e-5)
+
+
+def test_memory_levels_off(model):
+    def blocks():
+        model.run(PIXELS)
+        pool = model._device._memory.device.pool
+        return pool.active_blocks + pool.held_blocks
+
+    first = max(blocks(), blocks())
+    assert max(blocks() for _ in range(50)) <= first
+
+
+def test_a_device_tensor_is_read_where_it_is(model, wanted):
+    x = cl.Tensor(PIXELS)
+    assert_near(model.run(x)["y"], wanted, 1e-5)
+    assert "opencl_upload" not in kernels(model, x)
+    view = cl.Tensor(cl.Tensor(np.concatenate([PIXELS * 0, PIXELS])).array[2:])
+    assert_near(model.run(view)["y"], wanted, 1e-5)
+    with pytest.raises(acl.Error, match=r"the model takes .* got float32 \[6, 6, 4\]"):
+        model.run(cl.Tensor(PIXELS[0]))
+
+
+def test_threads_and_pickles(model, wanted):
+    with ThreadPoolExecutor(4) as pool:
+        for sign, result in zip([1, -1] * 8, pool.map(model.run, [PIXELS, PIXELS[::-1]] * 8), strict=True):
+            assert_near(result["y"], wanted[::sign], 1e-5)
+    assert "opencl_convolution" in kernels(pickle.loads(pickle.dumps(model)), PIXELS)
+
+
+def test_the_cpu_runs_a_layer_that_has_no_kernel():
+    def describe(g, x):
+        doubled = g.add(x, x)
+        g.output("y", g.concatenate([g.op("Det", doubled, name="determinant"), g.reshape(doubled, [-1])]))
+        g.output("z", g.op("Det", x))
+
+    inputs = {"x": normal(3, 2, 2, 2)}
+    model = both(describe, inputs)
+    rows = model.profile(inputs)
+    assert "numpy" in [row.kernel for row in rows if row.name == "determinant"]
+    assert "opencl_elementwise" in [row.kernel for row in rows]
+    assert_near(model.run(cl.Tensor(inputs["x"]))["z"], np.linalg.det(inputs["x"]), 1e-5)
+
+
+def test_shapes_that_depend_on_elements():
+    def describe(g, x):
+        g.output("y", g.op("NonZero", g.add(x, x)))
+        g.output("z", g.op("NonZero", x))
+
+    x = np.array([0, 1, 0, 2], "float32")
+    assert both(describe, {"x": x}).run(cl.Tensor(x))["z"].tolist() == [[1, 3]]
+
+
+def test_indices_are_checked():
+    model = both(lambda g, i: g.output("y", g.op("Gather", normal(4, 3, 2), g.add(i, i))), {"i": np.array([0, 1])})
+    with pytest.raises(acl.Error, match="indices must be from -3 to 2, got 4"):
+        model.run(np.array([0, 2]))
+
+
+def test_too_little_memory_is_an_error_that_the_model_survives(wanted, monkeypatch):
+    fresh = classifier("opencl")
+    with monkeypatch.context() as patch:
+        patch.setattr(fresh._device._memory.device, "_largest_buffer", 100)
+        with pytest.raises(cl.DeviceMemoryError, match='device="cpu"'):
+            fresh.run(PIXELS)
+    assert_near(fresh.run(PIXELS)["y"], wanted, 1e-5)
+
+
+def test_no_device(monkeypatch):
+    monkeypatch.setattr("acl.cl._device._default", None)
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setattr("pyopencl.get_platforms", list)
+    with pytest.raises(acl.Error, match="found no OpenCL device"):
+        classifier("opencl")
+    with pytest.raises(acl.Error, match='device must be "cpu" or "opencl"'):
+        classifier("gpu")
+
+
+@pytest.mark.parametrize("limit", [24, 1])
+def test_kernels_shrink_their_work_groups_to_fit(limit, monkeypatch):
+    monkeypatch.setattr("acl.cl._device.group_limit", lambda kernel, device: limit)
+    a, b = normal(5, 37 + limit, 70), normal(6, 70, 45)
+    assert_near(cl.softmax(cl.matmul(a, b)).numpy(), acl.softmax(a @ b), 1e-4)
