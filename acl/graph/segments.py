@@ -71,7 +71,7 @@ class OpenCLDevice(Device):
         self.passes = [constant_folding.rules(self._evaluate)]  # Only the CPU has kernels for narrowed weights.
         self._build, self._memory = opencl.build, opencl.Memory()
 
-    def as_input(self, given: Any, spec: TensorSpec) -> Any:  # type: ignore[override]
+    def as_input(self, given: Any, spec: TensorSpec) -> Any:
         """A device tensor is checked by its shape and type, and stays where it is."""
         if not self._memory.is_tensor(given):
             return as_input(given, spec)

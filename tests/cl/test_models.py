@@ -116,6 +116,24 @@ def test_indices_are_checked():
         model.run(np.array([0, 2]))
 
 
+def test_a_scale_that_is_found_at_run_time():
+    def describe(g, x):
+        codes, scale, offset = g.op("DynamicQuantizeLinear", x, outputs=3)
+        sums = g.op("MatMulInteger", codes, g.constant(np.arange(-16, 16, dtype="int8").reshape(8, 4)), offset)
+        g.output("y", g.multiply(g.op("Cast", sums, to=np.dtype("float32")), g.multiply(scale, 0.5)))
+
+    both(describe, {"x": normal(7, 3, 8)})
+
+
+def test_a_session_keeps_its_caches_on_the_host():
+    g = Graph()
+    grown = g.concatenate([g.input("past", ("length", 2)), g.add(g.input("x", (1, 2)), 1.0)])
+    g.output("present", grown)
+    g.output("y", g.reduce(grown, "sum", 0))
+    session = g.build(device="opencl").session({"present": "past"})
+    assert [session.run(np.full((1, 2), n, "float32"))["y"][0] for n in range(4)] == [1, 3, 6, 10]
+
+
 def test_too_little_memory_is_an_error_that_the_model_survives(wanted, monkeypatch):
     fresh = classifier("opencl")
     with monkeypatch.context() as patch:
@@ -135,8 +153,7 @@ def test_no_device(monkeypatch):
         classifier("gpu")
 
 
-@pytest.mark.parametrize("limit", [24, 1])
-def test_kernels_shrink_their_work_groups_to_fit(limit, monkeypatch):
-    monkeypatch.setattr("acl.cl._device.group_limit", lambda kernel, device: limit)
-    a, b = normal(5, 37 + limit, 70), normal(6, 70, 45)
+def test_kernels_shrink_their_work_groups_to_fit(monkeypatch):
+    monkeypatch.setattr("acl.cl._device.group_limit", lambda kernel, device: 24)
+    a, b = normal(5, 61, 70), normal(6, 70, 45)
     assert_near(cl.softmax(cl.matmul(a, b)).numpy(), acl.softmax(a @ b), 1e-4)

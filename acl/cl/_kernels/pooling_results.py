@@ -13,11 +13,14 @@ from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index, tile_type
 from acl.cl._kernels.numbers import as_type, limits, nearest_code, unsigned
 from acl.cl._kernels.windows import real_taps
+from acl.core.errors import Error
 from acl.operators.pooling import Pooling, PoolingType
 
 
 class Results:
     def __init__(self, builder: Builder, pooling: Pooling) -> None:
+        if pooling.ties_to_even:
+            raise Error("acl.cl has no pooling that rounds ties to even")
         self._builder, self._pooling, self._kind = builder, pooling, pooling.info.type
         self._dtype, self._taps = pooling.inputs[0].dtype, math.prod(slide.size for slide in pooling.slides)
 

@@ -12,6 +12,7 @@ from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
 from acl.cl._kernels.memory import Index, Memory, dot, merged, offset_of, unravel, widest_dividing
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.reduction import Team
+from acl.core.errors import Error
 from acl.core.strides import Shape, Strides
 from acl.core.tensor import TensorInfo
 from acl.operators.matrix import FullyConnected, IntegerProduct, MatrixProduct
@@ -32,6 +33,8 @@ def write_matrix_product(builder: Builder, step: Step, chain: Chain) -> None:
 def write_fully_connected(builder: Builder, step: Step, chain: Chain) -> None:
     layer = step.operator
     assert isinstance(layer, FullyConnected)
+    if any(layer.inputs[4:]):
+        raise Error("acl.cl has no kernel for a quantization that is read at run time")
     x, weights, bias, residual = builder.tensors(step.inputs[:4])
     left, right = (
         _Matrices(builder, name, memory, info, memory.layout.shape[:-1], memory.layout.strides)

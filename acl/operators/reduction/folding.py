@@ -73,7 +73,7 @@ class Pass(NamedTuple):
 
 def steps_of(kernel: MicroKernel, *folds: Sequence[Pass]) -> list[Step]:
     """One fold's passes as steps. Two folds with the same layouts share the steps of a kernel for pairs."""
-    steps = []
+    steps: list[Step] = []
     for passes in zip(*folds, strict=True):
         layout = passes[0].layout
         size = len(passes) * layout.outer * layout.length * layout.inner * layout.lane.itemsize
