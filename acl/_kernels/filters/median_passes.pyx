@@ -117,9 +117,9 @@ cdef inline Vec searched(const PassRow *row, Lane lane, Py_ssize_t at) noexcept 
     for bit in range(8 * v.size_of(lane) - 1, -1, -1):
         trial = v.bit_or(key, v.splat(counting, 1LL << bit))
         bound = value_of(lane, trial)
-        first = counted(lane, v.zero(), tap_of(row, 0) + at, bound) if row.taps & 1 else v.zero()
-        second = v.zero()
-        for tap in range(row.taps & 1, row.taps, 2):
+        first = counted(lane, v.zero(), tap_of(row, 0) + at, bound)
+        second = v.zero() if row.taps & 1 else counted(lane, v.zero(), tap_of(row, row.taps - 1) + at, bound)
+        for tap in range(1, row.taps - 1, 2):
             first = counted(lane, first, tap_of(row, tap) + at, bound)
             second = counted(lane, second, tap_of(row, tap + 1) + at, bound)
         key = v.select(counting, v.less_equal(counting, v.add(counting, first, second), half), trial, key)

@@ -14,11 +14,13 @@ from acl._kernels.images.color_formats cimport (
     I420,
     NV12,
     RGB,
+    RGBA,
     Format,
     ColorRows,
     Yuv,
     channel_count,
     is_planar,
+    is_reversed,
     is_yuv,
     prefetch_pixels,
     read_rgb,
@@ -166,8 +168,10 @@ cdef inline void convert_vector(
             write_packed(target, made.bottom, x, bottom)
 
 
-cdef inline Rgb splat_rgb(const int32_t *factors) noexcept nogil:
-    return rgb(v.splat(U16, factors[0]), v.splat(U16, factors[1]), v.splat(U16, factors[2]))
+cdef inline Rgb splat_factors(const int32_t *factors, Format source) noexcept nogil:
+    """In the order of the source's channels, so that BGR can be weighed as if it were RGB."""
+    cdef int red = 2 if is_reversed(source) else 0
+    return rgb(v.splat(U16, factors[red]), v.splat(U16, factors[1]), v.splat(U16, factors[2 - red]))
 
 
 cdef inline void prefetch_rows(
@@ -189,8 +193,8 @@ cdef inline void convert_as(
     cdef Py_ssize_t source_stride = p.source_planes[0].odd_offset * p.together
     cdef Py_ssize_t target_stride = p.target_planes[0].odd_offset * p.together, x
     cdef bint has_pairs = change >= ENCODE
-    e.luma, e.u, e.v = splat_rgb(p.encoding.luma), splat_rgb(p.encoding.u), splat_rgb(p.encoding.v)
-    e.black = v.splat(U16, p.encoding.black)
+    e.u, e.v = splat_factors(p.encoding.u, p.source), splat_factors(p.encoding.v, p.source)
+    e.luma, e.black = splat_factors(p.encoding.luma, p.source), v.splat(U16, p.encoding.black)
     for _ in range(1 if has_pairs else 2):
         x = 0
         while x < width:
@@ -242,7 +246,7 @@ cdef void convert_rows(const Recoloring *p, ColorRows given, ColorRows made, Py_
     cdef Format source = p.source, target = p.target
     if not IS_SCALAR and source == NV12 and target == RGB:
         convert_as(DECODE, NV12, RGB, p, given, made, width)
-    elif not IS_SCALAR and source == RGB and target == GRAY:
+    elif channel_count(source) == 3 and target == GRAY:
         convert_as(TO_GRAY, RGB, GRAY, p, given, made, width)
     elif is_planar(source) and target == GRAY:
         convert_as(DECODE, NV12, GRAY, p, given, made, width)
@@ -254,10 +258,12 @@ cdef void convert_rows(const Recoloring *p, ColorRows given, ColorRows made, Py_
         convert_as(REPACK, source, target, p, given, made, width)
     elif is_yuv(source):
         convert_as(DECODE, source, target, p, given, made, width)
+    elif is_yuv(target) and channel_count(source) == 3:
+        convert_as(ENCODE, RGB, target, p, given, made, width)
     elif is_yuv(target):
-        convert_as(ENCODE, source, target, p, given, made, width)
+        convert_as(ENCODE, GRAY if source == GRAY else RGBA, target, p, given, made, width)
     elif target == GRAY:
-        convert_as(TO_GRAY, source, GRAY, p, given, made, width)
+        convert_as(TO_GRAY, RGBA, GRAY, p, given, made, width)
     elif source == GRAY:
         convert_as(FROM_GRAY, GRAY, target, p, given, made, width)
     elif channel_count(source) == channel_count(target) == 3:

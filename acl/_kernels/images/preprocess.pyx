@@ -41,7 +41,8 @@ cdef struct Preprocess:
     YuvDecoding decoding
     int32_t[3] luma  # Q15, for R, G and B.
     int channels  # Of the target: three, or one for gray.
-    bint is_reversed, channels_last
+    bint is_reversed  # YUV becomes BGR. Other components are picked in the target's order.
+    bint channels_last
     float[3] scales, biases  # From colours to the target's values.
     float[3] padding  # The colour around the picture.
     Lane stored
@@ -101,10 +102,10 @@ cdef inline void resize_gray(const Preprocess *p, char *target, const char *pair
         at += VEC_BYTES
 
 
-cdef inline void resize_colors(const Preprocess *p, char *target, const char *pairs) noexcept nogil:
+cdef inline void resize_colors(bint is_yuv, const Preprocess *p, char *target, const char *pairs) noexcept nogil:
     cdef Py_ssize_t pitch = p.pitch, end = 2 * p.width, at = 0
-    cdef int plane_count = p.plane_count
-    cdef bint is_yuv = p.is_yuv, channels_last = p.channels_last, is_reversed = p.is_reversed, is_gray = p.channels == 1
+    cdef int plane_count = p.plane_count if is_yuv else 1
+    cdef bint channels_last = p.channels_last, is_reversed = is_yuv and p.is_reversed, is_gray = p.channels == 1
     cdef const char *weights = <const char *>p.column_weights
     cdef Decoder k = decoder(&p.decoding)
     cdef Vec components[3]
@@ -151,29 +152,48 @@ cdef void resize_row(
                  row_of(&p.planes[plane], operands, upcoming >> halving))
     if p.components == 1:
         resize_gray(p, target, pairs)
+    elif p.is_yuv:
+        resize_colors(True, p, target, pairs)
     else:
-        resize_colors(p, target, pairs)
+        resize_colors(False, p, target, pairs)
+
+
+cdef struct VectorScaling:
+    Vec scale, bias
+
+
+cdef inline VectorScaling scaling_at(const LevelScaling *factors, Py_ssize_t element) noexcept nogil:
+    cdef VectorScaling scaling
+    scaling.scale, scaling.bias = v.load(&factors.scales[element % 3]), v.load(&factors.biases[element % 3])
+    return scaling
 
 
 cdef inline void store_scaled(
-    Lane stored, char *target, const char *source, const LevelScaling *factors, int channel, Py_ssize_t count
+    Lane stored, char *target, const char *source, VectorScaling scaling, Py_ssize_t count
 ) noexcept nogil:
-    cdef Vec values = v.mul(F32, v.load_as(F32, S16, source, v.lanes(F32)), v.load(&factors.scales[channel]))
-    store_rounded(stored, F32, target, v.add(F32, values, v.load(&factors.biases[channel])), count)
+    cdef Vec values = v.mul(F32, v.load_as(F32, S16, source, v.lanes(F32)), scaling.scale)
+    store_rounded(stored, F32, target, v.add(F32, values, scaling.bias), count)
 
 
 cdef inline void normalize_as(
     Lane stored, char *target, const char *source, const LevelScaling *factors, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32)
-    cdef int channel = 0  # Of the vector's first element, if there are three.
-    for _ in range(count // lanes):
+    """Three vectors hold whole pixels."""
+    cdef Py_ssize_t lanes = v.lanes(F32), step = lanes * v.size_of(stored), at = 0
+    cdef VectorScaling first = scaling_at(factors, 0), second = scaling_at(factors, lanes)
+    cdef VectorScaling third = scaling_at(factors, 2 * lanes)
+    while at + 3 * lanes <= count:
         v.prefetch(target + WRITE_AHEAD)
-        store_scaled(stored, target, source, factors, channel, lanes)
-        target, source, channel = target + lanes * v.size_of(stored), source + 2 * lanes, channel + lanes % 3
-        channel = channel - 3 if channel >= 3 else channel
-    if count & (lanes - 1):
-        store_scaled(stored, target, source, factors, channel, count & (lanes - 1))
+        v.prefetch(target + WRITE_AHEAD + 3 * step // 2)
+        store_scaled(stored, target, source + 2 * at, first, lanes)
+        store_scaled(stored, target + step, source + 2 * (at + lanes), second, lanes)
+        store_scaled(stored, target + 2 * step, source + 2 * (at + 2 * lanes), third, lanes)
+        target, at = target + 3 * step, at + 3 * lanes
+    while at + lanes <= count:
+        store_scaled(stored, target, source + 2 * at, first, lanes)
+        target, at, first, second = target + step, at + lanes, second, third
+    if at < count:
+        store_scaled(stored, target, source + 2 * at, first, count & (lanes - 1))
 
 
 cdef void normalize(

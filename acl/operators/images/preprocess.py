@@ -144,6 +144,8 @@ class Preprocessing(Operator):
         components = _components(frame, strides[:-1])
         if self.channels == 1 and frame.form in (*YUV, ColorFormat.GRAY):
             components = [components[0][:1]]
+        elif self.target is ColorFormat.BGR and frame.form not in YUV:
+            components = [components[0][::-1]]
         (top, rows), (left, columns) = self._rows.sampled(), self._columns.sampled()
         weights, *pickings = late(
             image_tables.column_pairs, columns.fields, left, tuple(components), vector_bytes("preprocess")
