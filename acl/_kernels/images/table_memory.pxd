@@ -34,4 +34,9 @@ cdef inline cnp.ndarray as_doubles(value):
         return new_table(0, cnp.NPY_FLOAT64)
     if not (cnp.PyArray_ISBOOL(array) or cnp.PyArray_ISINTEGER(array) or cnp.PyArray_ISFLOAT(array)):
         return new_table(0, cnp.NPY_FLOAT64)
-    return cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+    cdef int flags = cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    if not cnp.PyArray_ISFLOAT(array) or cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64:
+        return cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, flags)
+    import numpy
+    with numpy.errstate(all="ignore"):  # A signalling NaN would warn, before the caller refuses it.
+        return cnp.PyArray_FROM_OTF(array, cnp.NPY_FLOAT64, flags)

@@ -219,6 +219,7 @@ IMAGE, MAP = np.zeros((1, 4, 4, 3), "uint8"), np.zeros((2, 2), "float32")
     [
         (acl.warp_affine, [IMAGE, np.eye(3)], {}, r"\(2, 3\)"),
         (acl.warp_affine, [IMAGE, [[1, 0, np.nan], [0, 1, 0]]], {}, "finite"),
+        (acl.warp_affine, [IMAGE, np.full((2, 3), 0x7F800001, "uint32").view("float32")], {}, "finite"),
         (acl.warp_affine, [IMAGE, np.zeros((2, 3))], {"invert": True}, "invertible"),
         (acl.warp_affine, [IMAGE, AFFINE], {"mode": "area"}, "'nearest' or 'bilinear'"),
         (acl.warp_affine, [IMAGE.astype("int32"), AFFINE], {}, "astype"),
