@@ -118,17 +118,17 @@ class Executor:
     def _after(self, segment: Segment) -> tuple[_Eager | None, Executor | None]:
         if segment.handover is None:
             return None, None
-        stop, names, statics, pinned, halves = segment.handover
+        stop, names, statics, pinned, halves, reads = segment.handover
+        segment.handover = None  # A network of many segments would hold its nodes once for each.
         source, eager = self.source, None
         earlier = source.known.maps if isinstance(source.known, ChainMap) else [{}, source.known]
-        reads = {*source.outputs, *(name for node in stop.nodes for name in node.reads)}
         statics = {**earlier[0], **statics}
         if stop.eager:
             eager = _Eager(stop.eager, names, reads, ChainMap(statics, *earlier[1:]), self._device)
             names = eager.names
         statics = {name: symbol for name, symbol in statics.items() if name in reads}
         known, pinned = ChainMap(statics, *earlier[1:]), pinned.intersection(names)
-        nodes = tuple((node.inputs, node.outputs) for node in stop.nodes)
+        nodes = _position(stop.nodes)
         key = (
             nodes,
             names,
@@ -140,6 +140,12 @@ class Executor:
             following = source._replace(nodes=stop.nodes, known=known, names=names, pinned=pinned, halves=halves)
             rest = self._rests[key] = Executor(following, self._device, self._rests)
         return eager, rest
+
+
+def _position(nodes: Sequence[Node]) -> object:
+    """What tells these remaining nodes from any others of the network. The ends of two branches may look alike."""
+    count = next((index for index, node in enumerate(nodes) if node.op != "Identity"), len(nodes))
+    return len(nodes), *((node.inputs, node.outputs) for node in nodes[: count + 1])
 
 
 def _first_that_binds(

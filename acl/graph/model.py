@@ -163,7 +163,7 @@ class Model:
         overridden = tuple(name for name in (*self._defaults, *self._variables) if name in given)
         if isinstance(outputs, str) or not (outputs is None or isinstance(outputs, Iterable)):
             raise Error(f"run: outputs must be a list of names, got {outputs!r}")
-        key = (overridden, None if outputs is None else tuple(outputs), carried)
+        key = (overridden, None if outputs is None else tuple(map(str, outputs)), carried)
         route = self._routes.get(key)
         if route is None:
             with planning:

@@ -21,7 +21,7 @@ from acl.graph.ir.errors import TooLarge
 from acl.graph.ir.shapes import Shape, extents
 from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.nodes import Node, TensorSpec
+from acl.graph.network.nodes import Node, TensorSpec, names_read
 from acl.graph.network.tracing import Stop, UnknownSequence, listed, trace
 from acl.graph.passes import constant_folding, narrow_weights
 from acl.graph.schedule import schedule
@@ -112,6 +112,7 @@ class Handover(NamedTuple):
     statics: dict[str, Any]
     pinned: frozenset[str]
     halves: frozenset[str]
+    later_reads: set[str]  # By the nodes after any eager one, or as outputs.
 
 
 def is_followed(value: Any) -> bool:
@@ -281,13 +282,13 @@ def _label(labels: Sequence[Hashable], place: int) -> Hashable:
 def _hand_over(stop: Stop, symbols: dict[str, Any], source: Source) -> tuple[Handover, list[Any]]:
     """What follows a segment, and the run-time values that it needs."""
     eager_reads = stop.eager.reads if stop.eager else ()
-    wanted = dict.fromkeys([*eager_reads, *source.outputs, *(name for node in stop.nodes for name in node.reads)])
-    live = {name: listed(symbols[name]) for name in wanted if name in symbols}
+    later_reads = names_read(stop.nodes).union(source.outputs)
+    live = {name: listed(x) for name, x in symbols.items() if name in later_reads or name in eager_reads}
     statics = {name: x for name, x in live.items() if (isinstance(x, Symbol) and x.is_static) or x == []}
     live = {name: x for name, x in live.items() if name not in statics}
     halves = frozenset(name for name, x in live.items() if isinstance(x, Narrowed) and name not in eager_reads)
     pinned = frozenset([*stop.pinned, *(name for name, x in live.items() if isinstance(x, Sizes))])
-    handover = Handover(stop, tuple(live), statics, pinned, halves)
+    handover = Handover(stop, tuple(live), statics, pinned, halves, later_reads)
     return handover, [x.x if name in halves else x for name, x in live.items()]
 
 

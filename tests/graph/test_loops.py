@@ -132,3 +132,14 @@ def test_a_branch_follows_its_condition_from_run_to_run():
     for flag, length in [(True, 3), (False, 3), (True, 9), (False, 1)]:
         x = normal(length, length)
         assert_near(model.run({"flag": np.array(flag), "x": x})["y"], -x if flag else x)
+
+
+def test_branches_that_end_alike_are_kept_apart():
+    def branch(last):
+        return graph([node("NonZero", "x", "found")], [], ["x", last])
+
+    nodes = [node("If", "flag", "same,y", then_branch=branch("found"), else_branch=branch("zero"))]
+    feed = {"flag": np.array(True), "x": np.array([0, 7, 7])}
+    model = load(nodes, feed, CONSTANTS)
+    results = [model.run(feed | {"flag": np.array(flag)})["y"].tolist() for flag in (True, False, True)]
+    assert results == [[[1, 2]], [0], [[1, 2]]]

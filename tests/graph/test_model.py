@@ -14,6 +14,7 @@ import pytest
 
 import acl
 from acl.graph.network.nodes import Network, Node, TensorSpec
+from support import onnx_files as files
 from support import using_threads, using_tier
 from support.networks import assert_near, build, conv, normal
 
@@ -231,6 +232,24 @@ def test_a_child_can_run_a_model_that_another_thread_was_tracing():
         raise SystemExit(os.waitpid(child, 0)[1] != 0)
     """
     subprocess.run([sys.executable, "-W", "ignore", "-c", textwrap.dedent(script)], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It counts threads in /proc.")
+def test_a_model_keeps_to_its_own_number_of_threads():
+    script = """
+        import os, sys, numpy as np, acl
+
+        acl.set_num_threads(4)
+        data, x, before = sys.stdin.buffer.read(), np.ones((256, 256), "float32"), len(os.listdir("/proc/self/task"))
+        for threads, workers in ((1, 0), (2, 1), (None, 3)):
+            model = acl.load(data, threads=threads)
+            assert all(model.run(x)["y"][0, 0] == 256 for _ in range(2))
+            assert len(os.listdir("/proc/self/task")) - before == workers, threads
+    """
+    data = files.model(files.graph([files.node("MatMul", "x,x")], [files.value("x", "float32", [256, 256])]))
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], input=data, check=True)
+    with pytest.raises(acl.Error, match="threads"):
+        acl.load(data, threads=-1)
 
 
 def test_a_signal_interrupts_a_long_run():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,6 +77,10 @@ class Network(NamedTuple):
     metadata: Mapping[str, str] = {}
     labels: tuple[str, ...] | None = None
     quantization: Mapping[str, QuantizationInfo] = {}  # Of the inputs and outputs that are codes.
+
+
+def names_read(nodes: Sequence[Node]) -> set[str]:
+    return set().union(*map(attrgetter("inputs"), nodes), *map(attrgetter("captures"), nodes))
 
 
 def count_reads(nodes: Iterable[Node], outputs: Iterable[str]) -> Counter[str]:

@@ -1,4 +1,4 @@
-"""Rewrites from IR to IR, one to a file. Each keeps what masks and ties give, and makes no NaN that the network doesn't."""
+"""Rewrites from IR to IR, one to a file. None changes what a mask or a tie gives, or makes a NaN of its own."""
 
 from __future__ import annotations
 

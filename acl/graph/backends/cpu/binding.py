@@ -13,7 +13,7 @@ from acl.core.sizes import identity, is_traced, late
 from acl.graph.backends.cpu import executable
 from acl.graph.backends.cpu.constants import Constants
 from acl.graph.backends.cpu.executable import Check, Executable, Native, Place, Stage
-from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Layout, Planner, Planners
+from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Planner, Planners
 from acl.graph.ir.errors import MALFORMED, blamed
 from acl.graph.ir.shapes import identities, varies
 from acl.graph.ir.symbols import Layer, Sizes, Symbol, Table
@@ -118,7 +118,7 @@ class _Builder:
         return self._arrays[buffer]
 
 
-def _pattern(layout: Layout | None) -> object:
+def _pattern(layout: Any) -> object:
     """A layout with None for whatever varies."""
     return layout and tuple(part and tuple([None if varies(size) else size for size in part]) for part in layout)
 

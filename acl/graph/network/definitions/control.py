@@ -85,7 +85,9 @@ def _repeated_loop(
 
     def step(items: list[Symbol], olds: list[Symbol]) -> list[Symbol]:
         # An appended state is given as empty, so that what comes back is only the new part.
-        given = {index: [] if axis is None else states[index].slice(axis, 0, 0) for index, axis in axes.items()}
+        given: dict[int, Any] = {
+            index: [] if axis is None else states[index].slice(axis, 0, 0) for index, axis in axes.items()
+        }
         given |= dict(zip(carried, olds, strict=True))
         going, *results = body(items[0], constant(True), *(given[index] for index in range(len(states))))
         if not (agree(count, 0) or going.scalar()):
