@@ -19,9 +19,10 @@ from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile, row
 from acl.graph.caches import Cache
+from acl.graph.devices import Device
 from acl.graph.network.nodes import Node, Subgraph
 from acl.graph.network.tracing import run_eager
-from acl.graph.segments import Binding, Device, Labels, Segment, Source, as_array, is_followed, sizes_of
+from acl.graph.segments import Binding, Labels, Segment, Source, as_array, is_followed, sizes_of
 
 MOST_SEGMENTS = 32  # For one stretch of nodes, under different guards.
 MOST_BINDINGS = 32

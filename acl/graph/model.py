@@ -12,6 +12,7 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile
+from acl.graph.devices import Device, OpenCLDevice
 from acl.graph.direct import DirectRun
 from acl.graph.executor import Executor
 from acl.graph.inputs import as_input
@@ -19,7 +20,7 @@ from acl.graph.ir.symbols import Symbol, stored
 from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
 from acl.graph.network.simplifying import simplify
 from acl.graph.network.weight_quantization import BITS, quantize_weights
-from acl.graph.segments import FIXED, Device, OpenCLDevice, Source
+from acl.graph.segments import FIXED, Source
 from acl.graph.session import Session
 from acl.runtime.threads import limited
 
@@ -47,7 +48,9 @@ class Model:
     `quantization` has a `QuantizationInfo` for each input or output that is codes. `device` is where it runs.
     """
 
-    def __init__(self, network: Network, threads: int | None = None, weights: str | None = None, device: str = "cpu") -> None:
+    def __init__(
+        self, network: Network, threads: int | None = None, weights: str | None = None, device: str = "cpu"
+    ) -> None:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
         self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)

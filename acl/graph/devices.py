@@ -1,0 +1,64 @@
+"""Where a model runs: its back end, and the passes that depend on it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from acl.graph.backends import cpu
+from acl.graph.inputs import as_input
+from acl.graph.ir.symbols import Symbol
+from acl.graph.network.nodes import TensorSpec
+from acl.graph.passes import constant_folding, narrow_weights
+from acl.graph.schedule import schedule
+from acl.graph.schedule.steps import Schedule
+
+
+class Device:
+    """What all the segments of a model share."""
+
+    binds_sizes_late = True
+    as_input = staticmethod(as_input)
+
+    def __init__(self, is_decoder: bool) -> None:
+        self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
+        self.passes = [constant_folding.rules(self._evaluate), narrow_weights.rules(self._storage_of, is_decoder)]
+        self._storages: dict[object, str | None] = {}
+
+    def build(self, plan: Schedule) -> Any:
+        return cpu.build(plan, self.constants, self.planners)
+
+    def _storage_of(self, symbol: Symbol) -> str | None:
+        from acl.operators.narrow import lossless_storage
+
+        key = symbol.key()
+        if key not in self._storages:
+            self._storages[key] = lossless_storage(symbol.value())
+        return self._storages[key]
+
+    def _evaluate(self, symbol: Symbol) -> np.ndarray:
+        return cpu.build(schedule([], [symbol]), self.constants, self.planners).run([], self.arenas)[0]
+
+
+class OpenCLDevice(Device):
+    """Its kernels have their shapes compiled in, so each set of sizes gets a segment of its own."""
+
+    binds_sizes_late = False
+
+    def __init__(self) -> None:
+        from acl.graph.backends import opencl
+
+        super().__init__(is_decoder=False)
+        self.passes = [constant_folding.rules(self._evaluate)]  # Only the CPU has kernels for narrowed weights.
+        self._build, self._memory = opencl.build, opencl.Memory()
+
+    def as_input(self, given: Any, spec: TensorSpec) -> Any:
+        """A device tensor is checked by its shape and type, and stays where it is."""
+        if not self._memory.is_tensor(given):
+            return as_input(given, spec)
+        as_input(np.broadcast_to(np.zeros((), given.dtype), given.shape), spec)
+        return given
+
+    def build(self, plan: Schedule) -> Any:
+        return self._build(plan, self._memory, self.constants, self.planners)
