@@ -130,7 +130,7 @@ class NarrowPacking(Packer):
         codes = np.ascontiguousarray(self._by_column(words))[..., None].view(np.uint8)
         if self.source_bits == 4:
             nibbles = np.concatenate([codes & 15, codes >> 4], -1)
-            codes = nibbles[..., ::2] | nibbles[..., 1::2] << np.uint8(4)
+            codes = (nibbles[..., ::2] | nibbles[..., 1::2] << 4).astype(np.uint8)
         return codes.reshape(self.inputs[0].shape)
 
     def _unpack_scales(self, packed: np.ndarray) -> np.ndarray:
