@@ -103,13 +103,15 @@ def as_array(value: Any, name: str = "array") -> np.ndarray:
     return array
 
 
-def _refuse_hidden_meaning(value: object, name: str) -> None:
+def _refuse_hidden_meaning(value: object, name: str, depth: int = 0) -> None:
     """NumPy's conversion would drop a mask, and the quantization of a tensor in a list."""
+    if depth > 64:
+        raise Error(f"{name} must be an array of at most 64 dimensions, got lists that nest deeper")
     if isinstance(value, (list, tuple)):
         for item in value if value and not isinstance(value[0], (int, float)) else ():
             if quantization_of(item):
                 raise Error(f"{name} must not be a list of quantized tensors, which has no one scale; stack them")
-            _refuse_hidden_meaning(item, name)
+            _refuse_hidden_meaning(item, name, depth + 1)
     elif isinstance(value, np.ndarray) and np.any(getattr(value, "_mask", False)):
         raise Error(f"{name} must have no masked elements, which would count as any other; pass its .filled(value)")
 

@@ -239,3 +239,10 @@ def test_long_lists_take_the_compiled_way():
     before = cache.slow_calls
     assert_same(acl.concatenate(parts), np.concatenate(parts))
     assert cache.slow_calls == before
+
+
+def test_a_list_that_holds_itself_is_refused():
+    endless = []
+    endless.append(endless)
+    check_refused(acl.add, endless, 1, match="dimensions")
+    check_refused(acl.warp_affine, u8([[1]]), endless, (1, 1), match="matrix")

@@ -342,8 +342,10 @@ cdef class CallCache:
     cdef traced(self, Kind kind, Key *key, const Arguments *call):
         cdef list described = []
         cdef Py_ssize_t count = len(<tuple>call.inputs)
-        key.size = 0
+        words, key.size = key_bytes(key), 0
         put_call(key, call, [], described)
+        if not has_words(key, words):
+            raise errors.Error(f"{<object>call.name}: an operand changed its shape or type while it was being read")
         outputs = None if <object>call.out is None else described[count:]
         arguments = <object>call.operator_class, described[:count], outputs, options_of(call)
         return self.binder.traced(kind, key, arguments)

@@ -41,6 +41,7 @@ cdef dict OPERATIONS = {
 cdef enum Form:
     FIXED, INTEGER, REAL, OBJECT, TUPLE, CONTAINER
 
+cdef int DEEPEST_NEST = 24
 cdef int64_t LARGEST_EXACT_INTEGER = 2 ** 53
 
 
@@ -87,13 +88,15 @@ cdef remade(kind, items):
     return record
 
 
-cpdef bint has_traced(value) except -1:
+cpdef bint has_traced(value, int depth=0) except -1:
     """Whether a value, or any in a nest of them, varies."""
     if is_traced(value):
         return True
+    if depth > DEEPEST_NEST:
+        return False  # No planner makes such a nest, and a caller's list may hold itself.
     items = value if type(value) is tuple or type(value) is list or type(value) is dict else items_in(value)
     for item in (<dict>items).values() if type(items) is dict else items or ():
-        if not is_leaf(item) and has_traced(item):
+        if not is_leaf(item) and has_traced(item, depth + 1):
             return True
     return False
 
