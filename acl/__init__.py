@@ -9,7 +9,7 @@ import re as _re
 from typing import Any as _Any
 
 from acl._version import __version__ as __version__
-from acl.core.startup import collector_paused as _collector_paused
+from acl.core.startup import setting_up as _setting_up
 from acl.runtime import cpu, threads  # They read ACL_ISA and ACL_NUM_THREADS, so a bad one fails the import.
 
 del cpu, threads
@@ -25,7 +25,7 @@ __all__ = sorted(name for name in _MODULES if name not in _SUBPACKAGES and not n
 def __getattr__(name: str) -> _Any:
     if name not in _SUBPACKAGES and name not in _MODULES:
         raise AttributeError(f"module 'acl' has no attribute {name!r}")
-    with _collector_paused():
+    with _setting_up():
         if name in _SUBPACKAGES:
             return _importlib.import_module(f"acl.{name}")
         globals()[name] = value = getattr(_importlib.import_module(_MODULES[name]), name)

@@ -1,20 +1,43 @@
-"""What keeps a cold start short, from starting Python to a model's first result."""
+"""The stretches in which acl imports, loads and plans. They are most of a cold start, and no moment to fork."""
 
 from __future__ import annotations
 
+import _thread
+import contextlib
 import gc
+import os
+import time
+from collections.abc import Iterator
+
+_busy: set[int] = set()  # The threads that are setting up.
+_gate = _thread.RLock()  # `threading` takes a millisecond to import.
 
 
-class collector_paused:
-    """For work that makes many objects and frees few, as importing and planning do.
+@contextlib.contextmanager
+def setting_up() -> Iterator[None]:
+    """Within it the cyclic collector rests, which would walk the many new objects for a tenth of the time.
 
-    The cyclic collector would walk them over and over, for a tenth of the time.
+    A fork waits for it, or the child would inherit a held import lock, half a plan, or a collector that stays off.
     """
-
-    def __enter__(self) -> None:
-        self._was_enabled = gc.isenabled()
+    thread, was_enabled = _thread.get_ident(), gc.isenabled()
+    if thread in _busy:
+        yield
+        return
+    try:
+        with _gate:
+            _busy.add(thread)
         gc.disable()
-
-    def __exit__(self, *_: object) -> None:
-        if self._was_enabled:
+        yield
+    finally:
+        if was_enabled:
             gc.enable()
+        _busy.discard(thread)
+
+
+def _wait_for_other_threads() -> None:
+    _gate.acquire()
+    while _busy - {_thread.get_ident()}:
+        time.sleep(0.001)
+
+
+os.register_at_fork(before=_wait_for_other_threads, after_in_parent=_gate.release, after_in_child=_gate.release)

@@ -17,6 +17,7 @@ from acl.core.arguments import refusal
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import hint
+from acl.core.startup import setting_up
 from acl.core.strides import Shape, Strides, may_overlap_itself
 from acl.core.tensor import Tensor, TensorInfo
 from acl.core.tracing import late_recipe
@@ -92,6 +93,7 @@ def _slow_call(
     return out, cached
 
 
+@setting_up()
 def _shortcut_for(
     operator_class: type[Operator], inputs: Sequence[Any], out: Sequence[Any] | None, options: dict[str, Any]
 ) -> Shortcut | None:
@@ -121,6 +123,7 @@ def _shortcut_for(
     return late_recipe(first, traced, lambda registers: ShortcutRecipe(first, registers[0], rest))
 
 
+@setting_up()
 def _operator(
     operator_class: type[Operator], inputs: Sequence[Any], outputs: Sequence[TensorInfo], options: dict[str, Any]
 ) -> Operator:

@@ -13,6 +13,7 @@ from acl._kernels.scheduler.calls import Bound, Runnable
 from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error, Status, errors_named
+from acl.core.startup import setting_up
 from acl.core.tensor import Tensor, TensorInfo, TensorPack
 from acl.core.window import ThreadInfo, Window
 from acl.functions import _operands
@@ -111,6 +112,7 @@ class Function(Runnable):
         plan = self._configured().plan
         return plan.minimum_workload if plan else 1
 
+    @setting_up()
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
         options = detached(options)
         with self._errors_named():

@@ -13,6 +13,7 @@ import numpy as np
 from acl._kernels.scheduler.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
 from acl.core.sizes import round_up
+from acl.core.startup import setting_up
 from acl.core.strides import Strides, canonical_strides, may_overlap_itself, reach
 from acl.core.tensor import TensorInfo
 from acl.functions._operands import Arrays
@@ -80,7 +81,7 @@ class Launcher:
         self.operator = operator
         self._input_count = len(operator.inputs)
         self._staging = threading.Lock()
-        self.program = functools.lru_cache(_LAYOUTS_KEPT)(operator.program)
+        self.program = functools.lru_cache(_LAYOUTS_KEPT)(setting_up()(operator.program))
 
     def planned_strides(self, arrays: Arrays) -> Layouts:
         """The strides of the program that `run` uses for these arrays."""
@@ -162,6 +163,7 @@ def _copy_program(shape: tuple[int, ...], itemsize: int, source: Strides, target
     return Program([(_copy_plan(shape, itemsize, source, target), [Slot(0), Slot(1)])])
 
 
+@setting_up()
 def _copy_plan(shape: tuple[int, ...], itemsize: int, source: Strides, target: Strides) -> Plan:
     from acl.operators.movement import copy_plan  # Most programs never stage, and needn't import it.
 

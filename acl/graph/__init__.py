@@ -6,7 +6,7 @@ import importlib
 from typing import Any
 
 from acl.core import arguments
-from acl.core.startup import collector_paused
+from acl.core.startup import setting_up
 from acl.graph.backends.profiling import LayerProfile, Profile
 from acl.graph.frontends import read_network
 from acl.graph.frontends.builder import Builder
@@ -47,7 +47,7 @@ def load(
     """
     if not isinstance(precision, str) or precision.lower() not in ("float32", "float16"):
         raise arguments.refusal("precision", precision, '"float32" or "float16"')
-    with collector_paused():
+    with setting_up():
         return Model(read_network(source), threads, weights, device)
 
 

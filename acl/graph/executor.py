@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acl.core.startup import collector_paused
 from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile, row
@@ -103,7 +102,7 @@ class Executor:
             if found[0] is not tried[0]:
                 self._variants = [found[0], *(variant for variant in self._variants if variant is not found[0])]
             return *found, time.perf_counter() - start
-        with planning, collector_paused(), np.errstate(all="ignore"):
+        with planning(), np.errstate(all="ignore"):
             # Another thread may have traced it while this one waited.
             if self._variants is not tried and (found := _first_that_binds(self._variants, kind, sizes)):
                 return *found, time.perf_counter() - start

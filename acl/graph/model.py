@@ -169,7 +169,7 @@ class Model:
         key = (overridden, None if outputs is None else tuple(map(str, outputs)), carried)
         route = self._routes.get(key)
         if route is None:
-            with planning:
+            with planning():
                 route = self._routes.get(key) or self._new_route(*key)
                 if len(self._routes) >= _MOST_ROUTES:
                     del self._routes[next(iter(self._routes))]
@@ -198,7 +198,7 @@ class Model:
 
     def _simplified(self, network: _Folded, kept: Sequence[str]) -> _Folded:
         outputs = [*(spec.name for spec in self.outputs), *self._variables.values()]
-        with planning, np.errstate(all="ignore"):
+        with planning(), np.errstate(all="ignore"):
             variables = {name: network.constants.pop(name) for name in dict.fromkeys([*kept, *self._variables])}
             nodes = simplify(network.nodes, network.constants, outputs)
             if self._weight_bits:

@@ -92,6 +92,23 @@ def test_parent_and_child_both_work_after_fork():
     )
 
 
+@pytest.mark.parametrize("delay", [0.002, 0.01, 0.03])
+def test_forking_while_another_thread_makes_its_first_call(delay):
+    passes(
+        f"""
+        import gc, signal, threading, acl
+        sys.setswitchinterval(1e-5)
+        first_call = lambda: acl.gaussian_blur(acl.multiply(np.ones((9, 9), "uint8"), 2.0), 3)
+        threading.Thread(target=first_call).start()
+        time.sleep({delay})
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int(first_call().sum() != 162 or not gc.isenabled()))
+        assert os.waitpid(child, 0)[1] == 0
+        """
+    )
+
+
 def test_forking_while_another_thread_has_the_pool():
     passes(
         """

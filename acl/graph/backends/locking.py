@@ -1,9 +1,15 @@
 """The lock under which models are traced and their weights packed. Binding and running never take it."""
 
-import os
+import contextlib
 import threading
+from collections.abc import Iterator
 
-planning = threading.RLock()
+from acl.core.startup import setting_up
 
-# A fork waits for it, so that a child never inherits half a plan, or half an import of an operator.
-os.register_at_fork(before=planning.acquire, after_in_parent=planning.release, after_in_child=planning.release)
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def planning() -> Iterator[None]:
+    with setting_up(), _lock:
+        yield

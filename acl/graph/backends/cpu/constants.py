@@ -31,7 +31,7 @@ class Constants:
         if not symbol.inputs and _is_dense(array := symbol.value()):
             return array
         key = symbol.key()
-        with planning:
+        with planning():
             if (found := self._forms.get(key)) is None:
                 found = self._forms[key] = np.require(symbol.value(), requirements=["C", "A"])
         return found
@@ -39,7 +39,7 @@ class Constants:
     def packed(self, packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
         """The outputs of an operator's `packing` for its weights and their companions, such as a bias."""
         key = (type(packing), packing.key, *(source and source.key() for source in sources))
-        with planning:
+        with planning():
             found = [self._forms.get((key, index)) for index in range(len(packing.outputs))]
             packed = [array for array in found if array is not None]
             if len(packed) < len(found):
