@@ -48,6 +48,7 @@ if PLATFORM == "linux-aarch64":
     LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
 
 # A kernel module's Python side runs once per plan, so it can do without Cython's bulky shortcuts.
+# Without that for strings, Cython 3.3 fails to find a module's Python globals: declare them `cdef object`.
 SHORTCUTS = "USE_PYLONG_INTERNALS", "USE_UNICODE_INTERNALS", "USE_TYPE_SLOTS", "USE_EXC_INFO_STACK", "FAST_THREAD_STATE"
 KERNEL_FLAGS = [f"-DCYTHON_{shortcut}=0" for shortcut in SHORTCUTS]
 
