@@ -9,7 +9,7 @@ export PATH := $(abspath $(BIN)):$(PATH)
 
 ## Compare two photographs: make demo, or make demo PHOTOS="a.jpg b.jpg"
 demo: $(VENV)/has-build $(VENV)/has-demo
-	ACL_TIERS=native $(BUILD)
+	ACL_TIERS=native ACL_FAMILIES=elementwise,pooling,copy $(BUILD)
 	$(BIN)/python examples/difference.py $(PHOTOS)
 
 ## The tests that need only NumPy, on every tier that this CPU has
@@ -61,7 +61,7 @@ test-full: lint test test-peers test-sanitizers test-vnni neon-estimates test-cr
 	tools/test_variant.sh thread
 	tools/test_installs.sh
 
-## Every tier of this architecture; `make demo` builds only what this CPU runs
+## Every tier of this architecture; ACL_TIERS=native builds only what this CPU runs
 build: $(VENV)/has-build
 	$(BUILD)
 

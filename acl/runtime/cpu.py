@@ -80,4 +80,10 @@ def load_family(family: str) -> ModuleType:
 
 @functools.cache
 def _module(tier: str, family: str) -> ModuleType:
-    return importlib.import_module(f"acl._kernels.{tier}.{family}")
+    name = f"acl._kernels.{tier}.{family}"
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ImportError(f"the kernels in {name} are not built: run `make build`, or reinstall", name=name) from None

@@ -57,3 +57,8 @@ def test_cache_sizes_are_one_cores_share(tmp_path, siblings, listed, kilobytes):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert caches.bounded(caches.of_linux(tmp_path)) == tuple(size << 10 for size in kilobytes)
+
+
+def test_a_module_that_is_not_built_says_how_to_build_it():
+    with pytest.raises(ImportError, match="make build"):
+        cpu._module(cpu.tier_of("unary"), "absent")
