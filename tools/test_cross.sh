@@ -46,13 +46,16 @@ emulate() (
     echo "$2 ($3): $(tail -n 2 "$log" | xargs -d '\n')"
 )
 
-kernels=("$project"/tests/{operators,graph} "--compare-results=$project/build/wheel/results.jsonl" $subset)
+compared=("--compare-results=$project/build/wheel/results.jsonl" $subset)
+kernels=("$project"/tests/{operators,graph} "${compared[@]}")
+# The upper tiers compile only these families' modules, and run their base's code for the rest.
+products=("$project"/tests/operators/{matrix,convolution,narrow} "${compared[@]}")
 status=0
 emulate aarch64 cortex-a53 neon "${kernels[@]}" &
 longest=$!
-emulate aarch64 cortex-a76 neondot "${kernels[@]}" || status=1
+emulate aarch64 cortex-a76 neondot "${products[@]}" || status=1
 # QEMU 7.2 has no named CPU with i8mm. SVE and pointer authentication would only slow it.
-emulate aarch64 max,sve=off,sme=off,pauth=off neoni8mm "${kernels[@]}" || status=1
+emulate aarch64 max,sve=off,sme=off,pauth=off neoni8mm "${products[@]}" || status=1
 emulate x86_64 Nehalem sse41 "${kernels[@]}" || status=1
 # It shows that avx2 has no newer instruction, as a CPU whose best tier that is does by itself.
 if [ "$(python -c 'import acl; print(acl.cpu_info().isa)')" != avx2 ]; then
