@@ -8,6 +8,7 @@ and must reach every module that is compiled for its tier.
 import functools
 import hashlib
 import inspect
+import itertools
 import json
 import re
 import sys
@@ -76,6 +77,13 @@ def _cover(records):
     return chosen
 
 
+def _quickest_with_results(records, seconds=1.5):
+    """One test for each kernel compares few results, so these are added."""
+    quickest = sorted((record for record in records if record["results"]), key=lambda record: record["seconds"])
+    totals = itertools.accumulate(record["seconds"] for record in quickest)
+    return {record["test"] for record, total in zip(quickest, totals, strict=True) if total < seconds}
+
+
 def _unreached_modules():
     tier = acl.cpu_info().isa
     compiled = {path.name.partition(".")[0] for path in Path(acl.__file__).parent.glob(f"_kernels/{tier}/*.so")}
@@ -95,7 +103,8 @@ class _Results:
     def pytest_collection_modifyitems(self, items):
         if self._options.each_kernel_once:
             folders = tuple({f"{item.path.parent.name}/" for item in items})
-            chosen = _cover([record for name, record in self._records.items() if name.startswith(folders)])
+            records = [record for name, record in self._records.items() if name.startswith(folders)]
+            chosen = _cover(records) | _quickest_with_results(records)
             items[:] = [item for item in items if _name(item) in chosen]
             assert len(items) >= len(chosen), "some of the recorded tests don't exist here"
 
