@@ -54,12 +54,12 @@ class Model:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
         self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)
-        if weights is not None and (not isinstance(weights, str) or weights not in BITS):
+        if weights is not None and (not isinstance(weights, str) or weights.lower() not in BITS):
             raise arguments.refusal("weights", weights, '"int8", "int4" or None')
-        if not isinstance(device, str) or device not in ("cpu", "opencl"):
+        if not isinstance(device, str) or device.lower() not in ("cpu", "opencl"):
             raise arguments.refusal("device", device, '"cpu" or "opencl"')
-        self.device = device
-        self._weight_bits = weights and BITS[weights]
+        self.device = device = device.lower()
+        self._weight_bits = weights and BITS[weights.lower()]
         self.defaults = network.defaults
         self._defaults = {spec.name: spec for spec in network.defaults}
         self._variables = dict(network.variables)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,6 +17,18 @@ from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
 
 _Steady = tuple[DirectRun, list[np.ndarray], list[np.ndarray]]  # The run, the state, and arrays for the next.
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _free_sessions() -> None:
+    """A forked child lacks the thread that was in a run. That run is as good as interrupted."""
+    for session in _sessions:
+        session._turn = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_free_sessions)
 
 
 class Session:
@@ -33,6 +47,7 @@ class Session:
         self._state: dict[str, Cache] = {}
         self._steady: _Steady | None = None  # While there is one, it has the state.
         self._turn = threading.RLock()
+        _sessions.add(self)
 
     def reset(self) -> None:
         """Forget the state."""

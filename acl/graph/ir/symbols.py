@@ -557,6 +557,7 @@ def _over_sizes(symbol: Symbol) -> Symbol:
     sources, kinds = symbol.inputs, {each.dtype.kind for each in symbol.inputs}
     if symbol.size > most or any(source.size > MOST_SIZES for source in sources) or isinstance(symbol, Narrowed):
         return symbol
+    items: Any
     if isinstance(symbol, Cast) and kinds == {"i"} and symbol.dtype in (INT32, INT64):
         items = symbol.x.items()
     elif isinstance(symbol, Binary) and kinds == {"i"} and symbol.op in _OF_SIZES:
@@ -572,8 +573,16 @@ def _over_sizes(symbol: Symbol) -> Symbol:
     elif symbol.moves:
         return symbol
     else:
+        items = None
+    if items is None or (symbol.dtype.kind == "i" and not _fit(items, symbol.dtype)):
         items = late(_evaluate_items, symbol, tuple(tuple(source.items()) for source in sources))
     return from_items(items, symbol.shape, symbol.dtype)
+
+
+def _fit(items: Sequence[int], dtype: np.dtype[Any]) -> bool:
+    """Whether no item wraps. A binding fails by itself where a size leaves 64 bits, so those need no guard."""
+    bound = 2 ** (8 * dtype.itemsize - 1)
+    return all(-bound <= item < bound for item in (sizes.hint(items) if dtype == INT64 else items))
 
 
 def _moved_by(symbol: Symbol) -> tuple[Symbol, ...]:
