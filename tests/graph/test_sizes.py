@@ -196,8 +196,8 @@ def test_a_size_that_a_layer_refuses_is_an_error_and_changes_nothing(shape):
 @pytest.mark.parametrize(("dtype", "factor"), [("int32", 2**30), ("int64", 2**62)])
 def test_arithmetic_on_sizes_wraps(dtype, factor):
     g = acl.graph.Graph()
-    rows = g.op("Cast", size(g, g.input("x", (None,)), 0), to={"int32": 6, "int64": 7}[dtype])
-    g.output("y", g.op("Cast", g.op("Mul", rows, np.array(factor, dtype)), to=7))
+    rows = g.op("Cast", size(g, g.input("x", (None,)), 0), to=np.dtype(dtype))
+    g.output("y", g.op("Cast", g.op("Mul", rows, np.array(factor, dtype)), to=np.dtype("int64")))
     model = g.build()
     for count in (1, 3, 4, 5, 1, 2):
         assert model.run(np.ones(count, "float32"))["y"] == np.array([count], dtype) * np.array([factor], dtype)
