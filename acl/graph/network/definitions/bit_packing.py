@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.sizes import ceil_div
 from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import Symbol, through_numpy
 from acl.graph.network.definitions.registry import define, number
@@ -21,7 +22,7 @@ def _bit_groups(bits: int | None, radix: int | None, group_size: int | None) -> 
 
 
 def _count_words(count: int, dtype: np.dtype, group_size: int, width: int, **_: int) -> int:
-    return -(-count // group_size * width // (8 * dtype.itemsize))
+    return ceil_div(ceil_div(count, group_size) * width, 8 * dtype.itemsize)
 
 
 def _padded(x: np.ndarray, multiple: int) -> np.ndarray:
@@ -38,7 +39,7 @@ def _pack(codes: np.ndarray, word: np.dtype, radix: int, group_size: int, width:
 
 
 def _unpack(words: np.ndarray, count: int, radix: int, group_size: int, width: int) -> np.ndarray:
-    rows, groups = words.shape[:-1], -(-count // group_size)
+    rows, groups = words.shape[:-1], ceil_div(count, group_size)
     bits = np.unpackbits(np.ascontiguousarray(words).view(np.uint8), -1, bitorder="little")[..., : groups * width]
     numbers = bits.reshape(*rows, groups, width) @ 2 ** np.arange(width)
     return (numbers[..., None] // radix ** np.arange(group_size) % radix).reshape(*rows, groups * group_size)[
