@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BUILD := $(BIN)/python setup.py -q build_ext --inplace
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-peers lint bench neon-estimates wheels test-wheel test-cross test-sanitizers test-vnni test-full build clean
+.PHONY: demo test test-peers lint bench neon-estimates wheels test-wheel test-cross test-sanitizers test-vnni test-avx512 test-full build clean
 
 ## Compare two photographs: make demo, or make demo PHOTOS="a.jpg b.jpg"
 demo: $(VENV)/has-build $(VENV)/has-demo
@@ -53,6 +53,10 @@ test-sanitizers: $(VENV)/has-build $(VENV)/has-test $(VENV)/has-peers
 ## The VNNI tiers that this CPU lacks, with their one instruction emulated
 test-vnni: build $(VENV)/has-test
 	tools/test_variant.sh vnni
+
+## The AVX-512 tiers on a CPU that has only AVX2. It needs the headers of SIMDe 0.8 or later, as on CPATH.
+test-avx512: build $(VENV)/has-test
+	tools/test_variant.sh avx512
 
 ## Everything, with the slow checks: all tests under QEMU, Clang, ThreadSanitizer and other ways to install
 test-full: lint test test-peers test-sanitizers test-vnni neon-estimates test-cross wheels $(VENV)/has-demo

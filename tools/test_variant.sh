@@ -48,5 +48,10 @@ print(*(tier for tier in ('avxvnni', 'avx512vnni') if TIERS[tier].base in runs a
     ACL_EMULATE_VNNI=1 ACL_TIERS=$tiers build
     ACL_TEST_TIERS=$tiers run_tests -n auto tests/operators/{matrix,convolution,narrow}
     ;;
-*) echo "the variants are address, thread, clang and vnni" >&2 && exit 2 ;;
+avx512)
+    mkdir -p "$library" && cp -r acl "$library" && rm -rf "$library"/acl/_kernels/avx512*
+    ACL_EMULATE_AVX512=1 ACL_EMULATE_VNNI=1 ACL_TIERS=avx512,avx512vnni build
+    ACL_TEST_TIERS=avx512,avx512vnni ACL_TEST_EXAMPLES=3 run_tests -n auto tests/{operators,graph}
+    ;;
+*) echo "the variants are address, thread, clang, vnni and avx512" >&2 && exit 2 ;;
 esac

@@ -67,6 +67,15 @@ def compile_flags(tier: str, compiler: str = "") -> list[str]:
     if os.environ.get("ACL_EMULATE_VNNI") and {"avxvnni", "avx512vnni"} & set(row.needs):
         # Emulating its one instruction lets a CPU without VNNI test the tier.
         flags = [*(flag for flag in flags if flag != "-mavx512vnni"), "-DACL_EMULATE_VNNI"]
+    if os.environ.get("ACL_EMULATE_AVX512") and "avx512f" in row.needs:
+        emulation = [
+            "-DACL_EMULATE_AVX512",
+            f"-I{Path(__file__).parent / 'emulated_avx512'}",
+            "-O1",
+            "-w",
+            "-Wno-psabi",
+        ]
+        flags = [*(flag for flag in flags if not flag.startswith("-mavx512")), *emulation]
     if _is_gcc(compiler or default_compiler()):
         flags += [*_GCC_FLAGS, *(_LATE_INLINING if row.needs else [])]
     else:

@@ -1,6 +1,7 @@
 """What every function class and one-shot call inherits."""
 
 import gc
+import inspect
 import pickle
 import weakref
 
@@ -244,5 +245,6 @@ def test_long_lists_take_the_compiled_way():
 def test_a_list_that_holds_itself_is_refused():
     endless = []
     endless.append(endless)
-    check_refused(acl.add, endless, 1, match="dimensions")
-    check_refused(acl.warp_affine, u8([[1]]), endless, (1, 1), match="matrix")
+    add, warp = inspect.unwrap(acl.add), inspect.unwrap(acl.warp_affine)  # The recorder of results would follow it.
+    check_refused(add, endless, 1, match="dimensions")
+    check_refused(warp, u8([[1]]), endless, (1, 1), match="matrix")

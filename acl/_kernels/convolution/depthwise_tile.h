@@ -26,7 +26,7 @@ INLINE char *next_row(const char **rows, ptrdiff_t step, int index) {
 
 /* On x86 the compiler would overwrite an input with the new sums, and copy them back. */
 INLINE Vec add_product(Vec sums, Vec input, Vec weights) {
-#if VEC_BYTES > 16
+#if HAS_AVX_ASSEMBLY
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
     return sums;
 #else

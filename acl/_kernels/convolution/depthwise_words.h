@@ -68,7 +68,7 @@ INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
     sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(words, even), weights), ones));
 #elif WORD_ROWS == 4
     __asm__(VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(weights));
-#elif VEC_BYTES > 16
+#elif HAS_AVX_ASSEMBLY
     __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(v_dot_pairs(words, weights)));
 #else
     sums = v_add(S32, sums, v_dot_pairs(words, weights));

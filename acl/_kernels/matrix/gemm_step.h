@@ -79,7 +79,7 @@ INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, co
 
 /* A tile has few registers to spare. Left to itself, the compiler copies the sums about, or spills them. */
 INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
-#if VEC_BYTES > 16
+#if HAS_AVX_ASSEMBLY
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
     return sums;
 #else
@@ -91,7 +91,7 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 #ifdef VNNI_ENCODING
     (void)form;
     __asm__(VNNI_ENCODING "vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
-#elif VEC_BYTES > 16
+#elif HAS_AVX_ASSEMBLY
     static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
     Vec products;
     if (form == QUADS) {
@@ -108,7 +108,7 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 #else
     if (form == QUADS) sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(input, weights), v_splat(S16, 1)));
     else sums = v_add(S32, sums, v_dot_pairs(input, weights));
-#if !IS_SCALAR
+#if IS_X86 && VEC_BYTES == 16
     __asm__("" : "+x"(sums));
 #endif
 #endif
@@ -116,7 +116,7 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 }
 
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
-#if VEC_BYTES == 64
+#if VEC_BYTES == 64 && HAS_AVX_ASSEMBLY
     if (is_float_form(form) && count == 1) { /* A broadcast of its own would take as long as the one product. */
         __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums[0]) : "v"(weights[0]), "m"(*(const float *)inputs));
         return;

@@ -22,7 +22,7 @@ INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16,
 
 /* Left to itself, the compiler makes all of a run's products first, and spills them. */
 INLINE Vec kept_in_order(Vec sums) {
-#if IS_X86
+#if IS_X86 && (VEC_BYTES == 16 || HAS_AVX_ASSEMBLY)
     __asm__ volatile("" : "+x"(sums));
 #endif
     return sums;

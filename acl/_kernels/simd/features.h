@@ -55,4 +55,11 @@
 #define HAS_MATRIX_PRODUCT 0
 #endif
 
+/* Whether a vector may be an operand of three-operand assembly. An emulated one fits no register. */
+#if VEC_BYTES > 16 && !defined(ACL_EMULATE_AVX512)
+#define HAS_AVX_ASSEMBLY 1
+#else
+#define HAS_AVX_ASSEMBLY 0
+#endif
+
 #define MAX_KEEPS_NAN IS_NEON
