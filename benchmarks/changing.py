@@ -162,15 +162,16 @@ def measure(case: Changing) -> dict[str, Any]:
     """Each round has calls of its own. The first ones, which acl plans and traces in Python, are reported apart."""
     rng = np.random.default_rng(0)
     first = [case.draw(rng) for _ in range(CALLS)]
-    warm_up = seconds_per_call(case.ours, first) - seconds_per_call(case.ours, first)
+    warm_up = seconds_per_call(case.ours, first)
     require_close(case.ours(*first[-1]), case.peer(*first[-1]), case.tolerance)
     rounds = []
     for _ in range(ROUNDS):
         batch = [case.draw(rng) for _ in range(CALLS)]
-        rounds.append([seconds_per_call(call, batch) for call in (case.peer, case.ours, case.ours)])
-    peer, new, _ = np.min(rounds, 0)
-    extra = statistics.median(new - repeated for _, new, repeated in rounds)
-    figures = {"seconds": new, "ratio": peer / new, "extra": extra, "warm_up": warm_up * CALLS}
+        # A call enters the cache when it comes again, so only its third time is a plain repeat.
+        rounds.append([seconds_per_call(call, batch) for call in (case.peer, case.ours, case.ours, case.ours)])
+    peer, new, _, repeated = np.min(rounds, 0)
+    extra = new - repeated
+    figures = {"seconds": new, "ratio": peer / new, "extra": extra, "warm_up": (warm_up - new) * CALLS}
     return {"title": case.title, "group": "changing", **figures}
 
 
