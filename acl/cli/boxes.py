@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import acl
 from acl.cli.framing import Framing
+from acl.core.records import NamedTuple
 from acl.formats import tflite
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from acl.core.types import Record
 
 
 class Error(ValueError):
@@ -30,11 +31,13 @@ def errors_named(name: str) -> Iterator[None]:
         raise named(name, error) from None
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Record):
     """The answer of `validate`: true if `configure` would accept the arguments, else why not."""
 
-    error_description: str = ""
+    error_description: str
+
+    def __init__(self, error_description: str = "") -> None:
+        self._set(error_description=error_description)
 
     def __bool__(self) -> bool:
         return not self.error_description

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, less, maximum
 
 # "same" keeps an output for every stride, and puts the odd pixel of padding last. "same_lower" puts it first.

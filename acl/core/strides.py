@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import maximum, minimum
 
 Shape = tuple[int, ...]

@@ -4,34 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.types import Record
 
 _LARGEST = 2**63 - 1
 
 
-@dataclass(frozen=True)
-class Dimension:
+class Dimension(Record):
     """The indices from `start` up to `end`. A `step` of 0 stays in place, which is how an operand broadcasts."""
 
-    start: int = 0
-    end: int = 1
-    step: int = 1
+    start: int
+    end: int
+    step: int
 
-    def __post_init__(self) -> None:
-        start = arguments.integer("Window: start", self.start, 0, _LARGEST)
-        end = arguments.integer("Window: end", self.end, start, _LARGEST)
-        self.__dict__.update(start=start, end=end, step=arguments.integer("Window: step", self.step, 0, _LARGEST))
+    def __init__(self, start: int = 0, end: int = 1, step: int = 1) -> None:
+        start = arguments.integer("Window: start", start, 0, _LARGEST)
+        end = arguments.integer("Window: end", end, start, _LARGEST)
+        self._set(start=start, end=end, step=arguments.integer("Window: step", step, 0, _LARGEST))
 
     @property
     def iterations(self) -> int:
         return -((self.start - self.end) // self.step) if self.step else 1
 
 
-@dataclass(frozen=True, init=False)
-class Window:
+class Window(Record):
     """A box of iterations, outermost dimension first. Give each dimension as an extent or as (start, end[, step])."""
 
     dimensions: tuple[Dimension, ...]
@@ -39,7 +37,7 @@ class Window:
     def __init__(self, dimensions: Iterable[int | Sequence[int] | Dimension]) -> None:
         if not arguments.is_sequence(dimensions):
             raise arguments.refusal("Window: dimensions", dimensions, "a list")
-        self.__dict__["dimensions"] = tuple(map(_dimension, dimensions))
+        self._set(dimensions=tuple(map(_dimension, dimensions)))
 
     def __len__(self) -> int:
         return len(self.dimensions)
@@ -102,13 +100,12 @@ def _dimension(value: object) -> Dimension:
     return Dimension(0, arguments.integer("Window: an extent", value, 0, _LARGEST))
 
 
-@dataclass(frozen=True)
-class ThreadInfo:
+class ThreadInfo(Record):
     """Which of how many threads is calling `run_op`. Scratch memory follows the real thread, so it only informs."""
 
-    thread_id: int = 0
-    num_threads: int = 1
+    thread_id: int
+    num_threads: int
 
-    def __post_init__(self) -> None:
-        count = arguments.integer("ThreadInfo: num_threads", self.num_threads, 1)
-        arguments.integer("ThreadInfo: thread_id", self.thread_id, 0, count - 1)
+    def __init__(self, thread_id: int = 0, num_threads: int = 1) -> None:
+        count = arguments.integer("ThreadInfo: num_threads", num_threads, 1)
+        self._set(thread_id=arguments.integer("ThreadInfo: thread_id", thread_id, 0, count - 1), num_threads=count)

@@ -7,7 +7,7 @@ for operands that must be copied first; `_shortcut_for` is what the cache traces
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from acl._kernels.scheduler.tape import Pattern
 from acl.core.arguments import refusal
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import hint
 from acl.core.startup import setting_up
 from acl.core.strides import Shape, Strides, may_overlap_itself

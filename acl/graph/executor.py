@@ -10,10 +10,11 @@ import time
 import weakref
 from collections import ChainMap
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile, row

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile
 from acl.graph.devices import Device, OpenCLDevice
@@ -21,8 +22,10 @@ from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
 from acl.graph.network.simplifying import simplify
 from acl.graph.network.weight_quantization import BITS, quantize_weights
 from acl.graph.segments import FIXED, Source
-from acl.graph.session import Session
 from acl.runtime.threads import limited
+
+if TYPE_CHECKING:
+    from acl.graph.session import Session
 
 _MOST_ROUTES = 16
 
@@ -110,6 +113,8 @@ class Model:
 
         By default each `present.X` feeds `past_key_values.X`.
         """
+        from acl.graph.session import Session
+
         return Session(self, carry)
 
     def _execute(self, route: Route, values: list[Any]) -> list[Any]:

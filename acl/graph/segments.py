@@ -8,10 +8,11 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import Template, Trace, hint, identity, settle
 from acl.graph import passes
 from acl.graph.backends import cpu

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import maximum
 from acl.core.sliding import AxisPadding, Slide, slide
 from acl.core.tensor import Shape, Strides, TensorInfo

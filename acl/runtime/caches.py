@@ -6,9 +6,9 @@ import contextlib
 import functools
 import itertools
 import sys
-from typing import NamedTuple
 
 from acl._kernels.scheduler.cpu import system_number
+from acl.core.records import NamedTuple
 
 
 class Caches(NamedTuple):

@@ -6,10 +6,10 @@ import functools
 import importlib
 import os
 from types import ModuleType
-from typing import NamedTuple
 
 from acl import _kernels
 from acl._kernels.scheduler import cpu
+from acl.core.records import NamedTuple
 from acl.runtime.tiers import compiling_tier, runnable
 
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from acl._kernels.scheduler.parameters import Table
+from acl.core.records import NamedTuple
 from acl.core.sizes import Late, Real, Size, hint, is_traced
 
 Path = tuple[str | int, ...]

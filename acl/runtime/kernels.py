@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl._kernels.scheduler import program
 from acl._kernels.scheduler.parameters import Patcher, Table, address_of_function, check_fields, packed_structs
 from acl._kernels.scheduler.program import Plan, PlanRecipe, ProgramRecipe, Repeat, Slot, address_of, workspace
+from acl.core.records import NamedTuple
 from acl.core.sizes import hint, is_traced, late, python_number
 from acl.core.tracing import late_recipe
 from acl.runtime import cpu
 from acl.runtime.fields import Field, traced_fields, traced_leaves
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 __all__ = [
     "MicroKernel",

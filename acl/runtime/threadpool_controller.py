@@ -3,13 +3,41 @@
 from __future__ import annotations
 
 import os
-
-import threadpoolctl
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 from acl._kernels.scheduler import pool
 from acl._version import __version__
 
-if hasattr(threadpoolctl, "register"):  # Since its version 3.2.
+
+def register_with_threadpoolctl() -> None:
+    """Now if the program has imported it, and otherwise when it does. Importing it here would take 6 ms."""
+    if "threadpoolctl" in sys.modules:
+        _register(sys.modules["threadpoolctl"])
+    else:
+        sys.meta_path.insert(0, _ImportHook())
+
+
+class _ImportHook:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name == "threadpoolctl" else None
+        if spec:
+            loader: Any = spec.loader
+            execute = loader.exec_module
+
+            def execute_and_register(module: Any) -> None:
+                execute(module)
+                if module.__name__ == name:  # An archive has one loader for all its modules.
+                    _register(module)
+
+            loader.exec_module = execute_and_register
+        return spec
+
+
+def _register(threadpoolctl: Any) -> None:
+    if not hasattr(threadpoolctl, "register"):  # Before its version 3.2.
+        return
 
     class Controller(threadpoolctl.LibController):
         user_api = internal_api = "acl"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 
 from acl._kernels.scheduler import pool
 from acl.runtime.cgroups import cpu_quota
+from acl.runtime.threadpool_controller import register_with_threadpoolctl
 
 
 def set_num_threads(n: int) -> None:
@@ -49,5 +49,4 @@ def _requested() -> int:
 
 
 pool.set_limit(_requested() or usable_cpus())
-if find_spec("threadpoolctl"):
-    import acl.runtime.threadpool_controller  # noqa: F401
+register_with_threadpoolctl()

@@ -78,7 +78,7 @@ def mutate(rng, graph):
     names = ["", *(each.name for each in graph.initializer), *(name for each in graph.node for name in each.output)]
     array = onnx.numpy_helper.to_array(tensor).copy()
     if kind == 0:
-        node.op_type = pick(sorted(DEFINITIONS))
+        node.op_type = pick(DEFINITIONS.names())
         del node.attribute[:]
     elif kind == 1 and node.input:
         node.input[rng.integers(len(node.input))] = pick(names)

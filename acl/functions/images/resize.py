@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
 
 from acl.core import arguments
 from acl.core.border import BorderMode
@@ -17,21 +16,40 @@ from acl.operators.images.sampling import InterpolationPolicy, SamplingPolicy
 __all__ = ["InterpolationPolicy", "SamplingPolicy", "Scale", "ScaleKernelInfo", "resize"]
 
 
-@dataclass(frozen=True)
 class ScaleKernelInfo(Record):
     """The options of `Scale`, which mean what those of `resize` do.
 
     With `SamplingPolicy.TOP_LEFT`, output `i` lies at `i * in / out`, and nearest sampling rounds that down.
     """
 
-    interpolation_policy: InterpolationPolicy | str = InterpolationPolicy.BILINEAR
-    border_mode: BorderMode | str = BorderMode.REPLICATE
-    constant_border_value: float = 0
-    sampling_policy: SamplingPolicy | str = SamplingPolicy.CENTER
-    _: KW_ONLY
-    align_corners: bool = False
-    antialias: bool = False
-    layout: DataLayout | str = DataLayout.NHWC
+    interpolation_policy: InterpolationPolicy | str
+    border_mode: BorderMode | str
+    constant_border_value: float
+    sampling_policy: SamplingPolicy | str
+    align_corners: bool
+    antialias: bool
+    layout: DataLayout | str
+
+    def __init__(
+        self,
+        interpolation_policy: InterpolationPolicy | str = InterpolationPolicy.BILINEAR,
+        border_mode: BorderMode | str = BorderMode.REPLICATE,
+        constant_border_value: float = 0,
+        sampling_policy: SamplingPolicy | str = SamplingPolicy.CENTER,
+        *,
+        align_corners: bool = False,
+        antialias: bool = False,
+        layout: DataLayout | str = DataLayout.NHWC,
+    ) -> None:
+        self._set(
+            interpolation_policy=interpolation_policy,
+            border_mode=border_mode,
+            constant_border_value=constant_border_value,
+            sampling_policy=sampling_policy,
+            align_corners=align_corners,
+            antialias=antialias,
+            layout=layout,
+        )
 
 
 class Scale(Function):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-from numpy.typing import ArrayLike, DTypeLike
+from typing import TYPE_CHECKING
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.quantization import QuantizationInfo
@@ -14,6 +13,9 @@ from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import borders, creation
 from acl.operators.movement.base import Integers
 from acl.operators.movement.borders import WidthsLike
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
 
 __all__ = ["Fill", "FillBorder", "PadLayer", "Range", "arange", "fill_border", "full", "pad"]
 

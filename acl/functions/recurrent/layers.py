@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from acl.core import arguments
 from acl.core.activation import ActivationLike
+from acl.core.records import NamedTuple
 from acl.functions._call import TensorLike
 from acl.functions._function import Function
 from acl.operators.recurrent.lstm import LSTM, QLSTM, FixedFormatLSTM

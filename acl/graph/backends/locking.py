@@ -1,12 +1,12 @@
 """The lock under which models are traced and their weights packed. Binding and running never take it."""
 
+import _thread
 import contextlib
-import threading
 from collections.abc import Iterator
 
 from acl.core.startup import setting_up
 
-_lock = threading.RLock()
+_lock = _thread.RLock()
 
 
 @contextlib.contextmanager

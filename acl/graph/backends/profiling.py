@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from acl.core.records import NamedTuple
 from acl.graph.ir.symbols import Layer
 
 

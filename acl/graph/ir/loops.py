@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.ir.primitives import Result
 from acl.graph.ir.shapes import agree
 from acl.graph.ir.symbols import BOOL, Binary, Cast, Input, Reshape, Symbol, constant, in_order

@@ -8,12 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sliding import slide
 from acl.graph.ir import formulas
 from acl.graph.ir.shapes import Shape, agree, broadcast_shape, extents, hints, is_fixed, replace, varies

@@ -10,12 +10,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from acl.core import sizes
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import Real, Size, hint, late, settle
 from acl.graph.ir import formulas
 from acl.graph.ir.shapes import (

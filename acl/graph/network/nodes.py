@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.graph.ir.symbols import Layer
 
 NEWEST_OPSET = 29

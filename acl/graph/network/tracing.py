@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.ir.errors import MALFORMED, blamed
 from acl.graph.ir.loops import Unsteady
 from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, label, narrowed, widened

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
+from acl.core.records import NamedTuple
 from acl.graph.ir.decoding import attention
 from acl.graph.ir.primitives import MatMul, Softmax, has_kernels
 from acl.graph.ir.shapes import agree, all_agree, is_one, replace

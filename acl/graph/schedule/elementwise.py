@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.activation import ActivationLayerInfo
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.tensor import TensorInfo
 from acl.graph.ir import formulas
 from acl.graph.ir.primitives import CodedBinary, Dequantize, Lookup, Quantize
@@ -30,20 +31,21 @@ _ACTIVATIONS = {"softplus": "soft_relu"} | {
 }
 # What a pass has recognised goes by the name that ONNX has for the whole.
 _RECOGNISED = {"gelu": "Gelu", "gelu_tanh": "Gelu", "hard_swish": "HardSwish", "silu": "Swish"}
-_WRAPPING = {"add": operators.Addition, "subtract": operators.Subtraction, "multiply": operators.Multiplication}
+# By name, since naming a class would import its module.
+_WRAPPING = {"add": "Addition", "subtract": "Subtraction", "multiply": "Multiplication"}
 _PLAIN = {
-    "divide": operators.Division,
-    "minimum": operators.Minimum,
-    "maximum": operators.Maximum,
-    "power": operators.Power,
-    "prelu": operators.PRelu,
-    "bitwise_and": operators.BitwiseAnd,
-    "bitwise_or": operators.BitwiseOr,
-    "bitwise_xor": operators.BitwiseXor,
-    "bitwise_not": operators.BitwiseNot,
-    "logical_and": operators.LogicalAnd,
-    "logical_or": operators.LogicalOr,
-    "logical_not": operators.LogicalNot,
+    "divide": "Division",
+    "minimum": "Minimum",
+    "maximum": "Maximum",
+    "power": "Power",
+    "prelu": "PRelu",
+    "bitwise_and": "BitwiseAnd",
+    "bitwise_or": "BitwiseOr",
+    "bitwise_xor": "BitwiseXor",
+    "bitwise_not": "BitwiseNot",
+    "logical_and": "LogicalAnd",
+    "logical_or": "LogicalOr",
+    "logical_not": "LogicalNot",
 }
 
 
@@ -94,14 +96,18 @@ def _stages(symbol: Symbol) -> list[Stage]:
     """Those that compute the primitive, each from the one before. None for integers that ONNX wraps and they don't."""
     match symbol:
         case Binary(op=op) if op in _WRAPPING:
-            return [_stage(_WRAPPING[op], policy="wrap")]
+            return [_stage(getattr(operators, _WRAPPING[op]), policy="wrap")]
         case Binary(op=op) | Unary(op=op) if op in _PLAIN:
-            return [_stage(_PLAIN[op])]
+            return [_stage(getattr(operators, _PLAIN[op]))]
         case Binary(op=op) if op in formulas.PREDICATES:
             return [_stage(operators.Comparison, operation=op)]
         case CodedBinary(op=op, codes=codes):
             ties = {"ties_to_even": True} if op != "multiply" and codes.rounding == "nearest_even" else {}
-            return [_stage(_WRAPPING[op], codes.reads, policy="saturate", quantization=codes.writes, **ties)]
+            return [
+                _stage(
+                    getattr(operators, _WRAPPING[op]), codes.reads, policy="saturate", quantization=codes.writes, **ties
+                )
+            ]
         case Where():
             return [_stage(operators.Select)]
         case Quantize():

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.graph.ir.symbols import Layer, Symbol
 from acl.graph.schedule.views import View
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.strides import canonical_strides, dense_strides
 from acl.graph.ir.shapes import Shape, agree, all_agree, hints, identities, inverse, is_one, replace
 from acl.graph.ir.symbols import Symbol

@@ -1,6 +1,5 @@
 """Fused attention, and what a decoder does to its queries and keys before it."""
 
-from acl.operators.attention.dot_product import Attention
-from acl.operators.attention.positions import Rotary, WriteRows
+from acl.core.exports import lazy_exports
 
-__all__ = ["Attention", "Rotary", "WriteRows"]
+__all__, __getattr__ = lazy_exports(__name__)

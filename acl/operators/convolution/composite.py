@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import choose, identity, less, maximum, minimum, round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.convolution.base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from acl.core.records import NamedTuple
 from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X

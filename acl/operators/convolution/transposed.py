@@ -10,11 +10,12 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, identity, maximum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Piece, Step, reading

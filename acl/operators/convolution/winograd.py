@@ -6,10 +6,10 @@ For codes it is exact. The choice depends on shapes, types and the tier, and nev
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up, settle
 from acl.core.tensor import Strides
 from acl.operators.convolution import merging

@@ -1,6 +1,5 @@
 """What follows a detector's network: anchors, the decoding of boxes, and suppression."""
 
-from acl.operators.detection.detectors import DetectionPostProcess
-from acl.operators.detection.suppression import NonMaxSuppression
+from acl.core.exports import lazy_exports
 
-__all__ = ["DetectionPostProcess", "NonMaxSuppression"]
+__all__, __getattr__ = lazy_exports(__name__)

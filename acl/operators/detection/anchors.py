@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import late, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator

@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.arguments import LARGEST_OPTION
+from acl.core.records import NamedTuple
 from acl.core.sizes import minimum, round_up
 from acl.operators.detection.info import NMSType
 from acl.operators.detection.numbers import Numbers, no_stream

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -17,6 +17,9 @@ from acl.operators.detection.numbers import Numbers, capacity_of, require_reals,
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
 from acl.operators.steps import Regions
 from acl.runtime.kernels import Program
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 COUNT = TensorInfo((), np.int64)
 

@@ -7,10 +7,10 @@ last rounding takes 0.5, so each precision is used only where its own error stay
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.tensor import TensorInfo
 from acl.operators.elementwise.stages import FLOAT32, FLOAT64, INT16, DType, as_numbers, limits
 

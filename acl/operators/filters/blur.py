@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import late, maximum, minimum, settle
 from acl.core.tensor import TensorInfo
 from acl.operators.filters.frame import odd_size

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, maximum, minimum, round_up
 from acl.core.strides import axes_in_memory_order
 from acl.core.tensor import Strides, TensorInfo

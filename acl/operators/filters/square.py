@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.border import BorderMode
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div
 from acl.core.tensor import Strides
 from acl.operators.filters.frame import whole_lines

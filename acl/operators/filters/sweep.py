@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl._kernels.filters import filter_tables
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, late, maximum, minimum
 from acl.core.tensor import Strides
 from acl.operators.filters.frame import ImageOperator, whole_lines

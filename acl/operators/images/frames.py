@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import require_tensor
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import maximum, minimum
 from acl.operators.images.sampling import SampledAxis, Sampling
 from acl.operators.images.values import per_channel

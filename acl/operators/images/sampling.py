@@ -6,7 +6,6 @@ import enum
 import functools
 import math
 import struct
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +13,8 @@ from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, equal, late, less, maximum
-from acl.core.types import Record
 
 
 class InterpolationPolicy(enum.Enum):
@@ -53,8 +52,7 @@ _BORDERS = (BorderMode.REPLICATE, BorderMode.REFLECT, BorderMode.CONSTANT)
 _LARGEST_DENOMINATOR = 1000
 
 
-@dataclass(frozen=True)
-class Sampling(Record):
+class Sampling(NamedTuple):
     """A way to resize, in the terms of ONNX's Resize. What is given per axis is for the height, then the width."""
 
     mode: InterpolationPolicy = InterpolationPolicy.BILINEAR

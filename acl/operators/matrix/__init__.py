@@ -1,6 +1,5 @@
 """Matrix products. Convolutions use their packing and plans too."""
 
-from acl.operators.matrix.fully_connected import FullyConnected
-from acl.operators.matrix.products import Gemm, IntegerProduct, MatrixProduct
+from acl.core.exports import lazy_exports
 
-__all__ = ["FullyConnected", "Gemm", "IntegerProduct", "MatrixProduct"]
+__all__, __getattr__ = lazy_exports(__name__)

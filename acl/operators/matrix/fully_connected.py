@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
@@ -19,6 +19,9 @@ from acl.operators.matrix.packing import Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 X, WEIGHTS, BIAS, RESIDUAL, X_QUANTIZATION, WEIGHT_SCALES = range(6)
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import float32, late, minimum
 from acl.runtime.kernels import Table, table
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _WIDEST_LANES = 16

@@ -5,10 +5,9 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.activation import ActivationFunction, ActivationLike, as_activation
@@ -20,6 +19,9 @@ from acl.operators.base import require_per_tensor
 from acl.operators.elementwise.unary import activation_bounds
 from acl.operators.matrix.multipliers import Multipliers, fixed_point
 from acl.runtime.kernels import Table, lane_of
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 _FACTOR_TYPES = frozenset(map(np.dtype, (np.float32, np.float16, np.uint8, np.int8)))
 

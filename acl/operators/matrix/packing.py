@@ -10,10 +10,10 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, round_up
 from acl.core.strides import StridedAxis, dense_strides
 from acl.core.tensor import Strides, TensorInfo

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, equal, less, maximum, minimum, round_up
 from acl.core.strides import StridedAxis, merged_axes
 from acl.core.tensor import Strides, TensorInfo

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.activation import ActivationLike
@@ -25,6 +24,9 @@ from acl.operators.matrix.turns import in_turns
 from acl.operators.sliding import ImageAxes
 from acl.runtime.caches import caches
 from acl.runtime.kernels import Program, Slot, workspace
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 A, B, ADDEND, OUT = range(4)
 

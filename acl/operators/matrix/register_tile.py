@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less
 from acl.runtime import cpu
 from acl.runtime.kernels import routine

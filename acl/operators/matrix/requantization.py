@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -17,6 +16,9 @@ from acl.operators.base import Operator
 from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding
 from acl.runtime.kernels import MicroKernel, Plan
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 16, 256  # As in `_kernels/matrix/requantization.pyx`.
 

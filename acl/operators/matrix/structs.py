@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import equal, round_up
 from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides, TensorInfo

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import choose, late, less
 from acl.core.strides import broadcast_strides, dense_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
@@ -20,6 +20,9 @@ from acl.operators.base import Operator, require_per_tensor
 from acl.operators.movement.strided import KERNEL, copy_plan
 from acl.operators.steps import Step
 from acl.runtime.kernels import Program, Slot
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
 LARGEST_EXTENT = 2**63 - 1

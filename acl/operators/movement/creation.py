@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -27,6 +26,9 @@ from acl.operators.movement.base import (
     integer_list,
 )
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 def _dtype_for(dtype: DTypeLike | None, *values: Any) -> np.dtype[Any]:

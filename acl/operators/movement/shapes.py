@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import less, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.movement.base import (

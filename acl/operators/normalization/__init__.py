@@ -1,6 +1,5 @@
 """Softmax and the normalisations."""
 
-from acl.operators.normalization.layers import L2Normalization, LayerNormalization, RMSNormalization, Standardization
-from acl.operators.normalization.softmax import LogSoftmax, Softmax
+from acl.core.exports import lazy_exports
 
-__all__ = ["L2Normalization", "LayerNormalization", "LogSoftmax", "RMSNormalization", "Softmax", "Standardization"]
+__all__, __getattr__ = lazy_exports(__name__)

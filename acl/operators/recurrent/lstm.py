@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from acl.core import arguments
 from acl.core.activation import ActivationLayerInfo, ActivationLike, as_activation
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.matrix import FullyConnected

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator

@@ -1,5 +1,5 @@
 """Reductions over any axes, the statistics that are made of them, and top-k."""
 
-from acl.operators.reduction.operator import ArgMinMax, Mean, Reduction, ReductionType
+from acl.core.exports import lazy_exports
 
-__all__ = ["ArgMinMax", "Mean", "Reduction", "ReductionType"]
+__all__, __getattr__ = lazy_exports(__name__)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from acl.core import arguments
 from acl.core.errors import Error
@@ -19,6 +18,9 @@ from acl.operators.reduction.folding import ABSENT, Fold, Operand, Operation, st
 from acl.operators.reduction.stream import Streamed, StreamView
 from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
 _AWAY_FROM_ZERO = 1 - 2**-50

@@ -10,10 +10,10 @@ import enum
 import functools
 from collections.abc import Callable
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, late
 from acl.operators.steps import Step
 from acl.runtime import cpu

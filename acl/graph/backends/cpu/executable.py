@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.backends.profiling import LayerProfile, row
 from acl.graph.ir.errors import MALFORMED, TooLarge, blamed
 from acl.graph.ir.shapes import Shape

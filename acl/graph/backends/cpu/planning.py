@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import NamedTuple
 from acl.core.sizes import hint, is_traced, round_up, settle
 from acl.core.strides import Shape, Strides, canonical_strides
 from acl.core.tensor import TensorInfo

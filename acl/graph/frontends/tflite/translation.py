@@ -18,7 +18,7 @@ from acl.graph.frontends.tflite.subgraphs import check_expansion
 from acl.graph.frontends.tflite.tensors import DTYPES, detection_shapes, real_bias, scaling_of, zeros_like
 from acl.graph.ir.symbols import Symbol, constant
 from acl.graph.network.definitions import objections
-from acl.graph.network.definitions.tflite import Operands
+from acl.graph.network.definitions.tflite.operands import Operands
 from acl.graph.network.nodes import Network, Node, Subgraph, TensorSpec
 from acl.graph.network.tracing import trace
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.ir import decoding, primitives
 from acl.graph.ir.shapes import broadcast_shape, is_one
 from acl.graph.ir.symbols import BOOL, FLOAT16, FLOAT32, Symbol, binary, constant, narrowed, unary, where, widened

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -15,8 +16,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # What opsets gave as an attribute and later as an input arrives as either.
 Integers = Symbol | list[int]
 
-DEFINITIONS: dict[str, Definition] = {}
-
+# The modules that define operators, with those that most models need first.
+_ONNX_MODULES = (
+    *("windows", "elementwise", "shapes", "matrix", "reduction", "normalization", "indexing", "quantization", "resize"),
+    *("control", "sequences", "recurrent", "compounds", "fused", "attention", "fused_attention", "blocks", "detection"),
+    *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention"),
+)
+_TFLITE_MODULES = ("tflite.layers", "tflite.arithmetic", "tflite.movement", "tflite.detection", "tflite.recurrent")
 _TAKES_MORE_ARGUMENTS = 4  # inspect.CO_VARARGS
 
 
@@ -91,6 +97,26 @@ class Definition:
         return results if isinstance(results, tuple) else (results,)  # A list is one output: a sequence.
 
 
+class _Definitions(dict[str, Definition]):
+    """Looking an operator up imports modules until one has defined it, so that a cold start pays for few."""
+
+    def __missing__(self, op: str) -> Definition:
+        for module in _TFLITE_MODULES if op.startswith("tflite.") else _ONNX_MODULES:
+            importlib.import_module(f"{__package__}.{module}")
+            if op in self:
+                return self[op]
+        raise KeyError(op)
+
+    def names(self) -> list[str]:
+        """Of all operators."""
+        for module in (*_ONNX_MODULES, *_TFLITE_MODULES):
+            importlib.import_module(f"{__package__}.{module}")
+        return sorted(self)
+
+
+DEFINITIONS = _Definitions()
+
+
 def define(*names: str, **traits: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         DEFINITIONS.update(dict.fromkeys(names, Definition(function, **traits)))
@@ -100,8 +126,11 @@ def define(*names: str, **traits: Any) -> Callable[[Function], Function]:
 
 
 def objections(node: Node) -> list[str]:
-    definition = DEFINITIONS.get(node.op)
-    return [f"operator {node.op}"] if definition is None else list(definition.objections(node))
+    try:
+        definition = DEFINITIONS[node.op]
+    except KeyError:
+        return [f"operator {node.op}"]
+    return list(definition.objections(node))
 
 
 def filled(inputs: Sequence[Any], count: int) -> tuple[Any, ...]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.core.sizes import Real, hint, late, maximum, minimum, settle
 from acl.graph.ir import primitives
 from acl.graph.ir.formulas import along

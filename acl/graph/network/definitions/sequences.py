@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from acl.core.errors import Error
+from acl.core.records import NamedTuple
 from acl.graph.ir import primitives
 from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import INT64, Symbol, constant

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up
 from acl.operators.matrix.structs import CACHE_LINE, Struct
 from acl.operators.sliding import Slide

@@ -29,10 +29,7 @@ _CHOICES = {"activation": range(5), "padding": range(2)}
 
 
 class Operands:
-    """The quantization of a node's inputs and outputs, and the types of its outputs.
-
-    Every node has one, so unpickling a model imports this package, and with it the definitions.
-    """
+    """The quantization of a node's inputs and outputs, and the types of its outputs."""
 
     def __init__(self, reads: Scalings, writes: Scalings, dtypes: tuple[np.dtype | None, ...]) -> None:
         self.reads, self.writes, self.dtypes = reads, writes, dtypes

@@ -1,0 +1,88 @@
+"""A process imports only what it uses, and the light classes that make that quick behave like the standard ones."""
+
+import copy
+import pickle
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from acl.core.records import NamedTuple
+from acl.graph.network import definitions
+from support import onnx_files as write
+
+
+def printed_by(script, *arguments):
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_a_model_imports_only_what_it_needs(tmp_path):
+    nodes = [write.node("Conv", "x,w", "c"), write.node("Relu", "c", "y")]
+    weights = {"w": np.ones((8, 8, 3, 3), "float32")}
+    body = write.graph(nodes, [write.value("x", "float32", (1, 8, 9, 9))], constants=weights)
+    (tmp_path / "m.onnx").write_bytes(write.model(body, {"": 21}))
+    script = """if True:
+        import sys, numpy as np
+        before = set(sys.modules)
+        import acl
+        assert acl.load(sys.argv[1]).run(np.ones((1, 8, 9, 9), "float32"))["y"].max() == 72
+        print(*set(sys.modules) - before)"""
+    imported = printed_by(script, tmp_path / "m.onnx")
+    assert "acl.operators.convolution.operator" in imported
+    families = ("attention", "detection", "images", "narrow", "normalization", "pooling", "recurrent", "reduction")
+    unused = (
+        *("dataclasses", "threading", "threadpoolctl", "numpy.typing", "acl.functions", "acl.cl", "acl.formats.tflite"),
+        *(f"acl.operators.{name}" for name in (*families, "elementwise.logic", "convolution.transposed")),
+        *(f"acl.graph.network.definitions.{name}" for name in ("attention", "control", "quantization", "tflite")),
+        *("acl.graph.frontends.builder", "acl.graph.session"),
+    )
+    assert [name for name in imported if name.startswith(unused)] == []
+
+
+def test_every_module_of_definitions_is_found():
+    folder = Path(definitions.__file__).parent
+    stems = {".".join(path.relative_to(folder).with_suffix("").parts) for path in folder.rglob("[a-z]*.py")}
+    script = (
+        "import sys; from acl.graph.network.definitions import DEFINITIONS; DEFINITIONS.names(); print(*sys.modules)"
+    )
+    assert {f"{definitions.__name__}.{stem}" for stem in stems} <= set(printed_by(script))
+
+
+@pytest.mark.parametrize("order", ["acl, threadpoolctl", "threadpoolctl, acl"])
+def test_threadpoolctl_sees_the_pool_whichever_is_imported_first(order):
+    pytest.importorskip("threadpoolctl")
+    script = f"import {order}; print(*(pool['user_api'] for pool in threadpoolctl.threadpool_info()))"
+    assert printed_by(script).count("acl") == 1
+
+
+class Light(NamedTuple):
+    first: int
+    count: int = 2
+
+    def total(self):
+        return self.first + self.count
+
+
+class Standard(typing.NamedTuple):
+    first: int
+    count: int = 2
+
+
+def test_a_named_tuple_is_like_the_standard_one():
+    for use in (
+        lambda kind: kind(1),
+        lambda kind: kind(count=3, first=4)._replace(first=5),
+        lambda kind: (kind(1, 3).count, kind(1)._asdict(), kind._fields, kind.__match_args__, hash(kind(1))),
+        lambda kind: repr(kind(1)).removeprefix(kind.__name__),
+    ):
+        assert use(Light) == use(Standard)
+    assert pickle.loads(pickle.dumps(Light(1, 3))).total() == copy.deepcopy(Light(2)).total() == 4
+    with pytest.raises(TypeError, match="first"):
+        Light()
+    with pytest.raises(AttributeError):
+        Light(1).first = 2
