@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from acl._kernels.scheduler.relay import Items
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
@@ -126,8 +127,8 @@ class Model:
             results = route.executor.run(values, self._labels)
         if start is not None:
             self._first_run_seconds = time.perf_counter() - start
-        if list in map(type, results):
-            name = route.outputs[list(map(type, results)).index(list)]
+        if Items in map(type, results):
+            name = route.outputs[list(map(type, results)).index(Items)]
             raise Error(f"run: output {name!r} is a sequence, not a tensor")
         return results
 

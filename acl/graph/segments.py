@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.relay import Cache, Items, is_followed
 from acl.core.records import NamedTuple
 from acl.core.sizes import Template, Trace, hint, identity, settle
 from acl.graph import passes
 from acl.graph.backends import cpu
-from acl.graph.caches import Cache
 from acl.graph.devices import Device
 from acl.graph.ir.errors import TooLarge
 from acl.graph.ir.shapes import Shape, extents
-from acl.graph.ir.symbols import MOST_SIZES, Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
+from acl.graph.ir.symbols import Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.nodes import Node, names_read
 from acl.graph.network.tracing import Stop, UnknownSequence, listed, trace
@@ -63,23 +63,6 @@ class Handover(NamedTuple):
     pinned: frozenset[str]
     halves: frozenset[str]
     later_reads: set[str]  # By the nodes after any eager one, or as outputs.
-
-
-def is_followed(value: Any) -> bool:
-    """Whether a pinned value is traced as sizes. Any other is a constant of its segment."""
-    return value.dtype.kind == "i" and value.size <= MOST_SIZES
-
-
-def sizes_of(source: Source, values: Sequence[Any]) -> list[int]:
-    """The inputs of a segment's template."""
-    sizes: list[int] = []
-    for value in values:
-        if type(value) is not list:
-            sizes += value.shape
-    for name, value in zip(source.names, values, strict=True) if source.pinned else ():
-        if name in source.pinned and is_followed(value):
-            sizes += value.ravel().tolist()
-    return sizes
 
 
 class _Variables:
@@ -172,41 +155,15 @@ class Segment:
             return index if where == "given" else len(given) + index if where == "fixed" else results[index]
 
         self.places = list(map(numbered, located))
-        self.has_work, self._has_lists = bool(computed), list in map(type, self.places)
+        self.has_work = bool(computed)
         return plan
-
-    def run(self, binding: Binding, values: list[Any], device: Device, profile: Any) -> list[Any]:
-        results = values + self.fixed
-        if self.has_work:
-            arrays, grown = [values[index] for index in self.inputs], []
-            for index, shape, room in binding.growths:
-                grown.append(cache := arrays[index].grown(shape, room))
-                arrays[index] = cache.storage
-            for index, array in enumerate(arrays):
-                if type(array) is Cache:
-                    array = arrays[index] = array.array()
-                flags = getattr(array, "flags", None)  # A device's tensor has none.
-                if flags and not (flags.c_contiguous and flags.aligned):
-                    arrays[index] = array.copy()
-            results += binding.executable.run(arrays, device.arenas, profile)
-            results += grown
-        return self.arranged(results)
-
-    def arranged(self, results: list[Any]) -> list[Any]:
-        if not self._has_lists:
-            return [results[at] for at in self.places]
-        return [results[at] if type(at) is int else [constant(as_array(results[i])) for i in at] for at in self.places]
-
-
-def as_array(value: Any) -> Any:
-    return value.array() if type(value) is Cache else value
 
 
 def _symbols(source: Source, values: Sequence[Any], labels: Labels, variables: _Variables) -> dict[str, Any]:
-    """The trace's inputs are made in the order of `sizes_of`."""
+    """The trace's inputs are the extents of all the values, and then the numbers of those that are followed."""
     symbols: dict[str, Any] = {}
     for name, value in zip(source.names, values, strict=True):
-        if type(value) is list:
+        if type(value) is Items:
             symbols[name] = UnknownSequence()
             continue
         own = labels.get(name) or ()

@@ -1,4 +1,4 @@
-"""Gather, scatter and ranges.
+"""Gather, scatter, ranges and the search for elements that aren't zero.
 
 The operators refuse bad indices beforehand. The kernels still clamp them, since another thread may change them.
 """
@@ -12,6 +12,10 @@ from acl._kernels.movement.strided cimport (
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, VEC_BYTES, Lane, Vec
+
+cdef extern from *:
+    int trailing_zeros "__builtin_ctzll" (uint64_t bits) nogil
+    int count_ones "__builtin_popcountll" (uint64_t bits) nogil
 
 cdef enum:
     BATCH = 512  # Indices that are decoded at a time.
@@ -224,3 +228,41 @@ cdef void run_range(const void *parameters, char **operands, const Window *windo
 
 def arange(Range parameters):
     return bind(run_range, &parameters, sizeof(parameters))
+
+
+cdef inline uint64_t nonzero_bits(Lane lane, Vec values, Vec magnitude) noexcept nogil:
+    """Has the bit of the first byte of each lane that isn't zero."""
+    cdef Vec is_zero = v.equal(lane, v.bit_and(values, magnitude), v.zero())
+    return v.byte_bits(v.and_not(v.splat(lane, 0xFF), is_zero))
+
+
+cdef inline Py_ssize_t find_in_lanes(
+    Lane lane, const char *x, Py_ssize_t count, bint is_float, int64_t *places, Py_ssize_t room
+) noexcept nogil:
+    cdef Vec magnitude = v.splat(lane, v.highest(v.as_signed(lane)) if is_float else -1), values  # -0.0 is zero.
+    cdef Py_ssize_t size = count * v.size_of(lane), at = 0, found = 0
+    cdef uint64_t bits
+    while at < size:
+        values = v.load(x + at) if at + VEC_BYTES <= size else v.load_first(x + at, size - at)
+        bits = nonzero_bits(lane, values, magnitude)
+        if places == NULL:
+            found += count_ones(bits)
+        while bits and found < room:
+            places[found] = <size_t>(at + trailing_zeros(bits)) // v.size_of(lane)
+            found += 1
+            bits &= bits - 1
+        at += VEC_BYTES
+    return found
+
+
+cdef api Py_ssize_t find_nonzero(
+    const char *x, Py_ssize_t count, int item_bytes, bint is_float, int64_t *places, Py_ssize_t room
+) noexcept nogil:
+    """Lists the places of as many as there is `room` for. With no `places`, it counts them all."""
+    if item_bytes == 1:
+        return find_in_lanes(U8, x, count, False, places, room)
+    if item_bytes == 2:
+        return find_in_lanes(U16, x, count, is_float, places, room)
+    if item_bytes == 4:
+        return find_in_lanes(U32, x, count, is_float, places, room)
+    return find_in_lanes(U64, x, count, is_float, places, room)

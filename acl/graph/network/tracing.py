@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir.errors import MALFORMED, blamed
@@ -17,9 +15,11 @@ from acl.graph.network.definitions.registry import Definition
 from acl.graph.network.definitions.sequences import TAKE_STACKED, Stacked
 from acl.graph.network.nodes import Node, Subgraph
 
+_PASS_SEQUENCES = ("Identity", "Optional", "OptionalGetElement", "OptionalHasElement")
+
 
 class UnknownSequence:
-    """A sequence that is given to the run, where it is a list of constants. What reads it waits until then."""
+    """A sequence that is given to the run, where it is `Items`. What reads it waits until then."""
 
 
 class Stop(NamedTuple):
@@ -69,7 +69,9 @@ def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tu
     """A node's outputs, or None if it has to wait for the run. `captured` is what its subgraphs read."""
     definition = DEFINITIONS[node.op]
     try:
-        if UnknownSequence in map(type, inputs) and node.op != "Identity":
+        if UnknownSequence in map(type, inputs) and node.op not in _PASS_SEQUENCES:
+            if definition.on_arrays is None:
+                raise Error("it takes no sequence")
             return None
         if Stacked in map(type, inputs) and node.op not in TAKE_STACKED:
             inputs = list(map(listed, inputs))
@@ -91,23 +93,6 @@ def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tu
     if new := [x for x in flat if isinstance(x, Symbol) and not x.is_static]:
         label(new, node.layer)
     return results
-
-
-def run_eager(node: Node, inputs: list[Any], bodies: Mapping[str, Any]) -> tuple[Any, ...]:
-    """The outputs of a node that had to wait, for arrays and lists of constants."""
-    definition = DEFINITIONS[node.op]
-    try:
-        if definition.eager:
-            return definition(node, inputs, **bodies)
-        results = definition(node, [constant(x) if isinstance(x, np.ndarray) else x for x in inputs])
-        return tuple([_elements(result) if isinstance(result, Symbol) else result for result in results])
-    except (*MALFORMED, MemoryError) as cause:
-        raise blamed(node.layer, cause) from cause
-
-
-def _elements(symbol: Symbol) -> np.ndarray:
-    """Of a symbol over constants, even one that was too large to fold."""
-    return symbol.value() if symbol.is_static else symbol.evaluate(*map(_elements, symbol.inputs))
 
 
 def _follow(node: Node, branch: Subgraph) -> list[Node]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.relay import empty_arrays
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.backends.profiling import LayerProfile, row
@@ -149,7 +150,7 @@ class Executable(NamedTuple):
     def slots(self, inputs: Slots, arenas: Arenas) -> list[np.ndarray]:
         """An arena, the inputs, and new outputs."""
         try:
-            outputs = [np.empty(shape, dtype) for shape, dtype in self.outputs]
+            outputs = empty_arrays(self.outputs)
             return [arenas.take(self.arena_bytes), *inputs, *outputs]
         except (MemoryError, ValueError, OverflowError) as cause:  # The last two are for sizes past the address space.
             raise TooLarge(f"run: can't allocate the model's tensors: {cause}") from cause

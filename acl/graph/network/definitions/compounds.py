@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.relay import Items
 from acl.core.errors import Error
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import along, arange, reduce
@@ -162,6 +163,6 @@ def _map_symbols(*inputs: Any, body: Body) -> tuple[list[Any], ...]:
 
 
 @define("SequenceMap", eager=True, attempt=_map_symbols, own_types=True)
-def sequence_map(*inputs: Any, body: Body) -> tuple[list[Symbol], ...]:
-    arrays = ([item.value() for item in each] if isinstance(each, list) else each for each in inputs)
-    return tuple(list(map(constant, results)) for results in _map_symbols(*arrays, body=body))
+def sequence_map(*inputs: Any, body: Body) -> tuple[Items, ...]:
+    arrays = (each.listed() if type(each) is Items else each for each in inputs)
+    return tuple(map(Items, _map_symbols(*arrays, body=body)))

@@ -1,4 +1,4 @@
-"""Branches and loops. A loop becomes a step that repeats if it can, and otherwise runs its body from Python."""
+"""Branches and loops. A loop becomes a step that repeats if it can, and otherwise runs its body's segments."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from acl._kernels.scheduler.relay import Cache, as_array
 from acl.core.errors import Error
 from acl.graph.ir import primitives
 from acl.graph.ir.loops import Step, Unsteady, repeat
@@ -108,10 +109,17 @@ def _stack(
 ) -> np.ndarray:
     """Each step's output `index`, which counts from the end. With no step, its form is what the file declares."""
     if rows:
-        return np.stack([row[index] for row in rows], axis)
+        return np.moveaxis(np.array([as_array(row[index]) for row in rows]), 0, axis)
     _, shape, dtype = declared[index] if declared else ("", None, None)
     sizes = [size if isinstance(size, int) else 0 for size in shape or ()]
     return np.moveaxis(np.zeros((0, *sizes), dtype or FLOAT32), 0, axis if sizes else 0)
+
+
+def _lengthened_states(body: Subgraph) -> set[int]:
+    """Those whose next value is a Concat that starts with them. As caches, they aren't copied in every step."""
+    starts = {node.outputs[0]: node.inputs[0] for node in body.nodes if node.op == "Concat" and node.outputs}
+    pairs = zip(body.inputs[2:], body.outputs[1:], strict=False)
+    return {index for index, (old, new) in enumerate(pairs) if starts.get(new) == old}
 
 
 @define("Loop", eager=True, attempt=_repeated_loop, own_types=True)
@@ -120,14 +128,16 @@ def loop(
 ) -> tuple[Any, ...]:
     going, rows, carried = _TRUE if condition is None else condition, [], len(state)
     collected = len(body.subgraph.outputs) - 1 - carried
+    lengthened = _lengthened_states(body.subgraph)
+    states = [Cache(x) if index in lengthened and type(x) is np.ndarray else x for index, x in enumerate(state)]
     for step in itertools.count() if limit is None else range(limit.item()):
         if not going.item():
             break
-        going, *results = body(np.array(step, INT64), going, *state)
-        state = tuple(results[:carried])
+        going, *states = body(np.array(step, INT64), going, *states)
         if collected:
-            rows.append(results[carried:])
-    return *state, *(_stack(rows, index, body.subgraph.declared) for index in range(-collected, 0))
+            rows.append(states[carried:])
+            del states[carried:]
+    return *map(as_array, states), *(_stack(rows, index, body.subgraph.declared) for index in range(-collected, 0))
 
 
 def _repeated_scan(

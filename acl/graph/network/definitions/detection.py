@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from acl._kernels.scheduler.relay import empty_arrays
 from acl.core.errors import Error
-from acl.core.tensor import TensorInfo
+from acl.core.tensor import Shape, TensorInfo
 from acl.graph.ir import primitives
 from acl.graph.ir.symbols import FLOAT32, Symbol
 from acl.graph.network.definitions.registry import define
+from acl.runtime.binding import Binder
+from acl.runtime.kernels import Program
 
 
-@define("NonMaxSuppression", eager=True)
+def _plan_suppression(boxes: Shape, scores: Shape, options: dict[str, Any]) -> tuple[Program, list[Any]]:
+    """The program for dense operands, and the shape and type of its rows and of their count."""
+    from acl.operators.detection import NonMaxSuppression  # Other models' cold starts shouldn't pay for it.
+
+    operator = NonMaxSuppression(TensorInfo(boxes, FLOAT32), TensorInfo(scores, FLOAT32), **options)
+    program = operator.program(tuple(info.strides for info in (*operator.inputs, *operator.outputs)))
+    return program, [(info.shape, info.dtype) for info in operator.outputs]
+
+
+@define("NonMaxSuppression", eager=True, prepare=lambda: Binder(_plan_suppression), kernel="suppress")
 def non_max_suppression(
     boxes: np.ndarray,
     scores: np.ndarray,
@@ -20,22 +34,24 @@ def non_max_suppression(
     least: np.ndarray | None = None,
     *,
     center_point_box: int = 0,
+    prepared: Binder,
 ) -> np.ndarray:
-    from acl.operators.detection import NonMaxSuppression  # Other models' cold starts shouldn't pay for it.
+    options = {
+        "iou_threshold": 0.0 if overlap is None else overlap.item(),
+        "score_threshold": None if least is None else least.item(),
+        "max_count": 0 if most is None else min(max(most.item(), 0), scores.shape[-1]),
+        "centred": bool(center_point_box),
+    }
+    program, forms = prepared.bind(boxes.shape, scores.shape, options)
+    rows, count = empty_arrays(forms)
+    if not rows.size:
+        return rows
+    program.run([_dense_floats(boxes), _dense_floats(scores), rows, count])
+    return rows[: count.item()].copy()
 
-    arrays = [np.require(x, FLOAT32, ["C", "A"]) for x in (boxes, scores)]
-    operator = NonMaxSuppression(
-        *(TensorInfo(x.shape, FLOAT32) for x in arrays),
-        iou_threshold=0.0 if overlap is None else overlap.item(),
-        score_threshold=None if least is None else least.item(),
-        max_count=0 if most is None else min(max(most.item(), 0), scores.shape[-1]),
-        centred=bool(center_point_box),
-    )
-    rows, count = (np.zeros(info.shape, info.dtype) for info in operator.outputs)
-    if rows.size:
-        arrays += rows, count
-        operator.program(tuple(x.strides for x in arrays)).run(arrays)
-    return rows[: int(count)].copy()
+
+def _dense_floats(x: np.ndarray) -> np.ndarray:
+    return x if x.dtype == FLOAT32 and x.flags.c_contiguous and x.flags.aligned else x.astype(FLOAT32, order="C")
 
 
 @define("RoiAlign", mode=("avg", "max"), coordinate_transformation_mode=("half_pixel", "output_half_pixel"))

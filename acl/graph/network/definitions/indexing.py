@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -191,14 +191,21 @@ def hardmax(x: Symbol, *, axis: int | None = None, opset: int) -> Symbol:
     return binary("equal", primitives.reduce(x, "argmax", [axis]), _places(x.shape)[axis]).astype(x.dtype)
 
 
-@define("NonZero", eager=True)
-def nonzero(x: np.ndarray) -> np.ndarray:
-    return np.array(x.nonzero(), INT64) if x.ndim else np.empty((0, int(bool(x))), INT64)
+def _search() -> Callable[[np.ndarray], np.ndarray]:
+    from acl._kernels.movement.nonzero_tables import NonZero
+    from acl.runtime.kernels import routine
+
+    return NonZero(routine("indexing.find_nonzero")).indices
+
+
+@define("NonZero", eager=True, prepare=_search, kernel="find_nonzero")
+def nonzero(x: np.ndarray, *, prepared: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    return prepared(x)
 
 
 @define("Compress", eager=True)
 def compress(x: np.ndarray, condition: np.ndarray, *, axis: int | None = None) -> np.ndarray:
-    return np.compress(condition, x, axis)
+    return x.compress(condition, axis)
 
 
 @define("Unique", eager=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from acl.core.errors import Error
@@ -30,9 +30,13 @@ class Definition:
     """An operator. Its function also gets the node's `opset` and number of `outputs`, if it names them.
 
     An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments; but
-    if it has an `attempt`, that is first tried on symbols. A `random` one is never folded. `choices` lists the
-    supported values of attributes, and `refuses` describes what it doesn't support about them together, if anything.
-    Inputs that the function doesn't take are refused, as are those at the places `refused_inputs`.
+    if it has an `attempt`, that is first tried on symbols. Its function also gets what `prepare` makes, once
+    for a node, as `prepared`, and `kernel` names it in a profile. `on_arrays` stands in for the function where a
+    sequence is only known at run time.
+
+    A `random` operator is never folded. `choices` lists the supported values of attributes, and `refuses` describes
+    what it doesn't support about them together, if anything. Inputs that the function doesn't take are refused, as
+    are those at the places `refused_inputs`.
 
     float16 inputs arrive as float32, unless it has its `own_types`. Its float32 results then count as float16 if
     input `typed_by` did, which by default is the first float; those listed in `wide` never do.
@@ -45,6 +49,9 @@ class Definition:
         max_outputs: int | None = None,
         eager: bool = False,
         attempt: Callable[..., Any] | None = None,
+        prepare: Callable[[], object] | None = None,
+        kernel: str = "numpy",
+        on_arrays: Callable[..., Any] | None = None,
         random: bool = False,
         own_types: bool = False,
         typed_by: int | None = None,
@@ -55,6 +62,7 @@ class Definition:
     ) -> None:
         self.function, self.since, self.max_outputs = function, since, max_outputs
         self.eager, self.attempt, self.random = eager, attempt and Definition(attempt), random
+        self.prepare, self.kernel, self.on_arrays = prepare, kernel, function if eager else on_arrays
         self.own_types, self.typed_by, self.wide = own_types, typed_by, wide
         self.refuses, self.refused_inputs, self.choices = refuses, refused_inputs, choices
 
@@ -64,7 +72,7 @@ class Definition:
         return frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
     @cached_property
-    def _most_inputs(self) -> int | None:
+    def most_inputs(self) -> int | None:
         code = self.function.__code__
         return None if code.co_flags & _TAKES_MORE_ARGUMENTS else code.co_argcount
 
@@ -75,26 +83,34 @@ class Definition:
         if self.max_outputs and any(node.outputs[self.max_outputs :]):
             yield f"{node.op} with {len(node.outputs)} outputs"
         for index, name in enumerate(node.inputs):
-            if name and (
-                index in self.refused_inputs or (self._most_inputs is not None and index >= self._most_inputs)
-            ):
+            if name and (index in self.refused_inputs or (self.most_inputs is not None and index >= self.most_inputs)):
                 yield f"{node.op} input {index}"
         if self.refuses and (reason := self.refuses(node.attributes)):
             yield f"{node.op} with {reason}"
         for name, value in node.attributes.items():
-            if name not in self._parameters or name in ("opset", "outputs"):
+            if name not in self._parameters or name in ("opset", "outputs", "prepared"):
                 yield f"{node.op} attribute {name}"
             elif name in self.choices and not (isinstance(value, int | str) and value in self.choices[name]):
                 yield f"{node.op} with {name}={value!r}"
 
     def __call__(self, node: Node, inputs: list[Any], **replaced: Any) -> tuple[Any, ...]:
+        results = self.function(*inputs[: self.most_inputs], **self._options(node, replaced))
+        return results if isinstance(results, tuple) else (results,)  # A list is one output: a sequence.
+
+    def for_arrays(self, node: Node) -> Callable[..., Any]:
+        """A node that has to wait for the run, as a function of its inputs."""
+        assert self.on_arrays
+        return partial(self.on_arrays, **self._options(node, {}))
+
+    def _options(self, node: Node, replaced: dict[str, Any]) -> dict[str, Any]:
         options = node.attributes | replaced
         if "opset" in self._parameters:
             options["opset"] = node.opset
         if "outputs" in self._parameters:
             options["outputs"] = len(node.outputs)
-        results = self.function(*inputs[: self._most_inputs], **options)
-        return results if isinstance(results, tuple) else (results,)  # A list is one output: a sequence.
+        if self.prepare:
+            options["prepared"] = self.prepare()
+        return options
 
 
 class _Definitions(dict[str, Definition]):

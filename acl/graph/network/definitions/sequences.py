@@ -1,9 +1,12 @@
-"""Sequences of tensors, which are lists of symbols, and optionals."""
+"""Sequences of tensors, which are lists of symbols or else `Items` of the run, and optionals."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
+
+from acl._kernels.scheduler.relay import Items
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir import primitives
@@ -11,6 +14,8 @@ from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import INT64, Symbol, constant
 from acl.graph.network.definitions.registry import define, integers, number
 from acl.graph.network.definitions.shapes import split_into, squeeze, unsqueeze
+
+Item = TypeVar("Item")
 
 
 class Stacked(NamedTuple):
@@ -39,6 +44,12 @@ def joined(first: list[Symbol], rows: Symbol, axis: int) -> Symbol:
     return primitives.concat([*first, merged], axis)
 
 
+def _sequence(value: object) -> Items:
+    if type(value) is not Items:
+        raise Error("its first input must be a sequence")
+    return value
+
+
 @define("SequenceEmpty", own_types=True)
 def sequence_empty(*, dtype: Any = None) -> list[Symbol]:
     return []
@@ -49,27 +60,42 @@ def sequence_construct(*items: Symbol) -> list[Symbol]:
     return list(items)
 
 
-@define("SequenceLength", own_types=True)
+@define("SequenceLength", own_types=True, on_arrays=lambda items: np.array(len(_sequence(items)), INT64))
 def sequence_length(items: list[Symbol] | Stacked) -> Symbol:
     return constant(len(items.first) + items.rows.shape[0] if isinstance(items, Stacked) else len(items), INT64)
 
 
-@define("SequenceAt", own_types=True)
+@define("SequenceAt", own_types=True, on_arrays=lambda items, position: _sequence(items).at(position.item()))
 def sequence_at(items: list[Symbol], position: Symbol) -> Symbol:
     return items[number(position)]
 
 
-@define("SequenceInsert", own_types=True)
-def sequence_insert(items: list[Symbol], item: Symbol, position: Symbol | None = None) -> list[Symbol]:
-    if position is None:
-        return [*items, item]
-    at = int(number(position))
+def _inserted(items: list[Item], item: Item, at: int) -> list[Item]:
     if abs(at) > len(items):
         raise Error(f"position {at} is out of range for {len(items)} items")
     return [*items[:at], item, *items[at:]]
 
 
-@define("SequenceErase", own_types=True)
+def _insert_array(items: Items, item: np.ndarray, position: np.ndarray | None = None) -> Items:
+    if type(item) is Items:
+        raise Error("an item must be a tensor")
+    if position is None or position.item() == len(items):
+        return _sequence(items).appended(item)
+    return Items(_inserted(_sequence(items).listed(), item, int(position.item())))
+
+
+@define("SequenceInsert", own_types=True, on_arrays=_insert_array)
+def sequence_insert(items: list[Symbol], item: Symbol, position: Symbol | None = None) -> list[Symbol]:
+    return _inserted(items, item, len(items) if position is None else int(number(position)))
+
+
+def _erase_array(items: Items, position: np.ndarray | None = None) -> Items:
+    left = _sequence(items).listed()
+    del left[-1 if position is None else int(position.item())]
+    return Items(left)
+
+
+@define("SequenceErase", own_types=True, on_arrays=_erase_array)
 def sequence_erase(items: list[Symbol], position: Symbol | None = None) -> list[Symbol]:
     left = list(items)
     del left[-1 if position is None else int(number(position))]
@@ -85,7 +111,11 @@ def split_to_sequence(x: Symbol, split: Symbol | None = None, *, axis: int = 0, 
     return parts if split or keepdims else [squeeze(part, [axis]) for part in parts]
 
 
-@define("ConcatFromSequence", own_types=True)
+def _concat_arrays(items: Items, *, axis: int, new_axis: int = 0) -> np.ndarray:
+    return (np.stack if new_axis else np.concatenate)(_sequence(items).listed(), axis, casting="no")
+
+
+@define("ConcatFromSequence", own_types=True, on_arrays=_concat_arrays)
 def concat_from_sequence(items: list[Symbol] | Stacked, *, axis: int, new_axis: int = 0) -> Symbol:
     if isinstance(items, Stacked):
         first, rows = items
