@@ -42,6 +42,7 @@ _ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
     "maximum": max,
     "less": operator.lt,
     "equal": operator.eq,
+    "and": operator.and_,
 }
 _ON_REALS: dict[str, Callable[..., Any]] = {
     **{name: _ON_SIZES[name] for name in ("add", "subtract", "multiply", "less", "equal")},
@@ -49,6 +50,8 @@ _ON_REALS: dict[str, Callable[..., Any]] = {
     "less_equal": operator.le,
     "abs": abs,
     "to_float32": nearest_float32,
+    "floor": math.floor,
+    "round": round,
 }
 _FUNCTIONS = _ON_SIZES | _ON_REALS
 _COMPARISONS = ("less", "less_equal", "equal")
@@ -56,6 +59,13 @@ _COMPARISONS = ("less", "less_equal", "equal")
 
 def fits_register(value: object) -> bool:
     return type(value) is not int or _LOWEST <= value <= _HIGHEST
+
+
+def _suits_real(name: str, operand: Any) -> bool:
+    """Whether that instruction on reals takes the operand as Python would."""
+    if type(operand) is Size or name in ("floor", "round"):
+        return abs(_hint(operand)) <= 2**53
+    return type(operand) is not int or (abs(operand) < 2**1000 and float(operand) == operand)
 
 
 class Trace:
@@ -100,7 +110,7 @@ class Trace:
         hint = int(function(*hints)) if name in _COMPARISONS else function(*hints)
         if not has_traced(operands):
             return hint
-        if name not in _ON_REALS or any(type(each) is int and abs(each) > 2**53 for each in hints):
+        if name not in _ON_REALS or not all(_suits_real(name, each) for each in operands):
             return late(lambda *values: type(hint)(function(*values)), *operands)  # No instruction does it exactly.
         register = self.recording.operation(f"real_{name}", tuple(map(self._real_register, operands)), hint)
         return self._traced(register, hint)
@@ -220,7 +230,7 @@ class Trace:
                 return None
             is_quotient = name == "floor_divide"
             return polynomials.add(quotient, polynomials.constant(carry)) if is_quotient else polynomials.constant(left)
-        if not polynomials.differ_by_a_constant(p, q):
+        if name == "and" or not polynomials.differ_by_a_constant(p, q):
             return None
         outcome = _ON_SIZES[name](_hint(a), _hint(b))
         return polynomials.constant(int(outcome)) if name in _COMPARISONS else p if outcome == _hint(a) else q
@@ -400,16 +410,19 @@ class _Number(_Value):
         return self
 
     def __round__(self, digits: int | None = None) -> Any:
-        return late(round, self, digits)
+        return self._whole("round") if digits is None else late(round, self, digits)
 
     def __floor__(self) -> Any:
-        return late(math.floor, self)
+        return self._whole("floor")
 
     def __ceil__(self) -> Any:
-        return late(math.ceil, self)
+        return -math.floor(-self)
 
     def __trunc__(self) -> Any:
-        return late(math.trunc, self)
+        return math.ceil(self) if self < 0 else math.floor(self)
+
+    def _whole(self, rounding: str) -> Any:
+        return self if type(self) is Size else self.trace.apply(rounding, self)
 
 
 class Size(_Number):
@@ -421,7 +434,7 @@ class Size(_Number):
     simplest: Any  # The first size of the same polynomial, or an int.
     simplified_at: int  # How many atoms had been solved when those two were last brought up to date.
 
-    __and__, __rand__ = _arithmetic(operator.and_)
+    __and__, __rand__ = _arithmetic("and")
     __or__, __ror__ = _arithmetic(operator.or_)
     __xor__, __rxor__ = _arithmetic(operator.xor)
     __lshift__, __rlshift__ = _arithmetic(operator.lshift)

@@ -9,10 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from acl._kernels.scheduler import program
-from acl._kernels.scheduler.parameters import Patcher, Table, address_of_function, check_fields, packed_structs
+from acl._kernels.scheduler.parameters import (
+    Patcher,
+    Table,
+    TableRecipe,
+    address_of_function,
+    check_fields,
+    packed_structs,
+)
 from acl._kernels.scheduler.program import Plan, PlanRecipe, ProgramRecipe, Repeat, Slot, address_of, workspace
 from acl.core.records import NamedTuple
-from acl.core.sizes import hint, is_traced, late, python_number
+from acl.core.sizes import Late, hint, is_traced, late, python_number
 from acl.core.tracing import late_recipe
 from acl.runtime import cpu
 from acl.runtime.fields import Field, traced_fields, traced_leaves
@@ -56,6 +63,8 @@ def aligned_empty(size: int) -> np.ndarray:
 def table(values: object, dtype: DTypeLike) -> Table:
     """For an `Address` among a kernel's parameters: nested lists of numbers, or an array of exactly that type."""
     dtype = np.dtype(dtype)
+    if type(values) is Late and isinstance(values, np.ndarray):
+        return late_recipe(Table(hint(values), dtype), [values], lambda registers: TableRecipe(registers[0], dtype))
     leaves = list(traced_leaves(values))
     if not leaves or dtype == np.float16 or not all(isinstance(value, (int, float)) for _, value in leaves):
         return late(Table, values, dtype)

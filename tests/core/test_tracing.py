@@ -24,13 +24,16 @@ OPERATIONS = [
     lambda a, b: sizes.choose(sizes.less(a, b), a + 1, b),
     lambda a, b: int(a) + b,
     lambda a, b: round(a) + math.ceil(b),
+    lambda a, b: math.floor(a / 4) + math.trunc(b / -2),
+    lambda a, b: a & -b,
+    lambda a, b: sizes.minimum(a, 2**65) if b < 2**70 + 1 else b,
     lambda a, b: len({a, b}),
     lambda a, b: (a * b) // b,
     lambda a, b: np.add(a, 1).item() + b,
     lambda a, b: late(lambda x, y: (x - y, x > y), a, b)[0],
 ]
 INTEGERS = st.integers(-3, 6) | st.sampled_from([64, 2**31, -(2**62), 2**63 - 1])
-FLOATS = st.sampled_from([0.0, -0.5, 1.0, 2.5, 1e300, math.inf])
+FLOATS = st.sampled_from([0.0, -0.5, 1.0, 2.5, -1.5, 2.0**70, 1e300, math.inf])
 INPUTS = st.tuples(INTEGERS, INTEGERS, INTEGERS, FLOATS)
 STEPS = st.lists(st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 99), st.integers(0, 99)), max_size=8)
 

@@ -17,12 +17,13 @@ from acl._kernels.elementwise.tiles cimport (
     size_of,
 )
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, Address, Window, bind
-from acl._kernels.simd cimport VEC_BYTES, Lane
+from acl._kernels.simd cimport VEC_BYTES, Lane, prefetch
 
 cdef enum:
     MOST_VALUES = 48  # Operands, then intermediate results.
     GRANULE = VEC_BYTES  # Row kernels take multiples of this many elements.
     WORTH_ALIGNING = 128 * GRANULE
+    FETCHED_BYTES = 512
 
 
 cdef struct Stage:
@@ -216,11 +217,21 @@ cdef inline void run_in_place(
     cdef RowKernel kernel = <RowKernel>stage.kernel
     move(&tail, last * operands[target].size, last * operands[a].size, last * operands[b].size, last * operands[c].size)
     for _ in range(blocks):
+        if blocks > 1:
+            fetch_start(body.a + steps[a], count * operands[a].size)
+            fetch_start(body.b + steps[b], count * operands[b].size)
         kernel(&body)
         if body.count < count:
             kernel(&tail)
         move(&body, steps[target], steps[a], steps[b], steps[c])
         move(&tail, steps[target], steps[a], steps[b], steps[c])
+
+
+cdef inline void fetch_start(const char *row, Py_ssize_t size) noexcept nogil:
+    """The hardware follows a row only after a few lines of it have come late."""
+    cdef Py_ssize_t line
+    for line in range(0, min(size, <Py_ssize_t>FETCHED_BYTES), 64):
+        prefetch(row + line)
 
 
 cdef inline void move(Row *row, Py_ssize_t target, Py_ssize_t a, Py_ssize_t b, Py_ssize_t c) noexcept nogil:

@@ -3,7 +3,8 @@
 cimport cython
 cimport numpy as cnp
 
-from acl._kernels.scheduler.tape cimport Places, Recipe, Register
+from acl._kernels.scheduler.parameters cimport Patcher
+from acl._kernels.scheduler.tape cimport Recipe, Register
 
 import numpy as np
 
@@ -19,24 +20,19 @@ def numbers(values, cnp.dtype dtype):
 
 
 @cython.final
-cdef class FloatsRecipe(Recipe):
-    """An array like `first`, which is float32 or float64, of the reals in those registers."""
+cdef class NumbersRecipe(Recipe):
+    """An array like `first`, whose elements the patcher writes."""
 
     cdef cnp.ndarray first
-    cdef Places places
+    cdef Patcher patcher
 
-    def __init__(self, cnp.ndarray first not None, places):
-        self.first, self.places = first, Places(places)
+    def __init__(self, cnp.ndarray first not None, Patcher patcher not None):
+        self.first, self.patcher = first, patcher
 
     cdef make(self, const Register *registers):
         cdef int kind = cnp.PyArray_TYPE(self.first)
         cdef cnp.ndarray array = cnp.PyArray_SimpleNew(cnp.PyArray_NDIM(self.first), cnp.PyArray_DIMS(self.first), kind)
-        cdef Py_ssize_t index
-        for index in range(self.places.count):
-            if kind == cnp.NPY_FLOAT32:
-                (<float *>cnp.PyArray_DATA(array))[index] = <float>registers[self.places.items[index]].real
-            else:
-                (<double *>cnp.PyArray_DATA(array))[index] = registers[self.places.items[index]].real
+        self.patcher.write(<char *>cnp.PyArray_DATA(array), registers)
         return array
 
 

@@ -3,7 +3,8 @@
 It is compiled, so that a copy of a new shape takes a microsecond to plan, whichever method that shape needs.
 """
 
-from cpython.bytearray cimport PyByteArray_AS_STRING
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
 from libc.string cimport memset
@@ -13,12 +14,8 @@ from acl._kernels.movement.copy_layout cimport (
     CopyLayout, CopyMethod, listed_offsets, outer_axes
 )
 from acl._kernels.movement.repack_pattern cimport PATTERN_BYTES, Repack, find_repack
-
-from acl._kernels.scheduler.parameters import Table
-
-import numpy as np
-
-cdef object frombuffer = np.frombuffer, BYTES = np.dtype("uint8")
+from acl._kernels.scheduler.parameters cimport table_of
+from acl._kernels.scheduler.tape cimport Places, Recipe, Register
 
 cdef enum:
     MOST_AXES = 63  # Of more than one element: no tensor has room for more.
@@ -40,28 +37,34 @@ cdef struct Copying:
     CopyLayout layout
 
 
-cdef int start(Copying *c, shape, Py_ssize_t item_bytes, source, target) except -1:
-    """Takes the axes, each going forwards in the target. Returns whether there are any elements."""
-    cdef Py_ssize_t index, place
-    cdef CopyAxis axis
+cdef void begin(Copying *c, Py_ssize_t item_bytes) noexcept:
     memset(&c.layout, 0, sizeof(c.layout))
     c.count, c.taken, c.listed, c.layout.unit, c.layout.is_identity = 0, 0, 0, item_bytes, True
     c.axes[NO_AXIS] = CopyAxis(1, 0, 0)
+
+
+cdef bint add_axis(Copying *c, CopyAxis axis) except -1:
+    """Takes an axis, going forwards in the target. Returns whether it has any elements."""
+    cdef int place = c.count
+    if axis.extent <= 1:
+        return axis.extent == 1
+    if c.count == MOST_AXES:
+        raise MemoryError("a copy must have fewer than 2**63 elements")
+    c.layout.is_identity &= axis.source == axis.target
+    axis = walked_backwards(&c.layout, axis) if axis.target < 0 else axis
+    while place and c.axes[place - 1].target > axis.target:
+        c.axes[place] = c.axes[place - 1]
+        place -= 1
+    c.axes[place], c.count = axis, c.count + 1
+    return True
+
+
+cdef bint start(Copying *c, shape, Py_ssize_t item_bytes, source, target) except -1:
+    """Returns whether there are any elements."""
+    begin(c, item_bytes)
     for index in range(len(shape)):
-        axis = CopyAxis(shape[index], source[index], target[index])
-        if axis.extent <= 0:
+        if not add_axis(c, CopyAxis(shape[index], source[index], target[index])):
             return False
-        if axis.extent == 1:
-            continue
-        if c.count == MOST_AXES:
-            raise MemoryError("a copy must have fewer than 2**63 elements")
-        c.layout.is_identity &= axis.source == axis.target
-        axis = walked_backwards(&c.layout, axis) if axis.target < 0 else axis
-        place, c.count = c.count, c.count + 1
-        while place and c.axes[place - 1].target > axis.target:
-            c.axes[place] = c.axes[place - 1]
-            place -= 1
-        c.axes[place] = axis
     return True
 
 
@@ -227,8 +230,9 @@ cdef tuple finished(Copying *c):
     cdef CopyLayout *layout = &c.layout
     cdef Py_ssize_t places = 1, rows = layout.rows.extent, columns = layout.columns.extent
     cdef int index
-    memory = bytearray(sizeof(CopyLayout) + (c.count + 1) * sizeof(CopyAxis) + layout.listed_count * sizeof(Py_ssize_t))
-    cdef CopyLayout *stored = <CopyLayout *>PyByteArray_AS_STRING(memory)
+    cdef Py_ssize_t size = sizeof(CopyLayout) + (c.count + 1) * sizeof(CopyAxis)
+    memory = PyBytes_FromStringAndSize(NULL, size + layout.listed_count * sizeof(Py_ssize_t))
+    cdef CopyLayout *stored = <CopyLayout *>memset(PyBytes_AS_STRING(memory), 0, size)
     outer_axes(stored)[0] = c.axes[NO_AXIS]
     for index in range(c.count):
         if not c.taken >> index & 1:
@@ -247,20 +251,43 @@ cdef tuple finished(Copying *c):
     cdef double nanoseconds = units * (<double>layout.unit / <int>BYTES_PER_NANOSECOND)
     nanoseconds += units / 2 if layout.method in (UNITS, LISTED) else 0
     window = places, 1 if layout.keeps_rows_whole else rows, columns
-    return Table(frombuffer(memory, BYTES), BYTES), window, nanoseconds
+    return table_of(memory, None), window, nanoseconds
 
 
-cdef tuple NOTHING = (Table(np.zeros(sizeof(CopyLayout), BYTES), BYTES), (0, 0, 0), 0.0)
+cdef tuple NOTHING = (table_of(bytes(sizeof(CopyLayout)), None), (0, 0, 0), 0.0)
+
+
+cdef tuple laid_out(Copying *c):
+    merge_axes(c, True)
+    take_tile(c)
+    return finished(c)
 
 
 def lay_out_copy(shape, Py_ssize_t item_bytes, source, target):
     """The table of a `CopyLayout`, its window and its time in nanoseconds."""
     cdef Copying c
-    if not start(&c, shape, item_bytes, source, target):
-        return NOTHING
-    merge_axes(&c, True)
-    take_tile(&c)
-    return finished(&c)
+    return laid_out(&c) if start(&c, shape, item_bytes, source, target) else NOTHING
+
+
+@cython.final
+cdef class CopyRecipe(Recipe):
+    """`lay_out_copy` again. `places` has the registers of each axis's extent, source stride and target stride."""
+
+    cdef Py_ssize_t item_bytes
+    cdef Places places
+
+    def __init__(self, item_bytes, places):
+        self.item_bytes, self.places = item_bytes, Places(places)
+
+    cdef make(self, const Register *registers):
+        cdef Copying c
+        cdef const Py_ssize_t *at = self.places.items
+        begin(&c, self.item_bytes)
+        while at < self.places.items + self.places.count:
+            if not add_axis(&c, CopyAxis(registers[at[0]].integer, registers[at[1]].integer, registers[at[2]].integer)):
+                return NOTHING
+            at += 3
+        return laid_out(&c)
 
 
 def lay_out_interleaving(Py_ssize_t count, shape, Py_ssize_t item_bytes, source, target):
@@ -287,3 +314,8 @@ def repack_fields(offsets, Py_ssize_t item_bytes, Py_ssize_t unit_stride):
     cdef Repack how = find_repack(places, unit_bytes, unit_stride)
     pattern = (<char *>how.pattern)[:PATTERN_BYTES]
     return how.units_per_block, how.unit_bytes, how.unit_stride, how.lowest, how.margin, pattern
+
+
+def row_repack_fields(Py_ssize_t columns, Py_ssize_t column_stride, Py_ssize_t item_bytes, Py_ssize_t row_stride):
+    """Likewise for units that are rows of evenly spaced items."""
+    return repack_fields([column * column_stride for column in range(columns)], item_bytes, row_stride)

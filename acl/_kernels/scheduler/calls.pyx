@@ -2,6 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.object cimport PyObject
 from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport uint64_t
@@ -48,7 +49,8 @@ cdef enum:
     CACHE_ENTRIES = 256
     SEEN_ENTRIES = 1024
     CACHE_LINE = 64
-    ALIGNED_FROM = 32768  # Bytes. Below this, a second array object costs more than split stores do.
+    ALIGNED_FROM = 32768  # Bytes. Below this, a second object costs more than split stores do.
+    HUGE_PAGES_FROM = 4 << 20  # NumPy asks the system for them. Below this, a bytearray is quicker to make.
 
 
 cdef inline bint is_number(operand) noexcept:
@@ -214,6 +216,7 @@ cpdef new_array(tuple shape, cnp.dtype dtype):
     """An uninitialised array. A large one starts on a cache line, which NumPy's don't."""
     cdef cnp.npy_intp extents[64]
     cdef cnp.npy_intp padded_size
+    cdef char *start
     cdef double size = dtype.itemsize
     cdef Py_ssize_t axis
     if len(shape) > 64:
@@ -226,9 +229,14 @@ cpdef new_array(tuple shape, cnp.dtype dtype):
     if size < ALIGNED_FROM:
         return cnp.PyArray_EMPTY(len(shape), extents, dtype.type_num, False)
     padded_size = <cnp.npy_intp>size + CACHE_LINE
-    cdef cnp.ndarray padded = cnp.PyArray_EMPTY(1, &padded_size, cnp.NPY_UINT8, False)
-    cdef size_t start = (<size_t>cnp.PyArray_DATA(padded) + CACHE_LINE - 1) & ~<size_t>(CACHE_LINE - 1)
-    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(len(shape), extents, dtype.type_num, <void *>start)
+    if size < HUGE_PAGES_FROM:
+        padded = PyByteArray_FromStringAndSize(NULL, padded_size)
+        start = PyByteArray_AS_STRING(padded)
+    else:
+        padded = cnp.PyArray_EMPTY(1, &padded_size, cnp.NPY_UINT8, False)
+        start = <char *>cnp.PyArray_DATA(padded)
+    start += -<size_t>start & (CACHE_LINE - 1)
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(len(shape), extents, dtype.type_num, start)
     cnp.set_array_base(array, padded)
     return array
 

@@ -23,4 +23,8 @@ cdef class Patcher(Recipe):
     cdef Py_ssize_t count
     cdef Places objects
 
+    cdef int write(self, char *data, const Register *registers) except -1
     cdef tuple patched(self, const Register *registers)
+
+
+cdef Table table_of(bytes packed, kept)

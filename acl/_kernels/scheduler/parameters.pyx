@@ -18,14 +18,9 @@ cdef class Table:
     """Memory that a kernel reads. In its parameters it stands for the address, and the plan keeps it alive."""
 
     def __init__(self, values, cnp.dtype dtype not None):
-        cdef cnp.ndarray array
-        if not cnp.PyArray_Check(values):
-            array = np.array(values, dtype, order="C")
-        elif values.dtype == dtype:
-            array = cnp.PyArray_FROM_OF(values, cnp.NPY_ARRAY_C_CONTIGUOUS | cnp.NPY_ARRAY_ALIGNED)
-        else:
+        if cnp.PyArray_Check(values) and values.dtype != dtype:
             raise TypeError(f"a kernel's table must be {dtype}, got {values.dtype}")
-        self.kept, self.address = array, <size_t>cnp.PyArray_DATA(array)
+        holding(self, values if cnp.PyArray_Check(values) else np.array(values, dtype))
 
     @property
     def packed(self):
@@ -39,10 +34,32 @@ cdef class Table:
         return self.address
 
 
+cdef Table holding(Table table, cnp.ndarray array):
+    if not cnp.PyArray_ISCARRAY_RO(array):
+        array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
+    table.kept, table.address = array, <size_t>cnp.PyArray_DATA(array)
+    return table
+
+
 cdef Table table_of(bytes packed, kept):
     cdef Table table = Table.__new__(Table)
     table.kept, table.address = (packed, kept), <size_t><const char *>packed
     return table
+
+
+@cython.final
+cdef class TableRecipe(Recipe):
+    """`Table(array, dtype)` again, for the array in a register."""
+
+    cdef Py_ssize_t register
+    cdef cnp.dtype dtype
+
+    def __init__(self, register, cnp.dtype dtype not None):
+        self.register, self.dtype = register, dtype
+
+    cdef make(self, const Register *registers):
+        cdef cnp.ndarray array = <object>registers[self.register].pointer
+        return holding(Table.__new__(Table), array) if array.descr is self.dtype else Table(array, self.dtype)
 
 
 def packed_structs(pack, records):
@@ -80,14 +97,18 @@ cdef class Patcher(Recipe):
         cdef tuple patched = self.patched(registers)
         return table_of(patched[0], patched[1])
 
-    cdef tuple patched(self, const Register *registers):
-        """The bytes, and what they point to."""
-        cdef bytes packed = PyBytes_FromStringAndSize(NULL, len(self.first))
-        cdef char *data = packed
+    cdef int write(self, char *data, const Register *registers) except -1:
         cdef Py_ssize_t index
         memcpy(data, <const char *>self.first, len(self.first))
         for index in range(self.count):
             write_field(data, &self.patches[index], registers[self.patches[index].register])
+        return 0
+
+    cdef tuple patched(self, const Register *registers):
+        """The bytes, and what they point to."""
+        cdef bytes packed = PyBytes_FromStringAndSize(NULL, len(self.first))
+        cdef Py_ssize_t index
+        self.write(packed, registers)
         if self.objects.count == 0:
             return packed, self.kept
         cdef list kept = [self.kept]

@@ -4,7 +4,7 @@ cimport cython
 from cpython.object cimport PyObject_TypeCheck, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF, Py_XINCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
-from libc.math cimport fabs
+from libc.math cimport fabs, floor, rint
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
@@ -25,9 +25,9 @@ cdef extern from "Python.h":
 
 
 cdef enum Operation:
-    ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, REMAINDER, MINIMUM, MAXIMUM, LESS, EQUAL
+    ADD, SUBTRACT, MULTIPLY, FLOOR_DIVIDE, REMAINDER, MINIMUM, MAXIMUM, LESS, EQUAL, AND
     TO_REAL, REAL_ADD, REAL_SUBTRACT, REAL_MULTIPLY, REAL_DIVIDE, REAL_ABS, REAL_TO_FLOAT32
-    REAL_LESS, REAL_LESS_EQUAL, REAL_EQUAL
+    REAL_LESS, REAL_LESS_EQUAL, REAL_EQUAL, REAL_FLOOR, REAL_ROUND
     CHOOSE, GUARD, CALL
 
 cdef dict OPERATIONS = {
@@ -35,7 +35,8 @@ cdef dict OPERATIONS = {
     "minimum": MINIMUM, "maximum": MAXIMUM, "less": LESS, "equal": EQUAL, "to_real": TO_REAL, "real_add": REAL_ADD,
     "real_subtract": REAL_SUBTRACT, "real_multiply": REAL_MULTIPLY, "real_divide": REAL_DIVIDE, "real_abs": REAL_ABS,
     "real_to_float32": REAL_TO_FLOAT32, "real_less": REAL_LESS, "real_less_equal": REAL_LESS_EQUAL,
-    "real_equal": REAL_EQUAL, "choose": CHOOSE, "guard": GUARD, "call": CALL,
+    "real_equal": REAL_EQUAL, "real_floor": REAL_FLOOR, "real_round": REAL_ROUND, "and": AND, "choose": CHOOSE,
+    "guard": GUARD, "call": CALL,
 }
 
 cdef enum Form:
@@ -326,6 +327,8 @@ cdef inline bint compute(const Instruction *instruction, Register *registers) no
         result.integer = a.integer < b.integer
     elif operation == EQUAL:
         result.integer = a.integer == b.integer
+    elif operation == AND:
+        result.integer = a.integer & b.integer
     elif operation == TO_REAL:
         result.real = a.integer
         return -LARGEST_EXACT_INTEGER <= a.integer <= LARGEST_EXACT_INTEGER
@@ -348,6 +351,10 @@ cdef inline bint compute(const Instruction *instruction, Register *registers) no
         result.integer = a.real <= b.real
     elif operation == REAL_EQUAL:
         result.integer = a.real == b.real
+    elif operation == REAL_FLOOR or operation == REAL_ROUND:
+        if not fabs(a.real) <= LARGEST_EXACT_INTEGER:
+            return False
+        result.integer = <int64_t>(floor(a.real) if operation == REAL_FLOOR else rint(a.real))
     elif operation == CHOOSE:
         result[0] = b if a.integer else registers[instruction.c]
     return True

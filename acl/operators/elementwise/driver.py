@@ -13,7 +13,7 @@ from acl.core.errors import Error
 from acl.core.sizes import choose, is_traced, late, less, maximum
 from acl.core.strides import Shape, Strides, axes_in_memory_order, broadcast_shape, broadcast_strides, dense_strides
 from acl.operators.elementwise.stages import Constant, Stage, Value, apply, in_order
-from acl.operators.repack import BLOCK_BYTES, NO_REPACK, repack
+from acl.operators.repack import BLOCK_BYTES, NO_REPACK, repack, repack_rows
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, routine, structs, table
 
 MOST_OPERANDS, MOST_VALUES = 16, 48  # The driver's limits.
@@ -128,7 +128,8 @@ def _block_rows(columns: int, tile: int, sizes: Sequence[int], layouts: Sequence
         column == size and row not in (0, columns * size)
         for size, (*_, row, column) in zip(sizes, layouts, strict=True)
     )
-    rows, without_tail = tile // columns, _WIDEST_GRANULE // late(math.gcd, columns, _WIDEST_GRANULE)
+    lowest_bit = columns & -columns
+    rows, without_tail = tile // columns, maximum(1, _WIDEST_GRANULE // lowest_bit)
     rows = maximum(1, choose(less(rows, without_tail), rows, rows - rows % without_tail))
     short = min(_SHORT_ROW_BYTES // max(sizes), _SHORT_PLAIN_ROW_ELEMENTS if is_plain else _SHORT_ROW_BYTES)
     return choose(less(columns, short), rows, 1) if copies_rows else rows
@@ -138,19 +139,15 @@ def _operand(size: int, strides: Strides, columns: int) -> dict[str, Any]:
     *_, plane_stride, row_stride, column_stride = strides
     # For long rows the arguments stay the same, so a binding has nothing to do.
     is_short = less(columns * size, BLOCK_BYTES + 1)
-    rows = late(_repack_rows, choose(is_short, columns, 0), column_stride, size, choose(is_short, row_stride, 0))
+    count, step, pitch = (choose(is_short, each, 0) for each in (columns, column_stride, row_stride))
     return {
         "size": size,
         "plane_stride": plane_stride,
         "row_stride": row_stride,
         "column_stride": column_stride,
         "columns": repack([0], size, column_stride) if size < column_stride <= BLOCK_BYTES // 3 else NO_REPACK,
-        "rows": dict(zip(NO_REPACK, rows, strict=True)),
+        "rows": repack_rows(count, step, size, pitch),
     }
-
-
-def _repack_rows(columns: int, column_stride: int, size: int, row_stride: int) -> tuple[object, ...]:
-    return tuple(repack([column * column_stride for column in range(columns)], size, row_stride).values())
 
 
 def _stage(stage: Stage, places: dict[Value, int], slot: int) -> dict[str, Any]:

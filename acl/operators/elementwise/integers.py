@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.core.sizes import late
+from acl.core.sizes import late, maximum, minimum
 from acl.core.types import ConvertPolicy
-from acl.operators.elementwise.stages import DType, Stage, Value, apply, limits
+from acl.operators.elementwise.stages import DType, Stage, Value, apply, as_numbers, clipped, limits
 
 
 def wrapped(number: int, dtype: DType) -> int:
@@ -17,7 +17,7 @@ def wrapped(number: int, dtype: DType) -> int:
 
 def plus_number(x: Value, sign: int, number: int, policy: ConvertPolicy = ConvertPolicy.SATURATE) -> Stage:
     """`sign * x + number`."""
-    return Stage("addition.add_number", (x,), x.dtype, late(_addition_constants, x.dtype, sign, number, policy))
+    return Stage("addition.add_number", (x,), x.dtype, _addition_constants(x.dtype, sign, number, policy))
 
 
 def _addition_constants(dtype: DType, sign: int, number: int, policy: ConvertPolicy) -> np.ndarray:
@@ -25,11 +25,11 @@ def _addition_constants(dtype: DType, sign: int, number: int, policy: ConvertPol
     low, high = lowest, highest = limits(dtype)
     if policy is ConvertPolicy.SATURATE:
         smallest, largest = sorted((sign * lowest, sign * highest))
-        number = min(max(number, lowest - largest), highest - smallest)
-        low, high = sorted((sign * (lowest - number), sign * (highest - number)))
-    negates, size = sign < 0, dtype.itemsize  # -x is ~x + 1.
-    values = (max(low, lowest), min(high, highest), -negates, number + negates)
-    return np.array([each % 256**size for each in values], f"u{size}")
+        number = clipped(number, lowest - largest, highest - smallest)
+        low, high = (lowest - number, highest - number) if sign > 0 else (number - highest, number - lowest)
+    negates = int(sign < 0)  # -x is ~x + 1.
+    values = (maximum(low, lowest), minimum(high, highest), -negates, number + negates)
+    return as_numbers([wrapped(each, dtype) for each in values], dtype)
 
 
 def product(a: Value, b: Value, policy: ConvertPolicy = ConvertPolicy.SATURATE) -> Stage:

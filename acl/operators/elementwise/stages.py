@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.elementwise.elementwise_tables import FloatsRecipe, numbers
-from acl.core.sizes import float32, hint, is_traced, late, maximum, minimum, python_number
+from acl._kernels.elementwise.elementwise_tables import NumbersRecipe, numbers
+from acl._kernels.scheduler.parameters import Patcher
+from acl.core.sizes import Real, Size, float32, hint, is_traced, late, maximum, minimum
 from acl.core.strides import Shape
 from acl.core.tracing import late_recipe
 
@@ -56,11 +57,18 @@ Value = Input | Constant | Stage
 
 def as_numbers(values: Any, dtype: DType) -> np.ndarray:
     """A number, a sequence of them or an array. A float that is too large for the type becomes infinite."""
-    if dtype not in (FLOAT32, FLOAT64) or not is_traced(values):
+    items = values if isinstance(values, (list, tuple)) else [values]
+    places = [place for place, item in enumerate(items) if is_traced(item)]
+    patchable = (Size, Real) if dtype in (FLOAT32, FLOAT64) else (Size,) if dtype.kind in "iu" else ()
+    if not places or any(type(items[place]) not in patchable for place in places):
         return late(numbers, values, dtype)
     first = numbers(hint(values), dtype)
-    reals = [python_number(each) * 1.0 for each in (values if first.ndim else [values])]
-    return late_recipe(first, reals, lambda registers: FloatsRecipe(first, registers))
+    fields = [(place * dtype.itemsize, dtype.char, hint(items[place])) for place in places]
+
+    def recipe(registers: list[int]) -> NumbersRecipe:
+        return NumbersRecipe(first, Patcher(first.tobytes(), None, fields, registers))
+
+    return late_recipe(first, [items[place] for place in places], recipe)
 
 
 def nearest_float(number: float, dtype: DType) -> float:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from acl._kernels.movement.movement_tables import lay_out_copy, lay_out_interleaving
-from acl.core.sizes import late
+from acl._kernels.movement.movement_tables import CopyRecipe, lay_out_copy, lay_out_interleaving
+from acl.core.sizes import hint, late, python_number
+from acl.core.tracing import late_recipe
 from acl.runtime.kernels import MicroKernel, Plan
 
 KERNEL = MicroKernel("strided_copy", lambda _: True, "copy.strided")
@@ -16,7 +17,9 @@ def copy_plan(shape: Sequence[int], itemsize: int, source: Sequence[int], target
 
     Traced sizes record no guard, not even for an empty shape.
     """
-    layout, window, nanoseconds = late(lay_out_copy, tuple(shape), itemsize, tuple(source), tuple(target))
+    first = lay_out_copy(hint(shape), itemsize, hint(source), hint(target))
+    axes = [python_number(each) for axis in zip(shape, source, target, strict=True) for each in axis]
+    layout, window, nanoseconds = late_recipe(first, axes, lambda registers: CopyRecipe(itemsize, registers))
     return KERNEL.plan({"layout": layout}, window=window, nanoseconds=nanoseconds)
 
 

@@ -176,8 +176,8 @@ class BatchNormalizationFusion(Operator):
         (weights, bias), (scale, shift), memory = self.outputs, self._coefficients.outputs, Regions()
         first = self._coefficients.step(strides, (1, 2, 4, 5), memory)
         of_weights = _ScaleAndShift(weights, scale, -0.0, 0).program_for(strides[0], strides[6])
-        of_bias = _ScaleAndShift(bias, scale, shift, 0).program_for(bias.strides, strides[7])
-        old_bias = Slot(3) if self.inputs[3] else np.zeros(bias.shape, bias.dtype)
+        old_bias, old_strides = (Slot(3), bias.strides) if self.inputs[3] else (np.zeros(1, bias.dtype), (0,))
+        of_bias = _ScaleAndShift(bias, scale, shift, 0).program_for(old_strides, strides[7])
         steps: list[Any] = [
             (of_weights, [Slot(0), first[1][4], None, Slot(6)]),
             (of_bias, [old_bias, *first[1][4:], Slot(7)]),
