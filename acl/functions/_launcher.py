@@ -12,13 +12,13 @@ import numpy as np
 
 from acl._kernels.scheduler.calls import Shortcut, collide, new_array
 from acl.core.errors import Error
-from acl.core.sizes import round_up
 from acl.core.startup import setting_up
 from acl.core.strides import Strides, canonical_strides, may_overlap_itself, reach
 from acl.core.tensor import TensorInfo
 from acl.functions._operands import Arrays
 from acl.operators.base import Operator
-from acl.runtime.kernels import Plan, Program, Slot, aligned_empty, workspace
+from acl.operators.steps import Regions
+from acl.runtime.kernels import Plan, Program, Slot, aligned_empty
 
 Layouts = tuple[Strides, ...]  # Per operand.
 
@@ -38,7 +38,7 @@ def staged_program(
     operands: list[Slot] = []
     before: list[tuple[Plan, list[Slot]]] = []
     after: list[tuple[Plan, list[Slot]]] = []
-    size = 0
+    memory = Regions()
     for index, (info, strides) in enumerate(zip(operator.operands, given, strict=True)):
         usable = () if info is None else _usable_strides(operator, index, info, strides)
         if usable is not None:
@@ -47,15 +47,14 @@ def staged_program(
             continue
         assert info and strides
         planned.append(info.strides)
-        operands.append(workspace(size))
-        size += round_up(info.nbytes, 64)
+        operands.append(memory.take(info.nbytes))
         copy = functools.partial(_copy_plan, info.shape, info.dtype.itemsize)
         if index < len(operator.inputs):
             before.append((copy(strides, info.strides), [Slot(index), operands[-1]]))
         else:
             after.append((copy(info.strides, strides), [operands[-1], Slot(index)]))
     program = program_for(tuple(planned))
-    return Program([*before, (program, operands), *after], size) if before or after else program
+    return Program([*before, (program, operands), *after], memory.size) if before or after else program
 
 
 def _usable_strides(operator: Operator, index: int, info: TensorInfo, strides: Strides | None) -> Strides | None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
-from acl.core.sizes import round_up
 from acl.core.tensor import Strides, TensorInfo
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, select, workspace
+from acl.operators.steps import Regions
+from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, select
 
 Scalar = int | float | np.generic
 
@@ -96,16 +96,14 @@ class PackedOnEveryRun(Operator):
         operator, packing = self._operator, self._packing
         if (unpacked := operator.plan_unpacked(strides)) is not None:
             return unpacked
-        packed, size = [], 0
-        for output in packing.outputs:
-            packed.append(workspace(size))
-            size += round_up(output.nbytes, 64)
+        memory = Regions()
+        packed = [memory.take(output.nbytes) for output in packing.outputs]
         packed_strides = [output.strides for output in packing.outputs]
         slots = [Slot(index) for index in range(len(strides))]
         pack = packing.program([*(strides[index] for index in operator.weights), *packed_strides])
         run = operator.program([each or () for each in operator.with_packed(strides, packed_strides)])
         pack_step = pack, [*(slots[index] for index in operator.weights), *packed]
-        return Program([pack_step, (run, operator.with_packed(slots, packed))], size)
+        return Program([pack_step, (run, operator.with_packed(slots, packed))], memory.size)
 
 
 def is_dense(info: TensorInfo, strides: Strides, from_axis: int = 0) -> bool:

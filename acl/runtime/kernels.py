@@ -14,7 +14,6 @@ from acl._kernels.scheduler.parameters import (
     Table,
     TableRecipe,
     address_of_function,
-    check_fields,
     packed_structs,
 )
 from acl._kernels.scheduler.program import Plan, PlanRecipe, ProgramRecipe, Repeat, Slot, address_of, workspace
@@ -77,10 +76,7 @@ def table(values: object, dtype: DTypeLike) -> Table:
 def structs(pack: str, records: Sequence[dict[str, Any]]) -> Table:
     """For an `Address` of structs. `pack` is "module.function", which takes the struct and returns its bytes."""
     function = _function(pack)
-    plain = hint(records)
-    for record in plain:
-        check_fields(function, record)
-    first = packed_structs(function, plain)
+    first = packed_structs(function, hint(records))
     if not is_traced(records):
         return first
     size = len(first.packed) // len(records)
@@ -150,19 +146,17 @@ class MicroKernel(NamedTuple):
         nanoseconds: float,
         split_dimension: int | None = None,
         scratch_bytes: int = 0,
-        keep: object = None,
     ) -> Plan:
         """Bind the kernel to its parameter struct, which `parameters` must match key for key.
 
         `window` has up to four extents. `nanoseconds` is a rough time for all of it on one core, which sets the minimum
-        workload. The plan keeps `keep` alive.
+        workload.
         """
         entry, fields = _function(self.entry), dict(parameters)
         split = -1 if split_dimension is None else split_dimension
-        arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes, keep
+        arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes
         plain = hint(arguments)
-        check_fields(entry, plain[2])
-        traced = None if plain is arguments or is_traced(keep) else traced_fields(entry, fields)
+        traced = None if plain is arguments else traced_fields(entry, fields)
         if traced is None:
             return late(Plan, *arguments)
         first = Plan(*plain)

@@ -28,3 +28,4 @@ cdef class Patcher(Recipe):
 
 
 cdef Table table_of(bytes packed, kept)
+cdef checked_call(function, fields)

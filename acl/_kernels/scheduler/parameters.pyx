@@ -64,7 +64,7 @@ cdef class TableRecipe(Recipe):
 
 def packed_structs(pack, records):
     """A table of structs. `pack` is a kernel module's function from a struct to its bytes."""
-    return table_of(b"".join([pack(record) for record in records]), records)
+    return table_of(b"".join([checked_call(pack, record) for record in records]), records)
 
 
 @cython.final
@@ -192,10 +192,11 @@ cdef watched(value, key, list every):
     return struct
 
 
-def check_fields(function, dict fields):
-    """Refuses what a kernel module's function would take without a word: a key that its struct lacks, a bare array."""
+cdef checked_call(function, fields):
+    """Calls a kernel module's function. Refuses what that would take silently: a key too many, or a bare array."""
     cdef list every = []
-    function(watched(fields, None, every))
+    result = function(watched(fields, None, every))
     if any(every):
         unknown = ", ".join([key for unread in every for key in unread])
         raise TypeError(f"{function.__name__} has no parameter {unknown}")
+    return result

@@ -22,7 +22,6 @@ class Plan:
         nanoseconds: float,
         split_dimension: int,
         scratch_bytes: int,
-        kept: object,
     ) -> None: ...
 
 class PlanRecipe(Recipe):

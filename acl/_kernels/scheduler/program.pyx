@@ -9,7 +9,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, execute
-from acl._kernels.scheduler.parameters cimport Patcher
+from acl._kernels.scheduler.parameters cimport Patcher, checked_call
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
 from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
 
@@ -39,16 +39,16 @@ cdef class Plan:
     """
 
     def __init__(self, str name, entry, parameters, tuple extents, double nanoseconds, int split_dimension,
-                 Py_ssize_t scratch_bytes, kept):
+                 Py_ssize_t scratch_bytes):
         cdef int dimension
         self.name, self.rank = name, len(extents)
         if not 0 < self.rank <= WINDOW_RANK:
             raise ValueError(f"{name} can't have a window of {extents}")
-        kernel, packed = <tuple?>entry(parameters)
+        kernel, packed = <tuple?>checked_call(entry, parameters)
         for dimension in range(WINDOW_RANK):
             self.record.window.stop[dimension] = extents[dimension] if dimension < self.rank else 1
         self.record.run, self.record.scratch_bytes = <Kernel><size_t>kernel, scratch_bytes
-        finish(self, (<bytes?>packed, (parameters, kept)), nanoseconds, split_dimension)
+        finish(self, (<bytes?>packed, parameters), nanoseconds, split_dimension)
 
     @property
     def packed(self):
