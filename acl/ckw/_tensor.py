@@ -170,17 +170,22 @@ class TensorSampler:
 class TensorOperand:
     """A tensor argument. Each storage and component becomes a kernel argument when it is first used."""
 
-    def __init__(self, writer: ArithmeticWriter, name: str, full_name: str, info: TensorInfo) -> None:
+    def __init__(
+        self, writer: ArithmeticWriter, name: str, full_name: str, info: TensorInfo, offset: Tile | None
+    ) -> None:
         self.name = name
         self.info = info
         self._writer = writer
         self._full_name = full_name
+        self._offset = offset
         self._storages: list[TensorStorageType] = []
         self._components: dict[TensorComponentType, Tile] = {}
 
     def component(self, component: TensorComponentType | str) -> Tile:
         """A scalar INT32 tile: a literal if it multiplies static extents, else an argument. Strides are in bytes."""
         component = choose(TensorComponentType, component, "component: the component")
+        if component is TensorComponentType.OFFSET_FIRST_ELEMENT and self._offset is not None:
+            return self._offset
         extents = [self.info.shape[dimension] for dimension in component.dimensions]
         if component.is_extent and DYNAMIC not in extents:
             extent = whole_number(math.prod(extents), f"component: {component.name} of {self.name}", 0)

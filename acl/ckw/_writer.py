@@ -39,12 +39,18 @@ class KernelWriter(ArithmeticWriter):
         """Move to an id space that was never used, in which every name is free."""
         return self._code.new_id_space()
 
-    def declare_tensor_argument(self, name: str, info: TensorInfo) -> TensorOperand:
+    def declare_tensor_argument(self, name: str, info: TensorInfo, *, offset: Tile | None = None) -> TensorOperand:
+        """`offset` is a scalar argument to stand for `offset_first_element_in_bytes`, which has only 32 bits."""
         what = "declare_tensor_argument"
         expect(TensorInfo, info, f"{what}: info")
         if info.id >= 0 and any(tensor.info.id == info.id for tensor in self._tensors):
             raise Error(f"{what}: the id is {info.id}, which another tensor has")
-        self._tensors.append(TensorOperand(self, name, self._code.claim(name, _TENSOR_SUFFIXES, what), info))
+        if offset is not None:
+            offset = coordinate(self, offset, f"{what}: offset")
+            if offset._variable is not None and offset._variable.is_writable:
+                raise Error(f"{what}: offset is {offset!r}; it takes a scalar argument or a constant")
+        full_name = self._code.claim(name, _TENSOR_SUFFIXES, what)
+        self._tensors.append(TensorOperand(self, name, full_name, info, offset))
         return self._tensors[-1]
 
     def declare_scalar_argument(self, name: str, data_type: DataType | str) -> Tile:

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 import itertools
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
-import numpy as np
-
+from acl.cl._call_plans import Call, plan
 from acl.cl._device import cl, free_pools
-from acl.cl._plans import plan
+from acl.cl._outlines import Keyed
+from acl.cl._plans import forget_planners
 from acl.cl._recording import Recording
 from acl.cl._tensor import Tensor, state
 from acl.core import arguments
 from acl.core.errors import Error, errors_named, named
-from acl.core.quantization import QuantizationInfo
 from acl.core.strides import may_overlap_itself
-from acl.core.tensor import TensorInfo
-from acl.core.types import Record
 from acl.functions import _operands
 from acl.functions._call import DeviceOutput
 from acl.operators.base import Operator, Scalar
 
 _Parameters = ParamSpec("_Parameters")
-
-_THEIR_OWN_KEYS = frozenset({type(None), int, str, type, TensorInfo, QuantizationInfo})
-_HASHABLE = (int, str, enum.Enum, Record, np.dtype, np.integer, np.bool_)
 
 
 def on_device(function: Callable[_Parameters, Any]) -> Callable[_Parameters, Any]:
@@ -56,19 +49,19 @@ class _Output(DeviceOutput):
             if outputs and outputs[0].quantization and "quantization" in options:
                 options["quantization"] = outputs[0].quantization
             infos, tensors = read_inputs(operator_class, inputs, outputs)
-            operator = _operator(_Request(operator_class, infos, options))
+            call = _remembered_call(Keyed(operator_class, infos, options))
             if out is not None:
-                check_outputs(operator, outputs, plain_takes_codes=True)
-            results = submit(operator, tensors, outputs)
+                check_outputs(call.operator, outputs, plain_takes_codes=True)
+            results = submit(call, tensors, outputs)
         except Error as error:
             raise named(name, error) from None
         return out if out is not None else results[0] if len(results) == 1 else tuple(results)
 
 
-def submit(operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:
+def submit(call: Call, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:
     """Enqueue the operator, or inside a fused function put it off."""
     recording = state.recording or Recording()
-    results = recording.add(operator, inputs, outputs)
+    results = recording.add(call, inputs, outputs)
     if recording is not state.recording:
         recording.run()
     return results
@@ -101,9 +94,14 @@ def _read_input(operator_class: type[Operator], inputs: Sequence[Any], index: in
     return Tensor(array, info.quantization, queue=queue)
 
 
-def make_operator(operator_class: type[Operator], infos: Sequence[Any], options: dict[str, Any]) -> Operator:
-    """The CPU's operator, which makes all the checks."""
-    return operator_class(*_operands.read_inputs(operator_class, infos, dry_run=True)[0], **options)
+def make_call(operator_class: type[Operator], infos: Sequence[Any], options: dict[str, Any]) -> Call:
+    return Call(operator_class, _operands.read_inputs(operator_class, infos, dry_run=True)[0], options)
+
+
+@functools.lru_cache(256)
+def _remembered_call(arguments: Keyed) -> Call:
+    """Plans are found by their calls' identity, so equal arguments must get the same one."""
+    return make_call(*arguments.values)
 
 
 def read_outputs(outputs: Sequence[Any]) -> list[Tensor]:
@@ -131,43 +129,10 @@ def check_outputs(operator: Operator, outputs: Sequence[Any], *, plain_takes_cod
         raise Error("out[0] and out[1] must not overlap")
 
 
-class _Request:
-    """An operator's arguments. Equal ones mean the same, which 1, 1.0 and True don't, nor 0.0 and -0.0."""
-
-    __slots__ = ("_key", "arguments")
-
-    def __init__(self, operator_class: type[Operator], infos: Sequence[Any], options: dict[str, Any]) -> None:
-        self.arguments = operator_class, infos, options
-        self._key = (operator_class, *options, *_keys(infos), *_keys(options.values()))
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: Any) -> bool:
-        return self._key == other._key
-
-
-def _keys(values: Iterable[Any]) -> list[object]:
-    return [value if type(value) in _THEIR_OWN_KEYS else _key(value) for value in values]
-
-
-def _key(value: Any) -> object:
-    if isinstance(value, (tuple, list)):
-        return list, *_keys(value)
-    if isinstance(value, (float, np.floating)):
-        return type(value), float(value).hex()
-    return (type(value), value) if isinstance(value, _HASHABLE) else object()
-
-
-@functools.lru_cache(256)
-def _operator(request: _Request) -> Operator:
-    """Plans are found by their operators' identity, so equal calls must get the same one."""
-    return make_operator(*request.arguments)
-
-
 def release_memory() -> None:
     """Return to the driver the memory of dropped tensors, which is otherwise kept for the next ones."""
     plan.cache_clear()
+    forget_planners()
     free_pools()
 
 

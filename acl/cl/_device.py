@@ -53,6 +53,7 @@ except ImportError as error:
     ) from None
 
 _CACHED_PROGRAMS = 512
+_SPARE_BYTES = 2**22
 _EXTENSIONS = {ckw.DataType.FP64: "cl_khr_fp64", ckw.DataType.FP16: "cl_khr_fp16"}
 
 
@@ -61,26 +62,30 @@ def group_limit(kernel: Any, device: Any) -> int:
 
 
 class Compiled:
-    """A kernel object. It holds its arguments between being given them and being enqueued, so callers take turns."""
+    """A kernel's program. PyOpenCL, or else the driver, keeps its binary on disk for later processes."""
 
     def __init__(self, context: Any, device: Any, kernel: ckw.Kernel, options: Sequence[str]) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Drivers log remarks for kernels that are fine.
-            program = cl.Program(context, kernel.source_code).build(list(options), [device])
-        self._kernel, self._lock = cl.Kernel(program, kernel.name), threading.Lock()
-        self._name, self._group = kernel.name, kernel.work_group_size
-        if self._group and (size := math.prod(self._group)) > (limit := group_limit(self._kernel, device)):
+            self._program = cl.Program(context, kernel.source_code).build(list(options), [device])
+        self.kernel, self.group = kernel, kernel.work_group_size
+        self._types = [None if x.tensor_storage_type else np.dtype(x.data_type.value) for x in kernel.arguments]
+        self._shared, self._lock = self.instance(), threading.Lock()
+        if self.group and (size := math.prod(self.group)) > (limit := group_limit(self._shared, device)):
             raise GroupTooLarge(kernel.name, size, limit)
-        self._kernel.set_scalar_arg_dtypes(
-            [None if each.tensor_storage_type else np.dtype(each.data_type.value) for each in kernel.arguments]
-        )
+
+    def instance(self) -> Any:
+        """A kernel object of the caller's own, which keeps its arguments from one launch to the next."""
+        instance = cl.Kernel(self._program, self.kernel.name)
+        instance.set_scalar_arg_dtypes(self._types)
+        return instance
 
     def enqueue(self, device: Device, size: tuple[int, ...], values: Sequence[Any]) -> None:
         try:
-            with self._lock:
-                self._kernel(device.queue, size, self._group, *values)
+            with self._lock:  # The object holds its arguments between being given them and being enqueued.
+                self._shared(device.queue, size, self.group, *values)
         except cl.Error as error:
-            raise device.explain(error, f"the kernel {self._name}") from None
+            raise device.explain(error, f"the kernel {self.kernel.name}") from None
 
 
 _build = functools.lru_cache(_CACHED_PROGRAMS)(Compiled)
@@ -96,15 +101,18 @@ class Device:
         # This allocator touches the memory at once, so that exhaustion shows in the call that caused it.
         self._allocator = pyopencl.tools.ImmediateAllocator(queue)
         self.pool = pyopencl.tools.MemoryPool(self._allocator)
+        self._busiest = 0  # The most bytes that the pool's tensors have had at once.
         self.target = Target(
             is_gpu=bool(device.type & cl.device_type.GPU),
             compute_units=device.max_compute_units,
             largest_group=min(256, 1 << device.max_work_group_size.bit_length() - 1),
             divides_exactly=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             extensions=frozenset(device.extensions.split()),
+            largest_buffer=self._largest_buffer,
         )
 
-    def allocate(self, nbytes: int) -> Any:
+    def allocate(self, nbytes: int, *, is_lasting: bool = False) -> Any:
+        """A lasting buffer goes straight back to the driver when it is dropped."""
         if nbytes > self._largest_buffer:
             raise DeviceMemoryError(
                 f"out of device memory: a tensor takes {nbytes:,} bytes, and a buffer on {self._device.name} holds at "
@@ -112,13 +120,21 @@ class Device:
             )
         try:
             # The pool rounds sizes up by as much as a sixteenth, which could pass the limit.
-            return (self.pool if 2 * nbytes <= self._largest_buffer else self._allocator)(max(nbytes, 1))
+            if is_lasting or 2 * nbytes > self._largest_buffer:
+                return self._allocator(max(nbytes, 1))
+            buffer = self.pool(max(nbytes, 1))
         except cl.Error as error:
             raise self.explain(error, f"a tensor of {nbytes:,} bytes") from None
+        # The pool keeps blocks of every size that it has met, which under ever-changing sizes would add up.
+        self._busiest = max(self._busiest, self.pool.active_bytes)
+        if self.pool.managed_bytes > 3 * self._busiest + _SPARE_BYTES:
+            self.pool.free_held()
+        return buffer
 
     def constant(self, array: np.ndarray) -> Any:
+        dense = np.ascontiguousarray(array) if array.size else np.zeros(1, np.uint8)
         with self.explaining("a table"):
-            return cl.Buffer(self.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=array)
+            return cl.Buffer(self.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=dense)
 
     def compile(self, kernel: ckw.Kernel) -> Compiled:
         for data_type, extension in _EXTENSIONS.items():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from acl.cl import _calls
+from acl.cl._call_plans import Call
 from acl.cl._device import cl
 from acl.cl._recording import Recording
 from acl.cl._tensor import Tensor
@@ -18,7 +19,7 @@ from acl.runtime.kernels import MicroKernel
 class Function(_function.Function):
     """Listed before a CPU class among the bases, it keeps that class's `configure` and runs it on the device."""
 
-    _configured_operator: Operator | None = None
+    _configured_call: Call | None = None
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
@@ -36,20 +37,21 @@ class Function(_function.Function):
     @property
     def source(self) -> str:
         """The kernel's OpenCL C; empty if the output is."""
-        self._device_operator()
+        self._device_call()
         return self._source
 
     def prepare(self) -> None:
         """There is nothing to pack: `configure` compiles the kernel, which reads the weights where they lie."""
-        self._device_operator()
+        self._device_call()
 
     def run(self, *tensors: Any) -> None:
         """Enqueue the kernel: on the configured tensors, or on others of the same infos, without weights and bias."""
-        operator = self._device_operator()
+        call = self._device_call()
+        operator = call.operator
         with self._errors_named():
             operands: list[Any] = self._replaced(operator, tensors) if tensors else self._operands
             count = len(operator.inputs)
-            _calls.submit(operator, operands[:count], operands[count:])
+            _calls.submit(call, operands[:count], operands[count:])
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
         if self._is_dry_run:
@@ -63,7 +65,8 @@ class Function(_function.Function):
             first = outputs[0] if is_empty[0] else given[0]
             for key in [key for key, value in options.items() if value is _function.FROM_OUTPUT]:
                 options[key] = first.quantization if key == "quantization" else getattr(first.info, key, None)
-            operator = _calls.make_operator(operator_class, infos, options)
+            call = _calls.make_call(operator_class, infos, options)
+            operator = call.operator
             _require_on_device(operator, inputs)
             queue, others = next(tensor for tensor in tensors if tensor).queue, iter(given)
             results = [
@@ -74,12 +77,12 @@ class Function(_function.Function):
             for tensor in filter(None, tensors):
                 tensor._stored()
             recording = Recording()
-            recording.add(operator, tensors, results)
-            self._source = "".join(launch.kernel.source_code for launch in recording.plan().launches)
+            recording.add(call, tensors, results)
+            self._source = "".join(launch.compiled.kernel.source_code for launch in recording.plan().launches)
         for out, result, empty in zip(outputs, results, is_empty, strict=True):
             if empty:
                 out._become(result)
-        self._configured_operator, self._operands = operator, [*tensors, *results]
+        self._configured_call, self._operands = call, [*tensors, *results]
         self._arguments = inputs, outputs, options
 
     def _replaced(self, operator: Operator, tensors: Sequence[Any]) -> list[Any]:
@@ -96,17 +99,17 @@ class Function(_function.Function):
         _calls.check_outputs(operator, _calls.read_outputs(operands[count:]), plain_takes_codes=False)
         return operands
 
-    def _device_operator(self) -> Operator:
-        if self._configured_operator is None:
+    def _device_call(self) -> Call:
+        if self._configured_call is None:
             raise Error(f"{type(self).__name__}: call configure() first")
-        return self._configured_operator
+        return self._configured_call
 
     def _configured(self) -> NoReturn:
         """The CPU class's members that need its plan all come here."""
         raise Error(f"{type(self).__name__}: only the CPU's classes have run_op, a window, a border and a kernel name")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (), self._arguments if self._configured_operator else None
+        return type(self), (), self._arguments if self._configured_call else None
 
 
 def _require_on_device(operator: Operator, inputs: Sequence[Any]) -> None:

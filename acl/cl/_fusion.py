@@ -17,9 +17,10 @@ from acl.cl._kernels.normalization import write_normalization
 from acl.cl._kernels.pooling import write_pooling
 from acl.cl._kernels.products import write_fully_connected, write_matrix_product
 from acl.cl._kernels.resize import write_resize
+from acl.cl._kernels.sizes import same
 from acl.cl._kernels.softmax import write_softmax
 from acl.core.errors import Error
-from acl.core.sizes import ceil_div
+from acl.core.sizes import ceil_div, maximum
 from acl.core.strides import Shape
 from acl.operators.attention import Attention
 from acl.operators.base import Operator
@@ -49,7 +50,7 @@ _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]
     MatrixProduct: ("matmul", write_matrix_product),
     FullyConnected: ("fully_connected", write_fully_connected),
 }
-_MOST_STEPS = 32  # Keeps a kernel's arguments within what every device takes.
+MOST_STEPS = 32  # Keeps a kernel's arguments within what every device takes.
 
 
 @dataclass(eq=False)
@@ -62,10 +63,10 @@ class Group:
     stored: list[int] = field(default_factory=list)
 
     def takes(self, step: Step, is_stored: bool) -> bool:
-        has_shape = step.operator.outputs[0].shape == self.shape
+        has_shape = same(step.operator.outputs[0].shape, self.shape)
         if isinstance(step.operator, Elementwise):
             # A smaller result that is only broadcast is cheaper to compute again than to store.
-            return len(self.steps) < _MOST_STEPS and (has_shape or not is_stored)
+            return len(self.steps) < MOST_STEPS and (has_shape or not is_stored)
         return has_shape and self.first is None
 
 
@@ -98,20 +99,28 @@ def grouped(steps: Sequence[Step], wanted: Collection[int]) -> list[Group]:
     return groups[::-1]
 
 
-def write_kernel(group: Group, layouts: Sequence[Layout], target: Target) -> Launch:
+def has_kernel(kind: type[Operator]) -> bool:
+    """Whether it has one for some types and options."""
+    return issubclass(kind, (Elementwise, *_WRITERS))
+
+
+def write_kernels(group: Group, layouts: list[Layout], target: Target) -> list[Launch]:
+    """The temporaries that they need are added to `layouts`."""
     steps = [group.first, *group.steps] if group.first else group.steps
     extents = [
         layouts[number].extent for step in steps for number in (*step.inputs, *step.outputs) if number is not None
     ]
-    builder = Builder(target, layouts, max(extents) * _overreach(steps[0].operator))
+    builder = Builder(target, layouts, maximum(*extents) * _overreach(steps[0].operator))
     chain = Chain(builder, group.shape, group.steps, group.stored, group.first)
     if group.first is None:
         write_elementwise(builder, chain)
-        return builder.finish("elementwise")
+        builder.next_kernel("elementwise")
+        return builder.launches
     for kind, (name, write) in _WRITERS.items():
         if isinstance(group.first.operator, kind):
             write(builder, group.first, chain)
-            return builder.finish(name)
+            builder.next_kernel(name)
+            return builder.launches
     raise Error(f"acl.cl has no kernel for {type(group.first.operator).__name__}")
 
 
@@ -120,5 +129,5 @@ def _overreach(operator: Operator) -> int:
     slides = (operator.vertical, operator.horizontal) if isinstance(operator, ConvolutionBase) else ()
     factor = 1
     for slide in getattr(operator, "slides", slides):
-        factor *= ceil_div(slide.before + slide.outputs * slide.stride + slide.span, max(slide.extent, 1))
+        factor *= ceil_div(slide.before + slide.outputs * slide.stride + slide.span, maximum(slide.extent, 1))
     return factor

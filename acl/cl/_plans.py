@@ -1,83 +1,161 @@
-"""From steps and their tensors' layouts to compiled kernels. It is done once for each such list."""
+"""From an outline to compiled kernels. They are written once, with traced sizes, and bound to each set of sizes."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from acl import ckw
-from acl.cl._device import Device, GroupTooLarge
-from acl.cl._fusion import Group, grouped, write_kernel
-from acl.cl._kernels.builder import Launch
-from acl.cl._kernels.elementwise import Copy, Step
-from acl.cl._kernels.memory import OFFSET_STEP, Layout
-from acl.cl._storage import Storage
+from acl.cl._device import Compiled, Device, GroupTooLarge
+from acl.cl._fusion import Group, grouped, write_kernels
+from acl.cl._kernels.builder import Address, Launch, Target
+from acl.cl._kernels.elementwise import Step
+from acl.cl._kernels.memory import Layout
+from acl.cl._kernels.sizes import known_at_most
+from acl.cl._outlines import Keyed, Outline
+from acl.core.sizes import Template, Trace, hint, late
+from acl.core.strides import Shape
 from acl.core.tensor import TensorInfo
 
+_MOST_TEMPLATES = 16
 
-class CompiledLaunch:
-    """A kernel that is ready to run, but for its tensors."""
 
-    def __init__(self, device: Device, launch: Launch) -> None:
-        self.kernel, self._size, self._device = launch.kernel, (launch.size,), device
-        self._compiled = device.compile(launch.kernel)
-        self._values: list[Any] = []
-        self._tensors: list[tuple[int, int, bool]] = []  # An argument's position, its tensor, and if it is the buffer.
-        for position, argument in enumerate(launch.kernel.arguments):
-            value = launch.bindings[argument.name]
-            if isinstance(value, int):
-                self._tensors.append((position, value, argument.type is ckw.ArgumentType.TENSOR_STORAGE))
-            self._values.append(device.constant(value) if isinstance(value, np.ndarray) else value)
+class Dispatch(NamedTuple):
+    """A kernel that is ready to run, but for its tensors. `addresses` says where among its `values` they go.
 
-    def enqueue(self, storages: Sequence[Any]) -> None:
-        values = self._values.copy()
-        for position, number, is_buffer in self._tensors:
-            storage = storages[number]
-            values[position] = storage.buffer if is_buffer else storage.offset % OFFSET_STEP
-        self._compiled.enqueue(self._device, self._size, values)
+    One that `prepares` touches only constants, so it need run only once for them.
+    """
+
+    compiled: Compiled
+    size: tuple[int]
+    values: list[Any]
+    addresses: list[tuple[int, int, bool]]
+    prepares: bool
+
+    def arguments(self, storages: Sequence[Any]) -> list[Any]:
+        """Each storage has a `buffer` and an `offset`."""
+        values = self.values.copy()
+        for position, number, is_buffer in self.addresses:
+            values[position] = storages[number].buffer if is_buffer else storages[number].offset
+        return values
+
+    def enqueue(self, device: Device, storages: Sequence[Any]) -> None:
+        self.compiled.enqueue(device, self.size, self.arguments(storages))
+
+
+class Allocation(NamedTuple):
+    """A tensor that needs new memory: a result that had none, or a temporary, which is numbered after all those."""
+
+    number: int
+    shape: Shape
+    dtype: np.dtype[Any]
+    is_constant: bool
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 class Plan(NamedTuple):
-    launches: list[CompiledLaunch]
-    allocations: list[tuple[int, Layout, int]]  # The number, layout and bytes of each tensor that needs new memory.
+    launches: list[Dispatch]
+    allocations: list[Allocation]
 
 
-@functools.lru_cache(256)
-def plan(device: Device, steps: tuple[Step, ...], layouts: tuple[Layout | None, ...], wanted: frozenset[int]) -> Plan:
-    """`layouts` has None for a result that has no memory yet."""
-    results = {number: info for step in steps for number, info in zip(step.outputs, step.operator.outputs, strict=True)}
-    known = [each or Layout.contiguous(results[n].shape, results[n].dtype) for n, each in enumerate(layouts)]
-    groups = grouped(steps, wanted)
-    launches = [_compiled(device, group, known) for group in groups]
-    stored = wanted.union(
-        (number for number, info in results.items() if not info.size),  # No kernel makes these, but one may take them.
-        *(group.stored for group in groups),
-        *(group.first.outputs[1:] for group in groups if group.first),
-    )
-    return Plan(launches, [(n, known[n], results[n].nbytes) for n in sorted(stored) if layouts[n] is None])
+class _SizeTrace(Trace):
+    """It never takes a size for the 0 or 1 that it happens to be, nor for the value that it was settled at.
 
+    The guard is kept, so another value is traced again. But that writes the same source, and so compiles nothing.
+    """
 
-def _compiled(device: Device, group: Group, layouts: Sequence[Layout]) -> CompiledLaunch:
-    """A kernel whose work-groups turn out too large is written again, for smaller ones."""
-    target = device.target
-    while True:
+    _is_settling = False
+
+    def settle(self, value: Any) -> Any:
+        was_settling, self._is_settling = self._is_settling, True
         try:
-            return CompiledLaunch(device, write_kernel(group, layouts, target))
-        except GroupTooLarge as refusal:
-            if refusal.limit >= target.largest_group:
-                raise
-            target = target._replace(largest_group=1 << refusal.limit.bit_length() - 1)
+            return super().settle(value)
+        finally:
+            self._is_settling = was_settling
+
+    def _learn_equality(self, a: Any, b: Any) -> None:
+        if not (self._is_settling or known_at_most(a, 1) or known_at_most(b, 1)):
+            super()._learn_equality(a, b)
 
 
-@functools.lru_cache(64)
-def _copy_step(info: TensorInfo) -> Step:
-    return Step(Copy(info), (0,), (1,))
+class Planner:
+    def __init__(self, device: Device, target: Target, outline: Keyed) -> None:
+        self._device, self._target, (self._outline,) = device, target, outline.values
+        self._templates: list[Template] = []
+
+    def plan(self, *variables: float) -> Plan:
+        for template in self._templates:
+            if (bound := template.bind(*variables)) is not None:
+                return bound
+        trace = _SizeTrace()
+        plan = self._written(self._outline.at([trace.input(each) for each in variables]))
+        self._templates = [trace.template(plan), *self._templates[: _MOST_TEMPLATES - 1]]
+        return hint(plan)
+
+    def _written(self, outline: Outline) -> Plan:
+        steps, layouts = _steps(outline)
+        groups = grouped(steps, outline.wanted)
+        launches = [launch for group in groups for launch in self._compiled(group, layouts)]
+        stored = outline.wanted.union(
+            # No kernel makes an empty result, but one may take it.
+            (number for step in steps for number in step.outputs if not math.prod(layouts[number].shape)),
+            *(group.stored for group in groups),
+            *(group.first.outputs[1:] for group in groups if group.first),
+        )
+        new = [number for number in sorted(stored) if outline.layouts[number] is None]
+        new += range(len(outline.layouts), len(layouts))
+        return Plan(launches, [Allocation(n, layouts[n].shape, layouts[n].dtype, layouts[n].is_constant) for n in new])
+
+    def _compiled(self, group: Group, layouts: list[Layout]) -> list[Dispatch]:
+        """Kernels whose work-groups turn out too large are written again, for smaller ones."""
+        target, count = self._target, len(layouts)
+        while True:
+            try:
+                return [self._dispatch(launch, layouts) for launch in write_kernels(group, layouts, target)]
+            except GroupTooLarge as refusal:
+                if refusal.limit >= target.largest_group:
+                    raise
+                target = target._replace(largest_group=1 << refusal.limit.bit_length() - 1)
+                del layouts[count:]
+
+    def _dispatch(self, launch: Launch, layouts: Sequence[Layout]) -> Dispatch:
+        device, compiled = self._device, self._device.compile(launch.kernel)
+        addresses = [(at, *each) for at, each in enumerate(launch.arguments) if type(each) is Address]
+        values = [late(device.constant, each) if isinstance(each, np.ndarray) else each for each in launch.arguments]
+        prepares = all(layouts[number].is_constant for _, number, _ in addresses)
+        return Dispatch(compiled, (launch.size,), values, addresses, prepares)
 
 
-def copy(device: Device, info: TensorInfo, source: Storage, target: Storage) -> None:
-    """Between layouts of any strides, which don't overlap."""
-    for launch in plan(device, (_copy_step(info),), (source.layout, target.layout), frozenset({1})).launches:
-        launch.enqueue((source, target))
+_remembered_planner = functools.lru_cache(512)(Planner)
+
+
+def planner_for(device: Device, outline: Outline) -> Planner:
+    return _remembered_planner(device, device.target, Keyed(outline))
+
+
+def forget_planners() -> None:
+    _remembered_planner.cache_clear()
+
+
+def _steps(outline: Outline) -> tuple[list[Step], list[Layout]]:
+    """The operators, which make all their checks again, and the layout of every tensor."""
+    layouts: list[Any] = list(outline.layouts)
+    steps = []
+    for kind, options, forms, inputs, outputs in outline.recipes:
+        given = zip(inputs, forms, strict=True)
+        infos = [form if n is None else TensorInfo(layouts[n].shape, layouts[n].dtype, form) for n, form in given]
+        operator = kind(*infos, **options)
+        for number, info in zip(outputs, operator.outputs, strict=True):
+            layout = layouts[number] or Layout.contiguous(info.shape, info.dtype)
+            # The comparison also tells the trace how the strides, which come from the given shape, relate to this one.
+            if layout.shape != info.shape:
+                raise AssertionError(f"{kind.__name__} gives {info}, not the shape {layout.shape}")
+            layouts[number] = layout._replace(shape=info.shape)
+        steps.append(Step(operator, (*inputs, *[None] * (len(operator.inputs) - len(inputs))), outputs))
+    return steps, layouts

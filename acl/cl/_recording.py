@@ -10,13 +10,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from acl import ckw
+from acl.cl._call_plans import Call, CallPlan, Use, copy, plan
 from acl.cl._device import Device
-from acl.cl._kernels.elementwise import Step
-from acl.cl._plans import Plan, copy, plan
 from acl.cl._storage import Storage
 from acl.cl._tensor import Tensor
 from acl.core.errors import Error
-from acl.operators.base import Operator
 from acl.operators.elementwise import Elementwise
 
 
@@ -28,14 +26,14 @@ class Recording:
         self._clear()
 
     def _clear(self) -> None:
-        self._steps: list[Step] = []
+        self._steps: list[Use] = []
         self._storages: list[Storage | None] = []
         self._read: dict[Storage, int] = {}
         self._written: dict[int, Tensor] = {}
         self._pending: dict[weakref.ref[Tensor], int] = {}
         self._devices: list[Device] = []  # The first one runs the kernels.
 
-    def add(self, operator: Operator, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor] = ()) -> list[Tensor]:
+    def add(self, call: Call, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor] = ()) -> list[Tensor]:
         """Without `outputs`, the results are new tensors."""
         tensors = [tensor for tensor in (*inputs, *outputs) if tensor is not None]
         device = tensors[0]._device
@@ -46,11 +44,11 @@ class Recording:
             if tensor._device not in self._devices:
                 self._meet_devices(tensors)
         sources = tuple([None if tensor is None else self._source(tensor) for tensor in inputs])
-        results = list(outputs) or [Tensor._of(info, device, None) for info in operator.outputs]
-        self._steps.append(Step(operator, sources, tuple(map(self._target, results))))
+        results = list(outputs) or [Tensor._of(info, device, None) for info in call.operator.outputs]
+        self._steps.append(Use(call, sources, tuple(map(self._target, results))))
         return results
 
-    def plan(self, wanted: Collection[int] = ()) -> Plan:
+    def plan(self, wanted: Collection[int] = ()) -> CallPlan:
         layouts = tuple([storage and storage.layout for storage in self._storages])
         return plan(self._devices[0], tuple(self._steps), layouts, frozenset((*wanted, *self._written)))
 
@@ -70,12 +68,12 @@ class Recording:
             for number in staged:
                 storages[number] = None
             launches, allocations = self.plan(alive)
-        for number, layout, nbytes in allocations:
-            storages[number] = Storage.allocate(device, layout, nbytes)
+        for number, layout, nbytes in allocations:  # Temporaries come last, and lengthen the list.
+            storages[number : number + 1] = [Storage.allocate(device, layout, nbytes)]
         device.wait_for(others)
         for launch in launches:
-            launch.enqueue(storages)
-            self.kernels.append(launch.kernel)
+            launch.enqueue(device, storages)
+            self.kernels.append(launch.compiled.kernel)
         for number in staged:
             out, result = self._written[number], storages[number]
             assert result and out._storage
@@ -101,7 +99,7 @@ class Recording:
         target: Any = out._storage
         for storage, number in self._read.items():
             if out._overlaps(storage):
-                readers = [step.operator for step in self._steps if number in step.inputs]
+                readers = [step.call.operator for step in self._steps if number in step.inputs]
                 is_same = (storage.span, storage.layout) == (target.span, target.layout)
                 if kernel_count > 1 or not is_same or not all(isinstance(each, Elementwise) for each in readers):
                     return True

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from acl.cl._call_plans import copy
 from acl.cl._device import Device, cl, device_of
 from acl.cl._kernels.memory import Layout
-from acl.cl._plans import copy
 from acl.cl._storage import Storage, storage_of
 from acl.core import arguments
 from acl.core import tensor as host_tensor

@@ -42,10 +42,6 @@ class Device:
 
 
 class OpenCLDevice(Device):
-    """Its kernels have their shapes compiled in, so each set of sizes gets a segment of its own."""
-
-    binds_sizes_late = False
-
     def __init__(self) -> None:
         from acl.graph.backends import opencl
 

@@ -61,13 +61,12 @@ def test_sizes_may_vary(model, wanted):
 
 
 def test_memory_levels_off(model):
-    def blocks():
-        model.run(PIXELS)
-        pool = model._device._memory.device.pool
-        return pool.active_blocks + pool.held_blocks
-
-    first = max(blocks(), blocks())
-    assert max(blocks() for _ in range(50)) <= first
+    memory = model._device._memory
+    model.run(normal(0, 40, 6, 6, 4))
+    arena, pooled = memory.arena, memory.device.pool.managed_bytes
+    for batch in range(2, 40):
+        model.run(normal(0, batch, 6, 6, 4))
+    assert memory.arena is arena and memory.device.pool.managed_bytes == pooled
 
 
 def test_a_device_tensor_is_read_where_it_is(model, wanted):

@@ -1,18 +1,20 @@
-"""One kernel under construction: a writer, and what each of its arguments stands for."""
+"""An operator's kernels under construction: a writer, and what each of its arguments stands for."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.cl._kernels.memory import Layout, Memory, lanes, tile_type
+from acl.cl._kernels.memory import WIDEST, Layout, Memory, lanes, tile_type
+from acl.cl._kernels.sizes import simplest
 from acl.core.errors import Error
-from acl.core.sizes import ceil_div
+from acl.core.sizes import Late, Real, Size, ceil_div, float32, identity
+from acl.core.strides import Shape
 
 VECTOR_BYTES = 16  # The most that a GPU moves for a work-item in one instruction.
 
@@ -28,49 +30,116 @@ class Target(NamedTuple):
     largest_group: int
     divides_exactly: bool
     extensions: frozenset[str]
+    largest_buffer: int
 
 
-@dataclass(frozen=True)
-class Launch:
-    """A kernel and its range. `bindings` has, by argument name, a tensor's number, a constant array or a scalar."""
+class Address(NamedTuple):
+    """An argument that is a tensor's buffer, or else where in that it starts."""
+
+    number: int
+    is_buffer: bool
+
+
+class Launch(NamedTuple):
+    """A kernel, its range, and for each of its arguments an `Address`, a constant array or a number."""
 
     kernel: ckw.Kernel
     size: int
-    bindings: dict[str, int | np.ndarray | np.generic]
+    arguments: list[Any]
+
+
+class _Writer(ckw.KernelWriter):
+    """A number that varies becomes an argument where a plain one would be a literal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.bindings: dict[str, Any] = {}
+        self._numbers: dict[object, Tile] = {}
+
+    def bind(self, kind: str, value: Any) -> str:
+        name = f"{kind}{len(self.bindings)}"
+        self.bindings[name] = value
+        return name
+
+    def argument(self, kind: str, value: Any, data_type: ckw.DataType) -> Tile:
+        return self.declare_scalar_argument(self.bind(kind, value), data_type)
+
+    def constant(self, values: Any, data_type: ckw.DataType | str) -> Tile:
+        if type(values) in (Size, Real):
+            return self._source(values, ckw.DataType(data_type), "constant")
+        return super().constant(values, data_type)
+
+    def _source(self, value: object, data_type: ckw.DataType, what: str) -> Tile:
+        value = simplest(value)
+        if type(value) not in (Size, Real):
+            return super()._source(value, data_type, what)
+        key = identity(value), data_type
+        if key not in self._numbers:
+            self._numbers[key] = self.argument("size", value, data_type)
+        return self._numbers[key]
 
 
 class Builder:
     """Tensors are known by their numbers, which index `layouts`. Every range has one dimension."""
 
-    def __init__(self, target: Target, layouts: Sequence[Layout], largest_index: int) -> None:
-        self.writer, self.target = ckw.KernelWriter(), target
+    def __init__(self, target: Target, layouts: list[Layout], largest_index: int) -> None:
+        """Temporaries are added to `layouts`."""
+        self.target, self._layouts = target, layouts
         self.index_dtype = np.dtype(np.int32 if largest_index <= _LARGEST_INT32_EXTENT else np.int64)
         self.index_type = tile_type(self.index_dtype)
-        self._layouts = layouts
-        self._bindings: dict[str, Any] = {}
+        self.launches: list[Launch] = []
+        self._begin()
+
+    def _begin(self) -> None:
+        self.writer = _Writer()
         self._memories: dict[int, Memory] = {}
-        self._tables: dict[tuple[str, bytes], Memory] = {}
+        self._tables: dict[object, Memory] = {}
         self._scalars: dict[object, Tile] = {}
         self._variables = 0
         self._range = (0, 1)
 
+    def next_kernel(self, name: str) -> None:
+        """End the kernel so far, under that name. The next has a new `writer`, so no tile or `Memory` carries over."""
+        count, size = self._range
+        kernel = self.writer.emit_kernel(name, (size,))
+        self.launches.append(Launch(kernel, count * size, [self.writer.bindings[x.name] for x in kernel.arguments]))
+        self._begin()
+
+    def temporary(self, shape: Shape, dtype: Any, *, from_weights: bool = False) -> int:
+        """The number of a new dense tensor, for one kernel to leave to the next.
+
+        One that is made `from_weights` is a constant too: a model runs only once the kernels that touch nothing else.
+        """
+        layout = Layout.contiguous(shape, np.dtype(dtype))._replace(has_offset=True, is_constant=from_weights)
+        if self.index_dtype == np.int32 and math.prod(shape) > _LARGEST_INT32_EXTENT:
+            raise Error(f"acl.cl has no room for a temporary tensor of shape {shape}; work in smaller batches")
+        self._layouts.append(layout)
+        return len(self._layouts) - 1
+
+    def is_constant(self, number: int) -> bool:
+        """Whether it has the same elements on every run, as a model's weights do."""
+        return self._layouts[number].is_constant
+
     def tensor(self, number: int) -> Memory:
         if number not in self._memories:
-            layout, words = self._layouts[number], None
+            writer, layout, start, words = self.writer, self._layouts[number], None, None
+            if layout.has_offset:
+                start = writer.argument("start", Address(number, False), ckw.DataType.INT64)
             if self.target.is_gpu and layout.dtype.itemsize == 1:
-                words = Memory(self.writer, self._bind("words", number), layout.as_words)
-            self._memories[number] = Memory(self.writer, self._bind("tensor", number), layout, words)
+                words = Memory(writer, writer.bind("words", Address(number, True)), layout.as_words, start)
+            self._memories[number] = Memory(writer, writer.bind("tensor", Address(number, True)), layout, start, words)
         return self._memories[number]
 
     def tensors(self, numbers: Sequence[int | None]) -> list[Any]:
         return [None if number is None else self.tensor(number) for number in numbers]
 
     def table(self, array: np.ndarray) -> Memory:
-        """A constant array, which is uploaded once for the plan."""
-        key = f"{array.dtype}{array.shape}", array.tobytes()
+        """A constant array, which is uploaded once for the plan. One that `late` made is known only as flat."""
+        is_late = type(array) is Late
+        key = identity(array) if is_late else (array.dtype, array.shape, array.tobytes())
         if key not in self._tables:
-            name = self._bind("table", np.ascontiguousarray(array))
-            self._tables[key] = Memory(self.writer, name, Layout.contiguous(array.shape, array.dtype))
+            layout = Layout.contiguous((WIDEST,) if is_late else array.shape, array.dtype)
+            self._tables[key] = Memory(self.writer, self.writer.bind("table", array), layout)
         return self._tables[key]
 
     def look_up(self, table: np.ndarray, indices: Tile) -> Tile:
@@ -79,12 +148,18 @@ class Builder:
 
     def scalar(self, key: object, value: Any) -> Tile:
         """A NumPy scalar, passed as an argument so that another value needs no other program. `key` names it."""
-        data_type = tile_type(value.dtype)
+        return self._scalar(key, value.item(), tile_type(value.dtype))
+
+    def real(self, key: object, value: float) -> Tile:
+        """Likewise, as float32, a Python number that may vary."""
+        return self._scalar(key, float32(value), ckw.DataType.FP32)
+
+    def _scalar(self, key: object, value: float, data_type: ckw.DataType) -> Tile:
         if key not in self._scalars:
+            value = int(value) if type(value) is bool else value
             if len(self._scalars) >= _MOST_SCALARS:
-                return self.writer.constant(value.item(), data_type)
-            name = self._bind("scalar", value.astype(data_type.value))
-            self._scalars[key] = self.writer.declare_scalar_argument(name, data_type)
+                return self.writer.constant(value, data_type)
+            self._scalars[key] = self.writer.argument("scalar", value, data_type)
         return self._scalars[key]
 
     def variable(self, name: str, data_type: ckw.DataType, width: int, value: Tile | float, height: int = 1) -> Tile:
@@ -103,9 +178,13 @@ class Builder:
     def first_of(self, size: int, each: int) -> Tile:
         """Share out `size` elements, `each` to a work-item, and give this one's first. Spare work-items return."""
         first = self.work_item(size // each) * each
-        with self.writer.op_if(first, ">=", size):
+        with self.writer.op_if(first, ">=", self.count(size)):
             self.writer.op_return()
         return first
+
+    def count(self, size: int) -> Tile:
+        """A size as an argument even if it is fixed. That costs nothing for a bound, and more kernels are alike."""
+        return self.writer.argument("count", size, self.index_type)
 
     def work_group(self, count: int, size: int) -> tuple[Tile, Tile]:
         """Run `count` groups of `size`, and give this group's number and the work-item's within it."""
@@ -118,12 +197,3 @@ class Builder:
             raise Error("this case needs correctly rounded float32 division, which the device lacks")
         quotient: Any = dividend / divisor
         return quotient
-
-    def finish(self, name: str) -> Launch:
-        count, size = self._range
-        return Launch(self.writer.emit_kernel(name, (size,)), count * size, self._bindings)
-
-    def _bind(self, kind: str, value: Any) -> str:
-        name = f"{kind}{len(self._bindings)}"
-        self._bindings[name] = value
-        return name

@@ -98,9 +98,8 @@ def write_elementwise(builder: Builder, chain: Chain) -> None:
     writer, size = builder.writer, math.prod(chain.shape)
     width = min(VECTOR_BYTES // chain.largest_element, WIDEST)
     index = builder.work_item(ceil_div(size, width)) * width
-    count = builder.scalar("size", builder.index_dtype.type(size))
+    count = builder.count(size)
     with writer.op_if(index + width, "<=", count):
         chain.write(index, width, {})
-    if size % width:
-        with writer.op_else(), writer.op_range(index, count, unroll=1) as single:
-            chain.write(single, 1, {})
+    with writer.op_else(), writer.op_range(index, count, unroll=1) as single:
+        chain.write(single, 1, {})

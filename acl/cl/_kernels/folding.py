@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from acl import ckw
 from acl.ckw import Tile
 from acl.cl._kernels.builder import Builder
@@ -13,6 +11,7 @@ from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.memory import offset_of, tile_type
 from acl.cl._kernels.numbers import as_type, is_nan, limits
 from acl.cl._kernels.reduction import Team, Total
+from acl.cl._kernels.sizes import same
 from acl.core.errors import Error
 from acl.operators.reduction.folding import Operation
 from acl.operators.reduction.operator import Reduction, ReductionType
@@ -37,7 +36,9 @@ def write_reduction(builder: Builder, step: Step, chain: Chain) -> None:
         )
 
     kept, axes = [axis for axis in range(info.ndim) if axis not in reduction.axes], list(reduction.axes)
-    team = Team(builder, result.size, reduction.count, terms_adjoin=any(x.layout.strides[axis] == 1 for axis in axes))
+    team = Team(
+        builder, result.size, reduction.count, terms_adjoin=any(same(x.layout.strides[axis], 1) for axis in axes)
+    )
     first, is_least = offset(team.job, kept), reduction.op in (ReductionType.MIN, ReductionType.ARGMIN)
 
     def term(i: Tile) -> Total:
@@ -66,6 +67,6 @@ def write_reduction(builder: Builder, step: Step, chain: Chain) -> None:
         nothing.append(builder.variable("nowhere", builder.index_type, 1, reduction.count))
     total = team.reduce(reduction.count, nothing, term, combine)[-1]
     if reduction.op is ReductionType.MEAN:
-        total = total / builder.scalar("count", np.dtype(x.type.value).type(reduction.count))
+        total = total / builder.writer.argument("count", reduction.count, x.type)
     with team.leader():
         chain.finish(team.job, as_type(total, tile_type(result.dtype)))

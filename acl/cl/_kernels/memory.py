@@ -1,4 +1,4 @@
-"""How kernels find a tensor's elements. Shapes and strides are compiled in, so index arithmetic is on constants."""
+"""How kernels find a tensor's elements. Extents and strides are literals, or arguments where they vary."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.core.strides import Shape, Strides, broadcast_strides, dense_strides, merged_axes, reach
+from acl.cl._kernels.sizes import divides, known_at_most, known_factor, same, simplest, varies
+from acl.core.sizes import is_traced, maximum
+from acl.core.strides import Shape, Strides, dense_strides, reach
 
 WIDEST = 16  # Elements in a vector.
-OFFSET_STEP = 2**30  # A tensor's offset is an int32 argument; whole steps of this many bytes are compiled in instead.
 
-Index = Any  # A scalar tile of the kernel's index type, or an int where the value is known.
+Index = Any  # A scalar tile of the kernel's index type, or an int that is the same for all work-items.
 
 
 class Layout(NamedTuple):
@@ -27,36 +28,49 @@ class Layout(NamedTuple):
     strides: Strides
     alignment: int = WIDEST  # Of the first element.
     has_offset: bool = False
-    base: int = 0
+    is_constant: bool = False
 
     @staticmethod
-    @functools.lru_cache(1024)
     def contiguous(shape: Shape, dtype: np.dtype[Any]) -> Layout:
-        return Layout.of_view(shape, dtype, dense_strides(shape, 1), 0, is_aligned=True)
+        return (_contiguous if is_traced(shape) else _remembered_contiguous)(shape, dtype)
 
     @staticmethod
     def of_view(shape: Shape, dtype: np.dtype[Any], strides: Strides, offset: int, *, is_aligned: bool) -> Layout:
-        strides = tuple(stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True))
-        alignment = math.gcd(offset // dtype.itemsize, WIDEST) if is_aligned else 1
-        return Layout(shape, dtype, strides, alignment, offset > 0, (offset - offset % OFFSET_STEP) // dtype.itemsize)
+        """`offset` is in bytes."""
+        strides = tuple(
+            0 if known_at_most(extent, 1) else stride for extent, stride in zip(shape, strides, strict=True)
+        )
+        alignment = widest_dividing(WIDEST, offset // dtype.itemsize) if is_aligned else 1
+        return Layout(shape, dtype, strides, alignment, not same(offset, 0))
 
     @property
     def is_contiguous(self) -> bool:
-        return self.strides == Layout.contiguous(self.shape, self.dtype).strides
+        return same(self.strides, Layout.contiguous(self.shape, self.dtype).strides)
 
     @property
     def extent(self) -> int:
         """A bound on the indices and offsets that address it."""
         lowest, highest = reach(self.shape, self.strides)
-        return max(math.prod(self.shape), self.base + highest - lowest)
+        return maximum(math.prod(self.shape), highest - lowest)
 
     @property
     def as_words(self) -> Layout:
         """For aligned vectors of bytes. Only the start and its alignment keep their meaning."""
-        return self._replace(dtype=np.dtype(np.uint32), alignment=self.alignment // 4, base=self.base // 4)
+        return self._replace(dtype=np.dtype(np.uint32), alignment=self.alignment // 4)
 
     def broadcast_strides(self, shape: Shape) -> Strides:
-        return broadcast_strides(self.shape, self.strides, shape)
+        added = len(shape) - len(self.shape)
+        axes = zip(self.shape, self.strides, shape[added:], strict=True)
+        # An extent that varies, and isn't the result's own, may be a 1 that is repeated.
+        own = (0 if varies(extent) and not same(extent, full) and extent == 1 else step for extent, step, full in axes)
+        return (*[0] * added, *own)
+
+
+def _contiguous(shape: Shape, dtype: np.dtype[Any]) -> Layout:
+    return Layout.of_view(shape, dtype, dense_strides(shape, 1), 0, is_aligned=True)
+
+
+_remembered_contiguous = functools.lru_cache(1024)(_contiguous)
 
 
 def tile_type(dtype: Any) -> ckw.DataType:
@@ -66,16 +80,16 @@ def tile_type(dtype: Any) -> ckw.DataType:
 
 
 def widest_dividing(limit: int, *counts: int) -> int:
-    """The widest vector of at most `limit` elements, a power of two, that divides all the counts."""
-    return math.gcd(limit, *counts)
+    """The widest vector of at most `limit` elements, a power of two, that always divides all the counts."""
+    return math.gcd(limit, *map(known_factor, counts))
 
 
 def dot(indices: Iterable[Index], strides: Iterable[int], start: Index = 0) -> Index:
     """`start + sum(index * stride)`, without the terms that are known to be zero."""
     for index, stride in zip(indices, strides, strict=True):
-        if stride and not (isinstance(index, int) and index == 0):
-            term = index if stride == 1 else index * stride
-            start = term if isinstance(start, int) and start == 0 else start + term
+        if not same(stride, 0) and not same(index, 0):
+            term = index if same(stride, 1) else index * stride
+            start = term if same(start, 0) else start + term
     return start
 
 
@@ -93,9 +107,9 @@ def unravel(index: Index, shape: Sequence[int]) -> list[Index]:
     """The coordinates of a flat index that lies within `shape`."""
     coordinates: list[Index] = []
     for axis, extent in reversed(list(enumerate(shape))):
-        if extent <= 1:
+        if known_at_most(extent, 1):
             coordinates.append(0)
-        elif math.prod(shape[:axis]) <= 1:
+        elif known_at_most(math.prod(shape[:axis]), 1):
             coordinates.append(index)
         else:
             rest = quotient(index, extent)
@@ -106,13 +120,22 @@ def unravel(index: Index, shape: Sequence[int]) -> list[Index]:
 
 def merged(shape: Sequence[int], strides: Sequence[int]) -> tuple[list[int], list[int]]:
     """The fewest axes, at least one, that walk the same elements in the same order."""
-    axes = merged_axes([(extent, (stride,)) for extent, stride in zip(shape, strides, strict=True)])
-    return [axis.extent for axis in axes] or [1], [axis.strides[0] for axis in axes] or [0]
+    extents: list[int] = []
+    steps: list[int] = []
+    for extent, stride in zip(shape, strides, strict=True):
+        if same(extent, 1):
+            continue
+        if steps and same(steps[-1], stride * extent):
+            extent *= extents.pop()
+            steps.pop()
+        extents.append(simplest(extent))
+        steps.append(simplest(stride))
+    return extents or [1], steps or [0]
 
 
 def offset_of(index: Index, shape: Sequence[int], strides: Sequence[int]) -> Index:
     extents, steps = merged(shape, strides)
-    return dot(unravel(index, extents), steps) if any(steps) else 0
+    return 0 if all(same(step, 0) for step in steps) else dot(unravel(index, extents), steps)
 
 
 def lanes(tile: Tile) -> list[Tile]:
@@ -122,26 +145,37 @@ def lanes(tile: Tile) -> list[Tile]:
 class Memory:
     """A tensor as one kernel reads or writes it.
 
-    `words` is a tensor of bytes as uint32. NVIDIA's compiler cuts a vector of bytes into moves of only four.
+    `start` is its offset in bytes. `words` is a tensor of bytes as uint32: NVIDIA's compiler cuts a vector of bytes
+    into moves of only four.
     """
 
-    def __init__(self, writer: ckw.KernelWriter, name: str, layout: Layout, words: Memory | None = None) -> None:
+    def __init__(
+        self,
+        writer: ckw.KernelWriter,
+        name: str,
+        layout: Layout,
+        start: Tile | None = None,
+        words: Memory | None = None,
+    ) -> None:
         self.layout, self.type, self._writer = layout, tile_type(layout.dtype), writer
         stored = ckw.DataType.FP16 if layout.dtype == np.float16 else self.type
-        self._tensor = writer.declare_tensor_argument(name, ckw.TensorInfo(stored))
+        self._tensor = writer.declare_tensor_argument(name, ckw.TensorInfo(stored), offset=start)
         self._name, self._words, self._loads = name, words, 0
 
     def load(self, offset: Index, width: int = 1, step: int = 1, multiple: int = 1) -> Tile:
         """`width` elements, `step` apart. `multiple` is known to divide `offset`. A step of 0 gives a scalar."""
-        if width > 1 and step not in (0, 1):
+        is_repeated = same(step, 0)
+        if width > 1 and not is_repeated and not same(step, 1):
             return ckw.concatenate([self.load(offset + lane * step) for lane in range(width)])
         self._loads += 1
-        tile = self._writer.declare_tile(f"{self._name}_{self._loads}", ckw.TileInfo(self.type, width if step else 1))
+        tile = self._writer.declare_tile(
+            f"{self._name}_{self._loads}", ckw.TileInfo(self.type, 1 if is_repeated else width)
+        )
         self._writer.op_load(tile, self._tensor, *self._address(offset, tile.width, multiple))
         return tile
 
     def store(self, offset: Index, tile: Tile, step: int = 1, multiple: int = 1) -> None:
-        if tile.width > 1 and step != 1:
+        if tile.width > 1 and not same(step, 1):
             for lane, value in enumerate(lanes(tile)):
                 self.store(offset + lane * step, value)
         elif words := self._words_for(tile.width, step, multiple):
@@ -153,9 +187,9 @@ class Memory:
     def load_flat(self, shape: Shape, index: Index, width: int) -> Tile:
         """The elements from flat `index` on, a multiple of `width`, of this tensor broadcast to `shape`."""
         extents, steps = merged(shape, self.layout.broadcast_strides(shape))
-        if len(extents) > 1 and extents[-1] % width:
+        if len(extents) > 1 and not divides(width, extents[-1]):
             return ckw.concatenate([self.load(offset_of(index + lane, extents, steps)) for lane in range(width)])
-        offset, multiple = offset_of(index, extents, steps), math.gcd(width, *steps[:-1])
+        offset, multiple = offset_of(index, extents, steps), widest_dividing(width, *steps[:-1])
         if words := self._words_for(width, steps[-1], multiple):
             packed = lanes(words.load(offset >> 2, width // 4, 1, multiple // 4))
             return ckw.concatenate([(word >> 8 * byte).cast(self.type) for word in packed for byte in range(4)])
@@ -163,17 +197,18 @@ class Memory:
 
     def store_flat(self, index: Tile, tile: Tile) -> None:
         extents, steps = merged(self.layout.shape, self.layout.strides)
-        if len(extents) > 1 and extents[-1] % tile.width:
+        if len(extents) > 1 and not divides(tile.width, extents[-1]):
             for lane, value in enumerate(lanes(tile)):
                 self.store(offset_of(index + lane, extents, steps), value)
         else:
-            self.store(offset_of(index, extents, steps), tile, steps[-1], math.gcd(tile.width, *steps[:-1]))
+            self.store(offset_of(index, extents, steps), tile, steps[-1], widest_dividing(tile.width, *steps[:-1]))
 
     def _words_for(self, width: int, step: int, multiple: int) -> Memory | None:
-        return self._words if width > 4 and step == 1 and math.gcd(multiple, self.layout.alignment) >= width else None
+        is_aligned = widest_dividing(self.layout.alignment, multiple) >= width
+        return self._words if width > 4 and same(step, 1) and is_aligned else None
 
     def _address(self, offset: Index, width: int, multiple: int) -> tuple[ckw.TensorSampler, Index]:
         layout = self.layout
-        is_aligned = math.gcd(multiple, layout.alignment) % width == 0
+        is_aligned = widest_dividing(layout.alignment, multiple) % width == 0
         sampler = ckw.TensorSampler(add_offset=layout.has_offset, aligned=is_aligned)
-        return sampler, offset + layout.base if layout.base else offset
+        return sampler, self._writer.constant(offset, ckw.DataType.INT64) if varies(offset) else simplest(offset)

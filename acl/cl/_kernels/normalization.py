@@ -5,8 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-import numpy as np
-
 from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
@@ -14,6 +12,7 @@ from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.memory import dot, unravel, widest_dividing
 from acl.cl._kernels.numbers import as_type, at_least
 from acl.cl._kernels.reduction import Team, Total, across_lanes
+from acl.cl._kernels.sizes import same
 from acl.core.errors import Error
 from acl.operators.normalization.normalizer import Method, Normalizer
 
@@ -27,9 +26,9 @@ def write_normalization(builder: Builder, step: Step, chain: Chain) -> None:
     if result.quantization:
         raise Error(f"acl.cl normalizes only floats, got {result}; use the CPU function")
     x, gamma, beta = builder.tensors([*step.inputs, None, None][:3])
-    width = widest_dividing(4, length) if inner == 1 else 1
+    width = widest_dividing(4, length) if same(inner, 1) else 1
     terms = length // width
-    team = Team(builder, outer * inner, terms, terms_adjoin=inner == 1)
+    team = Team(builder, outer * inner, terms, terms_adjoin=same(inner, 1))
     first = builder.index(dot(unravel(team.job, (outer, inner)), (length * inner, 1)))
     element = team.kept(lambda i: x.load_flat(result.shape, first + i * (width * inner), width), width)
 
@@ -56,11 +55,11 @@ def write_normalization(builder: Builder, step: Step, chain: Chain) -> None:
         return element(i) * unit - pivot - mean
 
     squares = fold(operator.add, lambda i: (each := centred(i)) * each)
-    epsilon = builder.scalar("epsilon", np.float32(norm.epsilon))
+    epsilon = builder.real("epsilon", norm.epsilon)
     epsilon = ckw.maximum(epsilon * unit * unit, ckw.minimum(epsilon, 1e-37))
     power = at_least(squares, epsilon) if norm.method is Method.UNIT_LENGTH else squares * (1 / length) + epsilon
-    factor = builder.scalar("gain", np.float32(norm.gain)) / ckw.sqrt(power)
-    bias = builder.scalar("bias", np.float32(norm.bias))
+    factor = builder.real("gain", norm.gain) / ckw.sqrt(power)
+    bias = builder.real("bias", norm.bias)
     with builder.writer.op_if(team.has_job), team.share_of(terms) as i:
         values = centred(i) * factor + bias
         for weights, op in ((gamma, operator.mul), (beta, operator.add)):

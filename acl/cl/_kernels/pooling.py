@@ -16,8 +16,9 @@ from acl.cl._kernels.numbers import limits
 from acl.cl._kernels.pooling_results import Results
 from acl.cl._kernels.pooling_totals import totals_for
 from acl.cl._kernels.reduction import Team, Total, across_lanes
+from acl.cl._kernels.sizes import estimate, known_at_most, same, varies
 from acl.cl._kernels.windows import all_of, only_if, overhangs, read_if, real_taps, within
-from acl.core.sizes import ceil_div
+from acl.core.sizes import ceil_div, minimum
 from acl.core.strides import dense_strides
 from acl.core.types import DataLayout
 from acl.operators.pooling import Pooling, PoolingType
@@ -33,10 +34,8 @@ Tap = tuple[list[Index], Tile | None]  # A position, and whether it lies in the 
 
 def write_pooling(builder: Builder, step: Step, chain: Chain) -> None:
     assert isinstance(step.operator, Pooling)
-    if math.prod(slide.size for slide in step.operator.slides) > _MOST_UNROLLED_TAPS:
-        _InTeams(builder, step, chain).write()
-    else:
-        _InStrips(builder, step, chain).write()
+    is_small = known_at_most(math.prod(slide.size for slide in step.operator.slides), _MOST_UNROLLED_TAPS)
+    (_InStrips if is_small else _InTeams)(builder, step, chain).write()
 
 
 class _PoolingKernel:
@@ -91,7 +90,7 @@ class _InStrips(_PoolingKernel):
 
     def _write_along_channels(self) -> None:
         """Each row is a vector of one pixel's channels."""
-        self.totals = totals_for(self.builder, self.pooling, packs=self.width >= 4 and self.channel_stride == 1)
+        self.totals = totals_for(self.builder, self.pooling, packs=self.width >= 4 and same(self.channel_stride, 1))
         index, base, pixel = self._start(self.width, self.width)
         columns = self._taps(self.slides[-1:], pixel[-1:])
 
@@ -105,10 +104,12 @@ class _InStrips(_PoolingKernel):
     def _row_width(self) -> int:
         """The vector for `_write_along_rows`, which needs dense rows of pixels that don't fill one; else 0."""
         across = self.slides[-1]
-        is_dense = self.strides[-1] == self.channels and (self.channels == 1 or self.channel_stride == 1)
+        if not known_at_most(self.channels, _FEW_CHANNELS) or varies(across.before):
+            return 0
+        is_dense = same(self.strides[-1], self.channels) and (same(self.channels, 1) or same(self.channel_stride, 1))
         width = widest_dividing(self.widest, across.extent * self.channels, across.outputs)
         pixels = (width - 1) * across.stride + across.span
-        is_short = self.channels <= _FEW_CHANNELS and pixels * self.channels <= _LONGEST_ROW_PART * width
+        is_short = pixels * self.channels <= _LONGEST_ROW_PART * width
         return width if is_dense and is_short and not self.indices else 0
 
     def _write_along_rows(self, width: int) -> None:
@@ -132,7 +133,7 @@ class _InStrips(_PoolingKernel):
                 at = [(lane // channels * across.stride + shift) * channels + lane % channels for lane in part]
                 return self.totals.term(ckw.concatenate([vector(each // width)[0, each % width] for each in at]), 0)
 
-            return self._fold([term(part, shift) for part in parts] for shift in _shifts(across))
+            return self._fold([term(part, shift - across.before) for part in parts] for shift in _shifts(across))
 
         steps = [builder.writer.constant([lane // channels for lane in part], builder.index_type) for part in parts]
         self._go_down(index, pixel, [column + step for step in steps], along)
@@ -142,7 +143,7 @@ class _InStrips(_PoolingKernel):
         down, axis = self.slides[-2], self.pooling.axes.positions[-3]
         assert axis is not None
         is_worth_it = down.span > down.stride or width < self.widest
-        self.rows = _STRIP_ROWS if is_worth_it and down.outputs >= _STRIP_ROWS else 1
+        self.rows = _STRIP_ROWS if is_worth_it and estimate(down.outputs) >= _STRIP_ROWS else 1
         strips = [ceil_div(extent, self.rows) if at == axis else extent for at, extent in enumerate(self.shape)]
         self.last_row = (strips[axis] - 1) * self.rows
         coordinates = unravel(self.builder.first_of(math.prod(strips), each), strips)
@@ -181,7 +182,7 @@ class _InStrips(_PoolingKernel):
         return [([at for at, _ in tap], all_of([test for _, test in tap])) for tap in itertools.product(*by_axis)]
 
     def _tap(self, slide: Slide, output: Tile, shift: int, last_output: int) -> tuple[Tile, Tile | None]:
-        at, is_inside = within(output * slide.stride, shift, last_output * slide.stride, slide.extent)
+        at, is_inside = within(output * slide.stride, shift - slide.before, last_output * slide.stride, slide.extent)
         if is_inside is not None and self.pooling.info.type is PoolingType.MAX and slide.dilation == 1:
             return ckw.clamp(at, 0, slide.extent - 1), None  # The border is in the window, and may count twice.
         return at, is_inside
@@ -196,8 +197,8 @@ class _InTeams(_PoolingKernel):
 
     def write(self) -> None:
         builder, slides, width, run = self.builder, self.slides, self.width, self._run_in_window()
-        terms = math.prod(min(slide.size, slide.extent) for slide in slides) // run
-        team = Team(builder, math.prod(self.shape) // width, terms, terms_adjoin=self.channels == 1)
+        terms = math.prod(minimum(slide.size, slide.extent) for slide in slides) // run
+        team = Team(builder, math.prod(self.shape) // width, terms, terms_adjoin=same(self.channels, 1))
         index = team.job * width
         base, pixel = self.locate(unravel(index, self.shape))
         firsts, counts = zip(*map(real_taps, slides, pixel), strict=True)
@@ -224,13 +225,15 @@ class _InTeams(_PoolingKernel):
     def _run_in_window(self) -> int:
         """How many elements of a plane's window can be read as one vector."""
         across = self.slides[-1]
-        if self.channels > 1 or self.indices or any(overhangs(each) or each.dilation > 1 for each in self.slides):
+        has_gaps = any(overhangs(each) or each.dilation > 1 for each in self.slides)
+        if not same(self.channels, 1) or self.indices or has_gaps:
             return 1
         extents, steps = merged([slide.size for slide in self.slides], self.strides)
-        if steps[-1] != 1 or (across.extent > 1 and self.strides[-1] != 1):
+        if not same(steps[-1], 1) or not (same(across.extent, 1) or same(self.strides[-1], 1)):
             return 1
-        return widest_dividing(self.widest, extents[-1], across.stride * (across.outputs > 1))
+        return widest_dividing(self.widest, extents[-1], 0 if same(across.outputs, 1) else across.stride)
 
 
 def _shifts(slide: Slide) -> range:
-    return range(-slide.before, slide.span - slide.before, slide.dilation)
+    """Of the taps, from the window's start."""
+    return range(0, slide.span, slide.dilation)

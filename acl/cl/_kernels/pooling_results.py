@@ -12,9 +12,17 @@ from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index, tile_type
 from acl.cl._kernels.numbers import as_type, limits, nearest_code, unsigned
+from acl.cl._kernels.sizes import known_at_most
 from acl.cl._kernels.windows import real_taps
 from acl.core.errors import Error
+from acl.core.sizes import identity, late, minimum
 from acl.operators.pooling import Pooling, PoolingType
+
+_LARGEST_FACTOR = 1e20
+
+
+def _factors(multiplier: float, taps: int) -> np.ndarray:
+    return np.minimum(multiplier / np.arange(taps + 1).clip(1), _LARGEST_FACTOR).astype(np.float32)
 
 
 class Results:
@@ -61,7 +69,7 @@ class Results:
         count, lowest = self._like(total, divisor), limits(self._dtype)[0]
         half = ckw.where(total < 0, (count - 1) >> 1, count >> 1) if lowest else count >> 1
         dividend, count = unsigned(total + (half - count * lowest)), unsigned(count)
-        if self._dtype.itemsize == 1 and self._taps <= 256:
+        if self._dtype.itemsize == 1 and known_at_most(self._taps, 256):
             # Exact, since the dividend is below 256 * count and the reciprocal's error is below count.
             mean = dividend * ((count + (2**24 - 1)) / count) >> 24
         else:
@@ -70,13 +78,12 @@ class Results:
 
     def _requantized(self, centred: Tile, divisor: Index) -> Tile:
         """The factor is worked out in float64, so a divisor that varies looks it up."""
-        pooling, is_known = self._pooling, isinstance(divisor, int)
-        divisors = np.array([divisor]) if is_known else np.arange(self._taps + 1).clip(1)
-        factors = np.minimum(pooling.multiplier / divisors, 1e20).astype(np.float32)
-        if is_known:
-            factor = self._builder.scalar(("pooling factor", divisor), factors[0])
+        pooling = self._pooling
+        if isinstance(divisor, int):
+            key = "pooling factor", identity(divisor)
+            factor = self._builder.real(key, minimum(pooling.multiplier / divisor, _LARGEST_FACTOR))
         else:
-            factor = self._builder.look_up(factors, divisor)
+            factor = self._builder.look_up(late(_factors, pooling.multiplier, self._taps), divisor)
         return nearest_code(centred.cast(DataType.FP32) * factor + pooling.offsets[1], self._dtype)
 
     def _nearest_away(self, mean: Tile) -> Tile:

@@ -9,6 +9,7 @@ from acl import ckw
 from acl.ckw import Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index
+from acl.cl._kernels.sizes import estimate, known_at_most, varies
 from acl.cl._kernels.windows import only_if
 from acl.core.sizes import ceil_div
 
@@ -32,8 +33,10 @@ class Team:
         self._builder, self._terms, target = builder, terms, builder.target
         self._group = target.largest_group
         self.size, wanted = 1, target.compute_units * _BUSY_ITEMS
-        while self.size < self._group and terms >= 2 * self.size * _FEWEST_TERMS:
-            if jobs * self.size >= wanted and not terms_adjoin:
+        # If a few jobs share a tensor of any size, each of them may be long.
+        likely_terms = estimate(terms) if varies(jobs) else estimate(terms, wanted // max(estimate(jobs), 1))
+        while self.size < self._group and likely_terms >= 2 * self.size * _FEWEST_TERMS:
+            if estimate(jobs) * self.size >= wanted and not terms_adjoin:
                 break
             self.size *= 2
         teams = self._group // self.size
@@ -42,7 +45,8 @@ class Team:
         self.member: Index = self._item / self._spacing % self.size if self.size > 1 else 0
         job = group * teams + (self._item / self.size if terms_adjoin else self._item % teams)
         # A team without a job must still reach the barriers, so it repeats the last one.
-        self.has_job, self.job = job < jobs, ckw.minimum(job, jobs - 1)
+        last = builder.count(jobs - 1)
+        self.has_job, self.job = job <= last, ckw.minimum(job, last)
         self._arrays, self._steps = 0, ceil_div(terms, self.size)
         self._step: Index = None  # The counter of an unrolled loop, once terms are kept.
 
@@ -50,7 +54,7 @@ class Team:
         """Combine `term(i)` for each i below `count`. `nothing` is the total of no terms. All members get it."""
         builder, run = self._builder, _LONGEST_RUN * self.size
         total = self._variables(nothing)
-        if self._terms <= run:
+        if known_at_most(self._terms, run):
             with self.share_of(count) as i:
                 _assign(total, combine(total, term(i)))
         else:
@@ -71,7 +75,7 @@ class Team:
 
     def kept(self, term: Callable[[Tile], Tile], width: int) -> Callable[[Tile], Tile]:
         """For several loops over all the terms, of `width` float32 each: a GPU holds a few of them in its registers."""
-        if not self._builder.target.is_gpu or self._steps * width > _MOST_KEPT:
+        if not self._builder.target.is_gpu or not known_at_most(self._steps * width, _MOST_KEPT):
             return term
         array = self._builder.writer.declare_array("kept", ckw.DataType.FP32, self._steps * width)
         with self._unrolled() as i:

@@ -12,6 +12,7 @@ from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.memory import dot, unravel
 from acl.core.border import BorderMode
 from acl.core.errors import Error
+from acl.core.sizes import late
 from acl.operators.images.resize import Resample
 from acl.operators.images.sampling import InterpolationPolicy
 
@@ -33,7 +34,7 @@ def write_resize(builder: Builder, step: Step, chain: Chain) -> None:
     image, y, x_place, channel = (0 if axis is None else coordinates[axis] for axis in resize.axes.positions)
     strides = resize.axes.strides(x.layout.strides)
     (rows, row_weights), (columns, column_weights) = (
-        (builder.table(places.astype(builder.index_dtype)), weights.astype(np.float32))
+        (builder.table(late(np.asarray, places, builder.index_dtype)), late(np.asarray, weights, np.float32))
         for places, weights in (resize.rows.taps(), resize.columns.taps())
     )
     if is_nearest:

@@ -16,6 +16,7 @@ from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.memory import dot, unravel, widest_dividing
 from acl.cl._kernels.numbers import as_type, offset_code
 from acl.cl._kernels.reduction import Team, Total, across_lanes
+from acl.cl._kernels.sizes import same
 from acl.operators.normalization.softmax import LogSoftmax, Softmax
 
 
@@ -24,12 +25,12 @@ def write_softmax(builder: Builder, step: Step, chain: Chain) -> None:
     assert isinstance(softmax, Softmax) and step.inputs[0] is not None
     x, (result,), (outer, length, inner) = builder.tensor(step.inputs[0]), softmax.outputs, softmax.lines
     # A vector runs along a line if that is dense, and else across neighbouring lines.
-    width = widest_dividing(min(VECTOR_BYTES // result.dtype.itemsize, 8), length if inner == 1 else inner)
-    along, across = (width, 1) if inner == 1 else (1, width)
+    width = widest_dividing(min(VECTOR_BYTES // result.dtype.itemsize, 8), length if same(inner, 1) else inner)
+    along, across = (width, 1) if same(inner, 1) else (1, width)
     terms = length // along
-    team = Team(builder, outer * inner // across, terms, terms_adjoin=inner == 1)
+    team = Team(builder, outer * inner // across, terms, terms_adjoin=same(inner, 1))
     first = builder.index(dot(unravel(team.job, (outer, inner // across)), (length * inner, across)))
-    slope, gain = (builder.scalar(name, np.float32(getattr(softmax, name))) for name in ("slope", "gain"))
+    slope, gain = (builder.real(name, getattr(softmax, name)) for name in ("slope", "gain"))
 
     def load(i: Tile) -> Tile:
         return as_type(x.load_flat(result.shape, first + i * (along * inner), width), DataType.FP32)

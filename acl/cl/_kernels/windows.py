@@ -11,33 +11,37 @@ from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index, quotient
+from acl.cl._kernels.sizes import known_at_most, same
+from acl.core.sizes import minimum
 from acl.operators.sliding import Slide
 
 
 def overhangs(slide: Slide) -> bool:
-    return slide.before > 0 or (slide.outputs - 1) * slide.stride + slide.span > slide.extent
+    """Whether it may, at some size."""
+    return not (known_at_most(slide.before, 0) and known_at_most(slide.overhang, 0))
 
 
 def real_taps(slide: Slide, output: Index, padded: bool = False) -> tuple[Index, Index]:
     """Where the taps of an output's window first meet the input, or the padded input, and how many of them do."""
     low, high = (-slide.before, slide.extent + slide.after) if padded else (0, slide.extent)
     first, step, count = output * slide.stride - slide.before, slide.dilation, slide.size
-    if (slide.outputs - 1) * slide.stride - slide.before + slide.span > high:
+    if not known_at_most(slide.overhang + slide.extent - high, 0):
         count = _smaller(quotient(high + step - 1 - first, step), slide.size)
-    if -slide.before < low:
+    if not known_at_most(low + slide.before, 0):
         skipped = quotient(step - 1 - _smaller(first - low, 0), step)
         first, count = first + skipped * step, count - skipped
     return first, count
 
 
 def _smaller(index: Index, limit: int) -> Index:
-    return min(index, limit) if isinstance(index, int) else ckw.minimum(index, limit)
+    return minimum(index, limit) if isinstance(index, int) else ckw.minimum(index, limit)
 
 
 def within(first: Tile, shift: int, last: int, extent: int) -> tuple[Tile, Tile | None]:
     """`first + shift`, for a `first` from 0 to `last`, and whether it is below `extent` and not negative."""
-    at = first + shift if shift else first
-    return at, all_of([at >= 0 if shift < 0 else None, at < extent if last + shift >= extent else None])
+    at = first if same(shift, 0) else first + shift
+    may_precede, may_follow = not known_at_most(-shift, 0), not known_at_most(last + shift - extent, -1)
+    return at, all_of([at >= 0 if may_precede else None, at < extent if may_follow else None])
 
 
 def all_of(tests: Sequence[Tile | None]) -> Tile | None:

@@ -1,30 +1,27 @@
-"""From a schedule of fixed sizes to kernels, the CPU's stages for the other steps, and the transfers between them."""
+"""From a schedule to an executable: kernels, the CPU's stages for the other steps, and the transfers between them."""
 
 from __future__ import annotations
 
 import enum
-import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from acl.cl._device import DeviceMemoryError
-from acl.cl._kernels import elementwise
-from acl.cl._kernels.memory import Layout
-from acl.cl._plans import CompiledLaunch, plan
+import numpy as np
+
 from acl.core.errors import Error
-from acl.core.sizes import identity, round_up
-from acl.core.tensor import TensorInfo
+from acl.core.sizes import late, round_up
 from acl.graph.backends import cpu
-from acl.graph.backends.opencl.executable import Executable, Kernel, Place, Stage, Transfer
-from acl.graph.backends.opencl.memory import Memory
-from acl.graph.ir.symbols import Layer, Symbol
-from acl.graph.schedule.copying import Copy
+from acl.graph.backends.opencl.executable import Executable
+from acl.graph.backends.opencl.memory import Memory, Part, Uploaded
+from acl.graph.backends.opencl.planning import Planned, planned_steps
+from acl.graph.backends.opencl.stages import Instances, Kernels, Place, Stage, Transfer
+from acl.graph.ir.errors import MALFORMED
+from acl.graph.ir.symbols import Layer, Sizes, Table
+from acl.graph.schedule.memory import ALIGNMENT, place
 from acl.graph.schedule.steps import InNumpy, Launch, Schedule, Step
 from acl.graph.schedule.views import ARENA, Buffer, View
-from acl.operators.base import Operator
-from acl.operators.elementwise import Elementwise
 
-_ALIGNMENT = 64
-_RESULTS = Layer("", "Output")
+_INPUTS, _RESULTS = Layer("", "Input"), Layer("", "Output")
 
 
 class _Side(enum.Enum):
@@ -33,115 +30,125 @@ class _Side(enum.Enum):
 
 
 def build(schedule: Schedule, memory: Memory, constants: cpu.Constants, planners: cpu.Planners) -> Executable:
+    steps = planned_steps(schedule, memory.device)
     outputs = [result for result in schedule.results if isinstance(result, View)]
-    compiler = _Compiler(memory, schedule)
-    tracker = _Tracker({view.buffer.slot for view in outputs} | {ARENA})
+    checked, output_slots = [check.indices for check in schedule.checks], {view.buffer.slot for view in outputs}
+    arena = _Arena(memory, steps, checked, output_slots)
+    tracker = _Tracker(arena, output_slots | {ARENA})
     stages: list[Stage] = []
-    on_host = [check.indices for check in schedule.checks]
-    for step in schedule.steps:
-        kernels = compiler.kernels(step) if isinstance(step, Launch) else None
-        side = _Side.HOST if kernels is None else _Side.DEVICE
-        stages += tracker.transfers(step.layer, step.views(), side)
+    on_host = checked.copy()
+    for index, step in enumerate(steps):
+        side = _Side.DEVICE if isinstance(step, Planned) else _Side.HOST
+        stages += tracker.transfers(step.layer, _views(step), side)
         tracker.wrote(_written(step), side)
-        if kernels is None:
+        if isinstance(step, Planned):
+            stages.append(Kernels(step.layer, step.kernels.launches, arena.places(index, step)))
+        else:
             stages += cpu.build(Schedule([step], [], 0), constants, planners).stages
             on_host += step.views()
-        else:
-            stages += kernels
-    stages += tracker.transfers(_RESULTS, [*outputs, *(check.indices for check in schedule.checks)], _Side.HOST)
+    stages += tracker.transfers(_RESULTS, checked, _Side.HOST)
+    results = [part for each in tracker.transfers(_RESULTS, outputs, _Side.HOST) for part in each.parts]
     host_slots = {view.buffer.slot for view in on_host if view.buffer.known is None}
-    rest = schedule._replace(steps=[], arena_bytes=schedule.arena_bytes if ARENA in host_slots else 0)
-    return Executable(memory, stages, compiler.arena_bytes, cpu.build(rest, constants, planners), host_slots)
+    rest = schedule._replace(steps=[], arena_bytes=arena.intermediate_bytes if ARENA in host_slots else 0)
+    upload = Transfer(_INPUTS, True, [arena.part(buffer) for buffer in arena.inputs])
+    host = cpu.build(rest, constants, planners)
+    return Executable(
+        memory, upload, stages, Transfer(_RESULTS, False, results), arena.size, host, host_slots, Instances()
+    )
 
 
-def _written(step: Step) -> Sequence[View]:
+def _views(step: Planned | Step) -> list[View]:
+    return [view for view in step.views if view is not None] if isinstance(step, Planned) else list(step.views())
+
+
+def _written(step: Planned | Step) -> Sequence[View]:
     """A loop may write any of its operands."""
+    if isinstance(step, Planned):
+        return step.written
     return step.outputs if isinstance(step, Launch) else [step.output] if isinstance(step, InNumpy) else step.operands
+
+
+class _Arena:
+    """The device's buffer: the intermediates, which lie as in the host's arena, then the inputs, then the outputs."""
+
+    def __init__(
+        self, memory: Memory, steps: Sequence[Planned | Step], checked: Sequence[View], output_slots: set[int]
+    ) -> None:
+        self._memory = memory
+        self._temporaries: dict[int, list[Buffer]] = {}
+        self._known: dict[Buffer, Uploaded] = {}
+        used, slots = [], dict[int, Buffer]()
+        for index, step in enumerate(steps):
+            used.append([view.buffer for view in _views(step)])
+            if isinstance(step, Planned):
+                slots |= {x.slot: x for x in used[-1] if x.slot != ARENA}
+                self._temporaries[index] = [Buffer(size) for size, _ in step.kernels.temporaries]
+                pairs = zip(self._temporaries[index], step.kernels.temporaries, strict=True)
+                used[-1] += [buffer for buffer, (_, is_constant) in pairs if not is_constant]
+                for view in step.written:  # Another work-item may not have read it yet.
+                    view.buffer.may_replace = ()
+        # Steps that share a kernel need their buffers at the same time, so the schedule's own places won't do.
+        self.size = self.intermediate_bytes = place([*used, [view.buffer for view in checked]])
+        self.inputs = [buffer for slot, buffer in sorted(slots.items()) if slot not in output_slots]
+        self._starts = {ARENA: 0}
+        for slot, buffer in sorted(slots.items()):
+            self._starts[slot] = self.size
+            self.size += round_up(buffer.size, ALIGNMENT)
+
+    def part(self, buffer: Buffer) -> Part:
+        offset = self._offset(buffer)
+        return Part(buffer.slot, offset, self._starts[buffer.slot] + offset, buffer.size)
+
+    def places(self, index: int, step: Planned) -> list[Place | None]:
+        places = [view and self._place(view) for view in step.views]
+        for buffer, (size, is_constant) in zip(self._temporaries[index], step.kernels.temporaries, strict=True):
+            places.append(Place(None, ARENA, 0, 0, size) if is_constant else Place(None, ARENA, 0, buffer.offset))
+        return places
+
+    def _place(self, view: View) -> Place:
+        buffer = view.buffer
+        if buffer.known is None:
+            return Place(None, buffer.slot, self._starts[buffer.slot], self._offset(buffer) + view.offset)
+        if buffer not in self._known:
+            self._known[buffer] = self._uploaded(buffer.known)
+        return Place(self._known[buffer], ARENA, 0, view.offset)
+
+    @staticmethod
+    def _offset(buffer: Buffer) -> int:
+        return buffer.offset if buffer.slot == ARENA else 0
+
+    def _uploaded(self, known: Any) -> Uploaded:
+        if isinstance(known, Sizes):
+            return late(_table, self._memory, np.array, {"object": known.numbers}, known.dtype)
+        if isinstance(known, Table):
+            return late(_table, self._memory, known.function, known.options, known.dtype)
+        return self._memory.constant(known)
+
+
+def _table(memory: Memory, function: Any, options: dict[str, Any], dtype: np.dtype) -> Uploaded:
+    try:
+        array = np.asarray(function(**options)).astype(dtype)
+    except MALFORMED as cause:
+        raise Error(cause) from cause
+    return Uploaded(memory.device.constant(array))
 
 
 class _Tracker:
     """Which sides have each buffer's bytes. It moves a buffer whole, even to write it, as a view may leave gaps."""
 
-    def __init__(self, unwritten_slots: set[int]) -> None:
-        self._unwritten_slots = unwritten_slots
+    def __init__(self, arena: _Arena, unwritten_slots: set[int]) -> None:
+        self._arena, self._unwritten_slots = arena, unwritten_slots
         self._sides: dict[Buffer, set[_Side]] = {}
 
     def transfers(self, layer: Layer | None, views: Iterable[View], side: _Side) -> list[Transfer]:
+        """A run begins with the inputs on both sides."""
         transfers = []
         for buffer in [view.buffer for view in views if view.buffer.known is None]:
-            sides = self._sides.setdefault(buffer, set() if buffer.slot in self._unwritten_slots else {_Side.HOST})
+            sides = self._sides.setdefault(buffer, set() if buffer.slot in self._unwritten_slots else set(_Side))
             if sides and side not in sides:
                 sides.add(side)
-                transfers.append(Transfer(layer, side is _Side.DEVICE, buffer.slot, buffer.offset, buffer.size))
+                transfers.append(Transfer(layer, side is _Side.DEVICE, [self._arena.part(buffer)]))
         return transfers
 
     def wrote(self, views: Iterable[View], side: _Side) -> None:
         self._sides.update({view.buffer: {side} for view in views})
-
-
-class _Compiler:
-    def __init__(self, memory: Memory, schedule: Schedule) -> None:
-        self._memory, self.arena_bytes = memory, schedule.arena_bytes
-        self._spare_offset = round_up(schedule.arena_bytes, _ALIGNMENT)
-        # Caches grow in place on the host, so the steps that touch them stay there.
-        self._cache_slots = {1 + growth.source for growth in schedule.growths}
-        self._operators: dict[Hashable, Operator] = {}  # Layers that are alike share one, and so their plan.
-
-    def kernels(self, step: Launch) -> list[Kernel] | None:
-        """None if the device can't do the step."""
-        result = step.outputs[0]
-        if result.buffer.may_replace and not issubclass(step.operator, Elementwise | Copy):
-            return self._through_spare(step, result)
-        inputs = [View.known(x) if isinstance(x, Symbol) else x for x in step.inputs]
-        views = [view for view in (*inputs, *step.outputs) if view is not None]
-        if any(view.buffer.slot in self._cache_slots or not _has_whole_elements(view) for view in views):
-            return None
-        try:
-            launches = self._launches(self._operator(step), inputs, views)
-        except DeviceMemoryError:
-            raise
-        except Error:  # If the step itself is at fault, the CPU will say so.
-            return None
-        places = list(map(self._place, views))
-        return [Kernel(step.layer, launch, places) for launch in launches]
-
-    def _through_spare(self, step: Launch, result: View) -> list[Kernel] | None:
-        """Only an elementwise kernel may write over its input, so this one writes past the arena's end first."""
-        spare = View.new(result.shape, result.dtype)
-        spare.buffer.offset = self._spare_offset
-        kernels = self.kernels(step._replace(outputs=[spare, *step.outputs[1:]]))
-        if kernels is None or (copy := self.kernels(Launch(step.layer, Copy, {}, [spare], [result]))) is None:
-            return None
-        self.arena_bytes = max(self.arena_bytes, self._spare_offset + spare.buffer.size)
-        return kernels + copy
-
-    def _operator(self, step: Launch) -> Operator:
-        pairs = itertools.zip_longest(step.inputs, step.scalings[: len(step.inputs)])
-        infos = [None if x is None else TensorInfo(x.shape, x.dtype, scaling) for x, scaling in pairs]
-        key = (step.operator, identity(step.options), *infos)
-        if key not in self._operators:
-            kind: type = elementwise.Copy if step.operator is Copy else step.operator
-            self._operators[key] = kind(*infos, **step.options)
-        return self._operators[key]
-
-    def _launches(self, operator: Operator, inputs: Sequence[View | None], views: list[View]) -> list[CompiledLaunch]:
-        """The tensors are numbered as in `views`."""
-        numbers = iter(range(len(views)))
-        sources = [None if view is None else next(numbers) for view in inputs]
-        sources += [None] * (len(operator.inputs) - len(sources))
-        step = elementwise.Step(operator, tuple(sources), tuple(numbers))
-        return plan(self._memory.device, (step,), tuple(map(_layout, views)), frozenset(step.outputs)).launches
-
-    def _place(self, view: View) -> Place:
-        buffer = view.buffer
-        constant = None if buffer.known is None else self._memory.constant(buffer.known)
-        return Place(constant, buffer.slot, buffer.offset + view.offset)
-
-
-def _has_whole_elements(view: View) -> bool:
-    return not any(count % view.dtype.itemsize for count in (view.buffer.offset + view.offset, *view.strides))
-
-
-def _layout(view: View) -> Layout:
-    strides = tuple(stride // view.dtype.itemsize for stride in view.strides)
-    return Layout.of_view(view.shape, view.dtype, strides, view.buffer.offset + view.offset, is_aligned=True)
