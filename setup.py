@@ -25,7 +25,7 @@ from tools.tiers import BASELINE_FLAGS, compile_flags, native_tier, table, tiers
 
 KERNELS = Path("acl/_kernels")
 # Modules with no SIMD are compiled once, and imported from where their source is.
-UNTIERED = {*KERNELS.glob("scheduler/*.pyx"), *KERNELS.glob("*/*_tables.pyx")}
+UNTIERED = {*KERNELS.glob("scheduler/*.pyx"), *KERNELS.glob("formats/*.pyx"), *KERNELS.glob("*/*_tables.pyx")}
 CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 # A universal2 Python compiles each file for two architectures, and a tier's flags suit only one.

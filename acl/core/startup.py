@@ -6,6 +6,7 @@ import _thread
 import contextlib
 import gc
 import os
+import sys
 import time
 from collections.abc import Iterator
 
@@ -23,6 +24,7 @@ def setting_up() -> Iterator[None]:
     if thread in _busy:
         yield
         return
+    modules = len(sys.modules)
     try:
         with _gate:
             _busy.add(thread)
@@ -30,8 +32,17 @@ def setting_up() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if len(sys.modules) > modules:
+                _age_all_objects()
             gc.enable()
         _busy.discard(thread)
+
+
+def _age_all_objects() -> None:
+    """What was just imported will last, so the young collections that are now due would walk it for nothing."""
+    if not gc.get_freeze_count():  # Otherwise the program has frozen objects of its own, which must stay so.
+        gc.freeze()
+        gc.unfreeze()  # Into the oldest generation.
 
 
 def _wait_for_other_threads() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import io
 import mmap
 import os
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.pages import Pages
 from acl.core.errors import Error
 
 Bytes = bytes | mmap.mmap
@@ -50,6 +50,7 @@ class Source:
         self.data: Bytes = b""
         self._file: io.FileIO | None = None
         self._arrays: dict[tuple[int, int], np.ndarray] = {}
+        self._pages = Pages()
         self._bytes_read = self._bytes_densified = 0
         if isinstance(source, bytes | bytearray | memoryview):
             self.data = bytes(source)
@@ -73,6 +74,8 @@ class Source:
             else:
                 self.data = self._file.readall()
         except BaseException as error:
+            import errno
+
             self.close()
             if isinstance(error, OSError) and error.errno == errno.ENOMEM:
                 raise MemoryError(f"there is no room to map {path}") from None
@@ -103,31 +106,31 @@ class Source:
         size = count * dtype.itemsize
         if not 0 <= offset <= offset + size <= len(self.data):
             raise Corrupt("a tensor's data runs past the end")
-        if (known := self._arrays.get((offset, size))) is None or not known.view(dtype).flags.aligned:
-            self._bytes_read += size
-            if self._bytes_read > _MOST_REREADS * len(self.data):
-                raise Corrupt("its tensors overlap")
-            known = self._arrays[offset, size] = self._read(offset, dtype, count).view(np.uint8)
-        return known.view(dtype)
+        if (known := self._arrays.get((offset, size))) is not None and (array := known.view(dtype)).flags.aligned:
+            return array
+        self._bytes_read += size
+        if self._bytes_read > _MOST_REREADS * len(self.data):
+            raise Corrupt("its tensors overlap")
+        array = self._arrays[offset, size] = self._read(offset, dtype, size)
+        return array
 
-    def _read(self, offset: int, dtype: np.dtype, count: int) -> np.ndarray:
+    def _read(self, offset: int, dtype: np.dtype, size: int) -> np.ndarray:
+        if size < mmap.PAGESIZE:  # A view would keep all the bytes alive, which a small tensor isn't worth.
+            return np.frombuffer(self.data[offset : offset + size], dtype)
         if isinstance(self.data, bytes):
-            array = np.frombuffer(self.data, dtype, count, offset)
-            # A view keeps all the bytes alive, which a small tensor isn't worth.
-            if array.flags.aligned and array.nbytes >= mmap.PAGESIZE:
-                return array
-            array = array.copy()
+            array = np.frombuffer(self.data, dtype, size // dtype.itemsize, offset)
+            array = array if array.flags.aligned else array.copy()
         else:
             assert self._file is not None
-            array = np.empty(count, dtype)
-            rest = array.data.cast("B")
+            array = self._pages.take(size)
+            rest = array.data
             self._file.seek(offset)
             while rest:
                 if not (done := self._file.readinto(rest)):
                     raise Corrupt("it shrank while it was read")
                 rest = rest[done:]
-        array.flags.writeable = False
-        return array
+        array.setflags(write=False)
+        return array.view(dtype)
 
     def zeros(self, count: int, dtype: np.dtype) -> np.ndarray:
         """Room for the dense form of a sparse tensor, whose size the file can claim at no cost to itself."""

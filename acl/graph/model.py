@@ -21,7 +21,6 @@ from acl.graph.inputs import as_input
 from acl.graph.ir.symbols import Symbol, stored
 from acl.graph.network.nodes import Network, Node, TensorSpec, needed_nodes
 from acl.graph.network.simplifying import simplify
-from acl.graph.network.weight_quantization import BITS, quantize_weights
 from acl.graph.segments import FIXED, Source
 from acl.runtime.threads import limited
 
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from acl.graph.session import Session
 
 _MOST_ROUTES = 16
+_BITS = {"int8": 8, "int4": 4}
 
 
 class _Folded(NamedTuple):
@@ -58,12 +58,12 @@ class Model:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
         self._threads = None if threads is None else arguments.integer("threads", threads, 0, 2**31 - 1)
-        if weights is not None and (not isinstance(weights, str) or weights.lower() not in BITS):
+        if weights is not None and (not isinstance(weights, str) or weights.lower() not in _BITS):
             raise arguments.refusal("weights", weights, '"int8", "int4" or None')
         if not isinstance(device, str) or device.lower() not in ("cpu", "opencl"):
             raise arguments.refusal("device", device, '"cpu" or "opencl"')
         self.device = device = device.lower()
-        self._weight_bits = weights and BITS[weights.lower()]
+        self._weight_bits = weights and _BITS[weights.lower()]
         self.defaults = network.defaults
         self._defaults = {spec.name: spec for spec in network.defaults}
         self._variables = dict(network.variables)
@@ -208,6 +208,8 @@ class Model:
             variables = {name: network.constants.pop(name) for name in dict.fromkeys([*kept, *self._variables])}
             nodes = simplify(network.nodes, network.constants, outputs)
             if self._weight_bits:
+                from acl.graph.network.weight_quantization import quantize_weights
+
                 nodes = quantize_weights(nodes, network.constants, outputs, self._weight_bits)
         return _Folded(nodes, network.constants | variables)
 

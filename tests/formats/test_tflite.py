@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import acl
+from acl._kernels.formats.halves import widen
 from acl.formats import tflite
 from acl.formats.source import Source
 from support import assert_same
@@ -154,3 +155,10 @@ def test_damage_is_read_or_refused():
         except acl.Error:
             refused += 1
     assert len(copies) / 10 < refused < len(copies)
+
+
+def test_every_half_is_widened_as_by_numpy():
+    halves = np.arange(2**16, dtype="uint16").view("float16")
+    singles, is_number = widen(halves, np.empty(2**16, "float32")), ~np.isnan(halves)
+    assert singles[is_number].tobytes() == halves[is_number].astype("float32").tobytes()
+    assert np.isnan(singles[~is_number]).all()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from acl._kernels.formats.protobuf import decode
 from acl.core.errors import Error
-from acl.formats.onnx.protobuf import Message, decode
 from acl.formats.onnx.records import Function, Graph, Model, Node, Reference, Value, type_name
-from acl.formats.onnx.schemas import ATTRIBUTE_FIELDS, HEADER, MODEL
+from acl.formats.onnx.schemas import ATTRIBUTE_FIELDS, HEADER, MODEL, Message
 from acl.formats.onnx.tensors import TensorReader
 from acl.formats.source import Corrupt, Source
 

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from acl.formats.nibbles import unpack_nibbles
-
 # In the order of TensorProto.DataType, and by NumPy's names where it has them.
 _TYPE_NAMES = """
     undefined float32 uint8 int8 uint16 int16 int32 int64 string bool float16 float64 uint32 uint64 complex64 complex128
@@ -19,9 +17,6 @@ _TYPE_NAMES = """
 
 def type_name(code: int) -> str:
     return _TYPE_NAMES[code] if 0 <= code < len(_TYPE_NAMES) else f"number {code}"
-
-
-# These are plain classes, since each NamedTuple or dataclass adds to a cold start.
 
 
 class Tensor:
@@ -40,6 +35,8 @@ class Tensor:
         """`data`, but with each 4-bit code widened to 8 bits."""
         if self.data is None or self.type not in ("int4", "uint4"):
             return self.data
+        from acl.formats.nibbles import unpack_nibbles
+
         return unpack_nibbles(self.data, math.prod(self.shape), self.type == "int4").reshape(self.shape)
 
 

@@ -2,69 +2,60 @@
 
 from __future__ import annotations
 
-from acl.formats.onnx.protobuf import (
-    DOUBLE_SPANS,
-    FLOAT_SPANS,
-    INT,
-    INTS,
-    MESSAGE,
-    MESSAGES,
-    SPAN,
-    TEXT,
-    TEXTS,
-    VARINT_SPANS,
-    Schema,
-    schema,
-)
+from typing import Any
 
-_ENTRY = schema(key=(1, TEXT), value=(2, TEXT))
-_OPSET = schema(domain=(1, TEXT), version=(2, INT))
+from acl._kernels.formats.protobuf import schema
+
+Message = dict[str, Any]
+
+_ENTRY = schema(key=(1, "text"), value=(2, "text"))
+_OPSET = schema(domain=(1, "text"), version=(2, "int"))
 
 _TENSOR = schema(
-    dims=(1, INTS),
-    data_type=(2, INT),
-    float_data=(4, FLOAT_SPANS),
-    int32_data=(5, VARINT_SPANS),
-    int64_data=(7, VARINT_SPANS),
-    name=(8, TEXT),
-    raw_data=(9, SPAN),
-    double_data=(10, DOUBLE_SPANS),
-    uint64_data=(11, VARINT_SPANS),
-    external_data=(13, MESSAGES, _ENTRY),
-    data_location=(14, INT),
+    dims=(1, "ints"),
+    data_type=(2, "int"),
+    float_data=(4, "float spans"),
+    int32_data=(5, "varint spans"),
+    int64_data=(7, "varint spans"),
+    name=(8, "text"),
+    raw_data=(9, "span"),
+    double_data=(10, "double spans"),
+    uint64_data=(11, "varint spans"),
+    external_data=(13, "messages", _ENTRY),
+    data_location=(14, "int"),
 )
-_SPARSE_TENSOR = schema(values=(1, MESSAGE, _TENSOR), indices=(2, MESSAGE, _TENSOR), dims=(3, INTS))
+_SPARSE_TENSOR = schema(values=(1, "message", _TENSOR), indices=(2, "message", _TENSOR), dims=(3, "ints"))
 
-_SHAPE = schema(dims=(1, MESSAGES, schema(value=(1, INT), param=(2, TEXT))))
+_SHAPE = schema(dims=(1, "messages", schema(value=(1, "int"), param=(2, "text"))))
 _TYPE = schema(
-    tensor=(1, MESSAGE, schema(elem_type=(1, INT), shape=(2, MESSAGE, _SHAPE))),
-    sequence=(4, SPAN),
-    map=(5, SPAN),
-    opaque=(7, SPAN),
-    sparse_tensor=(8, SPAN),
-    optional=(9, SPAN),
+    tensor=(1, "message", schema(elem_type=(1, "int"), shape=(2, "message", _SHAPE))),
+    sequence=(4, "span"),
+    map=(5, "span"),
+    opaque=(7, "span"),
+    sparse_tensor=(8, "span"),
+    optional=(9, "span"),
 )
-_VALUE = schema(name=(1, TEXT), type=(2, MESSAGE, _TYPE))
+_VALUE = schema(name=(1, "text"), type=(2, "message", _TYPE))
 
-_GRAPH: Schema = {}  # Filled below: it holds nodes, whose attributes hold graphs.
+_GRAPH: dict[int, Any] = {}  # Filled below: it holds nodes, whose attributes hold graphs.
 _ATTRIBUTE = schema(
-    name=(1, TEXT),
-    float=(2, FLOAT_SPANS),
-    int=(3, INT),
-    string=(4, TEXT),
-    tensor=(5, MESSAGE, _TENSOR),
-    graph=(6, MESSAGE, _GRAPH),
-    floats=(7, FLOAT_SPANS),
-    ints=(8, INTS),
-    strings=(9, TEXTS),
-    tensors=(10, MESSAGES, _TENSOR),
-    graphs=(11, MESSAGES, _GRAPH),
-    type_proto=(14, MESSAGE, _TYPE),
-    type_protos=(15, MESSAGES, _TYPE),
-    type=(20, INT),
-    ref_attr_name=(21, TEXT),
-    sparse_tensor=(22, MESSAGE, _SPARSE_TENSOR),
-    sparse_tensors=(23, MESSAGES, _SPARSE_TENSOR),
+    name=(1, "text"),
+    float=(2, "float spans"),
+    int=(3, "int"),
+    string=(4, "text"),
+    tensor=(5, "message", _TENSOR),
+    graph=(6, "message", _GRAPH),
+    floats=(7, "float spans"),
+    ints=(8, "ints"),
+    strings=(9, "texts"),
+    tensors=(10, "messages", _TENSOR),
+    graphs=(11, "messages", _GRAPH),
+    type_proto=(14, "message", _TYPE),
+    type_protos=(15, "messages", _TYPE),
+    type=(20, "int"),
+    ref_attr_name=(21, "text"),
+    sparse_tensor=(22, "message", _SPARSE_TENSOR),
+    sparse_tensors=(23, "messages", _SPARSE_TENSOR),
 )
 # The field that holds an attribute's value, by AttributeProto.AttributeType.
 ATTRIBUTE_FIELDS = {
@@ -84,42 +75,42 @@ ATTRIBUTE_FIELDS = {
     14: "type_protos",
 }
 _NODE = schema(
-    inputs=(1, TEXTS),
-    outputs=(2, TEXTS),
-    name=(3, TEXT),
-    op_type=(4, TEXT),
-    attributes=(5, MESSAGES, _ATTRIBUTE),
-    domain=(7, TEXT),
-    overload=(8, TEXT),
+    inputs=(1, "texts"),
+    outputs=(2, "texts"),
+    name=(3, "text"),
+    op_type=(4, "text"),
+    attributes=(5, "messages", _ATTRIBUTE),
+    domain=(7, "text"),
+    overload=(8, "text"),
 )
 _GRAPH |= schema(
-    nodes=(1, MESSAGES, _NODE),
-    initializers=(5, MESSAGES, _TENSOR),
-    inputs=(11, MESSAGES, _VALUE),
-    outputs=(12, MESSAGES, _VALUE),
-    sparse_initializers=(15, MESSAGES, _SPARSE_TENSOR),
+    nodes=(1, "messages", _NODE),
+    initializers=(5, "messages", _TENSOR),
+    inputs=(11, "messages", _VALUE),
+    outputs=(12, "messages", _VALUE),
+    sparse_initializers=(15, "messages", _SPARSE_TENSOR),
 )
 _FUNCTION = schema(
-    name=(1, TEXT),
-    inputs=(4, TEXTS),
-    outputs=(5, TEXTS),
-    nodes=(7, MESSAGES, _NODE),
-    opsets=(9, MESSAGES, _OPSET),
-    domain=(10, TEXT),
-    defaults=(11, MESSAGES, _ATTRIBUTE),
-    overload=(13, TEXT),
+    name=(1, "text"),
+    inputs=(4, "texts"),
+    outputs=(5, "texts"),
+    nodes=(7, "messages", _NODE),
+    opsets=(9, "messages", _OPSET),
+    domain=(10, "text"),
+    defaults=(11, "messages", _ATTRIBUTE),
+    overload=(13, "text"),
 )
 HEADER = schema(
-    producer_name=(2, TEXT),
-    domain=(4, TEXT),
-    model_version=(5, INT),
-    doc_string=(6, TEXT),
-    graph=(7, MESSAGE, schema(name=(2, TEXT), doc_string=(10, TEXT))),
+    producer_name=(2, "text"),
+    domain=(4, "text"),
+    model_version=(5, "int"),
+    doc_string=(6, "text"),
+    graph=(7, "message", schema(name=(2, "text"), doc_string=(10, "text"))),
 )
 MODEL = schema(
-    ir_version=(1, INT),
-    graph=(7, MESSAGE, _GRAPH),
-    opsets=(8, MESSAGES, _OPSET),
-    metadata=(14, MESSAGES, _ENTRY),
-    functions=(25, MESSAGES, _FUNCTION),
+    ir_version=(1, "int"),
+    graph=(7, "message", _GRAPH),
+    opsets=(8, "messages", _OPSET),
+    metadata=(14, "messages", _ENTRY),
+    functions=(25, "messages", _FUNCTION),
 )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.formats.onnx.external import find_external
-from acl.formats.onnx.protobuf import Message, varints
+from acl._kernels.formats.protobuf import varints
 from acl.formats.onnx.records import Tensor, type_name
+from acl.formats.onnx.schemas import Message
 from acl.formats.source import Corrupt, Source, count_elements
 
 # By type: the field that lists the values where there is no raw data, and the NumPy type that holds them.
@@ -22,6 +22,7 @@ _STORAGE = {
     "float64": ("double_data", np.dtype("float64")),
 }
 _EXTERNAL = 1
+_LEAST_SHARED = 4096  # Fewer bytes are simply copied.
 
 
 class TensorReader:
@@ -51,12 +52,12 @@ class TensorReader:
         elif field in ("float_data", "double_data"):
             values = self._fixed(tensor.get(field, []), dtype)
         else:  # float16 is listed by its bits.
-            values = varints(self._joined(tensor.get(field, []))).astype(f"u{dtype.itemsize}").view(dtype)
+            values = np.frombuffer(varints(self._joined(tensor.get(field, [])), dtype.itemsize), dtype)
         if values is None or values.size != count:
             raise Corrupt(f"the data of tensor {name!r} doesn't match its shape, {list(shape)}")
         if type == "bool":  # Any byte but 0 is true, and kernels may count on 1.
             values = values.view(np.uint8) != 0
-        values.flags.writeable = False
+        values.setflags(write=False)
         return Tensor(type, shape, values if is_packed else values.reshape(shape))
 
     def sparse(self, tensor: Message) -> Tensor:
@@ -91,14 +92,14 @@ class TensorReader:
         return b"".join([self._source.data[start:end] for start, end in spans])
 
     def _fixed(self, spans: list[tuple[int, int]], dtype: np.dtype) -> np.ndarray | None:
-        count, rest = divmod(sum(end - start for start, end in spans), dtype.itemsize)
-        if rest:
-            return None
-        if len(spans) == 1 and count > 64:
-            return self._source.array(spans[0][0], dtype, count)
-        return np.frombuffer(self._joined(spans), dtype)
+        if len(spans) == 1 and (size := spans[0][1] - spans[0][0]) >= _LEAST_SHARED:
+            return None if size % dtype.itemsize else self._source.array(spans[0][0], dtype, size // dtype.itemsize)
+        joined = self._joined(spans)
+        return None if len(joined) % dtype.itemsize else np.frombuffer(joined, dtype)
 
     def _external(self, tensor: Message, dtype: np.dtype, count: int) -> np.ndarray | None:
+        from acl.formats.onnx.external import find_external
+
         place = {entry.get("key"): entry.get("value", "") for entry in tensor.get("external_data", ())}
         location, size = place.get("location", ""), count * dtype.itemsize
         try:

@@ -5,9 +5,8 @@ They are a second FlatBuffer within the first, and the files that it names are a
 
 from __future__ import annotations
 
+from acl._kernels.formats.flatbuffers import Buffer, Table
 from acl.formats.source import Corrupt, Source
-from acl.formats.tflite.archive import read_members
-from acl.formats.tflite.flatbuffers import Buffer, Table
 from acl.formats.tflite.records import Description, Meaning, Model
 
 _TEXT_SLOTS = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5}
@@ -30,7 +29,7 @@ def read_description(model: Model, source: Source) -> Description:
         inputs, outputs = ([each for subgraph in main for each in subgraph.tables(slot)] for slot in (2, 3))
         description = Description(texts, list(map(_meaning, inputs)), list(map(_meaning, outputs)))
         files = [_label_file(each) for each in outputs]
-        labels = _read_labels(source, {name for name in files if name})
+        labels = _read_labels(source, set(files) - {""}) if any(files) else {}
     except Corrupt as cause:
         raise Corrupt(f"the metadata of {source} is cut short or corrupt: {cause}") from None
     for meaning, name in zip(description.outputs, files, strict=True):
@@ -65,8 +64,10 @@ def _label_file(tensor: Table) -> str:
 
 def _read_labels(source: Source, names: set[str]) -> dict[str, tuple[str, ...]]:
     """A name a line. Tools that rewrite a model often drop the archive, which leaves it with no labels."""
+    from acl.formats.tflite.archive import read_members
+
     labels = {}
-    for name, data in read_members(source.data, names, _MOST_LABEL_BYTES).items() if names else ():
+    for name, data in read_members(source.data, names, _MOST_LABEL_BYTES).items():
         lines = data.removeprefix(b"\xef\xbb\xbf").splitlines()
         while lines and not lines[-1].strip():
             lines.pop()

@@ -5,9 +5,8 @@ from __future__ import annotations
 import struct
 from typing import Any
 
+from acl._kernels.formats.flatbuffers import Table
 from acl.formats.source import Corrupt
-from acl.formats.tflite import flexbuffers
-from acl.formats.tflite.flatbuffers import Table
 
 # In the order of their codes, as far as the StableHLO ones.
 NAMES = """
@@ -105,6 +104,8 @@ def builtin_options(fields: list[Field], table: Table | None) -> dict[str, Any]:
 def custom_options(name: str, data: bytes) -> dict[str, Any]:
     """Each custom operator has a layout of its own, so those of the others stay unread."""
     if name == "TFLite_Detection_PostProcess":
+        from acl.formats.tflite import flexbuffers
+
         return flexbuffers.read_numbers(data)
     if name == "Convolution2DTransposeBias":  # MediaPipe's: a C struct, whose padding counts from 1.
         if len(data) < 12:

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from acl.formats.nibbles import unpack_nibbles
+from acl._kernels.formats.flatbuffers import Buffer, Table
 from acl.formats.source import Corrupt, Source, count_elements
 from acl.formats.tflite import operators
-from acl.formats.tflite.flatbuffers import Buffer, Table
 from acl.formats.tflite.records import Model, Operator, Subgraph, Tensor
-from acl.formats.tflite.sparsity import sparse_places
 
 _TYPE_NAMES = """
     float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128 uint64 resource variant uint32
@@ -84,7 +82,7 @@ class _Reader:
         at, size = self._span(index) if index else (0, 0)
         if (size or sparsity) and (type in _DTYPES or type in ("int4", "uint4")):
             tensor.data = self._values(tensor, count, at, size, sparsity).reshape(shape)
-            tensor.data.flags.writeable = False
+            tensor.data.setflags(write=False)
         return tensor
 
     def _span(self, index: int) -> tuple[int, int]:
@@ -98,7 +96,11 @@ class _Reader:
         dtype = _DTYPES.get(tensor.type)
         if at + size > len(self._source.data):
             raise Corrupt(f"the data of tensor {tensor.name!r} runs past the end")
-        places = sparse_places(sparsity, tensor.shape, 2 * size) if sparsity else None
+        places = None
+        if sparsity:
+            from acl.formats.tflite.sparsity import sparse_places
+
+            places = sparse_places(sparsity, tensor.shape, 2 * size)
         stored = count if places is None else places.size
         if size < (stored * dtype.itemsize if dtype else (stored + 1) // 2):
             raise Corrupt(f"the data of tensor {tensor.name!r} doesn't fill its shape, {list(tensor.shape)}")
@@ -108,6 +110,8 @@ class _Reader:
             if dtype:
                 values = self._source.array(at, _BYTE, stored) != 0
             else:
+                from acl.formats.nibbles import unpack_nibbles
+
                 values = unpack_nibbles(self._source.array(at, _BYTE, (stored + 1) // 2), stored, tensor.type == "int4")
             self._widened[at, stored, tensor.type] = values
         if places is None:

@@ -1,4 +1,4 @@
-"""What a TFLite file holds. These are plain classes, since each NamedTuple or dataclass adds to a cold start."""
+"""What a TFLite file holds."""
 
 from __future__ import annotations
 

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from acl._kernels.formats.flatbuffers import Table
 from acl.formats.source import Corrupt
-from acl.formats.tflite.flatbuffers import Table
 
 _INDEX_TYPES: dict[int, np.dtype] = {1: np.dtype("int32"), 2: np.dtype("uint16"), 3: np.dtype("uint8")}
 

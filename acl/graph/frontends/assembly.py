@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterable
 
 from acl.core.errors import Error
@@ -32,6 +31,8 @@ def in_running_order(nodes: list[Node]) -> tuple[Node, ...]:
     makers = {name: index for index, node in enumerate(nodes) for name in node.outputs if name}
     if all(makers.get(name, -1) < index for index, node in enumerate(nodes) for name in node.reads):
         return tuple(nodes)
+    import heapq
+
     needs = [{makers[name] for name in node.reads if name in makers} for node in nodes]
     followers: list[list[int]] = [[] for _ in nodes]
     for index, earlier in enumerate(needs):

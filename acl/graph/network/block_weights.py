@@ -14,8 +14,6 @@ from acl.graph.network.nodes import Node, Subgraph
 
 def fuse(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
     """Changes `constants` in place. Those that are laid out anew keep their names, so each must have one reader."""
-    if not any(node.attributes.get("block_size") or node.captures for node in nodes):
-        return list(nodes)
     return _fused(nodes, constants, Counter([*outputs, *_reads(nodes)]))
 
 

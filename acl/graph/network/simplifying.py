@@ -6,17 +6,24 @@ from collections.abc import Sequence
 
 from acl.graph.ir.primitives import Dequantize
 from acl.graph.ir.symbols import Cast, Constant, NeedsValue, Stored, Symbol, View, derivation, stored
-from acl.graph.network import batch_norm, block_weights, tracing
+from acl.graph.network import tracing
 from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.definitions.randomness import generator
 from acl.graph.network.nodes import Node, Subgraph, count_reads, needed_nodes
 
 
 def simplify(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
     """Changes `constants` in place, so that what is replaced is freed at once."""
-    nodes = block_weights.fuse(needed_nodes(nodes, outputs), constants, outputs)
+    nodes = needed_nodes(nodes, outputs)
+    if any(node.attributes.get("block_size") or node.captures for node in nodes):
+        from acl.graph.network import block_weights
+
+        nodes = block_weights.fuse(nodes, constants, outputs)
     nodes = _fold_constants(nodes, constants, outputs)
-    return list(map(_with_generators, batch_norm.fold(nodes, constants, outputs)))
+    if {node.op for node in nodes} & {"Conv", "ConvTranspose"}:
+        from acl.graph.network import batch_norm
+
+        nodes = batch_norm.fold(nodes, constants, outputs)
+    return list(map(_with_generators, nodes))
 
 
 def _fold_constants(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Sequence[str]) -> list[Node]:
@@ -35,9 +42,10 @@ def _fold_constants(nodes: Sequence[Node], constants: dict[str, Symbol], outputs
 
 
 def _fold_node(node: Node, constants: dict[str, Symbol]) -> bool:
-    if not all(name in constants for name in node.inputs if name) or DEFINITIONS[node.op].random:
-        return False
-    if any(isinstance(attribute, Subgraph) for attribute in node.attributes.values()):
+    for name in node.inputs:
+        if name and name not in constants:
+            return False
+    if DEFINITIONS[node.op].random or Subgraph in map(type, node.attributes.values()):
         return False
     try:
         results = tracing.apply(node, [constants.get(name) for name in node.inputs])
@@ -59,13 +67,17 @@ def _held(symbol: Symbol) -> Symbol:
 
 def _with_generators(node: Node) -> Node:
     if DEFINITIONS[node.op].random:
+        from acl.graph.network.definitions.randomness import generator
+
         seed = node.attributes.get("seed")
         if not isinstance(seed, int | float):
             return node
         return node._replace(attributes=node.attributes | {"seed": generator(seed)})
+    if Subgraph not in map(type, node.attributes.values()):
+        return node
     bodies = {
         key: body._replace(nodes=tuple(map(_with_generators, body.nodes)))
         for key, body in node.attributes.items()
         if isinstance(body, Subgraph)
     }
-    return node._replace(attributes=node.attributes | bodies) if bodies else node
+    return node._replace(attributes=node.attributes | bodies)

@@ -10,7 +10,6 @@ from acl.core.tensor import TensorInfo
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, Symbol, stored, widened
 from acl.graph.network.nodes import Node, Subgraph, count_reads
 
-BITS = {"int8": 8, "int4": 4}
 _BLOCK_SIZE, _FEWEST_WEIGHTS = 32, 1024
 _INTEGER_SUMS = 4  # MatMulNBits' accuracy level at which the input is rounded to 8 bits too.
 

@@ -2,40 +2,29 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 
 from acl.graph.ir.loops import Repeat
-from acl.graph.ir.primitives import Composite
-from acl.graph.ir.symbols import Symbol, in_order, label
-from acl.graph.passes import (
-    activations,
-    attention,
-    dynamic_quantization,
-    embeddings,
-    epilogues,
-    index_arithmetic,
-    layer_norm,
-    padding,
-    quantization,
-    rotary,
-    softmax,
-)
+from acl.graph.ir.symbols import Binary, Symbol, Unary, in_order, label
+from acl.graph.passes import index_arithmetic
 from acl.graph.passes.rewriting import Rules, rewrite
 
-_PASSES: list[Rules] = [
-    layer_norm.RULES,
-    softmax.RULES,
-    activations.RULES,
-    rotary.RULES,
-    attention.RULES,
-    dynamic_quantization.RULES,
-    dict.fromkeys(Composite.__subclasses__(), lambda composite: composite.expanded()),
-    padding.RULES,
-    epilogues.RULES,
-    quantization.RULES,
-    embeddings.RULES,
-    index_arithmetic.RULES,
-]
+# In order, each with the primitives or elementwise operations of which it needs one. Without any it isn't imported.
+_PASSES = {
+    "layer_norm": ("sqrt",),
+    "softmax": ("exp",),
+    "activations": ("multiply",),
+    "rotary": ("negative",),
+    "attention": ("MatMul",),
+    "dynamic_quantization": ("IntegerProduct",),
+    "composites": ("IntegerProduct", "DynamicParameter"),
+    "padding": ("Pad",),
+    "epilogues": ("Unary", "Binary"),
+    "quantization": ("Quantize", "Dequantize"),
+    "embeddings": ("Gather",),
+    "index_arithmetic": ("negative", "abs"),
+}
 
 
 def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symbol]:
@@ -47,8 +36,17 @@ def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symb
 
     outputs = list(outputs)
     order = in_order(outputs)
-    bodies: Rules = {Repeat: optimize_body}
-    for rules in (*_PASSES, index_arithmetic.sharing(), bodies, *last):
+    present, bodies = _kinds_in(order), {Repeat: optimize_body}
+    for each in (*_PASSES, index_arithmetic.sharing(), bodies, *last):
+        if isinstance(each, str) and present.isdisjoint(_PASSES[each]):
+            continue
+        rules = importlib.import_module(f"{__name__}.{each}").RULES if isinstance(each, str) else each
         if (changed := rewrite(order, outputs, rules)) is not None:
             outputs, order = changed, in_order(changed)
+            present = _kinds_in(order)
     return outputs
+
+
+def _kinds_in(order: Sequence[Symbol]) -> set[str]:
+    operations = {symbol.op for symbol in order if isinstance(symbol, (Unary, Binary))}
+    return operations.union(kind.__name__ for kind in set(map(type, order)))

@@ -12,7 +12,7 @@ from acl.graph.ir.symbols import FLOAT32, Binary, Cast, Symbol, constant
 from acl.graph.passes.rewriting import Rules, either_way, fills, is_private
 
 _SCALE, _OFFSET = range(2)
-_CODES_THEMSELVES = QuantizationInfo(1)
+_CODES_THEMSELVES = QuantizationInfo(1.0)
 
 
 def _weight_scaling(scale: Symbol, zero: Symbol | None, columns: int) -> QuantizationInfo | None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.movement.strided import copy_plan
 from acl.runtime.kernels import Plan
 
 
@@ -20,5 +19,7 @@ class Copy(Operator):
         return True
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
+        from acl.operators.movement.strided import copy_plan
+
         (x,) = self.inputs
         return copy_plan(x.shape, x.dtype.itemsize, *strides)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from acl.core.activation import ActivationLayerInfo
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.records import NamedTuple
@@ -19,6 +17,7 @@ from acl.graph.ir.primitives import CodedBinary, Dequantize, Lookup, Quantize
 from acl.graph.ir.shapes import hints, is_one
 from acl.graph.ir.symbols import FLOAT32, Binary, Cast, Layer, Narrowed, Symbol, Unary, Where
 from acl.graph.schedule.emitter import Emitter, Rule
+from acl.graph.schedule.products import ACTIVATIONS, activation_info
 from acl.graph.schedule.steps import Launch
 from acl.graph.schedule.views import View
 from acl.operators import elementwise as operators
@@ -26,9 +25,6 @@ from acl.operators import elementwise as operators
 _LONGEST_CHAIN = 6  # In primitives. That is within the driver's limits on operands and values.
 _WORTH_TRANSPOSING = 1024  # Elements.
 
-_ACTIVATIONS = {"softplus": "soft_relu"} | {
-    name: name for name in ("tanh", "logistic", "leaky_relu", "elu", "silu", "hard_swish", "gelu")
-}
 # What a pass has recognised goes by the name that ONNX has for the whole.
 _RECOGNISED = {"gelu": "Gelu", "gelu_tanh": "Gelu", "hard_swish": "HardSwish", "silu": "Swish"}
 # By name, since naming a class would import its module.
@@ -81,13 +77,6 @@ class _Lookup(operators.Elementwise, row="logic.lookup"):
         return operators.looked_up(codes, self._table)
 
 
-@lru_cache(64)
-def activation_info(op: str, a: float | None = None, b: float | None = None) -> ActivationLayerInfo:
-    if op != "clamp":
-        return ActivationLayerInfo(_ACTIVATIONS[op], a)
-    return ActivationLayerInfo("relu") if (a, b) == (0, math.inf) else ActivationLayerInfo("lu_bounded_relu", b, a)
-
-
 def _stage(operator: type, scalings: tuple[QuantizationInfo | None, ...] = (), /, **options: Any) -> Stage:
     return Stage(operator, tuple(options.items()), scalings)
 
@@ -121,7 +110,7 @@ def _stages(symbol: Symbol) -> list[Stage]:
         case Cast():
             return [_stage(operators.Cast, dtype=symbol.dtype, policy="wrap")]
         case Unary(op=op) if symbol.dtype.kind == "f":
-            if op == "clamp" or op in _ACTIVATIONS:
+            if op == "clamp" or op in ACTIVATIONS:
                 return [_stage(operators.Activation, activation=activation_info(op, **symbol.parameters))]
             return [_stage(operators.unary_operator(op))]
     return []

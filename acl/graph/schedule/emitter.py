@@ -40,7 +40,9 @@ _SMALLEST_CACHE = 128
 
 
 class Emitter:
-    def __init__(self, rules: Mapping[type[Symbol], Rule], order: Sequence[Symbol], outputs: Sequence[Symbol]) -> None:
+    def __init__(
+        self, rules: Mapping[type[Symbol], Rule | None], order: Sequence[Symbol], outputs: Sequence[Symbol]
+    ) -> None:
         self.rules = rules
         self.steps: list[Step] = []
         self.checks: list[Bounds] = []
@@ -85,7 +87,7 @@ class Emitter:
                 self.views[symbol] = View.new(symbol.shape, symbol.dtype)
                 continue
             reads_nothing = any(source.is_empty for source in symbol.inputs)
-            rule = None if reads_nothing and symbol.has_formula and not symbol.moves else self.rules.get(type(symbol))
+            rule = None if reads_nothing and symbol.has_formula and not symbol.moves else self.rules[type(symbol)]
             self.views[symbol] = (rule and rule(self, symbol)) or self.through_numpy(symbol)
 
     def finish(self) -> Schedule:

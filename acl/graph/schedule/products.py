@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import Any
 
+from acl.core.activation import ActivationLayerInfo
 from acl.core.sizes import maximum
 from acl.graph.ir.primitives import Activation, Codes, Conv, Dense, DynamicCodes, DynamicScaling, MatMul
 from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import Symbol
-from acl.graph.schedule.elementwise import activation_info
 from acl.graph.schedule.emitter import Emitter, Rule
 from acl.graph.schedule.views import View
 
 _MOST_PLANES = 4  # A convolution interleaves so many channels itself, as it pads.
 _REAL = Codes(())
+ACTIVATIONS = {"softplus": "soft_relu"} | {
+    name: name for name in ("tanh", "logistic", "leaky_relu", "elu", "silu", "hard_swish", "gelu")
+}
+
+
+@lru_cache(64)
+def activation_info(op: str, a: float | None = None, b: float | None = None) -> ActivationLayerInfo:
+    if op != "clamp":
+        return ActivationLayerInfo(ACTIVATIONS[op], a)
+    return ActivationLayerInfo("relu") if (a, b) == (0, math.inf) else ActivationLayerInfo("lu_bounded_relu", b, a)
 
 
 def _output_stage(symbol: Symbol, codes: Codes, activation: Activation | None = None) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.pages import Pages
 from acl.core.strides import canonical_strides
-from acl.graph.backends.cpu.slabs import Slabs
 from acl.graph.backends.locking import planning
 from acl.graph.ir.shapes import Shape, inverse
 from acl.graph.ir.symbols import FLOAT16, Cast, Reshape, Stored, Symbol, Transpose
@@ -25,7 +25,7 @@ class Constants:
 
     def __init__(self) -> None:
         self._forms: weakref.WeakValueDictionary[object, np.ndarray] = weakref.WeakValueDictionary()
-        self._slabs = Slabs()
+        self._pages = Pages()
 
     def dense(self, symbol: Symbol) -> np.ndarray:
         if not symbol.inputs and _is_dense(array := symbol.value()):
@@ -43,7 +43,7 @@ class Constants:
             found = [self._forms.get((key, index)) for index in range(len(packing.outputs))]
             packed = [array for array in found if array is not None]
             if len(packed) < len(found):
-                packed = _pack(packing, sources, self._slabs)
+                packed = _pack(packing, sources, self._pages)
                 self._forms.update({(key, index): array for index, array in enumerate(packed)})
                 for unpack, source in zip((packing.unpack, *packing.unpack_companions), sources, strict=False):
                     _release(unpack, packed, source)
@@ -54,13 +54,13 @@ def _is_dense(array: np.ndarray) -> bool:
     return array.flags.c_contiguous and array.flags.aligned
 
 
-def _pack(packing: Any, sources: Sequence[Symbol | None], slabs: Slabs) -> list[np.ndarray]:
+def _pack(packing: Any, sources: Sequence[Symbol | None], pages: Pages) -> list[np.ndarray]:
     arrays = [np.require(source.value(), requirements="A") if source else None for source in sources]
     for index, array in enumerate(arrays):
         if array is not None and not packing.accepts(index, array.strides):
             arrays[index] = np.ascontiguousarray(array)
     strides = tuple(() if x is None else canonical_strides(x.shape, x.strides, x.itemsize) for x in arrays)
-    packed = [slabs.take(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
+    packed = [pages.take(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
     programs = packing.__dict__.setdefault("_programs_by_strides", {})  # Layers that are alike share their packer.
     if strides not in programs:
         programs[strides] = packing.program((*strides, *(output.strides for output in packing.outputs)))

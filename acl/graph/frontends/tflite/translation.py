@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from acl._kernels.formats.halves import widen
+from acl._kernels.scheduler.pages import Pages
 from acl.core.errors import Error
 from acl.formats import tflite
 from acl.graph.frontends.assembly import captures, refuse_unsupported
@@ -45,6 +47,7 @@ class Translation:
         self._initial: dict[str, str] = {}  # By a variable's handle, the constant that it starts as.
         self._latest: dict[str, str] = {}  # And its value by now.
         self._converted: dict[tuple[int, int], np.ndarray] = {}
+        self._pages = Pages()
         self._unsupported: set[str] = set()
         self._fresh = (f"\0{number}" for number in itertools.count())
         self._steps: dict[str, Callable[[tflite.Operator, Frame], Sequence[str]]] = {
@@ -169,7 +172,7 @@ class Translation:
             return self._operator(operator, frame)
         place = half.__array_interface__["data"][0], half.size  # Tensors may share their bytes.
         if place not in self._converted:
-            self._converted[place] = half.astype(np.float32)
+            self._converted[place] = widen(np.ascontiguousarray(half), self._pages.take(4 * half.size)).view("f4")
         return [self._constant(self._converted[place].reshape(half.shape))]
 
     def _where(self, operator: tflite.Operator, frame: Frame) -> Sequence[str]:

@@ -14,7 +14,7 @@ from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
 from acl.graph.ir.shapes import broadcast_shape, replace
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
-from acl.graph.network.definitions import elementwise, matrix, recurrent, reduction, windows
+from acl.graph.network.definitions import elementwise, matrix, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
 
@@ -247,26 +247,6 @@ def qlinear_average_pool(
 def qlinear_concat(scale: Symbol, zero: Symbol, *triples: Any, axis: int) -> Symbol:
     parts = [_real(*triples[start : start + 3]) for start in range(0, len(triples), 3)]
     return _codes(primitives.concat(parts, axis), scale, zero, triples[0])
-
-
-@recurrent.define_layer("com.microsoft.DynamicQuantizeLSTM")
-def dynamic_quantize_lstm(
-    *inputs: Any,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
-    input_forget: int = 0,
-) -> tuple[Symbol, ...]:
-    """Only the weights stay rounded: the activations are kept in float."""
-    x, weights, recurrence, *others, weights_scale, weights_zero, recurrence_scale, recurrence_zero = inputs
-
-    def real(codes: Symbol, scale: Symbol, zero: Symbol) -> Symbol:
-        zero, scale = (each.astype(FLOAT32).reshape((codes.shape[0], 1, -1)) for each in (zero, scale))
-        return ((codes.astype(FLOAT32) - zero) * scale).swapaxes(1, 2)
-
-    both = real(weights, weights_scale, weights_zero), real(recurrence, recurrence_scale, recurrence_zero)
-    return recurrent.lstm(x, *both, *others, activations=activations, clip=clip, direction=direction)
 
 
 @define("com.microsoft.QLinearWhere")

@@ -1,0 +1,3 @@
+import numpy as np
+
+def widen(halves: np.ndarray, singles: np.ndarray) -> np.ndarray: ...
