@@ -56,11 +56,11 @@ cdef extern from "convolution/winograd_outliers.h" nogil:
 
 cdef extern from "convolution/winograd_fused.h" nogil:
     enum:
-        TILES_TOGETHER, TILE_BYTES
+        TILES_TOGETHER, TILE_BYTES, FUSED_CHANNELS
 
     ctypedef struct FusedJob:
         const char *inputs
-        Py_ssize_t vector_stride, vectors
+        Py_ssize_t vector_stride, vectors, tiles
         const char *weights
         Py_ssize_t row_stride
         const char *ahead
@@ -73,7 +73,6 @@ cdef extern from "convolution/winograd_fused.h" nogil:
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, CHANNEL
-    FUSED_TAP_BYTES = 2048  # Nine times this stay in the first cache.
 
 
 cdef struct Winograd:
@@ -378,11 +377,11 @@ cdef void multiply_block_fused(
     const Winograd *p, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t columns, char *scratch
 ) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32), vectors = p.x.channels // lanes, vector_bytes = 3 * lanes * VEC_BYTES
-    cdef Py_ssize_t panel, vector, first
+    cdef Py_ssize_t panel, vector
     cdef const char *weights = matrix + p.packed.panels + column // lanes * p.packed.panel_stride
     cdef FusedJob t
     t.vector_stride, t.row_stride = p.input_spread * VEC_BYTES, p.packed.run_stride
-    t.sums_line, t.sums_tile = p.sums_line, p.sums_tile
+    t.sums_line, t.sums_tile, t.tiles = p.sums_line, p.sums_tile, count
     for vector in range(vectors if count % TILES_TOGETHER else 0):
         # Whatever the spare tiles held might be subnormal, which is slow.
         memset(
@@ -392,16 +391,14 @@ cdef void multiply_block_fused(
     for panel in range((columns + lanes - 1) // lanes):
         vector = 0
         while vector < vectors:
-            t.vectors, t.is_first = min(vectors - vector, FUSED_TAP_BYTES // VEC_BYTES // lanes), vector == 0
-            t.weights, first = weights + vector * vector_bytes, 0
+            t.vectors, t.is_first = min(vectors - vector, FUSED_CHANNELS // lanes), vector == 0
+            t.weights = weights + vector * vector_bytes
             t.ahead = t.weights + t.vectors * vector_bytes
             if vector + t.vectors == vectors:
                 t.ahead = weights + p.packed.panel_stride
-            while first < count:
-                t.inputs = scratch + p.inputs_at + vector * t.vector_stride + first * TILE_BYTES
-                t.sums = scratch + p.sums_at + first * p.sums_tile + panel * VEC_BYTES
-                multiply_fused(&t)
-                first += TILES_TOGETHER
+            t.inputs = scratch + p.inputs_at + vector * t.vector_stride
+            t.sums = scratch + p.sums_at + panel * VEC_BYTES
+            multiply_fused(&t)
             vector += t.vectors
         weights += p.packed.panel_stride
 

@@ -1,15 +1,25 @@
 /* The register tile of Winograd's F(4x4, 3x3) for few tiles and many float weights, which it transforms as it reads
- * them. They then take a quarter of the memory and of the bandwidth. */
+ * them. They then take a quarter of the memory and of the bandwidth.
+ *
+ * A position's weight is the polynomial of the taps at 0, 1, -1, 2, -2 or infinity, along each axis. The filter's rows
+ * are combined in the first cache, and its columns in registers. */
 #pragma once
 
 #include "matrix/gemm_step.h"
 
-#define TILES_TOGETHER (VEC_REGISTERS / 8)
-#define TILE_BYTES (36 * VEC_BYTES)
+enum {
+    TILES_TOGETHER = 4,
+    TILE_BYTES = 36 * VEC_BYTES,
+    FUSED_CHANNELS = 32, /* The most in a job. */
+    TAPS_BYTES = 3 * VEC_BYTES,
+};
+
+/* The positions of a row whose sums are in registers together. */
+typedef enum { NEAR_POSITIONS = 1, FAR_POSITIONS = 2, ALL_POSITIONS = 3 } Positions;
 
 typedef struct {
     const char *inputs; /* For each vector of channels, `vector_stride` apart: a vector for each tile and position. */
-    ptrdiff_t vector_stride, vectors;
+    ptrdiff_t vector_stride, vectors, tiles;
     const char *weights; /* For each row of the filter, `row_stride` apart: three vectors for each channel. */
     ptrdiff_t row_stride;
     const char *ahead; /* The weights that are needed next, or these. */
@@ -18,72 +28,100 @@ typedef struct {
     int is_first; /* The sums start here. */
 } FusedJob;
 
-typedef Vec RowSums[TILES_TOGETHER][6];
+typedef Vec RowSums[6][TILES_TOGETHER];
 
 INLINE void add_position(RowSums sums, int position, const char *inputs, Vec weights) {
-    UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) {
-        const char *input = inputs + tile * TILE_BYTES + position * VEC_BYTES;
-        /* On x86 the compiler folds the broadcast into the multiplication. */
-        if (IS_NEON) add_products(FLOATS, 1, &sums[tile][position], input, &weights);
-        else sums[tile][position] = v_fma(F32, v_broadcast(F32, input), weights, sums[tile][position]);
+    UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++)
+        add_products(FLOATS, 1, &sums[position][tile], inputs + tile * TILE_BYTES + position * VEC_BYTES, &weights);
+}
+
+INLINE void add_positions(Positions positions, RowSums sums, const char *inputs, const char *taps) {
+    if (positions & NEAR_POSITIONS) {
+        const Vec first = v_load(taps);
+        add_position(sums, 0, inputs, first);
+        const Vec ends = v_add(F32, first, v_load(taps + 2 * VEC_BYTES)), middle = v_load(taps + VEC_BYTES);
+        add_position(sums, 1, inputs, v_add(F32, ends, middle));
+        add_position(sums, 2, inputs, v_sub(F32, ends, middle));
+    }
+    if (positions & FAR_POSITIONS) {
+        const Vec last = v_load(taps + 2 * VEC_BYTES), twice = v_add(F32, last, last);
+        add_position(sums, 5, inputs, last);
+        /* Sixteen registers have no room for a constant. */
+        const Vec ends = positions == ALL_POSITIONS ? v_fma(F32, last, v_splat_f32(4), v_load(taps))
+                                                    : v_add(F32, v_add(F32, twice, twice), v_load(taps));
+        const Vec middle = v_add(F32, v_load(taps + VEC_BYTES), v_load(taps + VEC_BYTES));
+        add_position(sums, 3, inputs, v_add(F32, ends, middle));
+        add_position(sums, 4, inputs, v_sub(F32, ends, middle));
     }
 }
 
-/* A position's weight is the polynomial of three taps at 0, 1, -1, 2, -2 or infinity. */
-INLINE void add_row_of_positions(RowSums sums, const char *inputs, const Vec *taps) {
-    add_position(sums, 0, inputs, taps[0]);
-    add_position(sums, 5, inputs, taps[2]);
-    const Vec near = v_add(F32, taps[0], taps[2]), far = v_fma(F32, taps[2], v_splat_f32(4), taps[0]);
-    add_position(sums, 1, inputs, v_add(F32, near, taps[1]));
-    add_position(sums, 2, inputs, v_sub(F32, near, taps[1]));
-    const Vec twice = v_add(F32, taps[1], taps[1]);
-    add_position(sums, 3, inputs, v_add(F32, far, twice));
-    add_position(sums, 4, inputs, v_sub(F32, far, twice));
+INLINE void run_positions(Positions positions, const FusedJob *t, int row, ptrdiff_t first_tile, const char *taps,
+                          const char *ahead) {
+    /* What the polynomials lack of the transform in matrix/winograd_weights.pxd, over its gain. */
+    static const float factors[6] = {6. / 24, -4. / 24, -4. / 24, 1. / 24, 1. / 24, 12. / 24};
+    const int first = positions & NEAR_POSITIONS ? 0 : 3, stop = positions & FAR_POSITIONS ? 6 : 3;
+    RowSums sums;
+    UNROLLED for (int i = first; i < stop; i++)
+        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) sums[i][tile] = v_zero();
+    const char *inputs = t->inputs + first_tile * TILE_BYTES + row * 6 * VEC_BYTES;
+    const ptrdiff_t following = row < 5 ? 6 * VEC_BYTES : t->vectors * t->vector_stride - 30 * VEC_BYTES;
+    for (ptrdiff_t left = t->vectors; left; left--, inputs += t->vector_stride - VEC_BYTES) {
+        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++)
+            UNROLLED for (int at = (first * VEC_BYTES + 63) & -64; at < stop * VEC_BYTES; at += 64)
+                v_prefetch(inputs + following + tile * TILE_BYTES + at);
+        _Pragma("GCC unroll 1") for (const char *end = inputs + VEC_BYTES; inputs < end; inputs += 4) {
+            const int fetched = (stop - first) * VEC_BYTES / 4;
+            UNROLLED for (int at = 0; at < fetched; at += 64) __builtin_prefetch(ahead + at, 0, 2);
+            add_positions(positions, sums, inputs, taps);
+            taps += TAPS_BYTES, ahead += fetched;
+        }
+    }
+    const ptrdiff_t line = t->sums_line, sums_tile = t->sums_tile;
+    const Vec kept = v_splat(S32, t->is_first - 1);
+    char *target = t->sums + first_tile * sums_tile + (row * 6 + first) * line;
+    UNROLLED for (int i = first; i < stop; i++, target += line) {
+        const Vec factor = v_splat_f32(factors[row] * factors[i]);
+        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) {
+            char *at = target + tile * sums_tile;
+            v_store(at, v_fma(F32, sums[i][tile], factor, v_and(v_load(at), kept)));
+        }
+    }
 }
 
-/* The first and the last row of positions each take one row of the filter as it is. */
-INLINE void sum_row(int is_outer, const FusedJob *t, int row, RowSums sums) {
-    static const float points[6] = {0, 1, -1, 2, -2, 0};
-    const Vec point = v_splat_f32(points[row]);
-    const ptrdiff_t stride = t->row_stride, channels = t->vectors * v_lanes(F32);
-    const char *weights = t->weights + (row == 5) * 2 * stride;
-    /* Each row of positions fetches half a row of the filter. */
-    const char *ahead = t->ahead + row / 2 * stride + row % 2 * channels * (3 * VEC_BYTES / 2);
-    for (ptrdiff_t vector = 0; vector < t->vectors; vector++) {
-        const char *inputs = t->inputs + vector * t->vector_stride + row * 6 * VEC_BYTES;
-        _Pragma("GCC unroll 1") for (const char *end = inputs + VEC_BYTES; inputs < end; inputs += 4) {
-            Vec taps[3];
-            UNROLLED for (int i = 0; i < 3; i++) {
-                const char *tap = weights + i * VEC_BYTES;
-                taps[i] = v_load(is_outer ? tap : tap + 2 * stride);
-                if (is_outer) continue;
-                taps[i] = v_fma(F32, v_fma(F32, taps[i], point, v_load(tap + stride)), point, v_load(tap));
-            }
-            UNROLLED for (int at = 0; at < 3 * VEC_BYTES / 2; at += 64) __builtin_prefetch(ahead + at, 0, 2);
-            add_row_of_positions(sums, inputs, taps);
-            weights += 3 * VEC_BYTES, ahead += 3 * VEC_BYTES / 2;
+/* Each row of positions fetches half a row of the next filters. */
+static __attribute__((noinline)) void run_row_of_positions(const FusedJob *t, int row, const char *taps) {
+    const ptrdiff_t quarter = t->vectors * v_lanes(F32) * TAPS_BYTES / 4;
+    const char *ahead = t->ahead + row / 2 * t->row_stride + row % 2 * 2 * quarter;
+    for (ptrdiff_t tile = 0; tile < t->tiles; tile += TILES_TOGETHER) {
+        if (VEC_REGISTERS == 32) {
+            run_positions(ALL_POSITIONS, t, row, tile, taps, ahead);
+        } else {
+            run_positions(NEAR_POSITIONS, t, row, tile, taps, ahead);
+            run_positions(FAR_POSITIONS, t, row, tile, taps, ahead + quarter);
         }
+    }
+}
+
+/* The polynomials of the filter's rows at `point`, and at its negative. */
+INLINE void combine_rows(const FusedJob *t, float point, char *positive, char *negative) {
+    const ptrdiff_t stride = t->row_stride, end = t->vectors * v_lanes(F32) * TAPS_BYTES;
+    const Vec forwards = v_splat_f32(point), backwards = v_splat_f32(-point), square = v_splat_f32(point * point);
+    const char *top = t->weights;
+    _Pragma("GCC unroll 3") for (ptrdiff_t at = 0; at < end; at += VEC_BYTES) {
+        const Vec ends = v_fma(F32, v_load(top + 2 * stride + at), square, v_load(top + at));
+        const Vec middle = v_load(top + stride + at);
+        v_store(positive + at, v_fma(F32, middle, forwards, ends));
+        v_store(negative + at, v_fma(F32, middle, backwards, ends));
     }
 }
 
 static __attribute__((noinline)) void multiply_fused(const FusedJob *t) {
-    /* What the polynomials lack of the transform in matrix/winograd_weights.pxd, over its gain. */
-    static const float factors[6] = {6. / 24, -4. / 24, -4. / 24, 1. / 24, 1. / 24, 12. / 24};
-    _Pragma("GCC unroll 1") for (int row = 0; row < 6; row++) {
-        RowSums sums;
-        UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++)
-            UNROLLED for (int i = 0; i < 6; i++) sums[tile][i] = v_zero();
-        if (row == 0 || row == 5) sum_row(1, t, row, sums);
-        else sum_row(0, t, row, sums);
-        const ptrdiff_t line = t->sums_line, sums_tile = t->sums_tile;
-        const Vec kept = v_splat(S32, t->is_first - 1);
-        char *target = t->sums + row * 6 * line;
-        UNROLLED for (int i = 0; i < 6; i++, target += line) {
-            const Vec factor = v_splat_f32(factors[row] * factors[i]);
-            UNROLLED for (int tile = 0; tile < TILES_TOGETHER; tile++) {
-                char *at = target + tile * sums_tile;
-                v_store(at, v_fma(F32, sums[tile][i], factor, v_and(v_load(at), kept)));
-            }
-        }
+    char combined[2][FUSED_CHANNELS * TAPS_BYTES] __attribute__((aligned(64)));
+    run_row_of_positions(t, 0, t->weights);
+    for (int point = 1; point <= 2; point++) {
+        combine_rows(t, point, combined[0], combined[1]);
+        run_row_of_positions(t, 2 * point - 1, combined[0]);
+        run_row_of_positions(t, 2 * point, combined[1]);
     }
+    run_row_of_positions(t, 5, t->weights + 2 * t->row_stride);
 }

@@ -87,7 +87,7 @@ def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
         if variant is not FUSED:
             weight_bytes = products * (64 if is_float else 32)
         elif tile.nr < 4 * tile.lanes:
-            product_cycles *= 1.9  # With 16 registers, half as many tiles share each transformed weight.
+            product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
         multiplying = round_up(count, variant.tiles_together) * products * product_cycles
         transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
     reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
