@@ -87,8 +87,8 @@ INLINE void add_tap(int size, const Pixels *x, const char *inputs, const char *w
 }
 
 /* Adds to a vector for each of a tile's outputs, which lie `output_stride` apart in reading order. */
-static __attribute__((noinline)) void add_windows(int size, const Pixels *x, const Taps *taps, Vec kept, char *outputs,
-                                                  ptrdiff_t output_stride) {
+static __attribute__((noinline, unused)) void add_windows(int size, const Pixels *x, const Taps *taps, Vec kept,
+                                                          char *outputs, ptrdiff_t output_stride) {
     for (int top = 0; top < size; top += 2, outputs += 2 * size * output_stride) {
         for (int tap = 0; tap < 9; tap++) {
             const char *inputs = x->corner + (top + tap / 3) * x->row_stride + tap % 3 * x->pixel_stride;

@@ -10,7 +10,7 @@ from typing import Any
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution import direct, gemm, merging, shallow, winograd
+from acl.operators.convolution import direct, gemm, merging, row_winograd, shallow, winograd
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.matrix.packing import Layout, plain_layout
@@ -40,6 +40,13 @@ def _winograd_row(kind: str, *types: str) -> MicroKernel:
     )
 
 
+def _row_winograd_row(kind: str, *types: str) -> MicroKernel:
+    def is_selected(op: Convolution) -> bool:
+        return op.is_along_rows and op.inputs[X].dtype in types
+
+    return MicroKernel(f"{kind}_row_winograd", is_selected, "row_winograd.convolve", row_winograd.plan)
+
+
 def _direct_row(kind: str, dtype: str) -> MicroKernel:
     is_selected = _uses(ConvolutionMethod.DIRECT, dtype)
     return MicroKernel(f"{kind}_direct", is_selected, "direct_convolution.convolve", direct.plan)
@@ -62,6 +69,8 @@ class Convolution(ConvolutionBase):
 
     kernels = (
         *map(_depthwise_row, DepthwiseConvolution.kernels),
+        _row_winograd_row("float", "float32", "float16"),
+        _row_winograd_row("int8", "uint8", "int8"),
         _winograd_row("fp32", "float32"),
         _winograd_row("fp16", "float16"),
         _winograd_row("int8", "uint8", "int8"),
@@ -106,10 +115,15 @@ class Convolution(ConvolutionBase):
             return ConvolutionMethod.DEPTHWISE
         if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
             return ConvolutionMethod.DIRECT
-        if winograd.pays(self):
+        if winograd.pays(self) if winograd.takes_window(self) else row_winograd.pays(self):
             return ConvolutionMethod.WINOGRAD
         is_pointwise = self.vertical.size == self.horizontal.size == 1
         return ConvolutionMethod.GEMM if is_pointwise else ConvolutionMethod.GEMM_CONV2D
+
+    @property
+    def is_along_rows(self) -> bool:
+        """Whether Winograd's method transforms one axis only."""
+        return self.method is ConvolutionMethod.WINOGRAD and not winograd.takes_window(self)
 
     @functools.cached_property
     def depthwise(self) -> DepthwiseConvolution | None:
@@ -123,7 +137,7 @@ class Convolution(ConvolutionBase):
         if self.depthwise:
             return self.depthwise.packing
         if self.method is ConvolutionMethod.WINOGRAD:
-            return winograd.packing_for(self)
+            return row_winograd.RowPacking(self) if self.is_along_rows else winograd.packing_for(self)
         # The zeros between merged groups would spread a NaN from one to another.
         weights = self.inputs[WEIGHTS]
         groups = self.info.groups if weights.dtype.kind == "f" else merging.merged_groups(self)

@@ -54,12 +54,20 @@ _STRIP_BYTES = 16 << 10
 _SLAB_BYTES = 16 << 10
 
 
+def takes_window(op: ConvolutionBase) -> bool:
+    return all((slide.size, slide.stride, slide.dilation) == (3, 1, 1) for slide in op.slides)
+
+
+def takes_types(op: ConvolutionBase) -> bool:
+    weights = op.inputs[WEIGHTS]
+    return weights.dtype.kind == "f" or (is_symmetric(weights) and op.stage.result.dtype.kind != "f")
+
+
 def obstacle(op: ConvolutionBase) -> str | None:
     """What the method needs and the convolution lacks."""
-    if any((slide.size, slide.stride, slide.dilation) != (3, 1, 1) for slide in op.slides):
+    if not takes_window(op):
         return "3x3 filters, with a stride and a dilation of 1"
-    weights = op.inputs[WEIGHTS]
-    if weights.dtype.kind != "f" and (not is_symmetric(weights) or op.stage.result.dtype.kind == "f"):
+    if not takes_types(op):
         return "floats, or symmetric weights and an integer result"
     if not op.sums_fit:
         return "filters so small that their sums fit int32"
@@ -72,26 +80,36 @@ def _variants(op: ConvolutionBase) -> list[Variant]:
     return [SMALL, LARGE, FUSED] if has_whole_vectors else [SMALL, LARGE]
 
 
-def _cycles(op: ConvolutionBase, variant: Variant | None) -> float:
-    """For one group. None stands for a plain convolution."""
+def overlapped(multiplying: float, weight_bytes: int) -> float:
+    """The cycles of so much multiplying, while the weights are read."""
+    reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
+    return maximum(multiplying, reading) + minimum(multiplying, reading) / 3
+
+
+def plain_cycles(op: ConvolutionBase) -> float:
+    """Of one group, without this method."""
+    groups, is_float = merging.merged_groups(op), op.inputs[X].dtype.kind == "f"
+    products = op.depth * (op.info.groups // groups) * ceil_div(op.filters // groups, 16)
+    count = op.batch * op.vertical.outputs * op.horizontal.outputs
+    return overlapped(count * products / (1 if is_float else register_tile().kr), products * (64 if is_float else 16))
+
+
+def _cycles(op: ConvolutionBase, variant: Variant) -> float:
+    """Of one group."""
     groups, tile, is_float = merging.merged_groups(op), register_tile(), op.inputs[X].dtype.kind == "f"
     channels, vectors = op.channels // groups, ceil_div(op.filters // groups, 16)
-    size = variant.size if variant else 1
+    size = variant.size
     count = op.batch * ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
     products = (size + 2) ** 2 * channels * vectors
     weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
-    if variant is None:
-        multiplying, transforms = count * products / (1 if is_float else tile.kr), 0
-    else:
-        product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
-        if variant is not FUSED:
-            weight_bytes = products * (64 if is_float else 32)
-        elif tile.nr < 4 * tile.lanes:
-            product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
-        multiplying = round_up(count, variant.tiles_together) * products * product_cycles
-        transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
-    reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
-    return maximum(multiplying, reading) + minimum(multiplying, reading) / 3 + transforms
+    product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
+    if variant is not FUSED:
+        weight_bytes = products * (64 if is_float else 32)
+    elif tile.nr < 4 * tile.lanes:
+        product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
+    multiplying = round_up(count, variant.tiles_together) * products * product_cycles
+    transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
+    return overlapped(multiplying, weight_bytes) + transforms
 
 
 def best_variant(op: ConvolutionBase) -> Variant:
@@ -107,7 +125,7 @@ def best_variant(op: ConvolutionBase) -> Variant:
 def pays(op: ConvolutionBase) -> bool:
     if obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
         return False
-    return minimum(*(_cycles(op, variant) for variant in _variants(op))) < _cycles(op, None)
+    return minimum(*(_cycles(op, variant) for variant in _variants(op))) < plain_cycles(op)
 
 
 def packing_for(op: ConvolutionBase) -> Packing:

@@ -199,7 +199,8 @@ def test_the_classes(function, layout):
     [
         ((14, 14, 64), (64, 1, 1, 64), {}, "GEMM"),
         ((56, 56, 64), (64, 3, 3, 64), {}, "WINOGRAD"),
-        ((56, 56, 64), (64, 3, 3, 64), {"stride": 2}, "GEMM_CONV2D"),
+        ((56, 56, 64), (64, 5, 5, 64), {}, "WINOGRAD"),
+        ((56, 56, 64), (64, 3, 3, 64), {"stride": 3}, "GEMM_CONV2D"),
         ((3, 99, 99), (4, 3, 5, 5), {"layout": "NCHW"}, "DIRECT"),
         ((9, 9, 8), (8, 3, 3, 1), {"groups": 8}, "DEPTHWISE"),
     ],
