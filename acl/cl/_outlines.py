@@ -12,7 +12,6 @@ import numpy as np
 
 from acl.cl._kernels.memory import Layout
 from acl.cl._kernels.sizes import simplest
-from acl.core.polynomials import Monomial
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import Late, Real, Size, settle
 from acl.core.tensor import TensorInfo
@@ -24,7 +23,7 @@ from acl.operators.base import Operator
 class Formula:
     """A polynomial in an outline's variables, which are known by their places. It keeps how sizes are related."""
 
-    terms: tuple[tuple[Monomial, int], ...]
+    terms: tuple[tuple[tuple[int, ...], int], ...]
 
     @classmethod
     def of_variable(cls, place: int, factor: int = 1) -> Formula:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from acl._kernels.scheduler.sizes import dense_strides as dense_strides
 from acl.core.records import NamedTuple
 from acl.core.sizes import maximum, minimum
 
@@ -18,21 +19,15 @@ class StridedAxis(NamedTuple):
     strides: Strides
 
 
-def dense_strides(shape: Sequence[int], item_bytes: int) -> Strides:
-    """Those of a contiguous tensor."""
-    strides = []
-    for extent in reversed(shape):
-        strides.append(item_bytes)
-        item_bytes *= extent
-    return tuple(reversed(strides))
-
-
 def canonical_strides(shape: Sequence[int], strides: Sequence[int], item_bytes: int) -> Strides:
     """The stride of an axis of one element is arbitrary; give it the one that continues the axes after it."""
     canonical, following = [], item_bytes
     for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
-        canonical.append(following if extent == 1 else stride)
-        following = canonical[-1] * extent
+        if extent == 1:
+            canonical.append(following)
+        else:
+            canonical.append(stride)
+            following = stride * extent
     return tuple(reversed(canonical))
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.recording import ON_SIZES, IntegerTrace, TracedInteger
 from acl._kernels.scheduler.tape import (
     Call,
     FunctionRecipe,
@@ -25,27 +26,11 @@ from acl._kernels.scheduler.tape import (
     nearest_float32,
 )
 from acl._kernels.scheduler.tape import hint as _hint
-from acl.core import polynomials
-from acl.core.polynomials import Polynomial
-from acl.core.recording import Recording
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
-_MOST_TERMS = 12  # A longer polynomial becomes an atom, so that a long sum costs no more than its length.
 
-_ON_SIZES: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "minimum": min,
-    "maximum": max,
-    "less": operator.lt,
-    "equal": operator.eq,
-    "and": operator.and_,
-}
 _ON_REALS: dict[str, Callable[..., Any]] = {
-    **{name: _ON_SIZES[name] for name in ("add", "subtract", "multiply", "less", "equal")},
+    **{name: ON_SIZES[name] for name in ("add", "subtract", "multiply", "less", "equal")},
     "divide": operator.truediv,
     "less_equal": operator.le,
     "abs": abs,
@@ -53,11 +38,11 @@ _ON_REALS: dict[str, Callable[..., Any]] = {
     "floor": math.floor,
     "round": round,
 }
-_FUNCTIONS = _ON_SIZES | _ON_REALS
+_FUNCTIONS = ON_SIZES | _ON_REALS
 _COMPARISONS = ("less", "less_equal", "equal")
 
 
-def fits_register(value: object) -> bool:
+def _fits_register(value: object) -> bool:
     return type(value) is not int or _LOWEST <= value <= _HIGHEST
 
 
@@ -68,14 +53,11 @@ def _suits_real(name: str, operand: Any) -> bool:
     return type(operand) is not int or (abs(operand) < 2**1000 and float(operand) == operand)
 
 
-class Trace:
+class Trace(IntegerTrace):
     """Gives values that vary, and afterwards a `Template` that repeats whatever was done with them."""
 
     def __init__(self) -> None:
-        self._recording: Recording | None = Recording()
-        self._sizes: dict[frozenset[Any], Size] = {}
-        self._solved: dict[int, Polynomial] = {}  # The atoms that guards of equality have fixed.
-        self._results: dict[tuple[object, ...], Any] = {}
+        super().__init__(Size, late)
 
     def input(self, hint: Any) -> Any:
         """The next input of the template: a `Size` for an int, a `Real` for a float, and a `Late` for NumPy's."""
@@ -88,22 +70,12 @@ class Trace:
         found: list[Traced] = []
         pattern = Pattern(result, found)
         template = self.recording.template(pattern, [self.register_of(each) for each in found])
-        self._recording, self._sizes, self._results = None, {}, {}
+        self._end()
         return template
-
-    @property
-    def recording(self) -> Recording:
-        if self._recording is None:
-            raise RuntimeError("a traced value was used after its trace had ended")
-        return self._recording
-
-    @property
-    def is_open(self) -> bool:
-        return self._recording is not None
 
     def apply(self, name: str, *operands: Any) -> Any:
         """One of `_FUNCTIONS`, with no guard: a comparison gives 0 or 1."""
-        if name in _ON_SIZES and type(operands[0]) in _INTEGERS and type(operands[1]) in _INTEGERS:
+        if name in ON_SIZES and type(operands[0]) in _INTEGERS and type(operands[1]) in _INTEGERS:
             return self.on_sizes(name, *operands)
         operands = tuple(map(self.simplest, operands))
         function, hints = _FUNCTIONS[name], _hint(operands)
@@ -115,31 +87,34 @@ class Trace:
         register = self.recording.operation(f"real_{name}", tuple(map(self._real_register, operands)), hint)
         return self._traced(register, hint)
 
-    def on_sizes(self, name: str, a: Any, b: Any) -> Any:
-        """`apply` for two ints or sizes, which is most of what a trace does."""
-        solved = len(self._solved)
-        if type(a) is Size:
-            a = a.simplest if a.simplified_at == solved else self.simplest(a)
-        if type(b) is Size:
-            b = b.simplest if b.simplified_at == solved else self.simplest(b)
-        key = name, (a.register,) if type(a) is Size else a, (b.register,) if type(b) is Size else b
-        if (result := self._results.get(key)) is None:
-            result = self._results[key] = self._computed(name, a, b)
-        return self.simplest(result)
+    def unguarded(self, name: str, a: Any, b: Any) -> Any:
+        """A comparison as 0 or 1, or the minimum or maximum, of any two numbers."""
+        if type(a) in _INTEGERS and type(b) in _INTEGERS:
+            return self.on_sizes(name, a, b)
+        a, b = python_number(a), python_number(b)
+        if name in _COMPARISONS or not (isinstance(a, float) or isinstance(b, float)):
+            return self.apply(name, a, b)
+        return self.choose(self.apply("less", b, a) if name == "minimum" else self.apply("less", a, b), b, a)
 
-    def choose(self, condition: Size, first: Any, second: Any) -> Any:
+    def choose(self, condition: Any, first: Any, second: Any) -> Any:
+        if type(condition := self.simplest(condition)) is not Size:
+            return first if condition else second
+        first, second = python_number(first), python_number(second)
+        if first is second or (type(first) is type(second) is int and first == second):
+            return first
+        if type(_hint(first)) is not type(_hint(second)) or not (_fits_register(first) and _fits_register(second)):
+            return first if condition else second
         hint = _hint(first if condition.hint else second)
         sources = tuple(map(self.register_of, (condition, first, second)))
         return self._traced(self.recording.operation("choose", sources, hint), hint)
 
     def compare(self, name: str, a: Any, b: Any) -> bool:
+        if type(a) in _INTEGERS and type(b) in _INTEGERS:
+            return self.compare_sizes(name, a, b)
         holds = self.apply(name, a, b)
         if type(holds) is Size:
-            self.recording.guard(holds.register, holds.hint)
-        holds = bool(_hint(holds))
-        if holds and name == "equal" and type(a) in _INTEGERS and type(b) in _INTEGERS:
-            self._learn_equality(a, b)
-        return holds
+            self.guard(holds.register, holds.hint)
+        return bool(_hint(holds))
 
     def settle(self, value: Any) -> Any:
         """The plain value, under a guard that it stays so."""
@@ -148,22 +123,10 @@ class Trace:
             return value.settled()
         if type(value) not in _NUMBERS:
             return value
-        self.recording.guard(value.register, value.hint)
+        self.guard(value.register, value.hint)
         if type(value) is Size:
             self._learn_equality(value, value.hint)
         return value.hint
-
-    def simplest(self, value: Any) -> Any:
-        """A size as the guards so far let it be written: perhaps as an earlier one, or as a plain int."""
-        if type(value) is not Size:
-            return value
-        if value.simplified_at != len(self._solved):
-            value.polynomial = polynomials.substitute(value.polynomial, self._solved)
-            value.simplified_at = len(self._solved)
-            is_constant = polynomials.is_constant(value.polynomial)
-            key = frozenset(value.polynomial.items())
-            value.simplest = value.hint if is_constant else self._sizes.setdefault(key, value)
-        return value.simplest
 
     def call(self, recipe: Recipe, result: Any, sources: list[Any]) -> Any:
         """Records a recipe that reads those traced values, and that makes `result` of their hints."""
@@ -175,7 +138,7 @@ class Trace:
             if isinstance(value, tuple):
                 pairs = [traced(item) for item in value]
                 return tuple.__new__(type(value), [item for item, _ in pairs]), tuple(each for _, each in pairs)
-            if value is None or isinstance(value, (bool, str, enum.Enum)) or not fits_register(value):
+            if value is None or isinstance(value, (bool, str, enum.Enum)) or not _fits_register(value):
                 fixed.append(value)
                 return value, value
             targets.append(self.recording.register(value))
@@ -186,77 +149,10 @@ class Trace:
         self.recording.call(Call(recipe, registers, expected), targets, registers, is_guard=bool(fixed))
         return given
 
-    def _computed(self, name: str, a: Any, b: Any) -> Any:
-        a_hint, b_hint = _hint(a), _hint(b)
-        hint = int(_ON_SIZES[name](a_hint, b_hint))
-        if type(a) is int and type(b) is int:
-            return hint
-        if not (_LOWEST <= hint <= _HIGHEST and _LOWEST <= a_hint <= _HIGHEST and _LOWEST <= b_hint <= _HIGHEST):
-            return late(lambda a, b: int(_ON_SIZES[name](a, b)), a, b)
-        sources = self.register_of(a), self.register_of(b)
-        polynomial = self._polynomial_of(name, a, b)
-        if polynomial is None or len(polynomial) > _MOST_TERMS:
-            return self._new_size(self.recording.operation(name, sources, hint), hint)
-        if polynomials.is_constant(polynomial):
-            return hint
-        known = self._sizes.get(frozenset(polynomial.items()))
-        if known is not None:
-            return known
-        return self._new_size(self.recording.operation(name, sources, hint), hint, polynomial)
-
-    def _new_size(self, register: int, hint: int, polynomial: Polynomial | None = None) -> Size:
-        """It is a new atom unless it has a polynomial, which must be of unsolved atoms."""
-        size = Size(self, register, hint)
-        size.polynomial = polynomial or polynomials.atom(register)
-        size.simplest = self._sizes.setdefault(frozenset(size.polynomial.items()), size)
-        size.simplified_at = -1 if register in self._solved else len(self._solved)
-        return size
-
-    def _polynomial_of(self, name: str, a: Any, b: Any) -> Polynomial | None:
-        """None if the result is a new atom."""
-        p = a.polynomial if type(a) is Size else polynomials.constant(a)
-        q = b.polynomial if type(b) is Size else polynomials.constant(b)
-        if name == "multiply":
-            return polynomials.multiply(q, p) if type(a) is int else polynomials.multiply(p, q)
-        if name in ("add", "subtract"):
-            return polynomials.add(p, q, 1 if name == "add" else -1)
-        if name in ("floor_divide", "remainder"):
-            quotient, rest = polynomials.divide(p, q)
-            if type(b) is int and polynomials.is_constant(rest):
-                carry, left = divmod(rest.get((), 0), b)
-            elif not rest and b != 0:  # The comparison guards against a division by zero.
-                carry, left = 0, 0
-            else:
-                return None
-            is_quotient = name == "floor_divide"
-            return polynomials.add(quotient, polynomials.constant(carry)) if is_quotient else polynomials.constant(left)
-        if name == "and" or not polynomials.differ_by_a_constant(p, q):
-            return None
-        outcome = _ON_SIZES[name](_hint(a), _hint(b))
-        return polynomials.constant(int(outcome)) if name in _COMPARISONS else p if outcome == _hint(a) else q
-
-    def _polynomial(self, value: Any) -> Polynomial:
-        value = self.simplest(value)
-        return value.polynomial if type(value) is Size else polynomials.constant(value)
-
-    def _learn_equality(self, a: Any, b: Any) -> None:
-        if solution := polynomials.solve(polynomials.add(self._polynomial(a), self._polynomial(b), -1)):
-            atom, value = solution
-            self._solved[atom] = value
-
     def _traced(self, register: int, hint: Any, sources: list[Any] | None = None) -> Any:
         if type(hint) is int:
             return self.simplest(self._new_size(register, hint))
         return Real(self, register, hint) if type(hint) is float else Late(self, register, hint, sources)
-
-    def register_of(self, value: Any) -> int:
-        if type(value) is int or type(value) is float:
-            return self.recording.constant(value)
-        if not issubclass(type(value), Traced):
-            return self.recording.register(value)
-        if value.trace is not self:
-            raise RuntimeError("values of two traces were mixed")
-        return value.register
 
     def _real_register(self, value: Any) -> int:
         if type(value) is Size:
@@ -288,11 +184,20 @@ def late_recipe(result: Any, values: Sequence[Any], recipe_for: Callable[[list[i
 
 def settle(value: Any) -> Any:
     """A value, or a nest of them, with nothing traced in it, under guards that it stays so."""
+    if not has_traced(value):
+        return value
     found: list[Traced] = []
     Pattern(value, found)
     for each in found:
         each.trace.settle(each)
     return _hint(value)
+
+
+def python_number(value: Any) -> Any:
+    """Bools and NumPy's numbers as Python's."""
+    if type(value) in (int, float, Size, Real):
+        return value
+    return int(value) if isinstance(value, int) else python_number(value.item())
 
 
 def _item(number: np.generic) -> object:
@@ -365,12 +270,18 @@ def _arithmetic(operation: str | Callable[[Any, Any], Any]) -> tuple[Any, Any]:
         return trace.apply(operation, a, b) if isinstance(operation, str) else late(operation, a, b)
 
     general, reflected = _binary(compute), _binary(compute, is_reflected=True)
+    if not isinstance(operation, str) or operation not in ON_SIZES:
+        return general, reflected
 
     def method(self: _Number, other: Any) -> Any:
         is_on_sizes = type(self) is Size and type(other) in _INTEGERS
         return self.trace.on_sizes(operation, self, other) if is_on_sizes else general(self, other)
 
-    return method if operation in _ON_SIZES else general, reflected
+    def reflection(self: _Number, other: Any) -> Any:
+        is_on_sizes = type(self) is Size and type(other) is int
+        return self.trace.on_sizes(operation, other, self) if is_on_sizes else reflected(self, other)
+
+    return method, reflection
 
 
 def _less(trace: Trace, a: Any, b: Any) -> bool:
@@ -379,7 +290,7 @@ def _less(trace: Trace, a: Any, b: Any) -> bool:
 
 def _less_equal(trace: Trace, a: Any, b: Any) -> bool:
     if type(a) in _INTEGERS and type(b) in _INTEGERS:
-        return not trace.compare("less", b, a)
+        return not trace.compare_sizes("less", b, a)
     return trace.compare("less_equal", a, b)
 
 
@@ -425,14 +336,10 @@ class _Number(_Value):
         return self if type(self) is Size else self.trace.apply(rounding, self)
 
 
-class Size(_Number):
+class Size(_Number, TracedInteger):
     """An int that varies."""
 
-    __slots__ = ("polynomial", "simplest", "simplified_at")
-
-    polynomial: Polynomial
-    simplest: Any  # The first size of the same polynomial, or an int.
-    simplified_at: int  # How many atoms had been solved when those two were last brought up to date.
+    __slots__ = ()
 
     __and__, __rand__ = _arithmetic("and")
     __or__, __ror__ = _arithmetic(operator.or_)

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from acl._kernels.scheduler.parameters import Table
+from acl._kernels.scheduler.sizes import traced_leaves
 from acl.core.records import NamedTuple
-from acl.core.sizes import Late, Real, Size, hint, is_traced
+from acl.core.sizes import hint
 
 Path = tuple[str | int, ...]
 Pack = Callable[[Any], Any]  # Gives the struct's bytes, or the kernel's address and those.
@@ -55,15 +56,6 @@ def traced_fields(pack: Pack, parameters: dict[str, Any], start: int = 0) -> lis
             return None
         fields += [Field(start + offset, code, value) for offset, code in _found[pack, path]]
     return fields
-
-
-def traced_leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    if type(value) in (Size, Real, Late):
-        yield path, value
-    elif isinstance(value, (dict, list, tuple)):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if is_traced(item):
-                yield from traced_leaves(item, (*path, key))
 
 
 def _places(pack: Pack, parameters: dict[str, Any], path: Path, value: object) -> list[tuple[int, str]]:

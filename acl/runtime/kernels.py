@@ -17,11 +17,12 @@ from acl._kernels.scheduler.parameters import (
     packed_structs,
 )
 from acl._kernels.scheduler.program import Plan, PlanRecipe, ProgramRecipe, Repeat, Slot, address_of, workspace
+from acl._kernels.scheduler.sizes import traced_leaves
 from acl.core.records import NamedTuple
 from acl.core.sizes import Late, hint, is_traced, late, python_number
 from acl.core.tracing import late_recipe
 from acl.runtime import cpu
-from acl.runtime.fields import Field, traced_fields, traced_leaves
+from acl.runtime.fields import Field, traced_fields
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -62,9 +63,11 @@ def aligned_empty(size: int) -> np.ndarray:
 def table(values: object, dtype: DTypeLike) -> Table:
     """For an `Address` among a kernel's parameters: nested lists of numbers, or an array of exactly that type."""
     dtype = np.dtype(dtype)
+    if not is_traced(values):
+        return Table(values, dtype)
     if type(values) is Late and isinstance(values, np.ndarray):
         return late_recipe(Table(hint(values), dtype), [values], lambda registers: TableRecipe(registers[0], dtype))
-    leaves = list(traced_leaves(values))
+    leaves = traced_leaves(values)
     if not leaves or dtype == np.float16 or not all(isinstance(value, (int, float)) for _, value in leaves):
         return late(Table, values, dtype)
     first = np.array(hint(values), dtype, order="C")
@@ -156,8 +159,9 @@ class MicroKernel(NamedTuple):
         split = -1 if split_dimension is None else split_dimension
         arguments = self.name, entry, fields, tuple(window), nanoseconds, split, scratch_bytes
         plain = hint(arguments)
-        traced = None if plain is arguments else traced_fields(entry, fields)
-        if traced is None:
+        if plain is arguments:
+            return Plan(*arguments)
+        if (traced := traced_fields(entry, fields)) is None:
             return late(Plan, *arguments)
         first = Plan(*plain)
         numbers = [nanoseconds * 1.0, split, scratch_bytes, *window]

@@ -9,10 +9,11 @@ import acl
 PACKAGE = Path(acl.__file__).parent
 # What each part may import besides itself. The longest name that matches counts.
 BELOW_GRAPH = ["core", "_kernels", "runtime", "operators"]
+TRACING = [f"_kernels.scheduler.{name}" for name in ("recording", "sizes", "tape")]
 ALLOWED = {
     "_version": [],
     "_kernels": [],
-    "core": ["_kernels.scheduler.tape"],
+    "core": TRACING,
     "formats": ["core", "_kernels"],
     "runtime": ["core", "_kernels", "_version"],
     "operators": ["core", "_kernels", "runtime"],
@@ -20,7 +21,7 @@ ALLOWED = {
     "ckw": ["core"],
     "cl": [*BELOW_GRAPH, "functions", "ckw"],
     "graph": [*BELOW_GRAPH, "formats"],
-    "graph.ir": ["core", "_kernels.formats.halves"],
+    "graph.ir": ["core", "_kernels.scheduler.sizes"],
     "graph.passes": ["core", "graph.ir"],
     "graph.schedule": [*BELOW_GRAPH, "graph.ir"],
     "graph.backends": [*BELOW_GRAPH, "graph.ir", "graph.schedule"],

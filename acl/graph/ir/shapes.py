@@ -6,10 +6,13 @@ is only for what a valid input always satisfies. A shortcut asks `agree`, and a 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
+from acl._kernels.scheduler.sizes import extents as extents
+from acl._kernels.scheduler.sizes import hints as hints
+from acl._kernels.scheduler.sizes import identities as identities
 from acl.core.errors import Error
-from acl.core.sizes import Size, identity, settle
+from acl.core.sizes import Size, identity
 
 Shape = tuple[int, ...]
 
@@ -20,24 +23,6 @@ def varies(size: object) -> bool:
 
 def is_fixed(sizes: Iterable[int]) -> bool:
     return Size not in map(type, sizes)
-
-
-def extents(sizes: Iterable[int]) -> Shape:
-    """The sizes as a shape. 0 and 1 change what broadcasting means, so an extent that varies is always above 1."""
-    return tuple([_extent(size) if type(size) is Size else size for size in sizes])
-
-
-def _extent(size: Size) -> int:
-    return size.trace.simplest(size) if size > 1 else settle(size)
-
-
-def hints(sizes: Iterable[int]) -> Shape:
-    return tuple([size.hint if type(size) is Size else size for size in sizes])
-
-
-def identities(sizes: Iterable[int]) -> Hashable:
-    """A key for the sizes, which records no guard."""
-    return tuple([identity(size) if type(size) is Size else size for size in sizes])
 
 
 def agree(a: int, b: int) -> bool:
@@ -53,7 +38,7 @@ def agree(a: int, b: int) -> bool:
 
 
 def all_agree(a: Sequence[int], b: Sequence[int]) -> bool:
-    return a is b or (len(a) == len(b) and hints(a) == hints(b) and all(map(agree, a, b)))
+    return a is b or (hints(a) == hints(b) and all(map(agree, a, b)))
 
 
 def is_one(size: int) -> bool:
@@ -62,7 +47,7 @@ def is_one(size: int) -> bool:
 
 
 def is_empty(shape: Shape) -> bool:
-    return any(type(size) is not Size and size == 0 for size in shape)
+    return 0 in identities(shape)
 
 
 def replace(shape: Shape, axis: int, *sizes: int) -> Shape:
