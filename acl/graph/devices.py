@@ -18,7 +18,6 @@ from acl.graph.schedule.steps import Schedule
 class Device:
     """What all the segments of a model share."""
 
-    binds_sizes_late = True
     as_input = staticmethod(as_input)
 
     def __init__(self, is_decoder: bool) -> None:

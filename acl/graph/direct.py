@@ -28,7 +28,7 @@ class DirectRun:
 
     @staticmethod
     def suits(executable: object) -> bool:
-        return isinstance(executable, Executable) and list(map(type, executable.stages)) == [Native]
+        return isinstance(executable, Executable) and executable.is_one_program
 
     def run(
         self, inputs: Any, old: Sequence[np.ndarray] = (), new: Sequence[np.ndarray] = ()

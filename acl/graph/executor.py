@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Eager, Items, Relay, Variant
+from acl._kernels.scheduler.relay import Body, Eager, Relay, Variant
+from acl._kernels.scheduler.values import Items
 from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import row
@@ -27,8 +28,6 @@ from acl.graph.network.nodes import Node, Subgraph
 from acl.graph.segments import Binding, Labels, Segment, Source
 
 MOST_SEGMENTS = 32  # For one stretch of nodes, under different guards.
-MOST_BINDINGS = 32
-_NO_LABELS: Labels = {}
 
 
 class Executor(Relay):
@@ -36,7 +35,7 @@ class Executor(Relay):
 
     def __init__(self, source: Source, device: Device, rests: Any = None) -> None:
         pinned = [index for index, name in enumerate(source.names) if name in source.pinned]
-        super().__init__(pinned, device.arenas, MOST_BINDINGS)
+        super().__init__(pinned, device.arenas)
         self.source, self._device = source, device
         # What follows a segment is shared by its variants, or a new size early on would have it all traced again.
         self._rests: weakref.WeakValueDictionary[object, Executor] = (
@@ -95,18 +94,6 @@ def _position(nodes: Sequence[Node]) -> object:
     return len(nodes), *((node.inputs, node.outputs) for node in nodes[: count + 1])
 
 
-class _Body:
-    """A subgraph as a function of arrays. `captured` has the values of the outer names that it reads."""
-
-    def __init__(self, subgraph: Subgraph, executor: Executor, captured: tuple[Any, ...]) -> None:
-        self.subgraph, self._run, self._captured = subgraph, executor.run, captured
-
-    def __call__(self, *inputs: Any) -> list[Any]:
-        if len(inputs) != len(self.subgraph.inputs):
-            raise ValueError(f"its body takes {len(self.subgraph.inputs)} inputs, got {len(inputs)}")
-        return self._run([*inputs, *self._captured], _NO_LABELS)
-
-
 def _eager(
     node: Node, given: Sequence[str], kept: set[str], known: Mapping[str, Any], device: Device
 ) -> tuple[Eager, tuple[str, ...]]:
@@ -130,7 +117,7 @@ def _eager(
 
 def _with_bodies(node: Node, function: Callable[..., Any], executors: Mapping[str, Executor], *values: Any) -> Any:
     inputs, captured = values[: len(node.inputs)], values[len(node.inputs) :]
-    return function(*inputs, **{key: _Body(node.attributes[key], each, captured) for key, each in executors.items()})
+    return function(*inputs, **{key: Body(node.attributes[key], each, captured) for key, each in executors.items()})
 
 
 def _constant(known: Any) -> Any:

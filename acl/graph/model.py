@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Items
+from acl._kernels.scheduler.values import Items
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.records import NamedTuple

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Cache, Items, is_followed
+from acl._kernels.scheduler.relay import is_followed
+from acl._kernels.scheduler.values import Cache, Items
 from acl.core.records import NamedTuple
 from acl.core.sizes import Template, Trace, hint, identity, settle
 from acl.graph import passes
@@ -68,13 +69,13 @@ class Handover(NamedTuple):
 class _Variables:
     """Makes a trace's inputs. Two that are likely to stay equal become one, under a guard, which saves plans."""
 
-    def __init__(self, may_vary: bool) -> None:
-        self.trace, self._may_vary = Trace(), may_vary
+    def __init__(self) -> None:
+        self.trace = Trace()
         self._first: dict[Hashable, tuple[str, int]] = {}
 
     def add(self, owner: str, value: int, label: Hashable, likeness: Hashable = None) -> int:
         size = self.trace.input(value)
-        if label == FIXED or not self._may_vary:
+        if label == FIXED:
             return settle(size)
         for key in filter(None, (label, likeness)):
             other, first = self._first.setdefault((key, value), (owner, size))
@@ -88,7 +89,7 @@ class Segment:
     """`places` locate a run's results, among the given values, `fixed`, the new arrays and the grown caches."""
 
     def __init__(self, source: Source, values: Sequence[Any], labels: Labels, device: Device) -> None:
-        start, variables = time.perf_counter(), _Variables(device.binds_sizes_late)
+        start, variables = time.perf_counter(), _Variables()
         given = _symbols(source, values, labels, variables)
         symbols = {name: narrowed(x) if name in source.halves else x for name, x in given.items()}
         stop = trace(source.nodes, symbols, source.known)
@@ -109,6 +110,7 @@ class Segment:
             binding = Binding(device.build(plan), growths)
         except OverflowError as cause:
             raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
+        self.is_one_program = isinstance(binding.executable, cpu.Executable) and binding.executable.is_one_program
         self.first: Binding | None = hint(binding)
         self.template: Template = variables.trace.template(binding)
 

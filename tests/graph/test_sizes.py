@@ -177,9 +177,9 @@ def test_the_variants_of_a_model_are_bounded(monkeypatch):
     model = g.build()
     with counting_traces() as traces:
         for _ in range(2):
-            for factor in range(2, 2 + executor.MOST_BINDINGS + 1):
+            for factor in range(2, 6):
                 assert model.run({"x": np.ones(4, "float32"), "scale": [factor]})["y"].shape == (4 * factor,)
-    assert len(traces) > 2 * executor.MOST_BINDINGS
+    assert len(traces) == 8
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (2, 4)])

@@ -6,81 +6,25 @@ A loop's body may take well under a microsecond, so this is compiled. `acl.graph
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_New, PyTuple_SET_ITEM
 from libc.stdint cimport int64_t
 
+from acl._kernels.scheduler.program cimport Program
 from acl._kernels.scheduler.tape cimport Places, Register, Template
 from acl._kernels.scheduler.threading cimport nanoseconds_now
+from acl._kernels.scheduler.values cimport Arenas, Cache, Items, as_array
 
 cnp.import_array()
 
+cdef dict NO_LABELS = {}
+
 cdef enum:
-    MOST_AXES = 64  # NumPy's limit.
+    FEW_SLOTS = 32
+    MOST_BINDINGS = 32
     MOST_FOLLOWED = 64  # As many as a trace follows of any tensor of sizes.
     SEQUENCE = -1  # In the place of a tensor's rank and type.
-
-
-@cython.final
-@cython.no_gc
-cdef class Cache:
-    """A tensor at the start of a longer array, into which it can grow. Its elements never change."""
-
-    cdef readonly object storage, dtype
-    cdef readonly tuple shape
-    cdef bint has_grown  # If it has, the room after it belongs to another cache.
-
-    def __init__(self, storage, tuple shape=None):
-        self.storage, self.shape, self.dtype = storage, storage.shape if shape is None else shape, storage.dtype
-
-    cpdef array(self):
-        return self.storage if self.shape == self.storage.shape else self.storage[self.corner()]
-
-    cpdef Cache grown(self, tuple shape, tuple room):
-        """A cache that starts as this one does, in an array of the shape `room`. The caller writes the rest."""
-        if self.has_grown or self.storage.shape != room:
-            storage = empty(room, self.dtype)
-            storage[self.corner()] = self.array()
-            self.storage = storage  # This one moves too, so that only one layer's cache exists twice at a time.
-        self.has_grown = True
-        cdef Cache grown = Cache.__new__(Cache)
-        grown.storage, grown.shape, grown.dtype = self.storage, shape, self.dtype
-        return grown
-
-    cdef tuple corner(self):
-        return tuple([slice(extent) for extent in self.shape])
-
-
-@cython.final
-cdef class Items:
-    """A sequence during a run: the first arrays of a list, into which it can grow. It never changes."""
-
-    cdef list storage
-    cdef Py_ssize_t count
-
-    def __init__(self, list arrays not None):
-        self.storage, self.count = arrays, len(arrays)
-
-    def __len__(self):
-        return self.count
-
-    def at(self, position):
-        if not -self.count <= position < self.count:
-            raise IndexError(f"position {position} is out of range for {self.count} items")
-        return self.storage[<Py_ssize_t>(position + self.count if position < 0 else position)]
-
-    cpdef list listed(self):
-        return self.storage[:self.count]
-
-    def appended(self, array):
-        """An empty one may be a model's constant, so it never grows in place."""
-        cdef list storage = self.storage if 0 < self.count == len(self.storage) else self.listed()
-        storage.append(array)
-        return Items(storage)
-
-
-cpdef as_array(value):
-    return (<Cache>value).array() if type(value) is Cache else value
 
 
 cdef dense(value):
@@ -88,21 +32,6 @@ cdef dense(value):
     if cnp.PyArray_Check(value) and not cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>value):
         return cnp.PyArray_NewCopy(<cnp.ndarray>value, cnp.NPY_CORDER)
     return value
-
-
-cdef empty(tuple shape, cnp.dtype dtype):
-    cdef cnp.npy_intp[MOST_AXES] extents
-    cdef Py_ssize_t axis
-    if len(shape) > MOST_AXES:
-        raise ValueError(f"an array can't have {len(shape)} axes")
-    for axis in range(len(shape)):
-        extents[axis] = shape[axis]
-    return cnp.PyArray_EMPTY(len(shape), extents, dtype.type_num, False)
-
-
-def empty_arrays(forms):
-    """One for each (shape, dtype)."""
-    return [empty(shape, dtype) for shape, dtype in forms]
 
 
 cpdef bint is_followed(cnp.ndarray value) except -1:
@@ -161,51 +90,105 @@ cdef class Variant:
     cdef Template template
     cdef Places inputs
     cdef list fixed, places
-    cdef bint has_work
+    cdef bint has_work, is_one_program
 
     def __init__(self, kind, segment, Eager eager, Relay rest):
         self.kind, self.segment, self.eager, self.rest = kind, segment, eager, rest
         self.labels, self.template, self.inputs = segment.labels, segment.template, Places(segment.inputs)
         self.fixed, self.places, self.has_work = segment.fixed, segment.places, segment.has_work
+        self.is_one_program = segment.is_one_program
 
-    cdef list run(self, binding, list values, arenas, profile):
-        cdef list results = values + self.fixed if self.has_work or self.fixed else values
-        cdef list arrays, grown
+    cdef list run(self, binding, list values, Arenas arenas, profile):
+        cdef list made = self.computed(binding, values, arenas, profile) if self.has_work else None
+        cdef list results = PyList_New(len(self.places))
         cdef Py_ssize_t index
-        if self.has_work:
-            executable, growths = binding
-            arrays, grown = [values[self.inputs.items[index]] for index in range(self.inputs.count)], []
-            for index, shape, room in growths:
-                cache = (<Cache?>arrays[index]).grown(shape, room)
-                arrays[index] = cache.storage
-                grown.append(cache)
-            for index in range(len(arrays)):
-                arrays[index] = dense(as_array(arrays[index]))
-            results.extend(executable.run(arrays, arenas, profile))
-            results.extend(grown)
-        return [
-            results[<Py_ssize_t>at] if type(at) is int else Items([as_array(results[index]) for index in at])
-            for at in self.places
-        ]
+        for index in range(len(self.places)):
+            place = self.places[index]
+            if type(place) is int:
+                result = self.value_at(place, values, made)
+            else:
+                result = Items([as_array(self.value_at(at, values, made)) for at in place])
+            Py_INCREF(result)
+            PyList_SET_ITEM(results, index, result)
+        return results
+
+    cdef value_at(self, Py_ssize_t place, list values, list made):
+        if place < len(values):
+            return values[place]
+        place -= len(values)
+        return self.fixed[place] if place < len(self.fixed) else made[place - len(self.fixed)]
+
+    cdef list computed(self, binding, list values, Arenas arenas, profile):
+        """The new arrays, and then the grown caches."""
+        cdef list arrays = PyList_New(self.inputs.count), grown = [], made = None
+        cdef Py_ssize_t index
+        for index in range(self.inputs.count):
+            value = values[self.inputs.items[index]]
+            Py_INCREF(value)
+            PyList_SET_ITEM(arrays, index, value)
+        executable, growths = field(binding, 0), field(binding, 1)
+        for index, shape, room in growths:
+            cache = (<Cache?>arrays[index]).grown(shape, room)
+            arrays[index] = cache.storage
+            grown.append(cache)
+        for index in range(len(arrays)):
+            arrays[index] = dense(as_array(arrays[index]))
+        if self.is_one_program and profile is None:
+            made = run_program(executable, arrays, arenas)
+        if made is None:
+            made = executable.run(arrays, arenas, profile)
+        return made + grown if grown else made
+
+
+cdef inline field(record, Py_ssize_t place):
+    return <object>PyTuple_GetItem(record, place)
+
+
+cdef list run_program(executable, list inputs, Arenas arenas):
+    """`Executable.run`, for one that is one program. None if memory is short, which that then reports."""
+    cdef Program program = field(field(executable, 0)[0], 0)
+    cdef char *addresses[FEW_SLOTS]
+    cdef Py_ssize_t index
+    try:
+        slots = arenas.slots(field(executable, 2), inputs, field(executable, 3))
+    except (MemoryError, ValueError, OverflowError):
+        return None
+    try:
+        if len(slots) > FEW_SLOTS:
+            program.run(slots)
+        else:
+            for index in range(len(slots)):
+                addresses[index] = <char *>cnp.PyArray_DATA(<cnp.ndarray?>slots[index])
+            program.run_at(addresses)
+    except MemoryError:
+        return None
+    for check in field(executable, 1):
+        check.run(slots)
+    arenas.idle.append(slots[0])
+    return slots[1 + len(inputs):]
 
 
 cdef class Relay:
     """The variants of one segment, and their latest bindings. Values are arrays, caches and sequences."""
 
     cdef Places pinned
-    cdef object arenas
-    cdef Py_ssize_t most_bindings
-    cdef dict bindings
+    cdef Arenas arenas
+    cdef tuple latest  # A key and what `prepare` gave for it.
+    cdef dict bindings  # The same, for keys that have come twice.
+    cdef Py_hash_t[MOST_BINDINGS] seen
+    cdef int oldest_seen
     cdef tuple variants  # The latest to be used is first.
     cdef Variant idle  # One that computes nothing, whatever the sizes, and so needs no binding.
 
-    def __init__(self, pinned, arenas, most_bindings):
+    def __init__(self, pinned, Arenas arenas not None):
         """The elements of the values at the `pinned` places are traced too."""
-        self.pinned, self.arenas, self.most_bindings = Places(pinned), arenas, most_bindings
-        self.bindings, self.variants = {}, ()
+        self.pinned, self.arenas, self.bindings, self.variants = Places(pinned), arenas, {}, ()
 
     def run(self, list values not None, labels, profile=None):
         """This segment and all that follow it."""
+        return self.results(values, labels, profile)
+
+    cdef list results(self, list values, labels, profile):
         cdef Relay relay = self
         cdef Variant variant
         cdef int64_t start = 0
@@ -276,15 +259,49 @@ cdef class Relay:
                 sizes += <bytes>cnp.PyArray_ToString(wide, cnp.NPY_CORDER)
             else:
                 kind = kind, cnp.PyArray_ToString(pinned, cnp.NPY_CORDER)
-        key = kind, sizes
-        cdef tuple found = self.bindings.get(key)
-        if found is None:
+        cdef tuple key = (kind, sizes), latest, found
+        with cython.critical_section(self):
+            latest = self.latest
+        if latest is not None and latest[0] == key:
+            return latest[1]
+        found = self.bindings.get(key) if self.bindings else None
+        cdef bint is_new = found is None
+        if is_new:
             found = self.bind(kind, sizes) or self.trace(values, labels, kind, sizes)
-            with cython.critical_section(self):
-                if len(self.bindings) >= self.most_bindings:
+        with cython.critical_section(self):
+            self.latest = key, found
+            if is_new and self.has_come_before(hash(key)):
+                if len(self.bindings) >= MOST_BINDINGS:
                     del self.bindings[next(iter(self.bindings))]
                 self.bindings[key] = found
         return found
+
+    cdef bint has_come_before(self, Py_hash_t digest) noexcept:
+        """Lately. Keeping the bindings of sizes that never come again would only push other things from the cache."""
+        cdef int index
+        for index in range(MOST_BINDINGS):
+            if self.seen[index] == digest:
+                return True
+        self.seen[self.oldest_seen], self.oldest_seen = digest, (self.oldest_seen + 1) % MOST_BINDINGS
+        return False
+
+
+@cython.final
+cdef class Body:
+    """A subgraph as a function of arrays. `captured` has the values of the outer names that it reads."""
+
+    cdef readonly object subgraph
+    cdef Relay relay
+    cdef tuple captured
+    cdef Py_ssize_t count
+
+    def __init__(self, subgraph, Relay relay not None, tuple captured not None):
+        self.subgraph, self.relay, self.captured, self.count = subgraph, relay, captured, len(subgraph.inputs)
+
+    def __call__(self, *inputs):
+        if len(inputs) != self.count:
+            raise ValueError(f"its body takes {self.count} inputs, got {len(inputs)}")
+        return self.relay.results(list(inputs + self.captured), NO_LABELS, None)
 
 
 # What a segment's variants are told apart by, for each value.

@@ -92,10 +92,15 @@ class _Builder:
         if key not in self._plans:
             varying = {name: value for name, value in step.options.items() if is_traced(value)}
             fixed = {name: value for name, value in step.options.items() if name not in varying}
-            kind = (step.operator, identity(fixed), *varying, forms, *map(_pattern, layouts))
-            planner = self._planners.get(kind) or Planner(step.operator, fixed, forms, len(step.inputs))
+            patterns = tuple(map(_pattern, layouts))
+            kind = (step.operator, identity(fixed), *varying, forms, patterns)
+            planner = self._planners.get(kind)
+            planner = planner or Planner(step.operator, fixed, tuple(varying), forms, patterns, len(step.inputs))
             self._planners[kind] = planner
-            program, packer = planner.plan(layouts, varying)
+            open_sizes = [
+                size for layout in layouts if layout for part in layout for size in part or () if varies(size)
+            ]
+            program, packer = planner.plan([*open_sizes, *varying.values()])
             self._plans[key] = planner, program, packer
         return self._plans[key]
 

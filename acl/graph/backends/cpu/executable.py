@@ -1,4 +1,7 @@
-"""A schedule that is bound to sizes. It is a nest of records, so that a template can fill one in."""
+"""A schedule that is bound to sizes. It is a nest of records, so that a template can fill one in.
+
+`_kernels/scheduler/relay.pyx` and `values.pyx` read the fields of some by their order.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import empty_arrays
+from acl._kernels.scheduler.values import Arenas, bytes_from, view_of, views_of
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.backends.profiling import LayerProfile, row
 from acl.graph.ir.errors import MALFORMED, TooLarge, blamed
 from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import Layer
-from acl.runtime.kernels import Program, aligned_empty
+from acl.runtime.kernels import Program
 
 Slots = Sequence[np.ndarray]
 
@@ -32,16 +35,6 @@ class Place(NamedTuple):
     strides: Shape
     dtype: np.dtype
 
-    def within(self, slots: Slots) -> np.ndarray:
-        array, slot, offset, shape, strides, dtype = self
-        if 0 in shape:
-            return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, slots[slot] if array is None else array, offset, strides)
-
-    def bytes_from(self, slots: Slots, offset: int) -> np.ndarray:
-        memory = slots[self.slot] if self.array is None else self.array
-        return memory.reshape(-1).view(np.uint8)[self.offset + offset :]
-
 
 class Native(NamedTuple):
     """`titles` has the layer of each of the program's steps, and whether that step is a loop."""
@@ -51,6 +44,8 @@ class Native(NamedTuple):
 
     def run(self, slots: Slots) -> None:
         self.program.run(slots)
+
+    compute = run
 
     def profile(self, slots: Slots, rows: list[LayerProfile]) -> None:
         previous = None
@@ -70,12 +65,16 @@ class InNumpy(NamedTuple):
     output: Place
 
     def run(self, slots: Slots) -> None:
-        arrays = [place.within(slots) for place in self.inputs]
+        with np.errstate(all="ignore"):
+            self.compute(slots)
+
+    def compute(self, slots: Slots) -> None:
+        """`run`, where NumPy's warnings are off already."""
+        layer, function, options, inputs, output = self
         try:
-            with np.errstate(all="ignore"):
-                np.copyto(self.output.within(slots), self.function(*arrays, **self.options), "unsafe")
+            view_of(output, slots)[...] = function(*views_of(inputs, slots), **options)
         except (*MALFORMED, MemoryError) as cause:
-            raise blamed(self.layer, cause) from cause
+            raise blamed(layer, cause) from cause
 
     def profile(self, slots: Slots, rows: list[LayerProfile]) -> None:
         _time(self, slots, rows)
@@ -91,11 +90,18 @@ class LoopInPython(NamedTuple):
     strides: Sequence[int]
 
     def run(self, slots: Slots) -> None:
+        with np.errstate(all="ignore"):
+            self.compute(slots)
+
+    def compute(self, slots: Slots) -> None:
+        starts = [(slots[place.slot] if place.array is None else place.array, place.offset) for place in self.operands]
+        inner, steps = [bytes_from(*start) for start in starts], [stage.compute for stage in self.stages]
+        moving = [(index, *starts[index], stride) for index, stride in enumerate(self.strides) if stride]
         for turn in range(self.turns):
-            pairs = zip(self.operands, self.strides, strict=True)
-            inner = [place.bytes_from(slots, turn * stride) for place, stride in pairs]
-            for stage in self.stages:
-                stage.run(inner)
+            for index, memory, offset, stride in moving:
+                inner[index] = bytes_from(memory, offset + turn * stride)
+            for step in steps:
+                step(inner)
 
     def profile(self, slots: Slots, rows: list[LayerProfile]) -> None:
         _time(self, slots, rows)
@@ -117,28 +123,12 @@ class Check(NamedTuple):
     highest: int
 
     def run(self, slots: Slots) -> None:
-        indices = self.indices.within(slots)
+        layer, place, lowest, highest = self
+        indices = view_of(place, slots)
         found = indices.ravel().tolist() if indices.size <= _FEW_INDICES else (indices.min(), indices.max())
-        if found and (min(found) < self.lowest or max(found) > self.highest):
-            index = min(found) if min(found) < self.lowest else max(found)
-            raise blamed(self.layer, Error(f"indices must be from {self.lowest} to {self.highest}, got {index}"))
-
-
-class Arenas:
-    """A model's arenas: one for each run that is under way at the same time, shared by all its programs."""
-
-    def __init__(self) -> None:
-        self.idle: list[np.ndarray] = []
-
-    def take(self, size: int) -> np.ndarray:
-        try:
-            arena = self.idle.pop()
-        except IndexError:
-            return aligned_empty(size)
-        if len(arena) >= size:
-            return arena
-        del arena
-        return aligned_empty(size + size // 4)  # Sizes that have grown once tend to go on growing.
+        for index in found:
+            if not lowest <= index <= highest:
+                raise blamed(layer, Error(f"indices must be from {lowest} to {highest}, got {index}"))
 
 
 class Executable(NamedTuple):
@@ -147,11 +137,14 @@ class Executable(NamedTuple):
     arena_bytes: int
     outputs: Sequence[tuple[Shape, np.dtype]]
 
+    @property
+    def is_one_program(self) -> bool:
+        return list(map(type, self.stages)) == [Native]
+
     def slots(self, inputs: Slots, arenas: Arenas) -> list[np.ndarray]:
         """An arena, the inputs, and new outputs."""
         try:
-            outputs = empty_arrays(self.outputs)
-            return [arenas.take(self.arena_bytes), *inputs, *outputs]
+            return arenas.slots(self.arena_bytes, inputs, self.outputs)
         except (MemoryError, ValueError, OverflowError) as cause:  # The last two are for sizes past the address space.
             raise TooLarge(f"run: can't allocate the model's tensors: {cause}") from cause
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,24 +31,39 @@ class Form(NamedTuple):
 
 
 class Planner:
-    """`forms` and the layouts list the operator's inputs, with None for an absent one, and then its outputs."""
+    """`forms` and `patterns` list the operator's inputs, with None for an absent one, and then its outputs.
 
-    def __init__(self, operator: type, options: dict[str, Any], forms: Sequence[Form | None], inputs: int) -> None:
-        self._operator, self._options, self._forms, self._inputs = operator, options, forms, inputs
+    A pattern is a layout with None for each size that varies. `varying` names the options that do.
+    """
+
+    def __init__(
+        self,
+        operator: type,
+        options: dict[str, Any],
+        varying: Sequence[str],
+        forms: Sequence[Form | None],
+        patterns: Sequence[Any],
+        inputs: int,
+    ) -> None:
+        self._operator, self._options, self._varying = operator, options, varying
+        self._forms, self._patterns, self._inputs = forms, patterns, inputs
         self._binder = Binder(self._build)
         self._places: dict[object, int] = {}
         self.packers: dict[int, Operator] = {}  # An operator for each way in which sizes have had the weights packed.
 
-    def plan(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, int]:
-        """The program, and which of the `packers` it expects. `options` are those that vary."""
-        return self._binder.bind(layouts, options)
+    def plan(self, values: Sequence[Any]) -> tuple[Program, int]:
+        """The program, and which of the `packers` it expects, for the sizes that vary and then the options that do."""
+        return self._binder.bind(*values)
 
     def _made(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> Operator:
         pairs = zip(layouts[: self._inputs], self._forms, strict=False)
         infos = [TensorInfo(layout[0], *form) if layout and form else None for layout, form in pairs]
         return self._operator(*infos, **self._options, **options)
 
-    def _build(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> tuple[Program, int]:
+    def _build(self, *values: Any) -> tuple[Program, int]:
+        left = iter(values)
+        layouts = [pattern and tuple(_filled(part, left) for part in pattern) for pattern in self._patterns]
+        options = dict(zip(self._varying, left, strict=True))
         operator = self._made(layouts, options)
         outputs = [layout and layout[0] for layout in layouts[self._inputs :]]
         assert [info.shape for info in operator.outputs] == outputs, f"{self._operator} gives other shapes"
@@ -68,6 +83,10 @@ class Planner:
 
 # A model's steps that differ only in sizes that vary share a planner, in all its segments, and so its templates.
 Planners = weakref.WeakValueDictionary[object, Planner]
+
+
+def _filled(pattern: Sequence[int | None] | None, sizes: Iterator[int]) -> Any:
+    return pattern and tuple([next(sizes) if size is None else size for size in pattern])
 
 
 def _staged(operator: Operator, given: Sequence[Strides | None]) -> Program:

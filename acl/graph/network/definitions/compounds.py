@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Items
+from acl._kernels.scheduler.values import Items
 from acl.core.errors import Error
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import along, arange, reduce

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Cache, as_array
+from acl._kernels.scheduler.values import Cache, as_array
 from acl.core.errors import Error
 from acl.graph.ir import primitives
 from acl.graph.ir.loops import Step, Unsteady, repeat
 from acl.graph.ir.shapes import agree, replace
-from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT64, Symbol, constant, narrowed, widened
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, Symbol, constant, narrowed, widened
 from acl.graph.network.definitions.registry import define, number
 from acl.graph.network.definitions.sequences import Stacked, joined
 from acl.graph.network.nodes import Node, Subgraph, TensorSpec, count_reads
@@ -131,9 +131,9 @@ def loop(
     lengthened = _lengthened_states(body.subgraph)
     states = [Cache(x) if index in lengthened and type(x) is np.ndarray else x for index, x in enumerate(state)]
     for step in itertools.count() if limit is None else range(limit.item()):
-        if not going.item():
+        if not going:
             break
-        going, *states = body(np.array(step, INT64), going, *states)
+        going, *states = body(np.array(step), going, *states)
         if collected:
             rows.append(states[carried:])
             del states[carried:]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import empty_arrays
+from acl._kernels.scheduler.values import empty
 from acl.core.errors import Error
 from acl.core.tensor import Shape, TensorInfo
 from acl.graph.ir import primitives
@@ -25,25 +27,23 @@ def _plan_suppression(boxes: Shape, scores: Shape, options: dict[str, Any]) -> t
     return program, [(info.shape, info.dtype) for info in operator.outputs]
 
 
-@define("NonMaxSuppression", eager=True, prepare=lambda: Binder(_plan_suppression), kernel="suppress")
-def non_max_suppression(
+def _suppress(
+    binder: Binder,
+    is_centred: bool,
     boxes: np.ndarray,
     scores: np.ndarray,
     most: np.ndarray | None = None,
     overlap: np.ndarray | None = None,
     least: np.ndarray | None = None,
-    *,
-    center_point_box: int = 0,
-    prepared: Binder,
 ) -> np.ndarray:
     options = {
         "iou_threshold": 0.0 if overlap is None else overlap.item(),
         "score_threshold": None if least is None else least.item(),
         "max_count": 0 if most is None else min(max(most.item(), 0), scores.shape[-1]),
-        "centred": bool(center_point_box),
+        "centred": is_centred,
     }
-    program, forms = prepared.bind(boxes.shape, scores.shape, options)
-    rows, count = empty_arrays(forms)
+    program, forms = binder.bind(boxes.shape, scores.shape, options)
+    rows, count = empty(*forms[0]), empty(*forms[1])
     if not rows.size:
         return rows
     program.run([_dense_floats(boxes), _dense_floats(scores), rows, count])
@@ -52,6 +52,15 @@ def non_max_suppression(
 
 def _dense_floats(x: np.ndarray) -> np.ndarray:
     return x if x.dtype == FLOAT32 and x.flags.c_contiguous and x.flags.aligned else x.astype(FLOAT32, order="C")
+
+
+def _suppression(*, center_point_box: int = 0) -> Callable[..., np.ndarray]:
+    return partial(_suppress, Binder(_plan_suppression), bool(center_point_box))
+
+
+@define("NonMaxSuppression", eager=True, prepare=_suppression, kernel="suppress")
+def non_max_suppression(*inputs: np.ndarray | None, center_point_box: int = 0) -> np.ndarray:
+    return _suppression(center_point_box=center_point_box)(*inputs)
 
 
 @define("RoiAlign", mode=("avg", "max"), coordinate_transformation_mode=("half_pixel", "output_half_pixel"))

@@ -199,8 +199,8 @@ def _search() -> Callable[[np.ndarray], np.ndarray]:
 
 
 @define("NonZero", eager=True, prepare=_search, kernel="find_nonzero")
-def nonzero(x: np.ndarray, *, prepared: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    return prepared(x)
+def nonzero(x: np.ndarray) -> np.ndarray:
+    return _search()(x)
 
 
 @define("Compress", eager=True)

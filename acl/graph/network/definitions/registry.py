@@ -30,8 +30,8 @@ class Definition:
     """An operator. Its function also gets the node's `opset` and number of `outputs`, if it names them.
 
     An `eager` operator's output shapes depend on its elements, so it gets arrays, between two planned segments; but
-    if it has an `attempt`, that is first tried on symbols. Its function also gets what `prepare` makes, once
-    for a node, as `prepared`, and `kernel` names it in a profile. `on_arrays` stands in for the function where a
+    if it has an `attempt`, that is first tried on symbols. `prepare(**attributes)` gives a function that serves a
+    node's many runs faster, and `kernel` names it in a profile. `on_arrays` stands in for the function where a
     sequence is only known at run time.
 
     A `random` operator is never folded. `choices` lists the supported values of attributes, and `refuses` describes
@@ -49,7 +49,7 @@ class Definition:
         max_outputs: int | None = None,
         eager: bool = False,
         attempt: Callable[..., Any] | None = None,
-        prepare: Callable[[], object] | None = None,
+        prepare: Callable[..., Callable[..., Any]] | None = None,
         kernel: str = "numpy",
         on_arrays: Callable[..., Any] | None = None,
         random: bool = False,
@@ -88,7 +88,7 @@ class Definition:
         if self.refuses and (reason := self.refuses(node.attributes)):
             yield f"{node.op} with {reason}"
         for name, value in node.attributes.items():
-            if name not in self._parameters or name in ("opset", "outputs", "prepared"):
+            if name not in self._parameters or name in ("opset", "outputs"):
                 yield f"{node.op} attribute {name}"
             elif name in self.choices and not (isinstance(value, int | str) and value in self.choices[name]):
                 yield f"{node.op} with {name}={value!r}"
@@ -99,6 +99,8 @@ class Definition:
 
     def for_arrays(self, node: Node) -> Callable[..., Any]:
         """A node that has to wait for the run, as a function of its inputs."""
+        if self.prepare:
+            return self.prepare(**node.attributes)
         assert self.on_arrays
         return partial(self.on_arrays, **self._options(node, {}))
 
@@ -108,8 +110,6 @@ class Definition:
             options["opset"] = node.opset
         if "outputs" in self._parameters:
             options["outputs"] = len(node.outputs)
-        if self.prepare:
-            options["prepared"] = self.prepare()
         return options
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from acl._kernels.scheduler.relay import Items
+from acl._kernels.scheduler.values import Items
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir import primitives
