@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def decoding(matrix: ColorMatrix, full_range: bool) -> dict[str, int]:
     return fixed | {"luma": round(2**14 / luma), "black": round(black / luma * 2**FRACTION_BITS)}
 
 
-def _encoding(matrix: ColorMatrix, full_range: bool) -> dict[str, object]:
+def encoding(matrix: ColorMatrix, full_range: bool) -> dict[str, Any]:
     """The factors from RGB to YUV."""
     (red, blue), (black, luma, chroma) = matrix.value, _spans(full_range)
     green = 1 - red - blue
@@ -167,7 +168,7 @@ class ColorConversion(Operator):
             "target_planes": plane_parameters(self._made.planes(strides[count:], count)),
             "together": maximum(_AMPLE_WIDTH // width, 1) if lie_end_to_end else 1,
             "decoding": decoding(self.matrix, self.full_range),
-            "encoding": _encoding(self.matrix, self.full_range or self.target is ColorFormat.GRAY),
+            "encoding": encoding(self.matrix, self.full_range or self.target is ColorFormat.GRAY),
             **_reordering(self.source, self.target),
         }
         pixel_nanoseconds = 0.4 if ColorFormat.HSV in (self.source, self.target) else 0.1

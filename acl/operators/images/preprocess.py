@@ -69,21 +69,21 @@ class Preprocessing(Operator):
         self.channels_last = arguments.member("layout", layout, DataLayout) is DataLayout.NHWC
         self.matrix = arguments.member("matrix", matrix, ColorMatrix)
         self.full_range = arguments.flag("full_range", full_range)
-        self._frame = ColorFrame.read("image", (image, *chroma), self.source)
+        self.frame = ColorFrame.read("image", (image, *chroma), self.source)
         if image.dtype != np.uint8:
             raise Error(
                 f"image must be uint8, got {image}; scale its levels to 0..255, and use acl.cast(image, 'uint8')"
             )
-        if not image.size or self._frame.width > _WIDEST_FRAME:
+        if not image.size or self.frame.width > _WIDEST_FRAME:
             raise Error(f"image must have at least one pixel, and at most {_WIDEST_FRAME} a row, got {image}")
         if size is None and shape is not None and len(shape) == 4:
             size = shape[1:3] if self.channels_last else shape[2:]
         self.size = image_size(size)
-        self._rows, self._columns = place((self._frame.height, self._frame.width), self.size, crop, fit)
+        self.rows, self.columns = place((self.frame.height, self.frame.width), self.size, crop, fit)
         self.inputs, self.outputs = (image, *chroma), (self._result(dtype, quantization),)
-        self._scales, self._biases = self._factors(mean, std)
-        self._padding = self._per_channel("pad_value", pad_value)
-        if not all(0 <= level <= 255 for level in self._padding):
+        self.scales, self.biases = self._factors(mean, std)
+        self.padding = self._per_channel("pad_value", pad_value)
+        if not all(0 <= level <= 255 for level in self.padding):
             raise arguments.refusal("pad_value", pad_value, "a level from 0 to 255")
 
     def _result(self, dtype: object, quantization: QuantizationInfo | None) -> TensorInfo:
@@ -140,13 +140,13 @@ class Preprocessing(Operator):
         return Program(steps, rgb.nbytes)
 
     def _plan_frame(self, strides: Sequence[Strides], form: ColorFormat | None = None) -> Plan:
-        frame, target = self._frame._replace(form=form or self.source), strides[-1]
+        frame, target = self.frame._replace(form=form or self.source), strides[-1]
         components = _components(frame, strides[:-1])
         if self.channels == 1 and frame.form in (*YUV, ColorFormat.GRAY):
             components = [components[0][:1]]
         elif self.target is ColorFormat.BGR and frame.form not in YUV:
             components = [components[0][::-1]]
-        (top, rows), (left, columns) = self._rows.sampled(), self._columns.sampled()
+        (top, rows), (left, columns) = self.rows.sampled(), self.columns.sampled()
         weights, *pickings = late(
             image_tables.column_pairs, columns.fields, left, tuple(components), vector_bytes("preprocess")
         )
@@ -165,13 +165,13 @@ class Preprocessing(Operator):
             "channels": self.channels,
             "is_reversed": self.target is ColorFormat.BGR,
             "channels_last": interleaves,
-            "scales": self._scales * repeats,
-            "biases": self._biases * repeats,
-            "padding": [level * 2**FRACTION_BITS for level in self._padding] * repeats,
+            "scales": self.scales * repeats,
+            "biases": self.biases * repeats,
+            "padding": [level * 2**FRACTION_BITS for level in self.padding] * repeats,
             "stored": lane_of(self.outputs[0].dtype),
             "target_operand": len(strides) - 1,
-            "top": self._rows.before,
-            "left": self._columns.before,
+            "top": self.rows.before,
+            "left": self.columns.before,
             "height": rows.outputs,
             "width": columns.outputs,
             "target_width": self.size[1],
