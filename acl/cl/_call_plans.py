@@ -18,11 +18,20 @@ from acl.cl._storage import Storage
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator
+from acl.operators.images.preprocess import Preprocessing
 from acl.operators.images.resize import Resample
+from acl.operators.movement.borders import Pad
+from acl.operators.movement.shapes import Reshape, StridedSlice
 from acl.runtime.binding import detached
 
 # The options that hold sizes.
-_SIZE_OPTIONS: dict[type[Operator], tuple[str, ...]] = {Resample: ("size", "shape")}
+_SIZE_OPTIONS: dict[type[Operator], tuple[str, ...]] = {
+    Resample: ("size", "shape"),
+    Preprocessing: ("size", "shape", "crop"),
+    Reshape: ("shape",),
+    StridedSlice: ("starts", "ends"),
+    Pad: ("widths",),
+}
 
 
 class Call:
@@ -68,7 +77,7 @@ class _History:
         self._first = self._first or sizes
         for place, (size, first) in enumerate(zip(sizes, self._first, strict=True)):
             if size != first:
-                self.factors[place] = math.gcd(self.factors.get(place, first), size)
+                self.factors[place] = math.gcd(int(self.factors.get(place, first)), int(size))
 
 
 _history = functools.lru_cache(1024)(_History)
@@ -93,6 +102,9 @@ def _generalized(outline: Outline, weights: set[Any], keeps_vectors: bool) -> tu
         place = next(places)
         if is_inner and place not in factors:
             return size
+        if type(size) is float:
+            variables.append(size)
+            return Formula.of_variable(len(variables) - 1, is_real=True)
         factor = WIDEST if is_inner and keeps_vectors and math.gcd(factors[place], size) % WIDEST == 0 else 1
         variables.append(size // factor)
         return Formula.of_variable(len(variables) - 1, factor)
@@ -101,7 +113,10 @@ def _generalized(outline: Outline, weights: set[Any], keeps_vectors: bool) -> tu
 
 
 def _with_sizes(outline: Outline, weights: set[Any], replace: Callable[[int, bool], Any]) -> Outline:
-    """With `replace(size, is_inner)` for each size but the weights'. A last extent is inner, and so is any stride."""
+    """With `replace(size, is_inner)` for each size but the weights'.
+
+    A last extent is inner, and so are strides, and the options' 0 and -1, which mean "none" and "the rest".
+    """
 
     def of_layout(layout: Layout) -> Layout:
         last = len(layout.shape) - 1
@@ -110,7 +125,11 @@ def _with_sizes(outline: Outline, weights: set[Any], replace: Callable[[int, boo
         return layout._replace(shape=shape, strides=strides)  # type: ignore[arg-type]
 
     def of_option(leaf: Any) -> Any:
-        return replace(leaf, False) if type(leaf) is int else leaf
+        if isinstance(leaf, (np.ndarray, np.generic)):
+            return mapped(leaf.tolist(), of_option)
+        if type(leaf) is float:
+            return replace(leaf, False)
+        return replace(leaf, leaf <= 0) if type(leaf) is int else leaf
 
     def of_recipe(recipe: Recipe) -> Recipe:
         names = [name for kind, names in _SIZE_OPTIONS.items() if issubclass(recipe.kind, kind) for name in names]

@@ -48,14 +48,34 @@ class _Output(DeviceOutput):
             outputs = [] if out is None else read_outputs(out if isinstance(out, (tuple, list)) else (out,))
             if outputs and outputs[0].quantization and "quantization" in options:
                 options["quantization"] = outputs[0].quantization
+            if "planes" in options:  # The CPU's call counts them in its `out`, which is this object.
+                options["planes"] = len(outputs) or 1
             infos, tensors = read_inputs(operator_class, inputs, outputs)
             call = _remembered_call(Keyed(operator_class, infos, options))
+            if call.operator.inspect:
+                call.operator.inspect(_OnHost(inputs, tensors))
             if out is not None:
                 check_outputs(call.operator, outputs, plain_takes_codes=True)
             results = submit(call, tensors, outputs)
         except Error as error:
             raise named(name, error) from None
         return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+
+
+class _OnHost(Sequence[Any]):
+    """Inputs for a check of elements, which a kernel can't make. One is downloaded only if the check looks at it."""
+
+    def __init__(self, inputs: Sequence[Any], tensors: Sequence[Tensor | None]) -> None:
+        self._inputs, self._tensors = inputs, tensors
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def __getitem__(self, index: Any) -> Any:
+        given, tensor = self._inputs[index], self._tensors[index]
+        if tensor is None or isinstance(given, (Tensor, cl.array.Array)):
+            return tensor and tensor.numpy()
+        return _operands.read_tensor("an input", given)[1]
 
 
 def submit(call: Call, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:

@@ -7,14 +7,17 @@ from dataclasses import dataclass, field
 
 from acl.cl._kernels.attention import write_attention
 from acl.cl._kernels.builder import Builder, Launch, Target
+from acl.cl._kernels.color import write_color_conversion
 from acl.cl._kernels.convolution import write_convolution
 from acl.cl._kernels.deconvolution import write_deconvolution
 from acl.cl._kernels.elementwise import Chain, Step, write_elementwise
 from acl.cl._kernels.folding import write_reduction
 from acl.cl._kernels.gather import write_gather
 from acl.cl._kernels.memory import Layout
+from acl.cl._kernels.movement import write_movement
 from acl.cl._kernels.normalization import write_normalization
 from acl.cl._kernels.pooling import write_pooling
+from acl.cl._kernels.preprocess import write_preprocessing
 from acl.cl._kernels.products import write_fully_connected, write_matrix_product
 from acl.cl._kernels.resize import write_resize
 from acl.cl._kernels.sizes import same
@@ -28,8 +31,11 @@ from acl.operators.convolution import Convolution, Deconvolution
 from acl.operators.convolution.base import ConvolutionBase
 from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.elementwise import Elementwise
+from acl.operators.images.color import ColorConversion
+from acl.operators.images.preprocess import Preprocessing
 from acl.operators.images.resize import Resample
 from acl.operators.matrix import FullyConnected, MatrixProduct
+from acl.operators.movement.base import Movement
 from acl.operators.movement.indexing import Gather
 from acl.operators.normalization.layers import L2Normalization, LayerNormalization, Standardization
 from acl.operators.normalization.softmax import Softmax
@@ -44,12 +50,16 @@ _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]
     Reduction: ("reduction", write_reduction),
     Gather: ("gather_elements", write_gather),
     Resample: ("resize", write_resize),
+    Preprocessing: ("preprocess", write_preprocessing),
+    ColorConversion: ("convert_color", write_color_conversion),
+    Movement: ("movement", write_movement),
     Attention: ("attention", write_attention),
     **dict.fromkeys((Convolution, DepthwiseConvolution), ("convolution", write_convolution)),
     Deconvolution: ("deconvolution", write_deconvolution),
     MatrixProduct: ("matmul", write_matrix_product),
     FullyConnected: ("fully_connected", write_fully_connected),
 }
+_UNFUSED = ColorConversion, Movement  # They store their results themselves, a part at a time.
 MOST_STEPS = 32  # Keeps a kernel's arguments within what every device takes.
 
 
@@ -63,6 +73,8 @@ class Group:
     stored: list[int] = field(default_factory=list)
 
     def takes(self, step: Step, is_stored: bool) -> bool:
+        if any(each and isinstance(each.operator, _UNFUSED) for each in (step, self.first)):
+            return False
         has_shape = same(step.operator.outputs[0].shape, self.shape)
         if isinstance(step.operator, Elementwise):
             # A smaller result that is only broadcast is cheaper to compute again than to store.
@@ -79,7 +91,8 @@ def grouped(steps: Sequence[Step], wanted: Collection[int]) -> list[Group]:
     readers: dict[int, set[Group | None]] = {}  # None stands for a reader that needs the tensor in memory.
     for step in reversed(steps):
         result, *others = step.outputs
-        if not step.operator.outputs[0].size or not any(each in wanted or each in readers for each in step.outputs):
+        is_empty = not any(info.size for info in step.operator.outputs)
+        if is_empty or not any(each in wanted or each in readers for each in step.outputs):
             continue
         candidates = readers.get(result) or set(groups[:1])
         group = next(iter(candidates)) if len(candidates) == 1 else None

@@ -24,10 +24,11 @@ class Formula:
     """A polynomial in an outline's variables, which are known by their places. It keeps how sizes are related."""
 
     terms: tuple[tuple[tuple[int, ...], int], ...]
+    is_real: bool = False
 
     @classmethod
-    def of_variable(cls, place: int, factor: int = 1) -> Formula:
-        return cls((((place,), factor),))
+    def of_variable(cls, place: int, factor: int = 1, *, is_real: bool = False) -> Formula:
+        return cls((((place,), factor),), is_real)
 
     def at(self, variables: Sequence[Any]) -> Any:
         return sum(math.prod(variables[place] for place in monomial) * factor for monomial, factor in self.terms)
@@ -78,7 +79,7 @@ def outlined(traced: Outline) -> tuple[Outline, list[Any]]:
     def formula(leaf: Any) -> Any:
         leaf = simplest(leaf)
         if type(leaf) is Real:
-            return Formula.of_variable(place(leaf))
+            return Formula.of_variable(place(leaf), is_real=True)
         if type(leaf) is not Size:
             return settle(leaf) if type(leaf) is Late else leaf
         terms = [

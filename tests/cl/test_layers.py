@@ -1,4 +1,4 @@
-"""Normalization, reductions, gathering, resizing, attention and transposed convolution, against the CPU."""
+"""Normalization, reductions, resizing, attention and transposed convolution, against the CPU."""
 
 import numpy as np
 import pytest
@@ -10,6 +10,8 @@ from acl.functions._call import call
 from acl.operators.attention import Attention
 from acl.operators.elementwise.addition import Addition
 from acl.operators.elementwise.unary import unary_operator
+from acl.operators.pooling import Pooling
+from acl.operators.reduction import Reduction
 from support import check_refused, random_array, random_tensor
 from support.device import assert_like_cpu, compare, on_device
 
@@ -99,11 +101,30 @@ def test_reduce(op, axis, dtype, view):
     compare(lambda m, x: m.reduce(x, op, axis), x, tolerance=2e-6, view=view)
 
 
-@pytest.mark.parametrize("axis, dtype, view", [(0, "float32", "dense"), (1, "int8", "transposed")])
-def test_gather(axis, dtype, view):
-    x, indices = random_array(0, (6, 5, 8), dtype), np.int64([[0, -1, 4], [2, 2, -5]])
-    got = sent_to_device(acl.gather)(on_device(x, view), on_device(indices, view), axis=axis)
-    assert_like_cpu(got, np.take(x, indices, axis))
+@pytest.mark.parametrize(
+    "op, dtype", [("sum", "int8"), ("sum", "bool"), ("prod", "int32"), ("sum_square", "uint32"), ("mean", "int16")]
+)
+def test_reduce_integers(op, dtype):
+    compare(lambda m, x: m.reduce(x, op, 1), random_array(0, (40, 6, 5), dtype))
+
+
+def test_reduce_codes():
+    x, other = random_tensor(0, (60, 4, 9), "int8"), acl.QuantizationInfo(0.03, 5)
+    compare(lambda m, x: [m.reduce(x, op, 1, quantization=other) for op in ("sum", "mean", "max")], x)
+    compare(lambda m, x: [applied(m, Reduction, x, op="mean", axis=1, ties_to_even=even) for even in (False, True)], x)
+
+
+@pytest.mark.parametrize("quantization", [None, acl.QuantizationInfo(0.2, 3)])
+def test_pooling_that_rounds_as_onnx_does(quantization):
+    options = {"info": acl.PoolingLayerInfo("avg", 2, stride=1, padding=1), "quantization": quantization}
+    x = random_tensor(0, (1, 9, 9, 4), "int8", 0.1)
+    compare(lambda m, x: applied(m, Pooling, x, ties_to_even=True, **options), x)
+
+
+def test_the_pixel_functions():
+    x, table = random_array(0, (5, 9), "uint8"), random_array(0, (256,), "int16")
+    compare(lambda m, x, table: [m.threshold(x, 99), m.abs(m.table_lookup(x, table))], x, table)
+    compare(lambda m, x: m.round(m.add_mul_add(x, x, x, x)), 3 * floats(5, 9))
 
 
 @pytest.mark.parametrize(
@@ -155,6 +176,6 @@ def test_transposed_convolution(shapes, options):
 
 
 def test_what_the_device_lacks_is_refused():
-    check_refused(cl.reduce, random_array(0, (4, 4), "int32"), "sum", match="acl.cl has no sum of int32")
+    check_refused(cl.reduce, random_array(0, (4, 4), "int64"), "mean", match="no mean of 64-bit integers")
     check_refused(cl.layer_norm, random_tensor(0, (4, 4), "int8"), match="normalizes only floats")
     check_refused(sent_to_device(acl.conv1d), floats(1, 8, 2), floats(3, 3, 2), match="acl.cl has no kernel for")

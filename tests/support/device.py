@@ -1,6 +1,8 @@
 """For the tests of acl.cl, whose reference is the CPU. A program takes long to compile, so they keep to few."""
 
+import contextlib
 import os
+from unittest import mock
 
 import numpy as np
 import pyopencl.array
@@ -60,6 +62,20 @@ def compare(function, *inputs, tolerance=0, view="dense"):
     for index, (got, want) in enumerate(zip(*listed, strict=True)):
         assert_like_cpu(got, want, tolerance, f"result {index}")
     return fused.sources
+
+
+@contextlib.contextmanager
+def counting_compiles():
+    """Gives a list, which gets the source of each program that is built."""
+    sources, build = [], pyopencl.Program.build
+
+    def counted(program, *arguments, **options):
+        built = build(program, *arguments, **options)
+        sources.append(built.get_info(pyopencl.program_info.SOURCE))
+        return built
+
+    with mock.patch.object(pyopencl.Program, "build", counted):
+        yield sources
 
 
 def pick(rng, *choices):

@@ -10,11 +10,11 @@ import numpy as np
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.cl._kernels.memory import WIDEST, Layout, Memory, lanes, tile_type
+from acl.cl._kernels.memory import WIDEST, Layout, Memory, lanes, tile_type, widest_dividing
 from acl.cl._kernels.sizes import simplest
 from acl.core.errors import Error
-from acl.core.sizes import Late, Real, Size, ceil_div, float32, identity
-from acl.core.strides import Shape
+from acl.core.sizes import Late, Real, Size, ceil_div, float32, identity, maximum
+from acl.core.strides import Shape, Strides
 
 VECTOR_BYTES = 16  # The most that a GPU moves for a work-item in one instruction.
 
@@ -116,6 +116,19 @@ class Builder:
         self._layouts.append(layout)
         return len(self._layouts) - 1
 
+    def layout(self, number: int) -> Layout:
+        return self._layouts[number]
+
+    def part(self, whole: Memory, shape: Shape, strides: Strides, first: int) -> int:
+        """A number, within this kernel, for the elements of a tensor that have those strides from the `first` on."""
+        layout = Layout.of_view(shape, whole.layout.dtype, strides, 0, is_aligned=True)
+        layout = layout._replace(
+            alignment=widest_dividing(whole.layout.alignment, first), has_offset=whole.layout.has_offset
+        )
+        number = -1 - len(self._memories)
+        self._memories[number] = whole.part(layout, self.count(first))
+        return number
+
     def is_constant(self, number: int) -> bool:
         """Whether it has the same elements on every run, as a model's weights do."""
         return self._layouts[number].is_constant
@@ -172,7 +185,7 @@ class Builder:
     def work_item(self, count: int) -> Tile:
         """Run `count` work-items, rounded up to whole groups, and give this one's number."""
         size = self.target.largest_group
-        self._range = ceil_div(count, size), size
+        self._range = maximum(ceil_div(count, size), 1), size
         return self.writer.global_id(0, self.index_type)
 
     def first_of(self, size: int, each: int) -> Tile:

@@ -52,7 +52,8 @@ class Chain:
         for step in steps:
             given = zip(step.inputs, step.operator.inputs, strict=True)
             sources = [each if number is None else self._value(number, each) for number, each in given]
-            self._values[step.outputs[0]] = step.operator.compute(*sources)  # type: ignore[attr-defined]
+            computed = step.operator.compute(*sources)  # type: ignore[attr-defined]
+            (self._values[step.outputs[0]],) = computed if isinstance(computed, tuple) else (computed,)
 
     @property
     def largest_element(self) -> int:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -160,16 +162,23 @@ class Memory:
         self.layout, self.type, self._writer = layout, tile_type(layout.dtype), writer
         stored = ckw.DataType.FP16 if layout.dtype == np.float16 else self.type
         self._tensor = writer.declare_tensor_argument(name, ckw.TensorInfo(stored), offset=start)
-        self._name, self._words, self._loads = name, words, 0
+        self._name, self._words, self._loads = name, words, itertools.count(1)
+        self._first: Tile | None = None
+
+    def part(self, layout: Layout, first: Tile) -> Memory:
+        """Some of its elements, from number `first` on, as a tensor of their own."""
+        part = copy.copy(self)
+        part.layout, part._first = layout, first
+        part._words = self._words and self._words.part(layout.as_words, first >> 2)
+        return part
 
     def load(self, offset: Index, width: int = 1, step: int = 1, multiple: int = 1) -> Tile:
         """`width` elements, `step` apart. `multiple` is known to divide `offset`. A step of 0 gives a scalar."""
         is_repeated = same(step, 0)
         if width > 1 and not is_repeated and not same(step, 1):
             return ckw.concatenate([self.load(offset + lane * step) for lane in range(width)])
-        self._loads += 1
         tile = self._writer.declare_tile(
-            f"{self._name}_{self._loads}", ckw.TileInfo(self.type, 1 if is_repeated else width)
+            f"{self._name}_{next(self._loads)}", ckw.TileInfo(self.type, 1 if is_repeated else width)
         )
         self._writer.op_load(tile, self._tensor, *self._address(offset, tile.width, multiple))
         return tile
@@ -211,4 +220,6 @@ class Memory:
         layout = self.layout
         is_aligned = widest_dividing(layout.alignment, multiple) % width == 0
         sampler = ckw.TensorSampler(add_offset=layout.has_offset, aligned=is_aligned)
+        if self._first is not None:
+            offset = self._first + offset
         return sampler, self._writer.constant(offset, ckw.DataType.INT64) if varies(offset) else simplest(offset)

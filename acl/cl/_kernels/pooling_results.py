@@ -14,21 +14,23 @@ from acl.cl._kernels.memory import Index, tile_type
 from acl.cl._kernels.numbers import as_type, limits, nearest_code, unsigned
 from acl.cl._kernels.sizes import known_at_most
 from acl.cl._kernels.windows import real_taps
-from acl.core.errors import Error
-from acl.core.sizes import identity, late, minimum
+from acl.core.sizes import identity, late
 from acl.operators.pooling import Pooling, PoolingType
 
 _LARGEST_FACTOR = 1e20
 
 
-def _factors(multiplier: float, taps: int) -> np.ndarray:
-    return np.minimum(multiplier / np.arange(taps + 1).clip(1), _LARGEST_FACTOR).astype(np.float32)
+def _factor(divisor: int, multiplier: float, divides: bool) -> float:
+    factor = max(divisor / multiplier, 1 / _LARGEST_FACTOR) if divides else multiplier / divisor
+    return min(factor, _LARGEST_FACTOR)
+
+
+def _factors(taps: int, multiplier: float, divides: bool) -> np.ndarray:
+    return np.array([_factor(max(divisor, 1), multiplier, divides) for divisor in range(taps + 1)], np.float32)
 
 
 class Results:
     def __init__(self, builder: Builder, pooling: Pooling) -> None:
-        if pooling.ties_to_even:
-            raise Error("acl.cl has no pooling that rounds ties to even")
         self._builder, self._pooling, self._kind = builder, pooling, pooling.info.type
         self._dtype, self._taps = pooling.inputs[0].dtype, math.prod(slide.size for slide in pooling.slides)
 
@@ -40,13 +42,15 @@ class Results:
         divisor = real if pooling.info.exclude_padding else self._count(pixel, padded=True)
         if total.data_type.is_float:
             return self._mean_in_float(total, divisor)
-        if not pooling.requantizes:
+        if not pooling.requantizes and not pooling.ties_to_even:
             return self._exact_mean(total + self._like(total, divisor - real) * offset if offset else total, divisor)
         total = total - self._like(total, real) * offset
+        if not pooling.requantizes:
+            return self._even_mean(total, divisor)
         if total.data_type is DataType.INT32:
             return self._requantized(total, divisor)
         total = total.cast(DataType.FP64)
-        return self._nearest_away(total / (self._like(total, divisor) / pooling.multiplier))
+        return self._nearest(total / (self._like(total, divisor) / pooling.multiplier))
 
     def _count(self, pixel: Sequence[Index], padded: bool) -> Index:
         along = zip(self._pooling.slides, pixel, strict=True)
@@ -60,7 +64,7 @@ class Results:
     def _mean_in_float(self, total: Tile, divisor: Index) -> Tile:
         count = self._like(total, divisor)
         if self._dtype.kind != "f":
-            return self._nearest_away(ckw.sqrt(total / (count / self._pooling.multiplier / self._pooling.multiplier)))
+            return self._nearest(ckw.sqrt(total / (count / self._pooling.multiplier / self._pooling.multiplier)))
         mean = total * (1 / count) if self._dtype == np.float16 else total / count  # float16 can't tell them apart.
         return ckw.sqrt(mean) if self._kind is PoolingType.L2 else mean
 
@@ -76,16 +80,24 @@ class Results:
             mean = dividend / count
         return (mean.bitcast(total.data_type) + lowest).cast(tile_type(self._dtype))
 
-    def _requantized(self, centred: Tile, divisor: Index) -> Tile:
-        """The factor is worked out in float64, so a divisor that varies looks it up."""
-        pooling = self._pooling
-        if isinstance(divisor, int):
-            key = "pooling factor", identity(divisor)
-            factor = self._builder.real(key, minimum(pooling.multiplier / divisor, _LARGEST_FACTOR))
-        else:
-            factor = self._builder.look_up(late(_factors, pooling.multiplier, self._taps), divisor)
-        return nearest_code(centred.cast(DataType.FP32) * factor + pooling.offsets[1], self._dtype)
+    def _even_mean(self, centred: Tile, divisor: Index) -> Tile:
+        count, size = self._like(centred, divisor), ckw.maximum(centred, -centred)
+        whole = size / count
+        mean = whole + (2 * (size - whole * count) + (whole & 1) > count).cast(whole.data_type)
+        return (ckw.where(centred < 0, -mean, mean) + self._pooling.offsets[1]).cast(tile_type(self._dtype))
 
-    def _nearest_away(self, mean: Tile) -> Tile:
+    def _requantized(self, centred: Tile, divisor: Index) -> Tile:
+        """The factor is worked out in float64, so a divisor that differs between windows looks it up."""
+        builder, pooling, real = self._builder, self._pooling, centred.cast(DataType.FP32)
+        options = pooling.multiplier, pooling.ties_to_even
+        if isinstance(divisor, int):
+            factor = builder.real(("pooling factor", identity(divisor)), late(_factor, divisor, *options))
+        else:
+            factor = builder.look_up(late(_factors, self._taps, *options), divisor)
+        real = ckw.rint(builder.divide_exactly(real, factor)) if pooling.ties_to_even else real * factor
+        return nearest_code(real + pooling.offsets[1], self._dtype)
+
+    def _nearest(self, mean: Tile) -> Tile:
+        mean = ckw.rint(mean) if self._pooling.ties_to_even else mean
         mean = ckw.clamp(mean + self._pooling.offsets[1], *limits(self._dtype))
         return (mean + ckw.copysign(0.5, mean)).cast(DataType.INT64).cast(tile_type(self._dtype))

@@ -15,7 +15,7 @@ from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.activations import CURVES, gelu_tanh
 from acl.cl._kernels.builder import Builder
-from acl.cl._kernels.memory import tile_type
+from acl.cl._kernels.memory import lanes, tile_type
 from acl.cl._kernels.numbers import as_type, clamped, is_nan, limits, nearest_code, offset_code, unsigned, without_nan
 from acl.core.activation import ActivationFunction
 from acl.core.errors import Error
@@ -35,7 +35,7 @@ class Row:
 
 
 def apply(builder: Builder, stage: Stage, sources: list[Tile]) -> Tile:
-    if stage.row not in FORMULAS or stage.table:
+    if stage.row not in FORMULAS:
         raise Error(f"acl.cl has no kernel for {stage.row} on {stage.sources[0].dtype}; use the CPU function")
     return FORMULAS[stage.row](Row(builder, stage), *sources)
 
@@ -53,8 +53,7 @@ def _wrapping(op: Callable[[Tile, Tile], Tile]) -> Callable[[Row, Tile, Tile], T
 
 def _add_number(row: Row, a: Tile) -> Tile:
     low, high, negator, addend = row.constants()
-    in_range = ckw.clamp(a, low.bitcast(row.type), high.bitcast(row.type))
-    return ((unsigned(in_range) ^ negator) + addend).bitcast(row.type)
+    return ((unsigned(ckw.clamp(a, low, high)) ^ unsigned(negator)) + unsigned(addend)).bitcast(row.type)
 
 
 def _sum_in_fixed_point(row: Row, a: Tile, b: Tile) -> Tile:
@@ -151,8 +150,17 @@ def _dequantize(row: Row, codes: Tile) -> Tile:
 
 
 def _look_up(row: Row, x: Tile) -> Tile:
-    assert row.stage.constants is not None
-    return row.builder.look_up(row.stage.constants, x.cast(DataType.INT32) - limits(x.data_type.value)[0])
+    places = as_type(x, row.builder.index_type) - limits(x.data_type.value)[0]
+    if row.stage.table is None:
+        assert row.stage.constants is not None
+        return row.builder.look_up(row.stage.constants, places)
+    table = row.builder.tensor(row.stage.table.index)
+    return ckw.concatenate([table.load_flat(table.layout.shape, place, 1) for place in lanes(places)])
+
+
+def _within(row: Row, x: Tile) -> Tile:
+    low, high, inside, outside = row.constants()
+    return ckw.where((low <= x) & (x <= high), row.builder.variable("inside", row.type, x.width, inside), outside)
 
 
 def _activation(function: ActivationFunction) -> Callable[[Row, Tile], Tile]:
@@ -175,6 +183,8 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "addition.add_saturate": lambda row, a, b: ckw.add_sat(a, b),
     "addition.sub_saturate": lambda row, a, b: ckw.sub_sat(a, b),
     "addition.add_number": _add_number,
+    "addition.add_weighted": lambda row, a, b: a * row.constants()[0] + b * row.constants()[1],
+    "addition.add_square": lambda row, a, b: a + b * b * row.constants()[0],
     "addition.clamp": lambda row, a: clamped(a, *row.constants()),
     "addition.quantized_fixedpoint": _of_one_or_two(_sum_in_fixed_point),
     "addition.quantized_float": _of_one_or_two(_sum_in_float),
@@ -211,6 +221,7 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "logic.bit_xor": lambda row, a, b: a ^ b,
     "logic.bit_not": lambda row, a: ~a,
     "logic.select": _select,
+    "logic.within": _within,
     "logic.lookup": _look_up,
     "unary.negative": lambda row, x: -x,
     "unary.round": lambda row, x: ckw.rint(x),
