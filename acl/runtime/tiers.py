@@ -29,7 +29,7 @@ class Tier(NamedTuple):
 
 _DOT_PRODUCT_MODULES = ("depthwise_words", "gemm", "narrow_products")
 # Without an instruction that multiplies pairs, depthwise convolution is quicker in floats.
-_PAIR_PRODUCT_MODULES = ("depthwise_words",)
+_PAIR_PRODUCT_MODULES = ("depthwise_pairs", "depthwise_words")
 # These wait for memory, so wider vectors don't speed them up.
 _MOVEMENT_MODULES = ("copy", "indexing", "streams")
 

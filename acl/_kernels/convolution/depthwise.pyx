@@ -1,7 +1,7 @@
 """Depthwise convolution. A job is a band of rows, by a chunk of pixels, by a group of channels, and has three steps:
 stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second.
 
-The codes that depthwise_words.pyx doesn't take are multiplied in float32 too. A piece of the filter has so few taps
+The codes that neither integer kernel takes are multiplied in float32 too. A piece of the filter has so few taps
 that all its sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
 
 Vectors run along the channels. Where there are too few, as in NCHW, rows are flat: vectors run along the whole row, and

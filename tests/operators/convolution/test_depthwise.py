@@ -80,13 +80,14 @@ def test_large_images_and_filters_are_cut_up(kind, shape, size, options):
     check(np.random.default_rng(1), kind, shape, size, **options)
 
 
-def check_symmetric(rng, shape, size, stride, padding, dilation=(1, 1), run=on_guarded):
-    """Weights without an offset, as models have them, are multiplied as integers on most tiers."""
+def check_integers(rng, shape, size, stride, padding, dilation=(1, 1), run=on_guarded):
+    """A plain stage, as models have it, lets most tiers multiply integers. Most weights have no offset."""
     dtype, weights_type = rng.choice(["uint8", "int8"], 2)
     low, channels = np.iinfo(dtype).min, shape[3]
     x = quantized(random_array(rng, shape, dtype), 0.5, low + rng.integers(256))
     scales = rng.uniform(0.5, 1, channels).astype("float32")
-    weights = quantized(random_array(rng, (channels, *size, 1), weights_type), scales, 128 * (weights_type == "uint8"))
+    offsets = 128 * (weights_type == "uint8") + (rng.integers(-128, 128, channels) if rng.random() < 0.25 else 0)
+    weights = quantized(random_array(rng, (channels, *size, 1), weights_type), scales, offsets)
     bias = rng.integers(-9999, 9999, channels, "int32") if rng.random() < 0.8 else None
     sums = correlate(centred(x), centred(weights), stride, padding, dilation, channels) + (0 if bias is None else bias)
     result, has_relu = acl.QuantizationInfo(rng.choice([1, 64, 100]), low + rng.integers(256)), rng.random() < 0.5
@@ -96,21 +97,21 @@ def check_symmetric(rng, shape, size, stride, padding, dilation=(1, 1), run=on_g
     assert_same(got, want.clip(result.offset if has_relu else low, low + 255).astype(dtype))
 
 
-def test_symmetric_weights_in_any_geometry():
+def test_integers_in_any_geometry():
     rng = np.random.default_rng(3)
     for _ in range(150):
         size, stride = rng.choice([1, 2, 3, 3, 3, 4, 5, 5, 7, 9], 2), rng.choice([1, 1, 1, 2, 2, 3, 4], 2)
         dilation, padding = rng.choice([1, 1, 1, 1, 2, 4], 2), rng.choice([0, 0, 1, 1, 2, 3, 11], (2, 2))
         extents = np.maximum(rng.choice([1, 2, 5, 8, 15, 23], 2), (size - 1) * dilation + 1 - padding.sum(1))
         shape = (rng.integers(1, 3), *extents, rng.choice([16, 17, 24, 48, 64, 83]))
-        check_symmetric(rng, shape, size, stride, padding, dilation)
+        check_integers(rng, shape, size, stride, padding, dilation)
 
 
 @pytest.mark.parametrize("shape", [(1, 3, 700, 17), (1, 5, 19, 641), (1, 7, 7, 1050), (2, 9, 11, 70)])
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
-def test_symmetric_weights_in_chunks_slabs_and_views(shape, size, stride):
+def test_integers_in_chunks_slabs_and_views(shape, size, stride):
     run = check_call if shape[0] == 2 else on_guarded
-    check_symmetric(np.random.default_rng(size), shape, (size, size), (stride, stride), [(size // 2,) * 2] * 2, run=run)
+    check_integers(np.random.default_rng(size), shape, (size, size), (stride, stride), [(size // 2,) * 2] * 2, run=run)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -135,6 +136,14 @@ def test_the_largest_sums_are_exact(size):
     x, weights = np.full((*size, 17), 255, "uint8"), np.full((17, *size, 1), 255, "uint8")
     got = acl.depthwise_convolution(x, weights, np.full(17, 254, "int32"))
     assert_same(got, np.full((1, 1, 17), 255 * 255 * size[0] * size[1] + 254, "int32"))
+
+
+def test_the_largest_sums_of_signed_pairs_are_exact():
+    x = quantized(np.full((16, 16, 70), -128), 1.0, 0, "int8")
+    weights = quantized(np.full((70, 16, 16, 1), -128), 1.0, 127, "int8")
+    bias = np.full(70, 14 - 256 * 128 * 255, "int32")
+    got = acl.depthwise_convolution(x, weights, bias, stride=4, quantization=acl.QuantizationInfo(2.0))
+    assert_same(got, np.full((1, 1, 70), 7, "int8"))
 
 
 def test_a_large_bias_rounds_once():

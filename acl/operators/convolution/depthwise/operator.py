@@ -14,7 +14,7 @@ from acl.core.sizes import maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.depthwise import words
+from acl.operators.convolution.depthwise import pairs, words
 from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
@@ -42,12 +42,13 @@ class DepthwiseConvolution(ConvolutionBase):
 
     kernels = (
         MicroKernel("q8_depthwise_integer", lambda op: op.is_in_words, "depthwise_words.convolution"),
+        MicroKernel("q8_depthwise_pairs", lambda op: op.is_in_pairs, "depthwise_pairs.convolution"),
         _kernel("fp32", "float32"),
         _kernel("fp16", "float16"),
         _kernel("u8", "uint8"),
         _kernel("s8", "int8"),
     )
-    packing: DepthwisePacking | words.WordPacking
+    packing: DepthwisePacking | words.WordPacking | pairs.PairPacking
 
     def __init__(
         self,
@@ -73,9 +74,14 @@ class DepthwiseConvolution(ConvolutionBase):
         self._transposes = is_nchw and self._transposing_pays()
         self._is_planar = is_nchw and not self._transposes
         self._pixel_channels = 1 if self._is_planar else self.filters
-        self.is_in_words = not self._is_planar and words.applies(self)
+        # Words need staging, which only a dot product repays. They also serve pixels too narrow for pairs.
+        fits_words, fits_pairs = (not self._is_planar and each.applies(self) for each in (words, pairs))
+        self.is_in_pairs = fits_pairs and not (fits_words and words.have_dot_product())
+        self.is_in_words = fits_words and not self.is_in_pairs
         if self.is_in_words:
             self.packing = words.WordPacking(self)
+        elif self.is_in_pairs:
+            self.packing = pairs.PairPacking(self)
         else:
             self.packing = DepthwisePacking(weights, bias, self.weight_axes, strip_heights(self.vertical))
 
@@ -98,7 +104,8 @@ class DepthwiseConvolution(ConvolutionBase):
     def _swaps_axes(self) -> bool:
         """A single row or column is laid as the kernel likes it: tiles are tall, and flat rows are wide."""
         across = self.horizontal if self._is_flat else self.vertical
-        return across.size == 1 and across.extent == across.outputs == 1 and not across.before and not self.is_in_words
+        is_single = across.size == 1 and across.extent == across.outputs == 1 and not across.before
+        return is_single and not (self.is_in_words or self.is_in_pairs)
 
     def _steps(self, strides: Strides) -> Struct:
         """From (batch, height, width, channel) strides."""
@@ -144,6 +151,8 @@ class DepthwiseConvolution(ConvolutionBase):
         steps = {name: self._steps(strides.get(index, (0, 0, 0, 0))) for name, index in named.items()}
         if isinstance(self.packing, words.WordPacking):
             return words.plan(self, self.packing, batch, steps)
+        if isinstance(self.packing, pairs.PairPacking):
+            return pairs.plan(self, self.packing, batch, steps)
         x, stage = self.inputs[X], self.stage
         slides = (self.horizontal, self.vertical) if self._swaps_axes else (self.vertical, self.horizontal)
         is_float32 = x.dtype == np.float32

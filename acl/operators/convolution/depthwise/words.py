@@ -37,9 +37,13 @@ def applies(layer: ConvolutionBase) -> bool:
     return suits and _pays(layer.vertical) and across.outputs > 1
 
 
+def have_dot_product() -> bool:
+    return bool(_family().ROWS == 4)
+
+
 def _pays(down: Slide) -> bool:
     """Pairs take as many instructions as floats do, and win only where converting the inputs is much of the work."""
-    return cpu.has_family("depthwise_words") and (_family().ROWS == 4 or down.size <= 4 * down.stride)
+    return cpu.has_family("depthwise_words") and (have_dot_product() or down.size <= 4 * down.stride)
 
 
 def _family() -> ModuleType:
