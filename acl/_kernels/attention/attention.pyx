@@ -1,7 +1,9 @@
 """Scaled dot-product attention in float32: a path for many queries, and one for few."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.attention.few_queries cimport Group, attend_to_split, lay_out_group, merge_splits, partial_bytes
+from acl._kernels.attention.few_queries cimport (
+    Group, Lookahead, attend_to_split, fetch_rest, lay_out_group, merge_splits, partial_bytes, start_of_split
+)
 from acl._kernels.attention.heads cimport OPERANDS, Attention, Head, find_head
 from acl._kernels.attention.many_queries cimport QUERY_VECTORS, attend_with_tile, tile_bytes
 from acl._kernels.scheduler.plan cimport Window, bind
@@ -23,9 +25,14 @@ cdef void run_tiles(const void *parameters, char **operands, const Window *windo
 cdef void run_splits(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The partial results are one more operand, after the result."""
     cdef Attention p = (<const Attention *>parameters)[0]
+    cdef Lookahead following = start_of_split(&p, operands, window.start[0])
     cdef Py_ssize_t index
+    fetch_rest(&following)
     for index in range(window.start[0], window.stop[0]):
-        attend_to_split(&p, operands, index, operands[<int>OPERANDS], scratch)
+        following.rows = 0
+        if index + 1 < window.stop[0]:
+            following = start_of_split(&p, operands, index + 1)
+        attend_to_split(&p, operands, index, operands[<int>OPERANDS], scratch, following)
 
 
 cdef void run_merges(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.attention.heads cimport (
-    KEY_BLOCK, KEYS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, capped, find_head, has_masks, lowest_peak,
+    KEYS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, capped, find_head, has_masks, lowest_peak,
     mend_result, read_mask, row_of, sink_of, span_of, weight_of
 )
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
@@ -25,8 +25,9 @@ cdef extern from "attention/few_queries.h" nogil:
 
     ctypedef struct Lookahead:
         Pitched keys, values
-        Py_ssize_t row, depth, value_depth
+        Py_ssize_t rows, row_bytes, at
 
+    void fetch_lines(Lookahead *next, int lines)
     char *row_at(Pitched rows, Py_ssize_t row)
     void score_keys(int heads, Pitched scores, Pitched queries, Pitched keys, Py_ssize_t count, Py_ssize_t depth,
                     Lookahead *next)
@@ -34,6 +35,7 @@ cdef extern from "attention/few_queries.h" nogil:
                     Lookahead *next)
 
 cdef enum:
+    MOST_KEYS = 32  # The most in a block. It shares the first cache with the next one.
     SUMS_START = 64  # A partial result is a cache line that holds a `Partial`, and then its weighted sum of values.
 
 
@@ -62,14 +64,14 @@ cdef inline Py_ssize_t lay_out_group(
 ) noexcept nogil:
     """Share out the scratch, and return its size."""
     cdef size_t end = scratch
-    group.scores = Pitched(<char *>end, 4 * KEY_BLOCK)
+    group.scores = Pitched(<char *>end, 4 * MOST_KEYS)
     end += HEADS_AT_ONCE * group.scores.pitch
     group.queries = Pitched(<char *>end, padded_bytes(depth))
     end += queries * heads * group.queries.pitch
     group.keys = Pitched(<char *>end, padded_bytes(depth))
-    end += KEY_BLOCK * group.keys.pitch
+    end += MOST_KEYS * group.keys.pitch
     group.values = Pitched(<char *>end, padded_bytes(value_depth))
-    end += KEY_BLOCK * group.values.pitch
+    end += MOST_KEYS * group.values.pitch
     group.heads = <Head *>end
     return end + heads * sizeof(Head) - scratch
 
@@ -138,37 +140,63 @@ cdef inline void weigh_row(
 
 
 cdef inline void attend_with_query(
-    const Attention *p, Group *group, Py_ssize_t query, Span seen, Pitched keys, Pitched values
+    const Attention *p, Group *group, Py_ssize_t query, Span seen, Pitched keys, Pitched values, Lookahead *following
 ) noexcept nogil:
     """One query of every head in the group, and the keys of a block that it sees."""
     cdef Pitched queries, sums
-    cdef Lookahead following
     cdef Py_ssize_t first = 0, count = seen.stop - seen.start
     cdef int heads, i
-    following.keys = Pitched(group.heads.operands[KEYS], p.row_strides[KEYS])
-    following.values = Pitched(group.heads.operands[VALUES], p.row_strides[VALUES])
-    following.depth, following.value_depth = p.depth, p.value_depth
     while first < p.group:
-        following.row = seen.stop
         heads = min(<Py_ssize_t>HEADS_AT_ONCE, p.group - first)
         queries = Pitched(row_at(group.queries, query * p.group + first), group.queries.pitch)
-        score_keys(heads, group.scores, queries, keys, count, p.depth, &following)
+        score_keys(heads, group.scores, queries, keys, count, p.depth, following)
         for i in range(heads):
             weigh_row(p, &group.heads[first + i], query, seen, <Vec *>row_at(group.scores, i),
                       partial_of(p, group, first + i, query))
         sums.start = partial_of(p, group, first, query) + SUMS_START
         sums.pitch = p.queries * p.splits * partial_bytes(p.value_depth)
-        add_values(heads, sums, group.scores, values, count, p.value_depth, &following)
+        add_values(heads, sums, group.scores, values, count, p.value_depth, following)
         first += heads
 
 
+cdef inline Span split_of(const Attention *p, const Head *head, Py_ssize_t split) noexcept nogil:
+    """The splits share the keys that are seen, which may be far fewer than a cache has room for."""
+    cdef Span seen = Span(span_of(p, head, 0).start, span_of(p, head, p.queries - 1).stop)
+    cdef Py_ssize_t share = (seen.stop - seen.start + p.splits - 1) // p.splits
+    return Span(min(seen.start + split * share, seen.stop), min(seen.start + (split + 1) * share, seen.stop))
+
+
+cdef inline Py_ssize_t block_length(Span keys) noexcept nogil:
+    """Of the first block. They are about equal, so that each takes as long as fetching the next does."""
+    cdef Py_ssize_t count = keys.stop - keys.start, blocks = max(1, (count + MOST_KEYS - 1) // MOST_KEYS)
+    return min(count, ((count + blocks - 1) // blocks + 3) // 4 * 4)
+
+
+cdef inline Lookahead first_block(const Attention *p, const Head *head, Span keys) noexcept nogil:
+    return Lookahead(Pitched(row_of(p, head, KEYS, keys.start), p.row_strides[KEYS]),
+                     Pitched(row_of(p, head, VALUES, keys.start), p.row_strides[VALUES]),
+                     block_length(keys), 4 * max(p.depth, p.value_depth), 0)
+
+
+cdef inline Lookahead start_of_split(const Attention *p, char **operands, Py_ssize_t index) noexcept nogil:
+    cdef Head head
+    find_head(p, operands, index // p.splits * p.group, &head)
+    return first_block(p, &head, split_of(p, &head, index % p.splits))
+
+
+cdef inline void fetch_rest(Lookahead *following) noexcept nogil:
+    while following.rows:
+        fetch_lines(following, 1)
+
+
 cdef inline void attend_to_split(
-    const Attention *p, char **operands, Py_ssize_t index, char *partials, char *scratch
+    const Attention *p, char **operands, Py_ssize_t index, char *partials, char *scratch, Lookahead afterwards
 ) noexcept nogil:
     """The partial results of split `index % splits` of group `index // splits`."""
-    cdef Py_ssize_t first_head = index // p.splits * p.group, split = index % p.splits, head, query, share, stop
+    cdef Py_ssize_t first_head = index // p.splits * p.group, split = index % p.splits, head, query
+    cdef Lookahead following
     cdef Pitched keys, values
-    cdef Span block, seen
+    cdef Span own, block, seen
     cdef Group group
     lay_out_group(&group, <size_t>scratch, p.group, p.queries, p.depth, p.value_depth)
     group.partials = partials + (first_head * p.queries * p.splits + split) * partial_bytes(p.value_depth)
@@ -177,13 +205,11 @@ cdef inline void attend_to_split(
         for query in range(p.queries):
             start_query(p, &group, head, query)
 
-    # The splits share the keys that are seen, which may be far fewer than a cache has room for.
-    seen = Span(span_of(p, group.heads, 0).start, span_of(p, group.heads, p.queries - 1).stop)
-    share = (seen.stop - seen.start + p.splits - 1) // p.splits
-    block.stop = seen.start + split * share
-    stop = min(block.stop + share, seen.stop)
-    while block.stop < stop:
-        block = Span(block.stop, min(block.stop + KEY_BLOCK, stop))
+    own = split_of(p, group.heads, split)
+    while own.start < own.stop:
+        block = Span(own.start, own.start + block_length(own))
+        own.start = block.stop
+        following = first_block(p, group.heads, own) if own.start < own.stop else afterwards
         keys = dense_rows(p, group.heads, KEYS, block, group.keys)
         values = dense_rows(p, group.heads, VALUES, block, group.values)
         for query in range(p.queries):
@@ -191,7 +217,8 @@ cdef inline void attend_to_split(
             seen = Span(max(seen.start, block.start), min(seen.stop, block.stop))
             if seen.start < seen.stop:
                 attend_with_query(p, &group, query, seen, Pitched(row_at(keys, seen.start - block.start), keys.pitch),
-                                  Pitched(row_at(values, seen.start - block.start), values.pitch))
+                                  Pitched(row_at(values, seen.start - block.start), values.pitch), &following)
+        fetch_rest(&following)
 
 
 cdef inline void merge_splits(

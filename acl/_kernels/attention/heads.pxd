@@ -17,7 +17,6 @@ from acl._kernels.simd cimport maths as m
 
 cdef enum:
     QUERIES, KEYS, VALUES, BIAS, KEEP, COUNTS, OFFSETS, SINKS, RESULT, OPERANDS
-    KEY_BLOCK = 64
 
 
 cdef struct Attention:

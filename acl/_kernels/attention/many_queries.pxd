@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.attention.heads cimport (
-    BIAS, KEEP, KEY_BLOCK, KEYS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, are_below, capped, has_masks,
+    BIAS, KEEP, KEYS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, are_below, capped, has_masks,
     lowest_peak, mend_result, read_mask, row_of, sink_of, span_of, weight_of
 )
 from acl._kernels.simd cimport F32, S32, VEC_BYTES, Vec
@@ -27,6 +27,9 @@ cdef extern from "attention/many_queries.h" nogil:
     void columns_to_lines(Vec *lines, const char *rows, Py_ssize_t pitch, Vec factor)
     void lines_to_columns(char *rows, Py_ssize_t pitch, const Vec *lines)
     void mask_lines(Vec *scores, const char *added, const char *kept, Py_ssize_t pitch)
+
+cdef enum:
+    KEY_BLOCK = 64
 
 
 cdef struct QueryTile:

@@ -1,7 +1,7 @@
 """What depends on a token's position: the rotation of its queries and keys, and its row in a cache."""
 
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memmove
+from libc.string cimport memcpy, memmove, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.attention.leading_axes cimport locate, read_integer
@@ -99,7 +99,7 @@ cdef enum:
 
 cdef struct Writing:
     Address axes
-    Py_ssize_t rows, capacity, row_bytes, row_pitch, cache_pitch
+    Py_ssize_t rows, kept, capacity, row_bytes, row_pitch, cache_pitch
     int offset_bytes
 
 
@@ -110,6 +110,8 @@ cdef void run_writing(const void *parameters, char **operands, const Window *win
     cdef char *starts[WRITING_OPERANDS]
     for index in range(window.start[0], window.stop[0]):
         locate(p.axes, index, WRITING_OPERANDS, operands, starts)
+        for row in range(p.kept, p.capacity):
+            memset(starts[CACHE] + row * p.cache_pitch, 0, p.row_bytes)
         offset = read_integer(starts[OFFSETS], p.offset_bytes)
         for row in range(max(0, -offset), min(p.rows, p.capacity - offset)):
             memcpy(starts[CACHE] + (offset + row) * p.cache_pitch, starts[ROWS] + row * p.row_pitch, p.row_bytes)

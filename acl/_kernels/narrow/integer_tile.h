@@ -20,12 +20,22 @@ typedef struct {
 
 INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
 
+/* On Zen, a float's broadcast is only a load, where an integer's takes a vector port too. The bits are the same. */
+INLINE Vec broadcast_word(const void *source) { return v_broadcast(IS_X86 ? F32 : S32, source); }
+
 /* Left to itself, the compiler makes all of a run's products first, and spills them. */
 INLINE Vec kept_in_order(Vec sums) {
 #if IS_X86 && (VEC_BYTES == 16 || HAS_AVX_ASSEMBLY)
     __asm__ volatile("" : "+x"(sums));
 #endif
     return sums;
+}
+
+/* The codes that a run's `quad`th four inputs meet. Each cache line's first use prefetches another. */
+INLINE const char *codes_of_quad(int bits, const char *codes, int quad, int prefetches) {
+    const int at = quad * bits / 8 * PAIR_BYTES;
+    if (prefetches && quad * bits % 8 == 0 && at % 64 == 0) prefetch_ahead(codes + at, PAIR_BYTES);
+    return codes + at;
 }
 
 #if HAS_DOT_PRODUCT
@@ -38,8 +48,9 @@ INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *i
     Pair excess = {{v_zero(), v_zero()}};
     UNROLLED for (int row = 0; row < rows; row++) sums[row] = excess;
     UNROLLED for (int quad = 0; quad < quads; quad++) {
+        const char *pair = codes_of_quad(bits, codes, quad, 1);
         UNROLLED for (int i = 0; i < 2; i++) {
-            const Vec bytes = v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES);
+            const Vec bytes = v_load(pair + i * VEC_BYTES);
             const Vec weights = bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, 128));
             UNROLLED for (int row = 0; row < rows; row++)
                 sums[row].half[i] = add_dot_product(sums[row].half[i], inputs[row * pitch].codes + 4 * quad, weights);
@@ -59,12 +70,12 @@ INLINE int code_offset(int bits) { return (void)bits, 0; }
 INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
                         const char *codes) {
     UNROLLED for (int quad = 0; quad < quads; quad++) {
+        const char *pair = codes_of_quad(bits, codes, quad, !high);
         Pair weights;
         UNROLLED for (int i = 0; i < 2; i++)
-            weights.half[i] = nibbles(v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES),
-                                      bits == 4 ? quad & 1 : high);
+            weights.half[i] = nibbles(v_load(pair + i * VEC_BYTES), bits == 4 ? quad & 1 : high);
         UNROLLED for (int row = 0; row < rows; row++) {
-            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
+            const Vec input = broadcast_word(inputs[row * pitch].codes + 4 * quad);
             UNROLLED for (int i = 0; i < 2; i++) {
                 const Vec products = v_dot_byte_pairs(weights.half[i], input);
                 sums[row].half[i] = kept_in_order(quad ? v_add(S16, sums[row].half[i], products) : products);
@@ -98,8 +109,8 @@ INLINE Vec times_sum(Vec factor, Vec sum) { return IS_X86 ? v_dot_pairs(factor, 
 INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *totals, const InputRun *inputs, ptrdiff_t pitch,
                     const char *block, const char *codes) {
     Pair sums[INTEGER_ROWS];
-    prefetch_ahead(codes, (run * bits / 32 + 1) * PAIR_BYTES);
     sum_run(bits, rows, run / 4, sums, inputs, pitch, codes);
+    prefetch_ahead(codes + run * bits / 32 * PAIR_BYTES, PAIR_BYTES); /* For the scales between blocks. */
     const Pair scales = load_floats(panels->storage, block);
     Pair zero_points = whole_zero_points(panels, block);
     UNROLLED for (int i = 0; i < 2; i++) {
@@ -107,7 +118,7 @@ INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *tot
             zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
     }
     UNROLLED for (int row = 0; row < rows; row++) {
-        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
+        const Vec sum = broadcast_word(&inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
             totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from acl.graph.ir.decoding import Attention, GatherBlocks, NarrowDense, Rotary, WriteRows
-from acl.graph.ir.symbols import Layer, Symbol, Transpose, constant
+from acl.graph.ir.symbols import Layer, Symbol, Transpose
 from acl.graph.schedule.emitter import Emitter, Rule
 from acl.graph.schedule.steps import Launch
 from acl.graph.schedule.views import View
@@ -57,10 +57,9 @@ def _write_rows(emitter: Emitter, symbol: WriteRows) -> View:
     if symbol.cache:
         kept = symbol.cache.shape[axis]
         emitter.copy(emitter.view(symbol.cache), result.slice(axis, 0, kept), symbol)
-    emitter.copy(emitter.view(constant(0, symbol.dtype)), result.slice(axis, kept, length - kept), symbol)
     emitter.check(symbol, offsets, 0, length - rows.shape[axis])
     operands = [emitter.rows(rows, symbol), offsets]
-    emitter.launch(Launch(symbol.layer, attention.WriteRows, {"capacity": length}, operands, [result]))
+    emitter.launch(Launch(symbol.layer, attention.WriteRows, {"kept": kept, "capacity": length}, operands, [result]))
     return result
 
 

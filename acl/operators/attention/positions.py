@@ -100,16 +100,18 @@ def _require_positions_in_table(arrays: Sequence[np.ndarray]) -> None:
 class WriteRows(Operator):
     """Puts `rows` (..., count, width) into a cache (..., capacity, width), from row `offsets` on.
 
-    The cache is the output, and nothing else of it is written. Rows that would fall outside it are dropped.
+    The cache is the output. Its other rows stay as they are before row `kept`, and are zeros from there on. Rows that
+    would fall outside it are dropped.
     """
 
     kernels = (MicroKernel("write_rows", lambda _: True, "positions.write_rows"),)
 
-    def __init__(self, rows: TensorInfo, offsets: TensorInfo, *, capacity: int) -> None:
+    def __init__(self, rows: TensorInfo, offsets: TensorInfo, *, kept: int, capacity: int) -> None:
         if rows.ndim < 2:
             raise Error(f"rows must be (..., count, width), got {rows}")
         require_broadcast("offsets", offsets, INTEGERS, rows.shape[:-2])
         shape = (*rows.shape[:-2], arguments.integer("capacity", capacity), rows.shape[-1])
+        self.kept = arguments.integer("kept", kept)
         self.inputs, self.outputs = (rows, offsets), (TensorInfo(shape, rows.dtype, rows.quantization),)
 
     def accepts(self, index: int, strides: Strides) -> bool:
@@ -122,6 +124,7 @@ class WriteRows(Operator):
         parameters = {
             "axes": axes_table(tuple(leading), layouts),
             "rows": count,
+            "kept": self.kept,
             "capacity": self.outputs[0].shape[-2],
             "row_bytes": width * rows.dtype.itemsize,
             "row_pitch": strides[_ROWS][-2],

@@ -71,14 +71,15 @@ def test_refusals():
     check_refused(acl.rotary_embedding, x, table, table, np.arange(3), match="positions must broadcast")
 
 
-@given(st.lists(st.integers(-4, 9), min_size=2, max_size=2))
-def test_rows_are_written_at_their_offsets_and_nowhere_else(offsets):
+@given(st.lists(st.integers(-4, 9), min_size=2, max_size=2), st.integers(0, 7))
+def test_rows_are_written_at_their_offsets_and_new_ones_start_as_zeros(offsets, kept):
     rows, cache = random_array(0, (2, 3, 3, 5), "float32"), guarded(random_array(1, (2, 3, 9, 5), "float32"))
     want = cache.copy()
+    want[:, :, kept:7] = 0
     for batch, row in np.ndindex(2, 3):
         if 0 <= offsets[batch] + row < 7:
             want[batch, :, offsets[batch] + row] = rows[batch, :, row]
-    call("write_rows", WriteRows, (rows, np.array(offsets)[:, None]), cache[:, :, :7], capacity=7)
+    call("write_rows", WriteRows, (rows, np.array(offsets)[:, None]), cache[:, :, :7], kept=kept, capacity=7)
     assert_same(cache, want)
 
 
