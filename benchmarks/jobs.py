@@ -1,6 +1,7 @@
 """Whole jobs against ONNX Runtime: python -m benchmarks.jobs FOLDER, after benchmarks.make_models has filled it.
 
 In a job no input shape comes twice. Each round loads the model anew and runs it, untimed, on shapes that the job lacks.
+For a 4-bit reply it also gives the share of the memory's rate at which its tokens read what they must.
 """
 
 from __future__ import annotations
@@ -9,18 +10,21 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import onnx.parser
 import onnxruntime
 
 import acl
+from benchmarks import limits
 
 ROUNDS = 3
+TOKENS_BETWEEN_READS = 16
 
 Feed = dict[str, np.ndarray]
 Run = Callable[[Feed], Feed]
@@ -35,6 +39,7 @@ class Job(NamedTuple):
     source: Path | bytes
     start: Callable[[Engine], Work]
     tolerance: float = 1e-3
+    share: Callable[[int], dict[str, float]] | None = None  # Of the memory's rate, on so many threads.
 
 
 class Engine(NamedTuple):
@@ -82,6 +87,11 @@ def caches_by_hand(engine: Engine) -> Run:
     return run
 
 
+def decoder_feed(text: np.ndarray, start: int, stop: int, names: Container[str]) -> Feed:
+    feed = {"input_ids": text[:, start:stop], "attention_mask": np.ones((1, stop), np.int64)}
+    return feed | {"position_ids": np.arange(start, stop)[None]} if "position_ids" in names else feed
+
+
 def reply(prompt: int, tokens: int, in_session: bool, engine: Engine) -> Work:
     """The tokens are given, so that both runtimes do the same work."""
     text = np.random.default_rng(0).integers(300, 3000, (1, prompt + tokens))
@@ -89,12 +99,48 @@ def reply(prompt: int, tokens: int, in_session: bool, engine: Engine) -> Work:
     def decode(stops: Sequence[int]) -> np.ndarray:
         run = engine.session() if in_session and engine.session else caches_by_hand(engine)
         for start, stop in zip([0, *stops], stops, strict=False):
-            feed = {"input_ids": text[:, start:stop], "attention_mask": np.ones((1, stop), np.int64)}
-            logits = run(feed | {"position_ids": np.arange(start, stop)[None]})["logits"]
+            logits = run(decoder_feed(text, start, stop, engine.inputs))["logits"]
         return logits[:, -1]
 
     decode([2, 3])
     return partial(decode, range(prompt, prompt + tokens + 1))
+
+
+def weight_bytes(source: Path) -> int:
+    """The least that a token reads of its weights: each product's codes, and a scale of 16 bits for each block."""
+    total = 0
+    for node in onnx.load(source, load_external_data=False).graph.node:
+        if node.op_type == "MatMulNBits":
+            sizes = {attribute.name: attribute.i for attribute in node.attribute}
+            total += sizes["N"] * sizes["K"] * sizes["bits"] // 8 + 2 * sizes["N"] * sizes["K"] // sizes["block_size"]
+    return total
+
+
+def memory_share(source: Path, prompt: int, tokens: int, threads: int) -> dict[str, float]:
+    """The rates of a reply's tokens and of a plain read loop over as many bytes, which take turns in each round.
+
+    A token's bytes are its weights and the live part of its caches. Its time is all of `session.run`'s.
+    """
+    model, weights = acl.load(source, threads=threads), weight_bytes(source)
+    text, names = np.random.default_rng(0).integers(300, 3000, (1, prompt + tokens)), [x.name for x in model.inputs]
+    caches = [spec.name for spec in model.outputs if spec.name.startswith("present.")]
+    per_position = sum(x.nbytes for x in model.session().run(decoder_feed(text, 0, 1, names), caches).values())
+    stops = range(prompt + 1, prompt + tokens + 1)
+    size, rounds = weights + per_position * sum(stops) // tokens, []
+    with limits.reader(size, threads) as read:
+        for _ in range(2 * ROUNDS):
+            session, decoding, reading = model.session(), 0.0, 0.0
+            session.run(decoder_feed(text, 0, prompt, names))
+            for at in range(0, tokens, TOKENS_BETWEEN_READS):
+                feeds = [decoder_feed(text, stop - 1, stop, names) for stop in stops[at : at + TOKENS_BETWEEN_READS]]
+                start = time.perf_counter()
+                for feed in feeds:
+                    session.run(feed)
+                decoding += time.perf_counter() - start
+                reading += read(len(feeds))
+            rounds.append((reading / decoding, size * tokens / reading))
+    share, rate = sorted(rounds[1:])[len(rounds[1:]) // 2]  # The first round traces the model.
+    return {"memory_share": share, "memory_rate": rate, "token_bytes": size}
 
 
 def sentence(length: int) -> Feed:
@@ -138,7 +184,10 @@ def jobs(folder: Path) -> Iterator[Job]:
     yield Job("ConvNeXt, 23 picture sizes", "lengths", folder / "convnext.onnx", partial(each_of, pictures))
     for prompt, tokens in ((16, 64), (256, 0)):
         title, start = f"SmolLM2 4-bit, {prompt} + {tokens} tokens, in a session", partial(reply, prompt, tokens, True)
-        yield Job(title, "decoders", folder / "smollm2_q4.onnx", start, 0.05)
+        source = folder / "smollm2_q4.onnx"
+        yield Job(
+            title, "decoders", source, start, 0.05, partial(memory_share, source, prompt, tokens) if tokens else None
+        )
     for title, body in LOOP_BODIES.items():
         yield Job(
             f"Loop over {title}, 5 lengths", "loops", loop(body), partial(each_of, list(map(steps, range(1000, 1006))))
@@ -158,6 +207,7 @@ def measure(job: Job, threads: int) -> dict[str, Any]:
     if results[ours].shape != results[theirs].shape or not error <= job.tolerance:
         raise AssertionError(f"acl's result is wrong: {job.title} is off by {error:.2g}")
     row = {"title": job.title, "group": job.group, "threads": threads, "error": error}
+    row |= job.share(threads) if job.share else {}
     return row | {"seconds": seconds[ours], "ort_seconds": seconds[theirs], "ratio": seconds[theirs] / seconds[ours]}
 
 
@@ -172,6 +222,10 @@ def main() -> None:
         if options.only in f"{job.title} {job.group}":
             rows.append(row := measure(job, options.threads))
             print(f"{job.title:52} x{row['ratio']:.2f}  {row['seconds'] * 1e3:.1f} ms", flush=True)
+            if job.share:
+                print(
+                    f"  a token reads {row['token_bytes'] / 1e6:.1f} MB at {row['memory_share']:.0%} of {row['memory_rate'] / 1e9:.1f} GB/s"
+                )
     for group in dict.fromkeys(row["group"] for row in rows):
         ratios = [row["ratio"] for row in rows if row["group"] == group]
         print(f"{group}: geometric mean x{statistics.geometric_mean(ratios):.2f}, worst x{min(ratios):.2f}")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,24 @@ def bandwidth(footprint: int, threads: int) -> float:
     loops = _loops().combine, _loops().read_all
     seconds = min(_best_seconds(lambda at, loop=loop: loop(at, size, repeats), size, threads) for loop in loops)
     return size * threads * repeats / seconds
+
+
+@contextlib.contextmanager
+def reader(size: int, threads: int) -> Iterator[Callable[[int], float]]:
+    """Gives the seconds that the threads take to read `size` bytes between them, so many times over."""
+    share, read = size // threads, _loops().read_all
+    buffers = [np.ones(share + 64, "uint8") for _ in range(threads)]
+    own, *others = [-(-buffer.ctypes.data // 64) * 64 for buffer in buffers]
+
+    def seconds(repeats: int) -> float:
+        start = time.perf_counter()
+        reads = [pool.submit(read, address, share, repeats) for address in others]
+        read(own, share, repeats)
+        wait(reads)
+        return time.perf_counter() - start
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield seconds
 
 
 @functools.cache

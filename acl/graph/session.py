@@ -15,6 +15,8 @@ from acl.graph.caches import Cache
 from acl.graph.direct import DirectRun
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
+from acl.graph.stepping import Stepper
+from acl.runtime.threads import limited
 
 _Steady = tuple[DirectRun, list[np.ndarray], list[np.ndarray]]  # The run, the state, and arrays for the next.
 
@@ -46,13 +48,14 @@ class Session:
         self._others = [spec for spec in model.inputs if spec.name not in self._sources]
         self._state: dict[str, Cache] = {}
         self._steady: _Steady | None = None  # While there is one, it has the state.
+        self._stepper: Stepper | None = None  # Likewise.
         self._turn = threading.RLock()
         _sessions.add(self)
 
     def reset(self) -> None:
         """Forget the state."""
         with self._turn:
-            self._state, self._steady = {}, None
+            self._state, self._steady, self._stepper = {}, None, None
 
     def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """As `Model.run`, but a carried input may be left out. Giving one sets it."""
@@ -63,7 +66,17 @@ class Session:
                     self._steady = direct, new, old
                     return results
                 self._state, self._steady = dict(zip(self._sources, map(Cache, old), strict=True)), None
+            elif self._stepper:
+                if outputs is None and (results := self._step(self._stepper, inputs)) is not None:
+                    return results
+                self._state, self._stepper = self._stepper.state(), None
             return self._run(self._model._named(inputs, self._others), outputs)
+
+    def _step(self, stepper: Stepper, inputs: Any) -> dict[str, np.ndarray] | None:
+        if not self._model._threads:
+            return stepper.run(inputs)
+        with limited(self._model._threads):
+            return stepper.run(inputs)
 
     def _run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None) -> dict[str, np.ndarray]:
         model, state = self._model, self._state
@@ -81,7 +94,8 @@ class Session:
             elif name in values:  # A merged decoder gives a placeholder for what it didn't change.
                 following[name] = values[name]
         steady = self._steady_from(route, values, following) if outputs is None else None
-        self._state, self._steady = following, steady
+        stepper = self._stepper_from(route, values, following) if outputs is None and not steady else None
+        self._state, self._steady, self._stepper = {} if stepper else following, steady, stepper
         return dict(zip(route.outputs, results, strict=False))
 
     def _operands(self, values: Mapping[str, Any]) -> list[Any]:
@@ -100,6 +114,19 @@ class Session:
         direct = self._model._direct_run(route, self._operands(values), route.inputs[:count])
         old = [cache.array() for cache in state.values()]
         return direct and (direct, old, list(map(np.empty_like, old)))
+
+    def _stepper_from(self, route: Any, values: Mapping[str, Any], state: Mapping[str, Cache]) -> Stepper | None:
+        """For a run of one segment, in which every cache grew in place."""
+        model, places = self._model, {name: place for place, name in enumerate(values)}
+        if len(state) < len(self._sources) or model._variables or route.executor.source.pinned:
+            return None
+        if not all(name in values and cache.storage is values[name].storage for name, cache in state.items()):
+            return None
+        variant, binding, _ = route.executor.prepare(list(values.values()), model._labels)
+        if variant.rest or not Stepper.suits(variant.segment, binding, [places[name] for name in state], len(places)):
+            return None
+        latest = [state.get(name, value) for name, value in values.items()]
+        return Stepper(variant.segment, route.inputs, latest, route.outputs, model._device.arenas)
 
     def _fresh(self, spec: TensorSpec, given: Mapping[str, np.ndarray]) -> Any:
         """A value that isn't in the state. A carried one starts as zeros."""
