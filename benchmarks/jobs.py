@@ -223,9 +223,8 @@ def main() -> None:
             rows.append(row := measure(job, options.threads))
             print(f"{job.title:52} x{row['ratio']:.2f}  {row['seconds'] * 1e3:.1f} ms", flush=True)
             if job.share:
-                print(
-                    f"  a token reads {row['token_bytes'] / 1e6:.1f} MB at {row['memory_share']:.0%} of {row['memory_rate'] / 1e9:.1f} GB/s"
-                )
+                megabytes, rate = row["token_bytes"] / 1e6, row["memory_rate"] / 1e9
+                print(f"  a token reads {megabytes:.1f} MB at {row['memory_share']:.0%} of {rate:.1f} GB/s")
     for group in dict.fromkeys(row["group"] for row in rows):
         ratios = [row["ratio"] for row in rows if row["group"] == group]
         print(f"{group}: geometric mean x{statistics.geometric_mean(ratios):.2f}, worst x{min(ratios):.2f}")

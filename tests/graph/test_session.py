@@ -68,6 +68,24 @@ def test_a_run_that_fails_leaves_the_state_as_it_was(model, mistake):
     assert_near(session.run(step(ids, mask, 5, 7))["logits"], decoders.logits(ids, mask)[:, 5:], 1e-4)
 
 
+def test_tokens_that_were_bound_ahead_survive_every_kind_of_run(model):
+    (ids, mask), session = text(0, 1, 150), model.session()
+    wanted, stops = decoders.logits(ids, mask), [0, 100, *range(101, 110), *range(111, 125, 2), *range(125, 151)]
+    for start, stop in itertools.pairwise(stops):
+        feed = step(ids, mask, start, stop)
+        if stop in (105, 117, 133, 135):
+            mistake = {"attention_mask": mask[:, :3]} if stop == 135 else {"input_ids": feed["input_ids"] + 999}
+            with pytest.raises(acl.Error):
+                session.run(feed | mistake)
+        if stop == 138:
+            feed["attention_mask"] = np.ones((1, 2 * stop), "int64")[:, ::2]
+        if stop == 141:
+            feed["input_ids"] = feed["input_ids"].tolist()
+        results = session.run(feed, ["logits"] if stop == 144 else None)
+        assert_near(results["logits"][:, -1], wanted[:, stop - 1], 1e-4)
+    assert session._stepper
+
+
 def test_state_can_be_read_and_set_and_is_never_the_callers_array(model):
     (ids, mask), first, second = text(0, 1, 7), model.session(), model.session()
     first.run(step(ids, mask, 0, 4))

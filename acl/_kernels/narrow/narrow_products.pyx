@@ -119,15 +119,20 @@ cdef inline InputRun *quantize_block(const float *x, Py_ssize_t count, Py_ssize_
     return run
 
 
+cdef inline InputRun *quantize_in_row(
+    const Panels *panels, const float *x, Py_ssize_t block, InputRun *run
+) noexcept nogil:
+    cdef Py_ssize_t first = block * panels.block_size
+    return quantize_block(x + first, min(panels.block_size, panels.depth - first), panels.block_size, run)
+
+
 cdef void run_quantizing(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Panels panels = (<const Product *>parameters).panels
     cdef InputRun *run = <InputRun *>operands[1] + window.start[0] * runs_in_row(&panels)
-    cdef Py_ssize_t row, block, first
+    cdef Py_ssize_t row, block
     for row in range(window.start[0], window.stop[0]):
         for block in range(panels.blocks):
-            first = block * panels.block_size
-            run = quantize_block(<const float *>operands[0] + row * panels.depth + first,
-                                 min(panels.block_size, panels.depth - first), panels.block_size, run)
+            run = quantize_in_row(&panels, <const float *>operands[0] + row * panels.depth, block, run)
 
 
 cdef void run_integers(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
@@ -149,6 +154,26 @@ cdef void run_integers(const void *parameters, char **operands, const Window *wi
             for row in range(stop - stop % INTEGER_ROWS, stop):
                 multiply_integers(True, &p.panels, totals, inputs + row * runs, streams)
                 finish_streams(p, operands, totals, row, panel, apart, streams.count)
+
+
+cdef void run_integer_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """Each thread quantizes the row for itself, while its first weights are on their way."""
+    cdef const Product *p = <const Product *>parameters
+    cdef Py_ssize_t apart = panels_apart(window), block, panel
+    cdef Streams streams = streams_from(p, operands, window, window.start[1])
+    cdef InputRun *run = <InputRun *>scratch
+    cdef Pair totals[STREAMS]
+    cdef int stream
+    for block in range(p.panels.blocks):
+        for stream in range(streams.count):
+            v.prefetch(streams.first + stream * streams.apart + 64 * block)
+        run = quantize_in_row(&p.panels, <const float *>operands[X], block, run)
+    for panel in range(window.start[1], window.start[1] + apart):
+        streams = streams_from(p, operands, window, panel)
+        for stream in range(streams.count):  # A store that missed the cache would hold up those of the totals.
+            v.prefetch(operands[RESULT] + (panel + stream * apart + 1) * PAIR_BYTES)
+        multiply_integers(True, &p.panels, totals, <const InputRun *>scratch, streams)
+        finish_streams(p, operands, totals, 0, panel, apart, streams.count)
 
 
 # ---- Float inputs ----
@@ -207,6 +232,10 @@ def quantized_row_bytes(Panels panels):
 
 def integers(Product parameters):
     return bind(run_integers, &parameters, sizeof(parameters))
+
+
+def integer_row(Product parameters):
+    return bind(run_integer_row, &parameters, sizeof(parameters))
 
 
 def one_row(Product parameters):

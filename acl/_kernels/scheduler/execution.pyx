@@ -19,6 +19,7 @@ cdef extern from *:
 
     static _Thread_local int thread_cap = 0;
     """
+    void __builtin_prefetch(const void *address) nogil
     const Py_ssize_t KEPT_BYTES  # A thread keeps this much memory between runs.
     int thread_cap  # The most threads for this thread's runs, or 0 for the process's setting.
 
@@ -88,6 +89,10 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
     for index in range(listing.step_count):
         step, first_plan = &listing.steps[index], progress.plan_index
         inner.references = listing.references + step.first_reference
+        # A model's weights push its program out of the cache, so each step asks for what the next ones will read.
+        __builtin_prefetch(step + 4)
+        for turn in range(step.reference_count):
+            __builtin_prefetch(inner.references + 16 + turn)
         if step.turns <= 0:
             progress.plan_index += plan_count(step)
         for turn in range(step.turns):

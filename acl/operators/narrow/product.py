@@ -39,6 +39,11 @@ def _plan_integers(product: NarrowProduct, strides: Sequence[Strides]) -> Progra
     return Program([(quantize, [Slot(X), codes]), (multiply, product.slots(codes))], product.rows * row_bytes)
 
 
+def _plan_integer_row(product: NarrowProduct, strides: Sequence[Strides]) -> Program:
+    row_bytes = late(cpu.load_family("narrow_products").quantized_row_bytes, product.packing.panels)
+    return Program([(product.plan_bands(1, row_bytes, products_per_nanosecond=80), product.slots(Slot(X)))])
+
+
 def _plan_one_row(product: NarrowProduct, strides: Sequence[Strides]) -> Program:
     padded_bytes = 4 * product.packing.panels["blocks"] * product.packing.panels["block_size"]
     return Program([(product.plan_bands(1, padded_bytes, products_per_nanosecond=30), product.slots(Slot(X)))])
@@ -57,6 +62,12 @@ class NarrowProduct(Operator):
     """`x @ weights.T + bias + residual` over float32 x's last axis, as `acl.narrow_matmul` describes it."""
 
     kernels = (
+        MicroKernel(
+            "s8_narrow_row",
+            lambda op: op.quantizes_input and op.rows == 1,
+            "narrow_products.integer_row",
+            _plan_integer_row,
+        ),
         MicroKernel("s8_narrow_product", lambda op: op.quantizes_input, "narrow_products.integers", _plan_integers),
         MicroKernel("fp32_narrow_row", lambda op: op.rows == 1, "narrow_products.one_row", _plan_one_row),
         MicroKernel("fp32_narrow_product", lambda _: True, "narrow_products.floats", _plan_floats),
