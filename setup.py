@@ -6,9 +6,11 @@ ACL_TIERS=native builds only what this CPU will run.
 
 import copy
 import gc
+import multiprocessing
 import os
 import platform
 import re
+import shutil
 import sys
 import sysconfig
 import warnings
@@ -21,9 +23,11 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).parent))  # Build front ends leave it out.
+from tools import layouts
 from tools.tiers import BASELINE_FLAGS, compile_flags, native_tier, table, tiers_of
 
 KERNELS = Path("acl/_kernels")
+GENERATED = Path("build/cython")
 # Modules with no SIMD are compiled once, and imported from where their source is.
 UNTIERED = {*KERNELS.glob("scheduler/*.pyx"), *KERNELS.glob("formats/*.pyx"), *KERNELS.glob("*/*_tables.pyx")}
 CPUS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -43,7 +47,8 @@ ARCHITECTURE = {"arm64": "aarch64", "amd64": "x86_64"}.get(MACHINE, MACHINE)
 # A sanitizer's report needs symbols, which wheels go without. The other flags shorten its build.
 IS_SANITIZED = "-fsanitize" in os.environ.get("CFLAGS", "")
 DEBUG_FLAGS = ["-g1", "-O1", "--param=asan-instrumentation-with-call-threshold=0"] if IS_SANITIZED else ["-g0"]
-LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s"]
+# Pages that hold only code would pad each module by 6 KB, and take two more mappings to load.
+LINK_FLAGS = [] if IS_SANITIZED or "linux" not in PLATFORM else ["-s", "-Wl,-z,noseparate-code"]
 if PLATFORM == "linux-aarch64":
     LINK_FLAGS.append("-Wl,-z,max-page-size=65536")
 
@@ -51,6 +56,10 @@ if PLATFORM == "linux-aarch64":
 # Without that for strings, Cython 3.3 fails to find a module's Python globals: declare them `cdef object`.
 SHORTCUTS = "USE_PYLONG_INTERNALS", "USE_UNICODE_INTERNALS", "USE_TYPE_SLOTS", "USE_EXC_INFO_STACK", "FAST_THREAD_STATE"
 KERNEL_FLAGS = [f"-DCYTHON_{shortcut}=0" for shortcut in SHORTCUTS]
+if not IS_SANITIZED:
+    KERNEL_FLAGS += ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]  # No exception passes through a kernel.
+# Built for speed, the scalar tier takes twice as long to compile, and longer than any other.
+SPARE_TIER_FLAGS = ["-Os"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -59,31 +68,9 @@ DIRECTIVES = {
     "cdivision": True,
     "binding": False,
     "auto_pickle": False,
+    "always_allow_keywords": False,  # So a function of one argument, as an entry is, needs no parser.
     "freethreading_compatible": True,
 }
-
-# Amendments to Cython's conversions from a dict to a struct, as (pattern, replacement).
-CONVERTER_PATCHES = [
-    # They are not inner loops. Optimised for speed, they would be a fifth of the build.
-    (
-        r"(?m)^static (?=(struct \w+|int) (__pyx_convert__from_py|__Pyx_carray_from_py))",
-        "static __attribute__((cold, noinline)) ",
-    ),
-    # On an error they return an unset struct, which nobody reads. GCC sees through Cython's own disguise for it.
-    (r"initialize\(void\* ptr\) \{ \(void\)ptr; \}", 'initialize(void* ptr) { __asm__("" :: "r"(ptr) : "memory"); }'),
-]
-
-
-def patch_converters(source: Path) -> None:
-    text = original = source.read_text(encoding="utf-8")
-    if "No value specified for struct attribute" not in text:  # It converts no struct.
-        return
-    for pattern, replacement in CONVERTER_PATCHES:
-        text = re.sub(pattern, replacement, text)
-        if replacement not in text:
-            sys.exit(f"{source} has no match for {pattern}: CONVERTER_PATCHES doesn't suit this version of Cython")
-    if text != original:
-        source.write_text(text, encoding="utf-8")
 
 
 def listed(variable: str) -> list[str]:
@@ -114,6 +101,11 @@ def chosen_builds(modules: list[str]) -> dict[str, list[str]]:
     return {module: [tier for tier in wanted if table.TIERS[tier].compiles(module)] for module in modules}
 
 
+def is_spare(tier: str) -> bool:
+    """Where an architecture has vector tiers, the scalar one serves only tests and x86 CPUs without SSE4.1."""
+    return tier == "scalar" and tiers_of(ARCHITECTURE) != ["scalar"]
+
+
 def headers_of(source: Path, found: set[Path]) -> set[Path]:
     """The project's headers that a C file includes, directly or not."""
     for name in re.findall(r'^\s*#\s*include "([^"]+)"', source.read_text(encoding="utf-8"), re.MULTILINE):
@@ -137,16 +129,29 @@ def extension(name: str, source: Path, headers: set[Path], flags: list[str]) -> 
     )
 
 
+def forget_other_settings() -> None:
+    """Cython looks only at the age of a module's sources, so what it made with other settings must be deleted."""
+    stamp, settings = GENERATED / "settings", f"{DIRECTIVES}\n{Path(layouts.__file__).read_text(encoding='utf-8')}"
+    if not stamp.is_file() or stamp.read_text(encoding="utf-8") != settings:
+        shutil.rmtree(GENERATED, ignore_errors=True)
+        GENERATED.mkdir(parents=True)
+        stamp.write_text(settings, encoding="utf-8")
+
+
 def extensions() -> list[Extension]:
     if tiers_of(ARCHITECTURE) == ["scalar"]:
         warnings.warn(f"acl has no vector kernels for {PLATFORM}, so it will be slow there", stacklevel=1)
     sources = chosen_sources()
     builds = chosen_builds([path.stem for path in sources])
     modules = [Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in sources]
-    workers = CPUS if CPUS > 1 and sys.platform == "linux" else 0  # Elsewhere a worker would run the build again.
+    workers = CPUS if CPUS > 1 and sys.platform == "linux" else 0
+    if workers:
+        multiprocessing.set_start_method("fork", force=True)  # Workers must inherit `layouts`.
     gc.set_threshold(100_000)  # Cython makes many objects and little garbage.
+    layouts.install()
+    forget_other_settings()
     generated = cythonize(
-        modules, build_dir="build/cython", compiler_directives=DIRECTIVES, nthreads=workers, quiet=True
+        modules, build_dir=str(GENERATED), compiler_directives=DIRECTIVES, nthreads=workers, quiet=True
     )
     built = []
     for path, module in zip(sources, generated, strict=True):
@@ -155,9 +160,8 @@ def extensions() -> list[Extension]:
         if path in UNTIERED:
             built.append(extension(module.name, source, headers, BASELINE_FLAGS))
             continue
-        patch_converters(source)
         for tier in builds[path.stem]:
-            flags = [*compile_flags(tier), *KERNEL_FLAGS]
+            flags = [*compile_flags(tier), *KERNEL_FLAGS, *(SPARE_TIER_FLAGS if is_spare(tier) else [])]
             built.append(extension(f"acl._kernels.{tier}.{path.stem}", source, headers, flags))
     # The largest first, so that no core is left alone with one at the end.
     return sorted(built, key=lambda module: -os.path.getsize(module.sources[0]))

@@ -43,12 +43,3 @@ def test_a_misspelt_name_stops_the_build(load_setup):
         setup["chosen_builds"](["gemm"])
     with pytest.raises(SystemExit, match="poling"):
         setup["chosen_sources"]()
-
-
-def test_a_patch_that_does_not_match_stops_the_build(load_setup, tmp_path):
-    source = tmp_path / "module.c"
-    source.write_text(
-        'static struct P __pyx_from_dict(PyObject *o) { fail("No value specified for struct attribute"); }'
-    )
-    with pytest.raises(SystemExit, match="no match"):
-        load_setup()["patch_converters"](source)

@@ -12,7 +12,18 @@ typedef __m512i Ints;
 typedef __m512 Floats;
 typedef __m512d Doubles;
 #elif VEC_BYTES == 32
+#ifdef __clang__
 #include <immintrin.h>
+#else
+/* GCC takes a third of a second to read all of immintrin.h, and gives out its parts only to one who has its guard. */
+#include <smmintrin.h>
+#define _IMMINTRIN_H_INCLUDED
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#undef _IMMINTRIN_H_INCLUDED
+#endif
 #define MM(name) _mm256_##name
 #define ROUND(type) _mm256_round_##type
 #define FIRST_BLOCK(a) _mm256_castsi256_si128((__m256i)(a))
