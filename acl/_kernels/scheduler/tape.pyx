@@ -72,6 +72,11 @@ cdef inline items_in(value):
     return [value.func, value.args, value.keywords] if type(value) is partial else None
 
 
+cdef inline named(kind, tuple arguments):
+    """`tuple.__new__(kind, *arguments)`"""
+    return (<PyTypeObject *>tuple).tp_new(kind, <PyObject *>arguments, NULL)
+
+
 cdef remade(kind, items):
     """The inverse of `items_in`."""
     if kind is dict or kind is list:
@@ -81,7 +86,7 @@ cdef remade(kind, items):
     if kind is partial:
         return partial(items[0], *items[1], **items[2])
     if issubclass(kind, tuple):
-        return tuple.__new__(kind, items)
+        return named(kind, (items,))
     if not issubclass(kind, Record):
         return items
     record = object.__new__(kind)
@@ -129,8 +134,8 @@ cdef class Pattern:
         if is_leaf(value) or not has_traced(value):
             return
         items = items_in(value)
-        if type(value) is tuple:
-            self.form, self.value, self.parts = TUPLE, None, tuple([Pattern(item, found) for item in items])
+        if isinstance(value, tuple):
+            self.form, self.value, self.parts = TUPLE, type(value), tuple([Pattern(item, found) for item in items])
             return
         places, parts = [], []
         for place in list(items) if type(items) is dict else range(len(items)):
@@ -156,7 +161,7 @@ cdef class Pattern:
                 item = (<Pattern>self.parts[index]).fill(registers)
                 Py_INCREF(item)
                 PyTuple_SET_ITEM(items, index, item)
-            return items
+            return items if self.value is tuple else named(self.value, (items,))
         kind, items = <tuple>self.value
         items = (<dict>items).copy() if type(items) is dict else (<list>items)[:]
         for index in range(len(self.parts)):
