@@ -10,6 +10,8 @@ import sys
 import time
 from collections.abc import Iterator
 
+_SWITCH_MICROSECONDS = 200
+
 _busy: set[int] = set()  # The threads that are setting up.
 _gate = _thread.RLock()  # `threading` takes a millisecond to import.
 
@@ -29,13 +31,31 @@ def setting_up() -> Iterator[None]:
         with _gate:
             _busy.add(thread)
         gc.disable()
-        yield
+        with _sharing_the_gil():
+            yield
     finally:
         if was_enabled:
             if len(sys.modules) > modules:
                 _age_all_objects()
             gc.enable()
         _busy.discard(thread)
+
+
+@contextlib.contextmanager
+def _sharing_the_gil() -> Iterator[None]:
+    """By default a thread that comes back from a kernel waits 5 ms for one that runs Python, every time."""
+    usual = round(sys.getswitchinterval() * 1e6)
+    try:
+        if usual > _SWITCH_MICROSECONDS:
+            _set_switch_interval(_SWITCH_MICROSECONDS)
+        yield
+    finally:
+        if usual > _SWITCH_MICROSECONDS == round(sys.getswitchinterval() * 1e6):  # Unless the program has set its own.
+            _set_switch_interval(usual)
+
+
+def _set_switch_interval(microseconds: int) -> None:
+    sys.setswitchinterval((microseconds + 0.5) * 1e-6)  # It is rounded down.
 
 
 def _age_all_objects() -> None:
