@@ -23,6 +23,7 @@ from torch.nn import functional
 
 import acl
 from acl import cl
+from benchmarks import gpu_models
 from benchmarks.race import sample
 
 BYTES = 256 << 20
@@ -209,6 +210,9 @@ def main() -> None:
     for case in (*elementwise_cases(), *pooling_cases(), *fused_cases(), *matrix_cases()):
         if only in case.title:
             print(measure(case, bandwidth), flush=True)
+    print()
+    for row in gpu_models.table(only):
+        print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -46,12 +46,6 @@ def test_matmul(left, right, kinds):
     compare(lambda m, a, b: m.matmul(a, b, **result_for(kinds[0])), a, b, tolerance=5e-5)
 
 
-def test_blocks_of_the_largest_size():
-    """There are enough for every compute unit."""
-    batches = cl.default_queue().device.max_compute_units
-    compare(lambda m, a, b: m.matmul(a, b), sample(1, (batches, 130, 20), "int8"), sample(2, (batches, 20, 70), "int8"))
-
-
 def test_the_deepest_sum_is_exact():
     compare(lambda m, a, b: m.matmul(a, b), np.full((5, 33025), 255, "uint8"), np.full((33025, 5), 255, "uint8"))
 

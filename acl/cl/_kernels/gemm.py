@@ -1,26 +1,27 @@
 """The tiled matrix product under matmul and convolution.
 
 A work-group makes a block of up to 128 by 128 sums. It takes the depth in slices: while it multiplies one from local
-memory, the next is on its way into registers. Each work-item keeps up to 8 by 8 sums.
+memory, the next is on its way into registers. Each work-item keeps up to 8 by 8 sums. Where that would give too few
+groups, the block is small, and the group's teams each take a part of every slice.
 """
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
-from acl.cl._kernels.memory import Index, lanes, unravel, widest_dividing
+from acl.cl._kernels.memory import Index, dot, lanes, unravel, widest_dividing
+from acl.cl._kernels.sizes import divides, same
+from acl.cl._kernels.tiling import VECTOR, Extents, Tiling, best_tiling
+from acl.cl._kernels.windows import only_if
+from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div
 
-VECTOR = 4
-
-_SLICE = 16
 _WARP = 32  # The work-items whose reads a GPU merges.
+_RUN = 16  # The most elements along the depth that neighbours fetch. More would be stored to the same banks.
 
 Reader = Callable[[Tile], Tile]
 
@@ -37,6 +38,7 @@ class Factor(NamedTuple):
     width: int
     reader: Callable[[Index, Tile], Reader]
     most_vectors: int = 2  # Of lines, for a work-item.
+    is_wanted: Callable[[Tile], Tile] | None = None  # Of a line. A group whose block has no such line does nothing.
 
 
 def write_gemm(
@@ -49,68 +51,108 @@ def write_gemm(
     finish: Callable[[Index, Tile, Tile, Tile], None],
 ) -> None:
     """`finish(batch, row, column, sums)` gets a few sums of a row, from a column that is a multiple of their width."""
-    writer, side = builder.writer, 1 << (builder.target.largest_group.bit_length() - 1) // 2
-    # Larger blocks of 64-bit sums wouldn't fit in the local memory that every device has.
-    vectors = (1, 1) if sum_type.size == 8 else _vectors_per_item(builder, batches, left, right, side)
-    blocks = [
-        ceil_div(factor.size, side * VECTOR * count) for factor, count in zip((left, right), vectors, strict=True)
+    writer, sizes = builder.writer, (left.size, right.size)
+    most_vectors = left.most_vectors, right.most_vectors
+    tiling = best_tiling(builder.target, Extents(batches, *sizes, depth), most_vectors, sum_type.size)
+    blocks = [ceil_div(size, lines) for size, lines in zip(sizes, tiling.block, strict=True)]
+    group, item = builder.work_group(batches * blocks[0] * blocks[1], tiling.group_size)
+    batch, *block = unravel(group, (batches, *blocks))
+    for side, factor in enumerate((left, right)):
+        if factor.is_wanted:
+            _return_unless_wanted(
+                builder, factor, builder.index(block[side]), tiling.block[side], item, tiling.group_size
+            )
+    team, *position = unravel(item, (tiling.teams, *tiling.items))
+    local = writer.declare_array("slices", sum_type, tiling.local_elements, local=True)
+    rows, columns = panels = [
+        _Panel(builder, local, tiling, side, factor, batch, block[side], position[side], item)
+        for side, factor in enumerate((left, right))
     ]
-    group, item = builder.work_group(batches * blocks[0] * blocks[1], side * side)
-    batch, block_row, block_column = unravel(group, (batches, *blocks))
-    rows = _Panel(builder, "left", left, sum_type, side, vectors[0], batch, block_row, item / side, item)
-    columns = _Panel(builder, "right", right, sum_type, side, vectors[1], batch, block_column, item % side, item)
-    sums = builder.variable("sums", sum_type, VECTOR * vectors[1], 0, height=VECTOR * vectors[0])
+    sums = builder.variable("sums", sum_type, VECTOR * tiling.vectors[1], 0, height=VECTOR * tiling.vectors[0])
 
-    if depth:
-        for panel in rows, columns:
+    if not same(depth, 0):
+        for panel in panels:
             panel.fetch(builder.index(0), depth)
-        with writer.op_range(builder.index(_SLICE), depth + _SLICE, _SLICE, unroll=1) as following:
-            for panel in rows, columns:
+        with writer.op_range(builder.index(tiling.slice), depth + tiling.slice, tiling.slice, unroll=1) as following:
+            for panel in panels:
                 panel.publish()
             writer.op_barrier()
             with writer.op_if(following, "<", depth):
-                for panel in rows, columns:
+                for panel in panels:
                     panel.fetch(following, depth)
-            with writer.op_range(builder.index(0), _SLICE, unroll=_SLICE if builder.target.is_gpu else 1) as k:
-                _add_outer_product(sums, rows.read(k), columns.read(k))
+            unroll = tiling.steps if builder.target.is_gpu else 1
+            with writer.op_range(builder.index(0), tiling.steps, unroll=unroll) as step:
+                k = dot([step], [tiling.teams], team)
+                column, row = rows.read(k), columns.read(k)
+                for total, factor in zip(sums, lanes(column), strict=True):
+                    add_product(total, factor, row)
             writer.op_barrier()
 
-    # A loop over an array, so that whatever follows the product is compiled once and not for each sum.
+    # Each way loops over an array, so that whatever follows the product is written once and not for each sum.
     width = widest_dividing(VECTOR, right.size)
-    spilled = writer.declare_array("spilled", sum_type, sums.height * sums.width)
-    for row in range(sums.height):
-        spilled.store(row * sums.width, sums[row])
-    with writer.op_range(builder.index(0), sums.height * sums.width, width) as at:
-        row_at, column_at = rows.line(at / sums.width), columns.line(at % sums.width)
+    if tiling.teams == 1:
+        spilled, count = writer.declare_array("spilled", sum_type, sums.height * sums.width), sums.height * sums.width
+        for row in range(sums.height):
+            spilled.store(row * sums.width, sums[row])
+        with writer.op_range(builder.index(0), count, width) as at:
+            row_at, column_at = rows.first + rows.line(at / sums.width), columns.first + columns.line(at % sums.width)
+            with writer.op_if((row_at < left.size) & (column_at < right.size)):
+                finish(batch, row_at, column_at, spilled.load(at, width))
+        return
+
+    height, pitch = tiling.block
+    for row, column in itertools.product(range(sums.height), range(0, sums.width, VECTOR)):
+        place = dot((team, rows.line(builder.index(row))), (height * pitch, pitch), columns.line(builder.index(column)))
+        local.store(place, sums[row, column : column + VECTOR])
+    writer.op_barrier()
+    with writer.op_range(item * width, height * pitch, tiling.group_size * width) as at:
+        row_at, column_at = rows.first + at / pitch, columns.first + at % pitch
         with writer.op_if((row_at < left.size) & (column_at < right.size)):
-            finish(batch, row_at, column_at, spilled.load(at, width))
+            parts = [local.load(at + each * height * pitch, width) for each in range(tiling.teams)]
+            finish(batch, row_at, column_at, sum(parts[1:], parts[0]))
 
 
-def _vectors_per_item(builder: Builder, batches: int, left: Factor, right: Factor, side: int) -> tuple[int, int]:
-    """The largest block that isn't mostly empty and still gives every compute unit one."""
-    small = side * VECTOR
-    for choice in (2, 2), (2, 1), (1, 2):
-        pairs = list(zip(choice, (left, right), strict=True))
-        fills = all(count <= factor.most_vectors and factor.size > small * (count - 1) for count, factor in pairs)
-        groups = batches * math.prod(ceil_div(factor.size, small * count) for count, factor in pairs)
-        if fills and groups >= builder.target.compute_units:
-            return choice
-    return 1, 1
+def _return_unless_wanted(builder: Builder, factor: Factor, block: Tile, lines: int, item: Tile, items: int) -> None:
+    assert factor.is_wanted
+    writer, first = builder.writer, block * lines
+    found = writer.declare_array("found", DataType.INT32, 1, local=True)
+    with writer.op_if(item, "==", 0):
+        found.store(0, 0)
+    writer.op_barrier()
+    with (
+        writer.op_range(first + item, ckw.minimum(first + lines, factor.size), items) as line,
+        writer.op_if(factor.is_wanted(line)),
+    ):
+        found.store(0, 1)
+    writer.op_barrier()
+    with writer.op_if(found.load(0), "==", 0):
+        writer.op_return()
 
 
-def _add_outer_product(sums: Tile, column: Tile, row: Tile) -> None:
-    for total, factor in zip(sums, lanes(column), strict=True):
-        total[:] = ckw.fma(factor, row, total) if sums.data_type.is_float else factor * row + total
+def add_product(total: Tile, a: Tile, b: Tile) -> None:
+    total[:] = ckw.fma(a, b, total) if total.data_type.is_float else a * b + total
 
 
-def _places(factor: Factor, item: Tile, lines: int, items: int) -> list[tuple[Tile, Tile]]:
-    """The line and k of each vector that a work-item fetches. They share few k, since a new k costs divisions."""
-    extent, across = (_SLICE, lines) if factor.along_depth else (lines, _SLICE)
-    neighbours = min(extent // factor.width, items, _WARP)
-    row, lane = unravel(item, (items // neighbours, neighbours))
-    inner = [lane * factor.width + first for first in range(0, extent, neighbours * factor.width)]
-    outer = [row + first for first in range(0, across, items // neighbours)]
-    return list(itertools.product(outer, inner) if factor.along_depth else itertools.product(inner, outer))
+def _places(factor: Factor, item: Tile, lines: int, depth: int, items: int) -> tuple[list[tuple[Index, Index]], int]:
+    """The line and k of each vector that a work-item fetches from a slice, and how many work-items fetch any.
+
+    A work-item's vectors share few k, since a new k costs divisions.
+    """
+    extent, across = (depth, lines) if factor.along_depth else (lines, depth)
+    vectors = extent // factor.width
+    neighbours = min(vectors, items, _RUN // factor.width if factor.along_depth else _WARP)
+    if factor.along_depth:
+        runs = min(vectors, items) // neighbours
+        rows = min(across, items // neighbours // runs)
+    else:
+        rows = min(across, items // neighbours)
+        runs = min(vectors, items // rows) // neighbours
+    run, row, lane = unravel(item, (runs, rows, neighbours))
+    start = dot((run, lane), (neighbours * factor.width, factor.width))
+    inner = [start + first for first in range(0, extent, runs * neighbours * factor.width)]
+    outer = [row + first for first in range(0, across, rows)]
+    places = itertools.product(outer, inner) if factor.along_depth else itertools.product(inner, outer)
+    return list(places), runs * rows * neighbours
 
 
 class _Panel:
@@ -119,48 +161,50 @@ class _Panel:
     def __init__(
         self,
         builder: Builder,
-        name: str,
-        factor: Factor,
-        sum_type: DataType,
+        local: ckw.Array,
+        tiling: Tiling,
         side: int,
-        vectors: int,
+        factor: Factor,
         batch: Index,
         block: Index,
-        position: Tile,
+        position: Index,
         item: Tile,
     ) -> None:
-        self._writer, self._factor, self._side, self._vectors = builder.writer, factor, side, vectors
-        lines = side * VECTOR * vectors
-        self._first_line, self._own = builder.index(block) * lines, position * VECTOR
-        self._pitch = lines + VECTOR  # The slack spreads a transposing store over the banks.
-        self._local = builder.writer.declare_array(name, sum_type, _SLICE * self._pitch, local=True)
+        self._builder, self._local, self._factor, self._slice = builder, local, factor, tiling.slice
+        self._vectors, self._spacing = tiling.vectors[side], tiling.items[side] * VECTOR
+        self.first, self._own = builder.index(block) * tiling.block[side], builder.index(position) * VECTOR
+        self._pitch, self._start = tiling.pitches[side], side * tiling.slice * tiling.pitches[0]
+        places, fetchers = _places(factor, item, tiling.block[side], tiling.slice, tiling.group_size)
+        self._fetches = item < fetchers if fetchers < tiling.group_size else None
         self._parts = []
-        for line, k in _places(factor, item, lines, side * side):
+        for line, k in places:
             # Lines past the end repeat the last ones, and their sums are dropped.
             last = factor.size - (1 if factor.along_depth else factor.width)
-            read = factor.reader(batch, ckw.minimum(self._first_line + line, last))
-            self._parts.append((read, k, k * self._pitch + line, builder.variable(name, sum_type, factor.width, 0)))
+            read = factor.reader(batch, ckw.minimum(self.first + line, last))
+            held = builder.variable("held", local.data_type, factor.width, 0)
+            self._parts.append((read, k, self._start + k * self._pitch + line, held))
 
     def fetch(self, first_k: Tile, depth: int) -> None:
-        for read, k, _, held in self._parts:
-            if depth % _SLICE == 0:
-                held[:] = read(first_k + k)
-                continue
-            held[:] = 0
-            with self._writer.op_if(first_k + k, "<", depth):
-                held[:] = read(first_k + k)
+        with only_if(self._builder, self._fetches):
+            for read, k, _, held in self._parts:
+                if divides(self._slice, depth):
+                    held[:] = read(first_k + k)
+                    continue
+                held[:] = 0
+                with self._builder.writer.op_if(first_k + k, "<", depth):
+                    held[:] = read(first_k + k)
 
     def publish(self) -> None:
-        for _, _, place, held in self._parts:
-            for step, part in enumerate(lanes(held) if self._factor.along_depth else [held]):
-                self._local.store(place + step * self._pitch, part)
+        with only_if(self._builder, self._fetches):
+            for _, _, place, held in self._parts:
+                for step, part in enumerate(lanes(held) if self._factor.along_depth else [held]):
+                    self._local.store(place + step * self._pitch, part)
 
     def read(self, k: Tile) -> Tile:
         """This work-item's lines. Its vectors lie far apart, so that neighbours read neighbouring ones."""
-        first = k * self._pitch + self._own
-        spacing = self._side * VECTOR
-        return ckw.concatenate([self._local.load(first + part * spacing, VECTOR) for part in range(self._vectors)])
+        first = k * self._pitch + self._own + self._start
+        return ckw.concatenate([self._local.load(first + i * self._spacing, VECTOR) for i in range(self._vectors)])
 
     def line(self, lane: Tile) -> Tile:
-        """The line that a lane of `read` comes from."""
-        return self._first_line + self._own + lane / VECTOR * (self._side * VECTOR) + lane % VECTOR
+        """The line of the block that a lane of `read` comes from."""
+        return self._own + lane / VECTOR * self._spacing + lane % VECTOR

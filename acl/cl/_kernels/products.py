@@ -12,12 +12,13 @@ from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
 from acl.cl._kernels.memory import Index, Memory, dot, merged, offset_of, unravel, widest_dividing
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.reduction import Team
+from acl.cl._kernels.sizes import estimate, known_at_most, same
 from acl.core.errors import Error
 from acl.core.strides import Shape, Strides
 from acl.core.tensor import TensorInfo
 from acl.operators.matrix import FullyConnected, IntegerProduct, MatrixProduct
 
-_FEWEST_LINES_FOR_GEMM = 5
+_MOST_THIN_LINES = 4
 
 
 def write_matrix_product(builder: Builder, step: Step, chain: Chain) -> None:
@@ -65,7 +66,9 @@ class _Matrices:
         lines: int,
         is_transposed: bool,
     ) -> _Matrices:
-        *outer, across, along = memory.layout.broadcast_strides((*batch, lines, 1))
+        layout = memory.layout
+        outer = layout._replace(shape=layout.shape[:-2], strides=layout.strides[:-2]).broadcast_strides(batch)
+        across, along = (0, *layout.strides)[-2:]
         inner = (along, across) if is_transposed and info.ndim > 1 else (across, along)
         return cls(builder, name, memory, info, (*batch, lines), (*outer, *inner))
 
@@ -74,7 +77,7 @@ class _Matrices:
         *strides, depth_stride = self.strides
         batch_shape, batch_strides = self.shape[:batch_rank], strides[:batch_rank]
         extents, steps = merged(self.shape[batch_rank:], strides[batch_rank:])
-        along_depth = steps[-1] != 1 or depth_stride == 1
+        along_depth = not same(steps[-1], 1) or same(depth_stride, 1)
         width = widest_dividing(widest, depth if along_depth else extents[-1])
         others = steps if along_depth else (*steps[:-1], depth_stride)
         step, multiple = depth_stride if along_depth else 1, widest_dividing(width, *batch_strides, *others)
@@ -93,13 +96,13 @@ class _Matrices:
 
 def _write(builder: Builder, left: _Matrices, right: _Matrices, depth: int, finisher: Finisher) -> None:
     # If every batch has the same right factor, the batches are only more rows of the left.
-    batch_rank = len(right.shape) - 1 if any(right.strides[:-2]) else 0
+    batch_rank = 0 if all(same(stride, 0) for stride in right.strides[:-2]) else len(right.shape) - 1
     if not batch_rank:
         right.shape, right.strides = right.shape[-1:], right.strides[-2:]
     batches, height, width = (
         math.prod(each) for each in (left.shape[:batch_rank], left.shape[batch_rank:], right.shape[batch_rank:])
     )
-    is_thin = min(height, width) < _FEWEST_LINES_FOR_GEMM
+    is_thin = known_at_most(height, _MOST_THIN_LINES) or known_at_most(width, _MOST_THIN_LINES)
     data_type = sum_type(left.info, right.info, depth)
     rows, columns = (each.factor(batch_rank, depth, 1 if is_thin else VECTOR, data_type) for each in (left, right))
 
@@ -110,9 +113,8 @@ def _write(builder: Builder, left: _Matrices, right: _Matrices, depth: int, fini
     if not is_thin:
         write_gemm(builder, batches, rows, columns, depth, data_type, finish)
         return
-    team = Team(
-        builder, batches * height * width, depth, terms_adjoin=(rows if height > width else columns).along_depth
-    )
+    longer = rows if estimate(height) > estimate(width) else columns
+    team = Team(builder, batches * height * width, depth, terms_adjoin=longer.along_depth)
     batch, row, column = unravel(team.job, (batches, height, width))
     a, b = rows.reader(batch, builder.index(row)), columns.reader(batch, builder.index(column))
     nothing = builder.variable("nothing", data_type, 1, 0)
