@@ -197,3 +197,30 @@ def test_an_image_is_transposed_once_each_way_and_layers_write_into_their_concat
     a = np.maximum(conv(IMAGE, first, padding=1), 0)
     b = windows(a * factors, (3, 3), 1, 1, -np.inf).max((4, 5))
     assert_near(model.run(feed)["y0"], conv(np.concatenate([a, b], 1), second))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("order", ["u", "up", "pu", "upu", "pup"])
+def test_a_pointwise_convolution_goes_ahead_of_upsampling(mode, order):
+    """`order` lists what is concatenated: upsampled and plain parts."""
+    small, large, bias = normal(0, 2, 8, 5, 4), normal(1, 2, 3, 10, 12), normal(2, 6)
+    weights = normal(3, 6, 8 * order.count("u") + 3 * order.count("p"), 1, 1)
+
+    def joined(g, small, large):
+        def upsampled(index):
+            return g.op("Resize", g.add(small, float(index)), None, np.float32([1, 1, 2, 3]), mode=mode)
+
+        return g.concatenate([upsampled(at) if each == "u" else large for at, each in enumerate(order)], 1)
+
+    y, steps = run(lambda g, *inputs: g.conv2d(joined(g, *inputs), weights, bias, activation="relu"), small, large)
+    assert steps.index("Conv") < steps.index("Resize")
+    assert_near(y, np.maximum(conv(run(joined, small, large)[0], weights, bias), 0))
+
+
+@pytest.mark.parametrize(("size", "options"), [(3, {}), (1, {"padding": 1}), (1, {"stride": 2})])
+def test_other_convolutions_stay_behind_upsampling(size, options):
+    def layers(g, x):
+        return g.conv2d(g.op("Resize", x, None, np.float32([1, 1, 2, 2])), normal(1, 4, 8, size, size), **options)
+
+    _, steps = run(layers, normal(0, 1, 8, 5, 4))
+    assert steps.index("Resize") < steps.index("Conv")

@@ -39,8 +39,8 @@ INLINE Vec add_pair_products(Vec sums, Vec pairs, const char *weights) {
 
 /* A group of one pixel, `at` bytes into each tap. Signed codes stay in the high bytes, so their sums are 256 times too
  * large: 256 taps still fit. */
-INLINE void pair_tile(Lane lane, const CodeLimits *limits, const char *const *taps, const char *const *end, ptrdiff_t at,
-                      const char *group, const char *multipliers, char *target) {
+INLINE void pair_tile(Lane lane, const CodeLimits *limits, const char *const *taps, const char *const *end,
+                      ptrdiff_t at, const char *group, const char *multipliers, char *target) {
     static const uint8_t in_order[BLOCK_BYTES] = {0, 4, 1, 5, 2, 6, 3, 7, 8, 12, 9, 13, 10, 14, 11, 15};
     const Vec kept = v_splat(U16, lane == U8 ? 0x00ff : 0xff00);
     const char *weights = group + BIAS_QUADS * QUAD_BYTES;

@@ -20,6 +20,7 @@ _PASSES = {
     "dynamic_quantization": ("IntegerProduct",),
     "composites": ("IntegerProduct", "DynamicParameter"),
     "padding": ("Pad",),
+    "upsampling": ("Resize",),
     "epilogues": ("Unary", "Binary"),
     "quantization": ("Quantize", "Dequantize"),
     "embeddings": ("Gather",),
