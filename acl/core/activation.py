@@ -6,9 +6,13 @@ import enum
 import math
 from typing import Any
 
+import numpy as np
+
 from acl.core import arguments
 from acl.core.errors import Error, errors_named
-from acl.core.types import Record
+from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import maximum, minimum, nearest_float
+from acl.core.types import Record, limits
 
 
 class ActivationFunction(enum.Enum):
@@ -67,12 +71,16 @@ class ActivationLayerInfo(Record):
     @property
     def bounds(self) -> tuple[float, float] | None:
         """The lowest and highest result, if the activation does nothing but clamp."""
-        return {
-            ActivationFunction.IDENTITY: (-math.inf, math.inf),
-            ActivationFunction.RELU: (0.0, math.inf),
-            ActivationFunction.BOUNDED_RELU: (0.0, self.a),
-            ActivationFunction.LU_BOUNDED_RELU: (self.b, self.a),
-        }.get(self.function)
+        match self.function._name_:
+            case "IDENTITY":
+                return -math.inf, math.inf
+            case "RELU":
+                return 0.0, math.inf
+            case "BOUNDED_RELU":
+                return 0.0, self.a
+            case "LU_BOUNDED_RELU":
+                return self.b, self.a
+        return None
 
 
 ActivationLike = ActivationLayerInfo | ActivationFunction | str | None
@@ -83,3 +91,19 @@ def as_activation(value: Any) -> ActivationLayerInfo | None:
     if value is not None and not isinstance(value, ActivationLayerInfo):
         value = ActivationLayerInfo(arguments.member("activation", value, ActivationFunction))
     return None if value is None or value.function is ActivationFunction.IDENTITY else value
+
+
+def activation_bounds(
+    activation: ActivationLayerInfo, dtype: np.dtype[Any], quantization: QuantizationInfo | None
+) -> tuple[Any, Any]:
+    """A clamping activation's bounds, as a result of that type stores them."""
+    bounds = activation.bounds
+    assert bounds
+    if dtype.kind == "f":
+        low, high = (nearest_float(bound, dtype) for bound in bounds)
+        return low, high
+    scale, offset = (quantization.scale, quantization.offset) if quantization else (1.0, 0)
+    lowest, highest = limits(dtype)
+    steps = (round(minimum(maximum(bound / scale, -1e20), 1e20)) for bound in bounds)
+    low, high = (minimum(maximum(each + offset, lowest), highest) for each in steps)
+    return low, high

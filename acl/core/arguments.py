@@ -20,6 +20,8 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 # Sizes, strides and paddings stay below this, so that a kernel can multiply two of them in 64 bits.
 LARGEST_OPTION = 2**31 - 1
 
+_USUAL_TYPES = {each.dtype: each.dtype for each in DataType}
+
 
 def refusal(name: str, value: object, expected: str) -> Error:
     """The error for an argument that isn't what it must be."""
@@ -29,7 +31,7 @@ def refusal(name: str, value: object, expected: str) -> Error:
 
 def integer(name: str, value: Any, low: int = 0, high: int = LARGEST_OPTION) -> int:
     """A Python or NumPy integer from `low` to `high`."""
-    is_integer = type(value) in (int, Size)
+    is_integer = type(value) is int or type(value) is Size
     if not is_integer and isinstance(value, numbers.Integral) and not isinstance(value, bool):
         is_integer, value = True, value.item() if isinstance(value, np.integer) else operator.index(value)
     if not is_integer or not low <= value <= high:
@@ -43,7 +45,7 @@ def integers(name: str, value: Any, count: int, low: int = 0, high: int = LARGES
         return (integer(name, value, low, high),) * count
     if len(value) != count:
         raise refusal(name, value, f"an integer or {count} of them")
-    return tuple(integer(name, item, low, high) for item in value)
+    return tuple([integer(name, item, low, high) for item in value])
 
 
 def real(name: str, value: Any) -> float:
@@ -76,8 +78,8 @@ def member(name: str, value: Any, choices: type[Choice]) -> Choice:
     """A member of an enum, or its name in any letter case."""
     if isinstance(value, choices):
         return value
-    if isinstance(value, str) and value.upper() in choices.__members__:
-        return choices[value.upper()]
+    if isinstance(value, str) and (found := choices._member_map_.get(value.upper())) is not None:
+        return found  # type: ignore[return-value]
     raise refusal(name, value, "one of " + ", ".join(repr(key.lower()) for key in choices.__members__))
 
 
@@ -95,6 +97,8 @@ def data_type(value: Any) -> Any:
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
+    if isinstance(value, np.dtype) and value in _USUAL_TYPES:
+        return _USUAL_TYPES[value]
     value = data_type(value)
     try:
         # A name may have any letter case, but a one-letter code can't: "B" is unsigned, and "b" signed.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
 
 from acl.core.types import Record
 
@@ -23,12 +22,16 @@ def named(name: str, error: Error) -> Error:
     return renamed
 
 
-@contextlib.contextmanager
-def errors_named(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise named(name, error) from None
+class errors_named(contextlib.ContextDecorator):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            raise named(self._name, error) from None
 
 
 class Status(Record):

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import Any, TypeVar
 
+import numpy as np
+
 from acl._kernels.scheduler.sizes import ceil_div, equal, identity, less, maximum, minimum, round_up
 from acl._kernels.scheduler.tape import Template, hint, nearest_float32
 from acl._kernels.scheduler.tape import has_traced as is_traced
@@ -29,6 +31,7 @@ __all__ = [
     "less",
     "maximum",
     "minimum",
+    "nearest_float",
     "python_number",
     "round_up",
     "settle",
@@ -47,3 +50,13 @@ def choose(condition: Any, first: Number, second: Number) -> Number:
 def float32(value: Any) -> float:
     """The nearest float32, which may be infinite."""
     return value.trace.apply("to_float32", value) if type(value) in (Size, Real) else nearest_float32(value)
+
+
+def nearest_float(value: float, dtype: np.dtype[Any]) -> float:
+    """The same for any float type."""
+    return late(_nearest_half, value) if dtype.itemsize == 2 else float32(value) if dtype.itemsize == 4 else value
+
+
+def _nearest_half(value: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.float16(value))

@@ -58,6 +58,10 @@ def _set_switch_interval(microseconds: int) -> None:
     sys.setswitchinterval((microseconds + 0.5) * 1e-6)  # It is rounded down.
 
 
+def is_setting_up() -> bool:
+    return _thread.get_ident() in _busy
+
+
 def _age_all_objects() -> None:
     """What was just imported will last, so the young collections that are now due would walk it for nothing."""
     if not gc.get_freeze_count():  # Otherwise the program has frozen objects of its own, which must stay so.

@@ -10,10 +10,10 @@ import numpy as np
 
 from acl.core import arguments
 from acl.core.errors import Error, named
-from acl.core.quantization import QuantizationInfo
+from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.sizes import Size
 from acl.core.strides import Shape, Strides, dense_strides
-from acl.core.types import DataType, Record
+from acl.core.types import DataType, Record, limits
 
 
 class TensorInfo(Record):
@@ -24,14 +24,17 @@ class TensorInfo(Record):
     quantization: QuantizationInfo | None
 
     def __init__(self, shape: Iterable[int] | int, dtype: Any, quantization: QuantizationInfo | None = None) -> None:
-        extents: Any = shape if arguments.is_sequence(shape) else (shape,)
-        dtype = arguments.data_type(dtype)
+        extents: Any = shape if type(shape) is tuple or arguments.is_sequence(shape) else (shape,)
         try:
-            if not all(type(extent) in (int, Size) and 0 <= extent <= 2**63 - 1 for extent in extents):
-                extents = [arguments.integer("each extent of a shape", extent, 0, 2**63 - 1) for extent in extents]
-            if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
-                raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
-            self._set(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
+            for extent in extents:
+                if not (0 <= extent <= 2**63 - 1 if type(extent) is int else type(extent) is Size and extent >= 0):
+                    extents = [arguments.integer("each extent of a shape", each, 0, 2**63 - 1) for each in extents]
+                    break
+            if not isinstance(dtype, np.dtype):
+                dtype = arguments.data_type(dtype)
+                if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
+                    raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
+            self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
             if quantization is not None:
                 _check_quantization(quantization, self.shape, self.dtype)
         except Error as error:
@@ -74,13 +77,13 @@ def _check_quantization(quantization: Any, shape: Shape, dtype: np.dtype[Any]) -
         raise arguments.refusal("quantization", quantization, "a QuantizationInfo or None")
     if dtype.kind not in "iu" or (dtype.itemsize > 2 and dtype != np.int32):
         raise Error(f"quantized codes must be 8-bit or 16-bit integers, or int32, got {dtype}")
-    limits, low, high = np.iinfo(dtype), quantization.offset, quantization.offset
+    (lowest, highest), (low, high) = limits(dtype), extremes(quantization.offset)
     if quantization.is_per_channel:
-        low, high, count = low.min(), high.max(), len(quantization.scale)
+        count = len(quantization.scale)
         if shape[arguments.axis("the quantization's axis", quantization.axis, len(shape))] != count:
             raise Error(f"the quantization has {count} scales along axis {quantization.axis}, but the shape is {shape}")
-    if low < limits.min or high > limits.max:
-        raise Error(f"the offset must be a {dtype} code, from {limits.min} to {limits.max}, got {quantization}")
+    if low < lowest or high > highest:
+        raise Error(f"the offset must be a {dtype} code, from {lowest} to {highest}, got {quantization}")
 
 
 def as_array(value: Any, name: str = "array") -> np.ndarray:

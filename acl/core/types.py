@@ -32,6 +32,12 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.__dict__.items())})"
 
 
+def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The lowest and highest value of an integer type."""
+    count = 1 << 8 * dtype.itemsize
+    return (0, count - 1) if dtype.kind == "u" else (-count // 2, count // 2 - 1)
+
+
 class DataType(enum.Enum):
     """ACL's name for a NumPy type together with its kind of quantization."""
 

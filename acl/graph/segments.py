@@ -128,8 +128,6 @@ class Segment:
         found: dict[Symbol, tuple[str, int]] = {}
 
         def locate(value: Any, is_private: bool) -> Any:
-            if isinstance(value, list):
-                return [locate(item, False) for item in value]
             value = optimized.get(value, value)
             if id(value) in positions and not (is_private and isinstance(value, Symbol)):
                 return "given", positions[id(value)]
@@ -143,7 +141,10 @@ class Segment:
                 return place if is_private else found.setdefault(value, place)
             return found[value]
 
-        located = list(map(locate, live, private))
+        located = [
+            [locate(item, False) for item in value] if isinstance(value, list) else locate(value, is_private)
+            for value, is_private in zip(live, private, strict=True)
+        ]
         plan = schedule([given[index] for index in self.inputs], computed, shared)
         arrays = len(given) + len(self.fixed)
         caches = arrays + sum(not isinstance(result, int) for result in plan.results)
@@ -151,12 +152,10 @@ class Segment:
         results = [caches + result if isinstance(result, int) else next(counter) for result in plan.results]
 
         def numbered(place: Any) -> Any:
-            if isinstance(place, list):
-                return list(map(numbered, place))
             where, index = place
             return index if where == "given" else len(given) + index if where == "fixed" else results[index]
 
-        self.places = list(map(numbered, located))
+        self.places = [list(map(numbered, each)) if isinstance(each, list) else numbered(each) for each in located]
         self.has_work = bool(computed)
         return plan
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -27,25 +28,39 @@ class ImageAxes(NamedTuple):
 
     @classmethod
     def of(cls, name: str, info: TensorInfo, layout: DataLayout, spatial_rank: int = 2) -> ImageAxes:
-        spatial = "DHW"[-spatial_rank:]
-        image = f"{spatial}C" if layout is DataLayout.NHWC else f"C{spatial}"
-        for letters in (f"N{image}", image, spatial):
-            if len(letters) == info.ndim:
-                return cls(tuple(letters.index(each) if each in letters else None for each in f"N{spatial}C"))
-        raise Error(f"{name} must be a batch (N{image}), an image ({image}) or a plane ({spatial}), got {info}")
+        if axes := _image_axes(len(info.shape), layout is DataLayout.NHWC, spatial_rank):
+            return axes
+        batch, image, plane = _forms(layout is DataLayout.NHWC, spatial_rank)
+        raise Error(f"{name} must be a batch ({batch}), an image ({image}) or a plane ({plane}), got {info}")
 
     def extents(self, shape: Shape) -> Shape:
         """(batch, *spatial, channels), with 1 for a missing axis."""
-        return tuple(1 if position is None else shape[position] for position in self.positions)
+        return tuple([1 if position is None else shape[position] for position in self.positions])
 
     def strides(self, strides: Strides) -> Strides:
         """In the same order, with 0 for a missing axis."""
-        return tuple(0 if position is None else strides[position] for position in self.positions)
+        return tuple([0 if position is None else strides[position] for position in self.positions])
 
     def shape(self, extents: Sequence[int]) -> Shape:
         """The shape of a tensor of this form with those (batch, *spatial, channels) extents."""
         placed = dict(zip(self.positions, extents, strict=True))
-        return tuple(placed[position] for position in range(len(placed.keys() - {None})))
+        return tuple([placed[position] for position in range(len(placed) - (None in placed))])
+
+
+def _forms(is_channels_last: bool, spatial_rank: int) -> tuple[str, str, str]:
+    """The letters of the axes of a batch, an image and a plane."""
+    plane = "DHW"[-spatial_rank:]
+    image = f"{plane}C" if is_channels_last else f"C{plane}"
+    return f"N{image}", image, plane
+
+
+@functools.cache
+def _image_axes(rank: int, is_channels_last: bool, spatial_rank: int) -> ImageAxes | None:
+    forms = _forms(is_channels_last, spatial_rank)
+    for letters in forms:
+        if len(letters) == rank:
+            return ImageAxes(tuple(letters.index(each) if each in letters else None for each in f"N{forms[2]}C"))
+    return None
 
 
 def as_padding(value: Any, rank: int = 2) -> Padding:

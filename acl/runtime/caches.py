@@ -39,8 +39,8 @@ def of_linux(cpu: str) -> Caches:
     """`cpu` is its folder in sysfs. A cache that several cores share is divided among them."""
 
     def read(name: str) -> str:
-        with open(f"{cpu}/{name}", encoding="ascii") as file:
-            return file.read().strip()
+        with open(f"{cpu}/{name}", "rb", buffering=0) as file:
+            return file.read().decode().strip()
 
     def cpus_in(name: str) -> int:
         return int(read(name).replace(",", ""), 16).bit_count()

@@ -43,5 +43,5 @@ def _unescaped(field: str) -> str:
 
 
 def _read(folder: str, name: str) -> str:
-    with open(os.path.join(folder, name), "rb") as file:
+    with open(os.path.join(folder, name), "rb", buffering=0) as file:
         return os.fsdecode(file.read())

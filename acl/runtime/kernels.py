@@ -47,11 +47,12 @@ __all__ = [
 _LANES = {
     np.dtype(code): lane for lane, code in enumerate(("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"))
 }
+_LANES[np.dtype(bool)] = _LANES[np.dtype("u1")]
 
 
 def lane_of(dtype: DTypeLike) -> int:
     """The SIMD layer's `Lane` for a NumPy type. Booleans are bytes."""
-    return _LANES[np.dtype("u1" if dtype == np.bool_ else dtype)]
+    return _LANES[np.dtype(dtype)]
 
 
 def aligned_empty(size: int) -> np.ndarray:

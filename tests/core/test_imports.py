@@ -21,7 +21,7 @@ ALLOWED = {
     "ckw": ["core"],
     "cl": [*BELOW_GRAPH, "functions", "ckw"],
     "graph": [*BELOW_GRAPH, "formats"],
-    "graph.ir": ["core", "_kernels.scheduler.sizes"],
+    "graph.ir": ["core", "_kernels.formats.widening", "_kernels.scheduler.sizes"],
     "graph.passes": ["core", "graph.ir"],
     "graph.schedule": [*BELOW_GRAPH, "graph.ir"],
     "graph.backends": [*BELOW_GRAPH, "graph.ir", "graph.schedule"],

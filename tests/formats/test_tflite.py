@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 import acl
-from acl._kernels.formats.halves import widen
+from acl._kernels.formats.widening import widen
 from acl.formats import tflite
 from acl.formats.source import Source
 from support import assert_same
@@ -158,7 +158,7 @@ def test_damage_is_read_or_refused():
 
 
 def test_every_half_is_widened_as_by_numpy():
-    halves = np.arange(2**16, dtype="uint16").view("float16")
-    singles, is_number = widen(halves, np.empty(2**16, "float32")), ~np.isnan(halves)
+    halves = np.arange(2**16 + 3).astype("uint16").view("float16")
+    singles, is_number = widen(halves, np.empty(halves.size, "float32")), ~np.isnan(halves)
     assert singles[is_number].tobytes() == halves[is_number].astype("float32").tobytes()
     assert np.isnan(singles[~is_number]).all()

@@ -4,12 +4,16 @@ import _thread
 import contextlib
 from collections.abc import Iterator
 
-from acl.core.startup import setting_up
+from acl.core.startup import is_setting_up, setting_up
 
 _lock = _thread.RLock()
 
 
+def planning() -> contextlib.AbstractContextManager[object]:
+    return _lock if is_setting_up() else _setting_up_to_plan()
+
+
 @contextlib.contextmanager
-def planning() -> Iterator[None]:
+def _setting_up_to_plan() -> Iterator[None]:
     with setting_up(), _lock:
         yield

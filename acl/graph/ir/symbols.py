@@ -48,6 +48,7 @@ MOST_FOLDED = 1 << 22  # Elements that one primitive may read and write before t
 MOST_SIZES = 64  # Elements of a tensor that is followed as sizes.
 _MOST_COMPARED = 8  # Each comparison of sizes is a guard.
 _FEWEST_WEIGHTS = 64
+_MANY_HALVES = 4096
 _LONGEST_DERIVATION = 12  # Primitives between weights and a constant that is made from them on demand.
 _LARGEST_BY_VALUE = 1 << 20  # Bytes of a constant whose key is its elements.
 
@@ -193,8 +194,8 @@ class Symbol(_State):
 
     def key(self) -> object:
         """For a constant: equal keys mean equal elements, in any trace of a model."""
-        frozen = (tuple(each.items()) if isinstance(each, dict) else each for each in self.settings())
-        return type(self), self.shape, self.dtype, *frozen, *(source.key() for source in self.inputs)
+        frozen = [tuple(each.items()) if isinstance(each, dict) else each for each in self.settings()]
+        return type(self), self.shape, self.dtype, *frozen, *[source.key() for source in self.inputs]
 
     def axis(self, axis: int, extra: int = 0) -> int:
         """A checked, non-negative axis, of a rank that is higher by `extra`."""
@@ -204,14 +205,15 @@ class Symbol(_State):
         return operator.index(axis) % rank
 
     def transpose(self, axes: Iterable[int]) -> Symbol:
-        axes = tuple(self.axis(axis) for axis in axes)
-        if sorted(axes) != list(range(self.ndim)):
+        axes, unchanged = tuple(map(operator.index, axes)), list(range(len(self.shape)))
+        if sorted(axes) != unchanged and sorted(axes := tuple(map(self.axis, axes))) != unchanged:
             raise Error(f"{list(axes)} is not a permutation of the axes of {self}")
-        if isinstance(self, Transpose):
-            return self.x.transpose(self.axes[axis] for axis in axes)
-        if axes == tuple(range(self.ndim)):
-            return self
-        return folded(Transpose(tuple(self.shape[axis] for axis in axes), self.dtype, self, axes))
+        source: Symbol = self
+        while isinstance(source, Transpose):
+            source, axes = source.x, tuple(map(source.axes.__getitem__, axes))
+        if list(axes) == unchanged:
+            return source
+        return folded(Transpose(map(source.shape.__getitem__, axes), self.dtype, source, axes))
 
     def swapaxes(self, first: int, second: int) -> Symbol:
         axes = list(range(self.ndim))
@@ -220,6 +222,8 @@ class Symbol(_State):
 
     def reshape(self, shape: Iterable[int]) -> Symbol:
         shape = extents(shape)
+        if not isinstance(self, Reshape) and is_fixed(shape + self.shape) and shape == self.shape:
+            return self
         open_axes = [axis for axis, size in enumerate(shape) if not varies(size) and size < 0]
         if len(open_axes) == 1 and shape[open_axes[0]] == -1 and not is_empty(shape):
             shape = replace(shape, open_axes[0], self.size // math.prod(replace(shape, open_axes[0])))
@@ -345,6 +349,9 @@ class Transpose(View):
     def formula(self, x: np.ndarray) -> np.ndarray:
         return x.transpose(self.axes)
 
+    def value(self) -> np.ndarray:
+        return self.formula(self.x.value()) if self.is_static else super().value()
+
 
 class Reshape(View):
     def formula(self, x: np.ndarray) -> np.ndarray:
@@ -378,6 +385,10 @@ class Cast(Elementwise):
     x: Symbol
 
     def formula(self, x: np.ndarray) -> np.ndarray:
+        if x.size >= _MANY_HALVES and (x.dtype, self.dtype) == (FLOAT16, FLOAT32) and x.flags.c_contiguous:
+            from acl._kernels.formats.widening import widen
+
+            return widen(x, np.empty(x.shape, FLOAT32))
         return x
 
 

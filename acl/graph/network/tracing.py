@@ -48,7 +48,7 @@ def listed(value: Any) -> Any:
 def _in_float32(definition: Definition, node: Node, inputs: list[Any]) -> tuple[Any, ...]:
     """Keep float16 tensors in float32, within an operator and from one to the next."""
     floats = [x for x in inputs if isinstance(x, Symbol) and x.dtype.kind == "f"]
-    if definition.own_types or not any(x.dtype == FLOAT16 for x in floats):
+    if definition.own_types or FLOAT16 not in [x.dtype for x in floats]:
         return definition(node, inputs)
     results = definition(node, [widened(x) if isinstance(x, Symbol) else x for x in inputs])
     if (floats[0] if definition.typed_by is None else inputs[definition.typed_by]).dtype != FLOAT16:

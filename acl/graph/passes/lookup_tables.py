@@ -15,7 +15,7 @@ def is_byte(dtype: np.dtype) -> bool:
 
 
 def _all_codes(dtype: np.dtype) -> np.ndarray:
-    return np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, dtype=dtype)
+    return np.arange(256, dtype=np.uint8) if dtype.kind == "u" else np.arange(-128, 128, dtype=np.int8)
 
 
 def _tabulate(symbol: Symbol, tables: dict[Symbol, np.ndarray], roots: set[Symbol], depth: int = 0) -> bool:

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from acl.core.quantization import QuantizationInfo
+from acl.core.quantization import QuantizationInfo, extremes
 from acl.graph.ir import formulas, primitives
 from acl.graph.ir.primitives import (
     CodedBinary,
@@ -101,6 +101,11 @@ def _coarser(weights: Symbol, scaling: QuantizationInfo, factors: np.ndarray) ->
     return codes, QuantizationInfo(scaling.scale * factors, scaling.offset)
 
 
+def _largest(values: np.ndarray) -> float:
+    """The largest magnitude, or NaN if there is one."""
+    return extremes(np.abs(values))[1] if values.size else 0.0
+
+
 def _with_integer_bias(layer: Weighted, result_scale: float) -> Weighted | None:
     """A filter that is tiny beside its bias, as training leaves some, is coarsened until the bias fits in int32."""
     assert layer.codes is not None
@@ -112,13 +117,15 @@ def _with_integer_bias(layer: Weighted, result_scale: float) -> Weighted | None:
     if not layer.bias.is_static:
         return None
     weights, real = layer.weights, _in_float64(layer.bias) / of_x.scale
-    factors = np.maximum(np.abs(real) / of_weights.scale / _MAX_BIAS, 1)
-    if not (factors == 1).all():
+    steps = real / of_weights.scale
+    if not _largest(steps) <= _MAX_BIAS:
+        factors = np.maximum(np.abs(steps) / _MAX_BIAS, 1)
         if not (weights.is_static and (factors * of_weights.scale < 1e30).all()):
             return None
         weights, of_weights = _coarser(weights, of_weights, factors)
-    bias = np.rint(real / of_weights.scale)
-    if not (np.abs(bias * of_weights.scale - real) * of_x.scale <= _BIAS_TOLERANCE * result_scale).all():
+        steps = real / of_weights.scale
+    bias = np.rint(steps)
+    if not _largest(bias * of_weights.scale - real) * of_x.scale <= _BIAS_TOLERANCE * result_scale:
         return None
     return layer.but(weights=weights, bias=constant(bias, INT32), codes=Codes((of_x, of_weights)))
 
@@ -183,7 +190,7 @@ def _fuse(quantized: Symbol) -> Symbol | None:
     real = quantized.x
     if not is_byte(quantized.dtype) or quantized.scaling.is_per_channel or real.dtype != FLOAT32:
         return None
-    if table := by_table(quantized):
+    if not isinstance(real, Weighted) and (table := by_table(quantized)):
         return table
     if isinstance(real, View | Gather) and (found := _activation_codes(real)):
         return _requantized(primitives.dequantize(*found), quantized)

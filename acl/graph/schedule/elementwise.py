@@ -131,7 +131,11 @@ class _Link:
     def __init__(self, emitter: Emitter, symbol: Symbol, stages: list[Stage], sources: list[_Link | View]) -> None:
         self._emitter, self.symbol, self.stages, self.sources = emitter, symbol, stages, sources
         links = [source for source in sources if isinstance(source, _Link)]
-        self.chain: list[_Link] = [*(earlier for link in links for earlier in link.chain), self]
+        self._earlier = [earlier for link in links for earlier in link.chain]
+
+    @property
+    def chain(self) -> list[_Link]:
+        return [*self._earlier, self]
 
     def __call__(self) -> View:
         emitter, symbol = self._emitter, self.symbol

@@ -93,6 +93,7 @@ class Emitter:
     def finish(self) -> Schedule:
         buffers = [[view.buffer for view in step.views()] for step in self.steps]
         arena_bytes = memory.place([*buffers, [check.indices.buffer for check in self.checks]])
+        self.views.clear()  # Those that were never made refer to the emitter, and would keep it all from being freed.
         return Schedule(self.steps, self.checks, arena_bytes)
 
     def view(self, symbol: Symbol) -> View:

@@ -31,5 +31,4 @@ from acl.operators.elementwise.stages import Input as Input
 from acl.operators.elementwise.stages import Stage as Stage
 from acl.operators.elementwise.stages import Value as Value
 from acl.operators.elementwise.unary import Activation as Activation
-from acl.operators.elementwise.unary import activation_bounds as activation_bounds
 from acl.operators.elementwise.unary import unary_operator as unary_operator

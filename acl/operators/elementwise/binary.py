@@ -12,6 +12,7 @@ from acl.core import arguments
 from acl.core.activation import ActivationLike, as_activation
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import nearest_float
 from acl.core.tensor import TensorInfo
 from acl.core.types import ConvertPolicy
 from acl.operators.base import Scalar, require_per_tensor, type_label
@@ -26,7 +27,6 @@ from acl.operators.elementwise.stages import (
     clipped,
     constant,
     limits,
-    nearest_float,
 )
 from acl.operators.elementwise.unary import activated, require_suitable
 

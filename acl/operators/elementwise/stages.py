@@ -9,9 +9,10 @@ import numpy as np
 
 from acl._kernels.elementwise.elementwise_tables import NumbersRecipe, numbers
 from acl._kernels.scheduler.parameters import Patcher
-from acl.core.sizes import Real, Size, float32, hint, is_traced, late, maximum, minimum
+from acl.core.sizes import Real, Size, hint, is_traced, late, maximum, minimum
 from acl.core.strides import Shape
 from acl.core.tracing import late_recipe
+from acl.core.types import limits as limits
 
 DType = np.dtype[Any]
 BOOL, UINT8, INT16, INT32, INT64 = (np.dtype(name) for name in ("?", "u1", "i2", "i4", "i8"))
@@ -71,12 +72,6 @@ def as_numbers(values: Any, dtype: DType) -> np.ndarray:
     return late_recipe(first, [items[place] for place in places], recipe)
 
 
-def nearest_float(number: float, dtype: DType) -> float:
-    if dtype == FLOAT16:
-        return late(np.ndarray.item, as_numbers(number, dtype))
-    return float32(number) if dtype == FLOAT32 else number
-
-
 def constant(values: Any, dtype: DType) -> Constant:
     return Constant(as_numbers(values, dtype))
 
@@ -88,11 +83,6 @@ def apply(row: str, *sources: Value, constants: Sequence[Any] = (), cost: float 
     return Stage(row, sources, dtype, array, cost)
 
 
-def limits(dtype: DType) -> tuple[int, int]:
-    bits = 8 * dtype.itemsize
-    return (0, 2**bits - 1) if dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-
-
 def clipped(number: Any, low: Any, high: Any) -> Any:
     return minimum(maximum(number, low), high)
 
@@ -100,13 +90,12 @@ def clipped(number: Any, low: Any, high: Any) -> Any:
 def in_order(results: Sequence[Value]) -> tuple[list[Input | Constant], list[Stage]]:
     """The leaves, and the stages with each after its sources."""
     seen: dict[Value, None] = {}
-
-    def visit(value: Value) -> None:
-        if value not in seen:
-            for source in value.sources if isinstance(value, Stage) else ():
-                visit(source)
-            seen[value] = None
-
-    for result in results:
-        visit(result)
+    _visit(results, seen)
     return [each for each in seen if not isinstance(each, Stage)], [each for each in seen if isinstance(each, Stage)]
+
+
+def _visit(values: Sequence[Value], seen: dict[Value, None]) -> None:
+    for value in values:
+        if value not in seen:
+            _visit(value.sources if isinstance(value, Stage) else (), seen)
+            seen[value] = None

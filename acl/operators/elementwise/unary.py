@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from acl.core.activation import ActivationFunction, ActivationLayerInfo
+from acl.core.activation import ActivationFunction, ActivationLayerInfo, activation_bounds
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
@@ -24,7 +24,7 @@ from acl.operators.elementwise.base import (
 )
 from acl.operators.elementwise.conversion import computable, converted, dequantized, quantized
 from acl.operators.elementwise.integers import plus_number, product
-from acl.operators.elementwise.stages import FLOAT64, Value, apply, clipped, constant, limits, nearest_float
+from acl.operators.elementwise.stages import FLOAT64, Value, apply, constant, limits
 
 # The functions that keep whole numbers whole.
 _ON_INTEGERS: dict[str, Callable[[Value], Value]] = {
@@ -44,26 +44,12 @@ def function_of(name: str, x: Value, *constants: float) -> Value:
     return converted(apply(f"unary.{name}", computable(x), constants=constants, cost=cost), x.dtype)
 
 
-def activation_bounds(activation: ActivationLayerInfo, result: TensorInfo) -> tuple[Any, Any]:
-    """A clamping activation's bounds, as the result stores them."""
-    assert activation.bounds
-    if result.dtype.kind == "f":
-        low, high = (nearest_float(bound, result.dtype) for bound in activation.bounds)
-        return low, high
-    scale, offset = (result.quantization.scale, result.quantization.offset) if result.quantization else (1.0, 0)
-    low, high = (
-        clipped(round(clipped(bound / scale, -1e20, 1e20)) + offset, *limits(result.dtype))
-        for bound in activation.bounds
-    )
-    return low, high
-
-
 def activated(x: Value, activation: ActivationLayerInfo | None, quantization: QuantizationInfo | None = None) -> Value:
     """`x` may be codes only if the activation clamps."""
     if activation is None or activation.function is ActivationFunction.IDENTITY:
         return x
     if activation.bounds:
-        bounds = activation_bounds(activation, TensorInfo((), x.dtype, quantization))
+        bounds = activation_bounds(activation, x.dtype, quantization)
         return x if x.dtype.kind != "f" and bounds == limits(x.dtype) else apply("addition.clamp", x, constants=bounds)
     return function_of(activation.function.name.lower(), x, activation.a, activation.b)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from acl.core.quantization import QuantizationInfo
+from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.records import NamedTuple
 from acl.core.sizes import float32, late, minimum
 from acl.runtime.kernels import Table, table
@@ -39,7 +39,7 @@ class Multipliers(NamedTuple):
         if not weights.is_per_channel:
             return cls.one(multiplier(weights.scale))
         values = late(_for_each_scale, x, weights.scale, result, np.float32 if in_float32 else np.float64)
-        return cls(values, minimum(multiplier(float(weights.scale.max())), LARGEST_FLOAT32))
+        return cls(values, minimum(multiplier(extremes(weights.scale)[1]), LARGEST_FLOAT32))
 
     def tables(self, channels: int, in_fixed_point: bool) -> dict[str, Table | int]:
         """Their fields of the `OutputStage` of `matrix/output_stage.pxd`."""

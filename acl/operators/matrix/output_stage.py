@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from acl.core import arguments
-from acl.core.activation import ActivationFunction, ActivationLike, as_activation
+from acl.core.activation import ActivationFunction, ActivationLike, activation_bounds, as_activation
 from acl.core.errors import Error
-from acl.core.quantization import QuantizationInfo
+from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.sizes import float32, maximum, minimum
 from acl.core.tensor import Shape, TensorInfo
+from acl.core.types import limits
 from acl.operators.base import require_per_tensor
-from acl.operators.elementwise.unary import activation_bounds
 from acl.operators.matrix.multipliers import Multipliers, fixed_point
 from acl.runtime.kernels import Table, lane_of
 
@@ -74,15 +74,17 @@ class OutputStage:
         activation, result = self.activation, self.result
         if result.dtype.kind == "f":
             is_clamp = activation and activation.bounds
-            bounds = activation_bounds(activation, result) if activation and is_clamp else (-math.inf, math.inf)
+            bounds = (
+                activation_bounds(activation, result.dtype, None) if activation and is_clamp else (-math.inf, math.inf)
+            )
             return arguments.to_float(bounds[0]), arguments.to_float(bounds[1])
         if result.dtype == np.int32 and activation and activation.function is not ActivationFunction.RELU:
             raise arguments.refusal("activation", activation.function.name.lower(), "relu or None for int32 results")
         if activation and not activation.bounds:
             expected = "relu, bounded_relu or lu_bounded_relu for quantized results"
             raise arguments.refusal("activation", activation.function.name.lower(), expected)
-        limits = np.iinfo(result.dtype)
-        low, high = activation_bounds(activation, result) if activation else (limits.min, limits.max)
+        dtype = result.dtype
+        low, high = activation_bounds(activation, dtype, result.quantization) if activation else limits(dtype)
         return low - self.offset, high - self.offset
 
     @functools.cached_property
@@ -204,11 +206,9 @@ def deepest_in_int32(x: TensorInfo, weights: TensorInfo) -> int | None:
 
 def _magnitude(info: TensorInfo) -> int:
     """Of the largest code, with or without its offset."""
-    limits, quantization = np.iinfo(info.dtype), info.quantization
-    lowest = highest = quantization.offset if quantization else 0
-    if quantization and quantization.is_per_channel:
-        lowest, highest = int(quantization.offset.min()), int(quantization.offset.max())
-    return maximum(limits.max, -limits.min, limits.max - lowest, highest - limits.min)
+    least, greatest = limits(info.dtype)
+    lowest, highest = extremes(info.quantization.offset if info.quantization else 0)
+    return maximum(greatest, -least, greatest - lowest, highest - least)
 
 
 def _result_type(

@@ -15,7 +15,7 @@ from acl.graph.backends.cpu.constants import Constants
 from acl.graph.backends.cpu.executable import Check, Executable, Native, Place, Stage
 from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Planner, Planners
 from acl.graph.ir.errors import MALFORMED, blamed
-from acl.graph.ir.shapes import identities, varies
+from acl.graph.ir.shapes import varies
 from acl.graph.ir.symbols import Layer, Sizes, Symbol, Table
 from acl.graph.schedule.steps import InNumpy, Launch, Loop, Schedule, Step
 from acl.graph.schedule.views import Buffer, View
@@ -86,23 +86,26 @@ class _Builder:
         pairs = itertools.zip_longest(operands, step.scalings[: len(step.inputs)])
         forms = tuple([None if x is None else Form(x.dtype, scaling) for x, scaling in pairs])
         layouts = [None if x is None else (x.shape, x.strides if isinstance(x, View) else None) for x in operands]
-        sizes = [layout and (len(layout[0]), identities(layout[0] + (layout[1] or ()))) for layout in layouts]
-        constants = [isinstance(x, Symbol) for x in operands]
-        key = (step.operator, identity(step.options), forms, *sizes, *constants)
-        if key not in self._plans:
-            varying = {name: value for name, value in step.options.items() if is_traced(value)}
-            fixed = {name: value for name, value in step.options.items() if name not in varying}
-            patterns = tuple(map(_pattern, layouts))
-            kind = (step.operator, identity(fixed), *varying, forms, patterns)
-            planner = self._planners.get(kind)
-            planner = planner or Planner(step.operator, fixed, tuple(varying), forms, patterns, len(step.inputs))
+        key = (step.operator, identity((step.options, layouts)), forms)
+        if (found := self._plans.get(key)) is None:
+            if is_traced((step.options, layouts)):
+                planner, values = self._shared_planner(step, forms, layouts)
+            else:
+                planner, values = Planner(step.operator, step.options, (), forms, layouts, len(step.inputs)), []
+            found = self._plans[key] = planner, *planner.plan(values)
+        return found
+
+    def _shared_planner(self, step: Launch, forms: Any, layouts: Sequence[Any]) -> tuple[Planner, list[Any]]:
+        """That of all steps which differ only in what varies, and the values that it takes for this one."""
+        varying = {name: value for name, value in step.options.items() if is_traced(value)}
+        fixed = {name: value for name, value in step.options.items() if name not in varying}
+        patterns = tuple(map(_pattern, layouts))
+        kind = (step.operator, identity(fixed), *varying, forms, patterns)
+        if (planner := self._planners.get(kind)) is None:
+            planner = Planner(step.operator, fixed, tuple(varying), forms, patterns, len(step.inputs))
             self._planners[kind] = planner
-            open_sizes = [
-                size for layout in layouts if layout for part in layout for size in part or () if varies(size)
-            ]
-            program, packer = planner.plan([*open_sizes, *varying.values()])
-            self._plans[key] = planner, program, packer
-        return self._plans[key]
+        open_sizes = [size for layout in layouts if layout for part in layout for size in part or () if varies(size)]
+        return planner, [*open_sizes, *varying.values()]
 
     def _operand(self, view: View) -> Slot | np.ndarray:
         buffer = view.buffer

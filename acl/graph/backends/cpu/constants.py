@@ -38,13 +38,14 @@ class Constants:
 
     def packed(self, packing: Any, sources: Sequence[Symbol | None]) -> list[np.ndarray]:
         """The outputs of an operator's `packing` for its weights and their companions, such as a bias."""
-        key = (type(packing), packing.key, *(source and source.key() for source in sources))
+        key = (type(packing), packing.key, *[source and source.key() for source in sources])
         with planning():
-            found = [self._forms.get((key, index)) for index in range(len(packing.outputs))]
-            packed = [array for array in found if array is not None]
-            if len(packed) < len(found):
+            keys = [(key, index) for index in range(len(packing.outputs))]
+            packed = [array for array in map(self._forms.get, keys) if array is not None]
+            if len(packed) < len(keys):
                 packed = _pack(packing, sources, self._pages)
-                self._forms.update({(key, index): array for index, array in enumerate(packed)})
+                for each, array in zip(keys, packed, strict=True):
+                    self._forms[each] = array
                 for unpack, source in zip((packing.unpack, *packing.unpack_companions), sources, strict=False):
                     _release(unpack, packed, source)
         return packed
@@ -55,10 +56,10 @@ def _is_dense(array: np.ndarray) -> bool:
 
 
 def _pack(packing: Any, sources: Sequence[Symbol | None], pages: Pages) -> list[np.ndarray]:
-    arrays = [np.require(source.value(), requirements="A") if source else None for source in sources]
+    arrays = [source and source.value() for source in sources]
     for index, array in enumerate(arrays):
-        if array is not None and not packing.accepts(index, array.strides):
-            arrays[index] = np.ascontiguousarray(array)
+        if array is not None and not (array.flags.aligned and packing.accepts(index, array.strides)):
+            arrays[index] = array.copy()
     strides = tuple(() if x is None else canonical_strides(x.shape, x.strides, x.itemsize) for x in arrays)
     packed = [pages.take(output.nbytes).view(output.dtype).reshape(output.shape) for output in packing.outputs]
     programs = packing.__dict__.setdefault("_programs_by_strides", {})  # Layers that are alike share their packer.
@@ -71,7 +72,7 @@ def _pack(packing: Any, sources: Sequence[Symbol | None], pages: Pages) -> list[
 def _release(unpack: _Unpack | None, packed: list[np.ndarray], weights: Symbol | None) -> None:
     """Free the original weights, if they can be had back exactly."""
     undoing: list[_Undoing] = []
-    while isinstance(weights, Transpose | Reshape) or (isinstance(weights, Cast) and weights.x.dtype == FLOAT16):
+    while isinstance(weights, (Transpose, Reshape)) or (isinstance(weights, Cast) and weights.x.dtype == FLOAT16):
         if isinstance(weights, Cast) and weights.dtype.kind != "f":
             return
         undoing.append((weights.axes if isinstance(weights, Transpose) else None, weights.x.shape, weights.x.dtype))

@@ -15,7 +15,6 @@ from acl.core.strides import Shape, Strides, canonical_strides
 from acl.core.tensor import TensorInfo
 from acl.graph.schedule.copying import Copy
 from acl.operators.base import Operator, PackedOnEveryRun
-from acl.runtime.binding import Binder
 from acl.runtime.kernels import Program, Slot, workspace
 
 NOT_PACKED = -1
@@ -47,12 +46,18 @@ class Planner:
     ) -> None:
         self._operator, self._options, self._varying = operator, options, varying
         self._forms, self._patterns, self._inputs = forms, patterns, inputs
-        self._binder = Binder(self._build)
+        self._binder: Any = None
         self._places: dict[object, int] = {}
         self.packers: dict[int, Operator] = {}  # An operator for each way in which sizes have had the weights packed.
 
     def plan(self, values: Sequence[Any]) -> tuple[Program, int]:
         """The program, and which of the `packers` it expects, for the sizes that vary and then the options that do."""
+        if not values:
+            return self._build()
+        if self._binder is None:
+            from acl.runtime.binding import Binder
+
+            self._binder = Binder(self._build)
         return self._binder.bind(*values)
 
     def _made(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> Operator:
@@ -62,7 +67,9 @@ class Planner:
 
     def _build(self, *values: Any) -> tuple[Program, int]:
         left = iter(values)
-        layouts = [pattern and tuple(_filled(part, left) for part in pattern) for pattern in self._patterns]
+        layouts = self._patterns
+        if values:
+            layouts = [pattern and (_filled(pattern[0], left), _filled(pattern[1], left)) for pattern in layouts]
         options = dict(zip(self._varying, left, strict=True))
         operator = self._made(layouts, options)
         outputs = [layout and layout[0] for layout in layouts[self._inputs :]]
@@ -96,18 +103,18 @@ def _staged(operator: Operator, given: Sequence[Strides | None]) -> Program:
     before, after, size = [], [], 0
     for index, (info, own) in enumerate(zip(operator.operands, given, strict=True)):
         operands.append(Slot(index))
-        strides.append(info.strides if info else ())
-        if info is None or own is None:
+        strides.append(dense := info.strides if info else ())
+        if info is None or own is None or (not is_traced((own, dense)) and own == dense):
             continue
         own = canonical_strides(info.shape, own, info.dtype.itemsize)
-        if operator.accepts(index, own) or own == info.strides:
+        if operator.accepts(index, own) or own == dense:
             strides[index] = own
             continue
         operands[index] = workspace(size)
         size += round_up(info.nbytes, 64)
         if index < len(operator.inputs):
-            before.append((Copy(info).program([own, info.strides]), [Slot(index), operands[index]]))
+            before.append((Copy(info).program([own, dense]), [Slot(index), operands[index]]))
         else:
-            after.append((Copy(info).program([info.strides, own]), [operands[index], Slot(index)]))
+            after.append((Copy(info).program([dense, own]), [operands[index], Slot(index)]))
     program = operator.program(strides)
     return Program([*before, (program, operands), *after], size) if before or after else program

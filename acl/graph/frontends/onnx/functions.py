@@ -12,22 +12,22 @@ TOO_DEEP = f"the model's functions and subgraphs nest more than {MOST_NESTING} d
 
 def check_expansion(model: onnx.Model) -> None:
     """A few functions that each call the next twice would otherwise take for ever."""
-    sizes: dict[onnx.Function, int | None] = {}
-
-    def count(nodes: list[onnx.Node], depth: int) -> int:
-        if depth > MOST_NESTING:
-            raise Error(TOO_DEEP)
-        total = len(nodes)
-        for node in nodes:
-            total += sum(count(each.nodes, depth + 1) for each in node.attributes.values() if type(each) is onnx.Graph)
-            if function := model.functions.get((node.domain, node.op, node.overload)):
-                if function not in sizes:
-                    sizes[function] = None
-                    sizes[function] = count(function.nodes, depth + 1)
-                if (size := sizes[function]) is None:
-                    raise Error(f"the function {node.op} calls itself")
-                total += size
-        return total
-
-    if model.functions and count(model.graph.nodes, 0) > MOST_NODES:
+    if model.functions and _count(model, model.graph.nodes, 0, {}) > MOST_NODES:
         raise Error(TOO_MANY)
+
+
+def _count(model: onnx.Model, nodes: list[onnx.Node], depth: int, sizes: dict[onnx.Function, int | None]) -> int:
+    if depth > MOST_NESTING:
+        raise Error(TOO_DEEP)
+    total = len(nodes)
+    for node in nodes:
+        graphs = [each for each in node.attributes.values() if type(each) is onnx.Graph]
+        total += sum(_count(model, each.nodes, depth + 1, sizes) for each in graphs)
+        if function := model.functions.get((node.domain, node.op, node.overload)):
+            if function not in sizes:
+                sizes[function] = None
+                sizes[function] = _count(model, function.nodes, depth + 1, sizes)
+            if (size := sizes[function]) is None:
+                raise Error(f"the function {node.op} calls itself")
+            total += size
+    return total

@@ -19,7 +19,7 @@ def scaling_of(tensor: tflite.Tensor) -> QuantizationInfo | None:
     scales, zero_points = tensor.scales, tensor.zero_points
     if scales is None or zero_points is None or "int" not in tensor.type or (scales.size == 1 and not scales[0]):
         return None
-    scales = np.where(scales == 0, _TINY_SCALE, scales) if scales.size > 1 else scales
+    scales = np.where(scales == 0, _TINY_SCALE, scales) if np.count_nonzero(scales) < scales.size else scales
     if (scaling := primitives.scaling(scales, zero_points, tensor.axis)) is None:
         raise Error(f"the scales of tensor {tensor.name!r} aren't positive and finite")
     return scaling

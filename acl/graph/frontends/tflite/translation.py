@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from acl._kernels.formats.halves import widen
+from acl._kernels.formats.widening import widen
 from acl._kernels.scheduler.pages import Pages
 from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
 from acl.formats import tflite
 from acl.graph.frontends.assembly import captures, refuse_unsupported
 from acl.graph.frontends.tflite.subgraphs import check_expansion
@@ -23,6 +25,7 @@ from acl.graph.network.definitions import objections
 from acl.graph.network.definitions.tflite.operands import Operands
 from acl.graph.network.nodes import Network, Node, Subgraph, TensorSpec
 from acl.graph.network.tracing import trace
+from acl.runtime.kernels import address_of
 
 # The places of a layer's input, weights and bias.
 _LAYERS = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D", "FULLY_CONNECTED"), (0, 1, 2))
@@ -47,21 +50,10 @@ class Translation:
         self._initial: dict[str, str] = {}  # By a variable's handle, the constant that it starts as.
         self._latest: dict[str, str] = {}  # And its value by now.
         self._converted: dict[tuple[int, int], np.ndarray] = {}
+        self._scalings: dict[tflite.Tensor, QuantizationInfo | None] = {}
         self._pages = Pages()
         self._unsupported: set[str] = set()
-        self._fresh = (f"\0{number}" for number in itertools.count())
-        self._steps: dict[str, Callable[[tflite.Operator, Frame], Sequence[str]]] = {
-            "DEQUANTIZE": self._dequantize,
-            "DENSIFY": self._inputs,  # The reader has done it.
-            "VAR_HANDLE": self._handle,
-            "READ_VARIABLE": self._read_variable,
-            "ASSIGN_VARIABLE": self._assign_variable,
-            "CALL_ONCE": self._call_once,
-            "IF": self._if,
-            "WHILE": self._while,
-            "STABLEHLO_COMPOSITE": self._composite,
-            "WHERE": self._where,
-        }
+        self._fresh = map("\0{}".format, itertools.count())
 
     def network(self) -> Network:
         check_expansion(self._subgraphs)
@@ -94,8 +86,8 @@ class Translation:
             raise Error(f"subgraph {index} takes {len(frame.graph.inputs)} inputs, not {len(inputs)}")
         frame.names.update(zip(frame.graph.inputs, inputs, strict=True))
         for operator in frame.graph.operators:
-            step = self._operator if operator.is_custom else self._steps.get(operator.name, self._operator)
-            results = step(operator, frame)
+            step = None if operator.is_custom else self._STEPS.get(operator.name)
+            results = step(self, operator, frame) if step else self._operator(operator, frame)
             if len(results) != len(operator.outputs) or -1 in operator.outputs:
                 raise Error(f"{operator.name} gives {len(results)} outputs, not {list(operator.outputs)}")
             frame.names.update(zip(operator.outputs, results, strict=True))
@@ -150,8 +142,8 @@ class Translation:
             if tensor.type not in DTYPES and tensor.type != "complex64":
                 self._unsupported.add(f"the type {tensor.type}")
         operands = Operands(
-            tuple([scaling_of(tensor) if tensor else None for tensor in reads]),
-            tuple([scaling_of(tensor) for tensor in writes + states]),
+            tuple(map(self._scaling, reads)),
+            tuple(map(self._scaling, writes + states)),
             tuple([DTYPES.get(tensor.type) for tensor in writes + states]),
         )
         outputs, name = self._names(len(writes + states)), writes[0].name if writes else ""
@@ -164,13 +156,20 @@ class Translation:
                 self._latest[self._stored[tensor]] = output
         return outputs[: len(writes)]
 
+    def _scaling(self, tensor: tflite.Tensor | None) -> QuantizationInfo | None:
+        if tensor is None or tensor.scales is None:
+            return None
+        if tensor not in self._scalings:
+            self._scalings[tensor] = scaling_of(tensor)
+        return self._scalings[tensor]
+
     def _dequantize(self, operator: tflite.Operator, frame: Frame) -> Sequence[str]:
         """float16 is only how such a model stores its weights."""
         (name,) = self._inputs(operator, frame, 1)
         half = self._constants.get(name)
         if half is None or half.dtype != np.float16 or name in self._initial.values():
             return self._operator(operator, frame)
-        place = half.__array_interface__["data"][0], half.size  # Tensors may share their bytes.
+        place = address_of(half), half.size  # Tensors may share their bytes.
         if place not in self._converted:
             self._converted[place] = widen(np.ascontiguousarray(half), self._pages.take(4 * half.size)).view("f4")
         return [self._constant(self._converted[place].reshape(half.shape))]
@@ -262,6 +261,20 @@ class Translation:
             self._unsupported.add("a variable that is first used within IF or WHILE")
             self._initial = {handle: name for handle, name in self._initial.items() if handle in before}
         return [self._latest[handle] for handle in before]
+
+    # The operators that become other than one node.
+    _STEPS: ClassVar[dict[str, Callable[..., Sequence[str]]]] = {
+        "DEQUANTIZE": _dequantize,
+        "DENSIFY": _inputs,  # The reader has done it.
+        "VAR_HANDLE": _handle,
+        "READ_VARIABLE": _read_variable,
+        "ASSIGN_VARIABLE": _assign_variable,
+        "CALL_ONCE": _call_once,
+        "IF": _if,
+        "WHILE": _while,
+        "STABLEHLO_COMPOSITE": _composite,
+        "WHERE": _where,
+    }
 
 
 def _shape(tensor: tflite.Tensor) -> tuple[int | None, ...]:
