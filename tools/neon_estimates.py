@@ -18,7 +18,7 @@ CORES = {"neon": _OLDER_CORES, "neondot": _OLDER_CORES, "neoni8mm": ("neoverse-n
 LEAST_SHARE = 0.85
 
 _SOURCE = '#include "matrix/gemm_tile.h"\nvoid *const entry = multiply_tiles;\n'
-_FULL_TILE = "_6x4"
+_FULL_TILE = re.compile(r"_6x4|HALVES_8x2")
 _ITERATIONS = 200
 
 Loop = list[str]
@@ -66,9 +66,11 @@ def faults_of(tier: str, compiler: str, analyser: str) -> Iterator[str]:
         if spills := [line for line in loop if re.search(r"\[sp\b", line)]:
             yield f"{tier} {function} spills: {'; '.join(spills)}"
     # In order of length, so that each function is left with its unrolled loop.
-    full = {function: loop for function, loop in sorted(loops, key=lambda each: len(each[1])) if _FULL_TILE in function}
+    full = {
+        function: loop for function, loop in sorted(loops, key=lambda each: len(each[1])) if _FULL_TILE.search(function)
+    }
     if not full:
-        yield f"{tier} has no loop in a function named *{_FULL_TILE}"
+        yield f"{tier} has no loop in a function that matches {_FULL_TILE.pattern}"
     for function, loop in sorted(full.items()):
         for core in CORES[tier]:
             share = least_cycles(loop, core, analyser) / cycles(loop, core, analyser)

@@ -13,6 +13,6 @@ class Graph(Builder):
     for the profile.
     """
 
-    def build(self, *, device: str = "cpu") -> Model:
-        """Optimize the graph into a model. The graph can go on growing, and be built again."""
-        return Model(self._network(), device=device)
+    def build(self, *, device: str = "cpu", precision: str = "float32") -> Model:
+        """Optimize the graph into a model, with options as in `load`. The graph can go on growing, and be built again."""
+        return Model(self._network(), device=device, precision=precision)

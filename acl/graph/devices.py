@@ -10,9 +10,15 @@ from acl.graph.backends import cpu
 from acl.graph.inputs import as_input
 from acl.graph.ir.symbols import Symbol
 from acl.graph.network.nodes import TensorSpec
-from acl.graph.passes import constant_folding, narrow_weights
+from acl.graph.passes import Pass, constant_folding, narrow_weights
 from acl.graph.schedule import schedule
 from acl.graph.schedule.steps import Schedule
+
+
+def _has_half_arithmetic() -> bool:
+    from acl.operators.matrix.register_tile import Precision, register_tile
+
+    return register_tile(precision=Precision.FLOAT16).has_halves
 
 
 class Device:
@@ -20,9 +26,16 @@ class Device:
 
     as_input = staticmethod(as_input)
 
-    def __init__(self, is_decoder: bool) -> None:
+    def __init__(self, is_decoder: bool, may_use_halves: bool = False) -> None:
         self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
-        self.passes = [constant_folding.rules(self._evaluate), narrow_weights.rules(self._storage_of, is_decoder)]
+        self.passes: list[Pass] = [
+            constant_folding.rules(self._evaluate),
+            narrow_weights.rules(self._storage_of, is_decoder),
+        ]
+        if may_use_halves and _has_half_arithmetic():
+            from acl.graph.passes import half_precision
+
+            self.passes.append(half_precision.rules)
         self._storages: dict[object, str | None] = {}
 
     def build(self, plan: Schedule) -> Any:

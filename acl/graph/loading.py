@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from acl.core import arguments
 from acl.core.startup import setting_up
 from acl.graph.frontends import read_network
 from acl.graph.model import Model
@@ -22,10 +21,8 @@ def load(
 
     `threads` is the most that its runs use; by default the process's setting. `weights`, "int8" or "int4", quantizes
     the float weights of matrix products, in blocks of 32. `device` is "cpu", or "opencl" for that of
-    `acl.cl.default_queue()`. `precision` is "float32" or "float16"; no tier computes in half precision, so it
-    changes nothing.
+    `acl.cl.default_queue()`. `precision="float16"` lets products and convolutions compute in half precision, on a CPU
+    that has it; elsewhere it changes nothing.
     """
-    if not isinstance(precision, str) or precision.lower() not in ("float32", "float16"):
-        raise arguments.refusal("precision", precision, '"float32" or "float16"')
     with setting_up():
-        return Model(read_network(source), threads, weights, device)
+        return Model(read_network(source), threads, weights, device, precision)

@@ -53,7 +53,12 @@ class Model:
     """
 
     def __init__(
-        self, network: Network, threads: int | None = None, weights: str | None = None, device: str = "cpu"
+        self,
+        network: Network,
+        threads: int | None = None,
+        weights: str | None = None,
+        device: str = "cpu",
+        precision: str = "float32",
     ) -> None:
         self.inputs, self.outputs, self.labels = network.inputs, network.outputs, network.labels
         self.metadata, self.quantization = dict(network.metadata), dict(network.quantization)
@@ -62,7 +67,9 @@ class Model:
             raise arguments.refusal("weights", weights, '"int8", "int4" or None')
         if not isinstance(device, str) or device.lower() not in ("cpu", "opencl"):
             raise arguments.refusal("device", device, '"cpu" or "opencl"')
-        self.device = device = device.lower()
+        if not isinstance(precision, str) or precision.lower() not in ("float32", "float16"):
+            raise arguments.refusal("precision", precision, '"float32" or "float16"')
+        self.device, self._may_use_halves = device.lower(), precision.lower() == "float16"
         self._weight_bits = weights and _BITS[weights.lower()]
         self.defaults = network.defaults
         self._defaults = {spec.name: spec for spec in network.defaults}
@@ -76,7 +83,7 @@ class Model:
 
     def _start(self) -> None:
         is_decoder = any(spec.name.startswith("past") for spec in self.inputs)
-        self._device = Device(is_decoder) if self.device == "cpu" else OpenCLDevice()
+        self._device = Device(is_decoder, self._may_use_halves) if self.device == "cpu" else OpenCLDevice()
         self._routes: dict[Any, Route] = {}
         self._first_run_seconds: float | None = None
         self._direct: DirectRun | None = None

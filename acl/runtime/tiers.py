@@ -28,6 +28,7 @@ class Tier(NamedTuple):
 
 
 _DOT_PRODUCT_MODULES = ("depthwise_words", "gemm", "narrow_products")
+_HALF_PRECISION_MODULES = ("depthwise", "winograd")  # And gemm.
 # Without an instruction that multiplies pairs, depthwise convolution is quicker in floats.
 _PAIR_PRODUCT_MODULES = ("depthwise_pairs", "depthwise_words")
 # These wait for memory, so wider vectors don't speed them up.
@@ -62,7 +63,7 @@ TIERS = {
         ("neon", "atomics", "rdm", "fp16", "dotprod"),
         ("-march=armv8.2-a+dotprod+fp16",),
         base="neon",
-        only=_DOT_PRODUCT_MODULES,
+        only=(*_DOT_PRODUCT_MODULES, *_HALF_PRECISION_MODULES),
     ),
     "neoni8mm": Tier(
         "aarch64",

@@ -298,12 +298,3 @@ def test_the_profile_tells_what_getting_ready_cost():
     assert first.first_run_seconds == second.first_run_seconds > first.tracing_seconds + first.binding_seconds
     assert first.tracing_seconds == second.tracing_seconds > 0
     assert 0 < second.binding_seconds != first.binding_seconds
-
-
-def test_precision_is_checked_and_changes_nothing():
-    body = files.graph([files.node("Exp", "x")], [files.value("x", "float32", [4])])
-    source, x = files.model(body), normal(0, 4)
-    assert np.array_equal(acl.load(source, precision="Float16").run(x)["y"], acl.load(source).run(x)["y"])
-    for wrong in ("half", None):
-        with pytest.raises(acl.Error, match="precision must be"):
-            acl.load(source, precision=wrong)

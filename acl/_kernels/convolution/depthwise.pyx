@@ -1,5 +1,6 @@
 """Depthwise convolution. A job is a band of rows, by a chunk of pixels, by a group of channels, and has three steps:
-stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second.
+stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second, and
+so does float16 in half precision.
 
 The codes that neither integer kernel takes are multiplied in float32 too. A piece of the filter has so few taps
 that all its sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
@@ -35,6 +36,7 @@ from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
 from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S32, U8, VEC_BYTES, Lane
+from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC, narrow_floats, widen_rows
 
 LANES, BAND_ROWS = VEC_BYTES // 4, TILE_ROWS
 
@@ -92,6 +94,10 @@ cdef void widen(int lane, float *target, const char *source, const Runs *shape, 
         runs.widen_runs(F16, target, source, shape[0], offset)
     else:
         runs.widen_runs(F32, target, source, shape[0], offset)
+
+
+cdef inline Py_ssize_t float_bytes(const Depthwise *p) noexcept nogil:
+    return 2 if HAS_HALF_ARITHMETIC and p.has_halves else 4
 
 
 cdef inline Runs one_run(Py_ssize_t length) noexcept nogil:
@@ -176,7 +182,7 @@ cdef void convolve_piece(
     s.layout.first_row, s.layout.last_row, s.column_count = rows.first, rows.last, piece.width
     s.first_column, s.last_column, s.stride = columns.first, columns.last, p.horizontal.advance
     if p.reads_in_place:
-        s.source = job.x + rows.start * p.x.row + columns.start * p.x.pixel + 4 * job.channels.first
+        s.source = job.x + rows.start * p.x.row + columns.start * p.x.pixel + float_bytes(p) * job.channels.first
         s.layout.source_row, s.source_pixel = step * p.x.row, s.stride * columns.step * p.x.pixel
     else:
         s.source, s.layout.source_row = scratch + p.scratch.staged, p.staged_row
@@ -206,8 +212,8 @@ cdef char *convolve(
     cdef char *totals = scratch + p.scratch.totals
     cdef Sweep s
     s.layout.clamps, s.layout.low, s.layout.high = p.writes_in_place, p.stage.low, p.stage.high
-    s.rows, s.pixels, s.size = job.rows.count, job.columns.count, 4 * job.channels.count
-    s.columns = <Py_ssize_t *>p.columns
+    s.rows, s.pixels, s.size = job.rows.count, job.columns.count, float_bytes(p) * job.channels.count
+    s.columns, s.has_halves = <Py_ssize_t *>p.columns, p.has_halves
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
     s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
     s.weights_mask = -1
@@ -252,6 +258,8 @@ cdef bint has_large_biases(const Depthwise *p, const char *packed) noexcept nogi
 cdef void finish_sums(
     const Depthwise *p, OutputStage stage, const SumRows *rows, const char *biases, bint are_large
 ) noexcept nogil:
+    if HAS_HALF_ARITHMETIC and p.has_halves:
+        widen_rows(rows.sums, rows.sums_stride, rows.count, rows.columns)
     if p.lane <= S8:
         runs.add_biases(&stage, rows, <const float *>biases if not are_large else NULL, p.piece_count == 1)
     if are_large:
@@ -300,7 +308,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         job = job_at(p, operands[X], digits)
         if job.rows.count and job.columns.count:
             if not p.period:
-                weights = operands[PACKED] + 4 * job.channels.first
+                weights = operands[PACKED] + float_bytes(p) * job.channels.first
                 biases = weights + FINAL_BIAS * p.packed_row
             elif repeated != job.channels.first:
                 repeated = job.channels.first
@@ -327,6 +335,7 @@ def convolution(Depthwise parameters):
 
 cdef struct TapPacking:
     int lane, bias_lane
+    bint has_halves
     Py_ssize_t channels, channel_step, packed_row
     Address taps  # The offset of each in a filter, in the order of the packed rows.
     Address offsets  # Of each channel's codes, as floats.
@@ -363,6 +372,8 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         memset(operands[2], 0, FIRST_TAP * p.packed_row)
         if operands[1] != NULL:
             pack_bias(p, operands[1], operands[2])
+        if HAS_HALF_ARITHMETIC and p.has_halves:
+            narrow_floats(operands[2] + INITIAL * p.packed_row, operands[2] + INITIAL * p.packed_row, p.channels)
     for tap in range(window.start[0], window.stop[0]):
         source = operands[0] + (<Py_ssize_t *>p.taps)[tap]
         row = <float *>(operands[2] + (FIRST_TAP + tap) * p.packed_row)
@@ -378,6 +389,8 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         while at < p.channels:
             v.store(row + at, v.sub(F32, v.load(row + at), v.load(offsets + at)))
             at += v.lanes(F32)
+        if HAS_HALF_ARITHMETIC and p.has_halves:
+            narrow_floats(<char *>row, <char *>row, p.channels)
 
 
 def packing(TapPacking parameters):

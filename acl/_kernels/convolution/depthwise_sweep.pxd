@@ -1,7 +1,8 @@
 """Takes the depthwise tile along a band of rows. Every stream of memory is read or written in order."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport IS_SCALAR, VEC_BYTES
+from acl._kernels.simd cimport F16, F32, IS_SCALAR, VEC_BYTES, Lane
+from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
 
 cdef extern from "convolution/depthwise_tile.h" nogil:
@@ -15,14 +16,15 @@ cdef extern from "convolution/depthwise_tile.h" nogil:
         float low, high
 
     void depthwise_tile(
-        int size, int stride, int rows, const TileLayout *layout, const char *source, const Py_ssize_t *columns,
-        Py_ssize_t count, const char *weights, v.Vec initial, char *target
+        Lane lane, int size, int stride, int rows, const TileLayout *layout, const char *source,
+        const Py_ssize_t *columns, Py_ssize_t count, const char *weights, v.Vec initial, char *target
     )
 
 
 cdef struct Sweep:
     # `rows` by `pixels` runs of `size` bytes of floats, at least a vector each. The last vector of a run steps back.
     TileLayout layout
+    bint has_halves
     Py_ssize_t rows, pixels, size
     Py_ssize_t lead  # From a run's first vector to its second. A shorter step aligns the others.
     const char *source
@@ -37,7 +39,7 @@ cdef struct Sweep:
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
-cdef inline void sweep_rows(int size, int stride, int rows, Sweep s) noexcept nogil:
+cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, Sweep s) noexcept nogil:
     cdef Py_ssize_t last = s.size - VEC_BYTES, first, count, at, step, _
     cdef const char *weights
     for _ in range(s.pixels):
@@ -46,8 +48,8 @@ cdef inline void sweep_rows(int size, int stride, int rows, Sweep s) noexcept no
         weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
         while True:
             depthwise_tile(
-                size, stride, rows, &s.layout, s.source + at, s.columns + first, count, weights + (at & s.weights_mask),
-                v.load(s.initial + (at & s.weights_mask)), s.target + at
+                lane, size, stride, rows, &s.layout, s.source + at, s.columns + first, count,
+                weights + (at & s.weights_mask), v.load(s.initial + (at & s.weights_mask)), s.target + at
             )
             if at == last:
                 break
@@ -58,7 +60,7 @@ cdef inline void sweep_rows(int size, int stride, int rows, Sweep s) noexcept no
         s.last_column -= s.stride
 
 
-cdef inline void sweep(int size, int stride, const Sweep *whole) noexcept nogil:
+cdef inline void sweep_as(Lane lane, int size, int stride, const Sweep *whole) noexcept nogil:
     """For filters of `size` rows, whose outputs are `stride` rows of the source apart."""
     cdef Sweep s = whole[0]
     cdef int rows
@@ -67,15 +69,22 @@ cdef inline void sweep(int size, int stride, const Sweep *whole) noexcept nogil:
         if 4 <= s.rows < TILE_ROWS or s.rows == 8:
             rows = min(rows, 4)
         if rows == 1:
-            sweep_rows(size, stride, 1, s)
+            sweep_rows(lane, size, stride, 1, s)
         elif rows == 2:
-            sweep_rows(size, stride, 2, s)
+            sweep_rows(lane, size, stride, 2, s)
         elif rows == 4:
-            sweep_rows(size, stride, 4, s)
+            sweep_rows(lane, size, stride, 4, s)
         else:
-            sweep_rows(size, stride, TILE_ROWS, s)
+            sweep_rows(lane, size, stride, TILE_ROWS, s)
         s.rows -= rows
         s.source += rows * stride * s.layout.source_row
         s.target += rows * s.layout.target_row
         s.layout.first_row -= rows * stride
         s.layout.last_row -= rows * stride
+
+
+cdef inline void sweep(int size, int stride, const Sweep *whole) noexcept nogil:
+    if HAS_HALF_ARITHMETIC and whole.has_halves:
+        sweep_as(F16, size, stride, whole)
+    else:
+        sweep_as(F32, size, stride, whole)

@@ -2,7 +2,7 @@
  * column of taps, so that a loaded input serves up to `size` outputs. */
 #pragma once
 
-#include "simd/simd.h"
+#include "simd/halves.h"
 
 enum { TILE_ROWS = 7, TALLEST_FILTER = 7 };
 
@@ -25,17 +25,18 @@ INLINE char *next_row(const char **rows, ptrdiff_t step, int index) {
 }
 
 /* On x86 the compiler would overwrite an input with the new sums, and copy them back. */
-INLINE Vec add_product(Vec sums, Vec input, Vec weights) {
+INLINE Vec add_product(Lane lane, Vec sums, Vec input, Vec weights) {
 #if HAS_AVX_ASSEMBLY
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
-    return sums;
-#else
-    return v_fma(F32, input, weights, sums);
+    if (lane == F32) {
+        __asm__("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
+        return sums;
+    }
 #endif
+    return v_fma(lane, input, weights, sums);
 }
 
 /* `columns` holds the offsets from `source` of `count` columns of taps, and `weights` has `size` rows for each. */
-INLINE void depthwise_tile(int size, int stride, int rows, const TileLayout *layout, const char *source,
+INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, const TileLayout *layout, const char *source,
                            const ptrdiff_t *columns, ptrdiff_t count, const char *weights, Vec initial, char *target) {
     const int span = (rows - 1) * stride + size;
     const char *row_pointer;
@@ -51,13 +52,13 @@ INLINE void depthwise_tile(int size, int stride, int rows, const TileLayout *lay
             const Vec value = v_load(input);
             UNROLLED for (int row = 0; row < rows; row++) {
                 const int tap = at - row * stride;
-                if (tap >= 0 && tap < size) sums[row] = add_product(sums[row], value, taps[tap]);
+                if (tap >= 0 && tap < size) sums[row] = add_product(lane, sums[row], value, taps[tap]);
             }
         }
     }
     if (layout->clamps) {
-        const Vec low = v_splat_f32(layout->low), high = v_splat_f32(layout->high);
-        UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(F32, sums[row], low, high);
+        const Vec low = splat_float(lane, layout->low), high = splat_float(lane, layout->high);
+        UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(lane, sums[row], low, high);
     }
     row_pointer = target;
     UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&row_pointer, layout->target_row, row), sums[row]);

@@ -1,7 +1,8 @@
 """3x3 convolution in tiles of 2x2 or 4x4 outputs, with a matrix product for each of a tile's 16 or 36 positions.
 
 Codes are transformed in 16 bits and summed in 32, exactly. A float tile with an outlier is convolved directly: see
-winograd_outliers.h.
+winograd_outliers.h. Halves take only 2x2 tiles, which need no such check: no output is made from a pixel outside its
+own window.
 """
 
 from libc.math cimport INFINITY
@@ -20,7 +21,8 @@ from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
 from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
 from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Window, bind
-from acl._kernels.simd cimport F32, S16, S32, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport F16, F32, S16, S32, VEC_BYTES, Lane, Vec
+from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC, narrow_floats, widen_rows
 
 
 cdef extern from "convolution/winograd_transforms.h" nogil:
@@ -104,6 +106,18 @@ cdef struct Stretch:
     Py_ssize_t image, y, x, count
 
 
+cdef inline bint has_halves(const Winograd *p) noexcept nogil:
+    return HAS_HALF_ARITHMETIC and p.x.size == 2 and p.x.lane == F16
+
+
+cdef inline tile.Form form_of(const Winograd *p) noexcept nogil:
+    return tile.FLOATS if p.x.size == 4 else tile.HALVES if has_halves(p) else tile.S16_PAIRS
+
+
+cdef inline Py_ssize_t sum_bytes(const Winograd *p) noexcept nogil:
+    return 2 if has_halves(p) else 4
+
+
 cdef inline void find_stretch(Stretch *s, const Winograd *p, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t row = first // p.tiles_across, across = first % p.tiles_across
     s.image, s.y, s.x = row // p.tiles_down, row % p.tiles_down * p.size, across * p.size
@@ -131,7 +145,9 @@ cdef inline void transform_tiles_as(
 
 
 cdef void transform_tiles(const Winograd *p, const Stretch *s, char *target, Pixels x, bint *are_uneven) noexcept nogil:
-    if p.x.size == 4 and p.size == 4:
+    if HAS_HALF_ARITHMETIC and has_halves(p):
+        transform_tiles_as(F16, 2, p, s, target, x, are_uneven)
+    elif p.x.size == 4 and p.size == 4:
         transform_tiles_as(F32, 4, p, s, target, x, are_uneven)
     elif p.x.size == 4:
         transform_tiles_as(F32, 2, p, s, target, x, are_uneven)
@@ -197,7 +213,9 @@ cdef inline void restore_tiles_as(
 cdef void restore_tiles(
     const Winograd *p, const Results *results, char *sums, const char *biases, Py_ssize_t end, Py_ssize_t count
 ) noexcept nogil:
-    if p.x.size == 4 and p.size == 4:
+    if HAS_HALF_ARITHMETIC and has_halves(p):
+        restore_tiles_as(F16, 2, p, results[0], sums, biases, end, count)
+    elif p.x.size == 4 and p.size == 4:
         restore_tiles_as(F32, 4, p, results[0], sums, biases, end, count)
     elif p.x.size == 4:
         restore_tiles_as(F32, 2, p, results[0], sums, biases, end, count)
@@ -222,10 +240,12 @@ cdef void restore_to_slab(
     """A slab holds the sums of some tiles as an image, with `part_bytes` for each pixel."""
     cdef Py_ssize_t row_bytes = count * p.size * p.part_bytes
     cdef Results results = Results(Grid(slab, row_bytes, p.part_bytes), Grid(NULL, 0, 0), -INFINITY, INFINITY)
-    cdef Py_ssize_t end = (4 * columns + VEC_BYTES - 1) & -VEC_BYTES, part
+    cdef Py_ssize_t end = (sum_bytes(p) * columns + VEC_BYTES - 1) & -VEC_BYTES, part
     for part in range(p.parts):
         restore_tiles(p, &results, sums + part * p.part_bytes, biases, end, count)
         results.residual, biases = results.target, zeros
+    if has_halves(p):
+        widen_rows(slab, p.part_bytes, count * p.size * p.size, columns)
 
 
 cdef void convolve_to_slab(
@@ -293,12 +313,15 @@ cdef void write_block(
     cdef const char *biases = operands[MATRIX] + p.packed.biases + 4 * column
     cdef const int32_t *large_biases = NULL
     cdef char *sums = scratch + p.sums_at
-    cdef bint tiles_finish = output.tiles_finish and p.parts == 1 and 4 * columns >= VEC_BYTES
+    cdef bint tiles_finish = output.tiles_finish and p.parts == 1 and sum_bytes(p) * columns >= VEC_BYTES
     cdef SumRows rows = SumRows(NULL, p.part_bytes, 0, columns, channel + column, NULL, NULL, 0)
     cdef Results results
     cdef Stretch s
     results.low, results.high = output.stage.low, output.stage.high
-    if p.x.size == 2:
+    if has_halves(p):
+        narrow_floats(scratch + p.biases_at, biases, columns)
+        biases = scratch + p.biases_at
+    elif p.x.size == 2:
         if may_overflow(<const int32_t *>biases, columns, 9 * p.x.channels):
             large_biases, biases = <const int32_t *>biases, NULL
         start_integer_sums(
@@ -321,10 +344,10 @@ cdef void write_block(
         elif tiles_finish and s.y + p.size <= p.height and s.x + p.size <= p.width:
             if s.x + s.count * p.size > p.width:
                 s.count -= 1
-            results.target.corner += 4 * column
+            results.target.corner += sum_bytes(p) * column
             if output.stage.has_residual:
-                results.residual.corner += 4 * column
-            restore_tiles(p, &results, sums, biases, 4 * columns, s.count)
+                results.residual.corner += sum_bytes(p) * column
+            restore_tiles(p, &results, sums, biases, sum_bytes(p) * columns, s.count)
         else:
             s.count, rows.sums = min(s.count, p.slab_tiles), scratch + p.strip_at
             restore_to_slab(p, rows.sums, sums, biases, scratch, columns, s.count)
@@ -354,7 +377,8 @@ cdef void multiply_block(
     const Winograd *p, TileJob *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
     Lookahead *ahead
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(F32), lines = ahead.lines // p.packed.runs + 1, position, part, step
+    cdef Py_ssize_t lanes = tile.shape_of(form_of(p)).lanes, position, part, step
+    cdef Py_ssize_t lines = ahead.lines // p.packed.runs + 1
     cdef const char *panels = matrix + p.packed.panels
     cdef const char *weights = panels + column // lanes * t.panel_stride
     cdef const char *following
@@ -369,7 +393,7 @@ cdef void multiply_block(
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
             t.ahead, t.fetched = following - weights, 0
-            routines.multiply_tiles(&p.lent, tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS, t, count)
+            routines.multiply_tiles(&p.lent, form_of(p), t, count)
         weights = following
 
 
@@ -407,7 +431,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     """The window is (groups, units of tiles, units of columns)."""
     cdef const Winograd *p = <const Winograd *>parameters
     cdef Py_ssize_t lowest = window.start[1] * p.tile_unit, highest = min(window.stop[1] * p.tile_unit, p.tile_count)
-    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, p.tile_unit if p.is_fused else tile.MR)
+    cdef Py_ssize_t mr = p.tile_unit if p.is_fused else tile.shape_of(form_of(p)).rows
+    cdef Py_ssize_t block = even_share(highest - lowest, p.block_tiles, mr)
     cdef Py_ssize_t start = window.start[2] * p.column_unit, end = min(window.stop[2] * p.column_unit, p.columns)
     cdef Py_ssize_t group, operand, first, stop, column, following
     cdef Py_ssize_t[5] offsets
@@ -422,7 +447,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     list_pixels(inputs, scratch + p.inputs_at, p.input_tile, block)
     list_pixels(sums, scratch + p.sums_at, p.sums_tile, block)
     t.inputs, t.targets, t.initial, t.panel_stride = inputs, sums, scratch, p.packed.panel_stride
-    t.runs = 1
+    t.runs, t.is_final, t.low, t.high = 1, has_halves(p), -INFINITY, INFINITY  # Only final sums are halves.
     for group in range(window.start[0], window.stop[0]):
         locate(&p.groups, group, offsets)
         for operand in range(4):

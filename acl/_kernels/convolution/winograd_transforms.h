@@ -61,7 +61,7 @@ INLINE void restore_line(Lane lane, int size, Vec *to, const Vec *m) {
 
 /* Integer sums have wrapped. 9 has an inverse modulo 2^32, so F(4, 3) loses just 6 bits, and F(2, 3) 2. */
 INLINE Vec without_gain(Lane lane, int size, Vec sums) {
-    if (lane == F32) return sums;
+    if (lane_is_float(lane)) return sums;
     if (size == 2) return v_shift_right(lane, sums, 2);
     return v_shift_right(lane, v_mul(lane, sums, v_splat(lane, 0x38e38e39)), 6);
 }
@@ -95,7 +95,7 @@ INLINE Vec transform_tile(Lane lane, int size, char *target, ptrdiff_t step, cha
 INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t shift, char *sums, ptrdiff_t step,
                          Vec bias) {
     const int side = size + 2;
-    const Vec low = v_splat_f32(results->low), high = v_splat_f32(results->high);
+    const Vec low = splat_float(lane, results->low), high = splat_float(lane, results->high);
     char *target = results->target.corner + shift, *residual = results->residual.corner + shift;
     Vec halfway[6][4], line[6], done[4];
     UNROLLED for (int column = 0; column < side; column++, sums = stepped(sums, step)) {
@@ -110,7 +110,7 @@ INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t 
             Vec result = v_add(lane, without_gain(lane, size, done[column]), bias);
             if (results->residual.corner)
                 result = v_add(lane, result, v_load(residual + column * results->residual.pixel));
-            v_store(at, lane == F32 ? v_clamp(F32, result, low, high) : result);
+            v_store(at, lane_is_float(lane) ? v_clamp(lane, result, low, high) : result);
         }
         target = stepped(target, results->target.row), residual = stepped(residual, results->residual.row);
     }

@@ -23,6 +23,7 @@ from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
 from acl._kernels.matrix.wide_sums cimport DEPTH_BLOCK_STEPS, add_to_totals, complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S32, U8
+from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS, WEIGHT_SCALES
@@ -116,7 +117,11 @@ cdef api void deliver(const ProductOutput *output, SumRows *rows, Py_ssize_t col
 
 
 cdef inline bint has_codes(const Block *b) noexcept nogil:
-    return b.x.size != 4
+    return not v.is_float(<v.Lane>b.x.lane)
+
+
+cdef inline Py_ssize_t input_step(const Block *b) noexcept nogil:
+    return tile.shape_of(b.form).input_step
 
 
 cdef void choose_form(Block *b, const float *quantization) noexcept nogil:
@@ -159,7 +164,7 @@ cdef inline bint needs_wide_sums(const Block *b, Py_ssize_t column, Py_ssize_t c
 
 
 cdef inline Depth whole_depth(const Block *b) noexcept nogil:
-    return Depth(0, b.p.packed.runs, 0, (b.p.packed.run_length * b.x.size + 3) >> 2)
+    return Depth(0, b.p.packed.runs, 0, (b.p.packed.run_length * b.x.size + input_step(b) - 1) // input_step(b))
 
 
 cdef inline Py_ssize_t reach(const WindowAxis *axis, Py_ssize_t outputs) noexcept nogil:
@@ -191,7 +196,7 @@ cdef void find_inputs(
     cdef char *first = b.scratch + b.p.patch_at
     cdef char *end = first
     if (
-        b.p.may_read_in_place and b.x.size != 2 and not b.x.flip
+        b.p.may_read_in_place and b.x.size == v.size_of(<v.Lane>b.x.lane) and not b.x.flip
         and 0 <= y <= b.x.height - reach(down, height) and 0 <= x <= b.x.width - reach(across, width)
     ):
         first = <char *>image + y * row_stride + x * b.x.strides.pixel
@@ -277,7 +282,7 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
         return
     rows.sums, rows.sums_stride, rows.columns = b.sums[0], p.sums_stride, t.columns
     while first < b.count:
-        rows.count = b.count - first if b.count - first < p.slab_rows + tile.MR else p.slab_rows
+        rows.count = b.count - first if b.count - first < p.slab_rows + tile.shape_of(b.form).rows else p.slab_rows
         tile.multiply_tiles(b.form, t, rows.count)
         finish_sums(b, &rows, first, column)
         first += rows.count
@@ -308,7 +313,8 @@ cdef inline Py_ssize_t weights_step(const Block *b) noexcept nogil:
 
 
 cdef inline void aim(const Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
-    t.input_shift, t.runs, t.steps = depth.first_run * b.run_stride + 4 * depth.first_step, depth.runs, depth.steps
+    t.input_shift = depth.first_run * b.run_stride + depth.first_step * input_step(b)
+    t.runs, t.steps = depth.runs, depth.steps
     t.weights = weights + depth.first_run * t.weight_run_stride + depth.first_step * weights_step(b)
     t.ahead, t.fetched = depth.steps * weights_step(b), 0
 
@@ -320,7 +326,7 @@ cdef void run_up_to_last_steps(Block *b, TileJob *t, const char *weights, const 
         aim(b, t, weights, depth[0])
         return
     while True:
-        aim(b, t, weights, Depth(run, 1, step, min(even_share(stop - step, b.p.kc, 4), stop - step)))
+        aim(b, t, weights, Depth(run, 1, step, min(even_share(stop - step, b.p.kc, 8), stop - step)))
         step += t.steps
         if step == stop:
             run, step = run + 1, depth.first_step
@@ -378,7 +384,7 @@ cdef Depth run_up_to_last_block(Block *b, TileJob *t, const char *weights, Py_ss
 
 cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_next) noexcept nogil:
     cdef const Product *p = b.p
-    cdef Py_ssize_t lanes = v.lanes(F32), panel = column // lanes
+    cdef Py_ssize_t lanes = tile.shape_of(b.form).lanes, panel = column // lanes
     if b.form == tile.UNPACKED_TRANSPOSED:
         panel = column
     elif b.form == tile.COLUMN_PER_ROW:
@@ -439,7 +445,7 @@ cdef void run_block(
     if p.weight_offsets and not p.is_deep:
         sum_inputs(b, whole_depth(b))
     # A last vector joins the pass before it, since it would make a poor tile alone.
-    while stop - column > p.nc + v.lanes(F32):
+    while stop - column > p.nc + tile.shape_of(b.form).lanes:
         run_pass(b, column, p.nc, True)
         column += p.nc
     run_pass(b, column, stop - column, False)
@@ -448,10 +454,10 @@ cdef void run_block(
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """The window is (outer axes, output rows, MR pixels each, units of columns)."""
     cdef const Product *p = <const Product *>parameters
-    cdef Py_ssize_t first = window.start[2] * tile.MR, job, operand, top, left
-    cdef Py_ssize_t stop = min(window.stop[2] * tile.MR, p.horizontal.outputs)
+    cdef Py_ssize_t mr = tile.shape_of(<Form>p.form).rows, first = window.start[2] * mr, job, operand, top, left
+    cdef Py_ssize_t stop = min(window.stop[2] * mr, p.horizontal.outputs)
     cdef Py_ssize_t height = even_share(window.stop[1] - window.start[1], p.vertical.block, 1)
-    cdef Py_ssize_t width = even_share(stop - first, p.horizontal.block, tile.MR)
+    cdef Py_ssize_t width = even_share(stop - first, p.horizontal.block, mr)
     cdef Py_ssize_t column = window.start[3] * p.column_unit, end = min(window.stop[3] * p.column_unit, p.columns)
     cdef Py_ssize_t[5] offsets
     cdef char *row_offsets[MAX_UNPACKED_KC]
@@ -491,15 +497,25 @@ def multiply(Product parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-REGISTER_TILE = {
-    "mr": tile.MR,
-    "nr": tile.NR_VECTORS * v.lanes(F32),
-    "kr": tile.KR,
-    "lanes": v.lanes(F32),
-    "max_mc": MAX_MC,
-    "transposed_mr": tile.TRANSPOSED_MR,
-    "swept_steps": tile.SWEPT_STEPS,
-    "max_unpacked_kc": MAX_UNPACKED_KC,
-    "code_form": tile.CODE_FORM,
-    "pairs_are_apart": bool(tile.PAIRS_ARE_APART),
+cdef dict register_tile(Form form, str packer):
+    cdef tile.TileShape shape = tile.shape_of(form)
+    return {
+        "form": form,
+        "packer": packer,
+        "mr": shape.rows,
+        "nr": shape.vectors * shape.lanes,
+        "kr": shape.depth,
+        "lanes": shape.lanes,
+        "max_mc": MAX_MC,
+        "transposed_mr": tile.TRANSPOSED_MR,
+        "swept_steps": tile.SWEPT_STEPS,
+        "max_unpacked_kc": MAX_UNPACKED_KC,
+        "pairs_are_apart": bool(tile.PAIRS_ARE_APART),
+    }
+
+
+REGISTER_TILES = {
+    "floats": register_tile(tile.FLOATS, "pack_panels"),
+    "codes": register_tile(<Form>tile.CODE_FORM, "pack_panels"),
+    "halves": register_tile(tile.HALVES, "pack_half_panels") if HAS_HALF_ARITHMETIC else None,
 }

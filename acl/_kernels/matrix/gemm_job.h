@@ -1,12 +1,7 @@
-/* What the register tiles of GEMM share: their sizes, their arguments and their sums. */
+/* What the register tiles of GEMM share: their arguments and their sums. */
 #pragma once
 
 #include "matrix/gemm_step.h"
-
-/* A full tile has MR rows, and NR columns in NR_VECTORS vectors. A panel is one vector wide, so any width will do. */
-#define MR (IS_SCALAR ? 2 : 6)
-#define NR_VECTORS (IS_SCALAR ? 1 : VEC_REGISTERS / 8)
-#define MAX_NR_VECTORS 4 /* For one or two rows, which need more sums in flight. */
 
 /* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
 typedef struct {
@@ -40,7 +35,14 @@ typedef struct {
     const Codes *codes;
 } TileJob;
 
-typedef Vec Sums[6][MAX_NR_VECTORS];
+typedef Vec Sums[MAX_MR][MAX_NR_VECTORS];
+
+INLINE int is_full_height(Form form, int rows) { return rows == shape_of(form).rows; }
+
+/* From a tile's weights to those that it fetches, after `fetched` rows of tiles. */
+INLINE ptrdiff_t bytes_ahead(const TileJob *t, int vectors, ptrdiff_t fetched) {
+    return fetched < vectors ? t->ahead + fetched * t->panel_stride : 0;
+}
 
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)

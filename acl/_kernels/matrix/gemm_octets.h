@@ -21,7 +21,7 @@ INLINE void exchange_halves(int rows, int vectors, Sums sums) {
 /* `bytes` is 8, or 4 for an odd step. An odd last row pairs with itself. */
 INLINE void add_octets(int rows, int vectors, int bytes, Sums sums, const char **inputs, ptrdiff_t at,
                        const char *weights, ptrdiff_t panel_stride) {
-    Vec pairs[MR / 2];
+    Vec pairs[MAX_MR / 2];
     EACH_PAIR {
         const char *upper = inputs[row] + at, *lower = inputs[row + 1 < rows ? row + 1 : row] + at;
         pairs[row / 2] = v_zip_low(U64, v_load_first(upper, bytes), v_load_first(lower, bytes));
@@ -46,7 +46,7 @@ INLINE void sum_octet_tile(int rows, int vectors, const TileJob *t, Sums sums, c
         const char *weights = run;
         ptrdiff_t at = start;
         for (; at + 8 <= stop; at += 8, weights += 2 * VEC_BYTES) {
-            if (rows == MR) __builtin_prefetch(weights + ahead, 0, 2);
+            if (is_full_height(OCTETS, rows)) __builtin_prefetch(weights + ahead, 0, 2);
             add_octets(rows, vectors, 8, sums, inputs, at, weights, panel_stride);
         }
         if (at < stop) add_octets(rows, vectors, 4, sums, inputs, at, weights, panel_stride);

@@ -39,6 +39,12 @@ cdef struct PanelPacking:
     Address pair_order  # 16 bytes.
 
 
+cdef struct HalfPacking:
+    PanelPacking floats  # Its packed matrix lies in scratch, and has the two panels that make one of halves.
+    Py_ssize_t floats_at
+    PackedMatrix packed
+
+
 cdef inline Vec word_of_rows(
     Lane lane, const PanelPacking *p, const char *source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
@@ -276,6 +282,53 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
             pack_bias(p, matrix + p.packed.biases + panel * VEC_BYTES, bias, min(p.columns - panel * lanes, lanes))
 
 
+cdef void narrow_panels(const HalfPacking *p, char *target, const char *floats, bint has_second) noexcept nogil:
+    cdef Py_ssize_t second = p.floats.packed.panel_stride, end = p.floats.words * VEC_BYTES, at, _
+    for _ in range(p.packed.runs):
+        at = 0
+        while at < end:
+            v.store(
+                target + at,
+                v.narrow(F16, v.load(floats + at), v.load(floats + second + at) if has_second else v.zero()),
+            )
+            at += VEC_BYTES
+        target += p.packed.run_stride
+        floats += p.floats.packed.run_stride
+
+
+cdef void pack_halves(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """The window is (matrices, panels). Each is packed as floats first, so Winograd's weights are rounded only once."""
+    cdef const HalfPacking *p = <const HalfPacking *>parameters
+    cdef PanelPacking pair = p.floats
+    cdef Py_ssize_t[3] offsets
+    cdef Py_ssize_t lanes = v.lanes(F32), job, panel, first, half, column
+    cdef bint has_second
+    cdef char *floats = scratch + p.floats_at
+    cdef char *matrix
+    cdef char *bias = NULL
+    for job in range(window.start[0], window.stop[0]):
+        locate(&pair.outer, job, offsets)
+        matrix = operands[MATRIX] + offsets[MATRIX]
+        if window.start[1] == 0:
+            (<int32_t *>matrix)[0] = tile.HALVES
+        for panel in range(window.start[1], window.stop[1]):
+            first = panel * 2 * lanes
+            pair.columns = min(p.floats.columns - first, 2 * lanes)
+            has_second = pair.columns > lanes
+            pack_matrix(
+                &pair, floats, operands[WEIGHTS] + offsets[WEIGHTS] + first * pair.column_stride, 0, 1 + has_second,
+                scratch,
+            )
+            narrow_panels(
+                p, matrix + p.packed.panels + panel * p.packed.panel_stride, floats + pair.packed.panels, has_second
+            )
+            for half in range(2):
+                column = first + half * lanes
+                if operands[BIAS] != NULL:
+                    bias = operands[BIAS] + offsets[BIAS] + column * pair.bias_stride
+                pack_bias(&pair, matrix + p.packed.biases + 4 * column, bias, min(p.floats.columns - column, lanes))
+
+
 cdef bint fits_quads(const PanelPacking *p, const char *matrix) noexcept nogil:
     """255 times two weights stays within S16."""
     cdef Vec peaks = v.zero()
@@ -305,6 +358,10 @@ cdef void split(const void *parameters, char **operands, const Window *window, c
 
 def pack_panels(PanelPacking parameters):
     return bind(pack, &parameters, sizeof(parameters))
+
+
+def pack_half_panels(HalfPacking parameters):
+    return bind(pack_halves, &parameters, sizeof(parameters))
 
 
 def split_quads(PanelPacking parameters):

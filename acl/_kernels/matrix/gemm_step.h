@@ -1,26 +1,8 @@
 /* One step of a matrix product: four bytes of an input row times a vector of weights, added to 32-bit sums. */
 #pragma once
 
+#include "matrix/gemm_shapes.h"
 #include "simd/dot_product.h"
-
-/* How the weights lie, and so what one step multiplies. */
-typedef enum {
-    FLOATS,                /* One float32 by float32, from a panel. */
-    S16_PAIRS,             /* Two S16 by S16. */
-    S8_PAIRS,              /* Two S16 by S8, which are widened as they are loaded. */
-    QUADS,                 /* Four bytes by S8. Without a dot product, 255 times two adjacent weights must fit S16. */
-    OCTETS,                /* As QUADS, with every two steps of a run zipped. See gemm_octets.h. */
-    UNPACKED,              /* As FLOATS, from rows of weights that lie anywhere. */
-    COLUMNS,               /* Float32 with the vectors along the depth, for few columns. See gemm_columns.h. */
-    COLUMNS_BY_TRANSPOSED, /* The same sums, of inputs whose rows lie side by side. */
-    COLUMN_PER_ROW,        /* The same sums, for a batch of dot products: row i meets only column i. */
-    UNPACKED_TRANSPOSED    /* As FLOATS, from columns of weights, for at most TRANSPOSED_MR rows. */
-} Form;
-
-/* The form that codes are packed in, and how many of the depth one instruction then takes. Without a dot product, a
- * matrix whose weights are too large for QUADS becomes S8_PAIRS. */
-#define CODE_FORM (HAS_MATRIX_PRODUCT ? OCTETS : HAS_DOT_PRODUCT || IS_X86 ? QUADS : S8_PAIRS)
-#define KR (HAS_MATRIX_PRODUCT ? 8 : HAS_DOT_PRODUCT ? 4 : 2)
 
 /* NEON multiplies half a vector at a time, so a pair's first weights fill one half and its second ones the other. */
 #define PAIRS_ARE_APART IS_NEON

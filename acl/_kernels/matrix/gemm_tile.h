@@ -2,6 +2,7 @@
 #pragma once
 
 #include "matrix/gemm_columns.h"
+#include "matrix/gemm_halves.h"
 #include "matrix/gemm_job.h"
 #include "matrix/gemm_octets.h"
 #include "matrix/gemm_store.h"
@@ -19,14 +20,14 @@ INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **i
 
 /* Only tiles that do most of the work are unrolled, since there are so many. */
 INLINE int steps_unrolled(Form form, int rows, int vectors) {
-    if (IS_SCALAR || rows < MR) return 1;
+    if (IS_SCALAR || !is_full_height(form, rows)) return 1;
     const int steps = vectors > 2 && !IS_NEON ? 2 : 4;
     return form == FLOATS || HAS_DOT_PRODUCT ? steps : steps / 2; /* The others take several instructions a product. */
 }
 
 INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, const char **inputs,
                      ptrdiff_t column, ptrdiff_t ahead) {
-    const int unrolled = steps_unrolled(form, rows, vectors);
+    const int unrolled = steps_unrolled(form, rows, vectors), is_wide = 2 * vectors > shape_of(form).vectors;
     const ptrdiff_t panel_stride = t->panel_stride, step = step_bytes(form);
     const char *run = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
     ptrdiff_t start = t->input_shift, runs = t->runs;
@@ -37,7 +38,7 @@ INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums su
         for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
             const char *next = opaque(weights + ahead);
             UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
-                if (2 * vectors > NR_VECTORS && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
+                if (is_wide && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
                 add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
             }
         }
@@ -80,19 +81,22 @@ static void sweep_unpacked(const TileJob *t) {
     v_store(target + at, sums);
 }
 
-INLINE int widest_tile(int rows) { return rows <= 2 && !IS_SCALAR ? MAX_NR_VECTORS : NR_VECTORS; }
+#define WIDEST_TILE(rows, nr_vectors) ((rows) <= 2 && !IS_SCALAR ? MAX_NR_VECTORS : (nr_vectors))
 
 /* The tiles of one column, from row `first` down to `stop`. */
 INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdiff_t first, ptrdiff_t stop,
                       ptrdiff_t column) {
+#if HAS_HALF_ARITHMETIC
+    if (form == HALVES) return run_half_tiles(rows, vectors, t, first, stop, column);
+#endif
     ptrdiff_t fetched = t->fetched;
     do {
-        const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[6];
+        const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[MAX_MR];
         char *const *listed = opaque(t->inputs + first);
-        const ptrdiff_t ahead = fetched < vectors ? t->ahead + fetched * t->panel_stride : 0;
+        const ptrdiff_t ahead = bytes_ahead(t, vectors, fetched);
         Sums sums;
         EACH_ROW inputs[row] = listed[row];
-        if (rows == MR && !t->initial_stride) {
+        if (is_full_height(form, rows) && !t->initial_stride) {
             EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES); /* The rows share these loads. */
         } else EACH_ROW {
             EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES);
@@ -105,12 +109,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
         else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
         store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
-    } while (rows == MR && first < stop);
-}
-
-INLINE int has_tile(Form form, int rows, int vectors) {
-    const int is_used = !has_bytes(form) || form == CODE_FORM || (form == S8_PAIRS && !HAS_DOT_PRODUCT);
-    return is_used && rows <= MR && vectors <= widest_tile(rows);
+    } while (is_full_height(form, rows) && first < stop);
 }
 
 /* Scheduling before register allocation moves loads up until the sums spill. */
@@ -119,22 +118,28 @@ INLINE int has_tile(Form form, int rows, int vectors) {
 #pragma GCC optimize("no-schedule-insns")
 #endif
 
-#define EACH_WIDTH(X, form, rows) X(form, rows, 1) X(form, rows, 2) X(form, rows, 3) X(form, rows, 4)
-#define EACH_SHAPE(X, form) \
-    EACH_WIDTH(X, form, 1) EACH_WIDTH(X, form, 2) EACH_WIDTH(X, form, 3) EACH_WIDTH(X, form, 4) EACH_WIDTH(X, form, 6)
-#define EACH_TILE(X) \
-    EACH_SHAPE(X, FLOATS) EACH_SHAPE(X, S16_PAIRS) EACH_SHAPE(X, S8_PAIRS) \
-    EACH_SHAPE(X, QUADS) EACH_SHAPE(X, OCTETS) EACH_SHAPE(X, UNPACKED)
+/* The shapes that a form may have tiles of. None has five or seven rows: that would lengthen the build for little gain. */
+#define EACH_WIDTH(X, rows, ...) X(rows, 1, __VA_ARGS__) X(rows, 2, __VA_ARGS__) X(rows, 3, __VA_ARGS__) X(rows, 4, __VA_ARGS__)
+#define EACH_SHAPE(X, ...) \
+    EACH_WIDTH(X, 1, __VA_ARGS__) EACH_WIDTH(X, 2, __VA_ARGS__) EACH_WIDTH(X, 3, __VA_ARGS__) \
+    EACH_WIDTH(X, 4, __VA_ARGS__) EACH_WIDTH(X, 6, __VA_ARGS__) EACH_WIDTH(X, 8, __VA_ARGS__)
 
-#define DEFINE_TILE(form, rows, vectors) \
-    static void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, \
-                                                 ptrdiff_t column) { \
-        if (has_tile(form, rows, vectors)) run_tiles(form, rows, vectors, t, first, stop, column); \
+/* A constant expression, so that the compiler drops the other shapes before it inlines anything. */
+#define HAS_TILE(rows, vectors, is_built, mr, nr_vectors, ...) \
+    ((is_built) && rows <= (mr) && vectors <= WIDEST_TILE(rows, nr_vectors))
+
+#define DEFINE_TILE(rows, vectors, form, ...) \
+    static __attribute__((unused)) void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, \
+                                                                         ptrdiff_t stop, ptrdiff_t column) { \
+        if (HAS_TILE(rows, vectors, __VA_ARGS__)) run_tiles(form, rows, vectors, t, first, stop, column); \
     }
-#define LIST_TILE(form, rows, vectors) [form][rows - 1][vectors - 1] = tile_##form##_##rows##x##vectors,
-EACH_TILE(DEFINE_TILE)
+#define LIST_TILE(rows, vectors, form, ...) \
+    [form][rows - 1][vectors - 1] = HAS_TILE(rows, vectors, __VA_ARGS__) ? tile_##form##_##rows##x##vectors : NULL,
+#define DEFINE_TILES(...) EACH_SHAPE(DEFINE_TILE, __VA_ARGS__)
+#define LIST_TILES(...) EACH_SHAPE(LIST_TILE, __VA_ARGS__)
+EACH_FORM(DEFINE_TILES)
 typedef void TileFunction(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column);
-static TileFunction *const TILE_FUNCTIONS[COLUMNS][6][MAX_NR_VECTORS] = {EACH_TILE(LIST_TILE)};
+static TileFunction *const TILE_FUNCTIONS[COLUMNS][MAX_MR][MAX_NR_VECTORS] = {EACH_FORM(LIST_TILES)};
 
 #if defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
 #pragma GCC pop_options
@@ -145,24 +150,24 @@ INLINE ptrdiff_t next_extent(ptrdiff_t left, ptrdiff_t most) {
     return left <= most ? left : left < 2 * most - 2 ? (left + 1) / 2 : most;
 }
 
-/* No tile has five rows: that would lengthen the build for little gain. */
 static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdiff_t count) {
     if (form == COLUMNS) return multiply_columns(t, count);
     if (form == COLUMNS_BY_TRANSPOSED) return multiply_columns_by_transposed(t, count);
     if (form == COLUMN_PER_ROW) return multiply_column_per_row(t, count);
     if (form == UNPACKED_TRANSPOSED) return multiply_transposed(t, count);
     if (form == UNPACKED && count == 1 && t->steps == SWEPT_STEPS && !t->is_final) return sweep_unpacked(t);
-    const ptrdiff_t lanes = v_lanes(F32), panels = (size_t)(t->columns + lanes - 1) / lanes;
+    const TileShape shape = shape_of(form);
+    const ptrdiff_t mr = shape.rows, lanes = shape.lanes, panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of an unpacked one. */
     const ptrdiff_t whole = form == UNPACKED ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;
     for (ptrdiff_t first = 0, stop; first < count; first = stop) {
-        const ptrdiff_t extent = next_extent(count - first, MR), rows = extent == 5 ? 3 : extent;
+        const ptrdiff_t extent = next_extent(count - first, mr), rows = extent > 4 && extent % 2 ? (extent + 1) / 2 : extent;
         stop = first + rows;
-        while (rows == MR && stop - first < STRIP_ROWS && next_extent(count - stop, rows) == rows) stop += rows;
+        while (rows == mr && stop - first < STRIP_ROWS && next_extent(count - stop, rows) == rows) stop += rows;
         for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
-            vectors = panel < whole ? next_extent(whole - panel, widest_tile(rows)) : 1;
+            vectors = panel < whole ? next_extent(whole - panel, WIDEST_TILE(rows, shape.vectors)) : 1;
             TILE_FUNCTIONS[form][rows - 1][vectors - 1](t, first, stop, panel * lanes);
         }
-        t->fetched += (size_t)(stop - first + MR - 1) / MR;
+        t->fetched += (size_t)(stop - first + mr - 1) / mr;
     }
 }

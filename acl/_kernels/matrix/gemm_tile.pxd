@@ -7,14 +7,17 @@ from acl._kernels.simd cimport Lane, Vec
 
 cdef extern from "matrix/gemm_tile.h" nogil:
     ctypedef enum Form:
-        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, OCTETS, UNPACKED
+        FLOATS, S16_PAIRS, S8_PAIRS, QUADS, OCTETS, HALVES, UNPACKED
         COLUMNS, COLUMNS_BY_TRANSPOSED, COLUMN_PER_ROW, UNPACKED_TRANSPOSED
 
     enum:
-        MR, NR_VECTORS, TRANSPOSED_MR, SWEPT_STEPS
-        CODE_FORM, KR, PAIRS_ARE_APART, STORES_PARTS
+        MAX_MR, TRANSPOSED_MR, SWEPT_STEPS
+        CODE_FORM, PAIRS_ARE_APART, STORES_PARTS
 
     const Lane QUAD_INPUT_LANE
+
+    ctypedef struct TileShape:
+        int rows, vectors, lanes, input_step, depth
 
     ctypedef struct Codes:
         uint32_t offset, low, high, flip
@@ -39,6 +42,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
         const float *biases
         const Codes *codes
 
+    TileShape shape_of(Form form)
     Py_ssize_t step_bytes(Form form)
     Vec load_weights(Form form, const char *weights)
     void multiply_tiles(Form form, TileJob *t, Py_ssize_t count)
@@ -56,7 +60,7 @@ cdef struct PackedMatrix:
     Py_ssize_t panels, panel_stride
     Py_ssize_t taps, taps_stride  # The same, except that Winograd's floats have untransformed panels besides.
     Py_ssize_t runs, run_stride
-    Py_ssize_t run_length  # A run's weights for one column. In a panel they are padded with zeros to four bytes.
+    Py_ssize_t run_length  # A run's weights for one column. In a panel they are padded with zeros to a whole step.
 
 
 cdef inline Form form_of(const char *matrix) noexcept nogil:

@@ -4,6 +4,7 @@ from libc.stdint cimport uint16_t, uint32_t
 
 from acl._kernels cimport simd as v
 from acl._kernels.simd cimport F16, F32, S8, S16, U8, U32, VEC_BYTES, Lane, Vec
+from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
 
 cdef extern from "matrix/byte_transpose.h" nogil:
@@ -18,14 +19,22 @@ cdef struct ImageStrides:
 
 
 cdef struct PatchSource:
-    # Elements of `lane` become `size` bytes each: F32, or codes that are XORed with `flip` and then, for 2, widened.
+    # Elements of `lane` become `size` bytes each: floats, or codes that are XORed with `flip` and then, for 2, widened.
     int lane, size, flip
     int padding  # What stands for real zero afterwards.
     Py_ssize_t height, width, channels
     ImageStrides strides
 
 
+cdef inline Vec narrowed_floats(const char *source, Py_ssize_t count) noexcept nogil:
+    if count <= v.lanes(F32):
+        return v.narrow(F16, v.load_first(source, 4 * count), v.zero())
+    return v.narrow(F16, v.load(source), v.load_first(source + VEC_BYTES, 4 * count - VEC_BYTES))
+
+
 cdef inline Vec converted(Lane stored, int size, Vec flip, const char *source, Py_ssize_t count) noexcept nogil:
+    if stored == F32 and size == 2:
+        return narrowed_floats(source, count)
     if v.is_float(stored):
         return v.load_as(F32, stored, source, count)
     cdef Vec codes = v.bit_xor(v.load_first(source, count), flip)
@@ -53,7 +62,11 @@ cdef inline void convert_runs(
 cdef inline void convert(
     const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t runs, Py_ssize_t run_stride
 ) noexcept nogil:
-    if s.lane == F32:
+    if HAS_HALF_ARITHMETIC and s.lane == F32 and s.size == 2:
+        convert_runs(F32, 2, 0, target, source, count, runs, run_stride)
+    elif HAS_HALF_ARITHMETIC and s.lane == F16 and s.size == 2:
+        convert_runs(U8, 1, 0, target, source, 2 * count, runs, run_stride)
+    elif s.lane == F32:
         convert_runs(F32, 4, 0, target, source, count, runs, run_stride)
     elif s.lane == F16:
         convert_runs(F16, 4, 0, target, source, count, runs, run_stride)
@@ -173,14 +186,18 @@ cdef inline void gather(
 cdef inline void copy_pixels(
     const PatchSource *s, char *target, const char *source, Py_ssize_t count, Py_ssize_t pixel_stride
 ) noexcept nogil:
-    """It is large: call it from one plain `cdef` function of the family. It may write a vector past the end."""
+    """It is large: call it from one plain `cdef` function of the family.
+
+    It may write a vector past the end, and floats that become halves need room as they were.
+    """
     cdef int stored = v.size_of(<Lane>s.lane)
     cdef Py_ssize_t channels = s.channels, runs = 1, length = count * channels, spare
+    cdef bint is_same = v.is_float(<Lane>s.lane) and s.size == stored
     if s.strides.channel != stored if channels > 1 else pixel_stride != stored:
         # Gathered where the converted elements will end, and far enough on that converting overwrites none unread.
-        spare = 0 if s.lane == F32 else length * (s.size - stored) + VEC_BYTES
+        spare = 0 if is_same or s.lane == F32 else length * (s.size - stored) + VEC_BYTES
         gather(stored, target + spare, source, count, pixel_stride, channels, s.strides.channel)
-        if s.lane == F32:
+        if is_same:
             return
         source = target + spare
     elif pixel_stride != channels * stored:

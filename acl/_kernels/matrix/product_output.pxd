@@ -16,7 +16,7 @@ cdef struct ProductOutput:
     OutputStage stage
     ImageStrides strides, residual_strides
     bint is_dense  # Channels are adjacent, in the result and in the residual.
-    bint tiles_finish  # Besides, the stage is simple and gives float32, so that a tile can store its own sums.
+    bint tiles_finish  # Besides, the stage is simple and gives the tile's floats, so that it can store its own sums.
 
 
 cdef inline void list_pixels(char **table, char *first, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:

@@ -42,7 +42,7 @@ static void report_features(void (*report)(void *, const char *, int), void *con
 #if defined(__linux__)
     const unsigned long bits = getauxval(AT_HWCAP);
     report(context, "atomics", bits >> 8 & 1);
-    report(context, "fp16", bits >> 10 & 1);
+    report(context, "fp16", (bits >> 9 & 3) == 3); /* HWCAP_FPHP for scalars, and HWCAP_ASIMDHP for vectors. */
     report(context, "rdm", bits >> 12 & 1);
     report(context, "dotprod", bits >> 20 & 1);
     report(context, "i8mm", getauxval(AT_HWCAP2) >> 13 & 1);

@@ -29,10 +29,12 @@ class DepthwiseConvolutionLayer(Function):
         out: TensorLike,
         info: ConvolutionInfo | None = None,
         residual: TensorLike = None,
+        *,
+        precision: str = "float32",
     ) -> None:
         """`residual` is added before the activation. The weights and the bias are read once, by the first run."""
         with self._errors_named():
-            options = keywords_of(info)
+            options = keywords_of(info) | {"precision": precision}
         self._bind((x, weights, bias, residual), (out,), dtype=FROM_OUTPUT, quantization=FROM_OUTPUT, **options)
 
 

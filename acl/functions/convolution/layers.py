@@ -52,9 +52,10 @@ class _Convolving(Function):
         info: ConvolutionInfo | None = None,
         *,
         residual: TensorLike = None,
+        precision: str = "float32",
     ) -> None:
         """`bias` may be None. `out`'s quantization is the result's. `run` takes `x`, any residual, and `out`."""
-        self._configure((x, weights, bias, residual), out, info, **self._options)
+        self._configure((x, weights, bias, residual), out, info, precision=precision, **self._options)
 
     def _configure(self, inputs: tuple[TensorLike, ...], out: TensorLike, info: Any, **options: Any) -> None:
         with self._errors_named():
@@ -125,9 +126,10 @@ class DeconvolutionLayer(_Convolving):
         *,
         residual: TensorLike = None,
         output_padding: Any = 0,
+        precision: str = "float32",
     ) -> None:
         """`bias` may be None. `info`'s padding is what is cropped from the full result."""
-        self._configure((x, weights, bias, residual), out, info, output_padding=output_padding)
+        self._configure((x, weights, bias, residual), out, info, output_padding=output_padding, precision=precision)
 
 
 def conv2d(

@@ -44,6 +44,7 @@ class GEMM(Function):
         transpose_b: bool = False,
         activation: ActivationLike = None,
         constant_b: bool = False,
+        precision: str = "float32",
     ) -> None:
         """`c` may be None. With `constant_b`, `b` is packed once, as weights are, and `run` doesn't take it."""
         self._bind(
@@ -55,6 +56,7 @@ class GEMM(Function):
             transpose_b=transpose_b,
             activation=activation,
             constant_b=constant_b,
+            precision=precision,
         )
 
 
@@ -73,6 +75,7 @@ class MatMul(Function):
         transpose_b: bool = False,
         activation: ActivationLike = None,
         rounding: Rounding | str = "nearest_even",
+        precision: str = "float32",
     ) -> None:
         """A transposed factor has its last two axes swapped. `out`'s quantization is the result's."""
         self._bind(
@@ -83,6 +86,7 @@ class MatMul(Function):
             activation=activation,
             rounding=rounding,
             quantization=FROM_OUTPUT,
+            precision=precision,
         )
 
 
@@ -101,6 +105,7 @@ class FullyConnectedLayer(Function):
         rounding: Rounding | str = "nearest_even",
         *,
         residual: TensorLike = None,
+        precision: str = "float32",
     ) -> None:
         """`bias` may be None. `out`'s quantization is the result's. `run` takes `x`, any residual, and `out`."""
         self._bind(
@@ -109,6 +114,7 @@ class FullyConnectedLayer(Function):
             activation=activation,
             rounding=rounding,
             quantization=FROM_OUTPUT,
+            precision=precision,
         )
 
 

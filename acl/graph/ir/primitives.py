@@ -285,6 +285,7 @@ class Weighted(Symbol):
     residual: Symbol | None = None
     activation: Activation | None = None
     codes: Codes | None = None
+    in_halves: bool = False  # It may compute in half precision. Then x and the result may each be float16.
 
     channel_axis = -1
 
@@ -317,6 +318,7 @@ class MatMul(Symbol):
     a: Symbol
     b: Symbol
     codes: Codes | None = None
+    in_halves: bool = False
 
     @property
     def work(self) -> int:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from acl.graph.ir.loops import Repeat
 from acl.graph.ir.symbols import Binary, Symbol, Unary, in_order, label
 from acl.graph.passes import index_arithmetic
 from acl.graph.passes.rewriting import Rules, rewrite
+
+# Rules, or what makes them from all the symbols in order and the outputs.
+Pass = Rules | Callable[[Sequence[Symbol], Sequence[Symbol]], Rules]
 
 # In order, each with the primitives or elementwise operations of which it needs one. Without any it isn't imported.
 _PASSES = {
@@ -28,7 +31,7 @@ _PASSES = {
 }
 
 
-def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symbol]:
+def optimize(outputs: Sequence[Symbol], last: Sequence[Pass] = ()) -> list[Symbol]:
     """Symbols with the same values as `outputs` that take less work. The `last` passes follow the usual ones."""
 
     def optimize_body(loop: Repeat) -> Symbol:
@@ -42,6 +45,8 @@ def optimize(outputs: Sequence[Symbol], last: Sequence[Rules] = ()) -> list[Symb
         if isinstance(each, str) and present.isdisjoint(_PASSES[each]):
             continue
         rules = importlib.import_module(f"{__name__}.{each}").RULES if isinstance(each, str) else each
+        if callable(rules):
+            rules = rules(order, outputs)
         if (changed := rewrite(order, outputs, rules)) is not None:
             outputs, order = changed, in_order(changed)
             present = _kinds_in(order)

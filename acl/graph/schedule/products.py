@@ -8,7 +8,7 @@ from typing import Any
 
 from acl.core.activation import ActivationLayerInfo
 from acl.core.sizes import maximum
-from acl.graph.ir.primitives import Activation, Codes, Conv, Dense, DynamicCodes, DynamicScaling, MatMul
+from acl.graph.ir.primitives import Activation, Codes, Conv, Dense, DynamicCodes, DynamicScaling, MatMul, Weighted
 from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import Symbol
 from acl.graph.schedule.emitter import Emitter, Rule
@@ -37,6 +37,10 @@ def _output_stage(symbol: Symbol, codes: Codes, activation: Activation | None = 
     }
 
 
+def _precision(layer: Weighted) -> dict[str, Any]:
+    return {"precision": "float16", "mixes_floats": True} if layer.in_halves else {}
+
+
 def _laid_out(emitter: Emitter, symbol: Symbol, source: Symbol | None, order: Shape) -> View | None:
     """An operand with its axes in `order`, and dense along the last."""
     return None if source is None else emitter.rows(emitter.view(source).transpose(order), symbol)
@@ -60,7 +64,7 @@ def _convolve(emitter: Emitter, symbol: Conv) -> View:
         operator = convolution.Deconvolution
         options["padding"] = tuple((before, maximum(after, 0)) for before, after in window.padding)
         options["output_padding"] = tuple(maximum(-after, 0) for _, after in window.padding)
-    options |= _output_stage(symbol, codes, symbol.activation)
+    options |= _output_stage(symbol, codes, symbol.activation) | _precision(symbol)
     return emitter.run(symbol, operator, operands, order, codes.reads, **options)
 
 
@@ -70,7 +74,7 @@ def _dense(emitter: Emitter, symbol: Dense) -> View:
     order, codes = emitter.view(symbol.x).rows_order, symbol.codes or _REAL
     rows, residual = (_laid_out(emitter, symbol, source, order) for source in (symbol.x, symbol.residual))
     weights, bias, scaling = map(emitter.operand, (symbol.weights, symbol.bias, symbol.x_scaling))
-    options = _output_stage(symbol, codes, symbol.activation)
+    options = _output_stage(symbol, codes, symbol.activation) | _precision(symbol)
     operands = [rows, weights, bias, residual, scaling, *filter(None, [symbol.weight_scales])]
     return emitter.run(symbol, FullyConnected, operands, order, codes.reads, **options)
 
@@ -80,6 +84,7 @@ def _matmul(emitter: Emitter, symbol: MatMul) -> View:
 
     operands, codes = [emitter.view(symbol.a), emitter.operand(symbol.b), None], symbol.codes or _REAL
     options = _output_stage(symbol, codes) | {"constant_b": isinstance(operands[1], Symbol)}
+    options |= {"precision": "float16"} if symbol.in_halves else {}
     return emitter.run(symbol, MatrixProduct, operands, None, codes.reads, **options)
 
 

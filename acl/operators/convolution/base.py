@@ -16,6 +16,7 @@ from acl.core.types import DataLayout, Record
 from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, deepest_in_int32, product_stage
 from acl.operators.matrix.plans import pointwise
+from acl.operators.matrix.register_tile import Precision
 from acl.operators.sliding import ImageAxes, Padding, Slide, as_padding, border_size, slides
 
 if TYPE_CHECKING:
@@ -103,9 +104,13 @@ class ConvolutionBase(Operator):
         *,
         quantization: QuantizationInfo | None = None,
         dtype: DTypeLike | None = None,
+        precision: Precision | str = Precision.FLOAT32,
+        mixes_floats: bool = False,
         **options: Any,
     ) -> None:
         self.info = info = self.info_class(**options)
+        self.precision = arguments.member("precision", precision, Precision)
+        self.mixes_floats = mixes_floats
         self.axes = ImageAxes.of("x", x, info.layout, info._rank)
         self.batch, *extents, self.channels = self.axes.extents(x.shape)
         self.weight_axes = _weight_axes(x, weights, self.channels, info)
@@ -126,6 +131,7 @@ class ConvolutionBase(Operator):
             rounding=info.rounding,
             quantization=quantization,
             dtype=dtype,
+            mixes_floats=mixes_floats,
         )
         self.inputs, self.outputs = (x, weights, bias, residual), (self.stage.result,)
 

@@ -128,6 +128,8 @@ class Composite(ConvolutionBase):
             rounding=self.info.rounding,
             quantization=result.quantization,
             dtype=result.dtype,
+            precision=self.precision,
+            mixes_floats=self.mixes_floats,
         )
         part = make()
         if part.accepts(X, shape(x.strides)) and part.accepts(OUT, shape(out.strides)):

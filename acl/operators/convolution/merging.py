@@ -9,7 +9,7 @@ import numpy as np
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.register_tile import register_tile
+from acl.operators.matrix.register_tile import Precision, register_tile
 from acl.operators.matrix.structs import is_symmetric, sign_flip
 from acl.operators.movement import copy_plan
 from acl.operators.sliding import ImageAxes
@@ -25,9 +25,14 @@ def merged_groups(op: ConvolutionBase) -> int:
     return groups // next(count for count in range(most, 0, -1) if groups % count == 0)
 
 
-def packing_for(op: ConvolutionBase, axes: ImageAxes, layout: Layout, groups: int) -> Packing:
+def packing_for(
+    op: ConvolutionBase, axes: ImageAxes, layout: Layout, groups: int, precision: Precision = Precision.FLOAT32
+) -> Packing:
+    """`precision` is for floats whose groups aren't merged."""
     if groups == op.info.groups:
-        return Packing(op.inputs[WEIGHTS], op.inputs[BIAS], axes=axes, layout=layout, groups=groups)
+        return Packing(
+            op.inputs[WEIGHTS], op.inputs[BIAS], axes=axes, layout=layout, groups=groups, precision=precision
+        )
     return _MergedPacking(op, axes, layout, groups)
 
 

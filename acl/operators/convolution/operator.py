@@ -144,7 +144,7 @@ class Convolution(ConvolutionBase):
         layout = plain_layout(weights, self.filters // groups, self.horizontal.size * self.channels // groups)
         if self.method is ConvolutionMethod.DIRECT:
             layout = Layout.COLUMNS
-        return merging.packing_for(self, self.weight_axes, layout, groups)
+        return merging.packing_for(self, self.weight_axes, layout, groups, self.precision)
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return self.depthwise.accepts(index, strides) if self.depthwise else index != WEIGHTS

@@ -56,7 +56,7 @@ def applies(op: ConvolutionBase) -> bool:
         return False
     if down.size < down.stride or (down.size > 1 and down.dilation > 1):
         return False
-    if not is_float and (register_tile().has_dot_product or not winograd.takes_types(op)):
+    if not is_float and (register_tile(op.inputs[X]).has_dot_product or not winograd.takes_types(op)):
         return False
     cells = Cells.of(op)
     return 0 < cells.chunks * down.size * cells.length <= _MOST_STEPS * (1 if is_float else 2)
@@ -139,7 +139,9 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     column_unit = tile.column_unit(packing.columns)
     parameters = {
         "lent": routines(),
-        "x": patch_source(op.inputs[X], (down.extent, across.extent, op.channels), images.x, 2),
+        "x": patch_source(
+            op.inputs[X], (down.extent, across.extent, op.channels), images.x, 4 if packing.is_float else 2
+        ),
         "filter": packing.parameters(),
         "output": product_output(op.stage, op.filters, images),
         "image_strides": list(batch.strides[:4]),

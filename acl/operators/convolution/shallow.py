@@ -11,7 +11,7 @@ from acl.core.tensor import Strides
 from acl.operators.convolution.base import ConvolutionBase, X
 from acl.operators.convolution.operands import Operands, as_program
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.register_tile import routines
+from acl.operators.matrix.register_tile import Form, routines
 from acl.operators.matrix.structs import Struct, lay_out, outer_axes, patch_source, product_output
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program, Table, table
@@ -30,7 +30,7 @@ def pays(op: ConvolutionBase) -> bool:
     packing = op.packing
     assert isinstance(packing, Packing)
     run = packing.width * packing.channels
-    if not packing.is_float or packing.layout is not Layout.PANELS or not 0 < run <= _LONGEST_RUN:
+    if packing.form is not Form.FLOATS or packing.layout is not Layout.PANELS or not 0 < run <= _LONGEST_RUN:
         return False
     weights = packing.height * run * packing.columns
     patch_bytes = packing.height * _patch_row(op.horizontal, packing.channels, _WIDEST_BLOCK)

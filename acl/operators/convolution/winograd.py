@@ -16,7 +16,7 @@ from acl.operators.convolution import merging
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operands import Operands, as_program
 from acl.operators.matrix.packing import Layout, Packing
-from acl.operators.matrix.register_tile import register_tile, routines
+from acl.operators.matrix.register_tile import Precision, register_tile, routines
 from acl.operators.matrix.structs import (
     Images,
     is_symmetric,
@@ -40,12 +40,15 @@ class Variant(NamedTuple):
     product_cycles: float  # For each position of a tile, channel, and vector of filters.
     transform_cycles: int  # For 16 channels of a tile, in or out.
     most_code_pairs: int  # Of channels that are summed at once: int32 must hold 4 or 64 times their sums.
+    precision: Precision = Precision.FLOAT32
 
 
 SMALL = Variant(2, Layout.WINOGRAD_2, 1, 1.1, 80, (2**29 - 1) // (2 * 9 * 128 * 128))
 LARGE = Variant(4, Layout.WINOGRAD_4, 1, 1.1, 220, (2**25 - 1) // (2 * 9 * 128 * 128))
 # The weights stay as they are in memory, and the kernel transforms them in its registers.
 FUSED = LARGE._replace(layout=Layout.PANELS, tiles_together=4, product_cycles=1.35)
+# In half precision, LARGE would have six times the error of this.
+HALVED = SMALL._replace(product_cycles=0.58, transform_cycles=40, precision=Precision.FLOAT16)
 
 _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
@@ -77,7 +80,14 @@ def obstacle(op: ConvolutionBase) -> str | None:
 def _variants(op: ConvolutionBase) -> list[Variant]:
     channels = op.channels // merging.merged_groups(op)
     has_whole_vectors = op.inputs[X].dtype.kind == "f" and channels > 0 and channels % 16 == 0
-    return [SMALL, LARGE, FUSED] if has_whole_vectors else [SMALL, LARGE]
+    small = HALVED if _may_use_halves(op) else SMALL
+    return [small, LARGE, FUSED] if has_whole_vectors else [small, LARGE]
+
+
+def _may_use_halves(op: ConvolutionBase) -> bool:
+    """Its sums end as halves, which could overflow where a float32 result wouldn't."""
+    x, has_halves = op.inputs[X], register_tile(op.inputs[X], op.precision).has_halves
+    return has_halves and x.dtype == op.stage.result.dtype == np.float16 and merging.merged_groups(op) == op.info.groups
 
 
 def overlapped(multiplying: float, weight_bytes: int) -> float:
@@ -91,7 +101,9 @@ def plain_cycles(op: ConvolutionBase) -> float:
     groups, is_float = merging.merged_groups(op), op.inputs[X].dtype.kind == "f"
     products = op.depth * (op.info.groups // groups) * ceil_div(op.filters // groups, 16)
     count = op.batch * op.vertical.outputs * op.horizontal.outputs
-    return overlapped(count * products / (1 if is_float else register_tile().kr), products * (64 if is_float else 16))
+    tile = register_tile(op.inputs[X], op.precision)
+    per_lane, weight_bytes = (4 // tile.float_bytes, tile.float_bytes) if is_float else (tile.kr, 1)
+    return overlapped(count * products / per_lane, 16 * products * weight_bytes)
 
 
 def _cycles(op: ConvolutionBase, variant: Variant) -> float:
@@ -104,7 +116,7 @@ def _cycles(op: ConvolutionBase, variant: Variant) -> float:
     weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
     product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
     if variant is not FUSED:
-        weight_bytes = products * (64 if is_float else 32)
+        weight_bytes = products * (64 if is_float and variant is not HALVED else 32)
     elif tile.nr < 4 * tile.lanes:
         product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
     multiplying = round_up(count, variant.tiles_together) * products * product_cycles
@@ -133,22 +145,23 @@ def packing_for(op: ConvolutionBase) -> Packing:
     if variant is FUSED:
         filters, rows, columns, channels = axes.positions
         axes = ImageAxes((filters, rows, channels, columns))
-    return merging.packing_for(op, axes, variant.layout, merging.merged_groups(op))
+    return merging.packing_for(op, axes, variant.layout, merging.merged_groups(op), variant.precision)
 
 
 def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     packing, batch, groups, images = Operands.of(op, strides)
     variant = next(each for each in (SMALL, LARGE, FUSED) if each.layout is packing.layout)
     tile, size, x, is_fused = packing.tile, variant.size, op.inputs[X], variant is FUSED
-    channels, vector, positions = op.channels // packing.groups, 4 * tile.lanes, (size + 2) ** 2
-    pixel_bytes = channels * (4 if packing.is_float else 2)
+    channels, vector, positions = op.channels // packing.groups, tile.float_bytes * tile.lanes, (size + 2) ** 2
+    item_bytes = tile.float_bytes if packing.is_float else 2
+    pixel_bytes = channels * item_bytes
     tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
     count, mr = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.mr
     nc = minimum(4 * tile.lanes, round_up(packing.columns, tile.lanes))
-    steps, part_bytes = ceil_div(pixel_bytes, 4), 4 * nc
+    steps, part_bytes = channels if packing.is_float else ceil_div(channels, 2), 4 * nc
     longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
-    parts = 1 if is_fused else maximum(ceil_div(steps, longest), 1)
-    input_line, sums_line = round_up(pixel_bytes, vector), parts * part_bytes
+    parts = 1 if is_fused or tile.has_halves else maximum(ceil_div(steps, longest), 1)
+    input_line, sums_line = round_up(pixel_bytes, vector), parts * nc * tile.float_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(minimum(_block_tiles(packing, input_tile + sums_tile, mr), count), variant.tiles_together)
     strip_tiles = maximum(_STRIP_BYTES // maximum(size * (size + 2) * pixel_bytes, 1), 2)
@@ -162,10 +175,10 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "lent": routines(),
         "groups": outer_axes([groups], 5),
         "merged": op.info.groups // packing.groups,
-        "x": patch_source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, 2),
+        "x": patch_source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, item_bytes),
         "packed": packing.matrix._asdict(),
         "is_fused": is_fused,
-        "output": product_output(op.stage, op.filters, images),
+        "output": product_output(op.stage, op.filters, images, tile.float_bytes),
         "size": size,
         "height": op.vertical.outputs,
         "width": op.horizontal.outputs,
@@ -182,7 +195,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "block_tiles": block,
         "strip_tiles": strip_tiles,
         "slab_tiles": slab_tiles,
-        "may_read_in_place": x.dtype == np.float32 and images.x[2] == 4 and pixel_bytes >= vector,
+        "may_read_in_place": x.dtype.itemsize == item_bytes == images.x[2] and pixel_bytes >= vector,
         "looks_ahead": _looks_ahead(op, images),
         "input_line": vector if is_fused else input_line,
         "input_tile": positions * vector if is_fused else input_tile,

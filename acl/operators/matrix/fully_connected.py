@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from acl.core import arguments
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
@@ -17,6 +18,7 @@ from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, product_stage
 from acl.operators.matrix.packing import Packing, plain_layout
 from acl.operators.matrix.plans import Product, gemm_kernels
+from acl.operators.matrix.register_tile import Precision
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot
 
@@ -50,10 +52,13 @@ class FullyConnected(Operator):
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
         quantization: QuantizationInfo | None = None,
         dtype: DTypeLike | None = None,
+        precision: Precision | str = Precision.FLOAT32,
+        mixes_floats: bool = False,
     ) -> None:
         if weights.ndim != 2 or x.shape[-1:] != weights.shape[1:]:
             raise Error(f"weights must be (out, in), where in is the last extent of x, got {weights} for an x of {x}")
         self.columns, self.depth = weights.shape
+        self.precision = arguments.member("precision", precision, Precision)
         self.stage = product_stage(
             {"x": x, "weights": weights},
             (*x.shape[:-1], self.columns),
@@ -65,6 +70,7 @@ class FullyConnected(Operator):
             rounding=rounding,
             quantization=quantization,
             dtype=dtype,
+            mixes_floats=mixes_floats,
         )
         is_dequantized = x.quantization and self.stage.result.dtype == np.float32
         if x_quantization and not (is_dequantized and x_quantization == TensorInfo(2, np.float32)):
@@ -85,7 +91,7 @@ class FullyConnected(Operator):
     def packing(self) -> Packing:  # type: ignore[override]
         weights, bias = self.inputs[WEIGHTS], self.inputs[BIAS]
         layout = plain_layout(weights, self.columns, self.depth)
-        return Packing(weights, bias, axes=ImageAxes((0, None, None, 1)), layout=layout)
+        return Packing(weights, bias, axes=ImageAxes((0, None, None, 1)), layout=layout, precision=self.precision)
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index in (X, BIAS, RESIDUAL, len(self.inputs))

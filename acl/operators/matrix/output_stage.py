@@ -103,7 +103,7 @@ class OutputStage:
     @property
     def is_simple(self) -> bool:
         """Whether a kernel can do it in a few instructions on its registers."""
-        if self.result.dtype == np.float32:
+        if self.result.dtype.kind == "f":
             return (not self.activation or bool(self.activation.bounds)) and self.residual_scale == 1
         return self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN and not self.residual
 
@@ -150,15 +150,21 @@ def product_stage(
     rounding: Rounding | str = Rounding.NEAREST_EVEN,
     quantization: QuantizationInfo | None = None,
     dtype: DTypeLike | None = None,
+    mixes_floats: bool = False,
 ) -> OutputStage:
     """Check the types of a product of `shape`, and give its stage, which holds the result.
 
     `factors` are the input and the weights, by name; the weights have `channels` outputs along `channel_axis`. For
-    quantized factors a `dtype` of int32 asks for the sums, and float32 for their real values.
+    quantized factors a `dtype` of int32 asks for the sums, and float32 for their real values. A layer of a model
+    `mixes_floats`: its input, its weights and its result are each float32 or float16.
     """
     x, weights = factors.values()
-    _check_factors(factors, channel_axis)
-    result = TensorInfo(shape, *_result_type(x, quantization, dtype))
+    if mixes_floats:
+        assert dtype is not None
+        result = TensorInfo(shape, dtype)
+    else:
+        _check_factors(factors, channel_axis)
+        result = TensorInfo(shape, *_result_type(x, quantization, dtype))
     _check_bias(bias, channels, result)
     if residual and (residual.shape, residual.dtype) != (shape, result.dtype):
         raise Error(f"residual must have the result's shape and type, {result.dtype} {shape}, got {residual}")

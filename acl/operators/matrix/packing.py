@@ -1,8 +1,8 @@
 """Weights as the register tiles read them.
 
 A packed matrix has a column per filter. It starts with its form, then for each column a bias, and for codes a sum and a
-peak. Each row of the window is a *run* of weights. Floats are float32, and codes are signed. docs/architecture.md has
-a drawing.
+peak. Each row of the window is a *run* of weights. Floats are as their tile reads them, and codes are signed.
+docs/architecture.md has a drawing.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, round_up
 from acl.core.strides import StridedAxis, dense_strides
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.matrix.register_tile import Form, register_tile, routines
+from acl.operators.matrix.register_tile import Form, Precision, RegisterTile, register_tile, routines
 from acl.operators.matrix.structs import CACHE_LINE, outer_axes, patch_source, staggered
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes
@@ -28,7 +28,7 @@ _SHORTEST_COLUMN = 24  # For up to four columns; more need to be longer.
 
 
 class Layout(enum.Enum):
-    """PANELS: a vector holds four bytes of each of some columns, and a panel is such vectors over the whole depth.
+    """PANELS: a vector holds a step of each of some columns, and a panel is such vectors over the whole depth.
 
     COLUMNS: each column lies by itself. WINOGRAD_2, WINOGRAD_4: panels for each position of a transformed 3x3 filter.
     """
@@ -66,13 +66,18 @@ def plain_layout(weights: TensorInfo, columns: int, run_length: int) -> Layout:
     return Layout.COLUMNS if run_length >= _SHORTEST_COLUMN * quads * quads else Layout.PANELS
 
 
+def _packer(name: str) -> MicroKernel:
+    return MicroKernel(name, lambda packing: packing.tile.packer == name, f"gemm_packing.{name}")
+
+
 class Packing(Packer):
     """`axes` reads the weights as (filters, height, width, channels).
 
     Each of the `groups` of filters makes a matrix, and so does each index of the first `batch_rank` axes.
+    COLUMNS are float32 under any `precision`.
     """
 
-    kernels = (MicroKernel("pack_panels", lambda _: True, "gemm_packing.pack_panels"),)
+    kernels = (_packer("pack_panels"), _packer("pack_half_panels"))
 
     def __init__(
         self,
@@ -83,23 +88,25 @@ class Packing(Packer):
         layout: Layout,
         groups: int = 1,
         batch_rank: int = 0,
+        precision: Precision = Precision.FLOAT32,
     ) -> None:
-        self.tile, self.axes, self.layout, self.groups = register_tile(), axes, layout, groups
+        self.tile = register_tile(weights, Precision.FLOAT32 if layout is Layout.COLUMNS else precision)
+        self.axes, self.layout, self.groups = axes, layout, groups
         self.batch, self.is_float = weights.shape[:batch_rank], weights.dtype.kind == "f"
         filters, self.height, self.width, self.channels = axes.extents(weights.shape)
         self.columns, self.depth = filters // groups, self.height * self.width * self.channels
         length = self.channels if layout.winograd_size else self.width * self.channels
         self._words = length if self.is_float else ceil_div(length, 4)
-        self.matrix, self.matrix_bytes = self._lay_out(length)
+        self.matrix, self.matrix_bytes = self._lay_out(self.tile, self.columns, length)
         self.inputs, self._weights, self._bias = (weights, bias), weights, bias
         self.outputs = (TensorInfo(math.prod(self.batch) * groups * self.matrix_bytes, np.uint8),)
         self.key = (self.tile, axes, layout, groups, batch_rank)
 
-    def _lay_out(self, run_length: int) -> tuple[PackedMatrix, int]:
+    def _lay_out(self, tile: RegisterTile, columns: int, run_length: int) -> tuple[PackedMatrix, int]:
         """Where a matrix's parts lie, and its bytes."""
-        vector, size = 4 * self.tile.lanes, self.layout.winograd_size
-        panels, runs = ceil_div(self.columns, self.tile.lanes), (size + 2) ** 2 if size else self.height
-        array_bytes = round_up(panels * vector, CACHE_LINE)
+        vector, size = tile.float_bytes * tile.lanes, self.layout.winograd_size
+        panels, runs = ceil_div(columns, tile.lanes), (size + 2) ** 2 if size else self.height
+        array_bytes = round_up(4 * panels * tile.lanes, CACHE_LINE)
         only_for_codes = 0 if self.is_float else array_bytes
         biases = CACHE_LINE
         sums = biases + array_bytes
@@ -112,12 +119,12 @@ class Packing(Packer):
         elif self.layout is Layout.COLUMNS:
             # Copying a column may write a vector past its end.
             run_stride, panel_stride = 4 * run_length, round_up(4 * self.depth, CACHE_LINE) + CACHE_LINE
-            end = start + self.columns * panel_stride
+            end = start + columns * panel_stride
         else:
             run_stride, panel_stride = vector * self._words, staggered(runs * vector * self._words)
             end = start + panels * panel_stride
         taps, taps_stride = start, panel_stride
-        if size and self.is_float:
+        if size and tile.form == Form.FLOATS:
             taps, taps_stride = end, vector * self.depth
             end += panels * taps_stride
         matrix = PackedMatrix(biases, sums, peaks, start, panel_stride, taps, taps_stride, runs, run_stride, run_length)
@@ -126,9 +133,7 @@ class Packing(Packer):
     @property
     def form(self) -> Form:
         """For codes, the form that is tried first."""
-        if self.is_float:
-            return Form.COLUMNS if self.layout is Layout.COLUMNS else Form.FLOATS
-        return Form(self.tile.code_form)
+        return Form.COLUMNS if self.layout is Layout.COLUMNS else Form(self.tile.form)
 
     @property
     def batch_strides(self) -> Strides:
@@ -175,6 +180,11 @@ class Packing(Packer):
         window = (math.prod(self.batch) * self.groups, ceil_div(self.columns, lanes))
         nanoseconds = self.outputs[0].size / 8
         scratch_bytes = 0 if self.layout is Layout.COLUMNS else lanes * line_bytes + taps_bytes
+        if self.tile.has_halves:
+            floats, floats_bytes = self._lay_out(register_tile(), lanes, self.matrix.run_length)
+            of_floats = parameters | {"form": Form.FLOATS, "packed": floats._asdict()}
+            parameters = {"floats": of_floats, "floats_at": scratch_bytes, "packed": self.matrix._asdict()}
+            scratch_bytes += floats_bytes
         plans = [self.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)]
         if not (self.is_float or self.tile.has_dot_product or self.layout.winograd_size):
             plans.append(_SPLIT.plan(parameters, window=window, nanoseconds=nanoseconds / 2))
@@ -182,8 +192,8 @@ class Packing(Packer):
 
     @property
     def unpack(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        """Of Winograd's codes, only the transformed ones are kept."""
-        return None if self.layout.winograd_size and not self.is_float else self._unpack
+        """Of Winograd's codes, only the transformed ones are kept, and halves have been rounded."""
+        return None if self.tile.has_halves or (self.layout.winograd_size and not self.is_float) else self._unpack
 
     def _unpack(self, packed: np.ndarray) -> np.ndarray:
         weights = self._weights

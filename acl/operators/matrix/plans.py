@@ -45,7 +45,7 @@ _SLAB_BYTES = 6 << 10
 _PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _MOST_PATCH_BYTES = 2 << 20
 _MIN_MC = 60
-_FEW_ROWS = 32  # Too few to repay packing.
+FEW_ROWS = 32  # Too few to repay packing.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
 _COLUMN_FORMS = (Form.COLUMNS, Form.COLUMNS_BY_TRANSPOSED, Form.COLUMN_PER_ROW, Form.UNPACKED_TRANSPOSED)
 
@@ -102,7 +102,7 @@ class Product(NamedTuple):
     def without_packing(self, depth_stride: int, column_stride: int) -> Product | None:
         """The product of weights that lie at these strides, if packing them wouldn't pay. Its bits are the same."""
         packing = self.packing
-        if any(info and info.dtype != np.float32 for info in packing.inputs):
+        if packing.tile.has_halves or any(info and info.dtype != np.float32 for info in packing.inputs):
             return None
         if packing.layout is Layout.COLUMNS:
             if depth_stride == 4 and self.outer and packing.columns == 1 and self.rows == 1:
@@ -112,7 +112,7 @@ class Product(NamedTuple):
             is_quicker = True
         elif column_stride == 4 or packing.columns == 1:
             is_small = 4 * packing.depth * packing.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
-            is_quicker = is_small or self.rows <= _FEW_ROWS
+            is_quicker = is_small or self.rows <= FEW_ROWS
         else:
             is_quicker = False
         return self._replace(unpacked_strides=(depth_stride, column_stride)) if is_quicker else None
@@ -133,7 +133,7 @@ class Product(NamedTuple):
     def _item_bytes(self) -> int:
         """Of an input as the tiles read it, at most."""
         if self.packing.is_float:
-            return 4
+            return self.packing.tile.float_bytes
         return 1 if self.packing.tile.has_dot_product else 2
 
     @property
@@ -184,7 +184,8 @@ class Product(NamedTuple):
             totals=2 * sums_bytes * is_deep,
             patch=patch_bytes,
         )
-        x = patch_source(self.x, (self.vertical.extent, self.horizontal.extent, packing.channels), self.images.x)
+        extents = self.vertical.extent, self.horizontal.extent, packing.channels
+        x = patch_source(self.x, extents, self.images.x, tile.float_bytes if packing.is_float else 1)
         has_offsets = not packing.is_float and not is_symmetric(weights)
         weight_offsets = per_channel(offset_of(weights) - sign_flip(weights), channels, np.int32) if has_offsets else 0
         column_unit = tile.column_unit(packing.columns)
@@ -230,8 +231,11 @@ class Product(NamedTuple):
         )
 
     def _tiles_can_finish(self, form: Form) -> bool:
-        stage, dtype = self.stage, self.stage.result.dtype
+        stage, dtype, tile = self.stage, self.stage.result.dtype, self.packing.tile
         if self.packing.is_float:
+            # Halves are rounded otherwise in the tile, so it finishes all of their columns or none.
+            if dtype.itemsize != tile.float_bytes or (tile.has_halves and self.packing.columns % tile.lanes):
+                return False
             return stage.is_simple and not stage.is_scaled and form not in _COLUMN_FORMS
         if dtype == np.int32:
             return not (stage.residual or stage.activation)
@@ -254,14 +258,17 @@ class Product(NamedTuple):
             or self._taps_are_runs
             or (pixel == size * packing.channels and self.horizontal.dilation == 1)
         )
-        if size == 2 or not (has_dense_pixels and has_dense_runs) or (self.unfolds and is_unfolded):
+        if not (has_dense_pixels and has_dense_runs) or (self.unfolds and is_unfolded):
             return False
+        if packing.is_float:
+            return size == self._item_bytes
         return equal(size * packing.matrix.run_length % 4, 0)  # A step reads four bytes.
 
     def _block(self, form: Form) -> tuple[Struct, Struct, int]:
         """The kernel's two `WindowAxis` structs, and the bytes of a block's patch."""
         tile, down, across = self.packing.tile, self.vertical, self.horizontal
-        pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * self._item_bytes
+        item_bytes = max(self._item_bytes, self.x.dtype.itemsize)  # Floats are gathered before they are narrowed.
+        pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
         block_bytes = caches().l2 * 3 // 4
         mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
@@ -293,7 +300,8 @@ class Product(NamedTuple):
         whole_depth_nc = minimum(maximum(pass_bytes // tile_bytes, 1) * tile.nr, 8 * widest)
         steps = ceil_div(packing.depth * self._item_bytes, 4)
         cuts_depth = less(2 * _KC, steps) * less(tile.mr, mc)
-        return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), cuts_depth * _KC
+        kc = cuts_depth * (2 * _KC if tile.has_halves else _KC)
+        return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), kc
 
     def _split_dimension(self, window: Sequence[int]) -> int:
         """Threads that divide the rows each read all the weights; those that divide the columns, all of x."""

@@ -19,7 +19,8 @@ from acl.operators.base import Operator
 from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding, product_stage
 from acl.operators.matrix.packing import Layout, Packing, plain_layout
-from acl.operators.matrix.plans import Product, gemm_kernels
+from acl.operators.matrix.plans import FEW_ROWS, Product, gemm_kernels
+from acl.operators.matrix.register_tile import Precision
 from acl.operators.matrix.turns import in_turns
 from acl.operators.sliding import ImageAxes
 from acl.runtime.caches import caches
@@ -57,10 +58,12 @@ class MatrixProduct(Operator):
         rounding: Rounding | str = Rounding.NEAREST_EVEN,
         quantization: QuantizationInfo | None = None,
         dtype: DTypeLike | None = None,
+        precision: Precision | str = Precision.FLOAT32,
     ) -> None:
         self.transpose_a = arguments.flag("transpose_a", transpose_a)
         self.transpose_b = arguments.flag("transpose_b", transpose_b)
         self.alpha, self.beta = _float32("alpha", alpha), _float32("beta", beta)
+        self.precision = arguments.member("precision", precision, Precision)
         shape = self._read_shapes(a, b)
         self._bias = residual if self._addend == "bias" else None
         addend = self._broadcast_addend(residual, shape, a) if residual and not self._bias else None
@@ -124,8 +127,12 @@ class MatrixProduct(Operator):
         return packing
 
     def _packing_of(self, b: TensorInfo) -> Packing:
-        layout = plain_layout(b, self.columns, self.depth)
-        return Packing(b, self._bias, axes=self._b_axes, layout=layout, batch_rank=max(b.ndim - 2, 0))
+        layout, precision = plain_layout(b, self.columns, self.depth), self.precision
+        if precision is Precision.FLOAT16 and not self.weights and self.rows <= FEW_ROWS:
+            precision = Precision.FLOAT32  # Rounding `b` on every run would take longer than halves save.
+        return Packing(
+            b, self._bias, axes=self._b_axes, layout=layout, batch_rank=max(b.ndim - 2, 0), precision=precision
+        )
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return not (self.weights and index == B)

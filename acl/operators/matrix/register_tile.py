@@ -1,4 +1,4 @@
-"""What the planners need to know of GEMM's register tile, which `_kernels/matrix/gemm_job.h` defines."""
+"""What the planners need to know of GEMM's register tiles, which `_kernels/matrix/gemm_shapes.h` defines."""
 
 from __future__ import annotations
 
@@ -6,41 +6,60 @@ import enum
 
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less
+from acl.core.tensor import TensorInfo
 from acl.runtime import cpu
 from acl.runtime.kernels import routine
 
 
+class Precision(enum.Enum):
+    """What float products may be computed in."""
+
+    FLOAT32 = enum.auto()
+    FLOAT16 = enum.auto()
+
+
 class Form(enum.IntEnum):
-    """As in `_kernels/matrix/gemm_step.h`."""
+    """As in `_kernels/matrix/gemm_shapes.h`."""
 
     FLOATS = 0
     S16_PAIRS = 1
     S8_PAIRS = 2
     QUADS = 3
     OCTETS = 4
-    UNPACKED = 5
-    COLUMNS = 6
-    COLUMNS_BY_TRANSPOSED = 7
-    COLUMN_PER_ROW = 8
-    UNPACKED_TRANSPOSED = 9
+    HALVES = 5
+    UNPACKED = 6
+    COLUMNS = 7
+    COLUMNS_BY_TRANSPOSED = 8
+    COLUMN_PER_ROW = 9
+    UNPACKED_TRANSPOSED = 10
 
 
 class RegisterTile(NamedTuple):
     """It holds the sums of `mr` rows by `nr` columns, in vectors of `lanes`.
 
-    One instruction sums `kr` codes along the depth, and `Packing` lays their weights out in `code_form` to suit it.
+    One instruction sums `kr` products along the depth. The kernel `packer` lays weights out in `form` to suit it.
     """
 
+    form: int
+    packer: str
     mr: int
     nr: int
     kr: int
     lanes: int
-    code_form: int
     max_mc: int  # The most rows in a block.
     transposed_mr: int  # The most rows that may read weights as UNPACKED_TRANSPOSED.
     swept_steps: int  # The KC at which one row reads UNPACKED weights fastest,
     max_unpacked_kc: int  # and the longest for any number of rows.
     pairs_are_apart: bool
+
+    @property
+    def has_halves(self) -> bool:
+        return self.form == Form.HALVES
+
+    @property
+    def float_bytes(self) -> int:
+        """Of a float as the tile reads it."""
+        return 2 if self.has_halves else 4
 
     @property
     def has_dot_product(self) -> bool:
@@ -56,9 +75,12 @@ class RegisterTile(NamedTuple):
         return choose(less(columns, 8 * self.nr), self.lanes, self.nr)
 
 
-def register_tile() -> RegisterTile:
-    """That of the tier in use."""
-    return RegisterTile(**cpu.load_family("gemm").REGISTER_TILE)
+def register_tile(factor: TensorInfo | None = None, precision: Precision = Precision.FLOAT32) -> RegisterTile:
+    """The one that multiplies such a factor on the tier in use; by default floats."""
+    tiles = cpu.load_family("gemm").REGISTER_TILES
+    if factor and factor.dtype.kind != "f":
+        return RegisterTile(**tiles["codes"])
+    return RegisterTile(**(precision is Precision.FLOAT16 and tiles["halves"]) or tiles["floats"])
 
 
 def routines() -> dict[str, int]:

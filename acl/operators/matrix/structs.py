@@ -34,13 +34,16 @@ def outer_axes(axes: Sequence[StridedAxis], operands: int) -> Struct:
     return {"rank": len(rows), "operands": operands, "table": table(rows, np.int64) if rows else 0}
 
 
-def patch_source(info: TensorInfo, extents: Sequence[int], strides: Strides, code_size: int = 1) -> Struct:
-    """The `PatchSource` of `matrix/patch.pxd`, for (height, width, channels). Codes become signed."""
+def patch_source(info: TensorInfo, extents: Sequence[int], strides: Strides, size: int | None = None) -> Struct:
+    """The `PatchSource` of `matrix/patch.pxd`, for (height, width, channels). Codes become signed.
+
+    An element becomes `size` bytes: by default float32, or a byte.
+    """
     flip = sign_flip(info)
     is_per_channel = info.quantization and info.quantization.is_per_channel
     return {
         "lane": lane_of(info.dtype),
-        "size": 4 if info.dtype.kind == "f" else code_size,
+        "size": size or (4 if info.dtype.kind == "f" else 1),
         "flip": flip,
         "padding": 0 if is_per_channel else offset_of(info) - flip,
         **dict(zip(("height", "width", "channels"), extents, strict=True)),
@@ -48,8 +51,8 @@ def patch_source(info: TensorInfo, extents: Sequence[int], strides: Strides, cod
     }
 
 
-def product_output(stage: OutputStage, channels: int, images: Images) -> Struct:
-    """The `ProductOutput` of `matrix/product_output.pxd`."""
+def product_output(stage: OutputStage, channels: int, images: Images, float_bytes: int = 4) -> Struct:
+    """The `ProductOutput` of `matrix/product_output.pxd`, for tiles whose floats have that size."""
     size = stage.result.dtype.itemsize
     is_dense = (images.out[2] == size and (not stage.residual or images.residual[2] == size)) or channels == 1
     return {
@@ -57,7 +60,7 @@ def product_output(stage: OutputStage, channels: int, images: Images) -> Struct:
         "strides": _image_strides(images.out),
         "residual_strides": _image_strides(images.residual),
         "is_dense": is_dense,
-        "tiles_finish": is_dense and stage.result.dtype == np.float32 and stage.is_simple,
+        "tiles_finish": is_dense and stage.result.dtype.kind == "f" and size == float_bytes and stage.is_simple,
     }
 
 

@@ -18,6 +18,7 @@ from acl.runtime.kernels import table
 # The strips that have a tile, by how many of their rows lie between one output and the next.
 _TILE_HEIGHTS = {1: (7, 5, 3, 1), 2: (5, 3, 1)}
 _EXACT_TAPS = 256  # So many products of two bytes, and one byte, sum to less than 2^24.
+_MOST_HALF_TAPS = 128  # As in a block of a matrix product.
 _FLAT_SPAN = 256  # The most pixels that a piece covers in a flat row.
 _STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
@@ -84,11 +85,26 @@ def strip_heights(vertical: Slide) -> list[int]:
     return heights
 
 
-class Geometry:
-    """`channels` is the result's in one pixel. With fewer than a vector of them, rows are flat."""
+def _tile_skips_padding(vertical: Slide) -> bool:
+    return maximum(vertical.before, vertical.after) <= strip_heights(vertical)[0] // 2 * vertical.dilation
 
-    def __init__(self, vertical: Slide, horizontal: Slide, channels: int, is_float32: bool, is_simple: bool) -> None:
-        self.channels, self.lanes = channels, vector_lanes()
+
+def suits_halves(vertical: Slide, horizontal: Slide, channels: int) -> bool:
+    """Whether a tile can read float16 in place, and sum a whole filter in half precision."""
+    is_short = len(strip_heights(vertical)) == 1 and vertical.size * horizontal.size <= _MOST_HALF_TAPS
+    return is_short and channels >= 2 * vector_lanes() and _tile_skips_padding(vertical)
+
+
+class Geometry:
+    """`channels` is the result's in one pixel. With fewer than a vector of them, rows are flat.
+
+    The sweep's floats have `float_bytes`. `is_readable` says that x has those, and `is_simple` that it can finish them.
+    """
+
+    def __init__(
+        self, vertical: Slide, horizontal: Slide, channels: int, float_bytes: int, is_readable: bool, is_simple: bool
+    ) -> None:
+        self.channels, self.lanes = channels, vector_lanes() * 4 // float_bytes
         self.period = math.lcm(channels, self.lanes) if channels < self.lanes else 0
         heights = strip_heights(vertical)
         self.vertical, self.horizontal = (
@@ -98,13 +114,12 @@ class Geometry:
         self.pieces = self._pieces(heights, horizontal.size)
         tallest, self.widest = heights[0], max(piece.width for piece in self.pieces)
         band_rows = cpu.load_family("depthwise").BAND_ROWS
-        if is_float32 and not self.period and vertical.stride == 2 and tallest == 3:
-            image_bytes = 4 * channels * vertical.extent * horizontal.extent
+        if is_readable and not self.period and vertical.stride == 2 and tallest == 3:
+            image_bytes = float_bytes * channels * vertical.extent * horizontal.extent
             band_rows = choose(less(2 * caches().l2, image_bytes), _SHORT_BAND, band_rows)
         self._set_bands(band_rows)
         is_whole = len(self.pieces) == 1
-        tile_skips_padding = maximum(vertical.before, vertical.after) <= tallest // 2 * vertical.dilation
-        self.reads_in_place = is_whole and not self.period and is_float32 and tile_skips_padding
+        self.reads_in_place = is_whole and not self.period and is_readable and _tile_skips_padding(vertical)
         self.writes_in_place = is_whole and is_simple
         self.stride_phases = 0
         self.groups, self.group_channels = 1, channels
@@ -130,7 +145,7 @@ class Geometry:
         return (ceil_div(floats, self.lanes) + spare_vectors) * self.lanes * 4
 
     def _cut_pixels(self, taps: int) -> None:
-        vector, advance, vectors = 4 * self.lanes, self.horizontal.advance, self.channels // self.lanes
+        vector, advance, vectors = 4 * vector_lanes(), self.horizontal.advance, self.channels // self.lanes
         is_in_place = self.reads_in_place and self.writes_in_place
         if is_in_place:
             cached_bytes = vector * (self.input_rows * self.widest + taps + self.band_rows)

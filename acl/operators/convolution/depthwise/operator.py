@@ -15,12 +15,13 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import pairs, words
-from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, vector_lanes
+from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, suits_halves, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
+from acl.operators.matrix.register_tile import Precision, register_tile
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
 from acl.operators.matrix.turns import in_turns
 from acl.operators.movement.strided import copy_plan
-from acl.operators.sliding import ImageAxes
+from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 _MULTIPLIES_PER_NANOSECOND = 25
@@ -83,7 +84,16 @@ class DepthwiseConvolution(ConvolutionBase):
         elif self.is_in_pairs:
             self.packing = pairs.PairPacking(self)
         else:
-            self.packing = DepthwisePacking(weights, bias, self.weight_axes, strip_heights(self.vertical))
+            self.packing = DepthwisePacking(
+                weights, bias, self.weight_axes, strip_heights(self.vertical), self._uses_halves()
+            )
+
+    def _uses_halves(self) -> bool:
+        """Only where x is read in place. Converting or staging it would cost more than halves save."""
+        x = self.inputs[X]
+        if self.precision is not Precision.FLOAT16 or x.dtype != np.float16 or self.multiplier != 1:
+            return False
+        return register_tile(x, self.precision).has_halves and suits_halves(*self._slides_as_laid, self._pixel_channels)
 
     @property
     def _image_bytes(self) -> int:
@@ -106,6 +116,10 @@ class DepthwiseConvolution(ConvolutionBase):
         across = self.horizontal if self._is_flat else self.vertical
         is_single = across.size == 1 and across.extent == across.outputs == 1 and not across.before
         return is_single and not (self.is_in_words or self.is_in_pairs)
+
+    @property
+    def _slides_as_laid(self) -> tuple[Slide, Slide]:
+        return (self.horizontal, self.vertical) if self._swaps_axes else (self.vertical, self.horizontal)
 
     def _steps(self, strides: Strides) -> Struct:
         """From (batch, height, width, channel) strides."""
@@ -154,13 +168,13 @@ class DepthwiseConvolution(ConvolutionBase):
         if isinstance(self.packing, pairs.PairPacking):
             return pairs.plan(self, self.packing, batch, steps)
         x, stage = self.inputs[X], self.stage
-        slides = (self.horizontal, self.vertical) if self._swaps_axes else (self.vertical, self.horizontal)
-        is_float32 = x.dtype == np.float32
+        swept = np.dtype(np.float16 if self.packing.has_halves else np.float32)
         geometry = Geometry(
-            *slides,
+            *self._slides_as_laid,
             self._pixel_channels,
-            is_float32=is_float32 and self.multiplier == 1,
-            is_simple=is_float32 and stage.is_simple and not stage.residual,
+            swept.itemsize,
+            is_readable=x.dtype == swept and self.multiplier == 1,
+            is_simple=x.dtype.kind == "f" and stage.result.dtype == swept and stage.is_simple and not stage.residual,
         )
         planes = self.filters if self._is_planar else 1
         jobs = [batch, planes, *geometry.vertical.jobs, *geometry.horizontal.jobs, geometry.groups]
@@ -174,6 +188,7 @@ class DepthwiseConvolution(ConvolutionBase):
             "multiplier": self.multiplier,
             "packed_row": self.packing.row_bytes,
             "packed_rows": self.packing.rows,
+            "has_halves": self.packing.has_halves,
             "is_planar": self._is_planar,
             "scratch": scratch,
         }

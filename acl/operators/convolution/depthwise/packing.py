@@ -23,15 +23,17 @@ class DepthwisePacking(Packer):
 
     kernels = (MicroKernel("depthwise_packing", lambda _: True, "depthwise.packing"),)
 
-    def __init__(self, weights: TensorInfo, bias: TensorInfo | None, axes: ImageAxes, heights: Sequence[int]) -> None:
-        self._axes, self._heights = axes, tuple(heights)
+    def __init__(
+        self, weights: TensorInfo, bias: TensorInfo | None, axes: ImageAxes, heights: Sequence[int], has_halves: bool
+    ) -> None:
+        self._axes, self._heights, self.has_halves = axes, tuple(heights), has_halves
         self._filters, height, self._width, _ = axes.extents(weights.shape)
         # A spare vector follows the filters, and an odd number of cache lines spreads the rows over the cache's sets.
         lines = ceil_div(4 * self._filters, CACHE_LINE) + 1
         self.row_bytes = CACHE_LINE * (lines // 2 * 2 + 1)
         self.rows = _BIAS_ROWS + height * self._width
         self.inputs, self.outputs = (weights, bias), (TensorInfo((self.rows * self.row_bytes,), "uint8"),)
-        self.key = axes, self._heights, weights, bias
+        self.key = axes, self._heights, weights, bias, has_halves
 
     def accepts(self, index: int, strides: Strides) -> bool:
         return index == 0
@@ -49,6 +51,7 @@ class DepthwisePacking(Packer):
         parameters = {
             "lane": lane_of(weights.dtype),
             "bias_lane": lane_of(bias.dtype) if bias else -1,
+            "has_halves": self.has_halves,
             "channels": self._filters,
             "channel_step": filter_step,
             "packed_row": self.row_bytes,
