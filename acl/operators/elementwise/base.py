@@ -17,6 +17,7 @@ from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator, type_label
 from acl.operators.elementwise import driver
 from acl.operators.elementwise.stages import Constant, Input, Stage, Value, in_order, limits
+from acl.operators.elementwise.transposing import in_one_order
 from acl.runtime.kernels import MicroKernel, Program
 
 INTEGERS = ("u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64")
@@ -77,6 +78,9 @@ class Elementwise(Operator):
         return True
 
     def plan(self, strides: Sequence[Strides]) -> Program:
+        return in_one_order(self, strides, self._plan_in_place)
+
+    def _plan_in_place(self, strides: Sequence[Strides]) -> Program:
         shape, count = self.outputs[0].shape, len(self.inputs)
         tensors = {index: each for index, each in enumerate(self.inputs) if isinstance(each, TensorInfo)}
         results = self.compute(*(Input(i, x.dtype) if i in tensors else x for i, x in enumerate(self.inputs)))

@@ -1,5 +1,7 @@
 """The driver that all elementwise operators share: any strides, any broadcasting, and any split of the window."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 import acl
 from acl.operators.elementwise.binary import BinaryOperator
-from support import SEEDS, assert_same, check_function, guarded, random_array
+from support import SEEDS, assert_same, check_binds_late, check_function, guarded, random_array
 
 TYPES = ["uint8", "int16", "float32", "int64"]
 
@@ -49,6 +51,24 @@ def test_broadcasting_on_each_axis_in_parts(dtype, shape):
         function.configure(b, a, out, "wrap")
         check_function(function, [b, a], [out])
         assert_same(out, b - a)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_operands_that_lie_in_different_orders(dtype):
+    for orders in itertools.product("CF", repeat=3):
+        a, b, out = (np.array(random_array(seed, (37, 3, 41), dtype), order=order) for seed, order in enumerate(orders))
+        assert_same(difference(a, b, out=out), a - b, orders)
+        assert_same(difference(a[::-1], b[0], out=out), a[::-1] - b[0], orders)
+        want = a - b
+        assert_same(difference(a, b, out=a), want, orders)
+
+
+def test_transposed_operands_bind_late():
+    def draw(rng):
+        a, b = random_array(0, (2, *rng.integers(2, 120, 2)), "float32")
+        return a.T, b.T
+
+    check_binds_late(acl.subtract, draw)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
