@@ -65,6 +65,17 @@ def tabulate_logarithm(count: int = 32, below_one: float = 18.5) -> None:
         show(column)
 
 
+def fit_scaled_erfc(centre: float = 4.0, degree: int = 22) -> None:
+    """For float64. Each z is so short that its square is exact, and the fit averages the samples' rounding away."""
+    u = nodes(-1, (26.5 - centre) / (26.5 + centre), 4000)
+    z = (centre * (1 + u) / (1 - u)).astype("float32").astype("float64")
+    u, y = (z - centre) / (z + centre), erfc(z) * np.exp(z * z) * (1 + 2 * z)
+    series = np.polynomial.Chebyshev.fit(u, y, degree, domain=(-1, 1))
+    series += np.polynomial.Chebyshev.fit(u, (y - series(u.astype("longdouble"))).astype("float64"), degree, (-1, 1))
+    print("(1 + 2z) exp(z^2) erfc(z), in (z - 4) / (z + 4):")
+    print("   ", ", ".join(map(repr, np.polynomial.chebyshev.cheb2poly(series.coef).tolist())))
+
+
 def main() -> None:
     r = nodes(-0.3467, 0.3467)
     fit("(expm1(r) - r) / r^2", r, (np.expm1(r) - r) / r**2, abs(r**2 / np.expm1(r)), 4)
@@ -86,6 +97,7 @@ def main() -> None:
     tail = erfc(t / 2**0.5) / 2
     fit("the 32nd root of the normal tail, in -t", -t, tail ** (1 / 32), 32 * tail ** (31 / 32) * np.maximum(t, 0.1), 5)
     fit_gelu_pieces()
+    fit_scaled_erfc()
     tabulate_logarithm()
 
 

@@ -1,85 +1,11 @@
-/* Vector maths. maths.pxd states each function's error, and tools/fit_maths.py makes the coefficients.
- * F64 lanes have their own exponential and logarithm, and go through the C library for the rest. */
+/* Vector maths. maths.pxd states each function's error, and tools/fit_maths.py makes the coefficients. */
 #pragma once
 
 #include <math.h>
 
 #include "simd/maths_avx512.h"
 #include "simd/maths_base.h"
-
-static __attribute__((noinline, unused)) Vec each_double(double (*function)(double), Vec x) {
-    double values[VEC_BYTES / 8];
-    v_store(values, x);
-    for (int i = 0; i < VEC_BYTES / 8; i++) values[i] = function(values[i]);
-    return v_load(values);
-}
-
-static __attribute__((noinline, unused)) Vec each_pair(double (*function)(double, double), Vec x, Vec y) {
-    double first[VEC_BYTES / 8], second[VEC_BYTES / 8];
-    v_store(first, x);
-    v_store(second, y);
-    for (int i = 0; i < VEC_BYTES / 8; i++) first[i] = function(first[i], second[i]);
-    return v_load(first);
-}
-
-/* `usual` where x is positive and finite, and the logarithm's special values elsewhere. */
-INLINE Vec with_log_limits(Lane lane, Vec x, Vec usual) {
-    usual = v_select(lane, v_less(lane, x, v_number(lane, INFINITY)), usual, x);
-    usual = v_select(lane, v_equal(lane, x, v_zero()), v_number(lane, -INFINITY), usual);
-    return v_or(usual, v_less(lane, x, v_zero()));
-}
-
-/* ---- F64 lanes. Tables of codes come from these, so they fuse no multiply. ---- */
-
-#define D(value) v_splat_f64(value)
-#define LN2_HIGH_F64 0x1.62e42feep-1
-#define LN2_LOW_F64 0x1.a39ef35793c76p-33
-
-/* For a whole n from -1022 to 1023. */
-INLINE Vec power_of_two_f64(Vec n) { return v_shift_left(U64, v_add(F64, n, D(F64_INTEGER_SHIFT + 1023)), 52); }
-
-/* exp(x) - less, which is 0 or 1. The series is split by parity, to halve its chain of dependent steps. */
-static __attribute__((noinline, unused)) Vec exp_f64(Vec x, double less) {
-    x = v_clamp(F64, x, D(-746), D(710));
-    const Vec n = v_round(F64, v_mul(F64, x, D(M_LOG2E))), half = v_trunc(F64, v_mul(F64, n, D(0.5)));
-    const Vec r = v_sub(F64, v_sub(F64, x, v_mul(F64, n, D(LN2_HIGH_F64))), v_mul(F64, n, D(LN2_LOW_F64)));
-    const Vec square = v_mul(F64, r, r);
-    const Vec even = HORNER(F64, 0, square, 1. / 2, 1. / 24, 1. / 720, 1. / 40320, 1. / 3628800, 1. / 479001600);
-    const Vec odd = HORNER(F64, 0, square, 1. / 6, 1. / 120, 1. / 5040, 1. / 362880, 1. / 39916800, 1. / 6227020800);
-    const Vec fraction = v_add(F64, r, v_mul(F64, square, v_add(F64, even, v_mul(F64, r, odd))));
-    const Vec first = power_of_two_f64(half), second = power_of_two_f64(v_sub(F64, n, half));
-    if (less == 0) return v_mul(F64, v_mul(F64, v_add(F64, fraction, D(1)), first), second);
-    const Vec factor = v_mul(F64, first, second);
-    return v_add(F64, v_mul(F64, fraction, factor), v_sub(F64, factor, D(1)));
-}
-
-/* x = 2^n * (1 + f), and log(1 + f) = 2 atanh(s). */
-static __attribute__((noinline, unused)) Vec log_f64(Vec x) {
-    const Vec is_subnormal = v_less(F64, x, D(0x1p-1022));
-    const Vec normal = v_select(F64, is_subnormal, v_mul(F64, x, D(0x1p54)), x);
-    const Vec biased = v_shift_right(U64, v_add(U64, normal, v_sub(U64, D(1), D(M_SQRT1_2))), 52);
-    const Vec exponent = v_sub(S64, biased, v_splat(S64, 1023));
-    const Vec n = v_sub(F64, v_s64_to_f64(exponent), v_and(is_subnormal, D(54)));
-    const Vec f = v_sub(F64, v_sub(U64, normal, v_shift_left(U64, exponent, 52)), D(1));
-    const Vec s = v_div(F64, f, v_add(F64, f, D(2))), z = v_mul(F64, s, s), square = v_mul(F64, z, z);
-    const Vec rest = v_add(F64, v_mul(F64, z, HORNER(F64, 0, square, 2. / 3, 2. / 7, 2. / 11, 2. / 15, 2. / 19)),
-                           v_mul(F64, square, HORNER(F64, 0, square, 2. / 5, 2. / 9, 2. / 13, 2. / 17, 2. / 21)));
-    const Vec small = v_sub(F64, v_mul(F64, n, D(LN2_LOW_F64)), v_mul(F64, s, v_sub(F64, f, rest)));
-    return with_log_limits(F64, x, v_add(F64, v_mul(F64, n, D(LN2_HIGH_F64)), v_add(F64, f, small)));
-}
-
-/* For x from 0 to 1. What 1 + x loses to rounding is put back. */
-INLINE Vec log1p_f64(Vec x) {
-    const Vec sum = v_add(F64, x, D(1));
-    return v_add(F64, log_f64(sum), v_div(F64, v_sub(F64, x, v_sub(F64, sum, D(1))), sum));
-}
-
-INLINE Vec tanh_f64(Vec x) {
-    const Vec e = exp_f64(v_or(v_add(F64, x, x), D(-0.0)), 1);
-    return v_or(v_abs(F64, v_div(F64, e, v_add(F64, e, D(2)))), v_and(x, D(-0.0)));
-}
-
-#undef D
+#include "simd/maths_f64.h"
 
 /* ---- Exponentials ---- */
 
@@ -226,10 +152,8 @@ INLINE Vec v_erf(Lane lane, Vec x) {
     return v_clamp(F32, v_div(F32, MUL(x, above), below), K(-1), K(1));
 }
 
-static __attribute__((unused)) double gelu_of(double x) { return x < -40 ? 0 : x / 2 * erfc(-x * M_SQRT1_2); }
-
 INLINE Vec v_gelu(Lane lane, Vec x) {
-    if (lane == F64) return each_double(gelu_of, x);
+    if (lane == F64) return gelu_f64(x);
 #if VEC_BYTES == 64
     return gelu_by_pieces(x);
 #else
@@ -244,27 +168,27 @@ INLINE Vec v_gelu(Lane lane, Vec x) {
 /* ---- Angles ---- */
 
 /* sin(x - half_turns * pi), with the sign flipped where the lowest bit of `parity` is set. */
-INLINE Vec reduced_sine(double (*exact)(double), Vec x, Vec half_turns, Vec parity) {
+INLINE Vec reduced_sine(int is_cosine, Vec x, Vec half_turns, Vec parity) {
     /* Pi in three parts. The first two have 8 and 9 bits, so their products are exact below the limit. */
     const Vec r = FMA(half_turns, K(-6.2783295e-7f), FMA(half_turns, K(-0x1.fbp-11f), FMA(half_turns, K(-3.140625f), x)));
     const Vec square = MUL(r, r), is_far = v_less(F32, K(30000), v_abs(F32, x));
     const Vec rest = POLYNOMIAL(square, 1, -0.16666658f, 0.008333046f, -0.00019808012f, 2.6021032e-06f);
     const Vec near = v_xor(v_clamp(F32, MUL(r, rest), K(-1), K(1)), v_shift_left(U32, parity, 31));
     if (__builtin_expect(!v_any(is_far), 1)) return near;
-    const Vec far = v_narrow(F32, each_double(exact, v_widen_low(F32, x)), each_double(exact, v_widen_high(F32, x)));
+    const Vec far = v_narrow(F32, sine_f64(v_widen_low(F32, x), is_cosine), sine_f64(v_widen_high(F32, x), is_cosine));
     return v_select(F32, is_far, far, near);
 }
 
 INLINE Vec v_sin(Lane lane, Vec x) {
-    if (lane == F64) return each_double(sin, x);
+    if (lane == F64) return sine_f64(x, 0);
     const Vec size = v_abs(F32, x), shifted = FMA(size, K((float)M_1_PI), K(0x1.8p23f));
-    return v_xor(reduced_sine(sin, size, SUB(shifted, K(0x1.8p23f)), shifted), v_and(x, SIGN_BIT));
+    return v_xor(reduced_sine(0, size, SUB(shifted, K(0x1.8p23f)), shifted), v_and(x, SIGN_BIT));
 }
 
 INLINE Vec v_cos(Lane lane, Vec x) {
-    if (lane == F64) return each_double(cos, x);
+    if (lane == F64) return sine_f64(x, 1);
     const Vec shifted = ADD(FMA(x, K((float)M_1_PI), K(0.5f)), K(0x1.8p23f));
-    return reduced_sine(cos, x, SUB(SUB(shifted, K(0x1.8p23f)), K(0.5f)), shifted);
+    return reduced_sine(1, x, SUB(SUB(shifted, K(0x1.8p23f)), K(0.5f)), shifted);
 }
 
 static __attribute__((unused)) double turns_of(double x, double y) {

@@ -22,8 +22,8 @@ cdef extern from "simd/maths.h" nogil:
     Vec softplus "v_softplus" (Lane lane, Vec x)  # log(1 + exp(x)): 4 ulp; 0 below -87.7.
     Vec tanh "v_tanh" (Lane lane, Vec x)  # 5e-7 relative, and never beyond 1.
     Vec erf "v_erf" (Lane lane, Vec x)  # Likewise.
-    Vec gelu "v_gelu" (Lane lane, Vec x)  # The erf form: 1e-6, or 1 ulp if that is more.
+    Vec gelu "v_gelu" (Lane lane, Vec x)  # The erf form: 1e-6, or 1 ulp if that is more; 6 ulp in F64.
 
-    Vec sin "v_sin" (Lane lane, Vec x)  # 3e-7. Slow beyond 30,000, and NaN at infinity.
+    Vec sin "v_sin" (Lane lane, Vec x)  # 3e-7. Slower beyond 30,000, slow beyond 1e8, and NaN at infinity.
     Vec cos "v_cos" (Lane lane, Vec x)
     Vec turns "v_turns" (Lane lane, Vec x, Vec y)  # The direction of (x, y), from 0 to 1: 1e-7, the same on every tier.

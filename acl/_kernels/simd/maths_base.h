@@ -16,6 +16,13 @@
 INLINE Vec v_number(Lane lane, double value) { return lane == F32 ? K((float)value) : v_splat_f64(value); }
 INLINE Vec v_negate(Lane lane, Vec x) { return v_xor(x, v_number(lane, -0.0)); }
 
+/* `usual` where x is positive and finite, and the logarithm's special values elsewhere. */
+INLINE Vec with_log_limits(Lane lane, Vec x, Vec usual) {
+    usual = v_select(lane, v_less(lane, x, v_number(lane, INFINITY)), usual, x);
+    usual = v_select(lane, v_equal(lane, x, v_zero()), v_number(lane, -INFINITY), usual);
+    return v_or(usual, v_less(lane, x, v_zero()));
+}
+
 INLINE Vec horner(Lane lane, int fused, Vec x, const double *coefficients, int count) {
     Vec sum = v_number(lane, coefficients[count - 1]);
     UNROLLED for (int i = count - 2; i >= 0; i--) {

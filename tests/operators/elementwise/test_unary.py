@@ -126,6 +126,19 @@ def test_float64_over_its_whole_range(name, exact):
     assert_near(getattr(acl, name)(x), exact(x), 4)
 
 
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_float64_angles_keep_their_precision_near_every_zero(name):
+    zeros = np.unique(np.geomspace(1, 1e8, 3001).round()) * (np.pi / 2)
+    x = np.concatenate([zeros, -zeros, np.linspace(-7, 7, 2001), np.geomspace(1e-300, 1e300, 999)])
+    assert_near(call(name, unary_operator(name), (x,), None), np.vectorize(getattr(math, name))(x), 4)
+
+
+def test_float64_gelu_keeps_its_precision_far_into_the_tail():
+    x = np.linspace(-37, 9, 4001)
+    ratio = acl.activation(x, "gelu") / ACTIVATIONS["gelu"](x)
+    assert (abs(ratio - 1) <= (8 + 2 * x * x) * 2.0**-53).all()  # The reference rounds x / sqrt(2).
+
+
 def test_tanh_and_erf_stay_within_one_and_near_in_ratio():
     x = np.geomspace(1e-30, 12, 40_001).astype("float32")
     for got, exact in [(acl.activation(x, "tanh"), np.tanh), (call("erf", unary_operator("erf"), (x,), None), erf)]:
