@@ -2,7 +2,9 @@
 
 from acl._kernels cimport simd as v
 from acl._kernels.simd cimport maths as m
-from acl._kernels.elementwise.exact_integers cimport integer_power, integer_product, integer_quotient, map_exactly
+from acl._kernels.elementwise.exact_integers cimport (
+    integer_power, integer_product, integer_quotient, map_exactly, map_integers_exactly, small_product, small_quotient
+)
 from acl._kernels.elementwise.rows cimport (
     Row,
     load_constants,
@@ -164,15 +166,15 @@ cdef api void whole_power(const Row *row) noexcept nogil:
 
 
 cdef api void exact_product(const Row *row) noexcept nogil:
-    map_exactly(row, integer_product)
+    map_integers_exactly(row[0], small_product, 32, integer_product)
 
 
 cdef api void exact_quotient(const Row *row) noexcept nogil:
-    map_exactly(row, integer_quotient)
+    map_integers_exactly(row[0], small_quotient, 51, integer_quotient)
 
 
 cdef api void exact_power(const Row *row) noexcept nogil:
-    map_exactly(row, integer_power)
+    map_exactly(row[0], integer_power)
 
 
 cdef inline Vec smaller(Lane lane, Vec a, Vec b, const Vec *k) noexcept nogil:

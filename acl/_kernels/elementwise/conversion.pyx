@@ -4,9 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.elementwise.rows cimport (
-    Mapping, Row, for_codes, four_evaluated, load_constants, map_as, prepare_to_store
-)
+from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as
 from acl._kernels.simd cimport F16, F32, F64, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
@@ -202,26 +200,32 @@ cdef inline Vec estimated(const char *x, int index, Vec multiplier, Vec bias) no
     return v.round_to_s32(v.fma(F32, v.load(x + index * v.VEC_BYTES), multiplier, bias))
 
 
-cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
+cdef inline void quantize_vector(
+    Lane to, char *target, const char *x, Vec multiplier, Vec bias, const Vec *k
+) noexcept nogil:
     """Estimates each code plus a half with 16 fraction bits, and divides only where that is close to a whole number.
 
     Within the codes' range an estimate is at most 3 units out, so elsewhere it rounds as the quotient does. Every tier
     converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that has its sign.
     """
+    cdef Vec a = estimated(x, 0, multiplier, bias), b = estimated(x, 1, multiplier, bias)
+    cdef Vec c = estimated(x, 2, multiplier, bias), d = estimated(x, 3, multiplier, bias)
+    if unlikely(any_low_half_below(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), 2 * DOUBT)):
+        v.store(target, four_evaluated(to, Mapping(F32, F32, code_of, k), x, x, 0))
+    else:
+        v.store(target, high_halves_as_bytes(to, a, b, c, d))
+
+
+cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
+    """Both halves of the row at once, since two streams come from the outer caches faster than one."""
     cdef const float *given = <const float *>row.constants
     cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT)
-    cdef Vec a, b, c, d, codes
     cdef Row r = row[0]
-    cdef const char *end = r.target + r.count
+    cdef Py_ssize_t half = r.count // (2 * v.VEC_BYTES) * v.VEC_BYTES  # With an odd vector, they share the middle one.
+    cdef const char *end = r.target + r.count - half
     while r.target < end:
-        a, b = estimated(r.a, 0, multiplier, bias), estimated(r.a, 1, multiplier, bias)
-        c, d = estimated(r.a, 2, multiplier, bias), estimated(r.a, 3, multiplier, bias)
-        if unlikely(any_low_half_below(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), 2 * DOUBT)):
-            codes = four_evaluated(to, Mapping(F32, F32, code_of, k), r.a, r.a, 0)
-        else:
-            codes = high_halves_as_bytes(to, a, b, c, d)
-        prepare_to_store(r.target)
-        v.store(r.target, codes)
+        quantize_vector(to, r.target, r.a, multiplier, bias, k)
+        quantize_vector(to, r.target + half, r.a + 4 * half, multiplier, bias, k)
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES
 
 

@@ -1,3 +1,4 @@
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -71,6 +72,20 @@ def test_integers_saturate(name):
     for dtype in INTEGERS:
         a, b = integers_of_every_size(0, 45, dtype)[:, None], integers_of_every_size(1, 45, dtype)
         assert_same(getattr(acl, name)(a, b), fitted(exactly(CALLS[name][0], a, b), dtype), dtype)
+
+
+@pytest.mark.parametrize("name", ["multiply", "divide"])
+@pytest.mark.parametrize("dtype", ["int64", "uint64"])
+def test_long_integers_on_both_sides_of_what_a_vector_takes(name, dtype):
+    call, exact = getattr(acl, name), CALLS[name][0]
+    edges = [sign * 2**bits + step for sign in (1, -1) for bits in (0, 31, 32, 50, 51) for step in (-1, 0, 1)]
+    edges = [each for each in edges if each >= 0 or dtype == "int64"]
+    a, b = (np.array(each, dtype).repeat(80) for each in zip(*itertools.product(edges, edges[::2]), strict=True))
+    assert_same(call(a, b), fitted(exactly(exact, a, b), dtype))
+    for number in (0, -7, 2**31 - 1, 2**31, -(2**31), 2**50 - 1, 2**50):
+        x = np.array(edges, dtype).repeat(80)
+        assert_same(call(x, number), fitted(exactly(exact, x, number), dtype), number)
+        assert_same(call(number, x), fitted(exactly(exact, number, x), dtype), number)
 
 
 @pytest.mark.parametrize("name", CALLS)
