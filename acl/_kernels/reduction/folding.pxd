@@ -82,6 +82,39 @@ cdef inline void fold_along(const FoldRows *rows, Operation operation, Lane lane
         r.source += r.stride
 
 
+cdef struct Moments:
+    Vec sums, squares
+
+
+cdef inline Moments with_floats(Moments m, const char *source, Py_ssize_t count) noexcept nogil:
+    cdef Vec a = v.load_as(v.F64, v.F32, source, count)
+    m.sums, m.squares = v.add(v.F64, m.sums, a), v.fma(v.F64, a, a, m.squares)
+    return m
+
+
+cdef inline double total_of(Vec a, Vec b, Vec c, Vec d) noexcept nogil:
+    return v.first_f64(v.fold(v.F64, v.add(v.F64, v.add(v.F64, a, b), v.add(v.F64, c, d)), v.add))
+
+
+cdef inline void moments_along(const FoldRows *rows, double *squares) noexcept nogil:
+    """The sums of float32 rows and of their squares together, in float64, since widening costs more than either."""
+    cdef FoldRows r = rows[0]
+    cdef Py_ssize_t lanes = v.lanes(v.F64), step = 4 * lanes, row, at
+    cdef Moments a, b, c, d
+    for row in range(r.count):
+        a.sums, a.squares, at = v.zero(), v.zero(), 0
+        b = c = d = a
+        while at + 4 * step <= r.size:
+            a, b = with_floats(a, r.source + at, lanes), with_floats(b, r.source + at + step, lanes)
+            c, d = with_floats(c, r.source + at + 2 * step, lanes), with_floats(d, r.source + at + 3 * step, lanes)
+            at += 4 * step
+        while at < r.size:
+            a, at = with_floats(a, r.source + at, min(lanes, (r.size - at) // 4)), at + step
+        (<double *>r.values)[row] = total_of(a.sums, b.sums, c.sums, d.sums)
+        squares[row] = total_of(a.squares, b.squares, c.squares, d.squares)
+        r.source += r.stride
+
+
 cdef inline Vec byte_terms(Operation operation, Vec a, Vec flip) noexcept nogil:
     cdef Vec low = v.bit_and(a, v.splat(v.U16, 255)), high = v.shift_right(v.U16, a, 8)
     if operation == SUM:

@@ -11,7 +11,7 @@ from acl._kernels.reduction cimport fold_results as finish
 from acl._kernels.reduction.deviation cimport Deviation, run_deviation
 from acl._kernels.reduction.folding cimport (
     EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, FoldRows, find_across, find_along, fold_across,
-    fold_along, sum_bytes_along
+    fold_along, moments_along, sum_bytes_along
 )
 from acl._kernels.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TRANSPOSED, Route, Stream, place, read, read_into, transpose, whole_vectors,
@@ -265,8 +265,19 @@ cdef inline void fold_item(const FoldPass *p, FoldItem *item, char **operands, P
         item.values = own_values
 
 
+cdef void fold_moments(const FoldPass *p, FoldItem item, char **operands, Py_ssize_t block) noexcept nogil:
+    """A pair of a sum and a sum of squares, in one loop."""
+    cdef const char *source = read(&p.source, operands[SOURCE], item.first, item.slabs * item.length, item.tile)
+    cdef FoldRows rows = rows_of(p, &item, source, item.slabs, item.length, item.length)
+    moments_along(&rows, <double *>item.positions)
+    emit(p, &item, operands, item.outer * p.blocks + block)
+    item.values = item.positions
+    emit(p + 1, &item, operands + <int>OPERAND_COUNT, item.outer * p.blocks + block)
+
+
 cdef void run_passes(const FoldPass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Py_ssize_t block, strip, index
+    cdef bint finds_moments = count == 2 and p.route == ALONG and p.source.working == F32 and p.lane == F64
     cdef FoldItem item
     item.outer, item.tile, item.transposed = window.start[0], scratch, scratch + p.tile_bytes
     item.values, item.positions = scratch + 2 * p.tile_bytes, scratch + 3 * p.tile_bytes
@@ -279,6 +290,9 @@ cdef void run_passes(const FoldPass *p, int count, char **operands, const Window
                 item.column = strip * p.strip
                 item.width = min(p.strip, p.inner - item.column)
                 item.first = (item.outer * p.length + item.start) * p.inner + item.column
+                if finds_moments:
+                    fold_moments(p, item, operands, block)
+                    continue
                 for index in range(count):
                     fold_item(p + index, &item, operands + index * OPERAND_COUNT, block)
         item.outer += item.slabs
