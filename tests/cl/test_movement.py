@@ -30,7 +30,9 @@ def test_moves(function, view):
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
 def test_pad(mode):
     x = random_array(0, (3, 5), "float16")
-    compare(lambda m, x: m.pad(x, ((0, 0), (2, 11)), mode, **({"constant_values": 2.5} if mode == "constant" else {})), x)
+    compare(
+        lambda m, x: m.pad(x, ((0, 0), (2, 11)), mode, **({"constant_values": 2.5} if mode == "constant" else {})), x
+    )
 
 
 def test_codes_are_requantized():

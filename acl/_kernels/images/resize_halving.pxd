@@ -6,7 +6,7 @@ from acl._kernels.images.image_rows cimport (
 )
 from acl._kernels.images.rounding_store cimport store_rounded
 from acl._kernels.scheduler.plan cimport Window
-from acl._kernels.simd cimport F32, S16, U16, Lane, Vec
+from acl._kernels.simd cimport F32, S16, S32, U16, Lane, Vec
 
 
 cdef struct Halving:
@@ -28,18 +28,26 @@ cdef inline void halve_pixel(
     store_rounded(stored, F32, target, v.add(F32, left_sums, quarter_sums(stored, source + right, below, count)), count)
 
 
+cdef inline Vec plane_means(Lane stored, const char *upper, Py_ssize_t below) noexcept nogil:
+    """A vector of results for one channel. Unsigned pixels are summed as signed ones, 32768 too low."""
+    cdef Vec first, second, sign = v.splat(U16, 32768 * (stored == U16)), ones = v.splat(S16, 1)
+    if stored == F32:
+        first = quarter_sums(F32, upper, below, v.lanes(F32))
+        second = quarter_sums(F32, upper + v.VEC_BYTES, below, v.lanes(F32))
+        return v.gather_halves(v.add(F32, v.unzip_even(F32, first, second), v.unzip_odd(F32, first, second)))
+    first = v.dot_pairs(v.bit_xor(v.load(upper), sign), ones)
+    second = v.dot_pairs(v.bit_xor(v.load(upper + below), sign), ones)
+    return v.fma(F32, v.s32_to_f32(v.add(S32, first, second)), v.splat_f32(0.25), v.splat_f32(32768 * (stored == U16)))
+
+
 cdef inline void halve_row(Lane stored, const ImageRows *rows, char *target, const char *source) noexcept nogil:
     cdef Py_ssize_t lanes = v.lanes(F32), channels = rows.channels, left = rows.width, below = rows.source.row
     cdef Py_ssize_t size = channels * v.size_of(stored)
-    cdef Vec first, second
     while channels == 1 and left >= lanes:
         v.prefetch(source + 2 * below)
         v.prefetch(source + 3 * below)
         v.prefetch(target + WRITE_AHEAD)
-        first = quarter_sums(stored, source, below, lanes)
-        second = quarter_sums(stored, source + lanes * v.size_of(stored), below, lanes)
-        first = v.gather_halves(v.add(F32, v.unzip_even(F32, first, second), v.unzip_odd(F32, first, second)))
-        store_rounded(stored, F32, target, first, lanes)
+        store_rounded(stored, F32, target, plane_means(stored, source, below), lanes)
         target, source, left = target + lanes * size, source + 2 * lanes * size, left - lanes
     while channels > 1 and left > 1:  # Four elements at a time reach no farther than the next pixel.
         v.prefetch(source + 2 * below)

@@ -74,6 +74,12 @@ cdef inline bint stays_inside(Ramp ramp, Py_ssize_t count, int32_t extent) noexc
     return 0 <= ramp.start <= extent - 1 and 0 <= end <= extent - 1
 
 
+cdef inline bint stays_outside(Ramp ramp, Py_ssize_t count, int32_t extent) noexcept nogil:
+    """Whether all its points lie a whole pixel beyond one edge."""
+    cdef float end = <float>(count - 1) * ramp.step + ramp.start
+    return (ramp.start <= -1 and end <= -1) or (ramp.start >= extent and end >= extent)
+
+
 cdef inline bint is_inside(const float *positions, Py_ssize_t count, int32_t extent) noexcept nogil:
     """As unsigned integers, negative floats and NaN lie above every positive one."""
     cdef Vec last = v.splat_f32(extent - 1), highest = last
@@ -104,14 +110,24 @@ cdef inline Vec moved_inside(Edge edge, bint is_nearest, Vec position, int32_t e
     return inside
 
 
+cdef inline Vec is_near(Vec position, int32_t extent) noexcept nogil:
+    return v.bit_and(v.less(F32, v.splat_f32(-1), position), v.less(F32, position, v.splat_f32(extent)))
+
+
 cdef inline bint move_inside(WarpGeometry g, Points *points, Py_ssize_t count) noexcept nogil:
     """Returns whether any point has some coverage."""
-    cdef Vec coverage, most = v.zero()
+    cdef Vec right = v.splat_f32(g.width - 1), bottom = v.splat_f32(g.height - 1), coverage, x, y, most = v.zero()
     cdef Py_ssize_t at = 0
     while at < count:
-        coverage = v.splat_f32(1)
-        v.store(&points.x[at], moved_inside(g.edge, g.is_nearest, v.load(&points.x[at]), g.width, &coverage))
-        v.store(&points.y[at], moved_inside(g.edge, g.is_nearest, v.load(&points.y[at]), g.height, &coverage))
+        coverage, x, y = v.splat_f32(1), v.load(&points.x[at]), v.load(&points.y[at])
+        if v.any(v.bit_or(v.less(U32, right, x), v.less(U32, bottom, y))):
+            if g.edge == CONSTANT and not v.any(v.bit_and(is_near(x, g.width), is_near(y, g.height))):
+                x = y = coverage = v.zero()  # The first pixel is the cheapest to read in vain.
+            else:
+                x = moved_inside(g.edge, g.is_nearest, x, g.width, &coverage)
+                y = moved_inside(g.edge, g.is_nearest, y, g.height, &coverage)
+            v.store(&points.x[at], x)
+            v.store(&points.y[at], y)
         v.store(&points.coverage[at], coverage)
         at, most = at + v.lanes(F32), v.max(F32, most, coverage)
     return v.any(v.less(F32, v.zero(), most))
@@ -153,6 +169,9 @@ cdef inline bint place_ramps(WarpGeometry g, Points *points, Py_ssize_t count, R
                              Placing *placing) noexcept nogil:
     """The short way for an affine tile. Returns False if it is of no use."""
     cdef Ramp ramps[2]
+    if g.edge == CONSTANT and (stays_outside(across, count, g.width) or stays_outside(down, count, g.height)):
+        placing.is_outside = True
+        return True
     if not (g.strides[1] and stays_inside(across, count, g.width) and stays_inside(down, count, g.height)):
         return False
     ramps[0], ramps[1] = across, down
@@ -168,4 +187,9 @@ cdef inline void place(WarpGeometry g, Points *points, Py_ssize_t count, Placing
     cdef bint has_outsiders = not (is_inside(points.x, count, g.width) and is_inside(points.y, count, g.height))
     placing.has_coverage = has_outsiders and g.edge >= CONSTANT
     placing.is_outside = has_outsiders and not move_inside(g, points, count)
-    placing.is_near_end = not placing.is_outside and locate(g, points, count, NULL)
+    if placing.is_outside:
+        placing.is_near_end = False
+    elif not g.blends and g.strides[1]:  # It gets a loop without branches.
+        placing.is_near_end = locate(g, points, count, NULL)
+    else:
+        placing.is_near_end = locate(g, points, count, NULL)

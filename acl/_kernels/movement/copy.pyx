@@ -60,9 +60,34 @@ cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcep
         first += strip
 
 
+cdef inline void turn_triples(CopyTile t) noexcept nogil:
+    """Each unit moves with one byte more, which the next row's has in the source and the next column's overwrites."""
+    cdef Py_ssize_t first = 0, step = t.columns.source, row, left
+    cdef const char *source
+    cdef char *target
+    while first < t.columns.extent:
+        for row in range(t.rows.extent):
+            target, source = t.target + row * t.rows.target + 3 * first, t.source + 3 * row + first * step
+            left = min(<Py_ssize_t>UNIT_COLUMNS, t.columns.extent - first)
+            while left >= 4:
+                memcpy(target, source, 4)
+                memcpy(target + 3, source + step, 4)
+                memcpy(target + 6, source + 2 * step, 4)
+                memcpy(target + 9, source + 3 * step, 4)
+                target, source, left = target + 12, source + 4 * step, left - 4
+        first += UNIT_COLUMNS
+
+
 cdef void units(const CopyTile *tile) noexcept nogil:
     """Any strides, a unit at a time."""
-    for_unit_size(unit_loop, tile, tile.unit)
+    cdef CopyTile t = tile[0]
+    cdef Py_ssize_t body = (t.columns.extent - 1) // 4 * 4
+    if t.unit == t.rows.source == t.columns.target == 3 and t.rows.extent > 1 and body > 0:  # Pixels, transposed.
+        turn_triples(part_of(t, 0, t.rows.extent - 1, 0, body))
+        t = part_of(tile[0], tile.rows.extent - 1, 1, 0, body)
+        units(&t)
+        t = part_of(tile[0], 0, tile.rows.extent, body, tile.columns.extent - body)
+    for_unit_size(unit_loop, &t, t.unit)
 
 
 cdef void listed(const CopyTile *tile) noexcept nogil:
