@@ -12,7 +12,7 @@ from acl.cl._call_plans import Call, plan
 from acl.cl._device import cl, free_pools
 from acl.cl._outlines import Keyed
 from acl.cl._plans import forget_planners
-from acl.cl._recording import Recording
+from acl.cl._recording import Prepared, Recording
 from acl.cl._tensor import Tensor, state
 from acl.core import arguments
 from acl.core.errors import Error, errors_named, named
@@ -78,9 +78,11 @@ class _OnHost(Sequence[Any]):
         return _operands.read_tensor("an input", given)[1]
 
 
-def submit(call: Call, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]) -> list[Tensor]:
+def submit(
+    call: Call, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor], prepared: Prepared | None = None
+) -> list[Tensor]:
     """Enqueue the operator, or inside a fused function put it off."""
-    recording = state.recording or Recording()
+    recording = state.recording or Recording(prepared)
     results = recording.add(call, inputs, outputs)
     if recording is not state.recording:
         recording.run()

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from acl.cl import _calls
 from acl.cl._call_plans import Call
 from acl.cl._device import cl
-from acl.cl._recording import Recording
+from acl.cl._recording import Prepared, Recording
 from acl.cl._tensor import Tensor
 from acl.core.errors import Error, Status
 from acl.functions import _function, _operands
@@ -41,7 +41,7 @@ class Function(_function.Function):
         return self._source
 
     def prepare(self) -> None:
-        """There is nothing to pack: `configure` compiles the kernel, which reads the weights where they lie."""
+        """There is nothing to do: `configure` compiles, and the first run transforms any weights that need it."""
         self._device_call()
 
     def run(self, *tensors: Any) -> None:
@@ -51,7 +51,7 @@ class Function(_function.Function):
         with self._errors_named():
             operands: list[Any] = self._replaced(operator, tensors) if tensors else self._operands
             count = len(operator.inputs)
-            _calls.submit(call, operands[:count], operands[count:])
+            _calls.submit(call, operands[:count], operands[count:], self._prepared_weights)
 
     def _bind(self, inputs: Sequence[Any], outputs: Sequence[Any], /, **options: Any) -> None:
         if self._is_dry_run:
@@ -74,8 +74,10 @@ class Function(_function.Function):
                 for info, empty in zip(operator.outputs, is_empty, strict=True)
             ]
             _calls.check_outputs(operator, results, plain_takes_codes=False)
-            for tensor in filter(None, tensors):
-                tensor._stored()
+            for tensor, value in zip(tensors, inputs, strict=True):
+                storage = tensor and tensor._stored()
+                if tensor and storage and not isinstance(value, (Tensor, cl.array.Array)):  # Nobody can change a copy.
+                    tensor._storage = storage._replace(layout=storage.layout._replace(is_constant=True))
             recording = Recording()
             recording.add(call, tensors, results)
             self._source = "".join(launch.compiled.kernel.source_code for launch in recording.plan().launches)
@@ -83,6 +85,7 @@ class Function(_function.Function):
             if empty:
                 out._become(result)
         self._configured_call, self._operands = call, [*tensors, *results]
+        self._prepared_weights: Prepared = {}
         self._arguments = inputs, outputs, options
 
     def _replaced(self, operator: Operator, tensors: Sequence[Any]) -> list[Any]:

@@ -12,17 +12,21 @@ from typing import Any
 from acl import ckw
 from acl.cl._call_plans import Call, CallPlan, Use, copy, plan
 from acl.cl._device import Device
+from acl.cl._plans import Dispatch
 from acl.cl._storage import Storage
 from acl.cl._tensor import Tensor
 from acl.core.errors import Error
 from acl.operators.elementwise import Elementwise
 
+Prepared = dict[object, list[Storage | None]]  # What kernels have made of constant weights, by kernel and weights.
+
 
 class Recording:
     """Tensors are numbered as they appear. A result gets memory only if something still refers to it at `run`."""
 
-    def __init__(self) -> None:
+    def __init__(self, prepared: Prepared | None = None) -> None:
         self.kernels: list[ckw.Kernel] = []
+        self._prepared = {} if prepared is None else prepared
         self._clear()
 
     def _clear(self) -> None:
@@ -68,11 +72,15 @@ class Recording:
             for number in staged:
                 storages[number] = None
             launches, allocations = self.plan(alive)
+        given = len(storages)
         for number, layout, nbytes in allocations:  # Temporaries come last, and lengthen the list.
             storages[number : number + 1] = [Storage.allocate(device, layout, nbytes)]
         device.wait_for(others)
         for launch in launches:
-            launch.enqueue(device, storages)
+            if launch.prepares:
+                self._prepare(launch, given)
+            else:
+                launch.enqueue(device, storages)
             self.kernels.append(launch.compiled.kernel)
         for number in staged:
             out, result = self._written[number], storages[number]
@@ -82,6 +90,17 @@ class Recording:
             other.wait_for([device])
         for number, tensor in alive.items():
             tensor._storage, tensor._device = storages[number], device
+
+    def _prepare(self, launch: Dispatch, given: int) -> None:
+        """Run a kernel that fills temporaries from constants, which are among the first `given`, unless it has run."""
+        storages, numbers = self._storages, sorted({number for _, number, _ in launch.addresses})
+        key = launch.compiled, *(storages[number] for number in numbers if number < given)
+        made = [number for number in numbers if number >= given]
+        if key not in self._prepared:
+            launch.enqueue(self._devices[0], storages)
+            self._prepared[key] = [storages[number] for number in made]
+        for number, storage in zip(made, self._prepared[key], strict=True):
+            storages[number] = storage
 
     def _meet_devices(self, tensors: Sequence[Tensor]) -> None:
         context = tensors[0]._device.context

@@ -5,6 +5,7 @@ import pytest
 
 import acl
 from acl import cl
+from acl.cl._device import Compiled
 from acl.cl._kernels import winograd
 from acl.graph import Graph
 from acl.operators.convolution import Convolution
@@ -99,14 +100,17 @@ def test_a_model_transforms_its_weights_once_for_all_sizes(always):
         assert "opencl_winograd_products" in kernels and "opencl_winograd_weights" not in kernels
 
 
-def test_a_class(always):
+@pytest.mark.parametrize("is_on_host", [True, False])
+def test_a_class_transforms_its_weights_once_unless_they_can_change(always, monkeypatch, is_on_host):
     layer, x, out = cl.ConvolutionLayer(), cl.Tensor(X), cl.Tensor()
-    layer.configure(x, WEIGHTS, None, out, acl.ConvolutionInfo(padding=1))
-    assert "winograd_products" in layer.source
-    for factor in 1, -2:
+    layer.configure(x, WEIGHTS if is_on_host else cl.Tensor(WEIGHTS), None, out, acl.ConvolutionInfo(padding=1))
+    names, enqueue = [], Compiled.enqueue
+    monkeypatch.setattr(Compiled, "enqueue", lambda own, *rest: (names.append(own.kernel.name), enqueue(own, *rest)))
+    for factor in 1, -2, 3:
         x.upload(factor * X)
         layer.run()
         assert_close(out.numpy(), exact(factor * X, WEIGHTS))
+    assert names.count("winograd_weights") == (1 if is_on_host else 3)
 
 
 @pytest.mark.parametrize(
