@@ -1,7 +1,7 @@
 """One step of an LSTM, from the products of its input and of its state. The window is the batch.
 
-A row of products has the gates side by side: input (unless it is coupled), forget, cell and output. Each gate in turn
-is worked out whole in scratch, since its layer norm needs that.
+A row of products has the gates side by side, less the input gate if it is coupled. The usual cell takes one pass. In any
+other each gate in turn is worked out whole in scratch, since its layer norm needs that.
 """
 
 from libc.math cimport M_LN2, M_LOG2E, sqrt
@@ -9,11 +9,12 @@ from libc.math cimport M_LN2, M_LOG2E, sqrt
 from acl._kernels cimport simd as v
 from acl._kernels.elementwise.activations cimport TANH, activate
 from acl._kernels.scheduler.plan cimport Window, bind
-from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, Lane, Vec
+from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, U8, VEC_BYTES, Lane, Vec
 from acl._kernels.simd cimport maths as m
 
+# The two cells may be one, and the gates' values are optional.
 cdef enum:
-    INPUT_SUMS, STATE_SUMS, VECTORS, CELL, HIDDEN, GATE_VALUES
+    INPUT_SUMS, STATE_SUMS, VECTORS, OLD_CELL, HIDDEN, CELL, GATE_VALUES
 
 cdef enum:
     INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES
@@ -29,6 +30,7 @@ cdef struct Scales:
 
 cdef struct Cell:
     Py_ssize_t units
+    int[GATES] places  # Of each gate, among the products and the vectors.
     Lane hidden_lane  # For floats, that of every operand.
     bint is_coupled, has_peepholes, has_norms
     float limit  # Of the cell's magnitude.
@@ -43,6 +45,7 @@ cdef struct Row:
     const char *input_sums
     const char *state_sums
     const char *vectors
+    char *old_cell
     char *cell
     char *hidden
     float *gates  # In scratch, each padded to whole vectors.
@@ -57,20 +60,20 @@ cdef inline float *gate_of(const Cell *p, const Row *row, int gate) noexcept nog
 
 
 cdef inline const char *vector_of(const Cell *p, const Row *row, int kind, int gate) noexcept nogil:
-    return row.vectors + (kind * GATES + gate) * 4 * p.units
+    return row.vectors + (kind * GATES + p.places[gate]) * 4 * p.units
 
 
-cdef inline Py_ssize_t start_of(const Cell *p, int gate) noexcept nogil:
+cdef inline Py_ssize_t start_of(const Cell *p, int place) noexcept nogil:
     """In a row of products."""
-    return (gate - p.is_coupled) * p.units
+    return (place - p.is_coupled) * p.units
 
 
 cdef inline Row row_at(
     const Cell *p, char **operands, Py_ssize_t index, int sum_bytes, int cell_bytes, char *scratch
 ) noexcept nogil:
-    cdef Py_ssize_t sums = index * start_of(p, GATES) * sum_bytes
+    cdef Py_ssize_t sums = index * start_of(p, GATES) * sum_bytes, cell = index * p.units * cell_bytes
     return Row(operands[INPUT_SUMS] + sums, operands[STATE_SUMS] + sums, operands[VECTORS],
-               operands[CELL] + index * p.units * cell_bytes,
+               operands[OLD_CELL] + cell, operands[CELL] + cell,
                operands[HIDDEN] + index * p.units * v.size_of(p.hidden_lane), <float *>scratch)
 
 
@@ -136,13 +139,13 @@ cdef inline Vec activated(const Cell *p, Vec x) noexcept nogil:
 
 cdef float *float_gate(const Cell *p, const Row *row, int gate) noexcept nogil:
     cdef float *values = gate_of(p, row, gate)
-    cdef Py_ssize_t start = start_of(p, gate), at = 0
+    cdef Py_ssize_t start = start_of(p, p.places[gate]), at = 0
+    cdef const char *cell = row.cell if gate == OUTPUT_GATE else row.old_cell  # What its peephole sees.
     cdef Vec x
     while at < p.units:
         x = v.add(F32, read_floats(p, row.input_sums, start, at), read_floats(p, row.state_sums, start, at))
         if p.has_peepholes and gate != CELL_GATE:
-            x = v.fma(F32, read_floats(p, vector_of(p, row, PEEPHOLES, gate), 0, at), read_floats(p, row.cell, 0, at),
-                      x)
+            x = v.fma(F32, read_floats(p, vector_of(p, row, PEEPHOLES, gate), 0, at), read_floats(p, cell, 0, at), x)
         v.store(values + at, x)
         at += v.lanes(F32)
     if p.has_norms:
@@ -168,33 +171,82 @@ cdef inline void step_floats(const Cell *p, const Row *row, char *kept) noexcept
     cdef Vec share, cell
     while at < p.units:
         share = v.load(enter + at) if enter else v.sub(F32, v.splat_f32(1), v.load(forget + at))
-        cell = v.mul(F32, v.load(forget + at), read_floats(p, row.cell, 0, at))
+        cell = v.mul(F32, v.load(forget + at), read_floats(p, row.old_cell, 0, at))
         cell = clipped(p, v.fma(F32, share, v.load(fresh + at), cell))
         write_floats(p, row.cell, 0, at, cell)
-        if enter:
-            write_floats(p, kept, 0, at, share)
-        write_floats(p, kept, start_of(p, 1), at, cell)
-        write_floats(p, kept, start_of(p, 2), at, v.load(forget + at))
+        if kept:
+            if enter:
+                write_floats(p, kept, 0, at, share)
+            write_floats(p, kept, start_of(p, 1), at, cell)
+            write_floats(p, kept, start_of(p, 2), at, v.load(forget + at))
         at += v.lanes(F32)
-    leave, at = float_gate(p, row, OUTPUT_GATE), 0  # Its peephole sees the new cell.
+    leave, at = float_gate(p, row, OUTPUT_GATE), 0
     while at < p.units:
-        write_floats(p, kept, start_of(p, 3), at, v.load(leave + at))
+        if kept:
+            write_floats(p, kept, start_of(p, 3), at, v.load(leave + at))
         write_floats(p, row.hidden, 0, at,
                      v.mul(F32, v.load(leave + at), activated(p, read_floats(p, row.cell, 0, at))))
         at += v.lanes(F32)
+
+
+cdef inline Vec biased_sum(Row row, Py_ssize_t at, Py_ssize_t size) noexcept nogil:
+    cdef Vec x = v.add(F32, v.load_first(row.input_sums + at, size), v.load_first(row.state_sums + at, size))
+    return v.add(F32, x, v.load_first(row.vectors + at, size))
+
+
+cdef inline void step_usual_vector(
+    Row row, const Py_ssize_t *starts, Vec limit, char *kept, Py_ssize_t length, Py_ssize_t at, Py_ssize_t size
+) noexcept nogil:
+    """`size` bytes from `at` on, of gates that are `length` bytes long."""
+    cdef Vec enter = m.logistic(F32, biased_sum(row, starts[INPUT_GATE] + at, size))
+    cdef Vec forget = m.logistic(F32, biased_sum(row, starts[FORGET_GATE] + at, size))
+    cdef Vec fresh = m.tanh(F32, biased_sum(row, starts[CELL_GATE] + at, size))
+    cdef Vec leave = m.logistic(F32, biased_sum(row, starts[OUTPUT_GATE] + at, size))
+    cdef Vec cell = v.fma(F32, enter, fresh, v.mul(F32, forget, v.load_first(row.old_cell + at, size)))
+    cell = v.clamp(F32, cell, v.sub(F32, v.zero(), limit), limit)
+    v.store_first(row.cell + at, cell, size)
+    v.store_first(row.hidden + at, v.mul(F32, leave, m.tanh(F32, cell)), size)
+    if kept:
+        v.store_first(kept + at, enter, size)
+        v.store_first(kept + length + at, cell, size)
+        v.store_first(kept + 2 * length + at, forget, size)
+        v.store_first(kept + 3 * length + at, leave, size)
+
+
+cdef void step_usual(const Cell *p, Row row, char *kept) noexcept nogil:
+    """`step_floats` for float32, tanh and four plain gates."""
+    cdef Py_ssize_t length = 4 * p.units, at = 0
+    cdef Py_ssize_t[GATES] starts
+    cdef Vec limit = v.splat_f32(p.limit)
+    cdef int gate
+    for gate in range(GATES):
+        starts[gate] = p.places[gate] * length
+    while at + VEC_BYTES <= length:
+        step_usual_vector(row, starts, limit, kept, length, at, VEC_BYTES)
+        at += VEC_BYTES
+    if at < length:
+        step_usual_vector(row, starts, limit, kept, length, at, length - at)
 
 
 cdef void run_floats(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Cell *p = <const Cell *>parameters
     cdef int size = v.size_of(p.hidden_lane)
     cdef Py_ssize_t index
+    cdef bint is_usual = p.hidden_lane == F32 and p.activation == TANH and p.a == 1 and p.b == 1
+    is_usual = is_usual and not (p.is_coupled or p.has_peepholes or p.has_norms)
+    cdef char *kept
     cdef Row row
     for index in range(window.start[0], window.stop[0]):
         row = row_at(p, operands, index, size, size, scratch)
-        step_floats(p, &row, operands[GATE_VALUES] + index * start_of(p, GATES) * size)
+        kept = operands[GATE_VALUES] + index * start_of(p, GATES) * size if operands[GATE_VALUES] else NULL
+        if is_usual:
+            step_usual(p, row, kept)
+        else:
+            step_floats(p, &row, kept)
 
 
 # ---- Codes, which are held as whole float32s. No product is fused, so every tier gives the same ones. ----
+# Their gates are in order, and their cell changes in place.
 
 cdef Vec read_words(const Cell *p, const char *source, Py_ssize_t at) noexcept nogil:
     return v.load_as(F32, S16, source + 2 * at, lanes_from(p, at))

@@ -16,6 +16,7 @@ from acl.core.records import NamedTuple
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import require_per_tensor
 from acl.operators.matrix import FullyConnected
+from acl.operators.recurrent.cell import FLOATS, NO_SCALES, plan_cell
 from acl.operators.recurrent.steps import (
     RecurrentLayer,
     Stack,
@@ -26,7 +27,7 @@ from acl.operators.recurrent.steps import (
     require_form,
     steps_and_batch,
 )
-from acl.runtime.kernels import MicroKernel, Plan, Program, Repeat, Slot, lane_of
+from acl.runtime.kernels import MicroKernel, Plan, Program, Repeat, Slot
 
 _GATES = ("input", "forget", "cell", "output")
 _INPUT_GATE, _FORGET_GATE, _CELL_GATE, _OUTPUT_GATE = range(4)
@@ -36,7 +37,6 @@ _WEIGHTS, _RECURRENT, _BIASES, _PEEPHOLES, _NORMS, _PROJECTION = range(3, 24, 4)
 _PROJECTION_BIAS, _NEW_STATE, _NEW_CELL, _OUT, _GATE_VALUES = range(24, 29)
 
 _NORM_STEP = 2.0**-12  # Of a quantized layer norm's result.
-_NO_SCALES = dict.fromkeys(("input", "state", "peephole", "norm", "activated"), 0.0)
 
 
 class _Types(NamedTuple):
@@ -164,20 +164,9 @@ class _LSTM(RecurrentLayer):
         raise NotImplementedError
 
     def _plan_cell(self) -> Plan:
-        parameters = {
-            "units": self.units,
-            "hidden_lane": lane_of(self.hidden.dtype),
-            "is_coupled": _INPUT_GATE not in self.gates,
-            "has_peepholes": self.has_peepholes,
-            "has_norms": self.has_norms,
-            **dict.fromkeys(("activation", "a", "b", "joins_sums", "cell_scale", "hidden_scale", "hidden_offset"), 0),
-            "scales": [_NO_SCALES] * 4,
-            **self._cell_options(),
-        }
-        scratch_bytes = 16 * (self.units + 16)
-        return self.kernel.plan(
-            parameters, window=[self.batch], nanoseconds=6 * self.hidden.size, scratch_bytes=scratch_bytes
-        )
+        kinds = {"has_peepholes": self.has_peepholes, "has_norms": self.has_norms}
+        options = {"is_coupled": _INPUT_GATE not in self.gates, **kinds, **self._cell_options()}
+        return plan_cell(self.kernel, self.hidden, **options)
 
     def _plan_step(self) -> Program:
         state, cell, input_sums, out, recurrent, vectors, projection, gate_values = map(Slot, range(8))
@@ -186,7 +175,7 @@ class _LSTM(RecurrentLayer):
             multiplying(self.of_state, state, recurrent, state_sums),
             (
                 self._plan_cell(),
-                [input_sums, state_sums, vectors, cell, hidden if self.projection else state, gate_values],
+                [input_sums, state_sums, vectors, cell, hidden if self.projection else state, cell, gate_values],
             ),
             *([multiplying(self.projection, hidden, projection, state)] if self.projection else []),
             copying(self.inputs[_STATE].nbytes if len(self.outputs) > 2 else 0, state, out),
@@ -225,7 +214,7 @@ def _limit(name: str, value: float) -> float:
 class LSTM(_LSTM):
     """In floats, as `acl.LSTMLayer` describes it. A fourth output has the last step's gates."""
 
-    kernels = (MicroKernel("float_lstm", lambda _: True, "lstm_cells.floats"),)
+    kernels = (FLOATS,)
 
     def _configure(self, activation: ActivationLike, cell_threshold: float, projection_threshold: float) -> None:
         x = self.inputs[_X]
@@ -270,7 +259,7 @@ class _QuantizedLSTM(_LSTM):
         return {
             "limit": self.cell_limit / self._scale(_CELL) if self.cell_limit else math.inf,
             "joins_sums": self.joins_sums,
-            "scales": [self._gate_scales(gate) if gate in self.gates else _NO_SCALES for gate in range(4)],
+            "scales": [self._gate_scales(gate) if gate in self.gates else NO_SCALES for gate in range(4)],
             "cell_scale": self._scale(_CELL),
             "hidden_scale": hidden.scale,
             "hidden_offset": hidden.offset,

@@ -34,6 +34,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Symbol], tuple[float, ...]]] = {
     "affine": (lambda x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
     "scaledtanh": (lambda x, alpha, beta: unary("tanh", x * beta) * alpha, (1.0, 1.0)),
 }
+_PLACES_OF_GATES = 0, 2, 3, 1  # Of an LSTM's input, forget, cell and output gates, in its weights.
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
@@ -75,6 +76,17 @@ def _lstm_cell(
     entering = acts[0](enter)
     cell = (constant(1, cell.dtype) - entering if is_coupled else acts[0](keep)) * cell + entering * acts[1](fresh)
     return [acts[0](leave + to_leave * cell if peepholes else leave) * acts[2](cell), cell]
+
+
+def _usual_lstm_cell(
+    acts: Any, x: Symbol, hidden: Symbol, cell: Symbol, weights: Symbol, bias: Symbol, peepholes: Symbol | None = None
+) -> list[Symbol]:
+    """With the default activations, it has a kernel."""
+    unused = constant(0, bias.dtype).broadcast_to(weights.shape[:1])  # The cell gate has no peephole.
+    vectors = primitives.concat([bias, peepholes, unused], 0) if peepholes else bias
+    operands, results = [x, matmul(hidden, weights), vectors, cell], [(cell.shape, cell.dtype)] * 2
+    options = {"places": _PLACES_OF_GATES, "has_peepholes": peepholes is not None}
+    return list(primitives.call("recurrent.cell.Cell", operands, results, **options))
 
 
 def _while_running(cell: Cell, count: int, running: Symbol, x: Symbol, *others: Symbol) -> list[Symbol]:
@@ -166,6 +178,9 @@ def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., t
     ) -> tuple[Symbol, ...]:
         step = partial(cell, reset_last=bool(linear_before_reset)) if cell is _gru_cell else cell
         step = partial(cell, is_coupled=True) if cell is _lstm_cell and input_forget else step
+        has_defaults = [name.lower() for name in activations or defaults] in (defaults, 2 * defaults) and clip is None
+        if step is _lstm_cell and has_defaults and inputs[0] and primitives.has_kernels(inputs[0]):
+            step = _usual_lstm_cell
         options = {"activations": activations, "clip": clip, "direction": direction, "layout": layout}
         parameters = {"alpha": activation_alpha, "beta": activation_beta}
         return _layer(step, defaults, states, inputs, parameters=parameters, **options)

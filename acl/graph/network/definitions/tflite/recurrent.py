@@ -5,15 +5,22 @@ A quantized one computes in float32, and rounds its states to their codes only w
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from acl.graph.ir import loops, primitives
 from acl.graph.ir.symbols import Symbol, constant, unary
 from acl.graph.network.definitions.registry import filled
-from acl.graph.network.definitions.shapes import split_into
-from acl.graph.network.definitions.tflite.operands import Operands, activated, on_operands, real, written
+from acl.graph.network.definitions.tflite.operands import Operands, on_operands, real, written
 
-_EPSILON = 1e-8
+# By TFLite's number for each.
+_ACTIVATIONS = [
+    ("identity", 1.0, 0.0),
+    ("relu", 1.0, 0.0),
+    ("lu_bounded_relu", 1.0, -1.0),
+    ("bounded_relu", 6.0, 0.0),
+    ("tanh", 1.0, 1.0),
+]
 
 
 def _clipped(x: Symbol, limit: float) -> Symbol:
@@ -39,28 +46,18 @@ def lstm(
     given = [None if each is None or each.is_empty else each for each in given]
     x, weights, recurrent, biases, norms = given[0], given[1:5], given[5:9], given[12:16], given[20:24]
     peepholes, (projection, projection_bias, *states) = [*given[9:11], None, given[11]], given[16:20]
-    gates, cells = [gate for gate in range(4) if weights[gate]], weights[1].shape[0]
     steps = x.reshape((1, *x.shape)) if x.ndim == 2 else x if time_major else x.swapaxes(0, 1)
-    projected = primitives.matmul(steps, _joined(weights).swapaxes(0, 1))
-    if not norms[1]:
-        projected += _joined(biases)
-    feedback = _joined(recurrent).swapaxes(0, 1)
+    projected, feedback = primitives.matmul(steps, _joined(weights).swapaxes(0, 1)), _joined(recurrent).swapaxes(0, 1)
+    has_peepholes, has_norms = any(peepholes), any(norms)
+    vectors = [*biases, *(peepholes if has_peepholes or has_norms else ()), *(norms if has_norms else ())]
+    table = _joined([each or constant(0, x.dtype).broadcast_to(weights[1].shape[:1]) for each in vectors])
+    options = {"activation": _ACTIVATIONS[activation], "limit": cell_clip if cell_clip > 0 else math.inf}
+    options |= {"is_coupled": weights[0] is None, "has_peepholes": has_peepholes, "has_norms": has_norms}
 
     def step(items: list[Symbol], olds: list[Symbol]) -> list[Symbol]:
         hidden, cell = olds
-        total = primitives.matmul(hidden, feedback) + items[0]
-        sums = dict(zip(gates, split_into(total, [cells] * len(gates), -1), strict=True))
-
-        def gate(index: int, cell: Symbol) -> Symbol:
-            peephole = peepholes[index]
-            y = sums[index] if peephole is None else sums[index] + peephole * cell
-            y = primitives.standardize(y, [-1], _EPSILON) * norms[index] + biases[index] if norms[1] else y
-            return activated(y, activation) if index == 2 else unary("logistic", y)
-
-        keep = gate(1, cell)
-        enter = gate(0, cell) if 0 in sums else constant(1, keep.dtype) - keep
-        cell = _clipped(keep * cell + enter * gate(2, cell), cell_clip)
-        hidden = gate(3, cell) * activated(cell, activation)
+        sources, results = [items[0], primitives.matmul(hidden, feedback), table, cell], [(cell.shape, cell.dtype)] * 2
+        hidden, cell = primitives.call("recurrent.cell.Cell", sources, results, **options)
         if projection:
             hidden = primitives.matmul(hidden, projection.swapaxes(0, 1))
             hidden = _clipped(hidden + projection_bias if projection_bias else hidden, projection_clip)
