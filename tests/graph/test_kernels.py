@@ -1,4 +1,4 @@
-"""The kernels that only models use: attention, dynamic quantization and recurrence."""
+"""The kernels that only models use: attention, dynamic quantization, recurrence and searches."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import SEEDS, assert_same, guarded, using_threads
-from support.networks import assert_near, build, normal, run, softmax
+from support.networks import assert_near, build, load, normal, run, softmax
+from support.onnx_files import node
 
 pytestmark = pytest.mark.usefixtures("tier")
 
@@ -62,13 +63,13 @@ def test_dynamic_quantization_is_exact(seed, count, shift, has_ties):
     assert_same(codes, (np.rint(x / scale) + offset).clip(0, 255).astype("uint8"))
 
 
-def lstm(x, weights, recurrent, bias):
+def lstm(x, weights, recurrent, bias, peepholes=(0, 0, 0)):
     hidden = cell = np.zeros(recurrent.shape[1])
     for item in x:
         gates = (weights @ item + recurrent @ hidden + bias.reshape(2, -1).sum(0)).reshape(4, -1)
-        enter, leave, keep = 1 / (1 + np.exp(-gates[:3]))
+        enter, keep = (1 / (1 + np.exp(-gates[at] - peepholes[at] * cell)) for at in (0, 2))
         cell = keep * cell + enter * np.tanh(gates[3])
-        hidden = leave * np.tanh(cell)
+        hidden = np.tanh(cell) / (1 + np.exp(-gates[1] - peepholes[1] * cell))
         yield hidden
 
 
@@ -87,3 +88,36 @@ def test_an_lstm_runs_both_ways_over_sequences_of_their_own_lengths(dtype):
             assert_near(y[:length, direction, index], wanted[::step])
             assert_near(last[direction, index], wanted[-1])
         assert not y[length:, :, index].any()
+
+
+@given(SEEDS, st.integers(1, 40), st.integers(1, 3), st.booleans())
+def test_an_lstm_of_any_width_runs_on_the_fused_cell(seed, units, batch, has_peepholes):
+    shapes = (4, batch, 3), (1, 4 * units, 3), (1, 4 * units, units), (1, 8 * units), (1, 3 * units)
+    x, *parameters, peepholes = (normal(seed + index, *shape) / 2 for index, shape in enumerate(shapes))
+    extra = [None, None, None, peepholes] if has_peepholes else []
+    y, _ = run(lambda g, x: g.op("LSTM", x, *parameters, *extra), guarded(x))
+    for index in range(batch):
+        wanted = lstm(x[:, index], *(each[0] for each in parameters), peepholes.reshape(3, -1) * has_peepholes)
+        assert_near(y[:, 0, index], list(wanted))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "int32", "float32", "int64", "float64"])
+@given(SEEDS, st.lists(st.sampled_from([0, 1, 2, 5, 37]), max_size=3), st.sampled_from([0.03, 0.5, 1]))
+def test_nonzero_finds_every_element_that_is_not_zero(dtype, seed, shape, share):
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    rare = [-0.0, np.nan, np.finfo(dtype).smallest_subnormal] if dtype.kind == "f" else []
+    values = np.array([1, *rare, *([np.iinfo(dtype).min] if dtype.kind == "i" else [])], dtype)
+    x = np.asarray(np.where(rng.random(shape) < share, rng.choice(values, shape), dtype.type(0)))
+    for given_x in (guarded(x), x.T):
+        wanted = np.argwhere(given_x).T.astype("int64")
+        assert_same(run(lambda g, x: g.op("NonZero", x), given_x)[0], wanted)
+
+
+def test_suppression_follows_its_sizes_and_thresholds_from_run_to_run():
+    boxes = np.float32([[[0, left, 1, left + 2] for left in range(40)]])  # Neighbours overlap by a third.
+    feed = {"boxes": boxes, "scores": np.ones((1, 1, 40), "float32"), "most": [1], "overlap": np.float32([0])}
+    model = load([node("NonMaxSuppression", "boxes,scores,most,overlap")], feed, varying=True)
+    for count, most, overlap in [(9, 99, 0.2), (12, 4, 0.2), (40, 99, 0.5), (0, 5, 0.2), (1, 5, 0.3), (7, 0, 0.1)]:
+        scores = -np.arange(count, dtype="float32").reshape(1, 1, count)
+        y = model.run({"boxes": boxes[:, :count], "scores": scores, "most": [most], "overlap": [overlap]})["y"]
+        assert y.tolist() == [[0, 0, box] for box in range(0, count, 1 if overlap > 1 / 3 else 2)][:most]

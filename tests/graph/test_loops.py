@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import acl
-from support.networks import assert_near, counting_traces, load, normal, result
+from support import SEEDS
+from support.networks import assert_near, counting_traces, load, normal, result, softmax
 from support.onnx_files import graph, node, value
 
 CONSTANTS = {"zero": np.int64([0]), "one": np.int64([1]), "two": np.int64(2), "limit": np.float32(100)}
@@ -143,3 +146,76 @@ def test_branches_that_end_alike_are_kept_apart():
     model = load(nodes, feed, CONSTANTS)
     results = [model.run(feed | {"flag": np.array(flag)})["y"].tolist() for flag in (True, False, True)]
     assert results == [[[1, 2]], [0], [[1, 2]]]
+
+
+STEPS = {"Tanh": np.tanh, "Atan": np.arctan, "Transpose": np.transpose, "Identity": np.copy, "Sub": np.subtract}
+STEPS |= {"MatMul": np.matmul, "Softmax": softmax}
+
+
+@settings(max_examples=3 * settings.default.max_examples)
+@given(SEEDS, st.booleans(), st.integers(1, 4))
+def test_any_body_reads_the_states_of_the_step_before(seed, is_counted, count):
+    rng, names, steps = np.random.default_rng(seed), ["a", "b", "c"], []
+    for index, op in enumerate(rng.choice(list(STEPS), 4).tolist()):
+        steps.append((op, rng.choice(names, 1 + (op in ("Sub", "MatMul"))).tolist(), f"v{index}"))
+        names.append(f"v{index}")
+    results = rng.choice(names, 4).tolist()
+    body = [*(node(op, ",".join(inputs), name) for op, inputs, name in steps), node("Less", "i,last", "again")]
+    feed = {"n": np.array(count), "last": np.array(count - 1)} | dict(zip("pqr", normal(0, 3, 3, 3) / 2, strict=True))
+    inputs, going = ("n,,p,q,r", "go") if is_counted else (",yes,p,q,r", "again")
+    nodes = [loop(body, names[:3], results, inputs, "x,y,z,rows", going)]
+    got = load(nodes, feed, {"yes": np.array(True)}, ["x", "y", "z", "rows"]).run(feed)
+    states, rows = [feed[name].astype("float64") for name in "pqr"], []
+    for _ in range(count):
+        values = dict(zip("abc", states, strict=True))
+        for op, inputs, name in steps:
+            values[name] = STEPS[op](*(values[each] for each in inputs))
+        *states, row = (values[name] for name in results)
+        rows.append(row)
+    for y, wanted in zip(got.values(), (*states, np.array(rows)), strict=True):
+        assert_near(y, wanted, 2e-4)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_state_that_grows_in_place_leaves_its_start_and_earlier_values_alone(axis):
+    latest = [node("Slice", "s,back,end,axis", "latest"), node("Add", "latest,unit", "next")]
+    body = [*latest, node("Concat", "s,next", "t", axis=axis), node("Concat", "s,latest", "u", axis=axis)]
+    constants = {"back": np.int64([-1]), "end": np.int64([2**62]), "axis": np.int64([axis]), "unit": np.int32(1)}
+    feed = {"n": np.array(300), "start": np.zeros((2, 2), "int32")}
+    nodes = [loop(body, ["s", "other"], ["t", "u"], "n,,start,start", "y,repeated")]
+    y, repeated = load(nodes, feed, constants, ["y", "repeated"]).run(feed).values()
+    assert np.moveaxis(y, axis, 1).tolist() == [[0, *range(301)]] * 2
+    assert np.moveaxis(repeated, axis, 1).tolist() == [[0, *range(300), 299]] * 2
+    assert y.flags.c_contiguous
+    assert not feed["start"].any()
+
+
+def test_sequences_that_start_alike_stay_apart():
+    body = [
+        node("SequenceAt", "s,back", "latest"),
+        node("Add", "latest,x", "item"),
+        node("SequenceInsert", "s,item", "t"),
+    ]
+    nodes = [node("SequenceConstruct", "x", "start"), loop(body, ["s"], ["t"], outputs="all")]
+    nodes += [node("Neg", "x", "minus"), node("SequenceInsert", "all,x", "a"), node("SequenceInsert", "all,minus", "b")]
+    nodes += [node("SequenceErase", "all,two", "c"), node("SequenceAt", "all,at", "y")]
+    nodes += [node("ConcatFromSequence", name, f"{name}_joined", axis=0) for name in "abc"]
+    feed = {"n": np.array(3), "x": np.float32([1]), "at": np.array(-4)}
+    model = load(nodes, feed, CONSTANTS | {"back": np.int64(-1)}, ["a_joined", "b_joined", "c_joined", "y"])
+    for _ in range(2):
+        assert [y.tolist() for y in model.run(feed).values()] == [[1, 2, 3, 4, 1], [1, 2, 3, 4, -1], [1, 2, 4], [1]]
+    with pytest.raises(acl.Error, match=r"SequenceAt.*position 4 is out of range for 4 items"):
+        model.run(feed | {"at": np.array(4)})
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [(node("Tanh", "all"), "takes no sequence"), (node("Identity", "all"), "is a sequence")]
+)
+def test_a_sequence_in_the_place_of_a_tensor_is_an_error(last, cause):
+    filling = loop([node("SequenceInsert", "s,x,front", "t")], ["s"], ["t"], outputs="all")
+    with pytest.raises(acl.Error, match=cause):
+        result(
+            [node("SequenceEmpty", "", "start"), filling, last],
+            {"n": np.array(2), "x": normal(0, 2)},
+            {"front": np.int64(0)},
+        )

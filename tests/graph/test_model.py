@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import acl
+from acl.graph.backends.locking import planning
 from acl.graph.network.nodes import Network, Node, TensorSpec
 from support import onnx_files as files
 from support import using_threads, using_tier
@@ -298,3 +299,16 @@ def test_the_profile_tells_what_getting_ready_cost():
     assert first.first_run_seconds == second.first_run_seconds > first.tracing_seconds + first.binding_seconds
     assert first.tracing_seconds == second.tracing_seconds > 0
     assert 0 < second.binding_seconds != first.binding_seconds
+
+
+@pytest.mark.parametrize("interval", [0.005, 0.001009, 0.00005])
+def test_tracing_shares_the_gil_promptly_and_then_restores_the_interval(interval):
+    usual = sys.getswitchinterval()
+    try:
+        sys.setswitchinterval(interval)
+        before = sys.getswitchinterval()
+        with planning():
+            assert sys.getswitchinterval() == pytest.approx(min(before, 0.0002))
+        assert sys.getswitchinterval() == before
+    finally:
+        sys.setswitchinterval(usual)

@@ -1,7 +1,7 @@
 """One step of an LSTM, from the products of its input and of its state. The window is the batch.
 
-A row of products has the gates side by side, less the input gate if it is coupled. The usual cell takes one pass. In any
-other each gate in turn is worked out whole in scratch, since its layer norm needs that.
+A row of products has the gates side by side, less the input gate if it is coupled. The usual cell takes one pass. In
+any other each gate in turn is worked out whole in scratch, since its layer norm needs that.
 """
 
 from libc.math cimport M_LN2, M_LOG2E, sqrt

@@ -11,6 +11,7 @@ cdef enum:
 cdef struct PlanRecord:
     Kernel run
     bint is_empty
+    bint is_brief
     const void *parameters
     Window window
     int split_dimension

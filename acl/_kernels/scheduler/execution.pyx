@@ -26,6 +26,7 @@ cdef extern from *:
 cdef enum:
     BRIEF_NANOSECONDS = 2_000  # Shorter programs keep the GIL, since releasing it costs more than it frees.
     SIGNAL_NANOSECONDS = 50_000_000  # How often a long program looks for Ctrl-C.
+    PLANS_PER_CLOCK = 16  # Reading it takes as long as the briefest plans do.
     MOST_PARTS_EACH = 4
     WORKLOADS_PER_PART = 16  # Parts beyond one a thread only balance the load, so they must be large.
 
@@ -43,7 +44,7 @@ cdef struct Progress:
     const Run *run
     char *scratch
     Py_ssize_t plan_index  # Among the program's `plans`.
-    bint has_begun
+    int unclocked  # Brief plans since the clock was read. Any other counts as enough of them.
     int64_t next_look  # For signals.
 
 
@@ -68,7 +69,7 @@ cdef int execute(
         if not reserve(&memory, scratch_bytes + workspace_bytes):
             raise MemoryError(f"can't allocate {scratch_bytes + workspace_bytes} bytes of temporary memory")
         scope = Scope(slots, NULL, NULL, 0, memory.data + scratch_bytes)
-        progress = Progress(run, memory.data, 0, False, 0)
+        progress = Progress(run, memory.data, 0, 0, 0)
         if nanoseconds < BRIEF_NANOSECONDS:
             execute_steps(listing, &scope, &progress)
         else:
@@ -100,7 +101,7 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
             if step.body != NULL:
                 execute_steps(step.body, &inner, progress)
             elif not step.plan.is_empty:
-                look_for_signals(progress)
+                look_for_signals(step.plan, progress)
                 run_plan(step, &inner, progress)
     return 0
 
@@ -114,10 +115,11 @@ cdef Py_ssize_t plan_count(const Step *step) noexcept nogil:
     return count
 
 
-cdef inline int look_for_signals(Progress *progress) except -1 nogil:
+cdef inline int look_for_signals(const PlanRecord *plan, Progress *progress) except -1 nogil:
     """Between two plans, now and then. A program of one plan never reads the clock."""
-    if not progress.has_begun:
-        progress.has_begun = True
+    cdef bint is_due = progress.unclocked >= PLANS_PER_CLOCK
+    progress.unclocked = (0 if is_due else progress.unclocked) + (1 if plan.is_brief else PLANS_PER_CLOCK)
+    if not is_due:
         return 0
     cdef int64_t now = t.nanoseconds_now()
     if progress.next_look == 0:

@@ -82,6 +82,7 @@ cdef int finish(Plan plan, tuple kept, double nanoseconds, int split) except -1:
     plan.record.split_dimension = longest if split == -1 else split
     cdef double share = min(1.0, PART_NANOSECONDS / max(nanoseconds, 1.0))
     plan.record.minimum_workload = max(1, <Py_ssize_t>ceil(stops[plan.record.split_dimension] * share))
+    plan.record.is_brief = share == 1
     cdef bytes packed = kept[0]
     plan.kept, plan.record.parameters, plan.nanoseconds = kept, <const char *>packed, nanoseconds
     return 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from acl.graph.ir.loops import Repeat
-from acl.graph.ir.shapes import hints
+from acl.graph.ir.shapes import agree, all_agree, hints
 from acl.graph.ir.symbols import UINT8, Symbol, in_order
 from acl.graph.schedule.emitter import Emitter, Rule
-from acl.graph.schedule.steps import Loop
+from acl.graph.schedule.steps import Launch, Loop, Step
 from acl.graph.schedule.views import Buffer, View
 
 
@@ -73,7 +75,29 @@ def _update_states(body: Emitter, loop: Repeat, olds: list[View], news: list[Vie
         for old, new in zip(olds, news, strict=True)
     ]
     for old, source in zip(olds, sources, strict=True):
-        body.copy(source, old, loop)
+        if _may_overwrite(body.steps, source, old):
+            source.buffer.slot, source.buffer.may_replace = old.buffer.slot, [old.buffer]
+        else:
+            body.copy(source, old, loop)
+
+
+def _may_overwrite(steps: Sequence[Step], new: View, old: View) -> bool:
+    """Whether a state's next value can be computed where it lies, since nothing reads it afterwards."""
+    if not (new.buffer.is_in_arena and new.is_whole and new.is_contiguous):
+        return False
+    uses = [{view.buffer for view in step.views()} for step in steps]
+    first = next((index for index, buffers in enumerate(uses) if new.buffer in buffers), None)
+    if first is None or any(old.buffer in buffers for buffers in uses[first + 1 :]):
+        return False
+    step = steps[first]
+    if old.buffer not in uses[first]:
+        return True
+    is_in_place = isinstance(step, Launch) and getattr(step.operator, "in_place", False)
+    return is_in_place and all(_covers(view, old) for view in step.views() if view.buffer in (old.buffer, new.buffer))
+
+
+def _covers(view: View, state: View) -> bool:
+    return agree(view.offset, 0) and all_agree(view.shape, state.shape) and view.is_contiguous
 
 
 RULES: dict[type[Symbol], Rule] = {Repeat: _repeat}

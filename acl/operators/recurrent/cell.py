@@ -39,6 +39,7 @@ class Cell(Operator):
     """
 
     kernels = (FLOATS,)
+    in_place = True
 
     def __init__(
         self,
