@@ -65,9 +65,12 @@ def _with_strides(layout: Layout) -> Layout:
     return layout._replace(strides=Layout.contiguous(layout.shape, layout.dtype).strides)
 
 
-def outlined(traced: Outline) -> tuple[Outline, list[Any]]:
-    """Of steps whose sizes a model's trace has made: their outline, and what its variables are in that trace."""
-    variables: list[Any] = []
+def outlined(traced: Outline, given: Sequence[int]) -> tuple[Outline, list[Any]]:
+    """Of steps whose sizes a model's trace has made: their outline, and what its variables are in that trace.
+
+    The first variables are those `given`, for the formulas that it has already.
+    """
+    variables: list[Any] = list(given)
     places: dict[int, int] = {}
 
     def place(variable: Any) -> int:

@@ -47,7 +47,7 @@ class Dispatch(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """A tensor that needs new memory: a result that had none, or a temporary, which is numbered after all those."""
+    """A tensor that needs new memory: a result that had none or wasn't wanted, or a temporary, numbered after those."""
 
     number: int
     shape: Shape
@@ -108,7 +108,7 @@ class Planner:
             *(group.stored for group in groups),
             *(group.first.outputs[1:] for group in groups if group.first),
         )
-        new = [number for number in sorted(stored) if outline.layouts[number] is None]
+        new = [number for number in sorted(stored) if outline.layouts[number] is None or number not in outline.wanted]
         new += range(len(outline.layouts), len(layouts))
         return Plan(launches, [Allocation(n, layouts[n].shape, layouts[n].dtype, layouts[n].is_constant) for n in new])
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.core.sizes import late, round_up
+from acl.core.sizes import late, round_up, settle
 from acl.graph.backends import cpu
 from acl.graph.backends.opencl.executable import Executable
 from acl.graph.backends.opencl.memory import Memory, Part, Uploaded
@@ -46,8 +46,7 @@ def build(schedule: Schedule, memory: Memory, constants: cpu.Constants, planners
         else:
             stages += cpu.build(Schedule([step], [], 0), constants, planners).stages
             on_host += step.views()
-    stages += tracker.transfers(_RESULTS, checked, _Side.HOST)
-    results = [part for each in tracker.transfers(_RESULTS, outputs, _Side.HOST) for part in each.parts]
+    results = [part for each in tracker.transfers(_RESULTS, [*checked, *outputs], _Side.HOST) for part in each.parts]
     host_slots = {view.buffer.slot for view in on_host if view.buffer.known is None}
     rest = schedule._replace(steps=[], arena_bytes=arena.intermediate_bytes if ARENA in host_slots else 0)
     upload = Transfer(_INPUTS, True, [arena.part(buffer) for buffer in arena.inputs])
@@ -69,7 +68,10 @@ def _written(step: Planned | Step) -> Sequence[View]:
 
 
 class _Arena:
-    """The device's buffer: the intermediates, which lie as in the host's arena, then the inputs, then the outputs."""
+    """The device's buffer. It has the intermediates, which lie as in the host's arena, then the outputs and inputs.
+
+    Indices that the host checks are the last intermediates, so that one download takes them with the outputs.
+    """
 
     def __init__(
         self, memory: Memory, steps: Sequence[Planned | Step], checked: Sequence[View], output_slots: set[int]
@@ -77,23 +79,29 @@ class _Arena:
         self._memory = memory
         self._temporaries: dict[int, list[Buffer]] = {}
         self._known: dict[Buffer, Uploaded] = {}
+        last = dict.fromkeys(view.buffer for view in checked if view.buffer.is_in_arena)
         used, slots = [], dict[int, Buffer]()
         for index, step in enumerate(steps):
-            used.append([view.buffer for view in _views(step)])
+            used.append([view.buffer for view in _views(step) if view.buffer not in last])
             if isinstance(step, Planned):
                 slots |= {x.slot: x for x in used[-1] if x.slot != ARENA}
-                self._temporaries[index] = [Buffer(size) for size, _ in step.kernels.temporaries]
+                self._temporaries[index] = [Buffer(size) for _, size, _ in step.kernels.temporaries]
                 pairs = zip(self._temporaries[index], step.kernels.temporaries, strict=True)
-                used[-1] += [buffer for buffer, (_, is_constant) in pairs if not is_constant]
+                used[-1] += [buffer for buffer, (*_, is_constant) in pairs if not is_constant]
                 for view in step.written:  # Another work-item may not have read it yet.
                     view.buffer.may_replace = ()
         # Steps that share a kernel need their buffers at the same time, so the schedule's own places won't do.
-        self.size = self.intermediate_bytes = place([*used, [view.buffer for view in checked]])
+        self.size = place(used)
+        for buffer in last:
+            buffer.offset = self._take(buffer.size)
+        self.intermediate_bytes = self.size
         self.inputs = [buffer for slot, buffer in sorted(slots.items()) if slot not in output_slots]
-        self._starts = {ARENA: 0}
-        for slot, buffer in sorted(slots.items()):
-            self._starts[slot] = self.size
-            self.size += round_up(buffer.size, ALIGNMENT)
+        outputs = [buffer for slot, buffer in sorted(slots.items()) if slot in output_slots]
+        self._starts = {ARENA: 0} | {buffer.slot: self._take(buffer.size) for buffer in (*outputs, *self.inputs)}
+
+    def _take(self, size: int) -> int:
+        start, self.size = self.size, self.size + round_up(size, ALIGNMENT)
+        return start
 
     def part(self, buffer: Buffer) -> Part:
         offset = self._offset(buffer)
@@ -101,8 +109,9 @@ class _Arena:
 
     def places(self, index: int, step: Planned) -> list[Place | None]:
         places = [view and self._place(view) for view in step.views]
-        for buffer, (size, is_constant) in zip(self._temporaries[index], step.kernels.temporaries, strict=True):
-            places.append(Place(None, ARENA, 0, 0, size) if is_constant else Place(None, ARENA, 0, buffer.offset))
+        for buffer, (number, size, is_constant) in zip(self._temporaries[index], step.kernels.temporaries, strict=True):
+            place = Place(None, ARENA, 0, 0, size) if is_constant else Place(None, ARENA, 0, buffer.offset)
+            places[settle(number) : settle(number) + 1] = [place]
         return places
 
     def _place(self, view: View) -> Place:

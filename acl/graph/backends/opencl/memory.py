@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 import weakref
 from collections.abc import Sequence
@@ -107,7 +108,7 @@ class Memory:
             self._uploads.append(event)
 
     def download(self, parts: Sequence[Part], slots: Slots) -> None:
-        parts = [part for part in parts if part.size]
+        parts = sorted([part for part in parts if part.size], key=operator.attrgetter("start"))
         staged = self._staged(parts)
         if staged is None:
             for part in parts:

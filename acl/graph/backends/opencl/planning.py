@@ -4,29 +4,33 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from acl.cl._device import Device, DeviceMemoryError
 from acl.cl._fusion import has_kernel
 from acl.cl._kernels import elementwise
 from acl.cl._kernels.memory import Layout
 from acl.cl._kernels.sizes import divides
-from acl.cl._outlines import Outline, Recipe, outlined
+from acl.cl._outlines import Formula, Outline, Recipe, outlined
 from acl.cl._plans import Dispatch, Planner, planner_for
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.core.sizes import identity, late
 from acl.graph.backends.opencl.joining import joined
+from acl.graph.ir.shapes import is_one
 from acl.graph.ir.symbols import Layer
 from acl.graph.schedule.copying import Copy
 from acl.graph.schedule.steps import Launch, Schedule, Step
 from acl.graph.schedule.views import Buffer, View
 
+_BATCH: Any = Formula.of_variable(0)
+
 
 class _Kernels(NamedTuple):
-    """`temporaries` has the bytes of each, and whether it is a constant. They are numbered after the views."""
+    """`temporaries` has the number and bytes of each tensor that has no view, and whether it is a constant."""
 
     launches: list[Dispatch]
-    temporaries: tuple[tuple[int, bool], ...]
+    temporaries: tuple[tuple[int, int, bool], ...]
 
 
 class Planned(NamedTuple):
@@ -83,33 +87,43 @@ class _Planning:
             return None
         passing = {x.outputs[0] for x in recipes[:-1] if not self._lasts(views[x.outputs[0]].buffer, following)}
         wanted = frozenset(itertools.chain(*(recipe.outputs for recipe in recipes))) - passing
-        layouts = tuple(None if n in passing else _layout(view) for n, view in enumerate(views))
+        # Should the steps not fuse after all, a passing tensor becomes a dense temporary.
+        dense = [View.new(view.shape, view.dtype) if n in passing else view for n, view in enumerate(views)]
+        layouts = tuple(map(self._layout, dense))
         kernels = self._plan(Outline(tuple(recipes), layouts, wanted))
         stored = [None if n in passing else view for n, view in enumerate(views)]
         return kernels and Planned(chain[0].layer, kernels, stored, [views[n] for n in sorted(wanted)])
+
+    def _layout(self, view: View) -> Layout:
+        """A buffer starts where any vector may. Its place is always an argument, so that more layers share a program."""
+        size, known = view.dtype.itemsize, view.buffer.known
+        strides = tuple(stride // size for stride in view.strides)
+        layout = Layout.of_view(view.shape, view.dtype, strides, view.offset, is_aligned=True)
+        if view.shape and is_one(view.shape[0]) and not known and not self._device.target.is_gpu:
+            # A schedule fixes a batch of 1. Only on a GPU are kernels of its own worth compiling.
+            layout = layout._replace(shape=(_BATCH, *view.shape[1:]), strides=(view.buffer.size // size, *layout.strides[1:]))
+        return layout._replace(has_offset=True, is_constant=bool(known and known.is_static))
 
     def _lasts(self, buffer: Buffer, following: int) -> bool:
         return not buffer.is_in_arena or self._last_steps[buffer] >= following
 
     def _plan(self, traced: Outline) -> _Kernels | None:
-        outline, variables = outlined(traced)
+        outline, variables = outlined(traced, [1])
         planner = planner_for(self._device, outline)
         key = planner, identity(variables)
         if key not in self._plans:
-            self._plans[key] = late(_bound, planner, len(traced.layouts), *variables)
+            self._plans[key] = late(_bound, planner, *variables)
         return self._plans[key]
 
 
-def _bound(planner: Planner, count: int, *variables: float) -> _Kernels | None:
+def _bound(planner: Planner, *variables: float) -> _Kernels | None:
     try:
         launches, allocations = planner.plan(*variables)
     except DeviceMemoryError:
         raise
     except Error:  # If the step itself is at fault, the CPU will say so.
         return None
-    if any(x.number < count for x in allocations):  # The steps didn't fuse after all.
-        return None
-    return _Kernels(launches, tuple((x.nbytes, x.is_constant) for x in allocations))
+    return _Kernels(launches, tuple((x.number, x.nbytes, x.is_constant) for x in allocations))
 
 
 def _kind(step: Launch) -> type:
@@ -118,10 +132,3 @@ def _kind(step: Launch) -> type:
 
 def _has_whole_elements(view: View) -> bool:
     return all(divides(view.dtype.itemsize, count) for count in (view.offset, *view.strides))
-
-
-def _layout(view: View) -> Layout:
-    """A buffer starts where any vector may. Its place is always an argument, so that more layers share a program."""
-    strides = tuple(stride // view.dtype.itemsize for stride in view.strides)
-    layout = Layout.of_view(view.shape, view.dtype, strides, view.offset, is_aligned=True)
-    return layout._replace(has_offset=True, is_constant=bool(view.buffer.known and view.buffer.known.is_static))
