@@ -101,7 +101,9 @@ class _Planning:
         layout = Layout.of_view(view.shape, view.dtype, strides, view.offset, is_aligned=True)
         if view.shape and is_one(view.shape[0]) and not known and not self._device.target.is_gpu:
             # A schedule fixes a batch of 1. Only on a GPU are kernels of its own worth compiling.
-            layout = layout._replace(shape=(_BATCH, *view.shape[1:]), strides=(view.buffer.size // size, *layout.strides[1:]))
+            layout = layout._replace(
+                shape=(_BATCH, *view.shape[1:]), strides=(view.buffer.size // size, *layout.strides[1:])
+            )
         return layout._replace(has_offset=True, is_constant=bool(known and known.is_static))
 
     def _lasts(self, buffer: Buffer, following: int) -> bool:
