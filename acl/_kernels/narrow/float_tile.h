@@ -119,7 +119,7 @@ INLINE void add_row_products(int rows, Pair *totals, const float *x, ptrdiff_t p
         sums[row] = (Pair){{v_zero(), v_zero()}};
         starts[row] = x + (row < count ? row : count - 1) * pitch;
     }
-    for (ptrdiff_t at = 0; at < depth; at++, next += next_step) {
+    _Pragma("GCC unroll 4") for (ptrdiff_t at = 0; at < depth; at++, next += next_step) {
         const Pair weights = {{v_load(&widened[at].half[0]), v_load(&widened[at].half[1])}};
         v_prefetch(next);
         UNROLLED for (int row = 0; row < rows; row++) add_scaled(&sums[row], v_broadcast(F32, starts[row] + at), weights);
@@ -134,6 +134,7 @@ INLINE void add_row_products(int rows, Pair *totals, const float *x, ptrdiff_t p
 static __attribute__((noinline, unused)) void add_float_tile(Pair *totals, const float *x, ptrdiff_t pitch, ptrdiff_t rows,
                                                              const Pair *widened,
                                                              ptrdiff_t depth, const char *next, ptrdiff_t next_step) {
-    if (FLOAT_ROWS > 4 && rows <= 4) add_row_products(4, totals, x, pitch, rows, widened, depth, next, next_step);
+    if (FLOAT_ROWS > 2 && rows <= 2) add_row_products(2, totals, x, pitch, rows, widened, depth, next, next_step);
+    else if (FLOAT_ROWS > 4 && rows <= 4) add_row_products(4, totals, x, pitch, rows, widened, depth, next, next_step);
     else add_row_products(FLOAT_ROWS, totals, x, pitch, rows, widened, depth, next, next_step);
 }
