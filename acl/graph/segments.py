@@ -49,10 +49,11 @@ class Source(NamedTuple):
 
 
 class Binding(NamedTuple):
-    """A segment at one set of sizes. A growth is (which of the segment's inputs, its new shape, the room for it)."""
+    """A segment at one set of sizes. A growth is which of the segment's inputs grows, and to which of the `forms`."""
 
     executable: cpu.Executable
-    growths: Sequence[tuple[int, Shape, Shape]]
+    growths: Sequence[tuple[int, int]]
+    forms: Sequence[tuple[Shape, Shape]]  # A shape and the room for it. A decoder's many caches share a few.
 
 
 class Handover(NamedTuple):
@@ -106,8 +107,7 @@ class Segment:
         self.is_idle = not (self.has_work or source.pinned) and _waits_at_once(source.nodes, stop)
         self.tracing_seconds = time.perf_counter() - start
         try:
-            growths = [(index, whole.shape, room) for index, whole, room in plan.growths]
-            binding = Binding(device.build(plan), growths)
+            binding = Binding(device.build(plan), *_shared_forms(plan.growths))
         except OverflowError as cause:
             raise TooLarge(f"the model's tensors don't fit in memory: {cause}") from cause
         self.is_one_program = isinstance(binding.executable, cpu.Executable) and binding.executable.is_one_program
@@ -158,6 +158,12 @@ class Segment:
         self.places = [list(map(numbered, each)) if isinstance(each, list) else numbered(each) for each in located]
         self.has_work = bool(computed)
         return plan
+
+
+def _shared_forms(growths: Sequence[Any]) -> tuple[list[tuple[int, int]], list[tuple[Shape, Shape]]]:
+    every = [(index, (whole.shape, room)) for index, whole, room in growths]
+    forms = {identity(form): form for _, form in every}
+    return [(index, list(forms).index(identity(form))) for index, form in every], list(forms.values())
 
 
 def _symbols(source: Source, values: Sequence[Any], labels: Labels, variables: _Variables) -> dict[str, Any]:

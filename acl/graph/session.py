@@ -126,7 +126,7 @@ class Session:
         if variant.rest or not Stepper.suits(variant.segment, binding, [places[name] for name in state], len(places)):
             return None
         latest = [state.get(name, value) for name, value in values.items()]
-        return Stepper(variant.segment, route.inputs, latest, route.outputs, model._device.arenas)
+        return Stepper(variant.segment, binding, route.inputs, latest, route.outputs, model._device.arenas)
 
     def _fresh(self, spec: TensorSpec, given: Mapping[str, np.ndarray]) -> Any:
         """A value that isn't in the state. A carried one starts as zeros."""

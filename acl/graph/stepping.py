@@ -36,10 +36,17 @@ class Stepper:
     """Runs a segment that lengthens each of its caches in place. It has the session's state until `state` is taken."""
 
     def __init__(
-        self, segment: Segment, specs: Sequence[TensorSpec], values: list[Any], outputs: Sequence[str], arenas: Arenas
+        self,
+        segment: Segment,
+        binding: Binding,
+        specs: Sequence[TensorSpec],
+        values: list[Any],
+        outputs: Sequence[str],
+        arenas: Arenas,
     ) -> None:
-        """`values` has the latest run's other inputs, and the caches that it left."""
+        """After a run of that binding. `values` has the caches that it left, and its other inputs."""
         self._template, self._specs, self._outputs, self._arenas = segment.template, specs, outputs, arenas
+        self._rooms = [room for _, room in binding.forms]
         self._storages = [x.storage if type(x) is Cache else None for x in values]
         self._given = [(place, specs[place]) for place, x in enumerate(values) if type(x) is not Cache]
         self._shapes: list[Shape] = [x.shape for x in values]
@@ -49,7 +56,7 @@ class Stepper:
     @staticmethod
     def suits(segment: Segment, binding: Binding, carried: Sequence[int], count: int) -> bool:
         """Whether its results are new arrays, and then what the values at `carried`, of `count`, have grown into."""
-        grown = [index for index, _, _ in binding.growths]
+        grown = [index for index, _ in binding.growths]
         if not grown or segment.inputs != list(range(count)) or sorted(grown) != sorted(carried):
             return False
         first = count + len(segment.fixed)
@@ -109,9 +116,9 @@ class Stepper:
             shapes[place] = shape
         if (binding := self._template.bind(*chain.from_iterable(shapes))) is None:
             return None
-        storages: list[Any] = self._storages
-        for place, shape, room in binding.growths:
-            if room != storages[place].shape:
-                return None
-            shapes[place] = shape
-        return _Step(before, given, binding.executable, shapes)
+        executable, growths, forms = binding
+        if [room for _, room in forms] != self._rooms:
+            return None
+        for place, form in growths:
+            shapes[place] = forms[form][0]
+        return _Step(before, given, executable, shapes)

@@ -127,7 +127,8 @@ cdef class Variant:
             Py_INCREF(value)
             PyList_SET_ITEM(arrays, index, value)
         executable, growths = field(binding, 0), field(binding, 1)
-        for index, shape, room in growths:
+        for index, form in growths:
+            shape, room = field(binding, 2)[form]
             cache = (<Cache?>arrays[index]).grown(shape, room)
             arrays[index] = cache.storage
             grown.append(cache)

@@ -54,7 +54,7 @@ def _plan_splits(attention: Attention, strides: Sequence[Strides]) -> Program:
     split = attention.kernel.plan(
         parameters,
         window=[groups * splits],
-        nanoseconds=(rows + 4 * groups) * attention.keys * (attention.depth + attention.value_depth) / 40,
+        nanoseconds=(rows + 8 * groups) * attention.keys * (attention.depth + attention.value_depth) / 40,
         scratch_bytes=late(
             family.split_scratch_bytes, group, attention.queries, attention.depth, attention.value_depth
         ),
