@@ -7,8 +7,9 @@ groups, the block is small, and the group's teams each take a part of every slic
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from acl import ckw
 from acl.ckw import DataType, Tile
@@ -51,26 +52,43 @@ def write_gemm(
     finish: Callable[[Index, Tile, Tile, Tile], None],
 ) -> None:
     """`finish(batch, row, column, sums)` gets a few sums of a row, from a column that is a multiple of their width."""
-    writer, sizes = builder.writer, (left.size, right.size)
-    most_vectors = left.most_vectors, right.most_vectors
-    tiling = best_tiling(builder.target, Extents(batches, *sizes, depth), most_vectors, sum_type.size)
-    blocks = [ceil_div(size, lines) for size, lines in zip(sizes, tiling.block, strict=True)]
-    group, item = builder.work_group(batches * blocks[0] * blocks[1], tiling.group_size)
-    batch, *block = unravel(group, (batches, *blocks))
-    for side, factor in enumerate((left, right)):
-        if factor.is_wanted:
-            _return_unless_wanted(
-                builder, factor, builder.index(block[side]), tiling.block[side], item, tiling.group_size
-            )
-    team, *position = unravel(item, (tiling.teams, *tiling.items))
-    local = writer.declare_array("slices", sum_type, tiling.local_elements, local=True)
-    rows, columns = panels = [
-        _Panel(builder, local, tiling, side, factor, batch, block[side], position[side], item)
-        for side, factor in enumerate((left, right))
-    ]
-    sums = builder.variable("sums", sum_type, VECTOR * tiling.vectors[1], 0, height=VECTOR * tiling.vectors[0])
-
+    extents, most_vectors = Extents(batches, left.size, right.size, depth), (left.most_vectors, right.most_vectors)
+    block = _Block(
+        builder, best_tiling(builder.target, extents, most_vectors, sum_type.size), batches, left, right, sum_type
+    )
     if not same(depth, 0):
+        block.multiply(depth)
+    share = block.own_sums if block.tiling.teams == 1 else block.merged_sums
+    with share(widest_dividing(VECTOR, right.size)) as (line, other_line, sums):
+        row, column = block.rows.first + line, block.columns.first + other_line
+        with builder.writer.op_if((row < left.size) & (column < right.size)):
+            finish(block.batch, row, column, sums)
+
+
+class _Block:
+    """The sums that a work-group makes."""
+
+    def __init__(
+        self, builder: Builder, tiling: Tiling, batches: int, left: Factor, right: Factor, sum_type: DataType
+    ) -> None:
+        self._builder, self._writer, self.tiling, factors = builder, builder.writer, tiling, (left, right)
+        counts = [ceil_div(factor.size, lines) for factor, lines in zip(factors, tiling.block, strict=True)]
+        group, self._item = builder.work_group(batches * counts[0] * counts[1], tiling.group_size)
+        self.batch, *place = unravel(group, (batches, *counts))
+        firsts = [builder.index(at) * lines for at, lines in zip(place, tiling.block, strict=True)]
+        for factor, first, lines in zip(factors, firsts, tiling.block, strict=True):
+            if factor.is_wanted:
+                self._return_unless_any(factor.is_wanted, first, ckw.minimum(first + lines, factor.size))
+        self._team, *position = unravel(self._item, (tiling.teams, *tiling.items))
+        self._local = self._writer.declare_array("slices", sum_type, tiling.local_elements, local=True)
+        self.rows, self.columns = (
+            _Panel(builder, self._local, tiling, side, factor, self.batch, firsts[side], position[side], self._item)
+            for side, factor in enumerate(factors)
+        )
+        self._sums = builder.variable("sums", sum_type, VECTOR * tiling.vectors[1], 0, VECTOR * tiling.vectors[0])
+
+    def multiply(self, depth: int) -> None:
+        builder, writer, tiling, panels = self._builder, self._writer, self.tiling, (self.rows, self.columns)
         for panel in panels:
             panel.fetch(builder.index(0), depth)
         with writer.op_range(builder.index(tiling.slice), depth + tiling.slice, tiling.slice, unroll=1) as following:
@@ -82,51 +100,45 @@ def write_gemm(
                     panel.fetch(following, depth)
             unroll = tiling.steps if builder.target.is_gpu else 1
             with writer.op_range(builder.index(0), tiling.steps, unroll=unroll) as step:
-                k = dot([step], [tiling.teams], team)
-                column, row = rows.read(k), columns.read(k)
-                for total, factor in zip(sums, lanes(column), strict=True):
-                    add_product(total, factor, row)
+                k = dot([step], [tiling.teams], self._team)
+                column, row = self.rows.read(k), self.columns.read(k)
+                for total, value in zip(self._sums, lanes(column), strict=True):
+                    add_product(total, value, row)
             writer.op_barrier()
 
-    # Each way loops over an array, so that whatever follows the product is written once and not for each sum.
-    width = widest_dividing(VECTOR, right.size)
-    if tiling.teams == 1:
-        spilled, count = writer.declare_array("spilled", sum_type, sums.height * sums.width), sums.height * sums.width
+    @contextlib.contextmanager
+    def own_sums(self, width: int) -> Iterator[tuple[Tile, Tile, Tile]]:
+        """A loop over vectors of sums, with their row and column in the block. So what follows is written once."""
+        sums, count = self._sums, self._sums.height * self._sums.width
+        spilled = self._writer.declare_array("spilled", sums.data_type, count)
         for row in range(sums.height):
             spilled.store(row * sums.width, sums[row])
-        with writer.op_range(builder.index(0), count, width) as at:
-            row_at, column_at = rows.first + rows.line(at / sums.width), columns.first + columns.line(at % sums.width)
-            with writer.op_if((row_at < left.size) & (column_at < right.size)):
-                finish(batch, row_at, column_at, spilled.load(at, width))
-        return
+        with self._writer.op_range(self._builder.index(0), count, width) as at:
+            yield self.rows.line(at / sums.width), self.columns.line(at % sums.width), spilled.load(at, width)
 
-    height, pitch = tiling.block
-    for row, column in itertools.product(range(sums.height), range(0, sums.width, VECTOR)):
-        place = dot((team, rows.line(builder.index(row))), (height * pitch, pitch), columns.line(builder.index(column)))
-        local.store(place, sums[row, column : column + VECTOR])
-    writer.op_barrier()
-    with writer.op_range(item * width, height * pitch, tiling.group_size * width) as at:
-        row_at, column_at = rows.first + at / pitch, columns.first + at % pitch
-        with writer.op_if((row_at < left.size) & (column_at < right.size)):
-            parts = [local.load(at + each * height * pitch, width) for each in range(tiling.teams)]
-            finish(batch, row_at, column_at, sum(parts[1:], parts[0]))
+    @contextlib.contextmanager
+    def merged_sums(self, width: int) -> Iterator[tuple[Tile, Tile, Tile]]:
+        """Likewise over a share of the block, with the teams' sums added up."""
+        sums, index, (height, pitch) = self._sums, self._builder.index, self.tiling.block
+        for row, column in itertools.product(range(sums.height), range(0, sums.width, VECTOR)):
+            place = self._team, self.rows.line(index(row)), self.columns.line(index(column))
+            self._local.store(dot(place, (height * pitch, pitch, 1)), sums[row, column : column + VECTOR])
+        self._writer.op_barrier()
+        with self._writer.op_range(self._item * width, height * pitch, self.tiling.group_size * width) as at:
+            first, *others = (self._local.load(at + team * height * pitch, width) for team in range(self.tiling.teams))
+            yield at / pitch, at % pitch, sum(others, first)
 
-
-def _return_unless_wanted(builder: Builder, factor: Factor, block: Tile, lines: int, item: Tile, items: int) -> None:
-    assert factor.is_wanted
-    writer, first = builder.writer, block * lines
-    found = writer.declare_array("found", DataType.INT32, 1, local=True)
-    with writer.op_if(item, "==", 0):
-        found.store(0, 0)
-    writer.op_barrier()
-    with (
-        writer.op_range(first + item, ckw.minimum(first + lines, factor.size), items) as line,
-        writer.op_if(factor.is_wanted(line)),
-    ):
-        found.store(0, 1)
-    writer.op_barrier()
-    with writer.op_if(found.load(0), "==", 0):
-        writer.op_return()
+    def _return_unless_any(self, is_wanted: Callable[[Tile], Tile], start: Tile, stop: Tile) -> None:
+        writer = self._writer
+        found = writer.declare_array("found", DataType.INT32, 1, local=True)
+        with writer.op_if(self._item, "==", 0):
+            found.store(0, 0)
+        writer.op_barrier()
+        with writer.op_range(start + self._item, stop, self.tiling.group_size) as line, writer.op_if(is_wanted(line)):
+            found.store(0, 1)
+        writer.op_barrier()
+        with writer.op_if(found.load(0), "==", 0):
+            writer.op_return()
 
 
 def add_product(total: Tile, a: Tile, b: Tile) -> None:
@@ -166,13 +178,13 @@ class _Panel:
         side: int,
         factor: Factor,
         batch: Index,
-        block: Index,
+        first: Tile,
         position: Index,
         item: Tile,
     ) -> None:
         self._builder, self._local, self._factor, self._slice = builder, local, factor, tiling.slice
         self._vectors, self._spacing = tiling.vectors[side], tiling.items[side] * VECTOR
-        self.first, self._own = builder.index(block) * tiling.block[side], builder.index(position) * VECTOR
+        self.first, self._own = first, builder.index(position) * VECTOR
         self._pitch, self._start = tiling.pitches[side], side * tiling.slice * tiling.pitches[0]
         places, fetchers = _places(factor, item, tiling.block[side], tiling.slice, tiling.group_size)
         self._fetches = item < fetchers if fetchers < tiling.group_size else None
@@ -180,7 +192,7 @@ class _Panel:
         for line, k in places:
             # Lines past the end repeat the last ones, and their sums are dropped.
             last = factor.size - (1 if factor.along_depth else factor.width)
-            read = factor.reader(batch, ckw.minimum(self.first + line, last))
+            read = factor.reader(batch, ckw.minimum(first + line, last))
             held = builder.variable("held", local.data_type, factor.width, 0)
             self._parts.append((read, k, self._start + k * self._pitch + line, held))
 

@@ -46,9 +46,6 @@ class Finisher:
         self._builder, self._stage, self._bias, self._chain = builder, stage, bias, chain
         self._residual = residual if stage.residual else None
 
-    def residual(self, index: Tile, width: int) -> Tile | None:
-        return self._residual.load_flat(self._stage.result.shape, index, width) if self._residual else None
-
     def finish(self, index: Tile, sums: Tile, channel: Index, channels: int, residual: Tile | None = None) -> None:
         """Sums from the result's flat `index` on. `channels` is their width if they go along the channels, else 1.
 
@@ -57,7 +54,8 @@ class Finisher:
         self._channel, self._channels = channel, channels
         result = self._stage.result
         bias = self._bias.load_flat(self._bias.layout.shape, channel, channels) if self._bias else None
-        residual = self.residual(index, sums.width) if residual is None else residual
+        if self._residual and residual is None:
+            residual = self._residual.load_flat(result.shape, index, sums.width)
         if result.dtype.kind == "f":
             self._chain.finish(index, self._floats(sums, bias, residual))
             return

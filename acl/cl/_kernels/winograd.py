@@ -177,16 +177,17 @@ class _Kernels:
         with writer.op_if((line >= self.tiles) | (builder.tensor(self.evenness).load(line) == 0)):
             writer.op_return()
         image, top, left = self._corner(line)
-        finisher = Finisher(builder, conv.stage, *builder.tensors(self.addends), chain)
+        bias, added = builder.tensors(self.addends)
+        finisher = Finisher(builder, conv.stage, bias, added, chain)
         strides, (height, breadth) = conv.axes.strides(dense_strides(conv.outputs[0].shape, 1)), self.sides
         width = widest_dividing(_OUTPUTS, breadth) if self.is_planar else 1
 
         # Loops over arrays, so that whatever follows the convolution is written once and not for each output.
         outputs, residuals = (writer.declare_array(name, DataType.FP32, _OUTPUTS**2) for name in ("outputs", "added"))
-        if conv.stage.residual:
+        if added:
             with writer.op_range(builder.index(0), _OUTPUTS**2, width) as at:
                 y, x = ckw.minimum(top + at / _OUTPUTS, height - 1), ckw.minimum(left + at % _OUTPUTS, breadth - width)
-                residuals.store(at, finisher.residual(dot((image, y, x, channel), strides), width))
+                residuals.store(at, added.load_flat(conv.outputs[0].shape, dot((image, y, x, channel), strides), width))
         memory, spacing = builder.tensor(self.sums), self.lines * self.filters
         sums = _grid(_PIXELS, lambda row, column: memory.load(index + (row * _PIXELS + column) * spacing))
         for row, values in enumerate(_transformed(_FOR_SUMS, sums)):
@@ -194,7 +195,7 @@ class _Kernels:
         with writer.op_range(builder.index(0), _OUTPUTS**2, width) as at:
             y, x = top + at / _OUTPUTS, left + at % _OUTPUTS
             with writer.op_if((y < height) & (x < breadth)):
-                residual = residuals.load(at, width) if conv.stage.residual else None
+                residual = residuals.load(at, width) if added else None
                 finisher.finish(dot((image, y, x, channel), strides), outputs.load(at, width), channel, 1, residual)
 
     def is_left_out(self, pixel: Tile) -> Tile:
