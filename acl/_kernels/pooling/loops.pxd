@@ -220,26 +220,53 @@ cdef inline void combine_few(
 
 cdef struct SharedRows:
     Py_ssize_t rows, down, across, target_step, lanes
+    bint is_pair  # Another vector goes along, `second` bytes on, so that a cache line is visited once.
+
+
+cdef struct RowSums:  # Of three rows of taps, for one vector.
+    Vec top, middle, bottom
+
+
+cdef inline void take_row(
+    Typing typing, const Finish *finish, SharedRows shared, const char *source, RowSums *sums
+) noexcept nogil:
+    sums.top, sums.middle = sums.middle, sums.bottom
+    sums.bottom = few_taps(typing, finish, False, source, 3, shared.across, shared.lanes)
+
+
+cdef inline Vec window_of(Typing typing, const RowSums *sums) noexcept nogil:
+    return combined(typing, combined(typing, sums.top, sums.middle), sums.bottom)
+
+
+cdef inline const char *take_rows(
+    Typing typing, const Finish *finish, SharedRows shared, const char *source, Py_ssize_t second, RowSums *sums
+) noexcept nogil:
+    take_row(typing, finish, shared, source, sums)
+    if shared.is_pair:
+        take_row(typing, finish, shared, source + second, sums + 1)
+    v.prefetch(source + 2 * shared.across + PREFETCH_BYTES // 4)
+    return source + shared.down
 
 
 cdef inline void pool_shared_rows(
-    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target
+    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target,
+    Py_ssize_t second
 ) noexcept nogil:
     """A vector of each of some rows of outputs, which share the sums of their rows of taps."""
-    cdef Vec top = few_taps(typing, finish, False, source, 3, shared.across, shared.lanes), middle = top, bottom
+    cdef RowSums[2] sums
     cdef Py_ssize_t _
+    sums[0].middle = sums[0].bottom = sums[1].middle = sums[1].bottom = v.zero()
+    source = take_rows(typing, finish, shared, source, second, sums)
     if not is_strided:
-        source += shared.down
-        middle = few_taps(typing, finish, False, source, 3, shared.across, shared.lanes)
+        source = take_rows(typing, finish, shared, source, second, sums)
     for _ in range(shared.rows):
         if is_strided:
-            source += shared.down
-            middle = few_taps(typing, finish, False, source, 3, shared.across, shared.lanes)
-        source += shared.down
-        bottom = few_taps(typing, finish, False, source, 3, shared.across, shared.lanes)
+            source = take_rows(typing, finish, shared, source, second, sums)
+        source = take_rows(typing, finish, shared, source, second, sums)
         v.prefetch(target + PREFETCH_BYTES // 4)
-        store_result(typing, finish, target, combined(typing, combined(typing, top, middle), bottom), shared.lanes)
-        top, middle = bottom if is_strided else middle, bottom
+        store_result(typing, finish, target, window_of(typing, &sums[0]), shared.lanes)
+        if shared.is_pair:
+            store_result(typing, finish, target + second, window_of(typing, &sums[1]), shared.lanes)
         target += shared.target_step
 
 
@@ -249,7 +276,7 @@ cdef inline void combine_sharing_rows(
     cdef Py_ssize_t last = job.elements - lanes, plane, row, at, second, _
     cdef int size = v.size_of(typing.lane)
     cdef JobLoop rows = job.loops[1], pixels = job.loops[2]
-    cdef SharedRows shared = SharedRows(0, job.taps[1].step, job.taps[2].step, rows.target_step, lanes)
+    cdef SharedRows shared = SharedRows(0, job.taps[1].step, job.taps[2].step, rows.target_step, lanes, False)
     for plane in range(job.loops[0].count):
         row = 0
         while row < rows.count:
@@ -258,11 +285,18 @@ cdef inline void combine_sharing_rows(
             target = job.target + plane * job.loops[0].target_step + row * rows.target_step
             for _ in range(pixels.count):
                 at, second = 0, first_step(typing, job, source, size)
-                while True:
-                    pool_shared_rows(typing, finish, is_strided, shared, source + at * size, target + at * size)
-                    if at == last:
-                        break
-                    at, second = min(second, last), second + lanes
+                shared.is_pair = True
+                while at < last and v.VEC_BYTES < 64:
+                    second = min(second, last)
+                    pool_shared_rows(
+                        typing, finish, is_strided, shared, source + at * size, target + at * size, (second - at) * size
+                    )
+                    at, second = second + lanes, second + 2 * lanes
+                shared.is_pair = False
+                while at < job.elements:
+                    at = min(at, last)
+                    pool_shared_rows(typing, finish, is_strided, shared, source + at * size, target + at * size, 0)
+                    at, second = job.elements if at == last else second, second + lanes
                 source += pixels.source_step
                 target += pixels.target_step
             row += shared.rows

@@ -73,10 +73,15 @@ def _shared_row_stride(pooling: PoolingBase) -> int:
     return int(down.stride) if is_3x3 and down.stride <= 2 and down.dilation == 1 else 0
 
 
+def _rows_together(pooling: PoolingBase) -> int:
+    """Bytes take longer to sum than to load, so they share more."""
+    return _ROWS_TOGETHER[_shared_row_stride(pooling)] * (2 if pooling.inputs[0].dtype.itemsize == 1 else 1)
+
+
 def plan_direct(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
     down, across = pooling.slides[-2:]
     row_bytes = down.stride * across.extent * pooling.pixel_channels * pooling.inputs[0].dtype.itemsize
-    together = _ROWS_TOGETHER[_shared_row_stride(pooling)]
+    together = _rows_together(pooling)
     band_bytes = caches().l2 // 4  # Of input, which the band's edges then find in that cache.
     band = _band(pooling, maximum(band_bytes // row_bytes // together, 1) * together, across.outputs)
     band |= {"line_pixels": 0, "buffer_bytes": 0, "is_staged": False, "repack": NO_REPACK}
@@ -146,7 +151,7 @@ def _plan(
         **band,
         "sum_lane": lane_of(sum_type),
         "advance": shared_row_stride,
-        "rows_together": _ROWS_TOGETHER[shared_row_stride],
+        "rows_together": _rows_together(pooling),
         "combiner": _combiner(kind, sum_type),
         "requantizer": _combiner(PoolingType.AVG, np.dtype(np.int32)) if requantizes_maxima else 0,
     }
