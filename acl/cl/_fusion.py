@@ -10,6 +10,7 @@ from acl.cl._kernels.builder import Builder, Launch, Target
 from acl.cl._kernels.color import write_color_conversion
 from acl.cl._kernels.convolution import write_convolution
 from acl.cl._kernels.deconvolution import write_deconvolution
+from acl.cl._kernels.dynamic_quantization import write_dynamic_codes, write_dynamic_scaling
 from acl.cl._kernels.elementwise import Chain, Step, write_elementwise
 from acl.cl._kernels.folding import write_reduction
 from acl.cl._kernels.gather import write_gather
@@ -31,6 +32,7 @@ from acl.operators.convolution import Convolution, Deconvolution
 from acl.operators.convolution.base import ConvolutionBase
 from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.elementwise import Elementwise
+from acl.operators.elementwise.dynamic_quantization import DynamicCodes, DynamicScaling
 from acl.operators.images.color import ColorConversion
 from acl.operators.images.preprocess import Preprocessing
 from acl.operators.images.resize import Resample
@@ -48,6 +50,8 @@ _WRITERS: dict[type[Operator], tuple[str, Callable[[Builder, Step, Chain], None]
     Softmax: ("softmax", write_softmax),
     **dict.fromkeys((LayerNormalization, Standardization, L2Normalization), ("normalization", write_normalization)),
     Reduction: ("reduction", write_reduction),
+    DynamicScaling: ("dynamic_scaling", write_dynamic_scaling),
+    DynamicCodes: ("dynamic_codes", write_dynamic_codes),
     Gather: ("gather_elements", write_gather),
     Resample: ("resize", write_resize),
     Preprocessing: ("preprocess", write_preprocessing),

@@ -10,6 +10,7 @@ from acl.functions._call import call
 from acl.operators.attention import Attention
 from acl.operators.elementwise.addition import Addition
 from acl.operators.elementwise.unary import unary_operator
+from acl.operators.images.resize import Resize
 from acl.operators.pooling import Pooling
 from acl.operators.reduction import Reduction
 from support import check_refused, random_array, random_tensor
@@ -139,6 +140,22 @@ def test_resize(dtype, size, options, view):
     compare(lambda m, x: m.resize(x, size, **options), random_array(0, (2, 7, 9, 3), dtype), tolerance=2e-6, view=view)
 
 
+@pytest.mark.parametrize("dtype, channels", [("uint8", 3), ("int8", 9)])
+def test_bytes_are_blended_as_on_the_cpu(dtype, channels):
+    """The CPU takes the axes in either order, and halves of 255 round differently along each."""
+    for seed, (shape, size) in enumerate(
+        [((7, 9), (14, 31)), ((40, 64), (20, 32)), ((9, 50), (33, 7)), ((3, 1), (2, 5))]
+    ):
+        x = random_array(seed, (*shape, channels), dtype)
+        x[::2, ::3], x[1::2, 1::3] = np.iinfo(dtype).min, np.iinfo(dtype).max
+        compare(lambda m, x, size=size: m.resize(x, size), x)
+
+
+def test_codes_are_doubled_as_onnx_rounds_them():
+    x = acl.Tensor(random_array(0, (1, 5, 6, 12), "uint8"), acl.QuantizationInfo(0.1, 3))
+    compare(lambda m, x: applied(m, Resize, x, size=(10, 12), ties_to_even=True), x)
+
+
 def attend(*tensors, out=None, **options):
     return call("attention", Attention, (*tensors, None, None, None), out, **options)
 
@@ -175,7 +192,14 @@ def test_transposed_convolution(shapes, options):
     compare(lambda m, *tensors: m.conv_transpose2d(*tensors, **options), *tensors, tolerance=1e-5)
 
 
+def test_transposed_convolution_of_codes():
+    x, weights = random_tensor(0, (1, 4, 5, 6), "uint8", 0.05), random_tensor(1, (4, 3, 3, 6), "int8", 0.02)
+    options = {"stride": 2, "padding": 1, "quantization": acl.QuantizationInfo(0.6, 120)}
+    compare(lambda m, *tensors: m.conv_transpose2d(*tensors, **options), x, weights)
+
+
 def test_what_the_device_lacks_is_refused():
     check_refused(cl.reduce, random_array(0, (4, 4), "int64"), "mean", match="no mean of 64-bit integers")
+    check_refused(cl.resize, random_array(0, (4, 4), "int16"), (5, 5), match="blends integers only")
     check_refused(cl.layer_norm, random_tensor(0, (4, 4), "int8"), match="normalizes only floats")
     check_refused(sent_to_device(acl.conv1d), floats(1, 8, 2), floats(3, 3, 2), match="acl.cl has no kernel for")

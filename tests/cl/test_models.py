@@ -121,7 +121,8 @@ def test_a_scale_that_is_found_at_run_time():
         sums = g.op("MatMulInteger", codes, g.constant(np.arange(-16, 16, dtype="int8").reshape(8, 4)), offset)
         g.output("y", g.multiply(g.op("Cast", sums, to=np.dtype("float32")), g.multiply(scale, 0.5)))
 
-    both(describe, {"x": normal(7, 3, 8)})
+    for x in normal(7, 3, 8), np.abs(normal(8, 700, 8)), np.zeros((3, 8), "float32"):
+        assert all(name.startswith("opencl_") for name in kernels(both(describe, {"x": x}), x))
 
 
 def test_a_session_keeps_its_caches_on_the_host():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import acl
 from acl import cl
 from support import check_refused, random_array, random_tensor
 from support.device import assert_like_cpu, compare, counting_compiles, on_device

@@ -11,8 +11,9 @@ import numpy as np
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain, Step
-from acl.cl._kernels.frames import Color, Frame, as_level, times_q15, to_hsv
+from acl.cl._kernels.frames import Color, Frame, as_level, to_hsv
 from acl.cl._kernels.memory import unravel
+from acl.cl._kernels.numbers import times_q15
 from acl.operators.images.color import FRACTION_BITS, ColorConversion, encoding, luma_factors
 from acl.operators.images.frames import BAYER, PLANAR, RGB_FORMS, YUV, ColorFormat, ColorFrame, channel_count
 

@@ -10,17 +10,13 @@ from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.memory import Index, Memory, dot
-from acl.cl._kernels.numbers import as_type
+from acl.cl._kernels.numbers import as_type, times_q15
 from acl.operators.images.color import FRACTION_BITS, ColorMatrix, decoding
 from acl.operators.images.frames import BAYER, PLANAR, REVERSED, SEMI_PLANAR, YUV, ColorFormat, ColorFrame
 
 Color = list[Tile]  # Red, green and blue.
 
 _U, _V = range(2)
-
-
-def times_q15(a: Tile, b: Tile | int) -> Tile:
-    return (a * b + 2**14) >> 15
 
 
 def as_level(fixed: Tile) -> Tile:

@@ -59,6 +59,11 @@ def nearest_int32(real: Tile) -> Tile:
     return (real + 1.5 * 2**23).bitcast(DataType.INT32) - 0x4B400000
 
 
+def times_q15(a: Tile, b: Tile | int) -> Tile:
+    """The CPU's `mul_q15`, in int32."""
+    return (a * b + 2**14) >> 15
+
+
 def rounded_to_half(x: Tile) -> Tile:
     """The float32 that storing `x` as float16 and loading it would give."""
     size = abs(x)

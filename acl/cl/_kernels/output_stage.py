@@ -43,6 +43,8 @@ class Finisher:
     def __init__(
         self, builder: Builder, stage: OutputStage, bias: Memory | None, residual: Memory | None, chain: Chain
     ) -> None:
+        self._scale: Tile | None = None
+        self._weight_scales: Memory | None = None
         self._builder, self._stage, self._bias, self._chain = builder, stage, bias, chain
         self._residual = residual if stage.residual else None
 
@@ -67,6 +69,17 @@ class Finisher:
             sums = ckw.maximum(sums, 0) if self._stage.activation else sums
         self._chain.finish(index, sums)
 
+    def rescale(self, scale: Tile, weight_scales: Memory | None) -> None:
+        """For floats, scales that are read at run time: x's, and any that stand in for the stage's multipliers."""
+        self._scale, self._weight_scales = scale, weight_scales
+
+    def _multipliers(self) -> Tile:
+        if scales := self._weight_scales:
+            multipliers = scales.load_flat(scales.layout.shape, self._channel, self._channels)
+        else:
+            multipliers = self._by_channel("multipliers")
+        return multipliers if self._scale is None else multipliers * self._scale
+
     def _number(self, name: str, dtype: type[np.generic]) -> Tile:
         return self._builder.scalar((name, dtype), dtype(getattr(self._stage, name)))
 
@@ -76,7 +89,7 @@ class Finisher:
     def _floats(self, sums: Tile, bias: Tile | None, residual: Tile | None) -> Tile:
         activation = self._stage.activation
         if not sums.data_type.is_float or (self._stage.multipliers != 1).any():
-            sums = as_type(sums, DataType.FP32) * self._by_channel("multipliers")
+            sums = as_type(sums, DataType.FP32) * self._multipliers()
         sums = sums if bias is None else sums + bias
         sums = sums if residual is None else ckw.fma(residual, self._number("residual_scale", np.float32), sums)
         if activation is None:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from acl import ckw
 from acl.ckw import DataType, Tile
 from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain, Step
-from acl.cl._kernels.frames import Color, Frame, times_q15
+from acl.cl._kernels.frames import Color, Frame
 from acl.cl._kernels.memory import unravel
-from acl.cl._kernels.numbers import as_type, nearest_code
+from acl.cl._kernels.numbers import as_type, nearest_code, times_q15
+from acl.cl._kernels.resize import fixed_pairs
 from acl.core.sizes import late
 from acl.operators.images.color import FRACTION_BITS, luma_factors
 from acl.operators.images.frames import YUV, ColorFormat
@@ -68,5 +67,5 @@ def _neighbours(builder: Builder, placement: Placement, at: Tile) -> tuple[Tile,
     return place == inside, as_type(near, builder.index_type), as_type(far, builder.index_type), weight
 
 
-def _pairs(indices: Any, weights: Any, first: int) -> np.ndarray:
-    return np.column_stack([indices + first, np.minimum(np.rint(weights[:, 1] * 2**15), 2**15 - 1)]).astype(np.int32)
+def _pairs(indices: np.ndarray, weights: np.ndarray, first: int) -> np.ndarray:
+    return fixed_pairs(indices + first, weights).astype(np.int32)

@@ -10,10 +10,11 @@ from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain, Step
 from acl.cl._kernels.gemm import VECTOR, Factor, Reader, write_gemm
 from acl.cl._kernels.memory import Index, Memory, dot, merged, offset_of, unravel, widest_dividing
+from acl.cl._kernels.numbers import limits
 from acl.cl._kernels.output_stage import Finisher, centred, sum_type, zero_code
 from acl.cl._kernels.reduction import Team
 from acl.cl._kernels.sizes import estimate, known_at_most, same
-from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
 from acl.core.strides import Shape, Strides
 from acl.core.tensor import TensorInfo
 from acl.operators.matrix import FullyConnected, IntegerProduct, MatrixProduct
@@ -34,14 +35,19 @@ def write_matrix_product(builder: Builder, step: Step, chain: Chain) -> None:
 def write_fully_connected(builder: Builder, step: Step, chain: Chain) -> None:
     layer = step.operator
     assert isinstance(layer, FullyConnected)
-    if any(layer.inputs[4:]):
-        raise Error("acl.cl has no kernel for a quantization that is read at run time")
-    x, weights, bias, residual = builder.tensors(step.inputs[:4])
+    x, weights, bias, residual, x_quantization, weight_scales = builder.tensors([*step.inputs, None][:6])
     left, right = (
         _Matrices(builder, name, memory, info, memory.layout.shape[:-1], memory.layout.strides)
         for name, memory, info in zip(("x", "weights"), (x, weights), layer.inputs, strict=False)
     )
-    _write(builder, left, right, layer.depth, Finisher(builder, layer.stage, bias, residual, chain))
+    finisher = Finisher(builder, layer.stage, bias, residual, chain)
+    if x_quantization:
+        scale, offset = (x_quantization.load_flat((2,), place, 1) for place in range(2))
+        finisher.rescale(scale, weight_scales)
+        # The lowest offset is the one that needs the widest sums.
+        left.info = TensorInfo(left.info.shape, left.info.dtype, QuantizationInfo(1.0, limits(left.info.dtype)[0]))
+        left.zero = offset.cast(DataType.INT32)
+    _write(builder, left, right, layer.depth, finisher)
 
 
 @dataclass
@@ -54,6 +60,7 @@ class _Matrices:
     info: TensorInfo
     shape: Shape
     strides: Strides
+    zero: Tile | None = None  # The offset of its codes, if that is read at run time.
 
     @classmethod
     def of(
@@ -84,7 +91,9 @@ class _Matrices:
 
         def reader(batch: Index, line: Tile) -> Reader:
             base = offset_of(batch, batch_shape, batch_strides) + offset_of(line, extents, steps)
-            zero = zero_code(self.builder, self.name, self.info, line, 1 if along_depth else width)
+            zero = self.zero
+            if zero is None:
+                zero = zero_code(self.builder, self.name, self.info, line, 1 if along_depth else width)
 
             def read(k: Tile) -> Tile:
                 return centred(self.memory.load(dot([k], [depth_stride], base), width, step, multiple), zero, data_type)

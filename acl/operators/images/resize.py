@@ -98,7 +98,7 @@ class Resample(ImageSampler):
             return False
         return all(late(image_tables.has_eighths, axis.fields) for axis in (self.rows, self.columns))
 
-    def _has_two_taps(self) -> bool:
+    def has_two_taps(self) -> bool:
         return self._keeps_bytes() and not self.ties_to_even and self._blends_pairs()
 
     def _halves(self) -> bool:
@@ -153,6 +153,26 @@ class Resample(ImageSampler):
             parameters["column_offsets"] = table(offsets, np.intp)
         return self._plan_rows(strides, parameters, 0, self.columns.outputs * self.pixel_bytes / 15)
 
+    def picks_columns(self) -> bool:
+        return self.channels <= _NARROW_CHANNELS and self._has_short_rows()
+
+    def blends_columns_first(self) -> int:
+        """1 or 0, for two taps. Bytes are rounded after each axis, so a device must take the same order."""
+        return self._two_tap_order()[1]
+
+    def _two_tap_order(self) -> tuple[np.ndarray | None, int, float]:
+        """Any picking, whether columns come first, and the cost, in bytes of vector work for each output row."""
+        source_bytes, target_bytes = self.width * self.channels, self.columns.outputs * self.channels
+        rows_resized = minimum(self.height / self.rows.outputs, 2.0)
+        if not self.picks_columns():
+            return None, 1, (2 * rows_resized + 1) * target_bytes
+        picking, step = late(
+            image_tables.pair_picking, self.columns.fields, self.channels, vector_bytes("resize_direct")
+        )
+        across = 3 * target_bytes * BLOCK_BYTES / step
+        if_columns_first, if_rows_first = rows_resized * across + target_bytes, source_bytes + across
+        return picking, choose(less(if_columns_first, if_rows_first), 1, 0), minimum(if_columns_first, if_rows_first)
+
     def _plan_two_taps(self, strides: Sequence[Strides]) -> Plan:
         _, row_stride, pixel_stride, _ = self.axes.strides(strides[0])
         source_bytes, target_bytes = self.width * self.channels, self.columns.outputs * self.channels
@@ -163,21 +183,12 @@ class Resample(ImageSampler):
             "sign": 0x80 if self.inputs[0].dtype.kind == "i" else 0,
             "last_whole_vector": source_bytes - _WIDEST_VECTOR if pixel_stride == self.channels else -(2**62),
         }
-        # The costs are in bytes of vector work for each output row.
-        rows_resized = minimum(self.height / self.rows.outputs, 2.0)
-        if self.channels <= _NARROW_CHANNELS and self._has_short_rows():
-            picking, step = late(
-                image_tables.pair_picking, self.columns.fields, self.channels, vector_bytes("resize_direct")
-            )
+        picking, columns_first, cost = self._two_tap_order()
+        if picking is not None:
             parameters["picking"] = table(picking, np.uint8)
-            across = 3 * target_bytes * BLOCK_BYTES / step
-            if_columns_first, if_rows_first = rows_resized * across + target_bytes, source_bytes + across
-            columns_first = choose(less(if_columns_first, if_rows_first), 1, 0)
-            cost = minimum(if_columns_first, if_rows_first)
         else:
             pairs = late(image_tables.fixed_pairs, self.columns.fields, pixel_stride)
             parameters["column_pairs"] = table(pairs, np.uint8)
-            columns_first, cost = 1, (2 * rows_resized + 1) * target_bytes
         pitch = round_up(choose(columns_first, target_bytes, source_bytes), _WIDEST_VECTOR) + _WIDEST_VECTOR
         return self._plan_rows(
             strides, parameters | {"columns_first": columns_first, "pitch": pitch}, 2 * pitch, cost / 25
@@ -278,7 +289,7 @@ class Resample(ImageSampler):
     kernels = (
         MicroKernel("resize_nearest", _copies, "resize_direct.nearest", _plan_nearest),
         MicroKernel("8bit_resize_eighths", _has_eighths, "resize_direct.eighths", _plan_eighths),
-        MicroKernel("8bit_resize_two_taps", _has_two_taps, "resize_direct.two_taps", _plan_two_taps),
+        MicroKernel("8bit_resize_two_taps", has_two_taps, "resize_direct.two_taps", _plan_two_taps),
         MicroKernel("8bit_resize_fixedpoint", _fits_fixed_point, "resize_direct.many_taps", _plan_fixed_point),
         MicroKernel("resize_halving", _halves, "resize.halving", _plan_halving),
         MicroKernel("resize_fp32_corners", _has_four_corners, "resize.four_corners", _plan_four_corners),

@@ -95,7 +95,7 @@ class _Planning:
         return kernels and Planned(chain[0].layer, kernels, stored, [views[n] for n in sorted(wanted)])
 
     def _layout(self, view: View) -> Layout:
-        """A buffer starts where any vector may. Its place is always an argument, so that more layers share a program."""
+        """A buffer starts where any vector may. Its place is always an argument, so more layers share a program."""
         size, known = view.dtype.itemsize, view.buffer.known
         strides = tuple(stride // size for stride in view.strides)
         layout = Layout.of_view(view.shape, view.dtype, strides, view.offset, is_aligned=True)
