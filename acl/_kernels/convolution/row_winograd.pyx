@@ -29,7 +29,6 @@ cdef extern from "convolution/row_winograd_transforms.h" nogil:
         POSITIONS, ROW_GAIN
 
     int tap_factor(int position, int tap, int taps)
-    Vec plus_multiple(Lane lane, Vec a, Vec b, int factor)
     Vec transform_row_tile(Lane lane, char *target, Py_ssize_t step, char *source, Py_ssize_t source_step)
     void restore_row_tile(
         Lane lane, int size, char *target, Py_ssize_t target_step, char *sums, Py_ssize_t step, Vec bias, Vec low,
@@ -345,25 +344,29 @@ cdef inline Vec paired(Vec first, Vec second) noexcept nogil:
     return v.bit_or(v.bit_and(first, v.splat(S32, 0xffff)), v.shift_left(S32, second, 16))
 
 
-cdef char *transform_chunk(
+cdef inline char *transform_chunk(
     const RowFilter *f, tile.Form form, char *target, const char *panel, int position, Py_ssize_t chunk
 ) noexcept nogil:
     """Returns where it ends."""
     cdef int taps = POSITIONS + 1 - f.size, tap, factor
+    cdef int first = taps - 1 if position == LAST else 0, stop = 1 if position == 0 else taps
     cdef Py_ssize_t cell = f.last_cell if position == LAST else f.cell, depth = 0, row, at, index
     cdef Py_ssize_t end = f.plain.run_length if chunk == f.chunks - 1 else (chunk + 1) * f.size * f.cell
     cdef Vec total, previous = v.zero(), weights
+    cdef Vec[POSITIONS] factors
+    for tap in range(taps):
+        factor = tap_factor(position, tap, taps)
+        factors[tap] = v.splat_f32(<float>factor / ROW_GAIN) if form == tile.FLOATS else v.splat(S32, factor)
     for row in range(f.plain.runs):
         for at in range(cell):
-            total = v.zero()
-            for tap in range(taps):
-                index, factor = (chunk * f.size + tap) * f.cell + at, tap_factor(position, tap, taps)
-                if factor and index < end:
-                    weights = plain_weights(form, panel + row * f.plain.run_stride, index)
-                    if form == tile.FLOATS:
-                        total = v.fma(F32, weights, v.splat_f32(<float>factor / ROW_GAIN), total)
-                    else:
-                        total = plus_multiple(S32, total, weights, factor)
+            total, tap, index = v.zero(), first, (chunk * f.size + first) * f.cell + at
+            while tap < stop and index < end:
+                weights = plain_weights(form, panel + row * f.plain.run_stride, index)
+                if form == tile.FLOATS:
+                    total = v.fma(F32, weights, factors[tap], total)
+                else:
+                    total = v.add(S32, total, v.mul(S32, weights, factors[tap]))
+                tap, index = tap + 1, index + f.cell
             if form == tile.FLOATS:
                 v.store(target + depth * VEC_BYTES, total)
             elif depth % 2:

@@ -10,7 +10,7 @@
 
 INLINE void add_vectors(int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at, const char *weights,
                         ptrdiff_t column_stride, ptrdiff_t bytes) {
-    Vec loaded[COLUMNS_MR];
+    Vec loaded[4];
     EACH_ROW loaded[row] = v_load_first(inputs[row] + at, bytes);
     EACH_VECTOR {
         const Vec column = v_load_first(weights + i * column_stride, bytes);
@@ -18,12 +18,22 @@ INLINE void add_vectors(int rows, int vectors, Sums sums, const char **inputs, p
     }
 }
 
+/* Two rows of two columns are totalled together. Only the first `count` of the four rows are stored. */
+INLINE void store_column_pairs(Sums sums, Vec initial, char *const *targets, ptrdiff_t shift, ptrdiff_t count) {
+    UNROLLED for (int row = 0; row < 4; row += 2) {
+        Vec four[4] = {sums[row][0], sums[row][1], sums[row + 1][0], sums[row + 1][1]};
+        const Vec totals = v_add(F32, totals_of(four), v_zip_low(U64, initial, initial));
+        if (row < count) v_store_first(targets[row] + shift, totals, 8);
+        if (row + 1 < count) v_store_first(targets[row + 1] + shift, v_zip_high(U64, totals, totals), 8);
+    }
+}
+
 /* For few columns, which would leave most of a panel's lanes idle, the vectors run along the depth. */
 INLINE void run_columns(int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_t column) {
-    const int rows = COLUMNS_MR;
+    const int rows = vectors <= 2 ? 4 : COLUMNS_MR;
     const ptrdiff_t bytes = 4 * t->steps, whole = bytes & -VEC_BYTES, column_stride = t->panel_stride;
     for (ptrdiff_t first = 0; first < count; first += rows) {
-        const char *inputs[COLUMNS_MR];
+        const char *inputs[4];
         Sums sums;
         EACH_ROW inputs[row] = t->inputs[first + row < count ? first + row : first];
         EACH_ROW UNROLLED for (int i = 0; i < MAX_NR_VECTORS; i++) sums[row][i] = v_zero();
@@ -36,7 +46,8 @@ INLINE void run_columns(int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_
                 add_vectors(rows, vectors, sums, inputs, start + whole, weights + whole, column_stride, bytes - whole);
         }
         const Vec initial = v_load_first(t->initial + 4 * column, BLOCK_BYTES);
-        EACH_ROW if (first + row < count)
+        if (vectors <= 2) store_column_pairs(sums, initial, t->targets + first, 4 * column, count - first);
+        else EACH_ROW if (first + row < count)
             v_store_first(t->targets[first + row] + 4 * column, v_add(F32, totals_of(sums[row]), initial), BLOCK_BYTES);
     }
 }

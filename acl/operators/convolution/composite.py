@@ -165,7 +165,8 @@ class PackedParts(Packer):
         arrange: Callable[[Piece], tuple[list[Piece], list[Step], int]],
         key: Hashable,
     ) -> None:
-        self._whole, self._arrange = whole, arrange
+        self._arrange, self._filters = arrange, whole.filters
+        self._weight_axes, self._part_axes = whole.weight_axes, whole.part_axes
         self._packings = [part.packing for part in parts]
         sizes = (round_up(packing.outputs[0].nbytes, CACHE_LINE) for packing in self._packings)
         *self.starts, size = itertools.accumulate(sizes, initial=0)
@@ -176,17 +177,17 @@ class PackedParts(Packer):
         return index == 0
 
     def plan(self, strides: Sequence[Strides]) -> Program:
-        (weights, bias), whole = self.inputs, self._whole
+        weights, bias = self.inputs
         pieces, steps, workspace_bytes = self._arrange(
-            Piece.whole(Slot(0), whole.weight_axes, weights.shape, strides[0])
+            Piece.whole(Slot(0), self._weight_axes, weights.shape, strides[0])
         )
         # A part may have several filters where the whole has one. They share its bias.
-        of_bias = (0,) if whole.filters == 1 else strides[1]
+        of_bias = (0,) if self._filters == 1 else strides[1]
         programs: dict[Hashable, Program] = {}
         for packing, piece, start in zip(self._packings, pieces, self.starts, strict=True):
             key = packing, identity(piece.strides)
             if key not in programs:
-                of_weights = whole.part_axes.shape(piece.strides)
+                of_weights = self._part_axes.shape(piece.strides)
                 programs[key] = packing.program([of_weights, of_bias, packing.outputs[0].strides])
             steps.append((programs[key], [piece.slot, Slot(1) if bias else None, Slot(2, start)]))
         return Program(steps, workspace_bytes)

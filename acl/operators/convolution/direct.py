@@ -25,7 +25,7 @@ from acl.operators.matrix.structs import (
 from acl.operators.sliding import Slide
 from acl.runtime.kernels import Program, table
 
-_PATCH_BYTES = 20 << 10
+_PATCH_BYTES = 64 << 10  # Past the first cache, but then the results are written in long lines.
 _NARROWEST = 12
 _LONGEST_STRIDE = 3  # Past this, a patch is gathered an element at a time.
 _LONGEST_BLOCK = 256

@@ -26,6 +26,7 @@ _TRANSFORM = MicroKernel("row_winograd_weights", lambda _: True, "row_winograd.t
 _POSITIONS = 8
 _CHUNK_CELLS = 4
 _MOST_STEPS = 768  # In a position. Floats then stay accurate, and int32 holds eight times the sums of codes.
+_MOST_WEIGHT_BYTES = 2 << 20  # They are kept beside the plain ones, so larger layers would cost a model too much.
 _BLOCK_TILES = 48
 _TILES_ACROSS = 6
 _STARTING_STEPS = 6  # Starting and storing a register tile takes as long as so many steps.
@@ -68,10 +69,13 @@ def pays(op: ConvolutionBase) -> bool:
     cells, down, across = Cells.of(op), op.vertical, op.horizontal
     vectors, item_bytes = ceil_div(op.filters, 16), 4 if op.inputs[X].dtype.kind == "f" else 2
     depth = down.size * ((_POSITIONS - 1) * cells.chunks * cells.length + cells.last_length)
+    weight_bytes = 16 * vectors * depth * item_bytes
+    if weight_bytes > _MOST_WEIGHT_BYTES:
+        return False
     steps = depth * item_bytes / 4 + _POSITIONS * _STARTING_STEPS
     transforms = down.stride * ceil_div(cells.length * item_bytes, 64) + vectors
     tiles = op.batch * down.outputs * across.dilation * ceil_div(across.outputs, across.dilation * cells.size)
-    cycles = winograd.overlapped(1.1 * tiles * steps * vectors, 16 * vectors * depth * item_bytes)
+    cycles = winograd.overlapped(1.1 * tiles * steps * vectors, weight_bytes)
     return cycles + tiles * transforms * _TRANSFORM_CYCLES < winograd.plain_cycles(op)
 
 
