@@ -31,6 +31,8 @@ cdef extern from "convolution/shallow_tile.h" nogil:
         char *targets
         Py_ssize_t target_step
         float low, high
+        const char *results
+        Py_ssize_t result_step
 
     void multiply_pixels(const PixelJob *t, Py_ssize_t count)
 
@@ -78,11 +80,14 @@ cdef void run_stretch(
                 &p.lent, &p.x, scratch + row * p.patch_row, operands[X], top + row * p.down.dilation, left, reach, 1
             )
         t.inputs, t.taps, t.input_step = scratch, <const void *>p.patch_taps, p.across.stride * p.x.channels * 4
+    t.results, t.result_step = NULL, output.strides.pixel
     if p.tiles_finish and (STORES_PARTS or p.columns % v.lanes(F32) == 0):
         t.targets, t.target_step, t.low, t.high = target, output.strides.pixel, output.stage.low, output.stage.high
         multiply_pixels(t, count)
     else:
         t.targets, t.target_step, t.low, t.high = scratch + p.sums_at, p.sums_stride, -INFINITY, INFINITY
+        if output.is_dense and output.stage.lane == F32:
+            t.results = target
         multiply_pixels(t, count)
         list_pixels(targets, target, output.strides.pixel, count)
         list_pixels(residuals, residual, output.residual_strides.pixel, count)

@@ -1,4 +1,4 @@
-/* The register tile of float convolutions with few channels: many pixels of a row, by one or two vectors of filters. */
+/* The register tile of float convolutions with few channels: many pixels of a row, by a few vectors of filters. */
 #pragma once
 
 #include "matrix/gemm_job.h"
@@ -17,17 +17,23 @@ typedef struct {
     char *targets;
     ptrdiff_t target_step;
     float low, high;
+    const char *results; /* If the targets are a slab: where it goes next, so that the tiles can fetch that. */
+    ptrdiff_t result_step;
 } PixelJob;
 
 INLINE void run_pixel_tile(int rows, int vectors, const PixelJob *t, ptrdiff_t first, ptrdiff_t column) {
     const ptrdiff_t lanes = v_lanes(F32), step = t->input_step, panel_stride = t->panel_stride;
     const char *weights = t->weights + (size_t)column / lanes * panel_stride, *inputs = t->inputs + first * step;
-    Vec sums[LONG_TILE][2];
+    Vec sums[LONG_TILE][3];
     EACH_ROW EACH_VECTOR sums[row][i] = v_load(t->biases + 4 * column + i * VEC_BYTES);
+    if (t->results) {
+        const char *last = t->results + first * t->result_step + 4 * column + (vectors - 1) * VEC_BYTES;
+        EACH_ROW v_prefetch(last + row * t->result_step);
+    }
     const ptrdiff_t *tap = t->taps, *end = tap + t->depth;
     do {
         const char *input = inputs + *tap;
-        Vec loaded[2];
+        Vec loaded[3];
         EACH_VECTOR loaded[i] = v_load(weights + i * panel_stride);
         EACH_ROW {
             add_products(FLOATS, vectors, sums[row], input + row % 2 * step, loaded);
@@ -59,6 +65,8 @@ INLINE void run_pixel_tiles(int rows, const PixelJob *t, ptrdiff_t first) {
 /* At least a short tile of pixels. The last tile steps back. */
 static __attribute__((noinline)) void multiply_pixels(const PixelJob *t, ptrdiff_t count) {
     ptrdiff_t first = 0;
+    if (IS_TRIPLE(FLOATS, SHORT_TILE, (t->columns + v_lanes(F32) - 1) / v_lanes(F32)))
+        for (; first + SHORT_TILE <= count; first += SHORT_TILE) run_pixel_tile(SHORT_TILE, 3, t, first, 0);
     for (; !IS_SCALAR && first + LONG_TILE <= count; first += LONG_TILE) run_pixel_tiles(LONG_TILE, t, first);
     for (; first < count; first += SHORT_TILE)
         run_pixel_tiles(SHORT_TILE, t, first + SHORT_TILE < count ? first : count - SHORT_TILE);

@@ -39,6 +39,16 @@ typedef Vec Sums[MAX_MR][MAX_NR_VECTORS];
 
 INLINE int is_full_height(Form form, int rows) { return rows == shape_of(form).rows; }
 
+/* With 16 registers, a last single vector of floats would wait on its own sums. So the last three share a tile. */
+#define TRIPLE_MR 4
+#define IS_TRIPLE(form, rows, vectors) \
+    (VEC_REGISTERS == 16 && !IS_SCALAR && (form) == FLOATS && (rows) == TRIPLE_MR && (vectors) == 3)
+
+/* The tiles that do most of the work. */
+INLINE int is_main_tile(Form form, int rows, int vectors) {
+    return is_full_height(form, rows) || IS_TRIPLE(form, rows, vectors);
+}
+
 /* From a tile's weights to those that it fetches, after `fetched` rows of tiles. */
 INLINE ptrdiff_t bytes_ahead(const TileJob *t, int vectors, ptrdiff_t fetched) {
     return fetched < vectors ? t->ahead + fetched * t->panel_stride : 0;

@@ -140,7 +140,7 @@ static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int ve
 
 INLINE void store_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, ptrdiff_t first,
                        ptrdiff_t column) {
-    if (is_full_height(form, rows) && form != S16_PAIRS) {
+    if (is_main_tile(form, rows, vectors) && form != S16_PAIRS) {
         finish_tile(form, rows, vectors, t, sums, first, column);
     } else if (form != S16_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
         Sums copied;

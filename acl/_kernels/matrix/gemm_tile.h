@@ -5,6 +5,7 @@
 #include "matrix/gemm_halves.h"
 #include "matrix/gemm_job.h"
 #include "matrix/gemm_octets.h"
+#include "matrix/gemm_small_quads.h"
 #include "matrix/gemm_store.h"
 
 #define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
@@ -96,7 +97,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
         const ptrdiff_t ahead = bytes_ahead(t, vectors, fetched);
         Sums sums;
         EACH_ROW inputs[row] = listed[row];
-        if (is_full_height(form, rows) && !t->initial_stride) {
+        if (is_main_tile(form, rows, vectors) && !t->initial_stride) {
             EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES); /* The rows share these loads. */
         } else EACH_ROW {
             EACH_VECTOR sums[row][i] = v_load(initial + i * VEC_BYTES);
@@ -109,7 +110,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
         else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
         store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
-    } while (is_full_height(form, rows) && first < stop);
+    } while (is_main_tile(form, rows, vectors) && first < stop);
 }
 
 /* Scheduling before register allocation moves loads up until the sums spill. */
@@ -118,23 +119,25 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
 #pragma GCC optimize("no-schedule-insns")
 #endif
 
-/* The shapes that a form may have tiles of. None has five or seven rows: that would lengthen the build for little gain. */
-#define EACH_WIDTH(X, rows, ...) X(rows, 1, __VA_ARGS__) X(rows, 2, __VA_ARGS__) X(rows, 3, __VA_ARGS__) X(rows, 4, __VA_ARGS__)
+/* The shapes that a form may have tiles of. Five or seven rows would lengthen the build for little gain. */
+#define EACH_WIDTH(X, rows, ...) \
+    X(rows, 1, __VA_ARGS__) X(rows, 2, __VA_ARGS__) X(rows, 3, __VA_ARGS__) X(rows, 4, __VA_ARGS__)
 #define EACH_SHAPE(X, ...) \
     EACH_WIDTH(X, 1, __VA_ARGS__) EACH_WIDTH(X, 2, __VA_ARGS__) EACH_WIDTH(X, 3, __VA_ARGS__) \
     EACH_WIDTH(X, 4, __VA_ARGS__) EACH_WIDTH(X, 6, __VA_ARGS__) EACH_WIDTH(X, 8, __VA_ARGS__)
 
 /* A constant expression, so that the compiler drops the other shapes before it inlines anything. */
-#define HAS_TILE(rows, vectors, is_built, mr, nr_vectors, ...) \
-    ((is_built) && rows <= (mr) && vectors <= WIDEST_TILE(rows, nr_vectors))
+#define HAS_TILE(form, rows, vectors, is_built, mr, nr_vectors, ...) \
+    ((is_built) && rows <= (mr) && (vectors <= WIDEST_TILE(rows, nr_vectors) || IS_TRIPLE(form, rows, vectors)))
 
 #define DEFINE_TILE(rows, vectors, form, ...) \
     static __attribute__((unused)) void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, \
                                                                          ptrdiff_t stop, ptrdiff_t column) { \
-        if (HAS_TILE(rows, vectors, __VA_ARGS__)) run_tiles(form, rows, vectors, t, first, stop, column); \
+        if (HAS_TILE(form, rows, vectors, __VA_ARGS__)) run_tiles(form, rows, vectors, t, first, stop, column); \
     }
 #define LIST_TILE(rows, vectors, form, ...) \
-    [form][rows - 1][vectors - 1] = HAS_TILE(rows, vectors, __VA_ARGS__) ? tile_##form##_##rows##x##vectors : NULL,
+    [form][rows - 1][vectors - 1] = \
+        HAS_TILE(form, rows, vectors, __VA_ARGS__) ? tile_##form##_##rows##x##vectors : NULL,
 #define DEFINE_TILES(...) EACH_SHAPE(DEFINE_TILE, __VA_ARGS__)
 #define LIST_TILES(...) EACH_SHAPE(LIST_TILE, __VA_ARGS__)
 EACH_FORM(DEFINE_TILES)
@@ -160,13 +163,20 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
     const ptrdiff_t mr = shape.rows, lanes = shape.lanes, panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of an unpacked one. */
     const ptrdiff_t whole = form == UNPACKED ? (ptrdiff_t)((size_t)t->columns / lanes) : panels;
-    for (ptrdiff_t first = 0, stop; first < count; first = stop) {
-        const ptrdiff_t extent = next_extent(count - first, mr), rows = extent > 4 && extent % 2 ? (extent + 1) / 2 : extent;
+    ptrdiff_t first = 0;
+#if HAS_SMALL_QUADS
+    if (form == QUADS) first = multiply_small_quads(t, count);
+#endif
+    for (ptrdiff_t stop; first < count; first = stop) {
+        const ptrdiff_t extent = next_extent(count - first, mr);
+        const ptrdiff_t rows = extent > 4 && extent % 2 ? (extent + 1) / 2 : extent;
         stop = first + rows;
         while (rows == mr && stop - first < STRIP_ROWS && next_extent(count - stop, rows) == rows) stop += rows;
         for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
             vectors = panel < whole ? next_extent(whole - panel, WIDEST_TILE(rows, shape.vectors)) : 1;
-            TILE_FUNCTIONS[form][rows - 1][vectors - 1](t, first, stop, panel * lanes);
+            const int is_triple = IS_TRIPLE(form, TRIPLE_MR, panels - panel) && (stop - first) % TRIPLE_MR == 0;
+            if (is_triple) vectors = 3;
+            TILE_FUNCTIONS[form][(is_triple ? TRIPLE_MR : rows) - 1][vectors - 1](t, first, stop, panel * lanes);
         }
         t->fetched += (size_t)(stop - first + mr - 1) / mr;
     }

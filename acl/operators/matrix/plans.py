@@ -43,6 +43,7 @@ _KC = 512
 _NC_UNDER_KC = 128  # So many columns share each KC steps of the inputs, whose whole rows may not fit the second cache.
 _SLAB_BYTES = 6 << 10
 _PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
+_SMALL_QUADS_SLAB_ROWS = 48  # `_kernels/matrix/gemm_small_quads.h` looks at the weights once for each slab.
 _MOST_PATCH_BYTES = 2 << 20
 _MIN_MC = 60
 FEW_ROWS = 32  # Too few to repay packing.
@@ -175,6 +176,8 @@ class Product(NamedTuple):
         sums_stride = 4 * minimum(nc + tile.lanes, round_up(packing.columns, tile.lanes))
         slab_tiles = maximum(_SLAB_BYTES // (sums_stride * tile.mr), 1)
         slab_rows = slab_tiles * tile.mr if output["is_dense"] else _PLANAR_SLAB_ROWS
+        if not packing.is_float and not tile.has_dot_product:
+            slab_rows = maximum(slab_rows, _SMALL_QUADS_SLAB_ROWS)
         # Sums wait in scratch between parts of the depth. Otherwise only a slab of them does.
         sums_bytes = sums_stride * choose(kc + is_deep, mc, slab_rows + tile.mr)
         starts, scratch_bytes = lay_out(

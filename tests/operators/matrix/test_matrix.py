@@ -522,3 +522,15 @@ SUMS = FLOATS.astype("int32")
 )
 def test_refusals(call, inputs, options, match):
     check_refused(call, *inputs, match=match, **options)
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(24, 64), (51, 203), (130, 700)])
+def test_seven_bit_weights_never_wrap_where_steps_are_added(rows, depth):
+    """Four weights share 16 bits where they can. Some here sum to just the limit, and some to more."""
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((rows, depth)) < 0.9, 255, random_array(rng, (rows, depth), "uint8"))
+    weights = rng.integers(-30, 31, (48, depth)).astype("int8")
+    for column, four in enumerate([(32, 32, 32, 32), (33, 32, 32, 32), (64, 64, 64, 64), (64, 64, -64, -64)]):
+        weights[column * 13, 8 * column + np.array([0, 1, 4, 5])] = four
+        weights[column * 11, 8 * column + np.array([34, 35, 38, 39])] = np.negative(four)
+    assert_same(acl.fully_connected(x, weights), x.astype("int32") @ weights.T.astype("int32"))
