@@ -7,7 +7,7 @@ import pytest
 
 import acl
 from support import onnx_files as files
-from support.networks import assert_near, normal
+from support.networks import assert_near, load, normal
 from support.onnx_files import graph, node, value
 
 X, FIRST, SECOND, BIAS = normal(0, 5, 200), normal(1, 200, 96), normal(2, 40, 96), normal(3, 40)
@@ -51,3 +51,21 @@ def test_a_decoders_weights_are_narrowed_only_if_none_changes(is_exact):
     loaded, feed = acl.load(model(LAYERS, "past", first=first)), {"past": X, "flag": np.array(True)}
     assert_near(loaded.run(feed)["y"], np.maximum(X.astype("float64") @ first, 0) @ SECOND.T + BIAS, 2e-6)
     assert narrow_layers(loaded, feed) == is_exact
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("rows", [1, 6])
+def test_products_of_one_input_are_joined_where_they_are_alike(bits, rows):
+    x, rng, nodes, constants, wanted = normal(0, rows, 96), np.random.default_rng(0), [], {}, {}
+    for name, columns, block_size in (("a", 24, 32), ("b", 7, 32), ("c", 40, 16), ("d", 33, 32)):
+        codes, scales = acl.quantize_blocks(normal(columns, columns, 96), bits=bits, block_size=block_size)
+        zeros, bias = rng.integers(0, 256, (columns, -(-96 // block_size * bits // 8)), "uint8"), normal(1, columns)
+        constants |= {f"{name}1": codes, f"{name}2": scales.ravel(), f"{name}3": zeros, f"{name}5": bias}
+        form = {"K": 96, "N": columns, "bits": bits, "block_size": block_size, "domain": "com.microsoft"}
+        nodes.append(node("MatMulNBits", f"x,{name}1,{name}2,{name}3,,{name}5", name, **form))
+        wanted[name] = x @ acl.gather_blocks(codes, np.arange(columns), scales, zeros, bits=bits).T + bias
+    loaded = load(nodes, {"x": x}, constants, list(wanted))
+    assert sum("narrow" in row.kernel for row in loaded.profile(x)) == 2
+    for results in (loaded.run(x), pickle.loads(pickle.dumps(loaded)).run(x)):
+        for name, y in wanted.items():
+            assert_near(results[name], y)

@@ -23,6 +23,10 @@ def simplify(nodes: Sequence[Node], constants: dict[str, Symbol], outputs: Seque
         from acl.graph.network import batch_norm
 
         nodes = batch_norm.fold(nodes, constants, outputs)
+    if any(node.op == "com.microsoft.MatMulNBits" for node in nodes):
+        from acl.graph.network import joined_products
+
+        nodes = joined_products.join(nodes, constants, outputs)
     return list(map(_with_generators, nodes))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from acl.core.tensor import TensorInfo
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, Symbol, stored, widened
+from acl.graph.network import joined_products
 from acl.graph.network.nodes import Node, Subgraph, count_reads
 
 _BLOCK_SIZE, _FEWEST_WEIGHTS = 32, 1024
@@ -60,7 +61,7 @@ def quantize_weights(
     def each_replaced(nodes: Sequence[Node]) -> list[Node]:
         return [new for node in nodes for new in replaced(node)]
 
-    return each_replaced(nodes)
+    return joined_products.join(each_replaced(nodes), constants, outputs)
 
 
 def _bodies(node: Node) -> dict[str, Subgraph]:
