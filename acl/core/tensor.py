@@ -115,7 +115,7 @@ def _refuse_hidden_meaning(value: object, name: str, depth: int = 0) -> None:
             if quantization_of(item):
                 raise Error(f"{name} must not be a list of quantized tensors, which has no one scale; stack them")
             _refuse_hidden_meaning(item, name, depth + 1)
-    elif isinstance(value, np.ndarray) and np.any(getattr(value, "_mask", False)):
+    elif isinstance(value, np.ndarray) and hasattr(value, "_mask") and np.any(value._mask):
         raise Error(f"{name} must have no masked elements, which would count as any other; pass its .filled(value)")
 
 

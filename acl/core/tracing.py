@@ -132,22 +132,21 @@ class Trace(IntegerTrace):
         """Records a recipe that reads those traced values, and that makes `result` of their hints."""
         targets: list[int] = []
         fixed: list[object] = []
-
-        def traced(value: Any) -> tuple[Any, object]:
-            """What the caller gets, and what a replay expects."""
-            if isinstance(value, tuple):
-                pairs = [traced(item) for item in value]
-                return tuple.__new__(type(value), [item for item, _ in pairs]), tuple(each for _, each in pairs)
-            if value is None or isinstance(value, (bool, str, enum.Enum)) or not _fits_register(value):
-                fixed.append(value)
-                return value, value
-            targets.append(self.recording.register(value))
-            return self._traced(targets[-1], value, sources), [targets[-1], type(value)]
-
-        given, expected = traced(result)
+        given, expected = self._results_of(result, sources, targets, fixed)
         registers = tuple({self.register_of(each) for each in sources})
         self.recording.call(Call(recipe, registers, expected), targets, registers, is_guard=bool(fixed))
         return given
+
+    def _results_of(self, value: Any, sources: list[Any], targets: list[int], fixed: list[object]) -> tuple[Any, Any]:
+        """What the caller gets, and what a replay expects. Each leaf adds to the `targets`, or is `fixed`."""
+        if isinstance(value, tuple):
+            pairs = [self._results_of(item, sources, targets, fixed) for item in value]
+            return tuple.__new__(type(value), [item for item, _ in pairs]), tuple([each for _, each in pairs])
+        if value is None or isinstance(value, (bool, str, enum.Enum)) or not _fits_register(value):
+            fixed.append(value)
+            return value, value
+        targets.append(self.recording.register(value))
+        return self._traced(targets[-1], value, sources), [targets[-1], type(value)]
 
     def _traced(self, register: int, hint: Any, sources: list[Any] | None = None) -> Any:
         if type(hint) is int:

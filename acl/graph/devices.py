@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ class Device:
 
     def __init__(self, is_decoder: bool, may_use_halves: bool = False) -> None:
         self.constants, self.planners, self.arenas = cpu.Constants(), cpu.Planners(), cpu.Arenas()
+        # They are no methods, since a cycle would keep a dropped model's weights until the collector ran.
+        self._evaluate = partial(_evaluate, self.constants, self.planners, self.arenas)
+        self._storage_of = partial(_storage_of, {})
         self.passes: list[Pass] = [
             constant_folding.rules(self._evaluate),
             narrow_weights.rules(self._storage_of, is_decoder),
@@ -36,21 +40,9 @@ class Device:
             from acl.graph.passes import half_precision
 
             self.passes.append(half_precision.rules)
-        self._storages: dict[object, str | None] = {}
 
     def build(self, plan: Schedule) -> Any:
         return cpu.build(plan, self.constants, self.planners)
-
-    def _storage_of(self, symbol: Symbol) -> str | None:
-        from acl.operators.narrow import lossless_storage
-
-        key = symbol.key()
-        if key not in self._storages:
-            self._storages[key] = lossless_storage(symbol.value())
-        return self._storages[key]
-
-    def _evaluate(self, symbol: Symbol) -> np.ndarray:
-        return cpu.build(schedule([], [symbol]), self.constants, self.planners).run([], self.arenas)[0]
 
 
 class OpenCLDevice(Device):
@@ -70,3 +62,16 @@ class OpenCLDevice(Device):
 
     def build(self, plan: Schedule) -> Any:
         return self._build(plan, self._memory, self.constants, self.planners)
+
+
+def _evaluate(constants: cpu.Constants, planners: cpu.Planners, arenas: cpu.Arenas, symbol: Symbol) -> np.ndarray:
+    return cpu.build(schedule([], [symbol]), constants, planners).run([], arenas)[0]
+
+
+def _storage_of(known: dict[object, str | None], symbol: Symbol) -> str | None:
+    from acl.operators.narrow import lossless_storage
+
+    key = symbol.key()
+    if key not in known:
+        known[key] = lossless_storage(symbol.value())
+    return known[key]

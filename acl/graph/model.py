@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from acl._kernels.scheduler.direct import DirectRun
 from acl._kernels.scheduler.values import Items
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
+from acl.graph.backends.cpu import Executable
 from acl.graph.backends.locking import planning
 from acl.graph.backends.profiling import Profile
 from acl.graph.devices import Device, OpenCLDevice
-from acl.graph.direct import DirectRun
 from acl.graph.executor import Executor
 from acl.graph.inputs import as_input
 from acl.graph.ir.symbols import Symbol, stored
@@ -92,7 +93,7 @@ class Model:
         self._usual = self._route((), None, ())
         self._may_be_direct = all(spec.is_fixed for spec in self.inputs)
         if self._may_be_direct:
-            self._usual.executor.prepare(list(map(_like, self._usual.inputs)), self._labels)
+            self._usual.executor.prepare([_Form(spec.shape, spec.dtype) for spec in self._usual.inputs], self._labels)
 
     def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """Return new arrays by output name. `inputs` is a dict by name, or the array if there is one input.
@@ -141,11 +142,12 @@ class Model:
 
     def _direct_run(self, route: Route, values: list[Any], inputs: Sequence[TensorSpec]) -> DirectRun | None:
         """For a route that has just run on those values, of which the first are the `inputs`."""
-        executable = None if self._threads else route.executor.whole_program(values, self._labels)
-        if executable is None or not DirectRun.suits(executable):
+        executable = route.executor.whole_program(values, self._labels)
+        if not isinstance(executable, Executable) or not executable.is_one_program:
             return None
-        forms = [spec._replace(shape=value.shape) for spec, value in zip(inputs, values, strict=False)]
-        return DirectRun(executable, forms, route.outputs, self._device.arenas)
+        given = [(spec.name, _like(x.shape, x.dtype)) for spec, x in zip(inputs, values, strict=False)]
+        made = [(name, _like(*form)) for name, form in zip(route.outputs, executable.outputs, strict=False)]
+        return DirectRun(executable, given, made, self._device.arenas, self._threads or 0)
 
     def _named(self, inputs: Any, wanted: Sequence[TensorSpec]) -> Mapping[str, Any]:
         if type(inputs) is dict or isinstance(inputs, Mapping):
@@ -250,11 +252,13 @@ def _spec_of(variable: str, folded: _Folded) -> TensorSpec:
     return TensorSpec(variable, folded.constants[variable].shape, folded.constants[variable].dtype)
 
 
+def _like(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that takes no memory."""
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), 0, (0,) * len(shape))
+
+
 class _Form(NamedTuple):
+    """As much of an array as compiling needs."""
+
     shape: Any
     dtype: Any
-
-
-def _like(spec: TensorSpec) -> _Form:
-    """As much of an array as compiling needs."""
-    return _Form(spec.shape, spec.dtype)

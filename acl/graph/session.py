@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.direct import DirectRun
 from acl.core.errors import Error
 from acl.graph.caches import Cache
-from acl.graph.direct import DirectRun
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
 from acl.graph.stepping import Stepper

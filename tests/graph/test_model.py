@@ -173,6 +173,25 @@ def test_weights_are_held_once_for_all_input_shapes():
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("rows", [3, None])
+def test_a_dropped_model_frees_its_memory_without_the_collector(rows):
+    def run_once():
+        graph = acl.graph.Graph()
+        x = graph.fully_connected(graph.input("x", (rows, 512)), normal(2, 512, 512))
+        graph.output("y", graph.multiply(graph.add(x, x), normal(3, 512)))
+        graph.build().run(normal(4, 3, 512))
+
+    run_once()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        run_once()
+        assert tracemalloc.get_traced_memory()[0] < 512 * 512
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
 def test_weights_that_are_worked_out_are_held_once_too():
     codes, scales = np.random.default_rng(0).integers(-9, 9, (512, 512), "int8"), normal(1, 16, 512)
     graph = acl.graph.Graph()

@@ -14,7 +14,8 @@ cdef class Kind:
 
 @cython.final
 cdef class Binder:
-    cdef object build
+    cdef object __weakref__
+    cdef readonly object build
     cdef dict kinds
     cdef readonly Py_ssize_t builds
     cdef public bint traces_all

@@ -4,6 +4,7 @@ from typing import Any, Generic, TypeVar
 _Value = TypeVar("_Value")
 
 class Binder(Generic[_Value]):
+    build: Any
     builds: int
     traces_all: bool
     def __init__(self, build: Callable[..., _Value]) -> None: ...

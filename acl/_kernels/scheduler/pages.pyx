@@ -1,4 +1,4 @@
-"""Memory for a model's weights, from huge pages where the system has them.
+"""Memory for a model's weights and arenas, from huge pages where the system has them.
 
 Touching ordinary pages for the first time takes three times as long as reading a file into them. And a decoder, which
 reads all its weights for every token, is a fifth slower from them, for misses in the TLB.
@@ -97,6 +97,8 @@ cdef class Pages:
         """Uninitialised bytes that start on a cache line."""
         cdef cnp.npy_intp count = size
         cdef Block block
+        if not 0 <= size < <Py_ssize_t>1 << 62:
+            raise MemoryError(f"there is no room for {size} bytes")
         with cython.critical_section(self):
             self.total += size
             if not HAS_HUGE_PAGES or self.total < LEAST_TOTAL or size < FEWEST_PAGES * getpagesize():

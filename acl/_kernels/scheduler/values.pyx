@@ -3,13 +3,14 @@
 cimport cython
 cimport numpy as cnp
 
+from acl._kernels.scheduler import pages
+
 cnp.import_array()
 
 cdef enum:
     MOST_AXES = 64  # NumPy's limit.
-    CACHE_LINE = 64
 
-cdef cnp.dtype BYTE = cnp.PyArray_DescrFromType(cnp.NPY_UINT8)
+cdef object Pages = pages.Pages
 
 
 @cython.final
@@ -138,8 +139,7 @@ cdef class Arenas:
             return arena
         length = <object>size if arena is None else <object>size + size // 4  # What has grown tends to go on growing.
         arena = None
-        cdef cnp.ndarray padded = empty((length + CACHE_LINE - 1,), BYTE)
-        return bytes_from(padded, -<size_t>cnp.PyArray_DATA(padded) % CACHE_LINE)
+        return Pages().take(length)
 
     cpdef list slots(self, Py_ssize_t arena_bytes, inputs, outputs):
         """An arena, the inputs, and a new array for the (shape, dtype) of each output."""

@@ -83,6 +83,18 @@ def repeat(
     return [Result(shapes[index], result.dtype, loop, index) for index, result in enumerate(results)]
 
 
+class Stacked(NamedTuple):
+    """A sequence that a loop appended to: `first`, and then the items of `rows`, whose number may vary."""
+
+    first: list[Symbol]
+    rows: Symbol
+
+    def listed(self) -> list[Symbol]:
+        """This fixes their number."""
+        rows = self.rows
+        return [*self.first, *(rows.slice(0, at, at + 1).reshape(rows.shape[1:]) for at in range(rows.shape[0]))]
+
+
 class Progression(NamedTuple):
     """`first + step * counter`."""
 

@@ -8,14 +8,16 @@ from typing import Any
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir.errors import MALFORMED, blamed
-from acl.graph.ir.loops import Unsteady
+from acl.graph.ir.loops import Stacked, Unsteady
 from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, label, narrowed, widened
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.definitions.registry import Definition
-from acl.graph.network.definitions.sequences import TAKE_STACKED, Stacked
 from acl.graph.network.nodes import Node, Subgraph
 
 _PASS_SEQUENCES = ("Identity", "Optional", "OptionalGetElement", "OptionalHasElement")
+
+# The operators that take a `Stacked` as it is.
+_TAKE_STACKED = ("Identity", "SequenceLength", "ConcatFromSequence")
 
 
 class UnknownSequence:
@@ -73,7 +75,7 @@ def apply(node: Node, inputs: list[Any], captured: Mapping[str, Any] = {}) -> tu
             if definition.on_arrays is None:
                 raise Error("it takes no sequence")
             return None
-        if Stacked in map(type, inputs) and node.op not in TAKE_STACKED:
+        if Stacked in map(type, inputs) and node.op not in _TAKE_STACKED:
             inputs = list(map(listed, inputs))
         if not definition.eager:
             results = _in_float32(definition, node, inputs)

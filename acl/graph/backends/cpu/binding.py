@@ -89,23 +89,26 @@ class _Builder:
         key = (step.operator, identity((step.options, layouts)), forms)
         if (found := self._plans.get(key)) is None:
             if is_traced((step.options, layouts)):
-                planner, values = self._shared_planner(step, forms, layouts)
+                found = self._plans[key] = self._bind(step, forms, layouts)
             else:
-                planner, values = Planner(step.operator, step.options, (), forms, layouts, len(step.inputs)), []
-            found = self._plans[key] = planner, *planner.plan(values)
+                planner = Planner(step.operator, step.options, (), forms, layouts, len(step.inputs))
+                found = self._plans[key] = planner, *planner.plan()
         return found
 
-    def _shared_planner(self, step: Launch, forms: Any, layouts: Sequence[Any]) -> tuple[Planner, list[Any]]:
-        """That of all steps which differ only in what varies, and the values that it takes for this one."""
+    def _bind(self, step: Launch, forms: Any, layouts: Sequence[Any]) -> tuple[Planner, Program, int]:
+        """By the templates of all steps that differ only in what varies."""
+        from acl.runtime.binding import Binder
+
         varying = {name: value for name, value in step.options.items() if is_traced(value)}
         fixed = {name: value for name, value in step.options.items() if name not in varying}
         patterns = tuple(map(_pattern, layouts))
         kind = (step.operator, identity(fixed), *varying, forms, patterns)
-        if (planner := self._planners.get(kind)) is None:
+        if (binder := self._planners.get(kind)) is None:
             planner = Planner(step.operator, fixed, tuple(varying), forms, patterns, len(step.inputs))
-            self._planners[kind] = planner
+            binder = self._planners[kind] = Binder(planner.plan)
         open_sizes = [size for layout in layouts if layout for part in layout for size in part or () if varies(size)]
-        return planner, [*open_sizes, *varying.values()]
+        program, packer = binder.bind(*open_sizes, *varying.values())
+        return binder.build.__self__, program, packer
 
     def _operand(self, view: View) -> Slot | np.ndarray:
         buffer = view.buffer

@@ -46,26 +46,16 @@ class Planner:
     ) -> None:
         self._operator, self._options, self._varying = operator, options, varying
         self._forms, self._patterns, self._inputs = forms, patterns, inputs
-        self._binder: Any = None
         self._places: dict[object, int] = {}
         self.packers: dict[int, Operator] = {}  # An operator for each way in which sizes have had the weights packed.
-
-    def plan(self, values: Sequence[Any]) -> tuple[Program, int]:
-        """The program, and which of the `packers` it expects, for the sizes that vary and then the options that do."""
-        if not values:
-            return self._build()
-        if self._binder is None:
-            from acl.runtime.binding import Binder
-
-            self._binder = Binder(self._build)
-        return self._binder.bind(*values)
 
     def _made(self, layouts: Sequence[Layout | None], options: dict[str, Any]) -> Operator:
         pairs = zip(layouts[: self._inputs], self._forms, strict=False)
         infos = [TensorInfo(layout[0], *form) if layout and form else None for layout, form in pairs]
         return self._operator(*infos, **self._options, **options)
 
-    def _build(self, *values: Any) -> tuple[Program, int]:
+    def plan(self, *values: Any) -> tuple[Program, int]:
+        """The program, and which of the `packers` it expects, for the sizes that vary and then the options that do."""
         left = iter(values)
         layouts = self._patterns
         if values:
@@ -88,8 +78,8 @@ class Planner:
         return _staged(operator, given), self._places[key]
 
 
-# A model's steps that differ only in sizes that vary share a planner, in all its segments, and so its templates.
-Planners = weakref.WeakValueDictionary[object, Planner]
+# A model's steps that differ only in sizes that vary share a `Binder` of a planner, in all its segments.
+Planners = weakref.WeakValueDictionary[object, Any]
 
 
 def _filled(pattern: Sequence[int | None] | None, sizes: Iterator[int]) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 from acl._kernels.scheduler.values import Cache, as_array
 from acl.core.errors import Error
 from acl.graph.ir import primitives
-from acl.graph.ir.loops import Step, Unsteady, repeat
+from acl.graph.ir.loops import Stacked, Step, Unsteady, repeat
 from acl.graph.ir.shapes import agree, replace
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, Symbol, constant, narrowed, widened
 from acl.graph.network.definitions.registry import define, number
-from acl.graph.network.definitions.sequences import Stacked, joined
+from acl.graph.network.definitions.sequences import joined
 from acl.graph.network.nodes import Node, Subgraph, TensorSpec, count_reads
 
 _TRUE = np.array(True)

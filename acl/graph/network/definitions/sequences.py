@@ -8,30 +8,14 @@ import numpy as np
 
 from acl._kernels.scheduler.values import Items
 from acl.core.errors import Error
-from acl.core.records import NamedTuple
 from acl.graph.ir import primitives
+from acl.graph.ir.loops import Stacked
 from acl.graph.ir.shapes import replace
 from acl.graph.ir.symbols import INT64, Symbol, constant
 from acl.graph.network.definitions.registry import define, integers, number
 from acl.graph.network.definitions.shapes import split_into, squeeze, unsqueeze
 
 Item = TypeVar("Item")
-
-
-class Stacked(NamedTuple):
-    """A sequence that a loop appended to: `first`, and then the items of `rows`, whose number may vary."""
-
-    first: list[Symbol]
-    rows: Symbol
-
-    def listed(self) -> list[Symbol]:
-        """This fixes their number."""
-        rows = self.rows
-        return [*self.first, *(rows.slice(0, at, at + 1).reshape(rows.shape[1:]) for at in range(rows.shape[0]))]
-
-
-# The operators that take a `Stacked` as it is.
-TAKE_STACKED = ("Identity", "SequenceLength", "ConcatFromSequence")
 
 
 def joined(first: list[Symbol], rows: Symbol, axis: int) -> Symbol:
