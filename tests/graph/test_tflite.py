@@ -142,11 +142,11 @@ def test_a_composite_is_its_decomposition():
 
 def test_everything_unsupported_is_listed_at_once():
     x, y = Tensor((1,), "string"), Tensor()
-    steps = [operator(name, [x], [y]) for name in ("edgetpu-custom-op", "FlexErf", "SVDF")]
+    steps = [operator(name, [x], [y]) for name in ("edgetpu-custom-op", "FlexErf", "SKIP_GRAM")]
     steps += [operator("ADD", [x, Tensor((1,), "bfloat16", data=np.uint16([0]))], [y], activation=5)]
     with pytest.raises(acl.Error) as caught:
         acl.load(write.model((steps, [x], [y])))
-    for part in ("Edge TPU", "custom operator FlexErf", "operator SVDF", "string", "bfloat16", "activation=5"):
+    for part in ("Edge TPU", "custom operator FlexErf", "operator SKIP_GRAM", "string", "bfloat16", "activation=5"):
         assert part in str(caught.value)
 
 

@@ -300,3 +300,66 @@ def test_an_lstm_keeps_its_state(form):
     else:
         step = operator("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [y], **options, time_major=form == "time major")
     compare(write.model(([step], [given], [y])), [[normal(*shape)] for _ in range(3)])
+
+
+def variable(*shape, quantization=()):
+    return Tensor(shape, *quantization, slots={5: np.True_})
+
+
+def rnn_parameters(depth=4):
+    return [normal(6, depth), normal(6, 6) / 2, normal(6), variable(2, 6)]
+
+
+@pytest.mark.parametrize("activation", [1, 4])
+@pytest.mark.parametrize("shape", [(2, 4), (5, 2, 4), (2, 5, 4)])
+def test_an_rnn_keeps_its_state(shape, activation):
+    given, y = Tensor(shape), Tensor()
+    name, options = ("RNN", {}) if len(shape) == 2 else ("UNIDIRECTIONAL_SEQUENCE_RNN", {"time_major": shape[0] == 5})
+    step = operator(name, [given, *rnn_parameters()], [y], activation=activation, **options)
+    compare(write.model(([step], [given], [y])), [[normal(*shape)] for _ in range(3)])
+
+
+@pytest.mark.parametrize("kind", ["RNN", "LSTM"])
+@pytest.mark.parametrize("other", ["none", "with weights", "for the way back"])
+@pytest.mark.parametrize(("time_major", "merge_outputs"), [(True, False), (False, True)])
+def test_bidirectional_layers(kind, other, time_major, merge_outputs):
+    shape = (5, 2, 4) if time_major else (2, 5, 4)
+    given, outputs = [Tensor(shape) for _ in range(1 + (other != "none"))], [Tensor() for _ in range(2 - merge_outputs)]
+    options = {"activation": 4, "time_major": time_major, "merge_outputs": merge_outputs}
+
+    def lstm_parameters():
+        shapes = [*[(6, 4)] * 4, *[(6, 3)] * 4, *[(6,)] * 7, (3, 6), (3,)]
+        return [normal(*each) / 2 for each in shapes]
+
+    if kind == "RNN":
+        parameters, count = [*rnn_parameters(), *rnn_parameters()], 2
+    else:
+        parameters, count = [*lstm_parameters(), *lstm_parameters(), *(variable(2, n) for n in (3, 6, 3, 6))], 8
+        options |= {"cell_clip": 0.9, "projection_clip": 1.5}
+    others = [normal(6, 4) if other == "with weights" else None for _ in range(count)]
+    inputs = [given[0], *parameters, *(given[1:] or [None]), *others]
+    step = operator(f"BIDIRECTIONAL_SEQUENCE_{kind}", inputs, outputs, **options)
+    data = write.model(([step], given, outputs))
+    if other == "for the way back" and not time_major:
+        with pytest.raises(acl.Error, match="needs time_major"):
+            acl.load(data)
+    else:
+        compare(data, [[normal(*shape) for _ in given] for _ in range(3)])
+
+
+@pytest.mark.parametrize(("rank", "memory", "has_bias"), [(1, 5, True), (2, 4, False), (3, 1, True)])
+def test_svdf(rank, memory, has_bias):
+    given, y = Tensor((2, 7)), Tensor()
+    inputs = [given, normal(6, 7), normal(6, memory), normal(6 // rank) if has_bias else None, variable(2, 6 * memory)]
+    step = operator("SVDF", inputs, [y], rank=rank, activation=1)
+    compare(write.model(([step], [given], [y])), [[normal(2, 7)] for _ in range(7)])
+
+
+def test_svdf_on_codes():
+    given, y = Tensor((2, 7), "int8", 0.02, -8), Tensor((), "int8", 0.1, -20)
+    features = constant(codes("int8", 6, 7).array, 0.01)
+    filters = constant(codes("int16", 6, 4).array, 2e-5)
+    bias = constant(RNG.integers(-(2**25), 2**25, 3, "int32"), 2e-8)
+    inputs = [given, features, filters, bias, variable(2, 24, quantization=("int16", 1e-3))]
+    step = operator("SVDF", inputs, [y], rank=2, activation=1)
+    compare(write.model(([step], [given], [y])), [[codes("int8", 2, 7).array] for _ in range(7)], steps=1)

@@ -30,7 +30,14 @@ from acl.runtime.kernels import address_of
 # The places of a layer's input, weights and bias.
 _LAYERS = dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D", "FULLY_CONNECTED"), (0, 1, 2))
 _LAYERS["TRANSPOSE_CONV"] = 2, 1, 3
-_LSTM_STATES = 18, 19
+_LAYERS["SVDF"] = 4, 2, 3  # Its bias is added to the state times the second weights.
+# The places of a recurrent layer's states.
+_STATES = {
+    **dict.fromkeys(("SVDF", "RNN", "UNIDIRECTIONAL_SEQUENCE_RNN"), (4,)),
+    **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM"), (18, 19)),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (4, 8),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (35, 36, 37, 38),
+}
 _HANDLE = "\0variable "  # How the name of a variable's handle starts.
 
 
@@ -124,17 +131,17 @@ class Translation:
     def _operator(self, operator: tflite.Operator, frame: Frame) -> Sequence[str]:
         tensors, inputs = frame.graph.tensors, self._inputs(operator, frame)
         reads = [tensors[index] if index >= 0 else None for index in operator.inputs]
-        writes, states = [tensors[index] for index in operator.outputs if index >= 0], list[tflite.Tensor]()
+        writes = [tensors[index] for index in operator.outputs if index >= 0]
+        states = [tensor for at in _STATES.get(operator.name, ()) if at < len(reads) and (tensor := reads[at])]
         biases: Sequence[int] = ()
         if operator.name in _LAYERS:
             *factors, bias = _LAYERS[operator.name]
             biases = (bias,)
         elif operator.name.endswith("LSTM"):
             factors, biases = [], range(len(reads))
-            states = [tensor for at, tensor in enumerate(reads) if at in _LSTM_STATES and tensor]
         for at in biases:
             if at < len(reads) and (tensor := reads[at]):
-                real = real_bias(tensor, [each for place in factors if (each := reads[place])])
+                real = real_bias(tensor, [each for place in factors if place < len(reads) and (each := reads[place])])
                 if real is not None:
                     inputs[at], reads[at] = self._constant(real), None
 
