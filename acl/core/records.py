@@ -47,15 +47,15 @@ class _Maker(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         if not bases:
             return super().__new__(cls, name, bases, body)
-        kind: Any = type(name, (_Fields,), body | {"__slots__": ()})
-        kind._fields = kind.__match_args__ = fields = tuple(kind.__annotations__)
-        kind._places = {field: place for place, field in enumerate(fields)}
-        for place, field in enumerate(fields):
-            setattr(kind, field, collections._tuplegetter(place, None))  # type: ignore[attr-defined]
+        # Since Python 3.14, annotations may exist only once the class does.
+        fields = tuple(body.get("__annotations__") or type(name, (), body).__annotations__)
         code = _constructor(len(fields)).replace(co_varnames=("_cls", *fields), co_name=name)
-        defaults = tuple(body[field] for field in fields if field in body)
-        kind.__new__ = staticmethod(FunctionType(code, {"new": tuple.__new__}, name, defaults))
-        return kind
+        defaults = tuple([body[field] for field in fields if field in body])
+        places = dict(zip(fields, range(len(fields)), strict=True))
+        for field, place in places.items():
+            body[field] = collections._tuplegetter(place, None)  # type: ignore[attr-defined]
+        body.update(__slots__=(), __match_args__=fields, _fields=fields, _places=places)
+        return type(name, (_Fields,), body | {"__new__": FunctionType(code, {"new": tuple.__new__}, name, defaults)})
 
 
 if TYPE_CHECKING:

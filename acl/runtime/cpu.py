@@ -75,12 +75,12 @@ def has_family(family: str) -> bool:
 
 def load_family(family: str) -> ModuleType:
     """A family's compiled module. Importing one runs its tier's instructions, so no other tier's is ever imported."""
-    return _module(tier_of(family), family)
+    return _module(_info.isa, family)
 
 
 @functools.cache
 def _module(tier: str, family: str) -> ModuleType:
-    name = f"acl._kernels.{tier}.{family}"
+    name = f"acl._kernels.{compiling_tier(family, tier) or tier}.{family}"
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:

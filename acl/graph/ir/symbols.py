@@ -100,20 +100,18 @@ class Symbol(_State):
         cls.has_formula = cls.formula is not Symbol.formula
 
     def __init__(self, shape: Iterable[int], dtype: np.dtype, *values: object, **named: object) -> None:
-        self.__dict__.update(zip(self._fields, values, strict=False), **named)
-        self._find_inputs()
-        self.dtype = dtype
-        self.shape = shape if self.inputs and shape is self.inputs[0].shape else extents(shape)
+        state = self.__dict__
+        state.update(zip(self._fields, values))  # noqa: B905 (A keyword would double its time.)
+        state.update(named)
+        self.inputs = inputs = self._found_inputs()
+        self.dtype, self.shape = dtype, shape if inputs and shape is inputs[0].shape else extents(shape)
 
-    def _find_inputs(self) -> None:
-        found: list[Symbol] = []
+    def _found_inputs(self) -> tuple[Symbol, ...]:
+        found: tuple[Symbol, ...] = ()
         for name in self._sources:
-            source = getattr(self, name)
-            if isinstance(source, Symbol):
-                found.append(source)
-            elif source:
-                found += source
-        self.inputs = tuple(found)
+            if source := getattr(self, name):
+                found += (source,) if isinstance(source, Symbol) else tuple(source)
+        return found
 
     def but(self, shape: Shape | None = None, dtype: np.dtype | None = None, **changes: object) -> Self:
         """The same primitive and layer, with some fields changed."""
@@ -130,7 +128,7 @@ class Symbol(_State):
                 setattr(self, name, replaced.get(source, source))
             elif source:
                 setattr(self, name, tuple(replaced.get(each, each) for each in source))
-        self._find_inputs()
+        self.inputs = self._found_inputs()
 
     def settings(self) -> list[Any]:
         """The fields that aren't inputs."""

@@ -115,10 +115,11 @@ class Convolution(ConvolutionBase):
             return ConvolutionMethod.DEPTHWISE
         if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
             return ConvolutionMethod.DIRECT
+        if self.vertical.size == self.horizontal.size == 1:
+            return ConvolutionMethod.GEMM
         if winograd.pays(self) if winograd.takes_window(self) else row_winograd.pays(self):
             return ConvolutionMethod.WINOGRAD
-        is_pointwise = self.vertical.size == self.horizontal.size == 1
-        return ConvolutionMethod.GEMM if is_pointwise else ConvolutionMethod.GEMM_CONV2D
+        return ConvolutionMethod.GEMM_CONV2D
 
     @property
     def is_along_rows(self) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import functools
+from types import ModuleType
 
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less
@@ -77,12 +79,21 @@ class RegisterTile(NamedTuple):
 
 def register_tile(factor: TensorInfo | None = None, precision: Precision = Precision.FLOAT32) -> RegisterTile:
     """The one that multiplies such a factor on the tier in use; by default floats."""
-    tiles = cpu.load_family("gemm").REGISTER_TILES
-    if factor and factor.dtype.kind != "f":
-        return RegisterTile(**tiles["codes"])
-    return RegisterTile(**(precision is Precision.FLOAT16 and tiles["halves"]) or tiles["floats"])
+    kind = "codes" if factor and factor.dtype.kind != "f" else "halves" if precision is Precision.FLOAT16 else "floats"
+    return _tile(cpu.load_family("gemm"), kind)
+
+
+@functools.cache
+def _tile(gemm: ModuleType, kind: str) -> RegisterTile:
+    return RegisterTile(**gemm.REGISTER_TILES[kind] or gemm.REGISTER_TILES["floats"])
 
 
 def routines() -> dict[str, int]:
     """The `Routines` of `matrix/routines.pxd`."""
+    return _routines(cpu.load_family("gemm")).copy()
+
+
+@functools.cache
+def _routines(gemm: ModuleType) -> dict[str, int]:
+    """`gemm` tells the tiers apart."""
     return {name: routine(f"gemm.{name}") for name in ("multiply_tiles", "copy_pixels", "copy_line", "deliver")}
