@@ -20,11 +20,11 @@ from acl.operators.images.base import ImageSampler, image_size, require_interpol
 from acl.operators.images.sampling import InterpolationPolicy
 from acl.operators.images.values import per_channel, plain_numbers, stored_border
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _LONGEST_SIDE = 2**23  # Positions are float32.
 _FARTHEST_FETCH = 2**31 - 1
-_CACHED_BYTES = 2**18
 _WIDEST_SLOT = 16
 _WIDEST_VECTOR = 64
 
@@ -126,7 +126,7 @@ class _PointSampler(ImageSampler):
             "images": self.batch,
             "target_operand": len(self.inputs),
             "pixels": self._pixels(row_stride, slot),
-            "prefetches": less(_CACHED_BYTES, self.height * self.width * self.pixel_bytes) if slot else 0,
+            "prefetches": less(caches().l2 // 2, self.height * self.width * self.pixel_bytes) if slot else 0,
             "constants": table(constants, result.dtype),
             "constant_stride": repeats * result.dtype.itemsize if len(self._constant) > self.channels else 0,
         }

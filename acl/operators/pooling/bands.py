@@ -21,7 +21,6 @@ _CHANNEL_BLOCK = 64  # As in `pooling/geometry.pxd`.
 _VECTOR_BYTES = 64  # The widest tier's.
 # By the side of a halving window. From here on, part of a vector per pixel beats two passes over whole rows.
 _MASKED_BYTES = {2: 8, 3: 32}
-_LINES_BYTES = 8 << 10  # Three such buffers stay in the first-level cache.
 _LONGEST_LINE_BYTES = 512 << 10
 _LONG_ROW_BYTES = 2048  # Its edges, which go a pixel at a time, then cost little.
 _SLACK_BYTES = 512
@@ -94,7 +93,8 @@ def plan_separable(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
     is_max = pooling.info.type is PoolingType.MAX
     sum_type = _sum_type(pooling, math.prod(slide.size for slide in others) + across.size)
     pixel = pooling.pixel_channels * sum_type.itemsize
-    room = maximum(_LINES_BYTES // pixel, minimum(8 * across.span, _LONGEST_LINE_BYTES // pixel), across.span)
+    lines_bytes = caches().l1 // 4  # Three such buffers stay in the cache.
+    room = maximum(lines_bytes // pixel, minimum(8 * across.span, _LONGEST_LINE_BYTES // pixel), across.span)
     strips = ceil_div(across.outputs, (room - across.span) // across.stride + 1)
     columns = ceil_div(across.outputs, strips)
     line_pixels = (columns - 1) * across.stride + across.span
@@ -111,7 +111,7 @@ def plan_separable(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
     has_short_jobs = maximum(less(1, across.stride), has_edge_jobs, less(columns * pixel, _VECTOR_BYTES))
     is_staged = 1 if is_max and pooling.requantizes else less(pixel, _VECTOR_BYTES) * has_short_jobs
     planes, rows, _ = pooling.window
-    band = _band(pooling, minimum(_LINES_BYTES // (line_pixels * pixel), planes * rows), columns)
+    band = _band(pooling, minimum(lines_bytes // (line_pixels * pixel), planes * rows), columns)
     used = band["band_planes"] * band["band_rows"] * (line_pixels * pixel + _VECTOR_BYTES) + across.span * pixel
     buffer_bytes = used // 64 * 64 + _SLACK_BYTES
     band |= {"line_pixels": line_pixels, "buffer_bytes": buffer_bytes, "is_staged": is_staged, "repack": picking}

@@ -12,9 +12,9 @@ from acl.core.tensor import Strides
 from acl.operators.pooling.base import PoolingBase
 from acl.operators.pooling.info import PoolingType
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Plan, lane_of, table
 
-_BAND_BYTES = 8 << 10  # Of small planes that go together.
 _REACH = 2  # The most pixels by which the kernel moves a vector.
 _TALLEST = 5
 _LARGEST_CODE_WINDOW = 3  # Every divisor up to 3 by 3 has an exact Q15 reciprocal.
@@ -46,7 +46,7 @@ def plan(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
         "geometry": pooling.geometry(*strides[:2]),
         "lane": lane_of(x.dtype),
         "kind": pooling.arithmetic()["kind"],
-        "band_planes": maximum(_BAND_BYTES * planes // x.nbytes, 1),
+        "band_planes": maximum(caches().l1 // 4 * planes // x.nbytes, 1),  # Small planes go together.
         "divisors": table(_divisors(pooling), np.uint8) if pooling.info.type is PoolingType.AVG else 0,
     }
     assert pooling.sum_type is not None

@@ -13,12 +13,12 @@ from acl.operators.base import Operator
 from acl.operators.signal.passes import Form, buffer_bytes, lanes, transform_table
 from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of
 
 _PACK = MicroKernel("fp32_filter_spectra", lambda operator: True, "tiled_correlation.pack")
 _BORDERS = (BorderMode.CONSTANT, BorderMode.REPLICATE, BorderMode.REFLECT)
 _DIRECT_TILE = (32, 256)  # Results, each way.
-_SPECTRA_PIXELS = 1 << 17  # Of all of a tile's channels together, if they are to stay in the cache.
 
 
 def tile_kernel(label: str, is_selected: Callable[[Any], bool] = lambda operator: True) -> MicroKernel:
@@ -53,7 +53,8 @@ class Tiles(Operator):
         self._axes, self._slides, self._is_spectral, self._centres = axes, slides, is_spectral, centres
         self._filters, _, _, self._depth = axes.extents(weights.shape)
         if is_spectral:
-            roomy = late(math.isqrt, maximum(_SPECTRA_PIXELS // maximum(self._depth, 1), 256))
+            cached_pixels = caches().l2 // 4  # Of all of a tile's channels together.
+            roomy = late(math.isqrt, maximum(cached_pixels // maximum(self._depth, 1), 256))
             side_for = cpu.load_family("tiled_correlation").tile_side
             self._sides = [late(side_for, each.outputs, each.span, each.stride, roomy) for each in slides]
         else:

@@ -15,12 +15,12 @@ from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric
 from acl.operators.packer import Packer
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _GROUP_CHANNELS = 16
 _GROUP_BYTES = 64
 _BIAS_ROWS = 2
-_STAGED_BYTES = 24 << 10
 _EXCESS_BYTES = 256  # Staging writes four whole vectors at a time.
 _LARGEST_SIZE, _LARGEST_STEP = 16, 4
 
@@ -103,7 +103,7 @@ def _cut(across: Slide, channels: int, room: int) -> tuple[int, int, int, int]:
 
 def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct) -> Plan:
     stage, across = layer.stage, layer.horizontal
-    chunk, slab, slabs, widest = _cut(across, layer.channels, _STAGED_BYTES // (4 * packing.depth))
+    chunk, slab, slabs, widest = _cut(across, layer.channels, caches().l1 * 3 // 4 // (4 * packing.depth))
     staged_pixel = 4 * widest
     staged_row = round_up(_inputs(across, chunk) * staged_pixel, CACHE_LINE) + _EXCESS_BYTES
     tap_step = across.dilation * staged_pixel
