@@ -66,6 +66,38 @@ INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *i
 
 INLINE int code_offset(int bits) { return (void)bits, 0; }
 
+#if IS_NEON
+
+/* Each S16 lane takes one place of a column's quads, and two of them hold 16 products of at most 15 * 127. */
+INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
+                        const char *codes) {
+    int16x8_t parts[INTEGER_ROWS][2][2] = {0};
+    UNROLLED for (int quad = 0; quad < quads; quad++) {
+        Pair weights;
+        UNROLLED for (int i = 0; i < 2; i++)
+            weights.half[i] = nibbles(v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES),
+                                      bits == 4 ? quad & 1 : high);
+        UNROLLED for (int row = 0; row < rows; row++) {
+            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
+            UNROLLED for (int i = 0; i < 2; i++) {
+                /* In assembly, or GCC makes all of a run's loads first, and spills them. */
+                __asm__ volatile("smlal %0.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b"
+                                 : "+&w"(parts[row][i][0]), "+w"(parts[row][i][1])
+                                 : "w"(weights.half[i]), "w"(input)
+                                 : "memory");
+            }
+        }
+    }
+    UNROLLED for (int row = 0; row < rows; row++) {
+        UNROLLED for (int i = 0; i < 2; i++) {
+            const Vec whole = (Vec)vpaddlq_s16(vpaddq_s16(parts[row][i][0], parts[row][i][1]));
+            sums[row].half[i] = high ? v_shift_left(S32, whole, 4) : whole;
+        }
+    }
+}
+
+#else
+
 /* An S16 lane takes all of a run's 16 products, since they are at most 15 * 127 each. */
 INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
                         const char *codes) {
@@ -86,6 +118,8 @@ INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, con
         UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_dot_pairs(sums[row].half[i], v_splat(S16, high ? 16 : 1));
     }
 }
+
+#endif
 
 /* Two products of whole bytes could saturate, so 8-bit codes are taken a half at a time. */
 INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch, const char *codes) {

@@ -9,6 +9,10 @@
 #include "simd/emulated.h"
 #include "simd/one_block.h"
 
+/* GCC takes a memcpy of 16 bytes for a 128-bit integer, which it moves through general registers or the stack. */
+INLINE void store_vector(void *to, Vec a) { vst1q_u8(to, (uint8x16_t)a); }
+#define v_store store_vector
+
 #define PAIR(name, suffix, type) return (Vec)name##_##suffix((type)a, (type)b)
 #define UP_TO_32_BITS(name) \
     case U8: PAIR(name, u8, uint8x16_t); \
