@@ -1,8 +1,7 @@
 /* Loops that do nothing but move memory or multiply, over the same vocabulary as the kernels. */
-#include "simd/simd.h"
+#include "simd/dot_product.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#define UNROLLED _Pragma("GCC unroll 16")
 #if IS_SCALAR /* OPAQUE keeps the compiler from hoisting a product out of its loop. */
 #define OPAQUE(vector) __asm__ volatile("" : "+m"(vector))
 #elif defined(__aarch64__)
@@ -47,7 +46,7 @@ EXPORT long multiply_codes(char *buffer, long repeats) {
     UNROLLED for (int i = 0; i < SUMS; i++) sums[i] = v_load(buffer + i * VEC_BYTES);
     for (long step = 0; step < repeats; step++) UNROLLED for (int i = 0; i < SUMS; i++) {
 #if HAS_DOT_PRODUCT && IS_X86
-        sums[i] = (Vec)_mm512_dpbusd_epi32((Ints)sums[i], (Ints)factor, (Ints)factor);
+        __asm__(VNNI_ENCODING "vpdpbusd %1, %1, %0" : "+v"(sums[i]) : "v"(factor));
 #elif HAS_DOT_PRODUCT
         sums[i] = (Vec)vdotq_s32((int32x4_t)sums[i], (int8x16_t)factor, (int8x16_t)factor);
 #else
