@@ -13,7 +13,8 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-MOST_INSTALLED_BYTES = 25_000_000
+from tools.installed_size import MOST_INSTALLED_BYTES
+
 SYSTEM_LIBRARIES = ("libc.", "libm.", "libpthread.", "ld-linux")
 # Instructions that each family's loops must have, beyond some vector arithmetic or move.
 EXPECTED = {
@@ -77,8 +78,8 @@ def faults(wheel: Path) -> Iterator[str]:
         subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)  # As pip does.
         size = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
         print(f"{wheel.name}: {wheel.stat().st_size / 1e6:.1f} MB, and {size / 1e6:.1f} MB installed")
-        if size > MOST_INSTALLED_BYTES:
-            yield f"{wheel.name} installs to more than {MOST_INSTALLED_BYTES} bytes"
+        if size >= MOST_INSTALLED_BYTES:
+            yield f"{wheel.name} must install to less than {MOST_INSTALLED_BYTES} bytes"
         modules = sorted(Path(folder).rglob("*.so"))
         if "aarch64" in wheel.name:
             built = {f"{module.parent.name}/{module.name.partition('.')[0]}" for module in modules}

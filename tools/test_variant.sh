@@ -49,9 +49,17 @@ print(*(tier for tier in ('avxvnni', 'avx512vnni') if TIERS[tier].base in runs a
     ACL_TEST_TIERS=$tiers run_tests -n auto tests/operators/{matrix,convolution,narrow}
     ;;
 avx512)
+    if ! echo '#include <simde/x86/avx512.h>' | cc -E - >/dev/null; then
+        echo "Put the headers of SIMDe 0.8 or later on CPATH. conda-forge has them, as simde." >&2 && exit 1
+    fi
+    tests=(tests/{operators,graph})
+    if [ -n "${ACL_FAMILIES:-}" ]; then
+        IFS=, read -ra families <<<"$ACL_FAMILIES"
+        tests=("${families[@]/#/tests/operators/}")
+    fi
     mkdir -p "$library" && cp -r acl "$library" && rm -rf "$library"/acl/_kernels/avx512*
     ACL_EMULATE_AVX512=1 ACL_EMULATE_VNNI=1 ACL_TIERS=avx512,avx512vnni build
-    ACL_TEST_TIERS=avx512,avx512vnni ACL_TEST_EXAMPLES=3 run_tests -n auto tests/{operators,graph}
+    ACL_TEST_TIERS=avx512,avx512vnni ACL_TEST_EXAMPLES=3 run_tests -n auto "${tests[@]}"
     ;;
 *) echo "the variants are address, thread, clang, vnni and avx512" >&2 && exit 2 ;;
 esac
