@@ -42,10 +42,9 @@ test-wheel: build $(VENV)/has-release $(VENV)/has-test
 test-cross: test-wheel
 	tools/test_cross.sh
 
-## The NEON register tiles: no spills, and their share of the multiply peak by llvm-mca
+## The NEON register tiles and other inner loops: their spills, per-lane code and cycles by llvm-mca
 neon-estimates: $(VENV)/has-build
-	bash -c 'source tools/debian.sh && need_sysroot && need_packages llvm-19'
-	$(BIN)/python -m tools.neon_estimates
+	tools/neon_estimates.sh
 
 test-sanitizers: $(VENV)/has-build $(VENV)/has-test $(VENV)/has-peers
 	tools/test_variant.sh address

@@ -40,16 +40,29 @@ need_sysroot() {
     FOREIGN_PYTHON=$(<"$SYSROOT/version")
 }
 
-# foreign_wheel COMPILER FOLDER: builds the other architecture's wheel in FOLDER, which also keeps its objects.
-foreign_wheel() {
-    local tag=cp${FOREIGN_PYTHON/./}
-    mkdir -p "$2" && rm -f "$2"/*.whl
+# cross_compiling COMPILER FOLDER COMMAND...: setup.py builds for the other architecture, and keeps its objects in FOLDER.
+cross_compiling() {
+    mkdir -p "$2"
     printf '[build]\nbuild_base = %s\n' "$2" >"$2/setup.cfg"
     DIST_EXTRA_CONFIG=$2/setup.cfg _PYTHON_HOST_PLATFORM=linux-$FOREIGN \
-        SETUPTOOLS_EXT_SUFFIX=.cpython-${tag#cp}-$FOREIGN-linux-gnu.so CC=$1 LDSHARED="$1 -shared" \
+        SETUPTOOLS_EXT_SUFFIX=.cpython-${FOREIGN_PYTHON/./}-$FOREIGN-linux-gnu.so CC=$1 LDSHARED="$1 -shared" \
         CFLAGS="-DNDEBUG -Wall -Werror -I$SYSROOT/usr/include/python$FOREIGN_PYTHON -idirafter $SYSROOT/usr/include" \
-        build_wheel "$2"
+        "${@:3}"
+}
+
+# foreign_wheel COMPILER FOLDER: builds the other architecture's wheel in FOLDER.
+foreign_wheel() {
+    local tag=cp${FOREIGN_PYTHON/./}
+    rm -f "$2"/*.whl
+    cross_compiling "$1" "$2" build_wheel "$2"
     wheel tags --remove --python-tag "$tag" --abi-tag "$tag" "$2"/*.whl >/dev/null
+}
+
+# foreign_packages FOLDER NAME...: installs this environment's versions of them, for the other architecture.
+foreign_packages() {
+    local platforms=$(for minor in $(seq 17 45); do echo --platform "manylinux_2_${minor}_$FOREIGN"; done)
+    pip install -q --target "$1" $platforms --platform "manylinux2014_$FOREIGN" --python-version "$FOREIGN_PYTHON" \
+        --only-binary=:all: $(for name in "${@:2}"; do pip freeze | grep -i "^$name=="; done)
 }
 
 # build_wheel FOLDER: it reuses what earlier builds have cythonized and compiled.

@@ -22,9 +22,7 @@ rm -rf "$work"
 # Hypothesis draws on the constants of any module outside a site-packages, which would change the examples.
 python -m zipfile -e build/wheel/*.whl "$work/$NATIVE/site-packages"
 python -m zipfile -e $wheels/*"$FOREIGN".whl "$work/$FOREIGN/site-packages"
-platforms=$(for minor in $(seq 17 45); do echo --platform "manylinux_2_${minor}_$FOREIGN"; done)
-pip install -q --target "$work/$FOREIGN/site-packages" $platforms --platform "manylinux2014_$FOREIGN" \
-    --python-version "$FOREIGN_PYTHON" --only-binary=:all: $(pip freeze | grep -iE '^(numpy|hypothesis|pytest)==')
+foreign_packages "$work/$FOREIGN/site-packages" numpy hypothesis pytest
 python -m compileall -q "$work"/*/site-packages/acl tests # Emulated, it would take ten times as long.
 
 # emulate ARCHITECTURE CPU TIER PYTEST_ARGUMENT...: the tier must be the one that the CPU chooses by itself.
