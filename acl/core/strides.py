@@ -52,10 +52,15 @@ def broadcast_shape(*shapes: Sequence[int]) -> Shape | None:
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, extent in enumerate(shape, len(result) - len(shape)):
-            if type(result[axis]) is int and result[axis] == 1:
+            known = result[axis]
+            if type(known) is int and known == 1:
                 result[axis] = extent  # Whatever it is, so a traced one needs no guard.
-            elif (type(extent) is not int or extent != 1) and extent != result[axis] and extent != 1:
-                if result[axis] != 1:
+            elif extent is known or (type(extent) is int and extent == 1):
+                continue
+            elif extent == known:
+                result[axis] = extent if type(extent) is int else known  # A fixed one costs later code no guards.
+            elif extent != 1:
+                if known != 1:
                     return None
                 result[axis] = extent
     return tuple(result)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from acl._kernels.scheduler.sizes import extents as extents
 from acl._kernels.scheduler.sizes import hints as hints
 from acl._kernels.scheduler.sizes import identities as identities
+from acl.core import strides
 from acl.core.errors import Error
 from acl.core.sizes import Size, identity
 
@@ -59,20 +60,10 @@ def inverse(axes: Sequence[int]) -> Shape:
     return tuple(map(axes.index, range(len(axes))))
 
 
-def broadcast_shape(*shapes: Shape) -> Shape:
-    result = shapes[0]
-    for shape in shapes[1:]:
-        if not shape or shape is result:
-            continue
-        extra, sizes = len(shape) - len(result), []
-        for a, b in zip((1,) * extra + result, (1,) * -extra + shape, strict=True):
-            if is_one(a):
-                sizes.append(b)
-            elif a is b or is_one(b):
-                sizes.append(a)
-            elif a == b:
-                sizes.append(a if varies(b) else b)
-            else:
-                raise Error(f"shapes {list(hints(result))} and {list(hints(shape))} don't broadcast")
-        result = tuple(sizes)
+def broadcast_shape(first: Shape, *others: Shape) -> Shape:
+    """It is `first` itself if that is plainly the result, which later comparisons are quick to see."""
+    if not (others := tuple([shape for shape in others if shape and shape is not first])):
+        return first
+    if (result := strides.broadcast_shape(first, *others)) is None:
+        raise Error(f"shapes {' and '.join(str(list(hints(shape))) for shape in (first, *others))} don't broadcast")
     return result
