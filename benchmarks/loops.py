@@ -1,6 +1,6 @@
-"""Loops, and shapes that depend on elements, against ONNX Runtime: python -m benchmarks.loops.
+"""Loops, shapes that depend on elements, and other odd models against ONNX Runtime: python -m benchmarks.loops.
 
-The tensors are tiny, so this times what lies between kernels. Each timed run has a length that the model hasn't seen.
+Most tensors are tiny, so this times what lies between kernels. Each timed run has a length that the model hasn't seen.
 `growth` is a step's time at the full length over that at a tenth of it.
 """
 
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx.numpy_helper
 import onnx.parser
 import onnxruntime
 
@@ -30,12 +31,13 @@ Feed = dict[str, np.ndarray]
 
 
 class Case(NamedTuple):
-    """`model` is in ONNX's text format, with the output y."""
+    """`model` is in ONNX's text format, with the output y. It may read random `weights` of that shape as w."""
 
     title: str
     model: str
     feed: Callable[[int], Feed]
     length: int
+    weights: tuple[int, ...] = ()
 
 
 def loop(body: str, is_counted: bool = True, carries_sequence: bool = False) -> str:
@@ -51,8 +53,12 @@ def loop(body: str, is_counted: bool = True, carries_sequence: bool = False) -> 
         y = {result} }}"""
 
 
+def normal(*shape: int) -> np.ndarray:
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
 def steps(count: int) -> Feed:
-    x = np.random.default_rng(count).standard_normal((count + 1, 8), np.float32)
+    x = normal(count + 1, 8)
     return {"n": np.array(count), "x": x, "start": x[:1]}
 
 
@@ -119,6 +125,14 @@ def cases() -> Iterator[Case]:
     for count in (50, 5000):
         yield Case(f"NonMaxSuppression of {count:,} boxes, with no cap", text, boxes, count)
 
+    text = "g (float[?, 1, 16] x) => (float[?, 1, 1, 16] y) { y = LSTM<hidden_size = 16>(x, w, w) }"
+    yield Case("LSTM of 16 units, 200 steps", text, lambda length: {"x": normal(length, 1, 16)}, 200, (1, 64, 16))
+    text = "g (float[1, 64, ?] x) => (float[1, 1, ?] y) { y = ConvTranspose<strides = [320]>(x, w) }"
+    title = "ConvTranspose 1-D, stride 320, 1,280 taps"
+    yield Case(title, text, lambda length: {"x": normal(1, 64, length)}, 200, (64, 1, 1280))
+    text = "g (float[1, 640, ?, 14] x) => (float[1, 640, ?, 14] y) { y = Conv<group = 320, pads = [1, 1, 1, 1]>(x, w) }"
+    yield Case("Conv 3x3, 320 groups of 2", text, lambda length: {"x": normal(1, 640, length, 14)}, 20, (640, 2, 3, 3))
+
 
 def timed(run: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
@@ -127,7 +141,10 @@ def timed(run: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def measure(case: Case, threads: int) -> dict[str, Any]:
-    source = onnx.parser.parse_model(f"{HEADER} {case.model}").SerializeToString()
+    parsed = onnx.parser.parse_model(f"{HEADER} {case.model}")
+    if case.weights:
+        parsed.graph.initializer.append(onnx.numpy_helper.from_array(normal(*case.weights), "w"))
+    source = parsed.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     model, peer = acl.load(source, threads=threads), onnxruntime.InferenceSession(source, options)

@@ -8,7 +8,7 @@ from acl.graph.ir.loops import Repeat
 from acl.graph.ir.shapes import agree, all_agree, hints
 from acl.graph.ir.symbols import UINT8, Symbol, in_order
 from acl.graph.schedule.emitter import Emitter, Rule
-from acl.graph.schedule.steps import Launch, Loop, Step
+from acl.graph.schedule.steps import InNumpy, Launch, Loop, Step
 from acl.graph.schedule.views import Buffer, View
 
 
@@ -90,7 +90,7 @@ def _may_overwrite(steps: Sequence[Step], new: View, old: View) -> bool:
     if first is None or any(old.buffer in buffers for buffers in uses[first + 1 :]):
         return False
     step = steps[first]
-    if old.buffer not in uses[first]:
+    if old.buffer not in uses[first] or isinstance(step, InNumpy):  # NumPy has read all before the result is assigned.
         return True
     is_in_place = isinstance(step, Launch) and getattr(step.operator, "in_place", False)
     return is_in_place and all(_covers(view, old) for view in step.views() if view.buffer in (old.buffer, new.buffer))
