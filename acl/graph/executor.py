@@ -6,6 +6,7 @@ repeated natively), the segment ends, and the sizes that then turn up are the in
 
 from __future__ import annotations
 
+import itertools
 import time
 import weakref
 from collections import ChainMap
@@ -24,7 +25,7 @@ from acl.graph.devices import Device
 from acl.graph.ir.errors import MALFORMED, blamed
 from acl.graph.ir.symbols import Layer
 from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.nodes import Node, Subgraph
+from acl.graph.network.nodes import Node, Remaining, Subgraph
 from acl.graph.segments import Binding, Labels, Segment, Source
 
 MOST_SEGMENTS = 32  # For one stretch of nodes, under different guards.
@@ -65,14 +66,14 @@ class Executor(Relay):
     def _after(self, segment: Segment) -> tuple[Eager | None, Executor | None]:
         if segment.handover is None:
             return None, None
-        stop, names, statics, pinned, halves, reads = segment.handover
-        segment.handover = None  # A network of many segments would hold its nodes once for each.
+        stop, names, statics, pinned, halves, is_read = segment.handover
+        segment.handover = None  # Its constants may be large.
         source, eager = self.source, None
         earlier = source.known.maps if isinstance(source.known, ChainMap) else [{}, source.known]
         statics = {**earlier[0], **statics}
         if stop.eager:
-            eager, names = _eager(stop.eager, names, reads, ChainMap(statics, *earlier[1:]), self._device)
-        statics = {name: symbol for name, symbol in statics.items() if name in reads}
+            eager, names = _eager(stop.eager, names, is_read, ChainMap(statics, *earlier[1:]), self._device)
+        statics = {name: symbol for name, symbol in statics.items() if is_read(name)}
         known, pinned = ChainMap(statics, *earlier[1:]), pinned.intersection(names)
         nodes = _position(stop.nodes)
         key = (
@@ -88,14 +89,14 @@ class Executor(Relay):
         return eager, rest
 
 
-def _position(nodes: Sequence[Node]) -> object:
+def _position(nodes: Remaining) -> object:
     """What tells these remaining nodes from any others of the network. The ends of two branches may look alike."""
     count = next((index for index, node in enumerate(nodes) if node.op != "Identity"), len(nodes))
-    return len(nodes), *((node.inputs, node.outputs) for node in nodes[: count + 1])
+    return len(nodes), *((node.inputs, node.outputs) for node in itertools.islice(nodes, count + 1))
 
 
 def _eager(
-    node: Node, given: Sequence[str], kept: set[str], known: Mapping[str, Any], device: Device
+    node: Node, given: Sequence[str], is_kept: Callable[[str], bool], known: Mapping[str, Any], device: Device
 ) -> tuple[Eager, tuple[str, ...]]:
     """For a node that has to run on arrays. It gets the values of `given`; these are the names that it leaves."""
     places, definition = {name: index for index, name in enumerate(given)}, DEFINITIONS[node.op]
@@ -110,7 +111,7 @@ def _eager(
         function, names = partial(_with_bodies, node, function, executors), names + captures
     inputs = [places.get(name, ~index) for index, name in enumerate(names)]
     constants = [None if name in places or not name else _constant(known[name]) for name in names]
-    made = {name: index for index, name in enumerate((*given, *node.outputs)) if name and name in kept}
+    made = {name: index for index, name in enumerate((*given, *node.outputs)) if name and is_kept(name)}
     title = row(node.layer, "subgraph" if executors else definition.kernel, 0.0)
     return Eager(function, inputs, constants, list(made.values()), partial(_blame, node.layer), title), tuple(made)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from acl.graph.ir.errors import TooLarge
 from acl.graph.ir.shapes import Shape, extents
 from acl.graph.ir.symbols import Input, Narrowed, Sizes, Symbol, constant, from_items, narrowed
 from acl.graph.network.definitions import DEFINITIONS
-from acl.graph.network.nodes import Node, names_read
+from acl.graph.network.nodes import Node, Remaining
 from acl.graph.network.tracing import Stop, UnknownSequence, listed, trace
 from acl.graph.schedule import schedule
 
@@ -39,7 +39,7 @@ class Source(NamedTuple):
     The `halves` are float16 tensors that arrive in float32. The first `private` outputs must each be a new array.
     """
 
-    nodes: Sequence[Node]
+    nodes: Sequence[Node] | Remaining
     known: Mapping[str, Symbol]
     names: tuple[str, ...]
     outputs: tuple[str, ...]
@@ -64,7 +64,7 @@ class Handover(NamedTuple):
     statics: dict[str, Any]
     pinned: frozenset[str]
     halves: frozenset[str]
-    later_reads: set[str]  # By the nodes after any eager one, or as outputs.
+    is_read_later: Callable[[str], bool]  # By the nodes after any eager one, or as an output.
 
 
 class _Variables:
@@ -196,13 +196,17 @@ def _label(labels: Sequence[Hashable], place: int) -> Hashable:
 def _hand_over(stop: Stop, symbols: dict[str, Any], source: Source) -> tuple[Handover, list[Any]]:
     """What follows a segment, and the run-time values that it needs."""
     eager_reads = stop.eager.reads if stop.eager else ()
-    later_reads = names_read(stop.nodes).union(source.outputs)
-    live = {name: listed(x) for name, x in symbols.items() if name in later_reads or name in eager_reads}
+    outputs = set(source.outputs)
+
+    def is_read_later(name: str) -> bool:
+        return name in outputs or stop.nodes.reads(name)
+
+    live = {name: listed(x) for name, x in symbols.items() if is_read_later(name) or name in eager_reads}
     statics = {name: x for name, x in live.items() if (isinstance(x, Symbol) and x.is_static) or x == []}
     live = {name: x for name, x in live.items() if name not in statics}
     halves = frozenset(name for name, x in live.items() if isinstance(x, Narrowed) and name not in eager_reads)
     pinned = frozenset([*stop.pinned, *(name for name, x in live.items() if isinstance(x, Sizes))])
-    handover = Handover(stop, tuple(live), statics, pinned, halves, later_reads)
+    handover = Handover(stop, tuple(live), statics, pinned, halves, is_read_later)
     return handover, [x.x if name in halves else x for name, x in live.items()]
 
 
@@ -212,7 +216,7 @@ def _labels_of(value: Any) -> list[Hashable]:
     return [FIXED if type(key) is int else key for key in keys]
 
 
-def _waits_at_once(nodes: Sequence[Node], stop: Stop | None) -> bool:
+def _waits_at_once(nodes: Iterable[Node], stop: Stop | None) -> bool:
     """Whether the trace passed only nodes that look at no size, and would stop where it did for any."""
     waits_anyway = stop is None or (stop.eager is not None and DEFINITIONS[stop.eager.op].attempt is None)
     passed = itertools.takewhile(lambda node: stop is None or node is not stop.eager, nodes)

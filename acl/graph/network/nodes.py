@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,8 +79,29 @@ class Network(NamedTuple):
     quantization: Mapping[str, QuantizationInfo] = {}  # Of the inputs and outputs that are codes.
 
 
-def names_read(nodes: Sequence[Node]) -> set[str]:
-    return set().union(*map(attrgetter("inputs"), nodes), *map(attrgetter("captures"), nodes))
+class Remaining:
+    """The `nodes` from `start` on, and then those `after`. A network's segments share the list, however many they are."""
+
+    def __init__(self, nodes: Sequence[Node], after: Remaining | None = None, start: int = 0) -> None:
+        self.nodes, self.after, self.start = nodes, after, start
+        self._last_reads: dict[str, int] = {}  # Filled when first needed.
+
+    def at(self, start: int) -> Remaining:
+        later = Remaining(self.nodes, self.after, start)
+        later._last_reads = self._last_reads
+        return later
+
+    def __iter__(self) -> Iterator[Node]:
+        yield from map(self.nodes.__getitem__, range(self.start, len(self.nodes)))
+        yield from () if self.after is None else self.after
+
+    def __len__(self) -> int:
+        return len(self.nodes) - self.start + (0 if self.after is None else len(self.after))
+
+    def reads(self, name: str) -> bool:
+        if not self._last_reads:
+            self._last_reads.update({read: place for place, node in enumerate(self.nodes) for read in node.reads})
+        return self._last_reads.get(name, -1) >= self.start or (self.after is not None and self.after.reads(name))
 
 
 def count_reads(nodes: Iterable[Node], outputs: Iterable[str]) -> Counter[str]:

@@ -12,7 +12,7 @@ from acl.graph.ir.loops import Stacked, Unsteady
 from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, label, narrowed, widened
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.definitions.registry import Definition
-from acl.graph.network.nodes import Node, Subgraph
+from acl.graph.network.nodes import Node, Remaining, Subgraph
 
 _PASS_SEQUENCES = ("Identity", "Optional", "OptionalGetElement", "OptionalHasElement")
 
@@ -27,7 +27,7 @@ class UnknownSequence:
 class Stop(NamedTuple):
     """Where a trace ended early. It goes on at `nodes`, once `eager` has run or the `pinned` values are known."""
 
-    nodes: list[Node]
+    nodes: Remaining
     eager: Node | None = None
     pinned: tuple[str, ...] = ()
 
@@ -112,22 +112,24 @@ def _to_pin(node: Node, inputs: list[Any], need: NeedsValue) -> tuple[str, ...]:
     return tuple([name for name, x in unknown.items() if x is need.symbol] or unknown)
 
 
-def trace(nodes: Sequence[Node], values: dict[str, Any], constants: Mapping[str, Symbol]) -> Stop | None:
+def trace(nodes: Sequence[Node] | Remaining, values: dict[str, Any], constants: Mapping[str, Symbol]) -> Stop | None:
     """Add the nodes' outputs to `values`, where each is a symbol, a list of them or an `UnknownSequence`."""
-    pending = list(reversed(nodes))
-    while pending:
-        node = pending.pop()
-        inputs = [values[name] if name in values else constants.get(name) for name in node.inputs]
-        captured = {name: values[name] if name in values else constants[name] for name in node.captures}
-        try:
-            results = apply(node, inputs, captured)
-        except NeedsValue as need:
-            return Stop([node, *reversed(pending)], pinned=_to_pin(node, inputs, need))
-        if results is None:
-            return Stop(pending[::-1], eager=node)
-        if node.op == "If":
-            pending += reversed(_follow(node, results[0][0]))
-        else:
+    pending: Remaining | None = nodes if isinstance(nodes, Remaining) else Remaining(nodes)
+    while pending is not None:
+        stretch, pending = pending, pending.after
+        for place in range(stretch.start, len(stretch.nodes)):
+            node = stretch.nodes[place]
+            inputs = [values[name] if name in values else constants.get(name) for name in node.inputs]
+            captured = {name: values[name] if name in values else constants[name] for name in node.captures}
+            try:
+                results = apply(node, inputs, captured)
+            except NeedsValue as need:
+                return Stop(stretch.at(place), pinned=_to_pin(node, inputs, need))
+            if results is None:
+                return Stop(stretch.at(place + 1), eager=node)
+            if node.op == "If":
+                pending = Remaining(_follow(node, results[0][0]), stretch.at(place + 1))
+                break
             values.update(zip(node.outputs, results, strict=False))
             values.pop("", None)
     return None
