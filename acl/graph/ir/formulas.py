@@ -1,14 +1,17 @@
-"""The elementwise primitives in NumPy: for constants, for lookup tables, and for types that have no kernel."""
+"""The elementwise primitives off the kernels: in NumPy, for constants, tables and rare types, and over traced sizes."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from acl.core import sizes
 from acl.core.quantization import QuantizationInfo
+from acl.core.sizes import Real, Size, late
 
 Formula = Callable[..., Any]
 
@@ -120,3 +123,40 @@ def quantize(scaling: QuantizationInfo, dtype: np.dtype, x: np.ndarray) -> np.nd
 def dequantize(scaling: QuantizationInfo, codes: np.ndarray) -> np.ndarray:
     scale, offset = scale_and_offset(scaling, codes.ndim)
     return (codes.astype(np.int32) - offset).astype(np.float32) * scale
+
+
+def _quotient(a: int, b: int) -> int:
+    if a >= 0 and b > 0:
+        return a // b
+    return late(_truncated_quotient, a, b)
+
+
+def _truncated_quotient(a: int, b: int) -> int:
+    return int(BINARY["divide"](np.int64(a), np.int64(b)))
+
+
+# What stays in the sizes' normal form, so that equal expressions are seen to be equal.
+OF_SIZES: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _quotient,
+    "minimum": sizes.minimum,
+    "maximum": sizes.maximum,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
+
+def fit(items: Sequence[int], dtype: np.dtype[Any]) -> bool:
+    """Whether no item wraps. A binding fails by itself where a size leaves 64 bits, so those need no guard."""
+    bound = 2 ** (8 * dtype.itemsize - 1)
+    return all(-bound <= item < bound for item in (sizes.hint(items) if dtype == np.int64 else items))
+
+
+def holds_sizes(option: object) -> bool:
+    return any(map(holds_sizes, option)) if isinstance(option, tuple) else type(option) in (Size, Real)

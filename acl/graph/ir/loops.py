@@ -8,7 +8,8 @@ from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir.primitives import Result
 from acl.graph.ir.shapes import agree
-from acl.graph.ir.symbols import BOOL, Binary, Cast, Input, Reshape, Symbol, constant, in_order
+from acl.graph.ir.symbols import BOOL, Binary, Cast, Input, Reshape, Symbol, constant
+from acl.graph.ir.walks import in_order
 
 # From one item of each sequence and the states, to the next states followed by the rows to collect.
 Step = Callable[[list[Symbol], list[Symbol]], Sequence[Symbol]]

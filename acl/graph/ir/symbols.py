@@ -1,15 +1,15 @@
 """Tensors whose shape and type are known but whose elements may not be: what a network is traced into.
 
 A symbol is a record of the primitive that computes it, so the outputs of a trace are its whole graph. Work on constants
-and on sizes is done at once, which is how shape arithmetic leaves nothing to run. This file has the leaves, the views
-and the elementwise primitives; `primitives` has the layers.
+and on sizes is done at once, which is how shape arithmetic leaves nothing to run. This file has what that takes: the
+leaves, the views and the elementwise primitives. `primitives/` has the others.
 """
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from acl.core import sizes
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
-from acl.core.sizes import Real, Size, hint, late, settle
+from acl.core.sizes import Real, Size, late, settle
 from acl.graph.ir import formulas
 from acl.graph.ir.shapes import (
     Shape,
@@ -143,6 +143,11 @@ class Symbol(_State):
         return math.prod(self.shape)
 
     @property
+    def size_now(self) -> int:
+        """At the present sizes, with no guard."""
+        return math.prod(hints(self.shape))
+
+    @property
     def is_empty(self) -> bool:
         return is_empty(self.shape)
 
@@ -159,7 +164,7 @@ class Symbol(_State):
     @property
     def work(self) -> int:
         """Roughly how many operations it takes, at the present sizes."""
-        return sum(math.prod(hints(each.shape)) for each in (self, *self.inputs))
+        return sum(each.size_now for each in (self, *self.inputs))
 
     def __repr__(self) -> str:
         return f"{self.dtype} {list(hints(self.shape))}"
@@ -423,33 +428,6 @@ class Where(Elementwise):
         return np.where(condition, a, b)
 
 
-class ThroughNumpy(Symbol):
-    """A rare operator: `function(*arrays, **options)`, where the options may hold sizes."""
-
-    operands: tuple[Symbol, ...]
-    function: Callable[..., Any]
-    options: dict[str, Any]
-
-    @property
-    def is_settled(self) -> bool:
-        return is_fixed(self.shape) and not any(map(_holds_sizes, self.options.values()))
-
-    def formula(self, *arrays: np.ndarray) -> Any:
-        return self.function(*arrays, **self.options)
-
-
-class Table(ThroughNumpy):
-    """A short tensor that follows from sizes alone, such as a range. It is made when the sizes are bound."""
-
-
-class Random(ThroughNumpy):
-    is_random = True
-
-
-def _holds_sizes(option: object) -> bool:
-    return any(map(_holds_sizes, option)) if isinstance(option, tuple) else type(option) in (Size, Real)
-
-
 def constant(values: Any, dtype: Any = None) -> Symbol:
     """An array or a number. A size that varies is a number too."""
     if type(values) in (Size, Real):
@@ -469,7 +447,7 @@ def stored(array: np.ndarray) -> Symbol:
 def from_items(items: Sequence[Any], shape: Shape, dtype: np.dtype) -> Symbol:
     """A tensor of a few numbers, some of which may vary with the sizes."""
     items = [item.trace.simplest(item) if type(item) is Size else item for item in items]
-    if not _holds_sizes(tuple(items)):
+    if not formulas.holds_sizes(tuple(items)):
         return constant(np.array(items, np.float64 if dtype.kind == "f" else None).astype(dtype).reshape(shape))
     if dtype.kind == "f":
         items = [item if type(item) is Real else late(_rounded, item, dtype) for item in items]
@@ -527,33 +505,6 @@ def derivation(symbol: Symbol) -> tuple[set[Symbol], int]:
     return roots, steps
 
 
-def _quotient(a: int, b: int) -> int:
-    if a >= 0 and b > 0:
-        return a // b
-    return late(_truncated_quotient, a, b)
-
-
-def _truncated_quotient(a: int, b: int) -> int:
-    return int(formulas.BINARY["divide"](np.int64(a), np.int64(b)))
-
-
-# What stays in the sizes' normal form, so that equal expressions are seen to be equal.
-_OF_SIZES: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": _quotient,
-    "minimum": sizes.minimum,
-    "maximum": sizes.maximum,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-}
-
-
 def _objects(symbol: Symbol) -> np.ndarray:
     array = np.empty(symbol.size, object)
     for index, item in enumerate(symbol.items()):
@@ -570,9 +521,9 @@ def _over_sizes(symbol: Symbol) -> Symbol:
     items: Any
     if isinstance(symbol, Cast) and kinds == {"i"} and symbol.dtype in (INT32, INT64):
         items = symbol.x.items()
-    elif isinstance(symbol, Binary) and kinds == {"i"} and symbol.op in _OF_SIZES:
+    elif isinstance(symbol, Binary) and kinds == {"i"} and symbol.op in formulas.OF_SIZES:
         a, b = (np.broadcast_to(_objects(source), symbol.shape).flat for source in sources)
-        items = list(map(_OF_SIZES[symbol.op], a, b))
+        items = list(map(formulas.OF_SIZES[symbol.op], a, b))
     elif isinstance(symbol, Unary) and kinds == {"i"} and symbol.op == "negative":
         items = [-item for item in symbol.x.items()]
     elif isinstance(symbol, Where):
@@ -584,15 +535,9 @@ def _over_sizes(symbol: Symbol) -> Symbol:
         return symbol
     else:
         items = None
-    if items is None or (symbol.dtype.kind == "i" and not _fit(items, symbol.dtype)):
+    if items is None or (symbol.dtype.kind == "i" and not formulas.fit(items, symbol.dtype)):
         items = late(_evaluate_items, symbol, tuple(tuple(source.items()) for source in sources))
     return from_items(items, symbol.shape, symbol.dtype)
-
-
-def _fit(items: Sequence[int], dtype: np.dtype[Any]) -> bool:
-    """Whether no item wraps. A binding fails by itself where a size leaves 64 bits, so those need no guard."""
-    bound = 2 ** (8 * dtype.itemsize - 1)
-    return all(-bound <= item < bound for item in (sizes.hint(items) if dtype == INT64 else items))
 
 
 def _moved_by(symbol: Symbol) -> tuple[Symbol, ...]:
@@ -645,49 +590,3 @@ def narrowed(x: Symbol) -> Symbol:
 
 def widened(x: Symbol) -> Symbol:
     return x.astype(FLOAT32) if x.dtype == FLOAT16 else x
-
-
-def through_numpy(
-    function: Callable[..., Any], operands: Iterable[Symbol], shape: Iterable[int], dtype: Any, /, **options: Any
-) -> Symbol:
-    """A rare operator, run by NumPy. `function` is no closure: what it needs of sizes, it gets as options."""
-    return folded(ThroughNumpy(tuple(shape), np.dtype(dtype), tuple(operands), function, options))
-
-
-def table(function: Callable[..., Any], shape: Iterable[int], dtype: Any, /, **options: Any) -> Symbol:
-    """`function(**options)`, for options that may hold sizes."""
-    kind = Table if math.prod(map(hint, shape := tuple(shape))) <= MOST_FOLDED else ThroughNumpy
-    return folded(kind(shape, np.dtype(dtype), (), function, options))
-
-
-def in_order(outputs: Sequence[Symbol]) -> list[Symbol]:
-    """The run-time symbols behind the outputs, each after its inputs and with its `uses` counted."""
-    order: list[Symbol] = []
-    seen: set[Symbol] = set()
-    path: list[Symbol] = []
-    pending: list[Iterator[Symbol]] = [iter(outputs)]
-    while pending:
-        for symbol in pending[-1]:
-            if symbol in seen:
-                symbol.uses += 1
-            elif not symbol.is_static:
-                seen.add(symbol)
-                symbol.uses = 1
-                path.append(symbol)
-                pending.append(iter(symbol.inputs))
-                break
-        else:
-            pending.pop()
-            if path:
-                order.append(path.pop())
-    return order
-
-
-def label(results: Iterable[Symbol], layer: Layer | None) -> None:
-    """Mark the new symbols behind some results as belonging to a layer."""
-    pending = list(results)
-    while pending and layer:
-        symbol = pending.pop()
-        if symbol.layer is None and not symbol.is_static and not isinstance(symbol, Input):
-            symbol.layer = layer
-            pending += symbol.inputs

@@ -80,7 +80,7 @@ class Network(NamedTuple):
 
 
 class Remaining:
-    """The `nodes` from `start` on, and then those `after`. A network's segments share the list, however many they are."""
+    """The `nodes` from `start` on, and then those `after`. All of a network's segments share the list."""
 
     def __init__(self, nodes: Sequence[Node], after: Remaining | None = None, start: int = 0) -> None:
         self.nodes, self.after, self.start = nodes, after, start

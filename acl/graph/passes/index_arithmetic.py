@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from acl.core.sizes import identity
-from acl.graph.ir.primitives import Concat, Gather, Reduce
+from acl.graph.ir.primitives import Concat, Gather, Reduce, Table
 from acl.graph.ir.shapes import identities
 from acl.graph.ir.symbols import (
     Binary,
@@ -13,7 +13,6 @@ from acl.graph.ir.symbols import (
     Sizes,
     Slice,
     Symbol,
-    Table,
     Transpose,
     Unary,
     Where,

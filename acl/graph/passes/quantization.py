@@ -24,18 +24,9 @@ from acl.graph.ir.primitives import (
     Resize,
     Softmax,
     Weighted,
-)
-from acl.graph.ir.symbols import (
-    FLOAT32,
-    INT32,
-    Binary,
-    Reshape,
-    Symbol,
-    Transpose,
-    View,
-    constant,
     through_numpy,
 )
+from acl.graph.ir.symbols import FLOAT32, INT32, Binary, Reshape, Symbol, Transpose, View, constant
 from acl.graph.passes.lookup_tables import by_table, is_byte
 from acl.graph.passes.rewriting import Rules, axes_after, is_private, is_unary
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard, TypeVar
 
 from acl.graph.ir.shapes import agree, hints, inverse
-from acl.graph.ir.symbols import Binary, Reshape, Symbol, Transpose, Unary, View, label
+from acl.graph.ir.symbols import Binary, Reshape, Symbol, Transpose, Unary, View
+from acl.graph.ir.walks import label
 
 S = TypeVar("S", bound=Symbol)
 

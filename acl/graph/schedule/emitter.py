@@ -15,19 +15,9 @@ import numpy as np
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import identity, late, round_up
 from acl.graph.ir.decoding import WriteRows
-from acl.graph.ir.primitives import Concat, Dequantize, Softmax
+from acl.graph.ir.primitives import Concat, Dequantize, Softmax, ThroughNumpy
 from acl.graph.ir.shapes import Shape, identities, inverse, is_empty, is_fixed, replace
-from acl.graph.ir.symbols import (
-    MOST_FOLDED,
-    Cast,
-    Constant,
-    Input,
-    Symbol,
-    ThroughNumpy,
-    Transpose,
-    Unary,
-    constant,
-)
+from acl.graph.ir.symbols import MOST_FOLDED, Cast, Constant, Input, Symbol, Transpose, Unary, constant
 from acl.graph.schedule import memory
 from acl.graph.schedule.copying import Copy
 from acl.graph.schedule.steps import Bounds, Growth, InNumpy, Launch, Operand, Schedule, Step

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from acl.graph.ir.primitives import Concat, Conv, Gather, Pad, Pool, Result, Scatter
+from acl.graph.ir.primitives import Concat, Conv, Gather, Pad, Pool, Result, Scatter, Table
 from acl.graph.ir.shapes import hints
-from acl.graph.ir.symbols import Broadcast, Reshape, Sizes, Slice, Symbol, Table, Transpose
+from acl.graph.ir.symbols import Broadcast, Reshape, Sizes, Slice, Symbol, Transpose
 from acl.graph.schedule.emitter import Emitter, Rule
 from acl.graph.schedule.views import CHANNELS_LAST, View
 

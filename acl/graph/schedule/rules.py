@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 
-from acl.graph.ir.symbols import Random, Symbol, ThroughNumpy
+from acl.graph.ir.primitives import Random, ThroughNumpy
+from acl.graph.ir.symbols import Symbol
 from acl.graph.schedule.emitter import Rule
 
 _MODULES = ("movement", "products", "layers", "elementwise", "decoding", "loops")  # Each has its `RULES`.

@@ -15,8 +15,9 @@ from acl.graph.backends.cpu.constants import Constants
 from acl.graph.backends.cpu.executable import Check, Executable, Native, Place, Stage
 from acl.graph.backends.cpu.planning import NOT_PACKED, Form, Planner, Planners
 from acl.graph.ir.errors import MALFORMED, blamed
+from acl.graph.ir.primitives import Table
 from acl.graph.ir.shapes import varies
-from acl.graph.ir.symbols import Layer, Sizes, Symbol, Table
+from acl.graph.ir.symbols import Layer, Sizes, Symbol
 from acl.graph.schedule.steps import InNumpy, Launch, Loop, Schedule, Step
 from acl.graph.schedule.views import Buffer, View
 from acl.runtime.kernels import Program, Repeat, Slot

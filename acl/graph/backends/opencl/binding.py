@@ -16,7 +16,8 @@ from acl.graph.backends.opencl.memory import Memory, Part, Uploaded
 from acl.graph.backends.opencl.planning import Planned, planned_steps
 from acl.graph.backends.opencl.stages import Instances, Kernels, Place, Stage, Transfer
 from acl.graph.ir.errors import MALFORMED
-from acl.graph.ir.symbols import Layer, Sizes, Table
+from acl.graph.ir.primitives import Table
+from acl.graph.ir.symbols import Layer, Sizes
 from acl.graph.schedule.memory import ALIGNMENT, place
 from acl.graph.schedule.steps import InNumpy, Launch, Schedule, Step
 from acl.graph.schedule.views import ARENA, Buffer, View

@@ -8,8 +8,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.core.sizes import ceil_div
+from acl.graph.ir.primitives import through_numpy
 from acl.graph.ir.shapes import replace
-from acl.graph.ir.symbols import Symbol, through_numpy
+from acl.graph.ir.symbols import Symbol
 from acl.graph.network.definitions.registry import define, number
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from acl._kernels.scheduler.values import Items
 from acl.core.errors import Error
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import along, arange, reduce
-from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, binary, constant, table, through_numpy, unary, where
+from acl.graph.ir.primitives import along, arange, reduce, table, through_numpy
+from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.control import Body
 from acl.graph.network.definitions.elementwise import gelu, swish
 from acl.graph.network.definitions.indexing import gather_elements

@@ -11,8 +11,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir import formulas
+from acl.graph.ir.primitives import through_numpy
 from acl.graph.ir.shapes import broadcast_shape
-from acl.graph.ir.symbols import BOOL, Sizes, Symbol, binary, constant, from_items, through_numpy, unary, where
+from acl.graph.ir.symbols import BOOL, Sizes, Symbol, binary, constant, from_items, unary, where
 from acl.graph.network.definitions.registry import define, number
 
 _UNARY = {

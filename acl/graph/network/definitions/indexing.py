@@ -11,9 +11,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir import formulas, primitives
-from acl.graph.ir.primitives import Scatter, along, arange
+from acl.graph.ir.primitives import Scatter, along, arange, through_numpy
 from acl.graph.ir.shapes import Shape, replace
-from acl.graph.ir.symbols import INT64, Symbol, binary, constant, folded, same_type, through_numpy, where
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, folded, same_type, where
 from acl.graph.network.definitions.registry import define, integers, number
 from acl.graph.network.definitions.shapes import flatten, unsqueeze
 

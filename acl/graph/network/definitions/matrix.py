@@ -8,8 +8,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir import primitives
+from acl.graph.ir.primitives import through_numpy
 from acl.graph.ir.shapes import Shape, broadcast_shape
-from acl.graph.ir.symbols import Symbol, same_type, through_numpy
+from acl.graph.ir.symbols import Symbol, same_type
 from acl.graph.network.definitions.registry import define
 
 

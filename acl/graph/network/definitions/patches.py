@@ -9,9 +9,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import along, arange
+from acl.graph.ir.primitives import along, arange, through_numpy
 from acl.graph.ir.shapes import replace
-from acl.graph.ir.symbols import INT64, Symbol, binary, constant, through_numpy, unary, where
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import define, integers
 from acl.graph.network.definitions.windows import Sizes, sliding_window
 

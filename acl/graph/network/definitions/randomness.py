@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from acl.core.errors import Error
+from acl.graph.ir.primitives import Random
 from acl.graph.ir.shapes import Shape
-from acl.graph.ir.symbols import FLOAT32, INT32, Random, Symbol, binary, widened
+from acl.graph.ir.symbols import FLOAT32, INT32, Symbol, binary, widened
 from acl.graph.network.definitions.registry import define
 
 # A model swaps a node's seed for a generator, so that the draws go on from one input shape to the next.

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import reduce
+from acl.graph.ir.primitives import reduce, through_numpy
 from acl.graph.ir.shapes import is_one
-from acl.graph.ir.symbols import Symbol, binary, constant, through_numpy, unary, where
+from acl.graph.ir.symbols import Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import Integers, define, integers, number
 from acl.graph.network.definitions.shapes import flatten
 

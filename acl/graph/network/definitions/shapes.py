@@ -12,9 +12,9 @@ from acl.core.errors import Error
 from acl.core.sizes import ceil_div, late, maximum, minimum
 from acl.graph.ir import primitives
 from acl.graph.ir.loops import progression
-from acl.graph.ir.primitives import arange
+from acl.graph.ir.primitives import arange, table
 from acl.graph.ir.shapes import agree, broadcast_shape, extents, hints, is_one, replace
-from acl.graph.ir.symbols import INT64, Symbol, binary, constant, from_items, table
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, from_items
 from acl.graph.network.definitions.registry import Integers, define, integers, number
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.graph.ir.primitives import arange, call, gather, has_kernels
+from acl.graph.ir.primitives import arange, call, gather, has_kernels, through_numpy
 from acl.graph.ir.shapes import replace
-from acl.graph.ir.symbols import FLOAT32, Symbol, constant, through_numpy
+from acl.graph.ir.symbols import FLOAT32, Symbol, constant
 from acl.graph.network.definitions.registry import define, number
 
 

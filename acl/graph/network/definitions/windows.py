@@ -12,9 +12,9 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.sizes import maximum
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import Codes, Padding, Sliding
+from acl.graph.ir.primitives import Codes, Padding, Sliding, through_numpy
 from acl.graph.ir.shapes import Shape
-from acl.graph.ir.symbols import INT64, Symbol, binary, constant, through_numpy, unary
+from acl.graph.ir.symbols import INT64, Symbol, binary, constant, unary
 from acl.graph.network.definitions.registry import define
 
 AUTO_PAD = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")

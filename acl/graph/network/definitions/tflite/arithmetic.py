@@ -10,8 +10,9 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.graph.ir import primitives
+from acl.graph.ir.primitives import through_numpy
 from acl.graph.ir.shapes import broadcast_shape, replace
-from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, binary, constant, through_numpy, unary, where
+from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import integers
 from acl.graph.network.definitions.tflite.operands import (
     Operands,

@@ -1,0 +1,137 @@
+"""Between real numbers and codes, and arithmetic on codes."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+from acl.core.errors import Error
+from acl.core.quantization import QuantizationInfo
+from acl.graph.ir import formulas
+from acl.graph.ir.primitives.layers import Codes, matmul
+from acl.graph.ir.symbols import (
+    FLOAT32,
+    INT32,
+    Elementwise,
+    Symbol,
+    constant,
+    folded,
+)
+
+
+def scaling(scales: np.ndarray, offsets: np.ndarray, axis: int = 0) -> QuantizationInfo | None:
+    """One scale and offset, or one for each index of `axis`. None unless the scales are positive and finite."""
+    return _scaling(scales.astype(FLOAT32).tobytes(), offsets.astype(INT32).tobytes(), axis)
+
+
+@lru_cache(1024)  # They recur from a layer to the next.
+def _scaling(scales: bytes, offsets: bytes, axis: int) -> QuantizationInfo | None:
+    try:
+        return QuantizationInfo(np.frombuffer(scales, FLOAT32), np.frombuffer(offsets, INT32), axis)
+    except Error:
+        return None
+
+
+class Quantize(Elementwise):
+    """`rounding` is for a layer before it that works on codes, and so scales its own sums."""
+
+    x: Symbol
+    scaling: QuantizationInfo
+    rounding: str = "nearest_even"
+
+    def formula(self, x: np.ndarray) -> np.ndarray:
+        return formulas.quantize(self.scaling, self.dtype, x)
+
+
+def quantize(x: Symbol, scaling: QuantizationInfo, dtype: np.dtype, rounding: str = "nearest_even") -> Symbol:
+    return folded(Quantize(x.shape, dtype, x, scaling, rounding))
+
+
+class Dequantize(Elementwise):
+    x: Symbol
+    scaling: QuantizationInfo
+
+    is_lazy = True
+
+    def formula(self, x: np.ndarray) -> np.ndarray:
+        return formulas.dequantize(self.scaling, x)
+
+
+def dequantize(codes: Symbol, scaling: QuantizationInfo) -> Symbol:
+    return folded(Dequantize(codes.shape, FLOAT32, codes, scaling))
+
+
+class Lookup(Elementwise):
+    """`entries` has one for each value of x's 8-bit type, from the lowest on."""
+
+    x: Symbol
+    entries: bytes
+
+    def formula(self, x: np.ndarray) -> np.ndarray:
+        return np.frombuffer(self.entries, self.dtype)[x.astype(np.intp) - np.iinfo(x.dtype).min]
+
+
+class CodedBinary(Elementwise):
+    """A sum, difference or product of codes."""
+
+    a: Symbol
+    b: Symbol
+    op: str
+    codes: Codes
+
+
+class DynamicScaling(Symbol):
+    """The float32 pair (scale, offset) with which uint8 codes span `x` and zero."""
+
+    x: Symbol
+
+
+class DynamicCodes(Symbol):
+    x: Symbol
+    scaling: Symbol
+
+
+class Composite(Symbol):
+    """A step that a pass may recognise. If none does, it is written out."""
+
+    def expanded(self) -> Symbol:
+        raise NotImplementedError
+
+
+class DynamicParameter(Composite):
+    """The scale or the offset of a `DynamicScaling`."""
+
+    scaling: Symbol
+    index: int
+
+    def expanded(self) -> Symbol:
+        return self.scaling.slice(0, self.index, self.index + 1).reshape(()).astype(self.dtype)
+
+
+class IntegerProduct(Composite):
+    """The exact product of codes less their offsets."""
+
+    a: Symbol
+    b: Symbol
+    a_zero: Symbol | None
+    b_zero: Symbol | None
+
+    def expanded(self) -> Symbol:
+        """The offsets stay out of the kernel's loop."""
+        a, b, depth = self.a, self.b, self.a.shape[-1]
+        a_zero, b_zero = ((zero or constant(0)).astype(INT32) for zero in (self.a_zero, self.b_zero))
+        if a_zero.ndim == 1:
+            a_zero = a_zero.reshape((a_zero.size, 1)[: a.ndim])
+        result, one = matmul(a, b), constant(1, np.uint8)
+        if not a_zero.is_static or a_zero.value().any():
+            result -= a_zero * matmul(one.broadcast_to((1, depth)[-a.ndim :]), b)
+        if not b_zero.is_static or b_zero.value().any():
+            result -= b_zero * (matmul(a, one.broadcast_to((depth, 1)[: b.ndim])) - a_zero * depth)
+        return result.reshape(self.shape)
+
+
+def integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None, /) -> Symbol:
+    if not all(x.dtype.kind in "iu" and x.dtype.itemsize == 1 for x in (a, b)):
+        raise Error(f"the factors must be int8 or uint8, got {a} and {b}")
+    return IntegerProduct(matmul(a, b).shape, INT32, a, b, a_zero, b_zero)
