@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-import onnx.parser
 import onnxruntime
 
 import acl
@@ -36,7 +35,7 @@ class Job(NamedTuple):
 
     title: str
     group: str
-    source: Path | bytes
+    source: Path
     start: Callable[[Engine], Work]
     tolerance: float = 1e-3
     share: Callable[[int], dict[str, float]] | None = None  # Of the memory's rate, on so many threads.
@@ -50,12 +49,12 @@ class Engine(NamedTuple):
     session: Callable[[], Run] | None = None
 
 
-def ours(source: Path | bytes, threads: int) -> Engine:
+def ours(source: Path, threads: int) -> Engine:
     model = acl.load(source, threads=threads)
     return Engine({spec.name: spec.shape or () for spec in model.inputs}, model.run, lambda: model.session().run)
 
 
-def theirs(source: Path | bytes, threads: int) -> Engine:
+def theirs(source: Path, threads: int) -> Engine:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     peer = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
@@ -152,26 +151,6 @@ def picture(height: int, width: int) -> Feed:
     return {"x": np.random.default_rng(width).standard_normal((1, 3, height, width), np.float32)}
 
 
-LOOP_BODIES = {
-    "one Tanh": "t = Tanh(s)",
-    "a slice by its counter": "a = Unsqueeze(i, zero)  b = Add(a, one)  row = Slice(x, a, b)  t = Add(s, row)",
-    "a gather by its counter": "row = Gather(x, i)  t = Add(s, row)",
-    "a growing Concat": "t = Concat<axis = 0>(s, start)",
-}
-
-
-def loop(body: str) -> bytes:
-    text = f"""<ir_version: 9, opset_import: ["": 18]> g (int64 n, float[?, 8] x, float[1, 8] start) => (float[?, 8] y)
-        <int64[1] zero = {{0}}, int64[1] one = {{1}}, bool yes = {{1}}> {{
-        y = Loop(n, yes, start) <body = b (int64 i, bool c, float[?, 8] s) => (bool d, float[?, 8] t) {{
-            d = Identity(c)  {body} }}> }}"""
-    return onnx.parser.parse_model(text).SerializeToString()
-
-
-def steps(count: int) -> Feed:
-    return {"n": np.array(count), "x": np.ones((count, 8), np.float32), "start": np.ones((1, 8), np.float32)}
-
-
 def jobs(folder: Path) -> Iterator[Job]:
     sentences = [sentence(int(length)) for length in np.random.default_rng(0).permutation(np.arange(5, 46))]
     pictures = [picture(160 + 4 * (7 * n % 24), 160 + 4 * n) for n in range(24)]
@@ -187,10 +166,6 @@ def jobs(folder: Path) -> Iterator[Job]:
         source = folder / "smollm2_q4.onnx"
         yield Job(
             title, "decoders", source, start, 0.05, partial(memory_share, source, prompt, tokens) if tokens else None
-        )
-    for title, body in LOOP_BODIES.items():
-        yield Job(
-            f"Loop over {title}, 5 lengths", "loops", loop(body), partial(each_of, list(map(steps, range(1000, 1006))))
         )
 
 

@@ -116,9 +116,9 @@ class Session:
         return direct and (direct, old, list(map(np.empty_like, old)))
 
     def _stepper_from(self, route: Any, values: Mapping[str, Any], state: Mapping[str, Cache]) -> Stepper | None:
-        """For a run of one segment, in which every cache grew in place."""
+        """For a run of one segment on the CPU, in which every cache grew in place."""
         model, places = self._model, {name: place for place, name in enumerate(values)}
-        if len(state) < len(self._sources) or model._variables or route.executor.source.pinned:
+        if model.device != "cpu" or len(state) < len(self._sources) or model._variables or route.executor.source.pinned:
             return None
         if not all(name in values and cache.storage is values[name].storage for name, cache in state.items()):
             return None
