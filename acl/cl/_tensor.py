@@ -90,6 +90,10 @@ class Tensor:
         return self._described().shape
 
     @property
+    def ndim(self) -> int:
+        return self._described().ndim
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self._described().dtype
 

@@ -76,8 +76,8 @@ def test_deep_levels():
 def test_planes_in_and_out():
     planes = frame("yv12", split=True)
     out = tuple(map(np.zeros_like, frame("nv21", split=True)))
-    got = cl.convert_color(planes, "yv12", "nv21", out=uploaded(out, "cropped"))
-    for plane, wanted in zip(got, acl.convert_color(planes, "yv12", "nv21", out=out), strict=True):
+    got = cl.convert_color(uploaded(planes), "yv12", "nv21", out=uploaded(out, "cropped"))
+    for plane, wanted in zip(got, acl.convert_color(uploaded(planes), "yv12", "nv21", out=out), strict=True):
         assert_like_cpu(plane, wanted)
 
 

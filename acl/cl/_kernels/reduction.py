@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from acl import ckw
 from acl.ckw import Tile
-from acl.cl._kernels.builder import Builder
+from acl.cl._kernels.builder import Builder, Target
 from acl.cl._kernels.memory import Index
 from acl.cl._kernels.sizes import estimate, known_at_most, varies
 from acl.cl._kernels.windows import only_if
@@ -33,8 +33,7 @@ class Team:
         self._builder, self._terms, target = builder, terms, builder.target
         self._group = target.largest_group
         self.size, wanted = 1, target.compute_units * _BUSY_ITEMS
-        # If a few jobs share a tensor of any size, each of them may be long.
-        likely_terms = estimate(terms) if varies(jobs) else estimate(terms, wanted // max(estimate(jobs), 1))
+        likely_terms = _likely_terms(target, jobs, terms, terms_adjoin)
         while self.size < self._group and likely_terms >= 2 * self.size * _FEWEST_TERMS:
             if estimate(jobs) * self.size >= wanted and not terms_adjoin:
                 break
@@ -122,6 +121,17 @@ class Team:
                 publish()
             writer.op_barrier()
         return fetch(self._item - self.member * self._spacing)
+
+
+def _likely_terms(target: Target, jobs: int, terms: int, terms_adjoin: bool) -> int:
+    """Where they vary, a GPU has one kernel for long lines and one for the others."""
+    if not varies(terms):
+        return estimate(terms)
+    if target.is_gpu and terms_adjoin and terms >= target.largest_group * _FEWEST_TERMS:
+        return target.largest_group * _FEWEST_TERMS
+    # If a few jobs share a tensor of any size, each of them may be long.
+    is_few = known_at_most(jobs, target.compute_units)
+    return target.largest_group * _FEWEST_TERMS if is_few else estimate(terms)
 
 
 def across_lanes(total: Total, combine: Combine) -> Total:
