@@ -1,14 +1,17 @@
 """Whole models on the device. Each distinct kernel costs a compilation, so the tests share a few small ones."""
 
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyopencl
 import pytest
 
 import acl
 from acl import cl
 from acl.graph import Graph
+from support.device import counting_compiles
 from support.networks import assert_near, normal
 
 PIXELS = normal(0, 2, 6, 6, 4)
@@ -79,6 +82,38 @@ def test_a_device_tensor_is_read_where_it_is(model, wanted):
         model.run(cl.Tensor(PIXELS[0]))
 
 
+def test_device_tensors_and_arrays_may_alternate(model, wanted):
+    for sign, place in (1, cl.Tensor), (-1, cl.Tensor), (1, np.array), (-1, cl.Tensor), (1, np.array):
+        assert_near(model.run(place(PIXELS[::sign]))["y"], wanted[::sign], 1e-5)
+
+
+def test_elementwise_steps_join_the_layer_before_them():
+    def describe(g, x, gain):
+        pooled = g.op("MaxPool", g.op("Transpose", x, perm=[0, 3, 1, 2]), kernel_shape=[2, 2])
+        scaled = g.op("Mul", pooled, gain)
+        g.output("y", g.op("Add", g.op("Tanh", scaled), scaled))
+
+    inputs = {"x": PIXELS, "gain": normal(1, 4, 1, 1)}
+    assert kernels(both(describe, inputs), inputs) == ["opencl_upload", "opencl_pooling", "opencl_download"]
+
+
+def test_a_step_that_reads_its_neighbours_results_has_a_kernel_of_its_own():
+    def describe(g, x):
+        pooled = g.max_pool2d(x, 2)
+        g.output("y", g.add(pooled, g.op("Transpose", pooled, perm=[0, 2, 1, 3])))
+
+    assert kernels(both(describe, {"x": PIXELS}), PIXELS)[1:-1] == ["opencl_pooling", "opencl_elementwise"]
+
+
+def test_inputs_and_outputs_of_any_size():
+    def describe(g, a, b):
+        g.output("sum", g.add(a, b))
+        g.output("twice", g.add(b, b))
+
+    for count in 5, 700_000:  # The first fit the pinned memory together, and the others don't.
+        both(describe, {"a": normal(0, count), "b": normal(1, count)})
+
+
 def test_threads_and_pickles(model, wanted):
     with ThreadPoolExecutor(4) as pool:
         for sign, result in zip([1, -1] * 8, pool.map(model.run, [PIXELS, PIXELS[::-1]] * 8), strict=True):
@@ -111,6 +146,7 @@ def test_shapes_that_depend_on_elements():
 
 def test_indices_are_checked():
     model = both(lambda g, i: g.output("y", g.op("Gather", normal(4, 3, 2), g.add(i, i))), {"i": np.array([0, 1])})
+    assert kernels(model, np.array([0, 1])).count("opencl_download") == 1
     with pytest.raises(acl.Error, match="indices must be from -3 to 2, got 4"):
         model.run(np.array([0, 2]))
 
@@ -143,6 +179,23 @@ def test_too_little_memory_is_an_error_that_the_model_survives(wanted, monkeypat
     assert_near(fresh.run(PIXELS)["y"], wanted, 1e-5)
 
 
+def test_an_arena_that_cannot_grow_leaves_the_model_its_smaller_sizes(wanted, monkeypatch):
+    fresh = classifier("opencl")
+    fresh.run(PIXELS)
+    device = fresh._device._memory.device
+    allocate = device._allocator
+
+    def scarce(size):
+        if size > 2**16:
+            raise pyopencl.MemoryError(pyopencl._cl._ErrorRecord("create_buffer", -4, "no room"))
+        return allocate(size)
+
+    monkeypatch.setattr(device, "_allocator", scarce)
+    with pytest.raises(cl.DeviceMemoryError, match=r'no room for .* smaller batches, or load .* device="cpu"'):
+        fresh.run(normal(0, 500, 6, 6, 4))
+    assert_near(fresh.run(PIXELS)["y"], wanted, 1e-5)
+
+
 def test_no_device(monkeypatch):
     monkeypatch.setattr("acl.cl._device._default", None)
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
@@ -157,3 +210,19 @@ def test_kernels_shrink_their_work_groups_to_fit(monkeypatch):
     monkeypatch.setattr("acl.cl._device.group_limit", lambda kernel, device: 24)
     a, b = normal(5, 61, 70), normal(6, 70, 45)
     assert_near(cl.softmax(cl.matmul(a, b)).numpy(), acl.softmax(a @ b), 1e-4)
+
+
+@pytest.mark.parametrize("limit", [1, 48])
+def test_a_model_fits_a_gpu_that_allows_only_small_work_groups(wanted, monkeypatch, limit):
+    usual = cl.default_queue()
+    cl.set_default_queue(pyopencl.Context([usual.device]))  # It has compiled nothing yet.
+    try:
+        device = cl.Tensor(PIXELS)._device
+        device.target = device.target._replace(is_gpu=True)
+        monkeypatch.setattr("acl.cl._device.group_limit", lambda kernel, device: limit)
+        with counting_compiles() as sources:
+            assert_near(classifier("opencl").run(PIXELS)["y"], wanted, 1e-5)
+    finally:
+        cl.set_default_queue(usual)
+    groups = [int(re.search(r"reqd_work_group_size\((\d+)", source)[1]) for source in sources]
+    assert max(groups) > limit >= groups[-1]

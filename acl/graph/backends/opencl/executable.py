@@ -33,6 +33,10 @@ class Executable(NamedTuple):
     host_slots: set[int]
     instances: Instances
 
+    @property
+    def outputs(self) -> Sequence[Any]:
+        return self.host.outputs
+
     def run(self, inputs: Sequence[Any], arenas: cpu.Arenas, profile: list[LayerProfile] | None = None) -> list[Any]:
         """An input is a contiguous and aligned array, or a device tensor."""
         memory, slots, upload = self.memory, self.host.slots(inputs, arenas), self.upload
