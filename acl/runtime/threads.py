@@ -13,9 +13,11 @@ from acl.runtime.threadpool_controller import register_with_threadpoolctl
 
 def set_num_threads(n: int) -> None:
     """Use at most `n` threads, the caller's included. 0 restores one per CPU that the process may use."""
-    from acl.core import arguments  # Not at the top, where it would lengthen `import acl`.
+    if type(n) is not int or not 0 <= n <= pool.MAX_THREADS:
+        from acl.core import arguments  # Not at the top, where it would lengthen `import acl`.
 
-    pool.set_limit(arguments.integer("set_num_threads: n", n, 0, pool.MAX_THREADS) or usable_cpus())
+        n = arguments.integer("set_num_threads: n", n, 0, pool.MAX_THREADS)
+    pool.set_limit(n or usable_cpus())
 
 
 def get_num_threads() -> int:

@@ -18,7 +18,7 @@ Integers = Symbol | list[int]
 
 # The modules that define operators, with those that most models need first.
 _ONNX_MODULES = (
-    *("windows", "elementwise", "shapes", "matrix", "reduction", "quantization", "normalization", "indexing", "resize"),
+    *("windows", "elementwise", "shapes", "reduction", "matrix", "quantization", "normalization", "indexing", "resize"),
     *("control", "sequences", "recurrent", "compounds", "fused", "attention", "fused_attention", "blocks", "detection"),
     *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention"),
 )
