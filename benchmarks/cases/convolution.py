@@ -163,6 +163,7 @@ OTHERS = [
     Layer("float32", (1, 56, 56, 64), 64, 3, layout="NCHW"),
     Layer("float32", (1, 56, 56, 64), 256, 1, layout="NCHW"),
     Layer("float32", (1, 360, 640, 3), 3, 5),
+    Layer("float32", (1, 35, 35, 48), 64, 5),
     Layer("float32", (1, 28, 28, 256), 256, 3, groups=32),
     Layer("float32", (1, 32, 32, 96), 48, 2, 2, is_transposed=True),
     Layer("float32", (1, 32, 32, 128), 64, 4, 2, is_transposed=True),

@@ -16,6 +16,7 @@ from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport routines
 from acl._kernels.matrix.gemm_tile cimport MAX_MC, ROW_TABLE_SIZE, PackedMatrix, TileJob, even_share
 from acl._kernels.matrix.integer_sums cimport start_integer_sums
+from acl._kernels.matrix.lookahead cimport Lookahead, expect_rows, fetch_lines
 from acl._kernels.matrix.output_stage cimport SumRows
 from acl._kernels.matrix.patch cimport ImageStrides, PatchSource
 from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
@@ -44,6 +45,7 @@ cdef extern from "convolution/row_winograd_outliers.h" nogil:
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT
+    TILES_BETWEEN_FETCHES = 12  # The fetches between longer products would fill the queue of misses, and wait.
     LAST = 7  # This position meets only the filter's last cell, which may be short.
 
 
@@ -66,6 +68,7 @@ cdef struct RowWinograd:
     Py_ssize_t width, top, left  # Of the result, and the padding.
     Py_ssize_t row_stride, stride, dilation
     Py_ssize_t block_rows, block_tiles, column_unit, nc
+    bint looks_ahead  # To the block's results.
     # In scratch, after a pass's zeros: its biases, the transformed inputs, the sums, some padded lines, a slab of
     # results, and lines of energies. A tile's inputs lie row after row, so that a window's are one run.
     Py_ssize_t biases_at, inputs_at, sums_at, lines_at, slab_at, energies_at
@@ -81,6 +84,7 @@ cdef struct Block:
     char *last_inputs[ROW_TABLE_SIZE]
     char *sums[ROW_TABLE_SIZE]
     bint[MAX_MC] are_even
+    Lookahead ahead
 
 
 cdef inline Py_ssize_t tile_cells(const RowFilter *f) noexcept nogil:
@@ -147,19 +151,29 @@ cdef void find_even_tiles(const RowWinograd *p, Block *b, Py_ssize_t row) noexce
 cdef void multiply_block(const RowWinograd *p, Block *b, Py_ssize_t column, Py_ssize_t columns) noexcept nogil:
     cdef const RowFilter *f = &p.filter
     cdef Py_ssize_t lanes = v.lanes(F32), position_bytes = f.chunks * f.steps * VEC_BYTES, position
+    cdef Py_ssize_t count = b.rows * b.tiles, first
+    cdef Py_ssize_t together = <Py_ssize_t>TILES_BETWEEN_FETCHES if b.ahead.done < b.ahead.count else count
+    cdef Py_ssize_t lines = b.ahead.lines * together // (POSITIONS * count) + 1
+    cdef tile.Form form = tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS
+    cdef char **inputs = b.inputs
     cdef TileJob t
     memset(&t, 0, sizeof(t))
-    t.inputs, t.runs, t.run_stride, t.steps = b.inputs, f.chunks, p.input_tile, f.steps
+    t.runs, t.run_stride, t.steps = f.chunks, p.input_tile, f.steps
     t.weights = b.operands[MATRIX] + f.start + column // lanes * f.panel_stride
     t.columns, t.panel_stride, t.weight_run_stride = columns, f.panel_stride, f.steps * VEC_BYTES
-    t.initial, t.targets, t.ahead = b.scratch, b.sums, position_bytes
+    t.initial, t.ahead = b.scratch, position_bytes
     for position in range(POSITIONS):
         t.input_shift, t.target_shift, t.fetched = position * p.input_position, position * 4 * p.nc, 0
         if position == LAST:
-            t.inputs, t.runs, t.steps = b.last_inputs, 1, f.last_steps
+            inputs, t.runs, t.steps = b.last_inputs, 1, f.last_steps
             t.input_shift += (f.chunks - 1) * p.input_tile
             t.ahead = columns // lanes * f.panel_stride - LAST * position_bytes
-        routines.multiply_tiles(&p.lent, tile.FLOATS if p.x.size == 4 else tile.S16_PAIRS, &t, b.rows * b.tiles)
+        first = 0
+        while first < count:
+            t.inputs, t.targets = inputs + first, b.sums + first
+            fetch_lines(&b.ahead, lines)
+            routines.multiply_tiles(&p.lent, form, &t, min(count - first, together))
+            first += together
         t.weights += position_bytes
 
 
@@ -284,12 +298,16 @@ cdef void write_block(const RowWinograd *p, const Block *b, Py_ssize_t column, P
 cdef void run_block(const RowWinograd *p, Block *b, Py_ssize_t column, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t row_bytes = p.row_stride * p.x.size, row
     cdef char *inputs = b.scratch + p.inputs_at
+    cdef const ImageStrides *strides = &p.output.strides
     read_block(p, b)
     for row in range(b.rows):
         list_pixels(b.inputs + row * b.tiles, inputs + row * row_bytes * p.filter.cell, p.input_tile, b.tiles)
         list_pixels(b.last_inputs + row * b.tiles, inputs + row * row_bytes * p.filter.last_cell, p.input_tile, b.tiles)
         if p.x.size == 4:
             find_even_tiles(p, b, row)
+    b.ahead.count = b.ahead.done = b.ahead.lines = 0
+    if p.looks_ahead:
+        expect_rows(&b.ahead, find(p, b, OUT, strides, 0, 0), strides.row, b.rows, b.outputs * strides.pixel)
     while column < stop:
         multiply_block(p, b, column, min(stop - column, p.nc))
         write_block(p, b, column, min(stop - column, p.nc))

@@ -6,6 +6,7 @@ types and the tier, and never on strides or threads.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -30,6 +31,8 @@ _MOST_WEIGHT_BYTES = 2 << 20  # They are kept beside the plain ones, so larger l
 _BLOCK_TILES = 48
 _TILES_ACROSS = 6
 _STARTING_STEPS = 6  # Starting and storing a register tile takes as long as so many steps.
+_LEAST_GAIN = 1.2
+_FEWEST_TILES = 18
 _TRANSFORM_CYCLES = 50  # For 16 channels of a tile, in or out.
 
 
@@ -64,19 +67,20 @@ def applies(op: ConvolutionBase) -> bool:
 
 
 def pays(op: ConvolutionBase) -> bool:
+    """The filter decides, on all but small images. So a model whose sizes vary seldom packs its weights again."""
     if not applies(op) or op.filters < register_tile().lanes:
         return False
     cells, down, across = Cells.of(op), op.vertical, op.horizontal
-    vectors, item_bytes = ceil_div(op.filters, 16), 4 if op.inputs[X].dtype.kind == "f" else 2
-    depth = down.size * ((_POSITIONS - 1) * cells.chunks * cells.length + cells.last_length)
-    weight_bytes = 16 * vectors * depth * item_bytes
-    if weight_bytes > _MOST_WEIGHT_BYTES:
+    vectors, per_step = ceil_div(op.filters, 16), 1 if op.inputs[X].dtype.kind == "f" else 2
+    steps = down.size * ((_POSITIONS - 1) * cells.chunks * cells.length + cells.last_length) / per_step
+    transforms = down.stride * ceil_div(cells.length, 16 * per_step) + vectors
+    tile_cycles = (steps + _POSITIONS * _STARTING_STEPS) * vectors + transforms * _TRANSFORM_CYCLES
+    gain = cells.size * op.depth / per_step * vectors / tile_cycles
+    if 64 * steps * vectors > _MOST_WEIGHT_BYTES or gain < _LEAST_GAIN:
         return False
-    steps = depth * item_bytes / 4 + _POSITIONS * _STARTING_STEPS
-    transforms = down.stride * ceil_div(cells.length * item_bytes, 64) + vectors
-    tiles = op.batch * down.outputs * across.dilation * ceil_div(across.outputs, across.dilation * cells.size)
-    cycles = winograd.overlapped(1.1 * tiles * steps * vectors, weight_bytes)
-    return cycles + tiles * transforms * _TRANSFORM_CYCLES < winograd.plain_cycles(op)
+    shortest = math.ceil((cells.size - 1) / (gain - 1))  # The row that still gains if its last tile is nearly wasted.
+    pixels = op.batch * down.outputs * across.outputs
+    return minimum(across.outputs - shortest * across.dilation, pixels - _FEWEST_TILES * cells.size) >= 0
 
 
 class RowPacking(Packing):
@@ -159,6 +163,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "block_tiles": tiles,
         "column_unit": column_unit,
         "nc": nc,
+        "looks_ahead": packing.is_float and across.dilation == 1 and winograd.looks_ahead(op, images),
         "input_tile": input_tile,
         "input_position": input_position,
         "sums_tile": sums_tile,

@@ -90,20 +90,20 @@ def _may_use_halves(op: ConvolutionBase) -> bool:
     return has_halves and x.dtype == op.stage.result.dtype == np.float16 and merging.merged_groups(op) == op.info.groups
 
 
-def overlapped(multiplying: float, weight_bytes: int) -> float:
+def _overlapped(multiplying: float, weight_bytes: int) -> float:
     """The cycles of so much multiplying, while the weights are read."""
     reading = weight_bytes / _WEIGHT_BYTES_PER_CYCLE
     return maximum(multiplying, reading) + minimum(multiplying, reading) / 3
 
 
-def plain_cycles(op: ConvolutionBase) -> float:
+def _plain_cycles(op: ConvolutionBase) -> float:
     """Of one group, without this method."""
     groups, is_float = merging.merged_groups(op), op.inputs[X].dtype.kind == "f"
     products = op.depth * (op.info.groups // groups) * ceil_div(op.filters // groups, 16)
     count = op.batch * op.vertical.outputs * op.horizontal.outputs
     tile = register_tile(op.inputs[X], op.precision)
     per_lane, weight_bytes = (4 // tile.float_bytes, tile.float_bytes) if is_float else (tile.kr, 1)
-    return overlapped(count * products / per_lane, 16 * products * weight_bytes)
+    return _overlapped(count * products / per_lane, 16 * products * weight_bytes)
 
 
 def _cycles(op: ConvolutionBase, variant: Variant) -> float:
@@ -121,7 +121,7 @@ def _cycles(op: ConvolutionBase, variant: Variant) -> float:
         product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
     multiplying = round_up(count, variant.tiles_together) * products * product_cycles
     transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
-    return overlapped(multiplying, weight_bytes) + transforms
+    return _overlapped(multiplying, weight_bytes) + transforms
 
 
 def best_variant(op: ConvolutionBase) -> Variant:
@@ -137,7 +137,7 @@ def best_variant(op: ConvolutionBase) -> Variant:
 def pays(op: ConvolutionBase) -> bool:
     if obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
         return False
-    return minimum(*(_cycles(op, variant) for variant in _variants(op))) < plain_cycles(op)
+    return minimum(*(_cycles(op, variant) for variant in _variants(op))) < _plain_cycles(op)
 
 
 def packing_for(op: ConvolutionBase) -> Packing:
@@ -196,7 +196,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "strip_tiles": strip_tiles,
         "slab_tiles": slab_tiles,
         "may_read_in_place": x.dtype.itemsize == item_bytes == images.x[2] and pixel_bytes >= vector,
-        "looks_ahead": _looks_ahead(op, images),
+        "looks_ahead": images.x[1] == op.channels * x.dtype.itemsize and looks_ahead(op, images),
         "input_line": vector if is_fused else input_line,
         "input_tile": positions * vector if is_fused else input_tile,
         "input_spread": block * positions if is_fused else 1,
@@ -227,11 +227,10 @@ def _cached_bytes() -> int:
     return caches().l2 * 5 // 4
 
 
-def _looks_ahead(op: ConvolutionBase, images: Images) -> int:
-    """It pays for dense images that outgrow the cache, if few channels leave little time to hide their misses."""
+def looks_ahead(op: ConvolutionBase, images: Images) -> int:
+    """It pays for dense results that outgrow the cache, if few channels leave little time to hide their misses."""
     x, (result,) = op.inputs[X], op.outputs
-    is_dense = (images.x[1], images.out[1]) == (op.channels * x.dtype.itemsize, op.filters * result.dtype.itemsize)
-    if not is_dense or op.info.groups > 1:
+    if images.out[1] != op.filters * result.dtype.itemsize or op.info.groups > 1:
         return False
     return less(op.filters, 129) * less(_cached_bytes(), x.nbytes + result.nbytes)
 
