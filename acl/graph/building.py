@@ -14,5 +14,5 @@ class Graph(Builder):
     """
 
     def build(self, *, device: str = "cpu", precision: str = "float32") -> Model:
-        """Optimize the graph into a model, with options as in `load`. The graph can go on growing, and be built again."""
+        """Optimize the graph into a model, with options as in `load`. It can go on growing, and be built again."""
         return Model(self._network(), device=device, precision=precision)
