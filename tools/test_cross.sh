@@ -52,6 +52,8 @@ status=0
 emulate aarch64 cortex-a53 neon "${kernels[@]}" &
 longest=$!
 emulate aarch64 cortex-a76 neondot "${products[@]}" || status=1
+# No recording reaches the half-precision kernels, so all their tests run.
+emulate aarch64 cortex-a76 neondot "$project"/tests/{operators/*,graph}/test_half_*.py || status=1
 # QEMU 7.2 has no named CPU with i8mm. SVE and pointer authentication would only slow it.
 emulate aarch64 max,sve=off,sme=off,pauth=off neoni8mm "${products[@]}" || status=1
 emulate x86_64 Nehalem sse41 "${kernels[@]}" || status=1

@@ -15,8 +15,9 @@ sanitized() { LD_PRELOAD="$(cc -print-file-name=libasan.so) libstdc++.so.6" "$@"
 case $variant in
 address)
     export LDFLAGS="-fsanitize=address,undefined" ACL_TIERS=$sanitized_tier
-    # The checks that the second line drops are those that make the build several times slower.
-    CFLAGS="$LDFLAGS -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow \
+    # The checks that the second line of flags drops are those that make the build several times slower.
+    # The half-precision kernels are emulated, so that they are checked too.
+    CFLAGS="$LDFLAGS -DACL_EMULATE_HALVES -fno-sanitize-recover=all -fno-sanitize=alignment,pointer-overflow \
         -fno-sanitize=null,object-size,nonnull-attribute -fno-sanitize-address-use-after-scope" build
     # The quarantine would use up the importer fuzzer's cap on memory.
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:quarantine_size_mb=32 ACL_TEST_EXAMPLES=4 \

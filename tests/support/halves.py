@@ -7,6 +7,18 @@ from acl.operators.matrix.register_tile import Precision, register_tile
 from support.checks import check_function
 from support.memory import guarded
 
+# One for each way to finish: the tile's two, the stage in half precision, and that in float32.
+EXACT_ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    acl.ActivationLayerInfo("leaky_relu", 0.5): lambda x: np.maximum(x, x / 2),
+    "abs": abs,
+}
+
+
+def exact_activation(rng):
+    return list(EXACT_ACTIVATIONS)[rng.integers(len(EXACT_ACTIVATIONS))]
+
 
 def has_halves():
     """Whether the tier in use computes in half precision. Arm's upper tiers must; a build may emulate it on others."""

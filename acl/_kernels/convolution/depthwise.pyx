@@ -32,6 +32,7 @@ from acl._kernels.convolution.depthwise_geometry cimport (
 )
 from acl._kernels.convolution.depthwise_runs cimport RunLoop, Runs
 from acl._kernels.convolution.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
+from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
 from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
@@ -258,6 +259,9 @@ cdef bint has_large_biases(const Depthwise *p, const char *packed) noexcept nogi
 cdef void finish_sums(
     const Depthwise *p, OutputStage stage, const SumRows *rows, const char *biases, bint are_large
 ) noexcept nogil:
+    if HAS_HALF_ARITHMETIC and stage.has_half_sums:
+        finish_halves(&stage, rows)
+        return
     if HAS_HALF_ARITHMETIC and p.has_halves:
         widen_rows(rows.sums, rows.sums_stride, rows.count, rows.columns)
     if p.lane <= S8:

@@ -244,7 +244,7 @@ cdef void restore_to_slab(
     for part in range(p.parts):
         restore_tiles(p, &results, sums + part * p.part_bytes, biases, end, count)
         results.residual, biases = results.target, zeros
-    if has_halves(p):
+    if has_halves(p) and not p.output.stage.has_half_sums:
         widen_rows(slab, p.part_bytes, count * p.size * p.size, columns)
 
 

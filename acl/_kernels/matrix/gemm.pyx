@@ -4,6 +4,7 @@ Each output pixel is a row of the product. The tiles find its inputs from a poin
 rows, either in the image itself or in a padded patch that serves a whole block of pixels.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memset
 
@@ -13,6 +14,7 @@ from acl._kernels.matrix cimport patch, product_output
 from acl._kernels.matrix.gemm_tile cimport (
     ROW_TABLE_SIZE, MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 )
+from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.integer_sums cimport (
     multiply_scales, remove_weight_offsets, rescale, start_integer_sums, sum_codes
 )
@@ -109,7 +111,10 @@ cdef api void multiply_tiles(Form form, TileJob *t, Py_ssize_t count) noexcept n
 
 
 cdef void finish_rows(const OutputStage *stage, const SumRows *rows) noexcept nogil:
-    finish(stage, rows)
+    if HAS_HALF_ARITHMETIC and stage.has_half_sums:
+        finish_halves(stage, rows)
+    else:
+        finish(stage, rows)
 
 
 cdef api void deliver(const ProductOutput *output, SumRows *rows, Py_ssize_t column) noexcept nogil:
@@ -267,19 +272,22 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
     cdef SumRows rows
     cdef const float *multipliers = b.multipliers + b.channel + column
     cdef int size = v.size_of(<v.Lane>p.output.stage.lane)
-    cdef bint stores_fit = (tile.STORES_PARTS or t.columns % v.lanes(F32) == 0) and (size == 4 or not v.IS_SCALAR)
+    cdef bint stores_parts = tile.STORES_PARTS and b.form != tile.HALVES
+    cdef bint stores_fit = stores_parts or t.columns % tile.shape_of(b.form).lanes == 0
     if p.is_rescaled:
         multiply_scales(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
     if tiles_rescale(b):
         t.multipliers = <const float *>(b.scratch + p.multipliers_at)
         t.biases = <const float *>(b.matrix + p.packed.biases) + column
-    t.is_final = p.tiles_finish and stores_fit and not b.is_wide
+    t.is_final = p.tiles_finish and stores_fit and (size == 4 or not v.IS_SCALAR) and not b.is_wide
     if t.is_final:
         if size == 1:
             t.multipliers, t.codes = multipliers, &b.codes
         t.targets, t.target_shift = b.targets, size * column
         tile.multiply_tiles(b.form, t, b.count)
         return
+    if p.output.stage.has_half_sums:  # Only final sums are halves.
+        t.is_final, t.residuals, t.low, t.high = True, NULL, -INFINITY, INFINITY
     rows.sums, rows.sums_stride, rows.columns = b.sums[0], p.sums_stride, t.columns
     while first < b.count:
         rows.count = b.count - first if b.count - first < p.slab_rows + tile.shape_of(b.form).rows else p.slab_rows

@@ -92,8 +92,8 @@ INLINE void sum_half_tile(int rows, int vectors, const TileJob *t, HalfColumn *s
     } while (runs);
 }
 
-INLINE void finish_halves(int rows, int vectors, const TileJob *t, const HalfColumn *shared, Sums sums, ptrdiff_t first,
-                          ptrdiff_t column) {
+INLINE void finish_half_tile(int rows, int vectors, const TileJob *t, const HalfColumn *shared, Sums sums,
+                             ptrdiff_t first, ptrdiff_t column) {
     const ptrdiff_t shift = t->target_shift + 2 * column;
     if (shared->has_totals) EACH_ROW EACH_VECTOR {
         const Vec *pair = shared->totals + 2 * (row * vectors + i);
@@ -126,7 +126,7 @@ INLINE void run_half_tiles(int rows, int vectors, const TileJob *t, ptrdiff_t fi
         Sums sums;
         EACH_ROW EACH_VECTOR sums[row][i] = shared.starts[i];
         sum_half_tile(rows, vectors, opaque(t), &shared, sums, first, column, bytes_ahead(t, vectors, fetched));
-        if (t->is_final) finish_halves(rows, vectors, opaque(t), opaque(&shared), sums, first, column);
+        if (t->is_final) finish_half_tile(rows, vectors, opaque(t), opaque(&shared), sums, first, column);
         first += rows, fetched++;
     } while (first < stop);
 }

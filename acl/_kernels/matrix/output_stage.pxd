@@ -24,6 +24,7 @@ cdef struct OutputStage:
     int lane  # Of the result and the residual.
     int rounding
     bint has_residual
+    bint has_half_sums  # See half_stage.pxd. Other sums take four bytes.
     bint is_bounded  # 8-bit codes rounded to nearest even, whose real values fit int32 before they are clamped.
     float low, high  # For codes, without the offset.
     int offset

@@ -1,4 +1,4 @@
-/* Arithmetic in half precision: where a tier has it, `add`, `sub`, `fma` and `clamp` take F16 too.
+/* Arithmetic in half precision: halves.pxd says which verbs take F16 where a tier has it.
  * ACL_EMULATE_HALVES lets any vector tier test it, by computing in F32 and rounding each result. */
 #pragma once
 
@@ -12,6 +12,9 @@
 
 /* For F16 or F32. */
 INLINE Vec splat_float(Lane lane, float value) {
+#ifdef ACL_CPU_FP16
+    if (lane == F16) return (Vec)vdupq_n_f16(value); /* The compiler can work this out for a constant. */
+#endif
     const Vec floats = v_splat_f32(value);
     return lane == F16 ? v_narrow(F16, floats, floats) : floats;
 }
@@ -52,7 +55,8 @@ INLINE Vec fma_of_halves(Vec a, Vec b, Vec c) {
 
 INLINE Vec load_factors(const char *source, int count) { return v_load_first(source, 2 * count); }
 
-INLINE Vec fma_by_lane(Vec a, Vec factors, int index, Vec c) {
+/* Inlined, it would make the tiles slow to build. */
+static __attribute__((noinline, unused)) Vec fma_by_lane(Vec a, Vec factors, int index, Vec c) {
     return fma_of_halves(a, v_broadcast(U16, (const char *)&factors + 2 * index), c);
 }
 
@@ -60,26 +64,32 @@ INLINE Vec fma_by_lane(Vec a, Vec factors, int index, Vec c) {
 
 #if HAS_HALF_ARITHMETIC
 
-INLINE Vec add_with_halves(Lane lane, Vec a, Vec b) { return lane == F16 ? ON_HALVES(add, a, b) : v_add(lane, a, b); }
-INLINE Vec sub_with_halves(Lane lane, Vec a, Vec b) { return lane == F16 ? ON_HALVES(sub, a, b) : v_sub(lane, a, b); }
+#define WITH_HALVES(name) \
+    INLINE Vec name##_with_halves(Lane lane, Vec a, Vec b) { \
+        return lane == F16 ? ON_HALVES(name, a, b) : v_##name(lane, a, b); \
+    }
+WITH_HALVES(add) WITH_HALVES(sub) WITH_HALVES(mul) WITH_HALVES(div) WITH_HALVES(min) WITH_HALVES(max)
+#undef WITH_HALVES
 
 INLINE Vec fma_with_halves(Lane lane, Vec a, Vec b, Vec c) {
     return lane == F16 ? fma_of_halves(a, b, c) : v_fma(lane, a, b, c);
 }
 
-INLINE Vec clamp_with_halves(Lane lane, Vec a, Vec low, Vec high) {
-    if (lane != F16) return v_clamp(lane, a, low, high);
-    a = ON_HALVES(max, low, a);
-    return ON_HALVES(min, high, a);
-}
-
 #undef v_add
 #undef v_sub
+#undef v_mul
+#undef v_div
+#undef v_min
+#undef v_max
 #undef v_fma
 #undef v_clamp
 #define v_add add_with_halves
 #define v_sub sub_with_halves
+#define v_mul mul_with_halves
+#define v_div div_with_halves
+#define v_min min_with_halves
+#define v_max max_with_halves
 #define v_fma fma_with_halves
-#define v_clamp clamp_with_halves
+#define v_clamp(lane, a, low, high) v_min(lane, high, v_max(lane, low, a))
 
 #endif

@@ -1,12 +1,17 @@
-"""Arithmetic in half precision. Where a tier has it, `add`, `sub`, `fma` and `clamp` take F16 too."""
+"""Arithmetic in half precision.
+
+Where a tier has it, `add`, `sub`, `mul`, `div`, `fma`, `min`, `max` and `clamp` take F16 too.
+"""
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport F16, VEC_BYTES, Vec
+from acl._kernels.simd cimport F16, VEC_BYTES, Lane, Vec
 
 
 cdef extern from "simd/halves.h" nogil:
     enum:
         HAS_HALF_ARITHMETIC
+
+    Vec splat_float(Lane lane, float value)  # F16 or F32.
 
 
 cdef inline void narrow_floats(char *target, const char *source, Py_ssize_t count) noexcept nogil:

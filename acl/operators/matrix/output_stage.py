@@ -108,12 +108,23 @@ class OutputStage:
         return self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN and not self.residual
 
     @property
+    def suits_half_sums(self) -> bool:
+        """Whether `matrix/half_stage.pxd` can do it in half precision."""
+        if self.result.dtype != np.float16 or self.is_scaled or self.residual_scale != 1:
+            return False
+        if not self.activation or self.activation.bounds:
+            return True
+        if self.activation.function is ActivationFunction.SWISH:
+            return self.activation.a == 1
+        return self.activation.function in (ActivationFunction.HARD_SWISH, ActivationFunction.LEAKY_RELU)
+
+    @property
     def is_bounded(self) -> bool:
         """Whether it gives 8-bit codes, rounded to nearest even, from real values that always fit int32."""
         is_usual = self.result.dtype.itemsize == 1 and self.rounding is Rounding.NEAREST_EVEN
         return is_usual and self._multipliers.largest <= 0.5 and self.residual_scale < 2**20
 
-    def parameters(self, channels: int) -> dict[str, Any]:
+    def parameters(self, channels: int, has_half_sums: bool = False) -> dict[str, Any]:
         """The `OutputStage` of `matrix/output_stage.pxd`."""
         curve = self.activation if self.activation and not self.activation.bounds else None
         tables: dict[str, Any] = dict.fromkeys(("multipliers", "fractions", "shifts"), 0)
@@ -124,6 +135,7 @@ class OutputStage:
             "rounding": self.rounding.value,
             "is_bounded": self.is_bounded,
             "has_residual": self.residual is not None,
+            "has_half_sums": has_half_sums,
             "low": self.low,
             "high": self.high,
             "offset": self.offset,

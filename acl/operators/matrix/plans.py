@@ -172,7 +172,8 @@ class Product(NamedTuple):
         mc = vertical["block"] * horizontal["block"]
         nc, kc = self._pass(form, mc)
         is_deep = less(DEEPEST_FLOATS if packing.is_float else _DEEPEST_CODES, packing.depth)
-        output = product_output(stage, channels, self.images)
+        has_half_sums = tile.has_halves and not is_deep  # Totals are finished as float32.
+        output = product_output(stage, channels, self.images, 2 if has_half_sums else 4)
         sums_stride = 4 * minimum(nc + tile.lanes, round_up(packing.columns, tile.lanes))
         slab_tiles = maximum(_SLAB_BYTES // (sums_stride * tile.mr), 1)
         slab_rows = slab_tiles * tile.mr if output["is_dense"] else _PLANAR_SLAB_ROWS
@@ -236,10 +237,8 @@ class Product(NamedTuple):
     def _tiles_can_finish(self, form: Form) -> bool:
         stage, dtype, tile = self.stage, self.stage.result.dtype, self.packing.tile
         if self.packing.is_float:
-            # Halves are rounded otherwise in the tile, so it finishes all of their columns or none.
-            if dtype.itemsize != tile.float_bytes or (tile.has_halves and self.packing.columns % tile.lanes):
-                return False
-            return stage.is_simple and not stage.is_scaled and form not in _COLUMN_FORMS
+            is_plain = dtype.itemsize == tile.float_bytes and stage.is_simple and not stage.is_scaled
+            return is_plain and form not in _COLUMN_FORMS
         if dtype == np.int32:
             return not (stage.residual or stage.activation)
         return stage.is_simple if dtype == np.float32 else stage.is_bounded

@@ -56,7 +56,7 @@ def product_output(stage: OutputStage, channels: int, images: Images, float_byte
     size = stage.result.dtype.itemsize
     is_dense = (images.out[2] == size and (not stage.residual or images.residual[2] == size)) or channels == 1
     return {
-        "stage": stage.parameters(channels),
+        "stage": stage.parameters(channels, float_bytes == 2 and is_dense and stage.suits_half_sums),
         "strides": _image_strides(images.out),
         "residual_strides": _image_strides(images.residual),
         "is_dense": is_dense,

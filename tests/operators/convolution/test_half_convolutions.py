@@ -7,7 +7,7 @@ from hypothesis import given
 import acl
 from support import SEEDS, assert_same, guarded
 from support.convolutions import random_geometry
-from support.halves import has_halves, relative_error, run_layer, signs
+from support.halves import EXACT_ACTIVATIONS, exact_activation, has_halves, relative_error, run_layer, signs
 from support.taps import correlate, spread
 
 pytestmark = pytest.mark.usefixtures("tier")
@@ -23,9 +23,9 @@ def check_exact(kind, rng, dtype, shape, filters, size, *, stride=1, padding=Non
     x, weights, bias = (signs(rng, each, dtype) for each in (shape, (filters, *size, shape[-1] // groups), filters))
     want = reference(np.float64(x), np.float64(weights), **geometry, **options) + bias
     residual = signs(rng, want.shape, dtype) if rng.random() < 0.4 else None
-    activation = rng.choice([None, "relu", "relu", "abs"])
+    activation = exact_activation(rng)
     want += 0 if residual is None else residual
-    want = {None: want, "relu": np.maximum(want, 0), "abs": abs(want)}[activation].astype(dtype)
+    want = EXACT_ACTIVATIONS[activation](want).astype(dtype)
     layout = rng.choice(["NHWC", "NHWC", "NHWC", "NCHW"])
     if layout == "NCHW":
         x, weights, residual, want = (
@@ -94,6 +94,13 @@ def test_an_output_feels_only_its_own_window(kind, outlier):
     is_outside[1:4, 2:5] = False
     assert_same(got[0, is_outside], np.full((27, 16), 9 * 19, "float16"))
     assert not (got[0, ~is_outside] < 50000).any()
+
+
+def test_no_division_of_the_filters_changes_a_bit():
+    rng = np.random.default_rng(0)
+    shapes = (1, 4, 4, 16), (35, 3, 3, 16), 35, (1, 2, 2, 35)
+    x, weights, bias, residual = (rng.random(shape).astype("float16") for shape in shapes)
+    run_layer(acl.WinogradConvolutionLayer, x, weights, bias, residual=residual, in_parts=True)
 
 
 def test_a_float32_result_may_pass_the_range_of_halves():

@@ -6,7 +6,7 @@ from hypothesis import given
 
 import acl
 from support import SEEDS, VIEWS, assert_same
-from support.halves import has_halves, relative_error, run_layer, signs
+from support.halves import EXACT_ACTIVATIONS, exact_activation, has_halves, relative_error, run_layer, signs
 
 pytestmark = pytest.mark.usefixtures("tier")
 
@@ -20,9 +20,9 @@ def dense(x, weights, bias=None, **options):
 def check_dense(rng, dtype, rows, depth, columns, in_parts=False):
     x, weights, bias = (signs(rng, shape, dtype) for shape in ((rows, depth), (columns, depth), columns))
     residual = signs(rng, (rows, columns), dtype) if rng.random() < 0.5 else None
-    activation = rng.choice([None, "relu", "abs"])
+    activation = exact_activation(rng)
     want = np.float32(x) @ np.float32(weights).T + bias + (0 if residual is None else residual)
-    want = {None: want, "relu": np.maximum(want, 0), "abs": abs(want)}[activation]
+    want = EXACT_ACTIVATIONS[activation](want)
     view = list(VIEWS.values())[rng.integers(len(VIEWS))]
     got = dense(view(x), view(weights), bias, residual=residual, activation=activation, in_parts=in_parts)
     assert_same(got, want.astype(dtype))
@@ -68,6 +68,30 @@ def test_deep_sums_neither_stall_nor_overflow(depth):
     assert_same(dense(large, np.float32(ones)), np.full((9, 16), 256 * depth, "float32"))
     large[:, depth // 2 :] = -256
     assert_same(dense(np.float16(large), ones), np.zeros((9, 16), "float16"))
+
+
+@pytest.mark.parametrize(
+    ("activation", "formula"),
+    [
+        ("silu", lambda x: x / (1 + np.exp(-np.maximum(x, -99)))),
+        ("hard_swish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
+        (acl.ActivationLayerInfo("leaky_relu", 0.1), lambda x: np.where(x > 0, x, x / 10)),
+        (acl.ActivationLayerInfo("swish", 0.5), lambda x: x / (1 + np.exp(-np.maximum(x, -999) / 2))),
+    ],
+)
+def test_curves_at_every_half(activation, formula):
+    every = np.arange(1 << 16, dtype="uint16").view("float16")
+    sums = np.where(np.isinf(every), np.float16(0), every)[:65520].reshape(-1, 60)
+    x, weights = np.zeros((len(sums), 1), "float16"), np.zeros((60, 1), "float16")
+    with np.errstate(invalid="ignore"):
+        want = formula(np.float64(sums))
+    np.testing.assert_allclose(dense(x, weights, residual=sums, activation=activation), want, rtol=0.002, atol=3e-4)
+
+
+def test_no_division_of_the_columns_changes_a_bit():
+    rng = np.random.default_rng(0)
+    x, weights, bias, residual = (rng.random(shape).astype("float16") for shape in ((2, 40), (43, 40), 43, (2, 43)))
+    dense(x, weights, bias, residual=residual, in_parts=True)
 
 
 def test_a_nan_stays_in_its_row():

@@ -181,7 +181,7 @@ class DepthwiseConvolution(ConvolutionBase):
         scratch, scratch_bytes = geometry.scratch(self.packing.rows, self.multiplier > 1 and not self._is_planar)
         parameters = steps | geometry.parameters(steps["x"]["pixel"])
         parameters |= {
-            "stage": stage.parameters(self.filters),
+            "stage": stage.parameters(self.filters, self.packing.has_halves and stage.suits_half_sums),
             "lane": lane_of(x.dtype),
             "input_offset": offset_of(x),
             "jobs": jobs,
