@@ -39,7 +39,7 @@ test-wheel: build $(VENV)/has-release $(VENV)/has-test
 	tools/test_wheel.sh
 
 ## Wheels under QEMU, as older and foreign CPUs; the foreign one is built by Clang
-test-cross: test-wheel
+test-cross: test-wheel $(VENV)/has-peers
 	tools/test_cross.sh
 
 ## The NEON register tiles and other inner loops: their spills, per-lane code and cycles by llvm-mca

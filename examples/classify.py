@@ -23,7 +23,7 @@ SIZE = 224, 224
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def resnet18(weights: dict[str, np.ndarray]) -> Model:
+def resnet18(weights: dict[str, np.ndarray], precision: str = "float32") -> Model:
     graph = Graph(layout="NCHW")  # As PyTorch stores its weights.
 
     def convolution(x: Value, name: str, norm: str, stride: int = 1, activation: str | None = None) -> Value:
@@ -43,8 +43,9 @@ def resnet18(weights: dict[str, np.ndarray]) -> Model:
     for stage, stride in enumerate((1, 2, 2, 2), start=1):
         x = block(block(x, f"layer{stage}.0", stride), f"layer{stage}.1", 1)
     x = graph.fully_connected(graph.flatten(graph.global_avg_pool2d(x)), weights["fc.weight"], weights["fc.bias"])
+    graph.output("logits", x)
     graph.output("probabilities", graph.softmax(x))
-    return graph.build()
+    return graph.build(precision=precision)
 
 
 def as_input(photograph: np.ndarray) -> np.ndarray:

@@ -53,7 +53,9 @@ emulate aarch64 cortex-a53 neon "${kernels[@]}" &
 longest=$!
 emulate aarch64 cortex-a76 neondot "${products[@]}" || status=1
 # No recording reaches the half-precision kernels, so all their tests run.
-emulate aarch64 cortex-a76 neondot "$project"/tests/{operators/*,graph}/test_half_*.py || status=1
+halves=("$project"/tests/{operators/*,graph}/test_half_*.py "$project/tests/emulated/half_resnet.py")
+(cd "$work" && PYTHONPATH=$project:$project/examples:$project/tests python "$project/tests/emulated/half_resnet.py")
+emulate aarch64 cortex-a76 neondot "${halves[@]}" || status=1
 # QEMU 7.2 has no named CPU with i8mm. SVE and pointer authentication would only slow it.
 emulate aarch64 max,sve=off,sme=off,pauth=off neoni8mm "${products[@]}" || status=1
 emulate x86_64 Nehalem sse41 "${kernels[@]}" || status=1
