@@ -31,12 +31,13 @@ def call(title: str, function: Callable[..., object], *arguments: object, **opti
 
 
 def depthwise(dtype: str, size: int, stride: int) -> Case:
+    """Only float16 feels the precision."""
     x, weights, out = sample(dtype, 1, 28, 28, 32), sample(dtype, 32, size, size, 1), acl.Tensor()
     if dtype == "codes":
         weights = acl.Tensor(np.asarray(weights), acl.QuantizationInfo(0.01))
         out = acl.Tensor(quantization=acl.QuantizationInfo(0.2))
     layer = acl.DepthwiseConvolutionLayer()
-    layer.configure(x, weights, None, out, acl.ConvolutionInfo(stride=stride, padding=size // 2))
+    layer.configure(x, weights, None, out, acl.ConvolutionInfo(stride=stride, padding=size // 2), precision="float16")
     return f"depthwise {dtype} {size}x{size}/{stride}", layer.run, int(np.prod(out.shape))
 
 
@@ -57,6 +58,7 @@ def cases() -> Iterator[Case]:
         yield call(f"mean pooling {dtype} 3x3/2", acl.avg_pool2d, x, 3, 2, 1)
         yield from (depthwise(dtype, size, stride) for size, stride in [(3, 1), (3, 2), (5, 1)])
         yield from (narrow(dtype, rows) for rows in (1, 8))
+    yield from (depthwise("float16", size, stride) for size, stride in [(3, 1), (3, 2), (5, 1)])
     image = sample("uint8", 24, 640, 3)
     for target in ("gray", "bgr", "nv12", "hsv"):
         yield call(f"rgb to {target}", acl.convert_color, image, "rgb", target)

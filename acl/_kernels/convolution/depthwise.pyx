@@ -39,7 +39,7 @@ from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F16, F32, S8, S32, U8, VEC_BYTES, Lane
 from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC, narrow_floats, widen_rows
 
-LANES, BAND_ROWS = VEC_BYTES // 4, TILE_ROWS
+LANES, BAND_ROWS, HAS_HALVES = VEC_BYTES // 4, TILE_ROWS, bool(HAS_HALF_ARITHMETIC)
 
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, RESIDUAL, OUT

@@ -90,7 +90,9 @@ def _tile_skips_padding(vertical: Slide) -> bool:
 
 
 def suits_halves(vertical: Slide, horizontal: Slide, channels: int) -> bool:
-    """Whether a tile can read float16 in place, and sum a whole filter in half precision."""
+    """Whether the tier's tile can read float16 in place, and sum a whole filter in half precision."""
+    if not cpu.load_family("depthwise").HAS_HALVES:
+        return False
     is_short = len(strip_heights(vertical)) == 1 and vertical.size * horizontal.size <= _MOST_HALF_TAPS
     return is_short and channels >= 2 * vector_lanes() and _tile_skips_padding(vertical)
 

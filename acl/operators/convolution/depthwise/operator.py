@@ -17,7 +17,7 @@ from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBa
 from acl.operators.convolution.depthwise import pairs, words
 from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, suits_halves, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
-from acl.operators.matrix.register_tile import Precision, register_tile
+from acl.operators.matrix.register_tile import Precision
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
 from acl.operators.matrix.turns import in_turns
 from acl.operators.movement.strided import copy_plan
@@ -93,7 +93,7 @@ class DepthwiseConvolution(ConvolutionBase):
         x = self.inputs[X]
         if self.precision is not Precision.FLOAT16 or x.dtype != np.float16 or self.multiplier != 1:
             return False
-        return register_tile(x, self.precision).has_halves and suits_halves(*self._slides_as_laid, self._pixel_channels)
+        return suits_halves(*self._slides_as_laid, self._pixel_channels)
 
     @property
     def _image_bytes(self) -> int:
