@@ -103,6 +103,13 @@ def logistic_of_codes(threads: int) -> Runs:
     }
 
 
+def add_transposed(threads: int) -> Runs:
+    """NumPy's result is transposed too, where acl's is contiguous."""
+    a, b = (sample(MILLION, "float32", seed).T for seed in range(2))
+    require_close(acl.add(a, b), a + b, 0)
+    return {"acl": lambda: acl.add(a, b), "numpy": lambda: a + b}
+
+
 FLOATS, BYTES = "float32 float32 float32", "uint8 uint8 uint8"
 CASES = [
     Case(f"gelu float32 {TOKENS}", gelu, 2 * nbytes(TOKENS, "float32"), headline="functions"),
@@ -110,6 +117,8 @@ CASES = [
     Case(f"multiply q8 {FEATURES} * {FEATURES[-1:]}", gate_channels, 2 * nbytes(FEATURES, "int8")),
     Case(f"logistic q8 {FEATURES}", logistic_of_codes, 2 * nbytes(FEATURES, "int8")),
     *(against_numpy(name, FLOATS, getattr(np, name)) for name in ("add", "multiply", "divide", "minimum", "maximum")),
+    Case(f"add transposed views float32 {MILLION}", add_transposed, 3 * nbytes(MILLION, "float32")),
+    against_numpy("sin", "float64 float64", np.sin, tolerance=1e-15),
     against_numpy("multiply", BYTES, lambda a, b: saturated(a.astype("uint16") * b, "uint8")),
     against_numpy("absdiff", BYTES, lambda a, b: np.maximum(a, b) - np.minimum(a, b)),
     against_numpy("squared_difference", FLOATS, lambda a, b: (a - b) ** 2),
