@@ -63,6 +63,14 @@ cdef api void square(const Row *row) noexcept nogil:
     map_reals(row, square_of, 0)
 
 
+cdef inline Vec cube_of(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
+    return v.mul(lane, v.mul(lane, x, x), x)
+
+
+cdef api void cube(const Row *row) noexcept nogil:
+    map_reals(row, cube_of, 0)
+
+
 cdef inline Vec sqrt_of(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
     return v.sqrt(lane, x)
 

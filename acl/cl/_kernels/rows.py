@@ -228,6 +228,7 @@ FORMULAS: dict[str, Callable[..., Tile]] = {
     "unary.floor": lambda row, x: ckw.floor(x),
     "unary.ceil": lambda row, x: -ckw.floor(-x),
     "unary.trunc": lambda row, x: ckw.copysign(ckw.floor(abs(x)), x),
+    "unary.cube": lambda row, x: x * x * x,
     "unary.rsqrt": lambda row, x: 1 / ckw.sqrt(x),
     "unary.exp": lambda row, x: ckw.exp(x),
     "unary.log": lambda row, x: ckw.log(x),

@@ -72,7 +72,7 @@ class Power(_ThroughFloats, row="arithmetic.power"):
             return apply("arithmetic.mul", a, a)
         x = computable(a)
         if exponent == 3:  # As in GELU's approximation. Two roundings stay within the stated error.
-            return converted(apply("arithmetic.mul", apply("arithmetic.mul", x, x), x), a.dtype)
+            return converted(apply("unary.cube", x), a.dtype)
         if exponent == 0.5:  # As in NumPy, which differs from C's pow at -0 and -inf.
             return converted(apply("unary.sqrt", x, cost=0.4), a.dtype)
         return converted(apply(self.row, x, computable(b), cost=20 if x.dtype == FLOAT64 else 2), a.dtype)
