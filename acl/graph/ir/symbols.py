@@ -213,10 +213,10 @@ class Symbol(_State):
             raise Error(f"{list(axes)} is not a permutation of the axes of {self}")
         source: Symbol = self
         while isinstance(source, Transpose):
-            source, axes = source.x, tuple(map(source.axes.__getitem__, axes))
+            axes, source = tuple(map(source.axes.__getitem__, axes)), source.x
         if list(axes) == unchanged:
             return source
-        return folded(Transpose(map(source.shape.__getitem__, axes), self.dtype, source, axes))
+        return folded(Transpose(tuple(map(source.shape.__getitem__, axes)), self.dtype, source, axes))
 
     def swapaxes(self, first: int, second: int) -> Symbol:
         axes = list(range(self.ndim))

@@ -56,7 +56,7 @@ def _is_dense(array: np.ndarray) -> bool:
 
 
 def _pack(packing: Any, sources: Sequence[Symbol | None], pages: Pages) -> list[np.ndarray]:
-    arrays = [source and source.value() for source in sources]
+    arrays = [None if source is None else source.value() for source in sources]
     for index, array in enumerate(arrays):
         if array is not None and not (array.flags.aligned and packing.accepts(index, array.strides)):
             arrays[index] = array.copy()

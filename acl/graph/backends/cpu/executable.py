@@ -45,8 +45,6 @@ class Native(NamedTuple):
     def run(self, slots: Slots) -> None:
         self.program.run(slots)
 
-    compute = run
-
     def profile(self, slots: Slots, rows: list[LayerProfile]) -> None:
         previous = None
         for index, kernel, seconds in self.program.timed(slots):
@@ -95,7 +93,7 @@ class LoopInPython(NamedTuple):
 
     def compute(self, slots: Slots) -> None:
         starts = [(slots[place.slot] if place.array is None else place.array, place.offset) for place in self.operands]
-        inner, steps = [bytes_from(*start) for start in starts], [stage.compute for stage in self.stages]
+        inner, steps = [bytes_from(*start) for start in starts], list(map(_step_of, self.stages))
         moving = [(index, *starts[index], stride) for index, stride in enumerate(self.strides) if stride]
         for turn in range(self.turns):
             for index, memory, offset, stride in moving:
@@ -108,6 +106,10 @@ class LoopInPython(NamedTuple):
 
 
 Stage = Native | InNumpy | LoopInPython
+
+
+def _step_of(stage: Stage) -> Callable[[Slots], None]:
+    return stage.program.run if isinstance(stage, Native) else stage.compute
 
 
 def _time(stage: InNumpy | LoopInPython, slots: Slots, rows: list[LayerProfile]) -> None:

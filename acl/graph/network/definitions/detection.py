@@ -58,7 +58,7 @@ def _suppression(*, center_point_box: int = 0) -> Callable[..., np.ndarray]:
     return partial(_suppress, Binder(_plan_suppression), bool(center_point_box))
 
 
-@define("NonMaxSuppression", eager=True, prepare=_suppression, kernel="suppress")
+@define("NonMaxSuppression", eager=True, prepare=_suppression, kernel="suppress", refused_inputs=range(5, 2**31))
 def non_max_suppression(*inputs: np.ndarray | None, center_point_box: int = 0) -> np.ndarray:
     return _suppression(center_point_box=center_point_box)(*inputs)
 

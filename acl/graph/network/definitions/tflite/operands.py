@@ -67,7 +67,8 @@ def written(y: Symbol, scaling: QuantizationInfo | None, dtype: np.dtype | None)
 
 def _register(names: Sequence[str], apply: Callable[..., Any], choices: dict[str, Collection[Any]]) -> None:
     def refuses(attributes: dict[str, Any]) -> str | None:
-        options = attributes["options"]
+        if not isinstance(options := attributes.get("options"), dict):
+            return "the attributes of an ONNX node"
         wrong = [key for key, allowed in (_CHOICES | choices).items() if key in options and options[key] not in allowed]
         return ", ".join(f"{key}={options[key]}" for key in wrong)
 
