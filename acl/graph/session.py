@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from acl._kernels.scheduler.direct import DirectRun
+from acl._kernels.scheduler.execution import swap_thread_cap
 from acl.core.errors import Error
 from acl.graph.caches import Cache
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
 from acl.graph.stepping import Stepper
-from acl.runtime.threads import limited
 
 _Steady = tuple[DirectRun, list[np.ndarray], list[np.ndarray]]  # The run, the state, and arrays for the next.
 
@@ -73,10 +73,11 @@ class Session:
             return self._run(self._model._named(inputs, self._others), outputs)
 
     def _step(self, stepper: Stepper, inputs: Any) -> dict[str, np.ndarray] | None:
-        if not self._model._threads:
+        before = swap_thread_cap(self._model._threads or 0)
+        try:
             return stepper.run(inputs)
-        with limited(self._model._threads):
-            return stepper.run(inputs)
+        finally:
+            swap_thread_cap(before)
 
     def _run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None) -> dict[str, np.ndarray]:
         model, state = self._model, self._state

@@ -51,6 +51,7 @@ class Stepper:
         self._given = [(place, specs[place]) for place, x in enumerate(values) if type(x) is not Cache]
         self._shapes: list[Shape] = [x.shape for x in values]
         self._ahead: list[_Step] = []  # The next is last.
+        self._spent: list[_Step] = []  # Freeing them is quicker in one go too.
         self._streak = 0  # How many runs have gone this way.
 
     @staticmethod
@@ -85,7 +86,7 @@ class Stepper:
                 as_input(arrays[place], spec)
             if not (ahead := self._bind_ahead(given)):
                 return None
-        step = ahead.pop()
+        self._spent.append(step := ahead.pop())
         results = dict(zip(self._outputs, step.executable.run(arrays, self._arenas), strict=True))
         self._streak += 1
         self._shapes = step.after
@@ -93,6 +94,7 @@ class Stepper:
 
     def _bind_ahead(self, given: list[Shape]) -> list[_Step]:
         """This run, and some more in which the inputs go on changing as they just have."""
+        self._spent.clear()
         shapes, steps = self._shapes, list[_Step]()
         earlier = [shapes[place] for place, _ in self._given]
         if list(map(len, given)) != list(map(len, earlier)):

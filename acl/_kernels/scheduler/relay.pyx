@@ -16,6 +16,8 @@ from acl._kernels.scheduler.tape cimport Places, Register, Template
 from acl._kernels.scheduler.threading cimport nanoseconds_now
 from acl._kernels.scheduler.values cimport Arenas, Cache, Items, as_array
 
+from acl._kernels.scheduler.pages import Pages
+
 cnp.import_array()
 
 cdef dict NO_LABELS = {}
@@ -127,9 +129,10 @@ cdef class Variant:
             Py_INCREF(value)
             PyList_SET_ITEM(arrays, index, value)
         executable, growths = field(binding, 0), field(binding, 1)
+        pages = Pages() if growths else None
         for index, form in growths:
             shape, room = field(binding, 2)[form]
-            cache = (<Cache?>arrays[index]).grown(shape, room)
+            cache = (<Cache?>arrays[index]).grown(shape, room, pages)
             arrays[index] = cache.storage
             grown.append(cache)
         for index in range(len(arrays)):

@@ -9,7 +9,7 @@ cdef class Cache:
     cdef bint has_grown  # If it has, the room after it belongs to another cache.
 
     cpdef array(self)
-    cpdef Cache grown(self, tuple shape, tuple room)
+    cpdef Cache grown(self, tuple shape, tuple room, pages)
 
 
 @cython.final

@@ -3,6 +3,8 @@
 cimport cython
 cimport numpy as cnp
 
+import math
+
 from acl._kernels.scheduler import pages
 
 cnp.import_array()
@@ -10,7 +12,7 @@ cnp.import_array()
 cdef enum:
     MOST_AXES = 64  # NumPy's limit.
 
-cdef object Pages = pages.Pages
+cdef object Pages = pages.Pages, prod = math.prod
 
 
 @cython.final
@@ -24,10 +26,13 @@ cdef class Cache:
     cpdef array(self):
         return self.storage if self.shape == self.storage.shape else self.storage[corner(self.shape)]
 
-    cpdef Cache grown(self, tuple shape, tuple room):
-        """A cache that starts as this one does, in an array of the shape `room`. The caller writes the rest."""
+    cpdef Cache grown(self, tuple shape, tuple room, pages):
+        """A cache that starts as this one does, in an array of the shape `room`. The caller writes the rest.
+
+        A token reads a little of every cache, so those that move together share their `pages`.
+        """
         if self.has_grown or self.storage.shape != room:
-            storage = empty(room, self.dtype)
+            storage = pages.take(prod(room) * self.dtype.itemsize).view(self.dtype).reshape(room)
             storage[corner(self.shape)] = self.array()
             self.storage = storage  # This one moves too, so that only one layer's cache exists twice at a time.
         self.has_grown = True
