@@ -27,7 +27,7 @@ lint: $(VENV)/has-build $(VENV)/has-lint
 	$(BIN)/cython-lint $$(find acl -name '*.pyx' -o -name '*.pxd')
 
 ## Time everything on this machine, and rewrite docs/benchmarks.md
-bench: build $(VENV)/has-peers
+bench: build $(VENV)/has-peers $(VENV)/has-programs
 	$(BIN)/python -m benchmarks.report
 
 ## An sdist, and wheels for x86_64 and aarch64, in dist/ (Debian or Ubuntu)
