@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import acl
 from acl.graph import executor
+from acl.graph.backends.cpu import constants
 from support import SEEDS, decoders
 from support.networks import assert_near, conv, counting_traces, normal, softmax, windows
 
@@ -201,3 +203,19 @@ def test_arithmetic_on_sizes_wraps(dtype, factor):
     model = g.build()
     for count in (1, 3, 4, 5, 1, 2):
         assert model.run(np.ones(count, "float32"))["y"] == np.array([count], dtype) * np.array([factor], dtype)
+
+
+def test_weights_are_packed_once_for_each_method_that_sizes_choose():
+    g = acl.graph.Graph()
+    g.output("y", g.conv2d(g.input("x", (1, None, None, 32)), normal(0, 32, 3, 3, 32), padding=1))
+    model, pack, packed = g.build(), constants._pack, []
+
+    def noting(packing, *others):
+        packed.append(packing.key)
+        return pack(packing, *others)
+
+    with mock.patch.object(constants, "_pack", noting):
+        for turn in range(4):
+            for shape in (2, 2 + turn), (40, 40 + turn):
+                model.run(np.ones((1, *shape, 32), "float32"))
+    assert 0 < len(packed) == len(set(packed))

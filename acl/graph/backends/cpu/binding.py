@@ -77,7 +77,7 @@ class _Builder:
         planner, program, packer = self._plan(step)
         operands = [self._operand(x) if isinstance(x, View) else None for x in (*step.inputs, *step.outputs)]
         if constants := {index: x for index, x in enumerate(step.inputs) if isinstance(x, Symbol)}:
-            arrays = late(_constant_operands, self._constants, planner, packer, constants)
+            arrays = late(_constant_operands, self._constants, planner, packer, constants, {})
             for index, array in zip(constants, arrays, strict=True):
                 operands[index] = array
         return program, operands, (step.layer, False)
@@ -136,13 +136,16 @@ def _pattern(layout: Any) -> object:
 
 
 def _constant_operands(
-    constants: Constants, planner: Planner, packer: int, symbols: dict[int, Symbol]
+    constants: Constants, planner: Planner, packer: int, symbols: dict[int, Symbol], kept: dict[int, object]
 ) -> tuple[np.ndarray, ...]:
-    """An array for each of an operator's constant inputs."""
+    """An array for each of an operator's constant inputs.
+
+    The template has `kept`, so that sizes which go back and forth between two packers don't pack anew.
+    """
     packed: dict[int, np.ndarray] = {}
     if packer != NOT_PACKED:
         operator = planner.packers[packer]
-        arrays = constants.packed(operator.packing, [symbols.get(index) for index in operator.weights])
+        kept[packer] = arrays = constants.packed(operator.packing, [symbols.get(index) for index in operator.weights])
         packed = dict.fromkeys(operator.weights, _UNUSED) | dict(zip(operator.weights, arrays, strict=False))
         assert symbols.keys() >= set(operator.weights[: len(arrays)])
     return tuple(packed[index] if index in packed else constants.dense(x) for index, x in symbols.items())
