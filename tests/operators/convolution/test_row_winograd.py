@@ -5,7 +5,7 @@ import pytest
 
 import acl
 from acl.operators.convolution import Convolution, direct, row_winograd
-from support import assert_same, check_binds_late, quantized, random_array
+from support import assert_same, check_binds_late, check_call, quantized, random_array
 from support.convolutions import LAYOUTS, check_geometry, through
 from support.taps import centred, correlate
 
@@ -98,3 +98,9 @@ def test_new_sizes_are_bound():
         return (random_array(rng, (rng.integers(1, 3), *rng.integers(6, 60, 2), 7), "float32"),)
 
     check_binds_late(lambda x: acl.conv2d(x, weights, stride=2, padding=2), draw, 30, 6)
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+def test_views_and_threads(kind):
+    options = {"stride": (2, 2), "run": check_call}
+    check_geometry(acl.conv2d, np.random.default_rng(3), kind, (2, 23, 41, 6), 72, (5, 7), **options)
