@@ -18,7 +18,9 @@ _LEAST_GROWTH = 2  # In pixels.
 _FEWEST_CHANNELS = 8
 
 
-def _is_pointwise(conv: Conv) -> bool:
+def _only_mixes_channels(conv: Conv) -> bool:
+    if conv.residual or conv.activation or conv.codes:
+        return False
     window = conv.window
     is_plain = conv.groups == 1 and not conv.transposed and conv.weights.is_static and conv.dtype.kind == "f"
     keeps_pixels = is_plain and conv.weights.shape[2:] == (1, 1) and tuple(window.stride) == (1, 1)
@@ -36,11 +38,12 @@ def _pays(part: Symbol, filters: int) -> TypeGuard[Resize]:
 def _convolve_first(conv: Conv) -> Symbol | None:
     x, bias = conv.x, conv.bias
     parts = x.parts if is_private(x, Concat) and x.along == 1 else (x,)
-    if not any(isinstance(part, Resize) for part in parts) or not _is_pointwise(conv):
+    if not any(isinstance(part, Resize) for part in parts) or not _only_mixes_channels(conv):
         return None
     if not is_fixed([part.shape[1] for part in parts]):
         return None
-    filters, terms, others = conv.shape[1], [], []
+    terms: list[Symbol] = []
+    filters, others = conv.shape[1], []
     for part, stop in zip(parts, itertools.accumulate(part.shape[1] for part in parts), strict=True):
         weights = conv.weights.slice(1, stop - part.shape[1], stop)
         if _pays(part, filters):

@@ -53,6 +53,7 @@ HALVED = SMALL._replace(product_cycles=0.58, transform_cycles=40, precision=Prec
 _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
 _MOST_BLOCK_BYTES = 2800 << 10
+_WIDEST_PASS = 64
 _STRIP_BYTES = 16 << 10
 _SLAB_BYTES = 16 << 10
 
@@ -157,7 +158,9 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     pixel_bytes = channels * item_bytes
     tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
     count, mr = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.mr
-    nc = minimum(4 * tile.lanes, round_up(packing.columns, tile.lanes))
+    # Few filters go in wider passes, which write more of each pixel at a time.
+    widest = choose(less(12 * tile.lanes, packing.columns), 4 * tile.lanes, min(8 * tile.lanes, _WIDEST_PASS))
+    nc = minimum(widest, round_up(packing.columns, tile.lanes))
     steps, part_bytes = channels if packing.is_float else ceil_div(channels, 2), 4 * nc
     longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
     parts = 1 if is_fused or tile.has_halves else maximum(ceil_div(steps, longest), 1)
