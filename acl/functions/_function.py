@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import enum
 import inspect
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -176,7 +176,7 @@ class _Configuration:
 
     def __init__(self, operator: Operator, arrays: Arrays) -> None:
         self.launcher = Launcher(operator)
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
         # Views of our own, which keep the memory alive and can't be reshaped behind the plan's back.
         self._arrays = [None if array is None else array.view() for array in arrays]
         self._weights: Arrays | None = None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -79,7 +79,7 @@ class Launcher:
     def __init__(self, operator: Operator) -> None:
         self.operator = operator
         self._input_count = len(operator.inputs)
-        self._staging = threading.Lock()
+        self._staging = _thread.allocate_lock()
         self.program = functools.lru_cache(_LAYOUTS_KEPT)(setting_up()(operator.program))
 
     def planned_strides(self, arrays: Arrays) -> Layouts:

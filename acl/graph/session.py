@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
 import os
-import threading
 import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -27,7 +27,7 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 def _free_sessions() -> None:
     """A forked child lacks the thread that was in a run. That run is as good as interrupted."""
     for session in _sessions:
-        session._turn = threading.RLock()
+        session._turn = _thread.RLock()
 
 
 os.register_at_fork(after_in_child=_free_sessions)
@@ -49,7 +49,7 @@ class Session:
         self._state: dict[str, Cache] = {}
         self._steady: _Steady | None = None  # While there is one, it has the state.
         self._stepper: Stepper | None = None  # Likewise.
-        self._turn = threading.RLock()
+        self._turn = _thread.RLock()
         _sessions.add(self)
 
     def reset(self) -> None:
