@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from acl._kernels.scheduler.pages import Pages
 from acl.graph.ir.formulas import along
 from acl.graph.ir.symbols import FLOAT16, Constant, Narrowed, Stored, Symbol, View, narrowed, stored, widened
 from acl.graph.network.nodes import Node, count_reads
@@ -42,7 +43,7 @@ def _is_of_floats(weights: Symbol) -> bool:
     return isinstance(weights, Stored | Constant) and weights.dtype.kind == "f"
 
 
-def _absorb(conv: Node, node: Node, constants: Constants) -> Node | None:
+def _absorb(conv: Node, node: Node, constants: Constants, pages: Pages) -> Node | None:
     weights, bias = (constants.get(name) for name in (*conv.inputs, "", "")[1:3])
     axis = int(conv.op == "ConvTranspose")
     if weights is None or weights.ndim < 3 or not _is_of_floats(weights) or weights.is_empty:
@@ -56,7 +57,8 @@ def _absorb(conv: Node, node: Node, constants: Constants) -> Node | None:
         return None
     (factor, shift), filters = affine, widened(weights).value()
     if (factor != 1).any():
-        filters = filters * along(factor.astype(filters.dtype), axis, filters.ndim)
+        scaled = pages.take(filters.nbytes).view(filters.dtype).reshape(filters.shape)
+        filters = np.multiply(filters, along(factor.astype(filters.dtype), axis, filters.ndim), out=scaled)
     shifts = (widened(bias).value() * factor + shift if bias else shift).astype(filters.dtype)
     if not (np.isfinite(shifts).all() and np.isfinite(filters).all()):
         return None
@@ -67,12 +69,12 @@ def _absorb(conv: Node, node: Node, constants: Constants) -> Node | None:
 
 
 def fold(given: Sequence[Node], constants: Constants, outputs: Sequence[str]) -> list[Node]:
-    reads = count_reads(given, outputs)
+    reads, pages = count_reads(given, outputs), Pages()
     nodes: list[Node] = []
     open_convolutions: dict[str, int] = {}  # By output name, those with one reader.
     for node in given:
         index = next((open_convolutions[name] for name in node.inputs if name in open_convolutions), None)
-        folded = None if index is None or not node.outputs else _absorb(nodes[index], node, constants)
+        folded = None if index is None or not node.outputs else _absorb(nodes[index], node, constants, pages)
         if index is not None and folded:
             for name in (*nodes[index].inputs[1:], *node.inputs):
                 reads[name] -= 1

@@ -41,7 +41,8 @@ def optimize(outputs: Sequence[Symbol], last: Sequence[Pass] = ()) -> list[Symbo
 
     outputs = list(outputs)
     order = in_order(outputs)
-    present, bodies = _kinds_in(order), {Repeat: optimize_body}
+    present = _kinds_in(order)
+    bodies: Rules = {Repeat: optimize_body}
     for each in (*_PASSES, index_arithmetic.sharing(), bodies, *last):
         if isinstance(each, str) and present.isdisjoint(_PASSES[each]):
             continue

@@ -65,7 +65,7 @@ def _resize(emitter: Emitter, symbol: Resize) -> View:
         x = emitter.contiguous(x, symbol)
     order, layout = _image_layout(x)
     sampling = Sampling(InterpolationPolicy[symbol.mode.upper()], **symbol.sampling)
-    options = {"sampling": sampling, "size": symbol.shape[2:], "layout": layout}
+    options: dict[str, Any] = {"sampling": sampling, "size": symbol.shape[2:], "layout": layout}
     options |= _ties(symbol.codes) if symbol.mode != "nearest" else {}
     return _apply(emitter, symbol, x, order, Resample, symbol.codes, **options)
 
