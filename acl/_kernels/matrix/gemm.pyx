@@ -11,9 +11,7 @@ from libc.string cimport memset
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport patch, product_output
-from acl._kernels.matrix.gemm_tile cimport (
-    ROW_TABLE_SIZE, MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
-)
+from acl._kernels.matrix.gemm_tile cimport MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.integer_sums cimport (
     multiply_scales, remove_weight_offsets, rescale, start_integer_sums, sum_codes
@@ -33,6 +31,8 @@ cdef enum:
 
 cdef enum:
     MAX_UNPACKED_KC = 512
+    TALLEST_BLOCK = 1024  # Of COLUMNS_BY_TRANSPOSED. Other forms have at most MAX_MC rows.
+    BLOCK_TABLE_SIZE = TALLEST_BLOCK + 8  # With a vector to spare.
     FEWEST_FLAT_ROWS = 12  # Fewer would be read back before their stores have left the core.
 
 
@@ -82,10 +82,10 @@ cdef struct Block:
     char *scratch
     Py_ssize_t left, count, run_stride
     bint is_flat  # Narrow rows of floats that are adjacent in the result and the residual. They are finished as one.
-    char *inputs[ROW_TABLE_SIZE]
-    char *targets[ROW_TABLE_SIZE]
-    char *residuals[ROW_TABLE_SIZE]
-    char *sums[ROW_TABLE_SIZE]
+    char *inputs[BLOCK_TABLE_SIZE]
+    char *targets[BLOCK_TABLE_SIZE]
+    char *residuals[BLOCK_TABLE_SIZE]
+    char *sums[BLOCK_TABLE_SIZE]
     int32_t[MAX_MC] input_sums
 
 
@@ -515,6 +515,7 @@ cdef dict register_tile(Form form, str packer):
         "kr": shape.depth,
         "lanes": shape.lanes,
         "max_mc": MAX_MC,
+        "tallest_block": TALLEST_BLOCK,
         "transposed_mr": tile.TRANSPOSED_MR,
         "swept_steps": tile.SWEPT_STEPS,
         "max_unpacked_kc": MAX_UNPACKED_KC,

@@ -86,11 +86,12 @@ static __attribute__((unused)) void multiply_column_per_row(const TileJob *t, pt
     }
 }
 
-#define TRANSPOSED_BYTES 1024 /* Of rows side by side, whose partial sums stay in the first cache. */
+/* Of rows side by side. The hardware fetches a page ahead far better than a part of one. The partial sums take 32 KiB. */
+#define TRANSPOSED_BYTES (VEC_BYTES == 64 ? 2048 : 4096)
 
 /* Adds `count` steps that are a vector's lanes apart, and so would share a lane in `run_columns`. */
-INLINE void add_steps_of_lane(int count, char *sums, const char *inputs, ptrdiff_t step_stride, const char *weights,
-                              ptrdiff_t bytes) {
+INLINE void add_steps_of_lane(int count, int is_short, char *sums, const char *inputs, ptrdiff_t step_stride,
+                              const char *weights, ptrdiff_t bytes) {
     const ptrdiff_t stride = v_lanes(F32) * step_stride;
     Vec factors[4];
     UNROLLED for (int k = 0; k < count; k++) factors[k] = v_broadcast(F32, weights + k * VEC_BYTES);
@@ -98,7 +99,7 @@ INLINE void add_steps_of_lane(int count, char *sums, const char *inputs, ptrdiff
     for (; at + VEC_BYTES <= bytes; at += VEC_BYTES) {
         Vec sum = v_load(sums + at);
         UNROLLED for (int k = 0; k < count; k++) {
-            __builtin_prefetch(inputs + k * stride + step_stride + at);
+            if (is_short) __builtin_prefetch(inputs + k * stride + step_stride + at);
             sum = v_fma(F32, v_load(inputs + k * stride + at), factors[k], sum);
         }
         v_store(sums + at, sum);
@@ -132,13 +133,16 @@ static __attribute__((unused)) void multiply_columns_by_transposed(const TileJob
         for (ptrdiff_t column = 0; column < t->columns; column++) {
             const char *weights = t->weights + column * t->panel_stride;
             ptrdiff_t step = 0;
-            memset(sums, 0, sizeof sums);
+            for (ptrdiff_t lane = 0; lane < lanes; lane++) memset(sums[lane], 0, (bytes + VEC_BYTES - 1) & -VEC_BYTES);
             for (; step + 4 * lanes <= t->steps; step += 4 * lanes) {
-                for (ptrdiff_t k = step; k < step + lanes; k++)
-                    add_steps_of_lane(4, sums[k - step], inputs + k * stride, stride, weights + 4 * k, bytes);
+                for (ptrdiff_t k = step; k < step + lanes; k++) {
+                    const char *first_inputs = inputs + k * stride, *factors = weights + 4 * k;
+                    if (bytes <= 2048) add_steps_of_lane(4, 1, sums[k - step], first_inputs, stride, factors, bytes);
+                    else add_steps_of_lane(4, 0, sums[k - step], first_inputs, stride, factors, bytes);
+                }
             }
             for (; step < t->steps; step++)
-                add_steps_of_lane(1, sums[step % lanes], inputs + step * stride, stride, weights + 4 * step, bytes);
+                add_steps_of_lane(1, 1, sums[step % lanes], inputs + step * stride, stride, weights + 4 * step, bytes);
             const Vec initial = v_broadcast(F32, t->initial + 4 * column);
             for (ptrdiff_t at = 0; at < bytes; at += VEC_BYTES)
                 v_store(sums[0] + at, v_add(F32, total_of_lanes((const char *)sums + at), initial));
@@ -155,43 +159,64 @@ static void stage_square(Vec *staged, const char *source, ptrdiff_t column_strid
         staged[i] = i < columns ? v_load_first(source + i * column_stride, 4 * steps) : v_zero();
 }
 
-/* For too few rows to repay packing, panels are transposed in registers. The sums are packed ones', bit for bit.
- * One row takes two whole panels in turn, a cache line of each, since a single sum would wait on itself. The second
- * lags, because columns a multiple of 4 KiB apart share a set of the cache. */
-INLINE void run_transposed_panels(int rows, int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_t column) {
-    const int lanes = 4 * VEC_BLOCKS, together = vectors > 1 ? 16 : lanes;
-    const ptrdiff_t stride = t->panel_stride;
-    const char *weights = t->weights + column * stride, *inputs[TRANSPOSED_MR];
-    Vec sums[TRANSPOSED_MR][2], steps[4 * VEC_BLOCKS], staged[4 * VEC_BLOCKS];
-    EACH_ROW inputs[row] = t->inputs[row < count ? row : 0] + t->input_shift;
-    EACH_ROW EACH_VECTOR sums[row][i] = v_load(t->initial + 4 * column + i * VEC_BYTES);
-    const ptrdiff_t lag = (vectors - 1) * 64;
-    const ptrdiff_t whole = IS_SCALAR || column + lanes > t->columns ? 0 : t->steps & -together;
-    for (ptrdiff_t lead = 0; lead < whole + lag; lead += together) EACH_VECTOR {
-        const ptrdiff_t start = lead - i * lag;
-        if (start < 0 || start >= whole) continue;
-        UNROLLED for (int square = 0; square < together; square += lanes) {
-            load_square(steps, opaque(weights + i * lanes * stride + 4 * (start + square)), stride);
-            UNROLLED for (int k = 0; k < lanes; k++)
-                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (start + square + k), steps + k);
-        }
+/* One panel's steps from `start` up to `stop`, in whole squares. */
+INLINE void add_squares(int rows, Vec *sums, const char **inputs, const char *weights, ptrdiff_t stride, ptrdiff_t start,
+                        ptrdiff_t stop) {
+    Vec steps[4 * VEC_BLOCKS];
+    for (ptrdiff_t at = start; at < stop; at += 4 * VEC_BLOCKS) {
+        load_square(steps, opaque(weights + 4 * at), stride);
+        UNROLLED for (int k = 0; k < 4 * VEC_BLOCKS; k++)
+            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), steps + k);
     }
-    for (ptrdiff_t at = whole; at < t->steps; at += lanes) {
-        const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;
-        EACH_VECTOR {
-            stage_square(staged, weights + i * lanes * stride + 4 * at, stride, t->columns - column, left);
-            transpose_square((char *)staged, (const char *)staged, VEC_BYTES);
-            for (ptrdiff_t k = 0; k < left; k++)
-                EACH_ROW add_products(FLOATS, 1, &sums[row][i], inputs[row] + 4 * (at + k), staged + k);
-        }
-    }
-    EACH_ROW if (row < count) EACH_VECTOR v_store(t->targets[row] + 4 * column + i * VEC_BYTES, sums[row][i]);
 }
 
+/* Adds a panel's steps from `start` on, and stores its sums. */
+INLINE void finish_transposed_panel(int rows, const TileJob *t, Vec *sums, const char **inputs, ptrdiff_t count,
+                                    ptrdiff_t column, ptrdiff_t start) {
+    const ptrdiff_t lanes = v_lanes(F32), stride = t->panel_stride;
+    const ptrdiff_t whole = IS_SCALAR || column + lanes > t->columns ? start : t->steps & -lanes;
+    const char *weights = t->weights + column * stride;
+    Vec staged[4 * VEC_BLOCKS];
+    add_squares(rows, sums, inputs, weights, stride, start, whole);
+    for (ptrdiff_t at = whole; at < t->steps; at += lanes) {
+        const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;
+        stage_square(staged, weights + 4 * at, stride, t->columns - column, left);
+        transpose_square((char *)staged, (const char *)staged, VEC_BYTES);
+        for (ptrdiff_t k = 0; k < left; k++)
+            EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), staged + k);
+    }
+    EACH_ROW if (row < count) v_store(t->targets[row] + 4 * column, sums[row]);
+}
+
+/* One row's sum would wait on itself, so each panel's first half goes with the second half of the one before. That also
+ * keeps them apart in the cache, where columns a multiple of 4 KiB apart share a set. `columns` fills whole panels. */
+INLINE void run_overlapping_panels(const TileJob *t, const char **inputs, ptrdiff_t columns) {
+    const ptrdiff_t lanes = v_lanes(F32), stride = t->panel_stride, half = t->steps / 2 & -lanes;
+    Vec earlier = v_load(t->initial);
+    add_squares(1, &earlier, inputs, t->weights, stride, 0, half);
+    for (ptrdiff_t column = lanes; column <= columns; column += lanes) {
+        const ptrdiff_t shared = column < columns ? half : 0;
+        const char *weights = t->weights + column * stride;
+        Vec later = column < columns ? v_load(t->initial + 4 * column) : v_zero();
+        for (ptrdiff_t at = 0; at < shared; at += lanes) {
+            add_squares(1, &earlier, inputs, weights - lanes * stride, stride, half + at, half + at + lanes);
+            add_squares(1, &later, inputs, weights, stride, at, at + lanes);
+        }
+        finish_transposed_panel(1, t, &earlier, inputs, 1, column - lanes, half + shared);
+        earlier = later;
+    }
+}
+
+/* For too few rows to repay packing, panels are transposed in registers. The sums are packed ones', bit for bit. */
 static __attribute__((unused)) void multiply_transposed(const TileJob *t, ptrdiff_t count) {
-    const ptrdiff_t lanes = v_lanes(F32);
-    ptrdiff_t column = 0;
-    for (; !IS_SCALAR && count == 1 && column + 2 * lanes <= t->columns; column += 2 * lanes)
-        run_transposed_panels(1, 2, t, count, column);
-    for (; column < t->columns; column += lanes) run_transposed_panels(TRANSPOSED_MR, 1, t, count, column);
+    const int rows = TRANSPOSED_MR;
+    const char *inputs[TRANSPOSED_MR];
+    EACH_ROW inputs[row] = t->inputs[row < count ? row : 0] + t->input_shift;
+    ptrdiff_t column = !IS_SCALAR && count == 1 ? t->columns & -v_lanes(F32) : 0;
+    if (column) run_overlapping_panels(t, inputs, column);
+    for (; column < t->columns; column += v_lanes(F32)) {
+        Vec sums[TRANSPOSED_MR];
+        EACH_ROW sums[row] = v_load(t->initial + 4 * column);
+        finish_transposed_panel(rows, t, sums, inputs, count, column, 0);
+    }
 }

@@ -179,6 +179,8 @@ class Product(NamedTuple):
         slab_rows = slab_tiles * tile.mr if output["is_dense"] else _PLANAR_SLAB_ROWS
         if not packing.is_float and not tile.has_dot_product:
             slab_rows = maximum(slab_rows, _SMALL_QUADS_SLAB_ROWS)
+        if form is Form.COLUMNS_BY_TRANSPOSED:
+            slab_rows = mc  # Its inputs are then read in long runs.
         # Sums wait in scratch between parts of the depth. Otherwise only a slab of them does.
         sums_bytes = sums_stride * choose(kc + is_deep, mc, slab_rows + tile.mr)
         starts, scratch_bytes = lay_out(
@@ -272,8 +274,9 @@ class Product(NamedTuple):
         item_bytes = max(self._item_bytes, self.x.dtype.itemsize)  # Floats are gathered before they are narrowed.
         pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
+        most_rows = tile.tallest_block if form is Form.COLUMNS_BY_TRANSPOSED else tile.max_mc
         block_bytes = caches().l2 * 3 // 4
-        mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), tile.max_mc)
+        mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), most_rows)
         unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1) and not self._taps_are_runs
         while True:
             in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
@@ -292,7 +295,7 @@ class Product(NamedTuple):
         widest, has_few_rows = 4 * tile.lanes, less(mc, 3)
         pass_bytes = caches().l1 * 3 // 4
         if form in _COLUMN_FORMS:
-            return widest, 0
+            return 4 * widest if form is Form.UNPACKED_TRANSPOSED else widest, 0
         if form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
             streams = choose(has_few_rows, tile.swept_steps, 32)

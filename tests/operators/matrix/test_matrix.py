@@ -534,3 +534,15 @@ def test_seven_bit_weights_never_wrap_where_steps_are_added(rows, depth):
         weights[column * 13, 8 * column + np.array([0, 1, 4, 5])] = four
         weights[column * 11, 8 * column + np.array([34, 35, 38, 39])] = np.negative(four)
     assert_same(acl.fully_connected(x, weights), x.astype("int32") @ weights.T.astype("int32"))
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1024, 1), (1030, 3), (2100, 1)])
+def test_a_tall_transposed_factor_gives_the_same_bits(rows, columns):
+    a, b = random_array(0, (75, rows), "float32").T, random_array(1, (75, columns), "float32")
+    assert_same(acl.matmul(a, b), acl.matmul(np.ascontiguousarray(a), b))
+
+
+@pytest.mark.parametrize("depth", [3, 16, 47, 130])
+def test_one_row_by_a_transposed_factor_gives_the_same_bits(depth):
+    a, b = random_array(0, (1, depth), "float32"), random_array(1, (157, depth), "float32").T
+    assert_same(acl.matmul(a, b), acl.matmul(a, np.ascontiguousarray(b)))
