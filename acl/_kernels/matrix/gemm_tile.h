@@ -28,7 +28,9 @@ INLINE int steps_unrolled(Form form, int rows, int vectors) {
 
 INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, const char **inputs,
                      ptrdiff_t column, ptrdiff_t ahead) {
-    const int unrolled = steps_unrolled(form, rows, vectors), is_wide = 2 * vectors > shape_of(form).vectors;
+    const int unrolled = steps_unrolled(form, rows, vectors);
+    /* One row reads its own weights as fast as they come, so fetching others would only hold it up. */
+    const int fetches = rows > 1 && 2 * vectors > shape_of(form).vectors;
     const ptrdiff_t panel_stride = t->panel_stride, step = step_bytes(form);
     const char *run = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
     ptrdiff_t start = t->input_shift, runs = t->runs;
@@ -39,7 +41,7 @@ INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums su
         for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
             const char *next = opaque(weights + ahead);
             UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
-                if (is_wide && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
+                if (fetches && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
                 add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
             }
         }
