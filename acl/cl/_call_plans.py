@@ -59,7 +59,9 @@ class CallPlan(NamedTuple):
 @functools.lru_cache(256)
 def plan(device: Device, uses: tuple[Use, ...], layouts: tuple[Layout | None, ...], wanted: frozenset[int]) -> CallPlan:
     """`layouts` has None for a result that has no memory yet."""
-    recipes = tuple(Recipe(type(call.operator), call.options, call.forms, *places) for call, *places in uses)
+    recipes = tuple(
+        Recipe(type(call.operator), call.options, call.forms, inputs, outputs) for call, inputs, outputs in uses
+    )
     weights = {n for use in uses for place, n in enumerate(use.inputs) if place in use.call.operator.weights}
     outline, variables = _generalized(Outline(recipes, layouts, wanted), weights, device.target.is_gpu)
     launches, allocations = planner_for(device, outline).plan(*variables)
@@ -112,7 +114,7 @@ def _generalized(outline: Outline, weights: set[Any], keeps_vectors: bool) -> tu
     return (_with_sizes(outline, weights, formula) if factors else outline), variables
 
 
-def _with_sizes(outline: Outline, weights: set[Any], replace: Callable[[int, bool], Any]) -> Outline:
+def _with_sizes(outline: Outline, weights: set[Any], replace: Callable[[Any, bool], Any]) -> Outline:
     """With `replace(size, is_inner)` for each size but the weights'.
 
     A last extent is inner, and so are strides, and the options' 0 and -1, which mean "none" and "the rest".

@@ -161,8 +161,8 @@ def release_memory() -> None:
 class fuse:
     """Turns a function made of `acl.cl` calls into one whose elementwise steps share a kernel.
 
-    They also join the pooling, softmax, matmul or convolution before them. Each step rounds and saturates as it does
-    alone. The function runs on every call, so it may branch on shapes and read other tensors as any function does.
+    They also join the pooling, product, convolution or the like before them. Each step rounds and saturates as it
+    does alone. The function runs on every call, so it may branch on shapes and read other tensors as any function does.
     After a call, `sources` has the OpenCL C of each kernel that it ran.
     """
 

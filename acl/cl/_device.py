@@ -140,7 +140,8 @@ class Device:
         for data_type, extension in _EXTENSIONS.items():
             if data_type in kernel.data_types and extension not in self.target.extensions:
                 raise Error(f"this case computes in {data_type.value}, but {self._device.name} lacks {extension}")
-        options = ("-cl-fp32-correctly-rounded-divide-sqrt",) * self.target.divides_exactly
+        # PoCL counts its warnings on standard error, which no caller can act on.
+        options = ("-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.target.divides_exactly)
         with self.explaining(f"the kernel {kernel.name}"):
             return _build(self.context, self._device, kernel, options)
 

@@ -100,7 +100,7 @@ def _atom(trace: Any, register: int) -> Size:
 
 def mapped(nest: Any, replace: Callable[[Any], Any]) -> Any:
     """Tuples, lists, dicts and records of options, with `replace(leaf)` for each leaf."""
-    kind = type(nest)
+    kind: Any = type(nest)
     if issubclass(kind, (tuple, list)):
         items = [mapped(item, replace) for item in nest]
         return items if kind is list else tuple.__new__(kind, items)

@@ -125,6 +125,7 @@ def test_pooling_that_rounds_as_onnx_does(quantization):
 def test_the_pixel_functions():
     x, table = random_array(0, (5, 9), "uint8"), random_array(0, (256,), "int16")
     compare(lambda m, x, table: [m.threshold(x, 99), m.abs(m.table_lookup(x, table))], x, table)
+    compare(lambda m, x, y: m.accumulate_squared(x, m.accumulate_weighted(x, y, 0.3), 2), x, floats(5, 9))
     compare(lambda m, x: m.round(m.add_mul_add(x, x, x, x)), 3 * floats(5, 9))
 
 

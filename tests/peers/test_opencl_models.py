@@ -1,6 +1,8 @@
 """Real networks, wholly on the OpenCL device, against the CPU. Their inputs are small, since the device may be PoCL."""
 
 import importlib.util
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +81,9 @@ def page(height, width):
 def test_the_detector_of_pp_ocr():
     (path,) = Path(importlib.util.find_spec("rapidocr_onnxruntime").origin).parent.glob("models/*_det_*.onnx")
     check_floats(path, page(64, 96), page(96, 160))
+
+
+def test_the_command_takes_a_device(tmp_path):
+    path = exported(lambda: torch.nn.MaxPool2d(2), tmp_path / "model.onnx")
+    command = [sys.executable, "-m", "acl", "bench", path, "--device", "opencl"]
+    assert "opencl_pooling" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -60,7 +60,7 @@ def _seen_as(step: Launch, order: Shape, model: View) -> Launch | None:
         view = view if identities(view.shape) == identities(wanted) else view.reshape(wanted)
         return view and view.transpose(inverse(model_order))
 
-    views = [x and seen(x) for x in (*step.inputs, *step.outputs)]
+    views: list[Any] = [x and seen(x) for x in (*step.inputs, *step.outputs)]
     if sum(x is None for x in views) != sum(x is None for x in step.inputs):
         return None
     return step._replace(inputs=views[:-1], outputs=views[-1:])

@@ -132,9 +132,12 @@ class Memory:
         if not 0 < size <= _STAGING_BYTES:
             return None
         if self._staging is None:
-            flags = cl.map_flags.READ | cl.map_flags.WRITE
+            flags: Any = cl.map_flags.READ | cl.map_flags.WRITE
             pinned = cl.Buffer(self.device.context, cl.mem_flags.ALLOC_HOST_PTR, _STAGING_BYTES)
-            self._staging, _ = cl.enqueue_map_buffer(self.device.queue, pinned, flags, 0, (_STAGING_BYTES,), np.uint8)
+            mapped: Any = cl.enqueue_map_buffer(
+                self.device.queue, pinned, flags, 0, (_STAGING_BYTES,), np.dtype(np.uint8)
+            )
+            self._staging = mapped[0]
         return self._staging[:size]
 
 
