@@ -26,11 +26,13 @@ THREADS = 1, 2
 PEERS = "numpy", "opencv-python-headless", "torch", "onnxruntime", "ai-edge-litert"
 HEADLINE_START, HEADLINE_END = "<!-- figures -->", "<!-- end of figures -->"
 STARTED = "resnet18", "resnet18_int8", "mobilenetv2", "mobilenetv2_int8", "minilm", "minilm_int8"
+NEAR_TIE = 0.9  # Runs differ by as much.
 GROUPS = {
-    "changing": "calls that never repeat",
+    "applications": "whole programs, from a cold start",
+    "start": "a model's first result, from a cold start",
     "lengths": "models on new shapes",
     "decoders": "decoders in a session",
-    "start": "cold start of a model",
+    "changing": "calls that never repeat",
     "core": "subtraction and pooling",
     "functions": "tensor and image functions",
     "matrix": "GEMM and convolution",
@@ -69,7 +71,7 @@ def machine() -> str:
 
 
 def chart(groups: dict[int, dict[str, list[float]]], path: Path) -> None:
-    figure = Figure(figsize=(8, 4.8), layout="constrained")
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
     axes = figure.subplots()
     for threads, shift in zip(THREADS, (-0.15, 0.15), strict=True):
         points = [(ratio, row + shift) for row, group in enumerate(GROUPS) for ratio in groups[threads][group]]
@@ -143,19 +145,30 @@ def changing_table(rows: dict[int, list[Row]]) -> str:
     return table(["what is new at each call", "µs", "1 thread", "2 threads", "extra, µs", "first calls, ms"], lines)
 
 
-def job_table(rows: dict[int, list[Row]]) -> str:
+def job_table(rows: dict[int, list[Row]], decimals: int = 0) -> str:
     lines = [
-        [one["title"], f"{one['seconds'] * 1e3:.0f}", f"x{one['ratio']:.2f}", f"x{two['ratio']:.2f}"]
+        [one["title"], f"{one['seconds'] * 1e3:.{decimals}f}", f"x{one['ratio']:.2f}", f"x{two['ratio']:.2f}"]
         for one, two in zip(rows[1], rows[2], strict=True)
     ]
     return table(["job", "ms", "1 thread", "2 threads"], lines)
 
 
 def start_rows(seconds: dict[str, dict[str, float]]) -> list[Row]:
-    return [
-        {"title": name, "group": "start", "seconds": times["acl"], "ratio": times["onnxruntime"] / times["acl"]}
-        for name, times in seconds.items()
+    rows = []
+    for name, times in seconds.items():
+        ours, theirs = times.values()
+        rows.append({"title": name, "group": "start", "seconds": ours, "ratio": theirs / ours})
+    return rows
+
+
+def token_table(jobs: dict[int, list[Row]]) -> str:
+    lines = [
+        [threads, f"{row['token_bytes'] / 1e6:.0f}", f"{row['memory_rate'] / 1e9:.0f}", f"{row['memory_share']:.0%}"]
+        for threads, rows in jobs.items()
+        for row in rows
+        if "memory_share" in row
     ]
+    return table(["threads", "a token's MB", "the loop's GB/s", "share"], lines)
 
 
 def cost_tables(costs: dict[str, Any]) -> str:
@@ -178,7 +191,9 @@ def write_headline(text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
     parser.add_argument("--reuse", action="store_true", help="keep the figures that an interrupted run left")
-    reuse = parser.parse_args().reuse
+    parser.add_argument("--detector", type=Path, help="a uint8 SSD's TFLite file: adds the camera, and its cold start")
+    options = parser.parse_args()
+    reuse, detectors = options.reuse, [options.detector.resolve()] if options.detector else []
     WORK.mkdir(parents=True, exist_ok=True)
     if not reuse or not (WORK / "models-2.json").exists():
         subprocess.run([sys.executable, "-m", "benchmarks.make_models", WORK / "models"], check=True, cwd=ROOT)
@@ -189,9 +204,12 @@ def main() -> None:
     models = {n: run(f"models-{n}", "models", WORK / "models", "--threads", n, reuse=reuse) for n in THREADS}
     jobs = {n: run(f"jobs-{n}", "jobs", WORK / "models", "--threads", n, reuse=reuse) for n in THREADS}
     changing = {n: run(f"changing-{n}", "changing", "--threads", n, reuse=reuse) for n in THREADS}
-    files = [WORK / f"models/{name}.onnx" for name in STARTED]
+    loops = {n: run(f"loops-{n}", "loops", "--threads", n, reuse=reuse) for n in THREADS}
+    inputs = [WORK / "models", *(f"--detector={path}" for path in detectors)]
+    programs = {n: run(f"applications-{n}", "applications", *inputs, "--threads", n, reuse=reuse) for n in THREADS}
+    files = [*(WORK / f"models/{name}.onnx" for name in STARTED), *detectors]
     starts = {n: start_rows(run(f"startup-{n}", "startup", *files, "--threads", n, reuse=reuse)) for n in THREADS}
-    every = {n: [*headline[n], *models[n], *jobs[n], *changing[n], *starts[n]] for n in THREADS}
+    every = {n: [*headline[n], *models[n], *jobs[n], *changing[n], *starts[n], *programs[n]] for n in THREADS}
     groups = {
         n: {
             group: [row["ratio"] for row in every[n] if group in (row.get("group"), row.get("kind"))]
@@ -200,17 +218,22 @@ def main() -> None:
         for n in THREADS
     }
     chart(groups, ROOT / "docs/benchmarks.svg")
+    losses = sorted((row for row in cases if row["ratio"] < 1), key=lambda row: row["ratio"])
     others = [row for row in cases if not row["group"]]
     sections = {
         "machine": machine(),
         "summary": summary(groups),
         "changing": changing_table(changing),
+        "programs": job_table(programs),
         "jobs": job_table(jobs),
+        "tokens": token_table(jobs),
+        "loops": job_table(loops, decimals=2),
         "starts": job_table(starts),
         "models": model_table(models),
         "headline": case_table(headline[1], headline[2]),
         "costs": cost_tables(run("costs", "costs", reuse=reuse)),
-        "losses": case_table(sorted((row for row in cases if row["ratio"] < 1), key=lambda row: row["ratio"])),
+        "losses": case_table(row for row in losses if row["ratio"] < NEAR_TIE),
+        "near_ties": case_table(row for row in losses if row["ratio"] >= NEAR_TIE),
         "wins": case_table(row for row in others if row["ratio"] >= 1),
         "other_count": len(others),
         "other_mean": f"{statistics.geometric_mean(row['ratio'] for row in others):.2f}",
