@@ -64,7 +64,7 @@ def as_numbers(values: Any, dtype: DType) -> np.ndarray:
     if not places or any(type(items[place]) not in patchable for place in places):
         return late(numbers, values, dtype)
     first = numbers(hint(values), dtype)
-    fields = [(place * dtype.itemsize, dtype.char, hint(items[place])) for place in places]
+    fields = [(place * dtype.itemsize, str(dtype.char), hint(items[place])) for place in places]
 
     def recipe(registers: list[int]) -> NumbersRecipe:
         return NumbersRecipe(first, Patcher(first.tobytes(), None, fields, registers))
