@@ -86,7 +86,7 @@ static __attribute__((unused)) void multiply_column_per_row(const TileJob *t, pt
     }
 }
 
-/* Of rows side by side. The hardware fetches a page ahead far better than a part of one. The partial sums take 32 KiB. */
+/* Of rows side by side. The hardware fetches whole pages far better than parts. Their partial sums take 32 KiB. */
 #define TRANSPOSED_BYTES (VEC_BYTES == 64 ? 2048 : 4096)
 
 /* Adds `count` steps that are a vector's lanes apart, and so would share a lane in `run_columns`. */
@@ -160,8 +160,8 @@ static void stage_square(Vec *staged, const char *source, ptrdiff_t column_strid
 }
 
 /* One panel's steps from `start` up to `stop`, in whole squares. */
-INLINE void add_squares(int rows, Vec *sums, const char **inputs, const char *weights, ptrdiff_t stride, ptrdiff_t start,
-                        ptrdiff_t stop) {
+INLINE void add_squares(int rows, Vec *sums, const char **inputs, const char *weights, ptrdiff_t stride,
+                        ptrdiff_t start, ptrdiff_t stop) {
     Vec steps[4 * VEC_BLOCKS];
     for (ptrdiff_t at = start; at < stop; at += 4 * VEC_BLOCKS) {
         load_square(steps, opaque(weights + 4 * at), stride);

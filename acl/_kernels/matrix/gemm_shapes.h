@@ -49,7 +49,8 @@ typedef struct {
 /* The forms from COLUMNS on have loops of their own, and are planned as FLOATS are. */
 INLINE TileShape shape_of(Form form) {
     TileShape shape = {0};
-#define CHOOSE_SHAPE(row, is_built, ...) if (row == FLOATS || ((is_built) && form == row)) shape = (TileShape){__VA_ARGS__};
+#define CHOOSE_SHAPE(row, is_built, ...) \
+    if (row == FLOATS || ((is_built) && form == row)) shape = (TileShape){__VA_ARGS__};
     EACH_FORM(CHOOSE_SHAPE)
 #undef CHOOSE_SHAPE
     return shape;
