@@ -4,17 +4,15 @@ The public names are those that `__init__.pyi` lists. Each is imported on first 
 """
 
 from acl.core.exports import lazy_exports
-from acl.core.finder import install_finder
 from acl.core.startup import setting_up
 
-install_finder()
 with setting_up():
     from acl.runtime import cpu, threads  # They read ACL_ISA and ACL_NUM_THREADS, so a bad one fails the import.
 
 _NAMES, __getattr__ = lazy_exports(__name__)
 __all__ = [name for name in _NAMES if name not in ("ckw", "cl", "graph", "onnxruntime", "__version__")]
 
-del cpu, install_finder, lazy_exports, setting_up, threads
+del cpu, lazy_exports, setting_up, threads
 
 
 def __dir__() -> list[str]:

@@ -1,12 +1,10 @@
 """A process imports only what it uses, and the light classes that make that quick behave like the standard ones."""
 
 import copy
-import importlib
 import pickle
 import subprocess
 import sys
 import typing
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 import numpy as np
@@ -53,13 +51,6 @@ def test_every_module_of_definitions_is_found():
         "import sys; from acl.graph.network.definitions import DEFINITIONS; DEFINITIONS.names(); print(*sys.modules)"
     )
     assert {f"{definitions.__name__}.{stem}" for stem in stems} <= set(printed_by(script))
-
-
-@pytest.mark.parametrize("name", ["acl.core", "acl.core.errors", "acl._kernels.scheduler.pool", "acl.missing"])
-def test_a_module_is_found_where_python_finds_it(name):
-    (finder,) = [each for each in sys.meta_path if type(each).__module__ == "acl.core.finder"]
-    path = importlib.import_module(name.rpartition(".")[0]).__path__
-    assert finder.find_spec(name, path) == PathFinder.find_spec(name, path)
 
 
 @pytest.mark.parametrize("order", ["acl, threadpoolctl", "threadpoolctl, acl"])
