@@ -150,6 +150,13 @@ def test_everything_unsupported_is_listed_at_once():
         assert part in str(caught.value)
 
 
+def test_a_state_that_does_not_suit_its_layer_is_refused():
+    x, y, state = Tensor((2, 4)), Tensor(), Tensor((2, 1), slots={5: np.True_})
+    weights = [constant(np.ones(shape, "float32")) for shape in ((6, 4), (6, 1), (6,))]
+    with pytest.raises(acl.Error, match=r"RNN.*the states"):
+        acl.load(write.model(([operator("RNN", [x, *weights, state], [y], activation=1)], [x], [y])))
+
+
 @pytest.mark.parametrize("calls", [1, 2])
 def test_subgraphs_cannot_multiply_without_end(calls):
     x = Tensor((1,))

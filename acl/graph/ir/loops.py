@@ -15,7 +15,7 @@ from acl.graph.ir.walks import in_order
 Step = Callable[[list[Symbol], list[Symbol]], Sequence[Symbol]]
 
 
-class Unsteady(Exception):
+class Unsteady(Error):
     """A loop's body changes a shape, or needs a value, from one step to the next."""
 
 

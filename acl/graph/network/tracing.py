@@ -64,7 +64,7 @@ def _attempt(definition: Definition, node: Node, inputs: list[Any], captured: Ma
     bodies = {key: _TracedBody(body, captured) for key, body in node.attributes.items() if isinstance(body, Subgraph)}
     try:
         return definition(node, inputs, **bodies)
-    except (Unsteady, Error):  # If a step that fails is ever taken, the run reports it.
+    except Error:  # The body is unsteady, or a step fails, which the run reports if it is ever taken.
         return None
 
 
