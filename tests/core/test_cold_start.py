@@ -44,6 +44,12 @@ def test_a_model_imports_only_what_it_needs(tmp_path):
     assert [name for name in imported if name.startswith(unused)] == []
 
 
+@pytest.mark.parametrize(("package", "name"), [("acl", "conv2d"), ("acl.graph", "Session")])
+def test_a_package_lists_its_names_before_they_are_imported(package, name):
+    listed = printed_by(f"import {package}; print(*dir({package}))")
+    assert name in listed and "lazy_exports" not in listed
+
+
 def test_every_module_of_definitions_is_found():
     folder = Path(definitions.__file__).parent
     stems = {".".join(path.relative_to(folder).with_suffix("").parts) for path in folder.rglob("[a-z]*.py")}
