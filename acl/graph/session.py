@@ -12,8 +12,8 @@ import numpy as np
 
 from acl._kernels.scheduler.direct import DirectRun
 from acl._kernels.scheduler.execution import swap_thread_cap
+from acl._kernels.scheduler.values import Cache
 from acl.core.errors import Error
-from acl.graph.caches import Cache
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
 from acl.graph.stepping import Stepper

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from acl._kernels.scheduler.values import Cache
 from acl.core.records import NamedTuple
 from acl.graph.backends.cpu import Arenas, Executable
-from acl.graph.caches import Cache
 from acl.graph.inputs import as_input
 from acl.graph.ir.shapes import Shape
 from acl.graph.network.nodes import TensorSpec
