@@ -28,7 +28,8 @@ def test_adding_an_operator_works_as_the_page_says(tmp_path):
     for path, code in re.findall(r"`((?:acl|tests)/\S+)`[^\n]*\n\n```\w+\n(.*?)```", page, re.DOTALL):
         with (tmp_path / path).open("a") as file:
             file.write(f"\n\n{code}")
-    variables = os.environ | {"ACL_FAMILIES": "unary", "ACL_TIERS": "scalar", "ACL_ISA": "scalar", "PYTHONPATH": "."}
+    only_scalar = dict.fromkeys(("ACL_TIERS", "ACL_TEST_TIERS", "ACL_ISA"), "scalar")
+    variables = os.environ | only_scalar | {"ACL_FAMILIES": "unary", "PYTHONPATH": "."}
     for command in (
         "setup.py -q build_ext --inplace",
         "-m pytest -q tests/operators/elementwise/test_unary.py -k softsign",
