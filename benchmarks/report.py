@@ -62,7 +62,7 @@ def processor() -> str:
     described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     names = re.findall(r"^(model name|cpu family|model)\s*: (.+)", described.partition("\n\n")[0], re.MULTILINE)
     cpu = ", ".join(value if key == "model name" else f"{key} {value}" for key, value in reversed(names))
-    return f"{cpu or platform.machine()}; {os.cpu_count()} CPUs, the `{acl.cpu_info().isa}` tier"
+    return f"{cpu or platform.machine()}; {os.cpu_count()} CPUs, the `{acl.cpu_info().isa}` kernels"
 
 
 def machine() -> str:
