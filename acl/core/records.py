@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import functools
+from collections.abc import Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,10 @@ class _Fields(tuple):
     __slots__ = ()
     _fields: tuple[str, ...]
     _places: dict[str, int]
+
+    @classmethod
+    def _make(cls, values: Iterable[object]) -> _Fields:
+        return cls(*values)  # type: ignore[arg-type]
 
     def _replace(self, /, **changes: object) -> _Fields:
         values = list(self)

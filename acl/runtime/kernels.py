@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +21,9 @@ from acl._kernels.scheduler.sizes import traced_leaves
 from acl.core.records import NamedTuple
 from acl.core.sizes import Late, hint, is_traced, late, python_number
 from acl.core.tracing import late_recipe
+from acl.core.types import DTypeLike
 from acl.runtime import cpu
 from acl.runtime.fields import Field, traced_fields
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 __all__ = [
     "MicroKernel",

@@ -1,6 +1,7 @@
 """A process imports only what it uses, and the light classes that make that quick behave like the standard ones."""
 
 import copy
+import inspect
 import pickle
 import subprocess
 import sys
@@ -66,6 +67,11 @@ def test_threadpoolctl_sees_the_pool_whichever_is_imported_first(order):
     assert printed_by(script).count("acl") == 1
 
 
+def test_the_annotations_of_every_call_can_be_evaluated():
+    calls = [each for each in map(acl.__getattr__, acl.__all__) if inspect.isfunction(each)]
+    assert calls and all("return" in typing.get_type_hints(call) for call in calls)
+
+
 class Light(NamedTuple):
     first: int
     count: int = 2
@@ -81,7 +87,7 @@ class Standard(typing.NamedTuple):
 
 def test_a_named_tuple_is_like_the_standard_one():
     for use in (
-        lambda kind: kind(1),
+        lambda kind: (kind(1), kind._make([3, 4])),
         lambda kind: kind(count=3, first=4)._replace(first=5),
         lambda kind: (kind(1, 3).count, kind(1)._asdict(), kind._fields, kind.__match_args__, hash(kind(1))),
         lambda kind: repr(kind(1)).removeprefix(kind.__name__),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from acl.core.types import DataType
+from acl.core.types import ArrayLike, DataType, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.functions.filters.smoothing import Border, Layout
@@ -12,9 +12,6 @@ from acl.operators.base import Operator
 from acl.operators.filters.canny import Canny
 from acl.operators.filters.correlation import Correlation
 from acl.operators.filters.gradient import ScharrGradient, SobelGradient
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike
 
 __all__ = [
     "CannyEdge",

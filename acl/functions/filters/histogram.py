@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from acl.core.types import DataLayout, DataType
+from acl.core.types import DataLayout, DataType, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.filters.histogram import Counting, Equalization
 from acl.operators.filters.integral import Integration
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 __all__ = ["EqualizeHistogram", "Histogram", "IntegralImage", "equalize_histogram", "histogram", "integral_image"]
 

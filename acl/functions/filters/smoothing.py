@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from acl.core.border import BorderMode
-from acl.core.types import DataLayout
+from acl.core.types import ArrayLike, DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import Function
 from acl.operators.filters import blur, rank
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 __all__ = [
     "Box3x3",

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from acl.core.errors import errors_named
 from acl.core.quantization import QuantizationInfo
-from acl.core.types import DataLayout, DataType
+from acl.core.types import DataLayout, DataType, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.images.base import image_size
@@ -17,9 +16,6 @@ from acl.operators.images.color import ColorConversion, ColorMatrix
 from acl.operators.images.frames import ColorFormat
 from acl.operators.images.placement import frame_matrix, place
 from acl.operators.images.preprocess import Preprocessing
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 __all__ = [
     "ColorConvert",

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from acl.core.border import BorderMode
-from acl.core.types import DataLayout
+from acl.core.types import ArrayLike, DataLayout
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.images.sampling import InterpolationPolicy
 from acl.operators.images.warp import AffineWarp, CropAndResize, PerspectiveWarp, Remapping
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
 
 __all__ = [
     "CropResize",

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.quantization import QuantizationInfo
-from acl.core.types import DataLayout
+from acl.core.types import ArrayLike, DataLayout, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.movement import borders, creation
 from acl.operators.movement.base import Integers
 from acl.operators.movement.borders import WidthsLike
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, DTypeLike
 
 __all__ = ["Fill", "FillBorder", "PadLayer", "Range", "arange", "fill_border", "full", "pad"]
 

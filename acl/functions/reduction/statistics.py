@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from acl.core.types import DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.reduction import top_k as selection
 from acl.operators.reduction.operator import Axes
 from acl.operators.reduction.statistics import Extremes, MeanAndDeviation
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 __all__ = ["MeanStdDev", "MinMaxLocation", "TopK", "mean_std_dev", "min_max_location", "top_k"]
 

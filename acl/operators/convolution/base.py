@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from acl.core import arguments
 from acl.core.activation import ActivationLayerInfo, ActivationLike, as_activation
@@ -12,15 +12,12 @@ from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error, errors_named
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
-from acl.core.types import DataLayout, Record
+from acl.core.types import DataLayout, DTypeLike, Record
 from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, deepest_in_int32, product_stage
 from acl.operators.matrix.plans import pointwise
 from acl.operators.matrix.register_tile import Precision
 from acl.operators.sliding import ImageAxes, Padding, Slide, as_padding, border_size, slides
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 X, WEIGHTS, BIAS, RESIDUAL, OUT = range(5)
 

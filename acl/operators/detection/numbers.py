@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.records import NamedTuple
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.stream import StreamView, real_stream
 from acl.operators.steps import Regions
 from acl.runtime.kernels import Slot
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 class Numbers(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,15 +10,13 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.sizes import minimum
 from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.operators.detection.info import BoxNMSLimitInfo, NMSType, fraction, optional_real, require_info
 from acl.operators.detection.numbers import Numbers, capacity_of, require_reals, require_shape
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
 from acl.operators.steps import Regions
 from acl.runtime.kernels import Program
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 COUNT = TensorInfo((), np.int64)
 

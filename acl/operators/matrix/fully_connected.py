@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, product_stage
 from acl.operators.matrix.packing import Packing, plain_layout
@@ -21,9 +21,6 @@ from acl.operators.matrix.plans import Product, gemm_kernels
 from acl.operators.matrix.register_tile import Precision
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 X, WEIGHTS, BIAS, RESIDUAL, X_QUANTIZATION, WEIGHT_SCALES = range(6)
 

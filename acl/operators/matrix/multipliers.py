@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.records import NamedTuple
 from acl.core.sizes import float32, late, minimum
+from acl.core.types import DTypeLike
 from acl.runtime.kernels import Table, table
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _WIDEST_LANES = 16

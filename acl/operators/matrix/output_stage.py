@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +15,10 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.sizes import float32, maximum, minimum
 from acl.core.tensor import Shape, TensorInfo
-from acl.core.types import limits
+from acl.core.types import DTypeLike, limits
 from acl.operators.base import require_per_tensor
 from acl.operators.matrix.multipliers import Multipliers, fixed_point
 from acl.runtime.kernels import Table, lane_of
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _FACTOR_TYPES = frozenset(map(np.dtype, (np.float32, np.float16, np.uint8, np.int8)))
 

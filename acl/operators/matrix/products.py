@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import float32, maximum
 from acl.core.strides import StridedAxis, broadcast_shape, broadcast_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding, product_stage
@@ -25,9 +26,6 @@ from acl.operators.matrix.turns import in_turns
 from acl.operators.sliding import ImageAxes
 from acl.runtime.caches import caches
 from acl.runtime.kernels import Program, Slot, workspace
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 A, B, ADDEND, OUT = range(4)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,11 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import ceil_div, late, maximum
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.operators.matrix.multipliers import LARGEST_FLOAT32, Multipliers
 from acl.operators.matrix.output_stage import OutputStage, Rounding
 from acl.runtime.kernels import MicroKernel, Plan
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _BLOCK_ROWS, _BLOCK_COLUMNS = 16, 256  # As in `_kernels/matrix/requantization.pyx`.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,11 @@ from acl.core.records import NamedTuple
 from acl.core.sizes import choose, late, less
 from acl.core.strides import broadcast_strides, dense_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator, require_per_tensor
 from acl.operators.movement.strided import KERNEL, copy_plan
 from acl.operators.steps import Step
 from acl.runtime.kernels import Program, Slot
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 MOST_AXES = 64 if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else 32
 LARGEST_EXTENT = 2**63 - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import ceil_div, late
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator, require_per_tensor
 from acl.operators.movement.base import (
     LARGEST_EXTENT,
@@ -26,9 +27,6 @@ from acl.operators.movement.base import (
     integer_list,
 )
 from acl.runtime.kernels import MicroKernel, Plan, lane_of
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 
 def _dtype_for(dtype: DTypeLike | None, *values: Any) -> np.dtype[Any]:

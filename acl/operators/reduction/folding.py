@@ -6,12 +6,13 @@ import enum
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, less, maximum, minimum
+from acl.core.types import DTypeLike
 from acl.operators.reduction.stream import (
     TILE_BYTES,
     WIDEST_BYTES,
@@ -24,9 +25,6 @@ from acl.operators.reduction.stream import (
 from acl.operators.steps import Regions, Step
 from acl.runtime import cpu
 from acl.runtime.kernels import MicroKernel, Slot, lane_of
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _BLOCK_ROWS = 256  # Of a sum across rows: few enough to stay accurate.
 _MOST_TERMS = 16384  # Twice as many 16-bit terms, or squares of 8-bit ones, fit int32.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import ABSENT, Fold, Operand, Operation, steps_of
 from acl.operators.reduction.stream import Streamed, StreamView
 from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 # Dividing by a count that is this much too small sends ties away from zero, and changes no other rounding.
 _AWAY_FROM_ZERO = 1 - 2**-50

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import require_per_tensor
 from acl.operators.reduction.folding import Fold, Operand, Operation, steps_of
 from acl.operators.reduction.operator import Axes, reduced_axes, reduced_shape
 from acl.operators.reduction.stream import WIDEST_BYTES, Streamed, StreamView
 from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Program, Slot, table
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 _DEVIATION = MicroKernel("deviation", lambda op: True, "reduction.deviation")
 _COORDINATES = MicroKernel("coordinates", lambda op: True, "reduction.coordinates")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,9 @@ from acl.core.records import NamedTuple
 from acl.core.sizes import choose, less
 from acl.core.strides import dense_strides, merged_axes
 from acl.core.tensor import Shape, Strides, TensorInfo
+from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.runtime.kernels import Program, Slot, lane_of, routine, table, workspace
-
-if TYPE_CHECKING:
-    from numpy.typing import DTypeLike
 
 TILE_BYTES = 16384  # Two of these stay in the first-level cache.
 WIDEST_BYTES, WIDEST_LANES = 64, 16  # Of any tier's vector, and its four-byte lanes.
