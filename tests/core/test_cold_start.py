@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import acl
 from acl.core.records import NamedTuple
 from acl.graph.network import definitions
 from support import onnx_files as write
