@@ -1,12 +1,16 @@
 import contextlib
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import acl
 from acl.functions._call import cache
-from acl.runtime import cpu
+from acl.runtime import caches, cpu
 from support.memory import VIEWS
+
+# Planners fit their blocks to the caches, so some tiers are tested with other machines' sizes.
+OTHER_CACHES = {"scalar": (16 << 10, 256 << 10), "sse41": (48 << 10, 1 << 20), "neondot": (64 << 10, 512 << 10)}
 
 
 @contextlib.contextmanager
@@ -14,9 +18,13 @@ def using_tier(tier):
     previous = acl.cpu_info().isa
     cpu.use_tier(tier)
     cache.clear()
+    caches.caches.cache_clear()
+    bounded = caches.bounded
     try:
-        yield
+        with mock.patch.object(caches, "bounded", lambda found: bounded(OTHER_CACHES.get(tier, found))):
+            yield
     finally:
+        caches.caches.cache_clear()
         cpu.use_tier(previous)
         cache.clear()
 

@@ -23,9 +23,9 @@ from acl.operators.matrix.structs import (
     staggered,
 )
 from acl.operators.sliding import Slide
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Program, table
 
-_PATCH_BYTES = 64 << 10  # Past the first cache, but then the results are written in long lines.
 _NARROWEST = 12
 _LONGEST_STRIDE = 3  # Past this, a patch is gathered an element at a time.
 _LONGEST_BLOCK = 256
@@ -77,7 +77,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     tile, channels, (down, across) = packing.tile, packing.channels, _joined_rows(op, images)
     starts, overhang, column_taps = _phases(across)
     lines_per_row = channels * len(starts)
-    fitting = _PATCH_BYTES // maximum(8 * down.size * lines_per_row, 1)
+    fitting = _patch_bytes() // maximum(8 * down.size * lines_per_row, 1)
     longest = minimum(maximum(fitting, 4 * tile.lanes), _LONGEST_BLOCK)
     block_columns = round_up(ceil_div(across.outputs, ceil_div(across.outputs, longest)), tile.lanes)
     line_bytes = staggered(round_up(4 * (block_columns + overhang), CACHE_LINE))
@@ -85,7 +85,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     block_rows = 1
     # Output rows share a patch if their windows overlap. Otherwise a patch has only one window's rows.
     if down.dilation == 1 and down.stride <= down.size and row_bytes <= _LONGEST_SHARED_ROW:
-        fitting = (_PATCH_BYTES // maximum(row_bytes, 1) - down.size) // down.stride + 1
+        fitting = (_patch_bytes() // maximum(row_bytes, 1) - down.size) // down.stride + 1
         block_rows = minimum(maximum(fitting, 4), down.outputs)
     patch_rows = (block_rows - 1) * down.stride + down.size
     block_filters, is_deep = minimum(packing.columns, _MOST_FILTERS), less(DEEPEST_FLOATS, packing.depth)
@@ -131,3 +131,8 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     return as_program(
         op, op.kernel.plan(parameters, window=window, nanoseconds=nanoseconds, scratch_bytes=scratch_bytes)
     )
+
+
+def _patch_bytes() -> int:
+    """Past the first cache, but then the results are written in long lines."""
+    return 2 * caches().l1

@@ -14,6 +14,7 @@ from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import Form, routines
 from acl.operators.matrix.structs import Struct, lay_out, outer_axes, patch_source, product_output
 from acl.operators.sliding import Slide
+from acl.runtime.caches import caches
 from acl.runtime.kernels import Program, Table, table
 
 _SHORT_TILE = 4
@@ -22,7 +23,6 @@ _LONGEST_RUN = 16
 _NARROWEST = 48
 _MOST_WEIGHTS = 12 << 10
 _WIDEST_BLOCK = 240
-_SUMS_BYTES = 16 << 10
 _MOST_PATCH_BYTES = 256 << 10
 
 
@@ -62,7 +62,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     sums_stride, block_width = 4 * round_up(packing.columns, tile.lanes), _WIDEST_BLOCK
     tiles_finish = output["tiles_finish"] and not op.stage.residual
     if not tiles_finish or packing.columns % tile.lanes:
-        block_width = minimum(maximum(_SUMS_BYTES // sums_stride // _LONG_TILE, 1) * _LONG_TILE, _WIDEST_BLOCK)
+        block_width = minimum(maximum(caches().l1 // 2 // sums_stride // _LONG_TILE, 1) * _LONG_TILE, _WIDEST_BLOCK)
     patch_row, (row, pixel, channel) = _patch_row(across, channels, block_width), images.x
     starts, scratch_bytes = lay_out(patch=down.size * patch_row, sums=(block_width + _SHORT_TILE) * sums_stride)
     parameters = {

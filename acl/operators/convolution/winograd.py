@@ -54,8 +54,6 @@ _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
 _MOST_BLOCK_BYTES = 2800 << 10
 _WIDEST_PASS = 64
-_STRIP_BYTES = 16 << 10
-_SLAB_BYTES = 16 << 10
 
 
 def takes_window(op: ConvolutionBase) -> bool:
@@ -167,8 +165,8 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     input_line, sums_line = round_up(pixel_bytes, vector), parts * nc * tile.float_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(minimum(_block_tiles(packing, input_tile + sums_tile, mr), count), variant.tiles_together)
-    strip_tiles = maximum(_STRIP_BYTES // maximum(size * (size + 2) * pixel_bytes, 1), 2)
-    slab_tiles = maximum(minimum(_SLAB_BYTES // (size * size * part_bytes), tile.max_mc // size), 1)
+    strip_tiles = maximum(caches().l1 // 2 // maximum(size * (size + 2) * pixel_bytes, 1), 2)
+    slab_tiles = maximum(minimum(caches().l1 // 2 // (size * size * part_bytes), tile.max_mc // size), 1)
     strip_bytes = maximum((size + 2) * (strip_tiles * size + 2) * pixel_bytes, slab_tiles * size * size * part_bytes)
     starts, scratch_bytes = lay_out(
         zeros=part_bytes, biases=part_bytes, inputs=block * input_tile, sums=block * sums_tile, strip=strip_bytes

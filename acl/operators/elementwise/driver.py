@@ -14,12 +14,12 @@ from acl.core.sizes import choose, is_traced, late, less, maximum
 from acl.core.strides import Shape, Strides, axes_in_memory_order, broadcast_shape, broadcast_strides, dense_strides
 from acl.operators.elementwise.stages import Constant, Stage, Value, apply, in_order
 from acl.operators.repack import BLOCK_BYTES, NO_REPACK, repack, repack_rows
+from acl.runtime.caches import caches
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, routine, structs, table
 
 MOST_OPERANDS, MOST_VALUES = 16, 48  # The driver's limits.
 
-_TILE_BYTES = 8192  # A few of these stay in the first-level cache. Longer chains take half.
-_WIDEST_GRANULE = 64
+_WIDEST_GRANULE, _PAGE = 64, 4096
 # Shorter rows are cheaper to gather than to visit one by one. A visit costs less where one stage needs no tile.
 _SHORT_ROW_BYTES, _SHORT_PLAIN_ROW_ELEMENTS = 512, 96
 
@@ -89,10 +89,11 @@ def _plan(
     *outer_shape, planes, rows, columns = shape
     sizes, value_count = [operand.dtype.itemsize for operand in operands], max(places.values()) + 1
     refills = any(not column and row for *_, row, column in layouts)  # A tile of one value, for every row.
-    tile = _TILE_BYTES // (2 if value_count + refills > 4 else 1) // max(value.dtype.itemsize for value in places)
+    room = caches().l1 // (4 * _PAGE) * _PAGE  # A few tiles stay in the first cache. Longer chains take half.
+    tile = room // (2 if value_count + refills > 4 else 1) // max(value.dtype.itemsize for value in places)
     is_dense = [strides[-1] == size for strides, size in zip(layouts, sizes, strict=True)]
     slots = {stage: slot for slot, stage in enumerate(passed, len(operands))}
-    tile_bytes = _TILE_BYTES + 3 * _WIDEST_GRANULE  # Slack for the stores that run past a tile's end.
+    tile_bytes = room + 3 * _WIDEST_GRANULE  # Slack for the stores that run past a tile's end.
     walked = [_operand(size, strides, columns) for size, strides in zip(sizes, layouts, strict=True)]
     parameters = {
         "shape": {"planes": planes, "rows": rows, "columns": columns},

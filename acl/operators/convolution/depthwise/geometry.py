@@ -20,7 +20,6 @@ _TILE_HEIGHTS = {1: (7, 5, 3, 1), 2: (5, 3, 1)}
 _EXACT_TAPS = 256  # So many products of two bytes, and one byte, sum to less than 2^24.
 _MOST_HALF_TAPS = 128  # As in a block of a matrix product.
 _FLAT_SPAN = 256  # The most pixels that a piece covers in a flat row.
-_STAGED_BYTES = 28 << 10
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
 _SHORT_BAND = 4  # Past the second cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
@@ -162,7 +161,7 @@ class Geometry:
         longest = _LONGEST_CHUNK
         if not is_in_place:
             rows = 0 if self.reads_in_place else self.input_rows
-            room = _STAGED_BYTES // self.staged_pixel - rows * (self.widest - advance)
+            room = _staged_bytes() // self.staged_pixel - rows * (self.widest - advance)
             longest = maximum(room // (rows * advance + self.band_rows), 2 * self.widest // advance)
         self.horizontal = self.horizontal.with_length(longest)
         self.staged_row = ((self.horizontal.length - 1) * advance + self.widest) * self.staged_pixel
@@ -172,7 +171,7 @@ class Geometry:
         stride, span = self.horizontal.stride, (self.widest - 1) * self.horizontal.dilation + 1
         self.stride_phases = min(stride, span) if stride > 1 else 0
         floats_per_output = self.channels * (self.input_rows * (stride + self.stride_phases) + self.band_rows)
-        longest = maximum(_STAGED_BYTES // 4 // floats_per_output, span // stride, 1)
+        longest = maximum(_staged_bytes() // 4 // floats_per_output, span // stride, 1)
         length, period_pixels = self.horizontal.with_length(longest).length, self.period // self.channels
         length = choose(less(longest, period_pixels), length, round_up(length, period_pixels))
         self.horizontal = self.horizontal._replace(length=length)
@@ -187,7 +186,7 @@ class Geometry:
             self.writes_in_place and self.period == self.lanes and last_chunk * self.channels >= self.lanes
         )
         row_bytes = self.staged_row * self.vertical.advance + (0 if self.writes_in_place else self.sums_step)
-        self._set_bands(maximum(_STAGED_BYTES // row_bytes // self.vertical.length, 1) * self.vertical.length)
+        self._set_bands(maximum(_staged_bytes() // row_bytes // self.vertical.length, 1) * self.vertical.length)
         self.sums_rows = self.band_rows
 
     def _columns(self, pixel_step: int) -> list[int]:
@@ -223,3 +222,8 @@ class Geometry:
             "piece_count": len(self.pieces),
             "columns": table(self._columns(pixel_step), np.intp),
         }
+
+
+def _staged_bytes() -> int:
+    """Most of the first cache. The weights take the rest."""
+    return caches().l1 * 7 // 8
