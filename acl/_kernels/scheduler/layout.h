@@ -1,6 +1,7 @@
 /* Fills a kernel's parameters from a dict, by the struct's layout. tools/layouts.py has Cython write the layouts. */
 #pragma once
 
+#include <Python.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

@@ -55,6 +55,13 @@
 #define HAS_MATRIX_PRODUCT 0
 #endif
 
+/* Whether there are instructions for half precision: see halves.h. */
+#ifdef ACL_CPU_FP16
+#define HAS_FP16 1
+#else
+#define HAS_FP16 0
+#endif
+
 /* Whether a vector may be an operand of three-operand assembly. An emulated one fits no register. */
 #if VEC_BYTES > 16 && !defined(ACL_EMULATE_AVX512)
 #define HAS_AVX_ASSEMBLY 1

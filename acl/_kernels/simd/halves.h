@@ -4,7 +4,7 @@
 
 #include "simd/simd.h"
 
-#if defined(ACL_CPU_FP16) || (defined(ACL_EMULATE_HALVES) && !IS_SCALAR)
+#if HAS_FP16 || (defined(ACL_EMULATE_HALVES) && !IS_SCALAR)
 #define HAS_HALF_ARITHMETIC 1
 #else
 #define HAS_HALF_ARITHMETIC 0
@@ -12,7 +12,7 @@
 
 /* For F16 or F32. */
 INLINE Vec splat_float(Lane lane, float value) {
-#ifdef ACL_CPU_FP16
+#if HAS_FP16
     if (lane == F16) return (Vec)vdupq_n_f16(value); /* The compiler can work this out for a constant. */
 #endif
     const Vec floats = v_splat_f32(value);
@@ -21,7 +21,7 @@ INLINE Vec splat_float(Lane lane, float value) {
 
 #define HALVES_IN_BLOCK (BLOCK_BYTES / 2)
 
-#ifdef ACL_CPU_FP16
+#if HAS_FP16
 
 #define ON_HALVES(name, a, b) ((Vec)v##name##q_f16((float16x8_t)(a), (float16x8_t)(b)))
 
