@@ -321,8 +321,9 @@ def test_an_rnn_keeps_its_state(shape, activation):
 
 @pytest.mark.parametrize("kind", ["RNN", "LSTM"])
 @pytest.mark.parametrize("other", ["none", "with weights", "for the way back"])
-@pytest.mark.parametrize(("time_major", "merge_outputs"), [(True, False), (False, True)])
+@pytest.mark.parametrize(("time_major", "merge_outputs"), [(True, False), (True, True), (False, False)])
 def test_bidirectional_layers(kind, other, time_major, merge_outputs):
+    """Merged and batch-major, LiteRT's LSTM steps through its states by the merged width, and so past their end."""
     shape = (5, 2, 4) if time_major else (2, 5, 4)
     given, outputs = [Tensor(shape) for _ in range(1 + (other != "none"))], [Tensor() for _ in range(2 - merge_outputs)]
     options = {"activation": 4, "time_major": time_major, "merge_outputs": merge_outputs}
