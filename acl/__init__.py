@@ -3,6 +3,7 @@
 The public names are those that `__init__.pyi` lists. Each is imported on first use.
 """
 
+import acl.core.importing
 from acl.core.exports import lazy_exports
 from acl.core.startup import setting_up
 
@@ -12,7 +13,7 @@ with setting_up():
 _NAMES, __getattr__ = lazy_exports(__name__)
 __all__ = [name for name in _NAMES if name not in ("ckw", "cl", "graph", "onnxruntime", "__version__")]
 
-del cpu, lazy_exports, setting_up, threads
+del acl, cpu, lazy_exports, setting_up, threads
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,7 @@ def register_with_threadpoolctl() -> None:
     if "threadpoolctl" in sys.modules:
         _register(sys.modules["threadpoolctl"])
     else:
-        sys.meta_path.insert(0, _ImportHook())
+        sys.meta_path.insert(1, _ImportHook())  # Behind the finder of acl's own modules.
 
 
 class _ImportHook:

@@ -1,8 +1,10 @@
 """A process imports only what it uses, and the light classes that make that quick behave like the standard ones."""
 
 import copy
+import importlib.util
 import inspect
 import pickle
+import py_compile
 import subprocess
 import sys
 import typing
@@ -50,6 +52,26 @@ def test_a_model_imports_only_what_it_needs(tmp_path):
 def test_a_package_lists_its_names_before_they_are_imported(package, name):
     listed = printed_by(f"import {package}; print(*dir({package}))")
     assert name in listed and "lazy_exports" not in listed
+
+
+@pytest.mark.parametrize("bytecode", ["fresh", "stale", "missing", "moved", "hashed", "of another Python"])
+def test_a_module_is_what_its_source_says(bytecode, tmp_path, monkeypatch):
+    source = tmp_path / "sample.py"
+    source.write_text("def answer(): return 1" if bytecode == "stale" else "def answer(): return 42")
+    mode = py_compile.PycInvalidationMode["CHECKED_HASH" if bytecode == "hashed" else "TIMESTAMP"]
+    shown = "elsewhere.py" if bytecode == "moved" else None
+    compiled = Path(py_compile.compile(str(source), dfile=shown, invalidation_mode=mode))
+    if bytecode == "stale":
+        source.write_text("def answer(): return 42")
+    elif bytecode == "missing":
+        compiled.unlink()
+    elif bytecode == "of another Python":
+        compiled.write_bytes(b"\0" + compiled.read_bytes()[1:16] + b"not code")
+    monkeypatch.setattr(acl.core, "__path__", [str(tmp_path)])
+    spec = importlib.util.find_spec("acl.core.sample")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    assert type(spec.loader).__module__ == "acl.core.importing"
+    assert (module.answer(), module.answer.__code__.co_filename, spec.cached) == (42, str(source), str(compiled))
 
 
 def test_every_module_of_definitions_is_found():

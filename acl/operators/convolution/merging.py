@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from acl.core.tensor import Strides, TensorInfo
+from acl.operators import movement
 from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import Precision, register_tile
 from acl.operators.matrix.structs import is_symmetric, sign_flip
-from acl.operators.movement import copy_plan
 from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import Program, Slot, workspace
 
@@ -50,7 +50,7 @@ class _MergedPacking(Packing):
         _, *window, channels = self._weight_axes.extents(weights.shape)
         filters, size = self.columns // together, weights.dtype.itemsize
         source, target = self._weight_axes.strides(strides[0]), self._weight_axes.strides(merged.strides)
-        diagonal = copy_plan(
+        diagonal = movement.copy_plan(
             (self.groups, together, filters, *window, channels),
             size,
             (self.columns * source[0], filters * source[0], *source),
@@ -59,7 +59,7 @@ class _MergedPacking(Packing):
         zero = np.full(1, sign_flip(weights), weights.dtype)
         return Program(
             [
-                (copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
+                (movement.copy_plan((merged.size,), size, (0,), (size,)), [zero, workspace()]),
                 (diagonal, [Slot(0), workspace()]),
                 (super().plan([merged.strides, *strides[1:]]), [workspace(), Slot(1) if bias else None, Slot(2)]),
             ],

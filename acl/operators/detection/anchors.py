@@ -9,101 +9,28 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.core.records import NamedTuple
-from acl.core.sizes import late, minimum
+from acl.core.sizes import late
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
+from acl.operators.detection.box_coding import DECODE, GRID, Decoding, Grid
 from acl.operators.detection.info import (
     BoundingBoxTransformInfo,
     ComputeAnchorsInfo,
-    DetectionOutputLayerCodeType,
     PriorBoxLayerInfo,
     require_info,
 )
-from acl.operators.detection.numbers import Numbers, no_stream, require_reals, require_shape
+from acl.operators.detection.numbers import Numbers, require_reals, require_shape
 from acl.operators.movement.base import result_like
 from acl.operators.movement.strided import copy_plan
-from acl.operators.reduction.stream import WIDEST_BYTES, StreamView
+from acl.operators.reduction.stream import StreamView
 from acl.operators.sliding import ImageAxes
-from acl.operators.steps import Step
-from acl.runtime import cpu
-from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
-
-_DECODE = MicroKernel("decode_boxes", lambda _: True, "box_coding.decode")
-_GRID = MicroKernel("anchor_grid", lambda _: True, "box_coding.grid")
-
-_LARGEST_EXPONENT = 88.0  # Whose power float32 holds.
-
-
-class Decoding(NamedTuple):
-    """`Decoding` in `_kernels/detection/box_coding.pyx` describes the fields."""
-
-    coding: DetectionOutputLayerCodeType = DetectionOutputLayerCodeType.CENTER_SIZE
-    are_centred: bool = False
-    anchor_divisor: float = 1.0
-    offset_divisors: Sequence[float] = (1.0,) * 4
-    margin: float = 0.0
-    far_margin: float = 0.0
-    largest_exponent: float = _LARGEST_EXPONENT
-    lowest: float = -math.inf
-    highest: Sequence[float] = (math.inf,) * 2
-    gain: float = 1.0
-
-    @staticmethod
-    def of(info: BoundingBoxTransformInfo) -> Decoding:
-        return Decoding(
-            anchor_divisor=info.scale,
-            offset_divisors=info.weights,
-            margin=1.0,
-            far_margin=1.0 if info.correct_transform_coords else 0.0,
-            largest_exponent=minimum(info.bbox_xform_clip, _LARGEST_EXPONENT),
-            lowest=0.0,
-            highest=[(side / info.scale + 0.5) // 1 - 1 for side in (info.img_width, info.img_height)],
-            gain=info.scale if info.apply_scale else 1.0,
-        )
-
-    def step(self, anchors: Numbers, offsets: Numbers, decoded: Numbers, variances: Numbers | None = None) -> Step:
-        """All have four numbers for every box, in one order."""
-        parameters = self._asdict() | {
-            "coding": self.coding.value,
-            "anchors": anchors.reader("f4"),
-            "offsets": offsets.reader("f4"),
-            "variances": variances.reader("f4") if variances else no_stream(),
-            "decoded": decoded.writer("f4"),
-        }
-        count, scratch_bytes = math.prod(decoded.view.shape) // 4, cpu.load_family("box_coding").DECODING_SCRATCH_BYTES
-        plan = _DECODE.plan(parameters, window=(count,), nanoseconds=4 * count, scratch_bytes=scratch_bytes)
-        return plan, [anchors.slot, offsets.slot, variances.slot if variances else None, decoded.slot]
-
-
-class Grid(NamedTuple):
-    """Copies of some anchors, one for each cell: `(anchor + (cell + offset) * step) / divisor`, clamped."""
-
-    rows: int
-    columns: int
-    steps: Sequence[float]  # Along x and y.
-    offset: float = 0.0
-    divisors: Sequence[float] = (1.0, 1.0)
-    lowest: float = -math.inf
-    highest: float = math.inf
-
-    def plan(self, anchors: Numbers, target: Numbers) -> Plan:
-        count = anchors.view.shape[0]
-        parameters = self._asdict() | {
-            "anchors": anchors.reader("f4"),
-            "target": target.writer("f4"),
-            "anchor_count": count,
-        }
-        del parameters["rows"]
-        rows, row_bytes = self.rows, 16 * count * self.columns
-        scratch_bytes = 16 * count + row_bytes + 2 * WIDEST_BYTES
-        return _GRID.plan(parameters, window=(rows,), nanoseconds=rows * row_bytes / 8, scratch_bytes=scratch_bytes)
+from acl.runtime.kernels import Plan, Program, Slot
 
 
 class BoxTransform(Operator):
     """Each box moved and scaled by its deltas for each class. The result has the type of the boxes."""
 
-    kernels = (_DECODE,)
+    kernels = (DECODE,)
 
     def __init__(
         self,
@@ -132,7 +59,7 @@ class BoxTransform(Operator):
 class AllAnchors(Operator):
     """The anchors of one cell, shifted to every cell, in the order (row, column, anchor)."""
 
-    kernels = (_GRID,)
+    kernels = (GRID,)
 
     def __init__(
         self, anchors: TensorInfo, *, info: ComputeAnchorsInfo, quantization: QuantizationInfo | None = None
@@ -151,7 +78,7 @@ class AllAnchors(Operator):
 class PriorBoxes(Operator):
     """A row of corners as shares of the image's size, and a row of variances. Only the inputs' shapes matter."""
 
-    kernels = (_GRID,)
+    kernels = (GRID,)
     returns_array = True
 
     def __init__(self, features: TensorInfo, image: TensorInfo, *, info: PriorBoxLayerInfo) -> None:

@@ -14,7 +14,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import minimum
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.base import Operator
-from acl.operators.detection.anchors import Decoding, Grid
+from acl.operators.detection.box_coding import Decoding, Grid
 from acl.operators.detection.info import (
     BoundingBoxTransformInfo,
     DetectionOutputLayerInfo,
@@ -22,9 +22,8 @@ from acl.operators.detection.info import (
     GenerateProposalsInfo,
     require_info,
 )
-from acl.operators.detection.numbers import Numbers, capacity_of, require_reals, require_shape
+from acl.operators.detection.numbers import COUNT, Numbers, capacity_of, require_reals, require_shape
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
-from acl.operators.detection.suppression import COUNT
 from acl.operators.reduction.top_k import TopK
 from acl.operators.sliding import ImageAxes
 from acl.operators.steps import Regions, Step

@@ -16,6 +16,8 @@ from acl.operators.reduction.stream import StreamView, real_stream
 from acl.operators.steps import Regions
 from acl.runtime.kernels import Slot
 
+COUNT = TensorInfo((), "int64")  # The output that says how many results there are.
+
 
 class Numbers(NamedTuple):
     slot: Slot

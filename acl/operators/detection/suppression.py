@@ -13,12 +13,10 @@ from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DTypeLike
 from acl.operators.base import Operator
 from acl.operators.detection.info import BoxNMSLimitInfo, NMSType, fraction, optional_real, require_info
-from acl.operators.detection.numbers import Numbers, capacity_of, require_reals, require_shape
+from acl.operators.detection.numbers import COUNT, Numbers, capacity_of, require_reals, require_shape
 from acl.operators.detection.selecting import CORNERS, SUPPRESS, Criteria, Field, Results, selection_steps
 from acl.operators.steps import Regions
 from acl.runtime.kernels import Program
-
-COUNT = TensorInfo((), np.int64)
 
 
 def _criteria(iou_threshold: float, score_threshold: float | None, max_count: int | None, boxes: int) -> Criteria:

@@ -18,6 +18,7 @@ from acl.operators.reduction.stream import (
     WIDEST_BYTES,
     Route,
     StreamView,
+    flipped_bits,
     lines_of,
     power_of_two_within,
     transposed_slabs,
@@ -193,15 +194,6 @@ class Fold(NamedTuple):
             return int(self.operation is Operation.PRODUCT)
         low, high = (-math.inf, math.inf) if lane.kind == "f" else (np.iinfo(lane).min, np.iinfo(lane).max)
         return high if self.is_minimum else low
-
-
-def flipped_bits(lane: np.dtype[Any], reverses: bool) -> int:
-    """The bits to flip so that a signed comparison gives a type's order, or its reverse."""
-    sign_bit = -(1 << (8 * lane.itemsize - 1))
-    if lane.kind == "f":
-        return sign_bit if reverses else 0
-    to_signed = sign_bit if lane.kind == "u" else 0
-    return ~to_signed if reverses else to_signed
 
 
 class _Layout(NamedTuple):

@@ -138,6 +138,15 @@ def power_of_two_within(limit: int, largest: int) -> int:
     return found
 
 
+def flipped_bits(lane: np.dtype[Any], reverses: bool) -> int:
+    """The bits to flip so that a signed comparison gives a type's order, or its reverse."""
+    sign_bit = -(1 << (8 * lane.itemsize - 1))
+    if lane.kind == "f":
+        return sign_bit if reverses else 0
+    to_signed = sign_bit if lane.kind == "u" else 0
+    return ~to_signed if reverses else to_signed
+
+
 def require_floats(name: str, info: TensorInfo, or_codes: bool = False) -> None:
     """Refuse all but float16, float32 and, if allowed, quantized codes."""
     if not (or_codes if info.quantization else info.dtype in (np.float16, np.float32)):

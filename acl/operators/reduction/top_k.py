@@ -11,8 +11,14 @@ from acl.core import arguments
 from acl.core.sizes import maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import require_per_tensor
-from acl.operators.reduction.folding import flipped_bits
-from acl.operators.reduction.stream import TILE_BYTES, WIDEST_LANES, Streamed, StreamView, transposed_slabs
+from acl.operators.reduction.stream import (
+    TILE_BYTES,
+    WIDEST_LANES,
+    Streamed,
+    StreamView,
+    flipped_bits,
+    transposed_slabs,
+)
 from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot
 

@@ -1,0 +1,75 @@
+"""A short way to acl's own modules. A model's cold start imports nearly 200, and Python's search is a tenth of it.
+
+Whatever is out of the ordinary, such as bytecode that is missing or stale, is left to Python's own finders and loader.
+"""
+
+from __future__ import annotations
+
+import _imp
+import functools
+import marshal
+import os
+import struct
+import sys
+from collections.abc import Sequence
+from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util` may import `threading`.
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from types import CodeType
+
+
+class _Loader(SourceFileLoader):
+    bytecode_path: str
+
+    def get_code(self, name: str) -> CodeType | None:
+        try:
+            source = os.stat(self.path)
+            with open(self.bytecode_path, "rb", buffering=0) as file:
+                bytecode = file.read()
+        except OSError:
+            return super().get_code(name)
+        header = struct.pack("<4sIII", MAGIC_NUMBER, 0, int(source.st_mtime) % 2**32, source.st_size)  # PEP 552
+        if not bytecode.startswith(header):
+            return super().get_code(name)
+        code = marshal.loads(bytecode[len(header) :])
+        _imp._fix_co_filename(code, self.path)  # The package may have moved since it was compiled.
+        return code
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if not (path and name.startswith("acl.")):
+            return None
+        folder, stem = path[0], name.rpartition(".")[2]
+        place = f"{folder}/{stem}"
+        if os.access(f"{place}.py", os.F_OK):
+            return _source_spec(name, folder, stem)
+        if os.access(compiled := place + EXTENSION_SUFFIXES[0], os.F_OK):
+            return _spec(name, ExtensionFileLoader(name, compiled))
+        if not os.path.isdir(place):
+            return None
+        has_source = os.access(f"{place}/__init__.py", os.F_OK)
+        package = _source_spec(name, place, "__init__") if has_source else ModuleSpec(name, None)
+        package.submodule_search_locations = [place]
+        return package
+
+
+def _spec(name: str, loader: _Loader | ExtensionFileLoader) -> ModuleSpec:
+    spec = ModuleSpec(name, loader, origin=loader.path)
+    spec.has_location = True
+    return spec
+
+
+def _source_spec(name: str, folder: str, stem: str) -> ModuleSpec:
+    loader = _Loader(name, f"{folder}/{stem}.py")
+    spec, (before, _, after) = _spec(name, loader), _bytecode_pattern(folder)
+    spec.cached = loader.bytecode_path = before + stem + after
+    return spec
+
+
+@functools.cache
+def _bytecode_pattern(folder: str) -> tuple[str, str, str]:
+    return cache_from_source(f"{folder}/*.py").rpartition("*")
+
+
+sys.meta_path.insert(0, _Finder)
