@@ -200,32 +200,33 @@ cdef inline Vec estimated(const char *x, int index, Vec multiplier, Vec bias) no
     return v.round_to_s32(v.fma(F32, v.load(x + index * v.VEC_BYTES), multiplier, bias))
 
 
-cdef inline void quantize_vector(
-    Lane to, char *target, const char *x, Vec multiplier, Vec bias, const Vec *k
-) noexcept nogil:
-    """Estimates each code plus a half with 16 fraction bits, and divides only where that is close to a whole number.
+cdef inline Vec store_estimates(Lane to, char *target, const char *x, Vec multiplier, Vec bias) noexcept nogil:
+    """Estimates each code plus a half with 16 fraction bits. Returns the least fractions, in the lanes' low halves.
 
-    Within the codes' range an estimate is at most 3 units out, so elsewhere it rounds as the quotient does. Every tier
-    converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that has its sign.
+    Within the codes' range an estimate is at most 3 units out, so it rounds as the quotient does unless it is close to
+    a whole number. Every tier converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that has
+    its sign.
     """
     cdef Vec a = estimated(x, 0, multiplier, bias), b = estimated(x, 1, multiplier, bias)
     cdef Vec c = estimated(x, 2, multiplier, bias), d = estimated(x, 3, multiplier, bias)
-    if unlikely(any_low_half_below(v.min(U16, v.min(U16, a, b), v.min(U16, c, d)), 2 * DOUBT)):
-        v.store(target, four_evaluated(to, Mapping(F32, F32, code_of, k), x, x, 0))
-    else:
-        v.store(target, high_halves_as_bytes(to, a, b, c, d))
+    v.store(target, high_halves_as_bytes(to, a, b, c, d))
+    return v.min(U16, v.min(U16, a, b), v.min(U16, c, d))
 
 
 cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
     """Both halves of the row at once, since two streams come from the outer caches faster than one."""
     cdef const float *given = <const float *>row.constants
-    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT)
+    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT), least
+    cdef Mapping exactly = Mapping(F32, F32, code_of, k)
     cdef Row r = row[0]
     cdef Py_ssize_t half = r.count // (2 * v.VEC_BYTES) * v.VEC_BYTES  # With an odd vector, they share the middle one.
     cdef const char *end = r.target + r.count - half
     while r.target < end:
-        quantize_vector(to, r.target, r.a, multiplier, bias, k)
-        quantize_vector(to, r.target + half, r.a + 4 * half, multiplier, bias, k)
+        least = v.min(U16, store_estimates(to, r.target, r.a, multiplier, bias),
+                      store_estimates(to, r.target + half, r.a + 4 * half, multiplier, bias))
+        if unlikely(any_low_half_below(least, 2 * DOUBT)):
+            v.store(r.target, four_evaluated(to, exactly, r.a, r.a, 0))
+            v.store(r.target + half, four_evaluated(to, exactly, r.a + 4 * half, r.a + 4 * half, 0))
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES
 
 
