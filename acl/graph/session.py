@@ -5,18 +5,19 @@ from __future__ import annotations
 import _thread
 import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from acl._kernels.scheduler.direct import DirectRun
 from acl._kernels.scheduler.execution import swap_thread_cap
+from acl._kernels.scheduler.stepping import Stepper
 from acl._kernels.scheduler.values import Cache
 from acl.core.errors import Error
 from acl.graph.inputs import as_input
 from acl.graph.network.nodes import TensorSpec
-from acl.graph.stepping import Stepper
+from acl.graph.segments import Binding, Segment
 
 _Steady = tuple[DirectRun, list[np.ndarray], list[np.ndarray]]  # The run, the state, and arrays for the next.
 
@@ -124,10 +125,10 @@ class Session:
         if not all(name in values and cache.storage is values[name].storage for name, cache in state.items()):
             return None
         variant, binding, _ = route.executor.prepare(list(values.values()), model._labels)
-        if variant.rest or not Stepper.suits(variant.segment, binding, [places[name] for name in state], len(places)):
+        if variant.rest or not _only_grows(variant.segment, binding, [places[name] for name in state], len(places)):
             return None
         latest = [state.get(name, value) for name, value in values.items()]
-        return Stepper(variant.segment, binding, route.inputs, latest, route.outputs, model._device.arenas)
+        return Stepper(variant.segment.template, binding, route.inputs, latest, route.outputs, model._device.arenas)
 
     def _fresh(self, spec: TensorSpec, given: Mapping[str, np.ndarray]) -> Any:
         """A value that isn't in the state. A carried one starts as zeros."""
@@ -154,6 +155,16 @@ class Session:
         for axis, size in (named or likely)[:1]:
             shape[axis] = size
         return shape
+
+
+def _only_grows(segment: Segment, binding: Binding, carried: Sequence[int], count: int) -> bool:
+    """Whether its results are new arrays, and then what the values at `carried`, of `count`, have grown into."""
+    grown = [index for index, _ in binding.growths]
+    if not grown or segment.inputs != list(range(count)) or sorted(grown) != sorted(carried):
+        return False
+    first = count + len(segment.fixed)
+    caches = first + len(binding.executable.outputs)
+    return segment.places == [*range(first, caches), *(caches + grown.index(place) for place in carried)]
 
 
 def _owned(result: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:

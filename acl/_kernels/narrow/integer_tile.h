@@ -191,12 +191,34 @@ INTEGER_TILE(rows_by_short_nibbles, 4, INTEGER_ROWS, 16)
 INTEGER_TILE(rows_by_short_bytes, 8, INTEGER_ROWS, 16)
 #undef INTEGER_TILE
 
+/* A token's usual product: one row by 4-bit blocks of one run. Its arithmetic keeps up with memory only if the loop has
+ * no choices left to make. */
+INLINE void row_by_known_blocks(Storage storage, ZeroPoints zero_points, Panels panels, Pair *totals, const InputRun *inputs,
+                                Streams streams) {
+    panels.storage = storage;
+    panels.zero_points = zero_points;
+    panels.block_size = LONGEST_RUN;
+    panels.block_bytes = panels.codes_start + PANEL_COLUMNS * LONGEST_RUN / 2;
+    multiply_runs(4, 1, LONGEST_RUN, panels, totals, inputs, streams);
+}
+
+static __attribute__((noinline, unused))
+void row_by_usual_blocks(const Panels *panels, Pair *totals, const InputRun *inputs, Streams streams) {
+    UNROLLED for (Storage storage = AS_FLOAT32; storage <= AS_BFLOAT16; storage++) {
+        if (panels->storage != storage) continue;
+        if (panels->zero_points == NO_ZERO_POINTS) row_by_known_blocks(storage, NO_ZERO_POINTS, *panels, totals, inputs, streams);
+        else row_by_known_blocks(storage, BYTE_ZERO_POINTS, *panels, totals, inputs, streams);
+    }
+}
+
 INLINE ptrdiff_t run_length(ptrdiff_t block_size) { return block_size % LONGEST_RUN ? LONGEST_RUN / 2 : LONGEST_RUN; }
 
 /* The totals of INTEGER_ROWS rows by the first panel, or of one row by each. Both give a row the same bits. */
 INLINE void multiply_integers(int is_one_row, const Panels *panels, Pair *totals, const InputRun *inputs, Streams streams) {
     const int is_long = run_length(panels->block_size) == LONGEST_RUN, has_nibbles = panels->bits == 4;
-    if (is_one_row || INTEGER_ROWS == 1) {
+    if (!IS_SCALAR && is_one_row && has_nibbles && panels->block_size == LONGEST_RUN) {
+        row_by_usual_blocks(panels, totals, inputs, streams);
+    } else if (is_one_row || INTEGER_ROWS == 1) {
         if (is_long) (has_nibbles ? row_by_nibbles : row_by_bytes)(panels, totals, inputs, streams);
         else (has_nibbles ? row_by_short_nibbles : row_by_short_bytes)(panels, totals, inputs, streams);
     } else {

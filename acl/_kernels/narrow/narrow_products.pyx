@@ -11,7 +11,7 @@ from acl._kernels.simd cimport F32, S8, S32, U8, VEC_BYTES, Vec
 
 cdef extern from "narrow/integer_tile.h" nogil:
     enum:
-        INTEGER_ROWS, INPUT_OFFSET
+        INTEGER_ROWS, INPUT_OFFSET, LONGEST_RUN
 
     ctypedef struct InputRun:
         char codes[32]
@@ -94,45 +94,62 @@ cdef inline Py_ssize_t runs_in_row(const Panels *panels) noexcept nogil:
     return panels.blocks * (panels.block_size // run_length(panels.block_size))
 
 
-cdef inline InputRun *quantize_block(const float *x, Py_ssize_t count, Py_ssize_t size, InputRun *run) noexcept nogil:
-    """Codes from -127 to 127. A block that isn't finite has codes of 0, and a scale that makes its products NaN."""
-    cdef Py_ssize_t lanes = v.lanes(F32), length = run_length(size), first = 0, at = 0
-    cdef Vec largest = v.zero(), limit = v.splat_f32(127), scale, codes, total
+cdef inline float scale_of(const float *x, Py_ssize_t count) noexcept nogil:
+    """A block that isn't finite has a scale that makes its products NaN."""
+    cdef Vec largest = v.zero()
+    cdef Py_ssize_t at = 0
     while at < count:
         largest = v.max(S32, largest, v.abs(F32, load_before(x, at, count)))  # As an integer, NaN is the largest.
+        at += v.lanes(F32)
+    return v.first_f32(v.fold(S32, largest, v.max)) / <float>127
+
+
+cdef inline void quantize_run(const float *x, Py_ssize_t count, Py_ssize_t length, InputRun *run) noexcept nogil:
+    """Codes from -127 to 127, by the run's scale. They are 0 if that isn't finite, and after the first `count`."""
+    cdef Py_ssize_t lanes = v.lanes(F32), at = 0
+    cdef Vec scale = v.splat_f32(run.scale), total = v.zero(), codes
+    while at < length:
+        codes = in_steps(load_before(x, at, count), scale)
+        codes = v.round_to_s32(v.clamp(F32, codes, v.splat_f32(-127), v.splat_f32(127)))
+        total = v.add(S32, total, codes)
+        if INPUT_OFFSET != 0:
+            v.store_as(U8, S32, run.codes + at, v.add(S32, codes, v.splat(S32, INPUT_OFFSET)), lanes)
+        else:
+            v.store_as(S8, S32, run.codes + at, codes, lanes)
         at += lanes
-    scale = v.div(F32, v.fold(S32, largest, v.max), limit)
-    while first < size:
-        total, at = v.zero(), 0
-        while at < length:
-            codes = in_steps(load_before(x, first + at, count), scale)
-            codes = v.round_to_s32(v.clamp(F32, codes, v.splat_f32(-127), limit))
-            total = v.add(S32, total, codes)
-            if INPUT_OFFSET != 0:
-                v.store_as(U8, S32, run.codes + at, v.add(S32, codes, v.splat(S32, INPUT_OFFSET)), lanes)
-            else:
-                v.store_as(S8, S32, run.codes + at, codes, lanes)
-            at += lanes
-        run.scale, run.sum = v.first_f32(scale), v.first_s32(v.fold(S32, total, v.add))
-        run += 1
-        first += length
-    return run
+    run.sum = v.first_s32(v.fold(S32, total, v.add))
 
 
-cdef inline InputRun *quantize_in_row(
-    const Panels *panels, const float *x, Py_ssize_t block, InputRun *run
-) noexcept nogil:
-    cdef Py_ssize_t first = block * panels.block_size
-    return quantize_block(x + first, min(panels.block_size, panels.depth - first), panels.block_size, run)
+cdef void quantize_row(const Panels *panels, const float *x, InputRun *runs, Streams coming) noexcept nogil:
+    """The scales have a pass of their own, so that no block waits for one. The `coming` weights are fetched meanwhile."""
+    cdef Py_ssize_t size = panels.block_size, length = run_length(size), depth = panels.depth, first = 0, index = 0
+    cdef float scale
+    cdef int stream
+    while first < depth:
+        if size == LONGEST_RUN <= depth - first:
+            scale = scale_of(x + first, LONGEST_RUN)
+        else:
+            scale = scale_of(x + first, min(size, depth - first))
+        first += size
+        while index * length < first:
+            runs[index].scale = scale
+            index += 1
+    for index in range(index):
+        for stream in range(coming.count):
+            v.prefetch(coming.first + stream * coming.apart + 64 * index)
+        first = min(index * length, depth)
+        if length == LONGEST_RUN <= depth - first:
+            quantize_run(x + first, LONGEST_RUN, LONGEST_RUN, runs + index)
+        else:
+            quantize_run(x + first, depth - first, length, runs + index)
 
 
 cdef void run_quantizing(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef Panels panels = (<const Product *>parameters).panels
-    cdef InputRun *run = <InputRun *>operands[1] + window.start[0] * runs_in_row(&panels)
-    cdef Py_ssize_t row, block
+    cdef const Panels *panels = &(<const Product *>parameters).panels
+    cdef Py_ssize_t row
     for row in range(window.start[0], window.stop[0]):
-        for block in range(panels.blocks):
-            run = quantize_in_row(&panels, <const float *>operands[0] + row * panels.depth, block, run)
+        quantize_row(panels, <const float *>operands[0] + row * panels.depth,
+                     <InputRun *>operands[1] + row * runs_in_row(panels), Streams(NULL, 0, 0))
 
 
 cdef void run_integers(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
@@ -159,15 +176,11 @@ cdef void run_integers(const void *parameters, char **operands, const Window *wi
 cdef void run_integer_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """Each thread quantizes the row for itself, while its first weights are on their way."""
     cdef const Product *p = <const Product *>parameters
-    cdef Py_ssize_t apart = panels_apart(window), block, panel
+    cdef Py_ssize_t apart = panels_apart(window), panel
     cdef Streams streams = streams_from(p, operands, window, window.start[1])
-    cdef InputRun *run = <InputRun *>scratch
     cdef Pair totals[STREAMS]
     cdef int stream
-    for block in range(p.panels.blocks):
-        for stream in range(streams.count):
-            v.prefetch(streams.first + stream * streams.apart + 64 * block)
-        run = quantize_in_row(&p.panels, <const float *>operands[X], block, run)
+    quantize_row(&p.panels, <const float *>operands[X], <InputRun *>scratch, streams)
     for panel in range(window.start[1], window.start[1] + apart):
         streams = streams_from(p, operands, window, panel)
         for stream in range(streams.count):  # A store that missed the cache would hold up those of the totals.

@@ -148,6 +148,12 @@ cdef inline field(record, Py_ssize_t place):
     return <object>PyTuple_GetItem(record, place)
 
 
+cdef list run_executable(executable, list inputs, Arenas arenas):
+    """One of the CPU's."""
+    cdef list made = run_program(executable, inputs, arenas) if executable.is_one_program else None
+    return executable.run(inputs, arenas) if made is None else made
+
+
 cdef list run_program(executable, list inputs, Arenas arenas):
     """`Executable.run`, for one that is one program. None if memory is short, which that then reports."""
     cdef Program program = field(field(executable, 0)[0], 0)
