@@ -60,8 +60,8 @@ cdef inline Lane pixel_lane(Typing typing, const PlaneRows *row) noexcept nogil:
     return typing.sum_lane if row.channels == 1 else U32 if typing.sum_lane == U8 else U64
 
 
-cdef inline Vec sum_of_rows(Typing typing, const PlaneRows *row, const char *source, Py_ssize_t pixels) noexcept nogil:
-    cdef Py_ssize_t count = pixels * row.channels, tap
+cdef inline Vec sum_of_rows(Typing typing, const PlaneRows *row, const char *source, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t tap
     cdef Vec total = v.load_as(typing.sum_lane, typing.lane, source, count)
     if row.taps > 1:
         total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + row.tap_step, count))
@@ -81,10 +81,10 @@ cdef inline Vec sum_down(Typing typing, int stride, const PlaneRows *row, Py_ssi
     if stride == 2:
         v.prefetch(source + (row.taps - 2) * row.tap_step + PREFETCH_BYTES)
     if likely(column + lanes <= row.extent):
-        return sum_of_rows(typing, row, source, lanes)
+        return sum_of_rows(typing, row, source, lanes * row.channels)
     if stride == 2 and column >= row.extent:
         return padding
-    return v.select(pixel, v.first_lanes(pixel, tail), sum_of_rows(typing, row, source, tail), padding)
+    return v.select(pixel, v.first_lanes(pixel, tail), sum_of_rows(typing, row, source, tail * row.channels), padding)
 
 
 cdef inline Columns columns_at(Typing typing, int stride, const PlaneRows *row, Py_ssize_t output) noexcept nogil:
@@ -122,8 +122,33 @@ cdef inline Vec mean(Typing typing, const PlaneRows *row, Py_ssize_t at, Vec sum
     return quotient(sums, v.load(divisors), v.load(divisors + VEC_BYTES))
 
 
-cdef inline void pool_row(Typing typing, int stride, const PlaneRows *row) noexcept nogil:
-    cdef Py_ssize_t lanes = v.lanes(pixel_lane(typing, row)), at = -lanes
+cdef inline Vec finished(Typing typing, const PlaneRows *row, Py_ssize_t at, Vec total) noexcept nogil:
+    total = mean(typing, row, at, total) if typing.kind == AVG else total
+    return total if row.channels == 1 else close_triples(total, v.size_of(typing.sum_lane))
+
+
+cdef inline Py_ssize_t halve_row(Typing typing, const PlaneRows *row) noexcept nogil:
+    """2x2 windows need no neighbours. This takes them by whole vectors, even of RGB, and returns how many it took."""
+    cdef Lane pixel = pixel_lane(typing, row)
+    cdef Py_ssize_t lanes = v.lanes(pixel), whole = v.lanes(typing.sum_lane), channels = row.channels, at = 0
+    cdef Py_ssize_t pixel_bytes = channels * v.size_of(typing.lane)
+    cdef Vec first, second, total
+    while at * channels + whole <= min(row.outputs, row.extent // 2) * channels:
+        source, target = row.source + 2 * at * pixel_bytes, row.target + at * pixel_bytes
+        v.prefetch(source + PREFETCH_BYTES)
+        v.prefetch(source + row.tap_step + PREFETCH_BYTES)
+        v.prefetch(target + PREFETCH_BYTES)
+        first = sum_of_rows(typing, row, source, whole)
+        second = sum_of_rows(typing, row, source + lanes * pixel_bytes, whole)
+        total = combined(typing, v.unzip_even(pixel, first, second), v.unzip_odd(pixel, first, second))
+        v.store_as(typing.lane, typing.sum_lane, target, finished(typing, row, at, v.gather_halves(total)), whole)
+        at += lanes
+    return at
+
+
+cdef inline void pool_row(Typing typing, int stride, const PlaneRows *row, Py_ssize_t first) noexcept nogil:
+    """The outputs from `first` on, which is 0 if windows reach to the left."""
+    cdef Py_ssize_t lanes = v.lanes(pixel_lane(typing, row)), at = first - lanes
     cdef Columns previous, current, next
     cdef char *target
     cdef Vec total
@@ -133,23 +158,23 @@ cdef inline void pool_row(Typing typing, int stride, const PlaneRows *row) noexc
         next.even = next.odd = identity(typing.kind, typing.sum_lane)
         if likely((at + lanes) * stride < row.extent):
             next = columns_at(typing, stride, row, at + lanes)
-        if likely(at >= 0):
-            total = sum_along(typing, stride, row, previous, current, next)
-            total = mean(typing, row, at, total) if typing.kind == AVG else total
-            total = total if row.channels == 1 else close_triples(total, v.size_of(typing.sum_lane))
+        if likely(at >= first):
+            total = finished(typing, row, at, sum_along(typing, stride, row, previous, current, next))
             target = row.target + at * row.channels * v.size_of(typing.lane)
             v.prefetch(target + PREFETCH_BYTES)
-            if at + lanes >= row.outputs:
+            if at + lanes > row.outputs:
                 v.store_as(typing.lane, typing.sum_lane, target, total, (row.outputs - at) * row.channels)
                 return
             v.store_as(typing.lane, typing.sum_lane, target, total, lanes * row.channels)
+            if at + lanes == row.outputs:
+                return
         previous, current, at = current, next, at + lanes
 
 
 cdef inline void pool_rows(Typing typing, int channels, int size, int stride, const PlaneRows *first) noexcept nogil:
     """`size` is that of a square window, or 0 for any."""
     cdef PlaneRows row = first[0]
-    cdef Py_ssize_t plane, _
+    cdef Py_ssize_t plane, done, _
     row.channels = channels
     if size:
         row.taps, row.left = size, size == 3 and row.left != 0
@@ -158,7 +183,9 @@ cdef inline void pool_rows(Typing typing, int channels, int size, int stride, co
         row.source = first.source + plane * first.planes.source_step
         row.target = first.target + plane * first.planes.target_step
         for _ in range(row.rows.count):
-            pool_row(typing, stride, &row)
+            done = halve_row(typing, &row) if size == 2 else 0
+            if done < row.outputs:
+                pool_row(typing, stride, &row, done)
             row.source += row.rows.source_step
             row.target += row.rows.target_step
 
