@@ -9,6 +9,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
 from acl._kernels.scheduler.binder cimport Binder, Kind
+from acl._kernels.scheduler.dlpack cimport exchanged
 from acl._kernels.scheduler.keys cimport (
     FIXED,
     Key,
@@ -90,6 +91,8 @@ cdef inline own(operand, bint is_output):
     """An array or a Tensor in place of another library's tensor. What is wrong is left for the slow way to name."""
     if cnp.PyArray_CheckExact(operand) or type(operand) is Tensor or operand is None or is_number(operand):
         return operand
+    if (array := exchanged(operand)) is not None:
+        return array
     try:
         return as_operand(operand, "", is_output)
     except errors.Error:
