@@ -60,6 +60,13 @@ cdef void sample_nearest(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     copy_pixels(p[0], t[0])
 
 
+cdef void sample_trimmed(const WarpPixels *p, WarpTile t) noexcept nogil:
+    fill_with_constant(p, t.target, t.constant, t.placing.before)
+    t.target, t.count = t.target + t.placing.before * p.size, t.count - t.placing.before - t.placing.after
+    sample_nearest(p, &t)
+    fill_with_constant(p, t.target + t.count * p.size, t.constant, t.placing.after)
+
+
 cdef void sample_bytes(const WarpPixels *p, const WarpTile *t) noexcept nogil:
     fetch(p, t, 0, 2 * p.size)
     if p.size == 1:
@@ -130,6 +137,7 @@ cdef inline void find_points(
     const Warp *p, char **operands, const double *matrix, Py_ssize_t x, Py_ssize_t y, Points *points, WarpTile *tile
 ) noexcept nogil:
     cdef Ramp across = ramp_of(matrix, x, y), down = ramp_of(matrix + 3, x, y), depth = ramp_of(matrix + 6, x, y)
+    tile.placing.before = tile.placing.after = 0
     if p.mapping == MAPS:
         read_map(points.x, operands[1] + y * p.map_strides[0] + 4 * x, tile.count)
         read_map(points.y, operands[2] + y * p.map_strides[1] + 4 * x, tile.count)
@@ -154,6 +162,8 @@ cdef inline void warp_tile(
     for _ in range(p.rows.planes):
         if tile.placing.is_outside:
             fill_with_constant(&p.pixels, tile.target, tile.constant, tile.count)
+        elif tile.placing.before or tile.placing.after:
+            sample_trimmed(&p.pixels, tile)
         else:
             if p.prefetches and x + TILE < p.rows.width:
                 prefetch_next_tile(&p.pixels, &tile, at.row)

@@ -32,6 +32,7 @@ cdef struct Placing:
     bint has_coverage
     bint is_outside  # No point has any, and nothing else is known about them.
     bint is_near_end  # Some point lies past the safe column.
+    Py_ssize_t before, after  # So many of the tile's pixels are the constant, and have no points.
 
 
 cdef struct Points:
@@ -144,12 +145,14 @@ cdef inline Vec split(WarpGeometry g, Vec position, float *weights, int32_t exte
     return first
 
 
-cdef inline bint locate(WarpGeometry g, Points *points, Py_ssize_t count, const Ramp *ramps) noexcept nogil:
-    """Turns positions inside the image into pixels and weights. They lie on the two ramps, or else are the points'.
+cdef inline bint locate(
+    WarpGeometry g, Points *points, Py_ssize_t count, const Ramp *ramps, Py_ssize_t first
+) noexcept nogil:
+    """Turns positions inside the image into pixels and weights. Returns whether any is past the safe column.
 
-    Returns whether any is past the safe column.
+    The positions are the points', or else lie on the two ramps from their `first` place on.
     """
-    cdef Vec places = v.s32_to_f32(v.indices(S32)), rightmost = v.zero(), columns, rows
+    cdef Vec places = v.s32_to_f32(v.add(S32, v.indices(S32), v.splat(S32, first))), rightmost = v.zero(), columns, rows
     cdef Py_ssize_t at = 0
     while at < count:
         columns = split(g, along(ramps[0], places) if ramps else v.load(&points.x[at]), &points.x[at], g.width)
@@ -162,7 +165,34 @@ cdef inline bint locate(WarpGeometry g, Points *points, Py_ssize_t count, const 
             v.store(&points.rows[at], rows)
         v.store(&points.offsets[at], columns)
         at, places = at + v.lanes(F32), v.add(F32, places, v.splat_f32(v.lanes(F32)))
+    rightmost = v.min(S32, rightmost, v.splat(S32, g.width - 1))  # Spare lanes may lie outside.
     return v.any(v.less(S32, v.splat(S32, g.safe_column), rightmost))
+
+
+cdef inline Vec rounds_inside(Vec position, int32_t extent) noexcept nogil:
+    position = v.round(F32, position)
+    return v.bit_and(v.less_equal(F32, v.zero(), position), v.less(F32, position, v.splat_f32(extent)))
+
+
+cdef inline Vec inside_from(WarpGeometry g, Py_ssize_t first, Ramp across, Ramp down) noexcept nogil:
+    """For a vector of places, whether their nearest pixels are in the image."""
+    cdef Vec places = v.s32_to_f32(v.add(S32, v.indices(S32), v.splat(S32, first)))
+    return v.bit_and(rounds_inside(along(across, places), g.width), rounds_inside(along(down, places), g.height))
+
+
+cdef inline void trim(WarpGeometry g, Py_ssize_t count, Ramp across, Ramp down, Placing *placing) noexcept nogil:
+    """A line leaves the image only once, so the points inside are one run. This looks for it from both ends."""
+    cdef Py_ssize_t lanes = v.lanes(F32), first = 0, last = count - lanes
+    cdef Vec inside
+    while not v.any(inside := inside_from(g, first, across, down)) and first < count:
+        first += lanes
+    placing.before = min(first + v.first_set(F32, inside), count) if first < count else count
+    if placing.before == count:
+        return
+    while not v.any(inside := inside_from(g, last, across, down)):
+        last -= lanes
+    cdef Vec stops = v.bit_and(v.add(S32, v.indices(S32), v.splat(S32, 1)), inside)
+    placing.after = count - last - v.first_s32(v.fold(S32, stops, v.max))
 
 
 cdef inline bint place_ramps(WarpGeometry g, Points *points, Py_ssize_t count, Ramp across, Ramp down,
@@ -172,14 +202,19 @@ cdef inline bint place_ramps(WarpGeometry g, Points *points, Py_ssize_t count, R
     if g.edge == CONSTANT and (stays_outside(across, count, g.width) or stays_outside(down, count, g.height)):
         placing.is_outside = True
         return True
-    if not (g.strides[1] and stays_inside(across, count, g.width) and stays_inside(down, count, g.height)):
+    if not g.strides[1]:
         return False
+    if not (stays_inside(across, count, g.width) and stays_inside(down, count, g.height)):
+        if g.blends or g.edge != CONSTANT:
+            return False
+        trim(g, count, across, down, placing)
+        count -= placing.before + placing.after
     ramps[0], ramps[1] = across, down
-    placing.has_coverage = placing.is_outside = False
+    placing.has_coverage, placing.is_outside = False, count <= 0
     if not g.blends:  # Each call gets a loop without branches.
-        placing.is_near_end = locate(g, points, count, ramps)
+        placing.is_near_end = locate(g, points, count, ramps, placing.before)
     elif not g.is_nearest:
-        placing.is_near_end = locate(g, points, count, ramps)
+        placing.is_near_end = locate(g, points, count, ramps, 0)
     return not (g.blends and g.is_nearest)
 
 
@@ -190,6 +225,6 @@ cdef inline void place(WarpGeometry g, Points *points, Py_ssize_t count, Placing
     if placing.is_outside:
         placing.is_near_end = False
     elif not g.blends and g.strides[1]:  # It gets a loop without branches.
-        placing.is_near_end = locate(g, points, count, NULL)
+        placing.is_near_end = locate(g, points, count, NULL, 0)
     else:
-        placing.is_near_end = locate(g, points, count, NULL)
+        placing.is_near_end = locate(g, points, count, NULL, 0)

@@ -166,8 +166,10 @@ cdef inline void copy_pixels(WarpPixels p, WarpTile t) noexcept nogil:
         copy_slots(1, 1, t)
     elif p.slot == 2:
         copy_slots(2, 2, t)
-    elif p.slot == 4:
-        copy_slots(4, p.size, t)
+    elif p.size == 4:
+        copy_slots(4, 4, t)
+    elif p.size == 3:
+        copy_slots(4, 3, t)
     elif p.slot == 8:
         copy_slots(8, p.size, t)
     else:

@@ -19,6 +19,7 @@ cdef enum:
     STRIP_BYTES = 256  # A transposition writes this much of a row before it turns to the next ones,
     STRIP_ROWS = 256  # and reads this much of a column.
     FARTHEST_NEIGHBOUR = 256  # A load may run on into the next columns only if they are this near.
+    FAR_APART = 2048  # Rows of a matrix that is unlikely to be in the second cache.
     STAGED_ROWS = 64
     REPEAT_BYTES = 4096
 
@@ -60,6 +61,13 @@ cdef inline void unit_loop(const void *tile, Py_ssize_t size, int piece) noexcep
         first += strip
 
 
+cdef inline void prefetch_lines(const char *first, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    """The hardware doesn't follow the short runs of a transposition."""
+    cdef Py_ssize_t line
+    for line in range(count):
+        v.prefetch(first + line * step)
+
+
 cdef inline void turn_triples(CopyTile t) noexcept nogil:
     """Each unit moves with one byte more, which the next row's has in the source and the next column's overwrites."""
     cdef Py_ssize_t first = 0, step = t.columns.source, row, left
@@ -69,6 +77,8 @@ cdef inline void turn_triples(CopyTile t) noexcept nogil:
         for row in range(t.rows.extent):
             target, source = t.target + row * t.rows.target + 3 * first, t.source + 3 * row + first * step
             left = min(<Py_ssize_t>UNIT_COLUMNS, t.columns.extent - first)
+            prefetch_lines(target + 2 * t.rows.target, 64, (3 * left + 127) // 64)
+            prefetch_lines(source + 96 + row % 16 * (left // 16) * step, step, left // 16)  # Rows share these lines.
             while left >= 4:
                 memcpy(target, source, 4)
                 memcpy(target + 3, source + step, 4)
@@ -82,11 +92,15 @@ cdef void units(const CopyTile *tile) noexcept nogil:
     """Any strides, a unit at a time."""
     cdef CopyTile t = tile[0]
     cdef Py_ssize_t body = (t.columns.extent - 1) // 4 * 4
-    if t.unit == t.rows.source == t.columns.target == 3 and t.rows.extent > 1 and body > 0:  # Pixels, transposed.
+    cdef CopyTile last_row
+    if t.unit == llabs(t.rows.source) == t.columns.target == 3 and t.rows.extent > 1 and body > 0:  # Pixels, turned.
+        if t.rows.source < 0:
+            t = part_of(t, t.rows.extent - 1, t.rows.extent, 0, t.columns.extent)
+            t.rows.source, t.rows.target = -t.rows.source, -t.rows.target
         turn_triples(part_of(t, 0, t.rows.extent - 1, 0, body))
-        t = part_of(tile[0], tile.rows.extent - 1, 1, 0, body)
-        units(&t)
-        t = part_of(tile[0], 0, tile.rows.extent, body, tile.columns.extent - body)
+        last_row = part_of(t, t.rows.extent - 1, 1, 0, body)
+        units(&last_row)
+        t = part_of(t, 0, t.rows.extent, body, t.columns.extent - body)
     for_unit_size(unit_loop, &t, t.unit)
 
 
@@ -163,6 +177,7 @@ cdef inline void transpose_wide(CopyTile t, Lane lane, Py_ssize_t row_count) noe
     """A block of rows by a vector of columns at a time, of which `row_count` are stored. Last steps overlap."""
     cdef int side = BLOCK_BYTES // v.size_of(lane)
     cdef Py_ssize_t lanes = v.lanes(lane), strip = STRIP_BYTES // v.size_of(lane), first = 0, last, row, column
+    cdef bint is_scattered = v.size_of(lane) >= 4 and min(llabs(t.rows.target), llabs(t.columns.source)) >= FAR_APART
     cdef Vec[BLOCK_BYTES] square
     while first < t.columns.extent:
         last, row = min(first + strip, t.columns.extent), 0
@@ -170,6 +185,12 @@ cdef inline void transpose_wide(CopyTile t, Lane lane, Py_ssize_t row_count) noe
             row, column = min(row, t.rows.extent - row_count), first
             while column < last:
                 column = min(column, last - lanes)
+                if is_scattered:
+                    prefetch_lines(t.target + (row + 2 * side) * t.rows.target + column * v.size_of(lane),
+                                   t.rows.target, side)
+                    ahead = t.source + row * v.size_of(lane) + 128  # The four steps on a line take a quarter each.
+                    prefetch_lines(ahead + (column + row // side % 4 * (lanes // 4)) * t.columns.source,
+                                   t.columns.source, lanes // 4)
                 load_rows(side, square, t.source + row * v.size_of(lane) + column * t.columns.source, t.columns.source)
                 v.transpose_blocks(lane, square)
                 store_lines(side, row_count, t.target + row * t.rows.target + column * v.size_of(lane), t.rows.target,

@@ -96,6 +96,15 @@ def test_tiles_inside_outside_and_in_the_last_corner(mode, dtype, channels):
         assert_near(got, exact(x, *points(matrix, (10, 800)), mode, border, 7))
 
 
+@pytest.mark.parametrize("channels", [1, 3, 4, 5])
+@pytest.mark.parametrize("across", [(0.75, 0.25), (-0.5, 0.125), (0.25, -1.5), (20, 0), (0, 0.5)])
+def test_nearest_rows_that_enter_and_leave_by_every_edge(across, channels):
+    x = guarded(random_array(channels, (40, 50, channels), "uint8"))
+    matrix = np.array([[across[0], 0.5, 10.03125 - 140 * across[0]], [across[1], 1, -20.03125 - 140 * across[1]]])
+    got = acl.warp_affine(x, matrix, (80, 301), "nearest", border_value=7)
+    np.testing.assert_array_equal(got, exact(x, *points(matrix, (80, 301)), "nearest", "constant", 7))
+
+
 @pytest.mark.parametrize("border", BORDERS)
 @pytest.mark.parametrize("scale", [1, -3, 1e-60])
 def test_perspective(border, scale):

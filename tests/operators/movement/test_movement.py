@@ -346,7 +346,7 @@ def test_bad_arguments_are_refused(call, arguments, message):
 def test_transposing_pixels_of_three_bytes_stays_within_both_images(shape):
     image = guarded(random_array(0, (*shape, 3), "uint8"))
     canvas = np.zeros((shape[1], shape[0] + 1, 3), "uint8")
-    for view in (image, image[::-1]):
+    for view in (image, image[::-1], image[:, ::-1], image[::-1, ::-1]):
         acl.permute(view, (1, 0, 2), out=canvas[:, :-1])
         assert_same(canvas[:, :-1], view.transpose(1, 0, 2))
         assert not canvas[:, -1].any()
