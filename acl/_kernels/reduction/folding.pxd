@@ -16,6 +16,7 @@ cdef enum:
     GROUP_BYTES = 8 * VEC_BYTES
     PART_VECTORS = 128  # A line is summed in parts, so that narrow vectors lose no more accuracy than wide ones.
     ROWS_TOGETHER = 16
+    AHEAD_BYTES = 1024
 
 
 cdef struct FoldRows:
@@ -274,6 +275,26 @@ cdef inline void find_along(const FoldRows *rows, Lane lane, bint locates) noexc
             locate_extremes(lane, r, peaks, groups)
         r.source, r.values, left = r.source + r.count * r.stride, r.values + r.count * size, left - r.count
         r.positions += r.count * max(4, size)
+
+
+cdef inline bint stays_within(Lane lane, const char *row, Py_ssize_t size, Vec flip, Vec *bounds) noexcept nogil:
+    """Whether a row of whole groups has no NaN and nothing beyond two flipped bounds. If it has, they take it in."""
+    cdef Vec low = bounds[0], high = bounds[1], nans = v.zero(), a, b, c, d
+    cdef const char *end = row + size
+    while row < end:
+        v.prefetch(row + AHEAD_BYTES)
+        v.prefetch(row + AHEAD_BYTES + 2 * VEC_BYTES)
+        a, b = v.bit_xor(v.load(row), flip), v.bit_xor(v.load(row + VEC_BYTES), flip)
+        c, d = v.bit_xor(v.load(row + 2 * VEC_BYTES), flip), v.bit_xor(v.load(row + 3 * VEC_BYTES), flip)
+        low = v.min(lane, low, v.min(lane, v.min(lane, a, b), v.min(lane, c, d)))
+        high = v.max(lane, high, v.max(lane, v.max(lane, a, b), v.max(lane, c, d)))
+        if v.is_float(lane):
+            nans = v.bit_or(nans, v.bit_or(v.either_nan(lane, a, b), v.either_nan(lane, c, d)))
+        row += 4 * VEC_BYTES
+    if not v.any(v.bit_or(nans, v.bit_or(v.less(lane, low, bounds[0]), v.less(lane, bounds[1], high)))):
+        return True
+    bounds[0], bounds[1] = v.fold(lane, low, v.min), v.fold(lane, high, v.max)
+    return False
 
 
 cdef inline void find_across(const FoldRows *rows, Lane lane) noexcept nogil:

@@ -11,7 +11,7 @@ from acl._kernels.reduction cimport fold_results as finish
 from acl._kernels.reduction.deviation cimport Deviation, run_deviation
 from acl._kernels.reduction.folding cimport (
     EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, FoldRows, find_across, find_along, fold_across,
-    fold_along, moments_along, sum_bytes_along
+    fold_along, moments_along, stays_within, sum_bytes_along
 )
 from acl._kernels.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TRANSPOSED, Route, Stream, place, read, read_into, transpose, whole_vectors,
@@ -275,10 +275,35 @@ cdef void fold_moments(const FoldPass *p, FoldItem item, char **operands, Py_ssi
     emit(p + 1, &item, operands + <int>OPERAND_COUNT, item.outer * p.blocks + block)
 
 
+cdef bint skips_block(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block, Vec *bounds) noexcept nogil:
+    """For a pair of a minimum and a maximum. Most blocks beat neither so far, and one quick loop shows that."""
+    cdef const char *row = place(&p.source, operands[SOURCE], item.first, NULL)
+    cdef Py_ssize_t size = item.length * v.size_of(p.lane), index
+    cdef Vec flip = v.splat(p.lane, p[1].flip)
+    cdef bint is_within
+    if p.lane == F32:
+        is_within = stays_within(F32, row, size, v.zero(), bounds)
+    elif v.size_of(p.lane) == 1:
+        is_within = stays_within(S8, row, size, flip, bounds)
+    else:
+        is_within = stays_within(S16, row, size, flip, bounds)
+    if is_within:
+        for index in range(2):
+            start_columns(p + index, item, 4)
+            emit(p + index, item, operands + index * OPERAND_COUNT, item.outer * p.blocks + block)
+    return is_within
+
+
 cdef void run_passes(const FoldPass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Py_ssize_t block, strip, index
     cdef bint finds_moments = count == 2 and p.route == ALONG and p.source.working == F32 and p.lane == F64
+    cdef bint may_skip = (count == 2 and p.operation == POSITION and p.route == ALONG and p.source.is_direct
+                          and operands[SOURCE] == operands[<int>OPERAND_COUNT] and p.source.stored == p.lane
+                          and (p.lane == F32 or v.size_of(p.lane) <= 2))
+    cdef Vec[2] bounds
     cdef FoldItem item
+    for index in range(2 * may_skip):  # Nothing lies within these.
+        bounds[index] = v.bit_xor(v.splat(p.lane, p[index].identity), v.splat(p.lane, p[1].flip))
     item.outer, item.tile, item.transposed = window.start[0], scratch, scratch + p.tile_bytes
     item.values, item.positions = scratch + 2 * p.tile_bytes, scratch + 3 * p.tile_bytes
     while item.outer < window.stop[0]:
@@ -292,6 +317,8 @@ cdef void run_passes(const FoldPass *p, int count, char **operands, const Window
                 item.first = (item.outer * p.length + item.start) * p.inner + item.column
                 if finds_moments:
                     fold_moments(p, item, operands, block)
+                    continue
+                if may_skip and block < p.blocks - 1 and skips_block(p, &item, operands, block, bounds):
                     continue
                 for index in range(count):
                     fold_item(p + index, &item, operands + index * OPERAND_COUNT, block)

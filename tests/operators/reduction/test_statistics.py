@@ -66,6 +66,23 @@ def test_min_max_location(dtype):
         check_extremes(acl.min_max_location(x), x)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "float32"])
+@pytest.mark.parametrize("pattern", ["late", "rising", "falling", "lowest", "highest"])
+def test_min_max_location_over_many_blocks(dtype, pattern):
+    x = np.random.default_rng(0).integers(40, 60, (500, 1001)).astype(dtype)
+    lowest, highest = (-np.inf, np.inf) if dtype == "float32" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if pattern == "late":
+        x[170, 5], x[333, 900], x[334, 1], x[400, 7], x[470, 0] = 61, lowest, lowest, highest, highest
+    elif pattern in ("rising", "falling"):
+        x = np.sort(x, None)[:: 1 if pattern == "rising" else -1].reshape(x.shape).copy()
+    else:
+        x[:] = lowest if pattern == "lowest" else highest
+    check_extremes(acl.min_max_location(x), x)
+    if dtype == "float32":
+        x[250, 3] = x[420, 0] = np.nan
+        check_extremes(acl.min_max_location(x), x)
+
+
 def test_min_max_location_of_views_and_nan():
     x = random_array(3, (90, 101), "float32")
     check_extremes(check_call(acl.min_max_location, x), x)
