@@ -31,7 +31,8 @@ class _Loader(SourceFileLoader):
         if not bytecode.startswith(header):
             return super().get_code(name)
         code = marshal.loads(bytecode[len(header) :])
-        _imp._fix_co_filename(code, self.path)  # The package may have moved since it was compiled.
+        # The package may have moved since it was compiled.
+        _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
         return code
 
 
