@@ -121,7 +121,7 @@ cdef inline void quantize_run(const float *x, Py_ssize_t count, Py_ssize_t lengt
 
 
 cdef void quantize_row(const Panels *panels, const float *x, InputRun *runs, Streams coming) noexcept nogil:
-    """The scales have a pass of their own, so that no block waits for one. The `coming` weights are fetched meanwhile."""
+    """The scales go first, so that no block waits for its own. The `coming` weights are fetched meanwhile."""
     cdef Py_ssize_t size = panels.block_size, length = run_length(size), depth = panels.depth, first = 0, index = 0
     cdef float scale
     cdef int stream

@@ -83,8 +83,7 @@ cdef inline exchanged(tensor):
         return None
     for axis in range(managed.rank):
         shape[axis], strides[axis] = managed.shape[axis], managed.strides[axis] * (managed.bits // 8)
-    cdef cnp.ndarray array = cnp.PyArray_New(
-        cnp.ndarray, managed.rank, shape, dtype, strides, managed.data + managed.offset, 0, cnp.NPY_ARRAY_WRITEABLE, None
-    )
+    cdef char *start = managed.data + managed.offset
+    array = cnp.PyArray_New(cnp.ndarray, managed.rank, shape, dtype, strides, start, 0, cnp.NPY_ARRAY_WRITEABLE, None)
     cnp.set_array_base(array, owner)
     return array

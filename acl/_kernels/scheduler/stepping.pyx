@@ -121,7 +121,7 @@ cdef class Stepper:
         return len(self.ahead) > 0
 
     cdef bytes foreseen(self, Step step, bytes earlier):
-        """The sizes of the run after a step, whose own run came after the `earlier` sizes. None if an input runs out."""
+        """The sizes of the run after a step, which itself followed the `earlier` ones. None if an input runs out."""
         cdef bytes sizes = copy_of(step.after)
         cdef Py_ssize_t index, place, at
         for index in range(self.given.count):
