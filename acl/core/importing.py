@@ -72,4 +72,6 @@ def _bytecode_pattern(folder: str) -> tuple[str, str, str]:
     return cache_from_source(f"{folder}/*.py").rpartition("*")
 
 
-sys.meta_path.insert(0, _Finder)
+# In a frozen or sourceless install, a package's folder has no `__init__.py`, and would pass for an empty package.
+if type(sys.modules[__name__].__loader__) is SourceFileLoader:
+    sys.meta_path.insert(0, _Finder)

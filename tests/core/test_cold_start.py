@@ -74,6 +74,19 @@ def test_a_module_is_what_its_source_says(bytecode, tmp_path, monkeypatch):
     assert (module.answer(), module.answer.__code__.co_filename, spec.cached) == (42, str(source), str(compiled))
 
 
+def test_an_install_without_sources_finds_its_packages(tmp_path):
+    package = Path(acl.__file__).parent
+    for file in package.rglob("*"):
+        copied = tmp_path / file.relative_to(package.parent)
+        if file.suffix == ".py":
+            py_compile.compile(str(file), f"{copied}c")
+        elif file.suffix in (".pyi", ".so"):
+            copied.parent.mkdir(parents=True, exist_ok=True)
+            copied.symlink_to(file)
+    script = "import sys; sys.path.insert(0, sys.argv[1]); import acl; print(acl.__file__, acl.graph.Graph.__name__)"
+    assert printed_by(script, tmp_path) == [str(tmp_path / "acl/__init__.pyc"), "Graph"]
+
+
 def test_every_module_of_definitions_is_found():
     folder = Path(definitions.__file__).parent
     stems = {".".join(path.relative_to(folder).with_suffix("").parts) for path in folder.rglob("[a-z]*.py")}
