@@ -57,6 +57,17 @@ _SPARE_BYTES = 2**22
 _EXTENSIONS = {ckw.DataType.FP64: "cl_khr_fp64", ckw.DataType.FP16: "cl_khr_fp16"}
 
 
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def _refuse_forked_child() -> None:
+    """A child lacks the driver's threads, so it would wait for ever."""
+    if os.getpid() != _first_process():
+        raise Error('OpenCL was in use before this process was forked; start it with multiprocessing\'s "spawn" method')
+
+
 def group_limit(kernel: Any, device: Any) -> int:
     return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device))
 
@@ -95,7 +106,7 @@ class Device:
     def __init__(self, queue: Any) -> None:
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise Error("queue must run its commands in order, got an out-of-order queue")
-        self.queue, self.context = queue, queue.context
+        self._queue, self.context = queue, queue.context
         self._device = device = queue.device
         self._largest_buffer = device.max_mem_alloc_size
         # This allocator touches the memory at once, so that exhaustion shows in the call that caused it.
@@ -111,8 +122,14 @@ class Device:
             largest_buffer=self._largest_buffer,
         )
 
+    @property
+    def queue(self) -> Any:
+        _refuse_forked_child()
+        return self._queue
+
     def allocate(self, nbytes: int, *, is_lasting: bool = False) -> Any:
         """A lasting buffer goes straight back to the driver when it is dropped."""
+        _refuse_forked_child()
         if nbytes > self._largest_buffer:
             raise DeviceMemoryError(
                 f"out of device memory: a tensor takes {nbytes:,} bytes, and a buffer on {self._device.name} holds at "
@@ -148,6 +165,7 @@ class Device:
     @contextlib.contextmanager
     def explaining(self, what: str) -> Iterator[None]:
         """Turn the driver's failures into ours."""
+        _refuse_forked_child()
         try:
             yield
         except cl.Error as error:
@@ -177,6 +195,7 @@ _default: Device | None = None
 def device_of(queue: Any) -> Device:
     """For a command queue, for a context, or with None the default."""
     global _default
+    _refuse_forked_child()
     with _lock:
         if queue is None:
             _default = _default or device_of(_default_context())

@@ -25,6 +25,28 @@ def run_python(code, **environment):
     return done.stdout + done.stderr
 
 
+def test_a_forked_child_is_refused_and_doesnt_hang():
+    code = """if True:
+        import os, signal, acl, numpy as np
+        from acl import cl
+        g, x = acl.graph.Graph(), np.ones(4, "float32")
+        g.output("y", g.add(g.input("x", (4,)), 1.0))
+        model, tensor = g.build(device="opencl"), cl.add(x, x)
+        model.run(x)
+        if not os.fork():
+            signal.alarm(20)
+            for use in (lambda: model.run(x), tensor.numpy, lambda: cl.add(tensor, tensor), lambda: cl.Tensor(x)):
+                try:
+                    use()
+                except acl.Error as error:
+                    print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        print(model.run(x)["y"])"""
+    printed = run_python(code)
+    assert printed.count("was forked") == 4 and "[2. 2. 2. 2.]" in printed
+
+
 @pytest.mark.parametrize("view", VIEWS)
 def test_any_host_view_uploads(view):
     assert_same(cl.Tensor(VIEWS[view](X)), X)
