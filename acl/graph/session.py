@@ -37,14 +37,15 @@ os.register_at_fork(after_in_child=_free_sessions)
 class Session:
     """What `Model.session` returns. Carried outputs aren't returned, but feed the next run; caches grow in place.
 
-    A run that fails or is interrupted leaves the state as it was. Runs from several threads take turns.
+    A run that fails or is interrupted leaves the state as it was. Runs from several threads take turns. A copy or a
+    pickle goes on from the same state, on its own.
     """
 
     def __init__(self, model: Any, carry: Mapping[str, str] | None = None) -> None:
         self._model = model
-        carry = _usual_carry(model) if carry is None else _checked(carry, model)
+        self._carry = _usual_carry(model) if carry is None else dict(_checked(carry, model))
         # For each carried input, the value that feeds it.
-        self._sources: dict[str, str] = {name: source for source, name in carry.items()} | model._variables
+        self._sources: dict[str, str] = {name: source for source, name in self._carry.items()} | model._variables
         self._carried = tuple(self._sources.values())
         self._others = [spec for spec in model.inputs if spec.name not in self._sources]
         self._state: dict[str, Cache] = {}
@@ -61,27 +62,43 @@ class Session:
     def run(self, inputs: Any = None, outputs: Iterable[str] | None = None) -> dict[str, np.ndarray]:
         """As `Model.run`, but a carried input may be left out. Giving one sets it."""
         with self._turn:
-            if self._steady:
+            if self._steady and outputs is None:
                 direct, old, new = self._steady
-                if outputs is None and (results := direct.run(inputs, old, new)) is not None:
+                if (results := direct.run(inputs, old, new)) is not None:
                     self._steady = direct, new, old
                     return results
-                self._state, self._steady = dict(zip(self._sources, map(Cache, old), strict=True)), None
-            elif self._stepper:
-                if outputs is None and (results := self._step(self._stepper, inputs)) is not None:
-                    return results
-                self._state, self._stepper = self._stepper.state(), None
+            elif self._stepper and outputs is None and (results := self._step(self._stepper, inputs)) is not None:
+                return results
+            self._state, self._steady, self._stepper = self._caches(), None, None
             return self._run(self._model._named(inputs, self._others), outputs)
+
+    def __getstate__(self) -> tuple[Any, dict[str, str], dict[str, np.ndarray]]:
+        with self._turn:
+            return self._model, self._carry, {name: cache.array().copy() for name, cache in self._caches().items()}
+
+    def __setstate__(self, state: tuple[Any, dict[str, str], dict[str, np.ndarray]]) -> None:
+        model, carry, arrays = state
+        Session.__init__(self, model, carry)
+        # A pickle's arrays may be read-only, and a steady state is written over.
+        self._state = {name: Cache(np.require(array, requirements="W")) for name, array in arrays.items()}
+
+    def _caches(self) -> dict[str, Cache]:
+        """The state, whoever has it."""
+        if self._steady:
+            return dict(zip(self._sources, map(Cache, self._steady[1]), strict=True))
+        return self._stepper.state() if self._stepper else self._state
 
     def _step(self, stepper: Stepper, inputs: Any) -> dict[str, np.ndarray] | None:
         before = swap_thread_cap(self._model._threads or 0)
         try:
-            return stepper.run(inputs)
+            return stepper.run(inputs if type(inputs) is dict else dict(self._model._named(inputs, self._others)))
         finally:
             swap_thread_cap(before)
 
     def _run(self, inputs: Mapping[str, Any], outputs: Iterable[str] | None) -> dict[str, np.ndarray]:
         model, state = self._model, self._state
+        if not model._input_names.issuperset(inputs):
+            raise self._wrong_inputs(inputs)
         route = model._route({**state, **inputs}, outputs, self._carried)
         given = {spec.name: as_input(inputs[spec.name], spec) for spec in route.inputs if spec.name in inputs}
         values = {
@@ -134,9 +151,15 @@ class Session:
         """A value that isn't in the state. A carried one starts as zeros."""
         if spec.name in given:
             return Cache(given[spec.name].copy()) if spec.name in self._sources else given[spec.name]
-        if spec.name not in self._sources or spec.shape is None:
-            raise self._model._wrong_inputs(given)
+        if spec.name not in self._sources:
+            raise self._wrong_inputs(given)
+        if spec.shape is None:
+            raise Error(f"run: the model doesn't give the shape of {spec.name!r}, so pass it on a session's first run")
         return Cache(np.zeros(self._initial_shape(spec.shape, given), spec.dtype))
+
+    def _wrong_inputs(self, names: Iterable[str]) -> Error:
+        wanted = ", ".join(map(str, self._others)) or "none"
+        return Error(f"run: got the inputs {list(names)}; besides what it carries, the session takes {wanted}")
 
     def _initial_shape(self, sizes: tuple[int | str | None, ...], given: Mapping[str, np.ndarray]) -> list[int]:
         """The batch is that of the other inputs, and any other size that varies is 0."""

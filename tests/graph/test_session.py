@@ -1,6 +1,8 @@
 """State between runs, and caches that grow in place."""
 
+import copy
 import itertools
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +99,40 @@ def test_state_can_be_read_and_set_and_is_never_the_callers_array(model):
         x[...] = 0
     for session in (first, second):
         assert_near(session.run(step(ids, mask, 6, 7))["logits"], decoders.logits(ids, mask)[:, 6:], 1e-4)
+
+
+COPIERS = [copy.copy, copy.deepcopy, lambda session: pickle.loads(pickle.dumps(session, 5))]
+
+
+@pytest.mark.parametrize("copier", COPIERS)
+def test_a_copy_has_caches_of_its_own(model, copier):
+    (ids, mask), first = text(0, 1, 9), model.session()
+    for start, stop in itertools.pairwise([0, 4, 5, 6, 7]):
+        first.run(step(ids, mask, start, stop))
+    second, other = copier(first), ids.copy()
+    other[:, 7:] = (ids[:, 7:] + 1) % decoders.WORDS
+    for at, (session, words) in itertools.product((7, 8), [(first, ids), (second, other)]):
+        assert_near(
+            session.run(step(words, mask, at, at + 1))["logits"][:, 0], decoders.logits(words, mask)[:, at], 1e-4
+        )
+
+
+@pytest.mark.parametrize("copier", COPIERS)
+def test_a_copy_has_a_steady_state_of_its_own(copier):
+    first, x = counter().session({"next": "state"}), np.ones((3, 2), "float32")
+    for _ in range(3):
+        first.run(x)
+    second = copier(first)
+    assert [session.run(x)["y"][0, 0] for session in (first, second) * 3] == [3, 3, 4, 4, 5, 5]
+
+
+@pytest.mark.parametrize("names", [["input_ids"], ["input_ids", "attention_mask", "position_ids"]])
+def test_wrong_inputs_are_named_without_the_caches(model, names):
+    (ids, mask), session = text(0, 1, 4), model.session()
+    session.run(step(ids, mask, 0, 4))
+    with pytest.raises(acl.Error, match=r"takes 'input_ids'.*'attention_mask'") as caught:
+        session.run(dict.fromkeys(names, ids))
+    assert str(names) in str(caught.value) and "past_key_values" not in str(caught.value)
 
 
 def counter(shape=("n", 2)):
