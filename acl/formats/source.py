@@ -37,6 +37,17 @@ def count_elements(shape: tuple[int, ...], name: str) -> int:
     return count
 
 
+def rereadable(source: Any) -> Any:
+    """A pipe can be read only once, so this gives its bytes. Any other source stays as it is."""
+    try:
+        if isinstance(source, str | os.PathLike) and stat.S_ISFIFO(os.stat(source).st_mode):
+            with open(source, "rb") as pipe:
+                return pipe.read()
+    except (OSError, ValueError):
+        pass  # Loading names what is wrong.
+    return source
+
+
 class Source:
     """A reader walks `data`, and takes its weights with `array`.
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from acl.core.errors import Error
 from acl.formats import onnx
-from acl.formats.source import Corrupt, Source
+from acl.formats.source import Corrupt, Source, rereadable
 from acl.graph import TensorSpec, load
 from acl.onnxruntime.capi import onnxruntime_pybind11_state as errors
 from acl.onnxruntime.options import RunOptions, SessionOptions
@@ -50,11 +50,12 @@ class InferenceSession:
             raise TypeError(f"the model must be a path or bytes, got {type(path_or_bytes).__name__}")
         self.set_providers(providers)
         self._options = sess_options or SessionOptions()
+        model = rereadable(path_or_bytes)
         try:
-            self._model = load(path_or_bytes, threads=max(self._options.intra_op_num_threads, 0) or None)
+            self._model = load(model, threads=max(self._options.intra_op_num_threads, 0) or None)
         except Error as error:
             raise _failure_to_load(error)(error) from error
-        with Source(path_or_bytes) as source:
+        with Source(model) as source:
             header = {} if source.is_tflite else onnx.read_header(source)
         self._metadata = ModelMetadata(header, self._model.metadata)
         self._sizes: dict[Any, int] = dict(self._options.free_dimensions)
@@ -66,12 +67,13 @@ class InferenceSession:
         """The outputs of those names, or else all, as a list."""
         if run_options is not None and run_options.terminate:
             raise errors.Fail("run: the terminate flag is set")
+        names = output_names if output_names is None or isinstance(output_names, str) else list(output_names)
         try:
-            results = self._model.run(input_feed, output_names or None)
+            results = self._model.run(input_feed, names or None)
         except Error as error:
             # The model names itself for what it is given, and a node for what goes wrong within.
             raise (errors.InvalidArgument if str(error).startswith("run:") else errors.Fail)(error) from error
-        return [results[name] for name in output_names or self._output_names]
+        return [results[name] for name in names or self._output_names]
 
     def run_with_ort_values(
         self,
@@ -115,7 +117,8 @@ class InferenceSession:
 
     def set_providers(self, providers: Providers = None, provider_options: object = None) -> None:
         """As in ONNX Runtime, one that isn't available is left out, with a warning."""
-        for name in (each if isinstance(each, str) else each[0] for each in providers or ()):
+        listed = [providers] if isinstance(providers, str) else providers or ()
+        for name in (each if isinstance(each, str) else each[0] for each in listed):
             if name != PROVIDER:
                 warnings.warn(f"the provider {name!r} isn't available, so {PROVIDER} runs the model", stacklevel=2)
 

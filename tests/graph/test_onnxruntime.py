@@ -1,5 +1,6 @@
 """ONNX Runtime's interface."""
 
+import os
 import subprocess
 import sys
 
@@ -43,6 +44,20 @@ def test_what_a_session_says_of_its_model(session):
 def test_outputs_come_in_the_order_asked_for(session, names, firsts):
     for given in (X, X.tolist(), ort.OrtValue.ortvalue_from_numpy(X)):
         assert [each[0, 0] for each in session.run(names, {"x": given})] == firsts
+
+
+def test_names_may_come_from_an_iterator_or_an_array(session):
+    for names in (map(str, "zy"), np.array(["z", "y"])):
+        assert [each[0, 0] for each in session.run(names, {"x": X})] == [1, -1]
+
+
+def test_a_model_from_a_pipe_has_its_metadata():
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(model())
+        session = ort.InferenceSession(f"/dev/fd/{reader}", providers="CPUExecutionProvider")
+    assert session.get_modelmeta().graph_name == "test"
 
 
 def test_binding(session):
