@@ -12,18 +12,21 @@ import acl
 from acl.cli.models import Loaded
 from acl.cli.printing import print_json, print_table
 from acl.cli.samples import find_samples
+from acl.formats.source import rereadable
 from acl.functions._launcher import allocate
 from acl.graph import Model, TensorSpec
 
 _SECONDS, _FEWEST_RUNS, _PROFILES = 1.0, 3, 3
 _IMAGE_SIDE, _SEQUENCE_LENGTH = 224, 128
+_CACHE = "past_key_values."
 
 
 def main(options: argparse.Namespace) -> int:
     started = time.perf_counter()
-    model = acl.load(options.model, device=options.device)
+    file = rereadable(options.model)
+    model = acl.load(file, device=options.device)
     loaded = time.perf_counter()
-    inputs = _read_inputs(model, options) if options.inputs else _made_up_inputs(model, options)
+    inputs = _read_inputs(Loaded(model, file), options) if options.inputs else _made_up_inputs(model, options)
     first = _first_run(model, inputs, options)
     times, deadline = list[float](), time.perf_counter() + _SECONDS
     while len(times) < (options.runs or _FEWEST_RUNS) or (not options.runs and time.perf_counter() < deadline):
@@ -74,11 +77,11 @@ def _run_made_up(model: Model, inputs: dict[str, np.ndarray], options: argparse.
         raise acl.Error(f"{error}; {advice if guessed else 'the inputs were made up, so try real ones'}") from None
 
 
-def _read_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
-    samples = find_samples(model, options.inputs)
+def _read_inputs(loaded: Loaded, options: argparse.Namespace) -> dict[str, np.ndarray]:
+    samples = find_samples(loaded.model, options.inputs)
     if len(samples) > 1 or samples[0].is_from_folder or options.shape or options.dim:
         raise acl.Error("bench takes the files of one run, or else --shape and --dim")
-    return samples[0].read(Loaded(model, options.model), options)[0]
+    return samples[0].read(loaded, options)[0]
 
 
 def _made_up_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.ndarray]:
@@ -97,6 +100,8 @@ def _made_up_inputs(model: Model, options: argparse.Namespace) -> dict[str, np.n
         shape = shapes.get(spec.name) or _usual_shape(spec, sizes)
         inputs[spec.name] = array = allocate(acl.TensorInfo(shape, "float32" if spec.dtype is None else spec.dtype))
         array[...] = rng.standard_normal(shape, np.float32) if array.dtype.kind == "f" else 1
+    if "use_cache_branch" in inputs:  # A merged decoder's.
+        inputs["use_cache_branch"][...] = any(array.size for name, array in inputs.items() if name.startswith(_CACHE))
     return inputs
 
 
@@ -104,8 +109,9 @@ def _usual_shape(spec: TensorSpec, sizes: dict[Any, int]) -> list[int]:
     if spec.shape is None:
         raise acl.Error(f"the model doesn't give the shape of {spec.name!r}; give it with --shape")
     shape = []
+    length = 0 if spec.name.startswith(_CACHE) else _IMAGE_SIDE if len(spec.shape) == 4 else _SEQUENCE_LENGTH
     for axis, size in enumerate(spec.shape):
-        usual = 1 if axis == 0 else _IMAGE_SIDE if len(spec.shape) == 4 else _SEQUENCE_LENGTH
+        usual = length if axis else 1
         shape.append(size if isinstance(size, int) else sizes.setdefault(size, usual) if size else usual)
     return shape
 

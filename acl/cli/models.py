@@ -16,14 +16,13 @@ from acl.graph import Model
 class Loaded:
     """`normalisations` has, by an input's name, the mean and deviation of its levels from 0 to 1."""
 
-    def __init__(self, model: Model, path: Path) -> None:
+    def __init__(self, model: Model, file: Path | bytes) -> None:
         self.model = model
         self.normalisations: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self.detector: Detector | None = None
-        if path.is_file():  # A pipe can't be read twice.
-            with Source(path) as source:
-                if source.is_tflite:
-                    self._describe(source)
+        with Source(file) as source:
+            if source.is_tflite:
+                self._describe(source)
 
     def _describe(self, source: Source) -> None:
         records = tflite.read_model(source)

@@ -109,7 +109,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--dim", type=named_count, action="append", metavar="NAME=N", help="a named size: batch=8")
     _add_inputs(bench, "as for run (default: made-up inputs)")
     for each in (run, bench):
-        each.add_argument("--device", choices=("cpu", "opencl"), default="cpu", help="default: cpu")
+        each.add_argument("--device", type=str.lower, choices=("cpu", "opencl"), default="cpu", help="default: cpu")
     return top
 
 

@@ -18,6 +18,7 @@ from acl.cli.models import Loaded
 from acl.cli.printing import complain, explain, print_json, print_table, printable, stop_printing
 from acl.cli.samples import Sample, Stray, find_samples
 from acl.cli.saving import archive
+from acl.formats.source import rereadable
 
 Outputs = dict[str, np.ndarray]
 
@@ -25,7 +26,8 @@ Outputs = dict[str, np.ndarray]
 def main(options: argparse.Namespace) -> int:
     """A file that fails doesn't stop the others, but makes the status 1."""
     labels = Labels(options.labels) if options.labels else None
-    loaded = Loaded(acl.load(options.model, device=options.device), options.model)
+    file = rereadable(options.model)
+    loaded = Loaded(acl.load(file, device=options.device), file)
     samples = find_samples(loaded.model, options.inputs)
     are_several = len(samples) > 1 or samples[0].is_from_folder
     draw = _painter(loaded, samples, are_several, options) if options.draw else None

@@ -303,6 +303,15 @@ def test_boxes_are_in_the_photographs_pixels(command, is_described):
         assert report["boxes"][1] == {"index": 0, "label": None, "score": pytest.approx(0.4), "box": box}
 
 
+def test_a_model_from_a_pipe_keeps_its_description(command):
+    write_detector(True)
+    reader, writer = os.pipe()
+    with open(reader, "rb"):
+        with open(writer, "wb") as pipe:
+            pipe.write(Path("m.tflite").read_bytes())
+        assert command(f"run /dev/fd/{reader} green.png").out == command("run m.tflite green.png").out
+
+
 def test_drawing_replaces_nothing_unasked(command):
     write_detector(True)
     os.makedirs("in/sub")
@@ -324,6 +333,18 @@ def test_bench(command):
     text = command("bench colours.onnx --dim n=2 --runs 1").out
     assert all(part in text for part in ("kernel", "load", "first run", "binding", "latency", "image [2, 3, 8, 8]"))
     assert "image [1, 3, 8, 8]" in command("bench colours.onnx green.png --runs 1").out
+
+
+def test_bench_gives_a_decoder_a_prompt(command):
+    write_model(
+        "decoder.onnx",
+        """decoder (float[b, new] x, float[b, total] mask, float[b, past] "past_key_values.0") => (float[b, total] y) {
+            joined = Concat <axis = 1> ("past_key_values.0", x)
+            y = Mul(joined, mask)
+        }""",
+    )
+    report = json.loads(command("bench decoder.onnx --runs 1 --device CPU --json").out)
+    assert report["inputs"] == {"x": [1, 128], "mask": [1, 128], "past_key_values.0": [1, 0]}
 
 
 @pytest.mark.parametrize(
