@@ -3,6 +3,7 @@
 import copy
 import itertools
 import pickle
+import signal
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,6 +87,29 @@ def test_tokens_that_were_bound_ahead_survive_every_kind_of_run(model):
         results = session.run(feed, ["logits"] if stop == 144 else None)
         assert_near(results["logits"][:, -1], wanted[:, stop - 1], 1e-4)
     assert session._stepper
+
+
+def test_ctrl_c_in_a_token_leaves_the_state_as_it_was():
+    builder = acl.graph.Graph()
+    x, past = builder.input("x", (1, "new", 1024)), builder.input("past_key_values.0", (1, "past", 1024))
+    for seed in range(8):  # Long enough for the signal to come in the run.
+        x = builder.matmul(x, normal(seed, 1024, 1024) / 32)
+    present = builder.concatenate([past, x], 1)
+    builder.output("sums", builder.op("ReduceSum", present, np.array([2])))
+    builder.output("present.0", present)
+    session, rows = builder.build().session(), {"x": normal(0, 1, 16, 1024)}
+    for _ in range(3):
+        session.run(rows)
+    assert session._stepper
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 1e-4)
+            session.run(rows)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert session.run(rows)["sums"].shape == (1, 4 * 16, 1)
 
 
 def test_state_can_be_read_and_set_and_is_never_the_callers_array(model):

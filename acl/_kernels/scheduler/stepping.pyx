@@ -7,6 +7,7 @@ slower than usual. This way does nothing for each cache, and binds several token
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
 from acl._kernels.scheduler.relay cimport dense, run_executable
@@ -92,6 +93,7 @@ cdef class Stepper:
         cdef Step step = self.ahead.pop()
         self.spent.append(step)
         results = dict(zip(self.outputs, run_executable(step.executable, arrays, self.arenas)))
+        PyErr_CheckSignals()  # Or Python would raise a Ctrl-C from the run only once the state had moved on.
         self.sizes, self.streak = step.after, self.streak + 1
         return results
 
