@@ -224,3 +224,19 @@ def test_other_convolutions_stay_behind_upsampling(size, options):
 
     _, steps = run(layers, normal(0, 1, 8, 5, 4))
     assert steps.index("Resize") < steps.index("Conv")
+
+
+@pytest.mark.parametrize("is_atan2", [True, False])
+def test_an_exported_atan2_is_zero_at_the_origin(is_atan2):
+    y, x = np.float32([[0, 0, 1, -2, 3, -1, 1e-30, np.nan, 0], [0, 2, 0, -1, -4, 5, 1e-30, 0, np.nan]])
+
+    def layers(g, y, x):
+        angle, zero, pi = g.op("Atan", g.divide(y, x)), np.float32(0), np.float32(np.pi)
+        turned = g.op("Where", g.op("Greater", y, zero), g.add(angle, pi), g.subtract(angle, pi))
+        return g.op("Where", g.op("Less", x if is_atan2 else y, zero), turned, angle)
+
+    angles, _ = run(layers, y, x)
+    if is_atan2:
+        np.testing.assert_allclose(angles, np.arctan2(y, x), rtol=1e-6)
+    else:
+        assert np.isnan(angles[0])

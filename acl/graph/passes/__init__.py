@@ -20,6 +20,7 @@ _PASSES = {
     "softmax": ("exp",),
     "activations": ("multiply",),
     "rotary": ("negative",),
+    "angles": ("ThroughNumpy",),
     "attention": ("MatMul",),
     "dynamic_quantization": ("IntegerProduct",),
     "composites": ("IntegerProduct", "DynamicParameter"),
