@@ -1,8 +1,11 @@
 """Corners of ONNX's operators, with the values that its specification gives."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from acl.graph.network.definitions import blocks
 from support.networks import assert_near, load, normal, result
 from support.onnx_files import node
 
@@ -136,3 +139,27 @@ def test_seeded_draws_are_one_stream_for_all_shapes():
         return np.concatenate([model.run(normal(0, length))["y"] for length in lengths])
 
     np.testing.assert_array_equal(draws(1, 2, 3, 0, 4), draws(10))
+
+
+@pytest.mark.parametrize(("quant_type", "wanted"), [(0, [2, -2 / 3, 0, -0.5]), (1, [-0.789835, 0.881420, -2, 2])])
+def test_bitsandbytes_codes_stand_for_levels_with_the_high_half_first(quant_type, wanted):
+    nodes = [node("MatMulBnb4", "x,codes,peak", K=2, N=2, block_size=16, quant_type=quant_type, **MICROSOFT)]
+    y = result(nodes, {"x": np.eye(2, dtype=f32)}, {"codes": u8([0x3C, 0x0F]), "peak": f32([2])})
+    assert_near(y.T.ravel(), wanted)
+
+
+def test_a_fused_product_may_have_its_rows_before_its_batch():
+    a, b = normal(0, 4, 2, 3, 5), normal(1, 6, 2, 3, 5)
+    y = result([node("FusedMatMul", "a,b", transBatchA=1, transBatchB=1, transB=1, **MICROSOFT)], {"a": a, "b": b})
+    assert_near(y, np.einsum("mijk,nijk->ijmn", a, b))
+
+
+def test_bitsandbytes_weights_are_worked_out_once_for_all_traces():
+    nodes = [node("MatMulBnb4", "x,codes,peaks", K=256, N=64, block_size=64, quant_type=1, **MICROSOFT)]
+    constants = {"codes": np.full(8192, 0xFF, u8), "peaks": np.ones(256, f32)}
+    with mock.patch.object(blocks, "_from_levels", wraps=blocks._from_levels) as worked_out:
+        model = load(nodes, {"x": np.ones((2, 2, 256), f32)}, constants, varying=True)
+        model.run(np.ones((3, 5, 256), f32))
+        count = worked_out.call_count
+        assert (model.run(np.ones((1, 5, 256), f32))["y"] == 256).all()
+    assert worked_out.call_count == count

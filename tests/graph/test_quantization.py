@@ -166,6 +166,24 @@ def test_a_dynamically_quantized_layer_is_one_product(dtype, zero, spread):
     assert_near(y, real @ ((weights.astype(float) - zero) * scales) + bias)
 
 
+@pytest.mark.parametrize("fuses_quantization", [False, True])
+def test_onnx_runtimes_fusions_of_a_dynamically_quantized_layer_are_one_product(fuses_quantization):
+    x, scales, bias = normal(3, 2, 9, 40), normal(4, 21) ** 2 + 0.1, normal(5, 21)
+    weights, zero = np.random.default_rng(0).integers(0, 256, (40, 21), "uint8"), np.uint8(120)
+
+    def layers(g, x):
+        if fuses_quantization:
+            return g.op("com.microsoft.DynamicQuantizeMatMul", x, weights, scales, zero, bias)
+        codes, scale, offset = g.op("DynamicQuantizeLinear", x, outputs=3)
+        return g.op("com.microsoft.MatMulIntegerToFloat", codes, weights, scale, scales, offset, zero, bias)
+
+    model, feed = build(layers, x)
+    assert model.profile(feed)[-1].kernel.endswith("int8_fully_connected")  # With the scales and the bias.
+    scale = (x.max() - x.min()) / np.float32(255)
+    real = rounded(x, acl.QuantizationInfo(scale, round(float(-x.min() / scale))), "uint8")
+    assert_near(model.run(feed)["y0"], real @ ((weights.astype(float) - zero) * scales) + bias)
+
+
 @pytest.mark.parametrize("groups", [1, 6])
 def test_an_integer_convolution_is_exact_for_an_offset_that_comes_at_run_time(groups):
     rng = np.random.default_rng(0)

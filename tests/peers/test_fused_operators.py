@@ -195,3 +195,46 @@ def test_a_short_cache_and_a_position_past_the_table(room, total, message):
     model, feeds = one_node("GroupQueryAttention", gqa_inputs(room, total), range(3), **options)
     with pytest.raises(acl.Error, match=message):
         acl.load(model).run(feeds)
+
+
+def small_codes(*shape):
+    """Of 7 bits, whose products ONNX Runtime doesn't saturate on any CPU."""
+    return random_array(sum(shape), shape, "int8") >> 1
+
+
+@pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.parametrize("columns", [(), (21,)])
+def test_fused_dynamic_quantization(constant, columns):
+    b, scales = small_codes(40, 21), np.full(columns, 0.01, "float32") * (floats(21) ** 2 + 1 if columns else 1)
+    zeros, bias = small_codes(21) if columns else np.array(3, "int8"), floats(21)
+    inputs = [floats(2, 5, 40), b, np.asarray(scales), zeros, bias]
+    check("DynamicQuantizeMatMul", inputs, constant=range(1, 5) if constant else ())
+    codes, scale, zero = random_array(0, (2, 5, 40), "uint8"), np.array(0.1, "float32"), np.array(99, "uint8")
+    inputs = [codes, b, scale, np.asarray(scales), zero, zeros, bias]
+    check("MatMulIntegerToFloat", inputs, constant=range(1, 7) if constant else ())
+
+
+@pytest.mark.parametrize("has_past", [False, True])
+def test_quantized_attention(has_past):
+    scales, zeros = [np.array(0.01, "float32")] * 2, [np.array(120, "uint8"), np.array(2, "int8")]
+    inputs = [random_array(0, (2, 5, 16), "uint8"), small_codes(16, 48), floats(48), *scales]
+    inputs += [None, *zeros, floats(2, 2, 2, 3, 8)] if has_past else [np.array([5, 3], "int32"), *zeros]
+    outputs = (0, 1) if has_past else (0,)
+    check("QAttention", inputs, outputs, constant=(1, 2, 4, 7), num_heads=2, unidirectional=int(has_past))
+
+
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantized_embed_layer_normalization(has_segments):
+    tokens, mask = np.array([[3, 8, 0], [1, 1, 5]], "int32"), np.array([[1, 1, 1], [1, 1, 0]], "int32")
+    codes = [random_array(seed, shape, "uint8") for seed, shape in enumerate([(9, 16), (4, 16), (2, 16), 16, 16])]
+    scales, zeros = [np.array(n / 99, "float32") for n in range(1, 6)], [np.array(n, "uint8") for n in range(99, 104)]
+    inputs = [tokens, tokens % 2, *codes, mask, *scales, *zeros]
+    inputs = [each if has_segments or place not in (1, 4, 10, 15) else None for place, each in enumerate(inputs)]
+    check("QEmbedLayerNormalization", inputs, (0, 1), constant=(*range(2, 7), *range(8, 18)), epsilon=1e-5)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+@pytest.mark.parametrize(("depth", "block_size"), [(64, 16), (37, 64)])
+def test_matmul_bnb4(quant_type, depth, block_size):
+    inputs = [floats(2, 3, depth), random_array(0, -(-21 * depth // 2), "uint8"), floats(-(-21 * depth // block_size))]
+    check("MatMulBnb4", inputs, constant=(1, 2), K=depth, N=21, block_size=block_size, quant_type=quant_type)

@@ -34,6 +34,10 @@ def _fused(nodes: Sequence[Node], constants: dict[str, Symbol], reads: Counter[s
             form, inputs = _lay_out(source, constants), (node.inputs[0], *source.inputs)
             result.append(node._replace(op="com.microsoft.MatMulNBits", inputs=inputs, attributes=form))
             continue
+        if node.op == "com.microsoft.MatMulBnb4":
+            # Its codes are a vector, and only a matrix counts as weights, which all traces share once they are packed.
+            for name in constants.keys() & node.inputs[1:2]:
+                constants[name] = stored(constants[name].value().reshape(1, -1))
         bodies = {
             key: body._replace(nodes=tuple(_fused(body.nodes, constants, reads)))
             for key, body in node.attributes.items()

@@ -7,11 +7,20 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.sizes import ceil_div
 from acl.graph.ir import decoding, primitives
+from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import FLOAT32, INT32, UINT8, Symbol, constant
 from acl.graph.network.definitions import elementwise
 from acl.graph.network.definitions.registry import define
 
 _BITS = (2, 4, 8)
+
+# What the 4-bit codes of bitsandbytes stand for, by `quant_type`: tiny floats, or quantiles of a normal distribution.
+_FP4 = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
+_NF4 = (
+    *(-1.0, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0.0),
+    *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1.0),
+)
+_LEVELS = {0: (*_FP4, *(-level for level in _FP4)), 1: _NF4}
 
 
 @define("com.microsoft.MatMulNBits", refused_inputs=(4,), accuracy_level=range(5), bits=_BITS, weight_prepacked=(0,))
@@ -39,6 +48,41 @@ def matmul_n_bits(
     codes, scales = codes.reshape((N, blocks, block_size * bits // 8)), scales.reshape((N, blocks))
     y = decoding.narrow_dense(x, codes, scales, zero_points, bits, quantize_input=accuracy_level == 4)
     return y + bias if bias else y
+
+
+def _from_levels(packed: np.ndarray, peaks: np.ndarray, quant_type: int, block: int, shape: Shape) -> np.ndarray:
+    """A byte's high half comes first, and blocks run on from one row to the next."""
+    levels, byte = np.array(_LEVELS[quant_type], FLOAT32), np.arange(256)
+    real = np.stack([levels[byte >> 4], levels[byte & 15]], 1)[packed].ravel()
+    count = shape[0] * shape[1]
+    return (real[:count] * np.repeat(peaks.ravel(), min(block, count))[:count]).reshape(shape)
+
+
+@define("com.microsoft.MatMulBnb4", quant_type=_LEVELS, training_mode=(0,), transB=(1,))
+def matmul_bnb4(
+    x: Symbol,
+    codes: Symbol,
+    peaks: Symbol,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    training_mode: int = 0,
+    transB: int = 1,
+) -> Symbol:
+    """The levels are uneven, which no narrow kernel takes, so the weights become float32."""
+    count = N * K
+    if block_size < 1 or (codes.dtype, codes.size, peaks.size) != (
+        UINT8,
+        ceil_div(count, 2),
+        ceil_div(count, block_size),
+    ):
+        raise Error(f"{codes} and {peaks} aren't {N} by {K} weights in blocks of {block_size}")
+    weights = primitives.through_numpy(
+        _from_levels, [codes, peaks], (N, K), FLOAT32, quant_type=quant_type, block=block_size, shape=(N, K)
+    )
+    return primitives.matmul(x, weights.swapaxes(0, 1))
 
 
 def _unpacked(packed: Symbol, bits: int) -> Symbol:

@@ -31,7 +31,7 @@ def quick_gelu(x: Symbol, *, alpha: float = 1.702) -> Symbol:
     return elementwise.swish(x, alpha=alpha)
 
 
-@define("com.microsoft.FusedMatMul", transBatchA=(0,), transBatchB=(0,))
+@define("com.microsoft.FusedMatMul")
 def fused_matmul(
     a: Symbol,
     b: Symbol,
@@ -42,6 +42,11 @@ def fused_matmul(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Symbol:
+    """`transBatch` takes a factor's first axis for its rows."""
+    a, b = (
+        x.transpose((*range(1, x.ndim - 1), 0, x.ndim - 1)) if rows_first and x.ndim > 2 else x
+        for x, rows_first in ((a, transBatchA), (b, transBatchB))
+    )
     return matrix.gemm(a, b.swapaxes(-1, -2) if transB and b.ndim > 1 else b, alpha=alpha, transA=transA)
 
 
@@ -172,4 +177,6 @@ def dynamic_quantize_lstm(
         return ((codes.astype(FLOAT32) - zero) * scale).swapaxes(1, 2)
 
     both = real(weights, weights_scale, weights_zero), real(recurrence, recurrence_scale, recurrence_zero)
-    return recurrent.lstm(x, *both, *others, activations=activations, clip=clip, direction=direction)
+    return recurrent.lstm(
+        x, *both, *others, activations=activations, clip=clip, direction=direction, input_forget=input_forget
+    )

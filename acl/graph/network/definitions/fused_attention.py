@@ -192,15 +192,32 @@ def attention(
     unidirectional: int = 0,
     outputs: int,
 ) -> tuple[Symbol, ...]:
-    """With its input's projection. The past and the present each hold the keys and then the values."""
+    """With its input's projection."""
     projected = primitives.matmul(x, weights)
-    parts = split_into(
-        projected + bias if bias else projected, list(qkv_hidden_sizes or [weights.shape[1] // 3] * 3), -1
+    options = mask_filter_value, scale, unidirectional, outputs
+    return attend_to_projection(
+        projected + bias if bias else projected, qkv_hidden_sizes, num_heads, mask, attention_bias, past, *options
     )
-    q, k, v = (split_heads(part, num_heads) for part in parts)
+
+
+def attend_to_projection(
+    projected: Symbol,
+    widths: Sequence[int],
+    heads: int,
+    mask: Symbol | None,
+    bias: Symbol | None,
+    past: Symbol | None,
+    filter_value: float,
+    scale: float,
+    unidirectional: int,
+    outputs: int,
+) -> tuple[Symbol, ...]:
+    """Queries, keys and values lie side by side. The past and the present each hold the keys and then the values."""
+    parts = split_into(projected, list(widths or [projected.shape[-1] // 3] * 3), -1)
+    q, k, v = (split_heads(part, heads) for part in parts)
     present = []
     if past or outputs > 1:
         present = [appended(past, primitives.concat([each.reshape((1, *each.shape)) for each in (k, v)], 0))]
         k, v = (each.reshape(each.shape[1:]) for each in split_into(present[0], [1, 1], 0))
     before = past.shape[3] if past else 0
-    return _attend(q, k, v, mask, attention_bias, before, mask_filter_value, scale, unidirectional), *present
+    return _attend(q, k, v, mask, bias, before, filter_value, scale, unidirectional), *present

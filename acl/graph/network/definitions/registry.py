@@ -20,7 +20,7 @@ Integers = Symbol | list[int]
 _ONNX_MODULES = (
     *("windows", "elementwise", "shapes", "reduction", "matrix", "quantization", "normalization", "indexing", "resize"),
     *("control", "sequences", "recurrent", "compounds", "fused", "attention", "fused_attention", "blocks", "detection"),
-    *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention"),
+    *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention", "fused_quantization"),
 )
 _TFLITE_MODULES = ("tflite.layers", "tflite.arithmetic", "tflite.movement", "tflite.detection", "tflite.recurrent")
 _TAKES_MORE_ARGUMENTS = 4  # inspect.CO_VARARGS

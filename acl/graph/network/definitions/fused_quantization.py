@@ -1,0 +1,76 @@
+"""ONNX Runtime's fusions of dynamically quantized layers, each written as the operators that it replaced."""
+
+from __future__ import annotations
+
+from acl.core.errors import Error
+from acl.graph.ir.primitives import integer_product
+from acl.graph.ir.symbols import FLOAT32, Symbol
+from acl.graph.network.definitions.fused import embed_layer_normalization
+from acl.graph.network.definitions.fused_attention import attend_to_projection
+from acl.graph.network.definitions.quantization import dequantize, dynamic_quantize
+from acl.graph.network.definitions.registry import define
+
+
+@define("com.microsoft.MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    a: Symbol,
+    b: Symbol,
+    a_scale: Symbol,
+    b_scale: Symbol,
+    a_zero: Symbol | None = None,
+    b_zero: Symbol | None = None,
+    bias: Symbol | None = None,
+) -> Symbol:
+    y = integer_product(a, b, a_zero, b_zero).astype(FLOAT32) * (a_scale * b_scale)
+    return y + bias if bias else y
+
+
+@define("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    a: Symbol, b: Symbol, b_scale: Symbol, b_zero: Symbol | None = None, bias: Symbol | None = None
+) -> Symbol:
+    codes, scale, zero = dynamic_quantize(a)
+    return matmul_integer_to_float(codes, b, scale, b_scale, zero, b_zero, bias)
+
+
+@define("com.microsoft.QAttention", do_rotary=(0,), past_present_share_buffer=(0,))
+def quantized_attention(
+    x: Symbol,
+    weights: Symbol,
+    bias: Symbol,
+    x_scale: Symbol,
+    weights_scale: Symbol,
+    mask: Symbol | None = None,
+    x_zero: Symbol | None = None,
+    weights_zero: Symbol | None = None,
+    past: Symbol | None = None,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: int = 0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+    outputs: int,
+) -> tuple[Symbol, ...]:
+    """Only the projection is quantized."""
+    projected = matmul_integer_to_float(x, weights, x_scale, weights_scale, x_zero, weights_zero, bias)
+    return attend_to_projection(
+        projected, (), num_heads, mask, None, past, mask_filter_value, scale, unidirectional, outputs
+    )
+
+
+@define("com.microsoft.QEmbedLayerNormalization", max_outputs=2)
+def quantized_embed_layer_normalization(
+    tokens: Symbol, segments: Symbol | None, *rest: Symbol, epsilon: float = 1e-12
+) -> tuple[Symbol, ...]:
+    """The codes of three tables, gamma and beta come first, then the mask, their scales and their zero points."""
+    if len(rest) != 16:
+        raise Error(f"expected 18 inputs, got {len(rest) + 2}")
+    token_table, position_table, segment_table, gamma, beta = (
+        codes and dequantize(codes, scale, zero)
+        for codes, scale, zero in zip(rest[:5], rest[6:11], rest[11:], strict=True)
+    )
+    return embed_layer_normalization(
+        tokens, segments, token_table, position_table, segment_table, gamma, beta, rest[5], epsilon=epsilon
+    )[:2]
