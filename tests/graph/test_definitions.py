@@ -163,3 +163,30 @@ def test_bitsandbytes_weights_are_worked_out_once_for_all_traces():
         count = worked_out.call_count
         assert (model.run(np.ones((1, 5, 256), f32))["y"] == 256).all()
     assert worked_out.call_count == count
+
+
+@pytest.mark.parametrize(
+    ("layers", "stride", "dilation", "pads", "extra"),
+    [(2, 2, 1, (0, 0), 0), (3, 2, 1, (1, 1), 1), (2, 3, 1, (0, 1), 2), (3, 1, 2, (3, 0), 0), (4, 2, 2, (1, 2), 0)],
+)
+def test_a_transposed_convolution_of_volumes(layers, stride, dilation, pads, extra):
+    weights, bias = normal(0, 3, 5, layers, 2, 2), normal(1, 5)
+    options = {"strides": [stride, 2, 2], "dilations": [dilation, 1, 1], "output_padding": [extra, 0, 0]}
+    nodes = [node("ConvTranspose", "x,w,b", pads=[pads[0], 0, 0, pads[1], 0, 0], **options)]
+    model = load(nodes, {"x": normal(2, 2, 3, 4, 3, 5)}, {"w": weights, "b": bias}, varying=True)
+    for n, depth in (2, 4), (3, 7), (1, 1):
+        x, span = normal(depth, n, 3, depth, 3, 5), (depth - 1) * stride + 1
+        full = np.zeros((n, 5, span + (layers - 1) * dilation + extra, 6, 10))
+        for layer in range(layers):
+            planes = np.einsum("ncdhw,coij->nodhiwj", x, weights[:, :, layer]).reshape(n, 5, depth, 6, 10)
+            full[:, :, layer * dilation : layer * dilation + span : stride] += planes
+        assert_near(model.run(x)["y"], full[:, :, pads[0] : full.shape[2] - pads[1]] + bias.reshape(5, 1, 1, 1))
+
+
+def test_volumes_are_pooled_and_resized_in_two_passes():
+    x = normal(0, 2, 3, 4, 6, 8)
+    nodes = [node("MaxPool", "x", "small", kernel_shape=[2] * 3, strides=[2] * 3), node("Resize", "small,,scales")]
+    model = load(nodes, {"x": x}, {"scales": f32([1, 1, 2, 3, 2])})
+    small = x.reshape(2, 3, 2, 2, 3, 2, 4, 2).max((3, 5, 7))
+    np.testing.assert_array_equal(model.run(x)["y"], small.repeat(2, 2).repeat(3, 3).repeat(2, 4))
+    assert len([row for row in model.profile(x) if "copy" not in row.kernel]) == 4

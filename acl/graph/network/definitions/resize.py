@@ -15,6 +15,7 @@ from acl.graph.ir.formulas import along
 from acl.graph.ir.shapes import agree, replace
 from acl.graph.ir.symbols import FLOAT32, INT64, Symbol, constant, unary, where
 from acl.graph.network.definitions.registry import define, integers
+from acl.graph.network.definitions.windows import as_stack, from_stack
 
 _MODES = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 _ROUNDINGS = ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
@@ -91,6 +92,10 @@ def _resample(x: Symbol, targets: dict[int, _Target], mode: str, sampling: dict[
             return _on_kernel(x, every[2], every[3], mode, sampling)
         if targets.keys() <= {1, 2}:
             return _on_kernel(x.transpose((0, 3, 1, 2)), every[1], every[2], mode, sampling).transpose((0, 2, 3, 1))
+    if x.ndim == 5 and min(targets) >= 2 and max(targets) > 2 and primitives.has_kernels(x):
+        if 2 in targets:
+            x = _along_axis(x.transpose((0, 2, 3, 4, 1)), 1, every[2], mode, sampling).transpose((0, 4, 1, 2, 3))
+        return from_stack(_on_kernel(as_stack(x), every[3], every[4], mode, sampling), x.shape[0], x.shape[2])
     if x.ndim == 3 and targets.keys() == {2}:
         return _resample(x.reshape((*x.shape, 1)), targets, mode, sampling).reshape(target.size for target in every)
     for axis, target in targets.items():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from acl.core.errors import Error
-from acl.core.sizes import maximum
+from acl.core.sizes import ceil_div, maximum
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, Padding, Sliding, through_numpy
 from acl.graph.ir.shapes import Shape
@@ -19,6 +19,7 @@ from acl.graph.network.definitions.registry import define
 
 AUTO_PAD = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 _MOST_TAPS = 1 << 16  # Each becomes a primitive.
+_MOST_LAYERS = 64  # Of a 3-D filter. Each becomes a convolution.
 _FEW_CHANNELS = 4
 Sizes = list[int] | None
 
@@ -54,6 +55,23 @@ def _over_planes(window: Sliding) -> Sliding:
     if len(window.size) > 1:
         return window
     return Sliding((1, *window.size), (1, *window.stride), (1, *window.dilation), ((0, 0), *window.padding))
+
+
+def as_stack(x: Symbol) -> Symbol:
+    """Volumes as a batch of their planes, which is a view where channels are last."""
+    n, channels, *leading, height, width = x.shape
+    pixels = x.transpose((0, *range(2, x.ndim), 1)).reshape((n * math.prod(leading), height, width, channels))
+    return pixels.transpose((0, 3, 1, 2))
+
+
+def from_stack(planes: Symbol, n: int, *leading: int) -> Symbol:
+    pixels = planes.transpose((0, 2, 3, 1))
+    pixels = pixels.reshape((n, *leading, *pixels.shape[1:]))
+    return pixels.transpose((0, pixels.ndim - 1, *range(1, pixels.ndim - 1)))
+
+
+def _part(window: Sliding, axes: slice) -> Sliding:
+    return Sliding(*(field[axes] for field in window))  # type: ignore[arg-type]
 
 
 def _taps(x: Symbol, window: Sliding, fill: Symbol, counts: Shape) -> Iterator[Symbol]:
@@ -142,6 +160,42 @@ def _transposed_as_pointwise(x: Symbol, weights: Symbol, bias: Symbol | None) ->
     )
 
 
+def _transposed_by_planes(
+    x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, counts: Shape
+) -> Symbol:
+    """Result planes that are a stride apart meet the same layers of the filter, each of which is a 2-D filter."""
+    (n, _, depth, _, _), outputs, stride = x.shape, weights.shape[0], window.stride[0]
+    count, first = ceil_div(counts[0], stride), window.padding[0][0]
+    places = [divmod(layer * window.dilation[0] - first, stride) for layer in range(window.size[0])]
+    before, after = max(places[-1][0], 0), maximum(count - places[0][0] - depth, 0)
+    padded = primitives.pad(x, ((0, 0), (0, 0), (before, after), (0, 0), (0, 0)), constant(0))
+    sums: list[Symbol | None] = [None] * stride
+    for layer, (shift, phase) in enumerate(places):
+        planes, total = as_stack(padded.slice(2, before - shift, before - shift + count)), sums[phase]
+        filters = weights.slice(2, layer, layer + 1).reshape((*weights.shape[:2], *weights.shape[3:]))
+        y = _transposed(planes, filters, None if total else bias, _part(window, slice(1, None)), groups, counts[1:])
+        sums[phase] = y + total if total else y
+    unmet = bias.reshape((outputs, 1, 1)) if bias else constant(0, x.dtype)
+    phases = [from_stack((y or unmet).broadcast_to((n * count, outputs, *counts[1:])), n, count, 1) for y in sums]
+    pixels = primitives.concat([y.transpose((0, 2, 3, 4, 5, 1)) for y in phases], 2)
+    return pixels.reshape((n, count * stride, *counts[1:], outputs)).transpose((0, 4, 1, 2, 3)).slice(2, 0, counts[0])
+
+
+def _transposed(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, counts: Shape) -> Symbol:
+    overshoots = any(-after >= stride for (_, after), stride in zip(window.padding, window.stride, strict=True))
+    is_deep = x.ndim > 5 or (x.ndim == 5 and max(window.size[0], window.stride[0]) > _MOST_LAYERS)
+    if is_deep or overshoots or any(count < 1 for count in counts) or not primitives.has_kernels(x):
+        return _transposed_as_plain(x, weights, bias, window, groups)
+    if x.ndim == 5:
+        return _transposed_by_planes(x, weights, bias, window, groups, counts)
+    tiles = window == Sliding(window.stride, window.stride, (1, 1), ((0, 0), (0, 0)))
+    if tiles and groups == 1 and weights.shape[0] <= _FEW_CHANNELS:
+        return _transposed_as_pointwise(x, weights, bias)
+    planes = _as_planes(x), _as_planes(weights)
+    y = primitives.convolve(*planes, bias, (1, *counts)[-2:], _over_planes(window), groups, transposed=True)
+    return y.reshape((*y.shape[:2], *counts))
+
+
 @define("ConvTranspose", auto_pad=AUTO_PAD)
 def conv_transpose(
     x: Symbol,
@@ -174,15 +228,7 @@ def conv_transpose(
     else:
         grouped = weights.reshape((group, inputs // group, outputs, *size)).swapaxes(1, 2)
         weights = grouped.reshape((group * outputs, inputs // group, *size))
-    overshoots = any(-after >= stride for (_, after), stride in zip(window.padding, window.stride, strict=True))
-    if x.ndim > 4 or overshoots or any(count < 1 for count in counts) or not primitives.has_kernels(x):
-        return _transposed_as_plain(x, weights, bias, window, group)
-    tiles = window == Sliding(window.stride, window.stride, (1, 1), ((0, 0), (0, 0)))
-    if tiles and group == 1 and outputs <= _FEW_CHANNELS:
-        return _transposed_as_pointwise(x, weights, bias)
-    planes = _as_planes(x), _as_planes(weights)
-    y = primitives.convolve(*planes, bias, (1, *counts)[-2:], _over_planes(window), group, transposed=True)
-    return y.reshape((*y.shape[:2], *counts))
+    return _transposed(x, weights, bias, window, group, counts)
 
 
 def _lowest(dtype: np.dtype) -> Symbol:
@@ -196,13 +242,13 @@ def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding
     if x.ndim <= 4:
         y = primitives.pool(_as_planes(x), how, _over_planes(window), ceil_mode, exclude_padding)
         return y.reshape((*x.shape[:2], *counts))
-    # Pooling is separable: the last axis first, with the one before it as the batch, and then the others.
-    last, rest = (Sliding(*(part[cut] for part in window)) for cut in (slice(-1, None), slice(-1)))  # type: ignore[arg-type]
-    lines = _pool(x.reshape((1, math.prod(x.shape[:-1]), x.shape[-1])), how, last, ceil_mode, exclude_padding)
-    n, channels, *sizes = x.shape[:-1]
-    stacks = lines.reshape((n * channels, math.prod(sizes), counts[-1])).swapaxes(1, 2)
-    y = _pool(stacks.reshape((n * channels, counts[-1], *sizes)), how, rest, ceil_mode, exclude_padding)
-    return y.transpose((0, *range(2, y.ndim), 1)).reshape((n, channels, *counts))
+    # Pooling is separable: the planes first, and then the other axes, with each plane as one row.
+    n, channels, *leading = x.shape[:-2]
+    planes = _pool(as_stack(x), how, _part(window, slice(-2, None)), ceil_mode, exclude_padding)
+    rows = from_stack(planes, n, *leading).reshape((n, channels, *leading, counts[-2] * counts[-1]))
+    size, stride, dilation, padding = _part(window, slice(-2))
+    across = Sliding((*size, 1), (*stride, 1), (*dilation, 1), (*padding, (0, 0)))
+    return _pool(rows, how, across, ceil_mode, exclude_padding).reshape((n, channels, *counts))
 
 
 def _numbered(sizes: Shape, order: Any) -> np.ndarray:
