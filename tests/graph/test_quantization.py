@@ -197,3 +197,17 @@ def test_an_integer_convolution_is_exact_for_an_offset_that_comes_at_run_time(gr
     assert "numpy" not in steps
     filters = (kernel.astype(int) - zeros[:, None, None, None]) * (np.eye(6)[..., None, None] if groups > 1 else 1)
     np.testing.assert_array_equal(y, conv(codes - 120.0, filters, bias, padding=1))
+
+
+def test_a_dynamically_quantized_lstm_multiplies_codes():
+    rng, x = np.random.default_rng(0), normal(0, 6, 2, 10)
+    codes = [rng.integers(-127, 128, (1, depth, 32), "int8") for depth in (10, 8)]
+    scale, zero = np.float32([0.004]), np.int8([0])
+
+    def layers(g, x):
+        return g.op("com.microsoft.DynamicQuantizeLSTM", x, *codes, *[None] * 5, scale, zero, scale, zero)
+
+    model, feed = build(layers, x)
+    wanted, _ = run(lambda g, x: g.op("LSTM", x, *(each.swapaxes(1, 2) * scale for each in codes)), x)
+    assert_near(model.run(feed)["y0"], wanted, 1e-2)
+    assert any(row.kernel.endswith("int8_fully_connected") for row in model.profile(feed))

@@ -238,3 +238,15 @@ def test_quantized_embed_layer_normalization(has_segments):
 def test_matmul_bnb4(quant_type, depth, block_size):
     inputs = [floats(2, 3, depth), random_array(0, -(-21 * depth // 2), "uint8"), floats(-(-21 * depth // block_size))]
     check("MatMulBnb4", inputs, constant=(1, 2), K=depth, N=21, block_size=block_size, quant_type=quant_type)
+
+
+@pytest.mark.parametrize("constant", [(), (1, 2, 3, 8, 9, 10, 11)])
+@pytest.mark.parametrize(("direction", "count"), [("reverse", 1), ("bidirectional", 2)])
+@pytest.mark.parametrize("columns", [(), (32,)])
+@pytest.mark.parametrize("options", [{}, {"input_forget": 1}])
+def test_dynamic_quantize_lstm(constant, direction, count, columns, options):
+    """With one sequence, since each of ONNX Runtime's threads quantizes its own part of a batch."""
+    scales, zeros = (floats(count, *columns) ** 2 + 1) / 300, np.zeros((count, *columns), "int8")
+    inputs = [floats(4, 1, 10), small_codes(count, 10, 32), small_codes(count, 8, 32), floats(count, 64)]
+    inputs += [None, floats(count, 1, 8), None, None, scales, zeros, scales / 2, zeros]
+    check("DynamicQuantizeLSTM", inputs, (0, 1, 2), constant=constant, direction=direction, hidden_size=8, **options)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from acl.graph.ir.primitives import arange, gather, reduce
 from acl.graph.ir.symbols import FLOAT32, INT32, Symbol, binary, constant, unary
-from acl.graph.network.definitions import elementwise, matrix, normalization, recurrent, windows
+from acl.graph.network.definitions import elementwise, matrix, normalization, windows
 from acl.graph.network.definitions.registry import define
 
 
@@ -158,25 +157,3 @@ def fused_gemm(
     given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
     function, names = _ACTIVATIONS.get(activation, (elementwise.identity, ()))
     return function(y, **{name: given[name] for name in names if given.get(name) is not None})
-
-
-@recurrent.define_layer("com.microsoft.DynamicQuantizeLSTM")
-def dynamic_quantize_lstm(
-    *inputs: Any,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
-    input_forget: int = 0,
-) -> tuple[Symbol, ...]:
-    """Only the weights stay rounded: the activations are kept in float."""
-    x, weights, recurrence, *others, weights_scale, weights_zero, recurrence_scale, recurrence_zero = inputs
-
-    def real(codes: Symbol, scale: Symbol, zero: Symbol) -> Symbol:
-        zero, scale = (each.astype(FLOAT32).reshape((codes.shape[0], 1, -1)) for each in (zero, scale))
-        return ((codes.astype(FLOAT32) - zero) * scale).swapaxes(1, 2)
-
-    both = real(weights, weights_scale, weights_zero), real(recurrence, recurrence_scale, recurrence_zero)
-    return recurrent.lstm(
-        x, *both, *others, activations=activations, clip=clip, direction=direction, input_forget=input_forget
-    )

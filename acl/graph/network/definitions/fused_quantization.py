@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 from acl.core.errors import Error
 from acl.graph.ir.primitives import integer_product
 from acl.graph.ir.symbols import FLOAT32, Symbol
+from acl.graph.network.definitions import recurrent
 from acl.graph.network.definitions.fused import embed_layer_normalization
 from acl.graph.network.definitions.fused_attention import attend_to_projection
 from acl.graph.network.definitions.quantization import dequantize, dynamic_quantize
@@ -74,3 +78,27 @@ def quantized_embed_layer_normalization(
     return embed_layer_normalization(
         tokens, segments, token_table, position_table, segment_table, gamma, beta, rest[5], epsilon=epsilon
     )[:2]
+
+
+@recurrent.define_layer("com.microsoft.DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(
+    *inputs: Any,
+    activations: list[str] | None = None,
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+) -> tuple[Symbol, ...]:
+    """The inputs of all steps are quantized together, and the hidden state at each step."""
+    x, weights, recurrence, *others, weights_scale, weights_zero, recurrence_scale, recurrence_zero = inputs
+
+    def product(scales: Symbol, zeros: Symbol, index: int) -> recurrent.Product:
+        scale, zero = (each.slice(0, index, index + 1).reshape(each.shape[1:]) for each in (scales, zeros))
+        return partial(dynamic_quantize_matmul, b_scale=scale, b_zero=zero)
+
+    products = [
+        (product(weights_scale, weights_zero, index), product(recurrence_scale, recurrence_zero, index))
+        for index in range(2 if direction == "bidirectional" else 1)
+    ]
+    options = {"activations": activations, "clip": clip, "direction": direction, "input_forget": input_forget}
+    return recurrent.lstm_with(products)(x, weights.swapaxes(1, 2), recurrence.swapaxes(1, 2), *others, **options)

@@ -19,6 +19,9 @@ Activation = Callable[[Symbol], Symbol]
 # A cell takes the activations, the projected input, the states, the recurrent weights (hidden, gates), their bias and
 # any peepholes. It returns the next states, with the hidden one first.
 Cell = Callable[..., list[Symbol]]
+Product = Callable[[Symbol, Symbol], Symbol]
+# For each direction, what multiplies the inputs by their weights, and what the hidden state by its own.
+Products = Sequence[tuple[Product, Product]]
 
 # Each with the defaults of the parameters that it takes: none, an alpha, or an alpha and a beta.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Symbol], tuple[float, ...]]] = {
@@ -68,8 +71,9 @@ def _lstm_cell(
     bias: Symbol,
     peepholes: Symbol | None = None,
     is_coupled: bool = False,
+    product: Product = matmul,
 ) -> list[Symbol]:
-    enter, leave, keep, fresh = _parts(matmul(hidden, weights) + bias + x, 4)
+    enter, leave, keep, fresh = _parts(product(hidden, weights) + bias + x, 4)
     if peepholes:
         to_enter, to_leave, to_keep = _parts(peepholes, 3)
         enter, keep = enter + to_enter * cell, keep + to_keep * cell
@@ -79,12 +83,19 @@ def _lstm_cell(
 
 
 def _usual_lstm_cell(
-    acts: Any, x: Symbol, hidden: Symbol, cell: Symbol, weights: Symbol, bias: Symbol, peepholes: Symbol | None = None
+    acts: Any,
+    x: Symbol,
+    hidden: Symbol,
+    cell: Symbol,
+    weights: Symbol,
+    bias: Symbol,
+    peepholes: Symbol | None = None,
+    product: Product = matmul,
 ) -> list[Symbol]:
     """With the default activations, it has a kernel."""
     unused = constant(0, bias.dtype).broadcast_to(weights.shape[:1])  # The cell gate has no peephole.
     vectors = primitives.concat([bias, peepholes, unused], 0) if peepholes else bias
-    operands, results = [x, matmul(hidden, weights), vectors, cell], [(cell.shape, cell.dtype)] * 2
+    operands, results = [x, product(hidden, weights), vectors, cell], [(cell.shape, cell.dtype)] * 2
     options = {"places": _PLACES_OF_GATES, "has_peepholes": peepholes is not None}
     return list(primitives.call("recurrent.cell.Cell", operands, results, **options))
 
@@ -151,8 +162,12 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
     outputs, lasts = [], []
     for index, backwards in enumerate(directions):
         outer_bias, inner_bias = _parts(_pick(bias, index), 2)
-        sequences = [matmul(x, _pick(weights, index).swapaxes(0, 1)) + outer_bias]
         step: Cell = partial(cell, acts[index * len(defaults) :])
+        project: Product = matmul
+        if options["products"]:
+            project, recur = options["products"][index]
+            step = partial(step, product=recur)
+        sequences = [project(x, _pick(weights, index).swapaxes(0, 1)) + outer_bias]
         if running:
             sequences, step = [running, *sequences], partial(_while_running, step, states)
         fixed = [_pick(recurrent, index).swapaxes(0, 1), inner_bias, *([_pick(peepholes, index)] if peepholes else [])]
@@ -163,7 +178,9 @@ def _layer(cell: Cell, defaults: list[str], states: int, inputs: tuple[Any, ...]
     return (y.transpose((2, 0, 1, 3)), *(state.swapaxes(0, 1) for state in last)) if options["layout"] else (y, *last)
 
 
-def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., tuple[Symbol, ...]]:
+def _definition(
+    cell: Cell, defaults: list[str], states: int, products: Products = ()
+) -> Callable[..., tuple[Symbol, ...]]:
     def apply(
         *inputs: Symbol | None,
         activation_alpha: Sequence[float] = (),
@@ -183,12 +200,16 @@ def _definition(cell: Cell, defaults: list[str], states: int) -> Callable[..., t
             step = _usual_lstm_cell
         options = {"activations": activations, "clip": clip, "direction": direction, "layout": layout}
         parameters = {"alpha": activation_alpha, "beta": activation_beta}
-        return _layer(step, defaults, states, inputs, parameters=parameters, **options)
+        return _layer(step, defaults, states, inputs, parameters=parameters, products=products, **options)
 
     return apply
+
+
+def lstm_with(products: Products) -> Callable[..., tuple[Symbol, ...]]:
+    return _definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2, products)
 
 
 define_layer = partial(define, since=7, refuses=_unknown_activations, direction=_DIRECTIONS)
 define_layer("RNN")(_definition(_rnn_cell, ["tanh"], 1))
 define_layer("GRU")(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
-lstm = define_layer("LSTM")(_definition(_lstm_cell, ["sigmoid", "tanh", "tanh"], 2))
+lstm = define_layer("LSTM")(lstm_with(()))
