@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from acl.graph.ir.primitives import arange, gather, reduce
 from acl.graph.ir.symbols import FLOAT32, INT32, Symbol, binary, constant, unary
-from acl.graph.network.definitions import elementwise, matrix, normalization, recurrent, windows
+from acl.graph.network.definitions import elementwise, matrix, normalization, windows
 from acl.graph.network.definitions.registry import define
 
 
@@ -31,7 +30,7 @@ def quick_gelu(x: Symbol, *, alpha: float = 1.702) -> Symbol:
     return elementwise.swish(x, alpha=alpha)
 
 
-@define("com.microsoft.FusedMatMul", transBatchA=(0,), transBatchB=(0,))
+@define("com.microsoft.FusedMatMul")
 def fused_matmul(
     a: Symbol,
     b: Symbol,
@@ -42,6 +41,11 @@ def fused_matmul(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Symbol:
+    """`transBatch` takes a factor's first axis for its rows."""
+    a, b = (
+        x.transpose((*range(1, x.ndim - 1), 0, x.ndim - 1)) if rows_first and x.ndim > 2 else x
+        for x, rows_first in ((a, transBatchA), (b, transBatchB))
+    )
     return matrix.gemm(a, b.swapaxes(-1, -2) if transB and b.ndim > 1 else b, alpha=alpha, transA=transA)
 
 
@@ -153,23 +157,3 @@ def fused_gemm(
     given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
     function, names = _ACTIVATIONS.get(activation, (elementwise.identity, ()))
     return function(y, **{name: given[name] for name in names if given.get(name) is not None})
-
-
-@recurrent.define_layer("com.microsoft.DynamicQuantizeLSTM")
-def dynamic_quantize_lstm(
-    *inputs: Any,
-    activations: list[str] | None = None,
-    clip: float | None = None,
-    direction: str = "forward",
-    hidden_size: int = 0,
-    input_forget: int = 0,
-) -> tuple[Symbol, ...]:
-    """Only the weights stay rounded: the activations are kept in float."""
-    x, weights, recurrence, *others, weights_scale, weights_zero, recurrence_scale, recurrence_zero = inputs
-
-    def real(codes: Symbol, scale: Symbol, zero: Symbol) -> Symbol:
-        zero, scale = (each.astype(FLOAT32).reshape((codes.shape[0], 1, -1)) for each in (zero, scale))
-        return ((codes.astype(FLOAT32) - zero) * scale).swapaxes(1, 2)
-
-    both = real(weights, weights_scale, weights_zero), real(recurrence, recurrence_scale, recurrence_zero)
-    return recurrent.lstm(x, *both, *others, activations=activations, clip=clip, direction=direction)
