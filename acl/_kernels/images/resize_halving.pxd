@@ -70,11 +70,12 @@ cdef inline void halve_row(Lane stored, const ImageRows *rows, char *target, con
         v.prefetch(target + WRITE_AHEAD)
         store_rounded(stored, F32, target, plane_means(stored, source, below), lanes)
         target, source, left = target + lanes * size, source + 2 * lanes * size, left - lanes
-    while channels > 1 and stored != F32 and (left - v.VEC_BLOCKS + 1) * size >= v.BLOCK_BYTES:
-        v.prefetch(source + 2 * below)
-        v.prefetch(source + 3 * below)
-        halve_blocks(stored, target, source, size, below, pairing)
-        target, source, left = target + v.VEC_BLOCKS * size, source + 2 * v.VEC_BLOCKS * size, left - v.VEC_BLOCKS
+    if stored != F32:
+        while channels > 1 and (left - v.VEC_BLOCKS + 1) * size >= v.BLOCK_BYTES:
+            v.prefetch(source + 2 * below)
+            v.prefetch(source + 3 * below)
+            halve_blocks(stored, target, source, size, below, pairing)
+            target, source, left = target + v.VEC_BLOCKS * size, source + 2 * v.VEC_BLOCKS * size, left - v.VEC_BLOCKS
     while channels > 1 and left > 1:  # Four elements at a time reach no farther than the next pixel.
         v.prefetch(source + 2 * below)
         v.prefetch(source + 3 * below)
