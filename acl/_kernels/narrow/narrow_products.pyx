@@ -134,7 +134,7 @@ cdef void quantize_row(const Panels *panels, const float *x, InputRun *runs, Str
         while index * length < first:
             runs[index].scale = scale
             index += 1
-    for index in range(index):
+    for index in range(runs_in_row(panels)):
         for stream in range(coming.count):
             v.prefetch(coming.first + stream * coming.apart + 64 * index)
         first = min(index * length, depth)

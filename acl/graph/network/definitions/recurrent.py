@@ -212,4 +212,4 @@ def lstm_with(products: Products) -> Callable[..., tuple[Symbol, ...]]:
 define_layer = partial(define, since=7, refuses=_unknown_activations, direction=_DIRECTIONS)
 define_layer("RNN")(_definition(_rnn_cell, ["tanh"], 1))
 define_layer("GRU")(_definition(_gru_cell, ["sigmoid", "tanh"], 1))
-lstm = define_layer("LSTM")(lstm_with(()))
+define_layer("LSTM")(lstm_with(()))
