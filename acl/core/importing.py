@@ -17,20 +17,25 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 from types import CodeType
 
 
+_LONGEST_BYTECODE = 96 << 10  # Any longer is read by Python's loader. malloc maps larger buffers, which is slow.
+
+
 class _Loader(SourceFileLoader):
     bytecode_path: str
+    header: bytes  # What the bytecode starts with if it is fresh.
 
     def get_code(self, name: str) -> CodeType | None:
         try:
-            source = os.stat(self.path)
-            with open(self.bytecode_path, "rb", buffering=0) as file:
-                bytecode = file.read()
-        except OSError:
+            file = os.open(self.bytecode_path, os.O_RDONLY)
+            try:
+                bytecode = os.read(file, _LONGEST_BYTECODE)
+            finally:
+                os.close(file)
+            code = marshal.loads(bytecode[len(self.header) :]) if bytecode.startswith(self.header) else None
+        except (OSError, EOFError):
+            code = None
+        if code is None:
             return super().get_code(name)
-        header = struct.pack("<4sIII", MAGIC_NUMBER, 0, int(source.st_mtime) % 2**32, source.st_size)  # PEP 552
-        if not bytecode.startswith(header):
-            return super().get_code(name)
-        code = marshal.loads(bytecode[len(header) :])
         # The package may have moved since it was compiled.
         _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
         return code
@@ -43,15 +48,13 @@ class _Finder:
             return None
         folder, stem = path[0], name.rpartition(".")[2]
         place = f"{folder}/{stem}"
-        if os.access(f"{place}.py", os.F_OK):
-            return _source_spec(name, folder, stem)
-        if os.access(compiled := place + EXTENSION_SUFFIXES[0], os.F_OK):
+        if name.startswith("acl._kernels.") and os.access(compiled := place + EXTENSION_SUFFIXES[0], os.F_OK):
             return _spec(name, ExtensionFileLoader(name, compiled))
-        if not os.path.isdir(place):
-            return None
-        has_source = os.access(f"{place}/__init__.py", os.F_OK)
-        package = _source_spec(name, place, "__init__") if has_source else ModuleSpec(name, None)
-        package.submodule_search_locations = [place]
+        if module := _source_spec(name, folder, stem):
+            return module
+        package = _source_spec(name, place, "__init__") or (ModuleSpec(name, None) if os.path.isdir(place) else None)
+        if package:
+            package.submodule_search_locations = [place]
         return package
 
 
@@ -61,8 +64,14 @@ def _spec(name: str, loader: _Loader | ExtensionFileLoader) -> ModuleSpec:
     return spec
 
 
-def _source_spec(name: str, folder: str, stem: str) -> ModuleSpec:
-    loader = _Loader(name, f"{folder}/{stem}.py")
+def _source_spec(name: str, folder: str, stem: str) -> ModuleSpec | None:
+    path = f"{folder}/{stem}.py"
+    try:
+        source = os.stat(path)
+    except OSError:
+        return None
+    loader = _Loader(name, path)
+    loader.header = struct.pack("<4sIII", MAGIC_NUMBER, 0, int(source.st_mtime) % 2**32, source.st_size)  # PEP 552
     spec, (before, _, after) = _spec(name, loader), _bytecode_pattern(folder)
     spec.cached = loader.bytecode_path = before + stem + after
     return spec
