@@ -92,7 +92,6 @@ class Convolution(ConvolutionBase):
         **options: Any,
     ) -> None:
         super().__init__(x, weights, bias, residual, **options)
-        self._options = options
         self._forced = None if method is None else arguments.member("method", method, ConvolutionMethod)
         obstacle = self._obstacle(self._forced)
         if self._forced and obstacle:
@@ -129,9 +128,7 @@ class Convolution(ConvolutionBase):
     @functools.cached_property
     def depthwise(self) -> DepthwiseConvolution | None:
         """The operator that does the work, under that method."""
-        return (
-            DepthwiseConvolution(*self.inputs, **self._options) if self.method is ConvolutionMethod.DEPTHWISE else None
-        )
+        return DepthwiseConvolution.of(self) if self.method is ConvolutionMethod.DEPTHWISE else None
 
     @functools.cached_property
     def packing(self) -> Packer:  # type: ignore[override]

@@ -3,3 +3,4 @@ from acl.operators.matrix.fully_connected import FullyConnected as FullyConnecte
 from acl.operators.matrix.products import Gemm as Gemm
 from acl.operators.matrix.products import IntegerProduct as IntegerProduct
 from acl.operators.matrix.products import MatrixProduct as MatrixProduct
+from acl.operators.matrix.turns import in_turns as in_turns

@@ -1,5 +1,5 @@
 """Convolutions in which each filter reads one channel."""
 
-from acl.operators.convolution.depthwise.operator import DepthwiseConvolution
+from acl.core.exports import lazy_exports
 
-__all__ = ["DepthwiseConvolution"]
+__all__, __getattr__ = lazy_exports(__name__)

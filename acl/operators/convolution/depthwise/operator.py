@@ -13,14 +13,13 @@ from acl.core.errors import Error
 from acl.core.sizes import maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
+from acl.operators import matrix, movement
+from acl.operators.convolution import depthwise
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.depthwise import pairs, words
 from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, suits_halves, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
 from acl.operators.matrix.register_tile import Precision
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
-from acl.operators.matrix.turns import in_turns
-from acl.operators.movement.strided import copy_plan
 from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
@@ -49,7 +48,7 @@ class DepthwiseConvolution(ConvolutionBase):
         _kernel("u8", "uint8"),
         _kernel("s8", "int8"),
     )
-    packing: DepthwisePacking | words.WordPacking | pairs.PairPacking
+    packing: Any  # That of the kernel.
 
     def __init__(
         self,
@@ -66,6 +65,18 @@ class DepthwiseConvolution(ConvolutionBase):
         if arguments.integer("groups", groups, 1) not in (1, channels):
             raise arguments.refusal("groups", groups, f"left out, or the {channels} channels of {x}")
         super().__init__(x, weights, bias, residual, groups=maximum(channels, 1), layout=layout, **options)
+        self._choose_kernel()
+
+    @classmethod
+    def of(cls, checked: ConvolutionBase) -> DepthwiseConvolution:
+        """The same layer as a convolution that has a group for each channel, and has chosen no kernel yet."""
+        layer = cls.__new__(cls)
+        vars(layer).update(vars(checked))
+        layer._choose_kernel()
+        return layer
+
+    def _choose_kernel(self) -> None:
+        x, weights, bias, residual = self.inputs
         if not self.sums_fit:
             raise Error(f"a filter's sums must fit int32, got {weights} for an x of {x}; conv2d has no such limit")
         self.multiplier = self.filters // self.info.groups
@@ -75,14 +86,16 @@ class DepthwiseConvolution(ConvolutionBase):
         self._transposes = is_nchw and self._transposing_pays()
         self._is_planar = is_nchw and not self._transposes
         self._pixel_channels = 1 if self._is_planar else self.filters
-        # Words need staging, which only a dot product repays. They also serve pixels too narrow for pairs.
-        fits_words, fits_pairs = (not self._is_planar and each.applies(self) for each in (words, pairs))
-        self.is_in_pairs = fits_pairs and not (fits_words and words.have_dot_product())
-        self.is_in_words = fits_words and not self.is_in_pairs
+        self.is_in_words = self.is_in_pairs = False
+        if x.quantization and not self._is_planar:
+            # Words need staging, which only a dot product repays. They also serve pixels too narrow for pairs.
+            fits_words, fits_pairs = depthwise.words.applies(self), depthwise.pairs.applies(self)
+            self.is_in_pairs = fits_pairs and not (fits_words and depthwise.words.have_dot_product())
+            self.is_in_words = fits_words and not self.is_in_pairs
         if self.is_in_words:
-            self.packing = words.WordPacking(self)
+            self.packing = depthwise.words.WordPacking(self)
         elif self.is_in_pairs:
-            self.packing = pairs.PairPacking(self)
+            self.packing = depthwise.pairs.PairPacking(self)
         else:
             self.packing = DepthwisePacking(
                 weights, bias, self.weight_axes, strip_heights(self.vertical), self._uses_halves()
@@ -140,7 +153,7 @@ class DepthwiseConvolution(ConvolutionBase):
             return self._convolution(self.batch, given)
         together = minimum(maximum(_BATCH_BYTES // self._image_bytes, 1), self.batch)
         moves = [given[index][0] if index in given else 0 for index in range(OUT + 1)]
-        return in_turns(lambda batch: self._transposed(batch, given), self.batch, together, moves)
+        return matrix.in_turns(lambda batch: self._transposed(batch, given), self.batch, together, moves)
 
     def _transposed(self, batch: int, given: dict[int, Strides]) -> Program:
         """So many images go to the workspace with their channels last, are convolved there, and come back."""
@@ -150,7 +163,7 @@ class DepthwiseConvolution(ConvolutionBase):
             places[index], dense[index] = workspace(size), staged.strides
             size += round_up(staged.nbytes, CACHE_LINE)
             source, target = (dense, given) if index == OUT else (given, dense)
-            copies[index] = copy_plan(staged.shape, image.dtype.itemsize, source[index], target[index])
+            copies[index] = movement.copy_plan(staged.shape, image.dtype.itemsize, source[index], target[index])
         return Program(
             [
                 *((copies[index], [Slot(index), places[index]]) for index in places if index != OUT),
@@ -163,10 +176,10 @@ class DepthwiseConvolution(ConvolutionBase):
     def _convolution(self, batch: int, strides: dict[int, Strides]) -> Plan:
         named = {"x": X, "residual": RESIDUAL, "out": OUT}
         steps = {name: self._steps(strides.get(index, (0, 0, 0, 0))) for name, index in named.items()}
-        if isinstance(self.packing, words.WordPacking):
-            return words.plan(self, self.packing, batch, steps)
-        if isinstance(self.packing, pairs.PairPacking):
-            return pairs.plan(self, self.packing, batch, steps)
+        if self.is_in_words:
+            return depthwise.words.plan(self, self.packing, batch, steps)
+        if self.is_in_pairs:
+            return depthwise.pairs.plan(self, self.packing, batch, steps)
         x, stage = self.inputs[X], self.stage
         swept = np.dtype(np.float16 if self.packing.has_halves else np.float32)
         geometry = Geometry(
