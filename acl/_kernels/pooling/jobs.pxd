@@ -9,6 +9,7 @@ from acl._kernels.simd cimport F32, F64, S16, S32, S64, U16, U64, VEC_BYTES, Lan
 
 cdef extern from "pooling/pooling.h" nogil:
     Vec running_maximum(Lane lane, Vec total, Vec value)
+    Vec maximum_of_three(Lane lane, Vec a, Vec b, Vec c)
 
 
 cdef enum:
@@ -91,6 +92,12 @@ cdef inline Vec combined(Typing typing, Vec total, Vec value) noexcept nogil:
     if typing.kind == MAX:
         return running_maximum(typing.sum_lane, total, value)
     return v.add(typing.sum_lane, total, value)
+
+
+cdef inline Vec three_combined(Typing typing, Vec a, Vec b, Vec c) noexcept nogil:
+    if typing.kind == MAX:
+        return maximum_of_three(typing.sum_lane, a, b, c)
+    return combined(typing, combined(typing, a, b), c)
 
 
 cdef inline Finish finishing_constants(Typing typing, const PoolingJob *job) noexcept nogil:

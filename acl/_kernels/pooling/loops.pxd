@@ -6,7 +6,7 @@ Which loop takes a job depends on the strides and the split, so all of them add 
 from acl._kernels cimport simd as v
 from acl._kernels.pooling.jobs cimport (
     L2, MAX, PREFETCH_BYTES, Finish, Typing, PoolingJob, JobLoop, Taps, combined, finishing_constants, identity,
-    load_tap, store_result
+    load_tap, store_result, three_combined
 )
 from acl._kernels.simd cimport F32, F64, S32, U32, Vec
 
@@ -164,9 +164,11 @@ cdef inline void combine_in_fours(
 cdef inline Vec few_taps(
     Typing typing, const Finish *finish, bint from_sums, const char *row, int count, Py_ssize_t step, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef Vec total = load_tap(typing, finish, from_sums, row, lanes)
-    total = combined(typing, total, load_tap(typing, finish, from_sums, row + step, lanes))
-    return combined(typing, total, load_tap(typing, finish, from_sums, row + 2 * step, lanes)) if count > 2 else total
+    cdef Vec first = load_tap(typing, finish, from_sums, row, lanes)
+    cdef Vec second = load_tap(typing, finish, from_sums, row + step, lanes)
+    if count == 2:
+        return combined(typing, first, second)
+    return three_combined(typing, first, second, load_tap(typing, finish, from_sums, row + 2 * step, lanes))
 
 
 cdef inline Py_ssize_t first_step(Typing typing, const PoolingJob *job, const char *pointer, int size) noexcept nogil:
@@ -235,7 +237,7 @@ cdef inline void take_row(
 
 
 cdef inline Vec window_of(Typing typing, const RowSums *sums) noexcept nogil:
-    return combined(typing, combined(typing, sums.top, sums.middle), sums.bottom)
+    return three_combined(typing, sums.top, sums.middle, sums.bottom)
 
 
 cdef inline const char *take_rows(
