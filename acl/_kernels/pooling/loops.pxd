@@ -222,7 +222,7 @@ cdef inline void combine_few(
 
 cdef struct SharedRows:
     Py_ssize_t rows, down, across, target_step, lanes
-    bint is_pair  # Another vector goes along, `second` bytes on, so that a cache line is visited once.
+    bint is_pair  # Another vector goes along, so that a cache line is visited once.
 
 
 cdef struct RowSums:  # Of three rows of taps, for one vector.
@@ -241,42 +241,61 @@ cdef inline Vec window_of(Typing typing, const RowSums *sums) noexcept nogil:
 
 
 cdef inline const char *take_rows(
-    Typing typing, const Finish *finish, SharedRows shared, const char *source, Py_ssize_t second, RowSums *sums
+    Typing typing, const Finish *finish, SharedRows shared, const char *source, RowSums *sums
 ) noexcept nogil:
     take_row(typing, finish, shared, source, sums)
     if shared.is_pair:
-        take_row(typing, finish, shared, source + second, sums + 1)
+        take_row(typing, finish, shared, source + shared.lanes * v.size_of(typing.lane), sums + 1)
     v.prefetch(source + 2 * shared.across + PREFETCH_BYTES // 4)
     return source + shared.down
 
 
 cdef inline void pool_shared_rows(
-    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target,
-    Py_ssize_t second
+    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target
 ) noexcept nogil:
     """A vector of each of some rows of outputs, which share the sums of their rows of taps."""
     cdef RowSums[2] sums
     cdef Py_ssize_t _
     sums[0].middle = sums[0].bottom = sums[1].middle = sums[1].bottom = v.zero()
-    source = take_rows(typing, finish, shared, source, second, sums)
+    source = take_rows(typing, finish, shared, source, sums)
     if not is_strided:
-        source = take_rows(typing, finish, shared, source, second, sums)
+        source = take_rows(typing, finish, shared, source, sums)
     for _ in range(shared.rows):
         if is_strided:
-            source = take_rows(typing, finish, shared, source, second, sums)
-        source = take_rows(typing, finish, shared, source, second, sums)
+            source = take_rows(typing, finish, shared, source, sums)
+        source = take_rows(typing, finish, shared, source, sums)
         v.prefetch(target + PREFETCH_BYTES // 4)
         store_result(typing, finish, target, window_of(typing, &sums[0]), shared.lanes)
         if shared.is_pair:
-            store_result(typing, finish, target + second, window_of(typing, &sums[1]), shared.lanes)
+            second = target + shared.lanes * v.size_of(typing.lane)
+            store_result(typing, finish, second, window_of(typing, &sums[1]), shared.lanes)
         target += shared.target_step
+
+
+cdef inline void pool_shared_pixels(
+    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target,
+    Py_ssize_t elements
+) noexcept nogil:
+    """A pixel of each of those rows. The last vectors step back, and in a long pixel so do the second, to align."""
+    cdef int size = v.size_of(typing.lane)
+    cdef Py_ssize_t lanes = shared.lanes, at = 0
+    cdef Py_ssize_t back = past_cache_line(source, size) % (2 * lanes) if elements >= 16 * lanes else 0
+    shared.is_pair = True
+    while v.VEC_BYTES < 64 and max(at + lanes, 2 * lanes - 1) < elements:
+        at = min(at, elements - 2 * lanes)
+        pool_shared_rows(typing, finish, is_strided, shared, source + at * size, target + at * size)
+        at, back = at + 2 * lanes - back, 0
+    shared.is_pair = False
+    while at < elements:
+        at = min(at, elements - lanes)
+        pool_shared_rows(typing, finish, is_strided, shared, source + at * size, target + at * size)
+        at, back = at + lanes - back % lanes, 0
 
 
 cdef inline void combine_sharing_rows(
     Typing typing, const Finish *finish, const PoolingJob *job, bint is_strided, Py_ssize_t lanes
 ) noexcept nogil:
-    cdef Py_ssize_t last = job.elements - lanes, plane, row, at, second, _
-    cdef int size = v.size_of(typing.lane)
+    cdef Py_ssize_t plane, row, _
     cdef JobLoop rows = job.loops[1], pixels = job.loops[2]
     cdef SharedRows shared = SharedRows(0, job.taps[1].step, job.taps[2].step, rows.target_step, lanes, False)
     for plane in range(job.loops[0].count):
@@ -286,19 +305,7 @@ cdef inline void combine_sharing_rows(
             source = job.source + plane * job.loops[0].source_step + row * rows.source_step
             target = job.target + plane * job.loops[0].target_step + row * rows.target_step
             for _ in range(pixels.count):
-                at, second = 0, first_step(typing, job, source, size)
-                shared.is_pair = True
-                while at < last and v.VEC_BYTES < 64:
-                    second = min(second, last)
-                    pool_shared_rows(
-                        typing, finish, is_strided, shared, source + at * size, target + at * size, (second - at) * size
-                    )
-                    at, second = second + lanes, second + 2 * lanes
-                shared.is_pair = False
-                while at < job.elements:
-                    at = min(at, last)
-                    pool_shared_rows(typing, finish, is_strided, shared, source + at * size, target + at * size, 0)
-                    at, second = job.elements if at == last else second, second + lanes
+                pool_shared_pixels(typing, finish, is_strided, shared, source, target, job.elements)
                 source += pixels.source_step
                 target += pixels.target_step
             row += shared.rows
