@@ -250,26 +250,40 @@ cdef inline const char *take_rows(
     return source + shared.down
 
 
+cdef inline const char *pool_next_row(
+    Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target,
+    RowSums *sums
+) noexcept nogil:
+    if is_strided:
+        source = take_rows(typing, finish, shared, source, sums)
+    source = take_rows(typing, finish, shared, source, sums)
+    v.prefetch(target + PREFETCH_BYTES // 4)
+    store_result(typing, finish, target, window_of(typing, &sums[0]), shared.lanes)
+    if shared.is_pair:
+        target += shared.lanes * v.size_of(typing.lane)
+        store_result(typing, finish, target, window_of(typing, &sums[1]), shared.lanes)
+    return source
+
+
 cdef inline void pool_shared_rows(
     Typing typing, const Finish *finish, bint is_strided, SharedRows shared, const char *source, char *target
 ) noexcept nogil:
     """A vector of each of some rows of outputs, which share the sums of their rows of taps."""
     cdef RowSums[2] sums
-    cdef Py_ssize_t _
+    cdef Py_ssize_t step = shared.target_step, row
     sums[0].middle = sums[0].bottom = sums[1].middle = sums[1].bottom = v.zero()
     source = take_rows(typing, finish, shared, source, sums)
     if not is_strided:
         source = take_rows(typing, finish, shared, source, sums)
-    for _ in range(shared.rows):
-        if is_strided:
-            source = take_rows(typing, finish, shared, source, sums)
-        source = take_rows(typing, finish, shared, source, sums)
-        v.prefetch(target + PREFETCH_BYTES // 4)
-        store_result(typing, finish, target, window_of(typing, &sums[0]), shared.lanes)
-        if shared.is_pair:
-            second = target + shared.lanes * v.size_of(typing.lane)
-            store_result(typing, finish, second, window_of(typing, &sums[1]), shared.lanes)
-        target += shared.target_step
+    if shared.is_pair and typing.lane == typing.sum_lane and shared.rows == (3 if is_strided else 4):
+        source = pool_next_row(typing, finish, is_strided, shared, source, target, sums)
+        source = pool_next_row(typing, finish, is_strided, shared, source, target + step, sums)
+        source = pool_next_row(typing, finish, is_strided, shared, source, target + 2 * step, sums)
+        if not is_strided:
+            pool_next_row(typing, finish, is_strided, shared, source, target + 3 * step, sums)
+        return
+    for row in range(shared.rows):
+        source = pool_next_row(typing, finish, is_strided, shared, source, target + row * step, sums)
 
 
 cdef inline void pool_shared_pixels(

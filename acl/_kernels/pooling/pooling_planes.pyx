@@ -7,7 +7,7 @@ pixel or two in registers, so padding is only a vector that was never loaded.
 from acl._kernels cimport simd as v
 from acl._kernels.pooling.geometry cimport PoolingGeometry, WindowRun, offset_of, run_at
 from acl._kernels.pooling.jobs cimport (
-    AVG, MAX, PREFETCH_BYTES, Typing, JobLoop, combined, identity, quotient
+    AVG, MAX, PREFETCH_BYTES, Typing, JobLoop, combined, identity, quotient, three_combined
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
@@ -60,15 +60,23 @@ cdef inline Lane pixel_lane(Typing typing, const PlaneRows *row) noexcept nogil:
     return typing.sum_lane if row.channels == 1 else U32 if typing.sum_lane == U8 else U64
 
 
+cdef inline Vec tap_of(
+    Typing typing, const PlaneRows *row, const char *source, Py_ssize_t tap, Py_ssize_t count
+) noexcept nogil:
+    return v.load_as(typing.sum_lane, typing.lane, source + tap * row.tap_step, count)
+
+
 cdef inline Vec sum_of_rows(Typing typing, const PlaneRows *row, const char *source, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t tap
-    cdef Vec total = v.load_as(typing.sum_lane, typing.lane, source, count)
-    if row.taps > 1:
-        total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + row.tap_step, count))
-    if row.taps > 2:
-        total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + 2 * row.tap_step, count))
+    cdef Vec total = tap_of(typing, row, source, 0, count)
+    if row.taps == 2:
+        total = combined(typing, total, tap_of(typing, row, source, 1, count))
+    elif row.taps > 2:
+        total = three_combined(
+            typing, total, tap_of(typing, row, source, 1, count), tap_of(typing, row, source, 2, count)
+        )
         for tap in range(3, row.taps):
-            total = combined(typing, total, v.load_as(typing.sum_lane, typing.lane, source + tap * row.tap_step, count))
+            total = combined(typing, total, tap_of(typing, row, source, tap, count))
     return total if row.channels == 1 else pad_triples(total, v.size_of(typing.sum_lane))
 
 
@@ -102,9 +110,11 @@ cdef inline Vec sum_along(
     Typing typing, int stride, const PlaneRows *row, Columns previous, Columns current, Columns next
 ) noexcept nogil:
     cdef int size = v.size_of(pixel_lane(typing, row))
-    cdef Vec total = current.even
+    cdef Vec total = current.even, following = current.odd if stride == 2 else moved_on(current.even, next.even, size)
+    if row.left == row.right == 1:
+        return three_combined(typing, total, following, moved_back(previous.odd, current.odd, size))
     if row.right > 0:
-        total = combined(typing, total, current.odd if stride == 2 else moved_on(current.even, next.even, size))
+        total = combined(typing, total, following)
     if row.left > 0:
         total = combined(typing, total, moved_back(previous.odd, current.odd, size))
     if row.right > 1:

@@ -73,8 +73,9 @@ def _shared_row_stride(pooling: PoolingBase) -> int:
 
 
 def _rows_together(pooling: PoolingBase) -> int:
-    """Bytes take longer to sum than to load, so they share more."""
-    return _ROWS_TOGETHER[_shared_row_stride(pooling)] * (2 if pooling.inputs[0].dtype.itemsize == 1 else 1)
+    """Bytes take longer to widen and sum than to load, so they share more."""
+    widens = pooling.inputs[0].dtype.itemsize == 1 and pooling.info.type is not PoolingType.MAX
+    return _ROWS_TOGETHER[_shared_row_stride(pooling)] * (2 if widens else 1)
 
 
 def plan_direct(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:
