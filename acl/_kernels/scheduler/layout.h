@@ -52,10 +52,22 @@ static __attribute__((cold)) int fill_real(char *to, const Member *member, PyObj
 
 static int fill_member(char *whole, LayoutCursor *cursor, PyObject *value);
 
+/* Planners mostly list the fields in the struct's order. Trying the next one first spares making a key and hashing it. */
+static __attribute__((cold)) PyObject *field_named(PyObject *fields, const char *name, Py_ssize_t *place) {
+    PyObject *key, *value;
+    for (int turn = 0; turn < 2 && PyDict_CheckExact(fields); turn++, *place = 0) {
+        while (PyDict_Next(fields, place, &key, &value)) {
+            if (PyUnicode_CheckExact(key) && PyUnicode_CompareWithASCIIString(key, name) == 0) return Py_NewRef(value);
+        }
+    }
+    return PyMapping_GetItemString(fields, name);
+}
+
 static __attribute__((cold)) int fill_members(char *whole, int count, LayoutCursor *cursor, PyObject *fields) {
     int status = 0;
+    Py_ssize_t place = 0;
     for (int i = 0; i < count && status == 0; i++) {
-        PyObject *value = PyMapping_GetItemString(fields, cursor->name);
+        PyObject *value = field_named(fields, cursor->name, &place);
         if (!value && PyErr_ExceptionMatches(PyExc_KeyError))
             PyErr_Format(PyExc_ValueError, "No value specified for struct attribute '%s'", cursor->name);
         status = value ? fill_member(whole, cursor, value) : -1;

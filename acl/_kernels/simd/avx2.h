@@ -18,6 +18,8 @@ VERB Vec v_either_nan(Lane lane, Vec a, Vec b) {
 
 INLINE uint64_t v_byte_bits(Vec mask) { return (uint32_t)_mm256_movemask_epi8((Ints)mask); }
 
+INLINE __m128i load_half(const void *from) { return load_block(from); }
+
 VERB Vec widened(Lane lane, __m128i half) {
     if (lane == F16) return (Vec)_mm256_cvtph_ps(half);
     if (lane == F32) return (Vec)_mm256_cvtps_pd((__m128)half);

@@ -16,6 +16,8 @@ VERB Vec v_either_nan(Lane lane, Vec a, Vec b) {
 
 INLINE uint64_t v_byte_bits(Vec mask) { return _mm512_movepi8_mask((Ints)mask); }
 
+INLINE __m256i load_half(const void *from) { return _mm256_loadu_si256((const __m256i *)from); }
+
 VERB Vec widened(Lane lane, __m256i half) {
     if (lane == F16) return (Vec)_mm512_cvtph_ps(half);
     if (lane == F32) return (Vec)_mm512_cvtps_pd((__m256)half);
@@ -73,7 +75,7 @@ INLINE __mmask64 first_bytes(ptrdiff_t bytes) { return bytes >= 64 ? UINT64_MAX 
 VERB Vec v_load_first(const void *from, ptrdiff_t bytes) {
     if (__builtin_constant_p(bytes)) {
         if (bytes == 64) return v_load(from);
-        if (bytes == 32) return (Vec)_mm512_zextsi256_si512(_mm256_loadu_si256((const __m256i *)from));
+        if (bytes == 32) return (Vec)_mm512_zextsi256_si512(load_half(from));
         if (bytes == 16) return (Vec)_mm512_zextsi128_si512(load_block(from));
     }
     return (Vec)_mm512_maskz_loadu_epi8(first_bytes(bytes), from);

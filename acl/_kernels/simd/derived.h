@@ -105,13 +105,16 @@ VERB Vec v_round_to_s64(Vec a) {
     return v_sub(S64, v_add(F64, a, shift), shift);
 }
 
+/* From integers of its size. */
+VERB Vec converted(Lane to, Vec a) { return to == F32 ? v_s32_to_f32(a) : to == F64 ? v_s64_to_f64(a) : a; }
+
 VERB Vec converted_up(Lane to, Lane from, Vec a) {
     const int growth = lane_bytes(to) / lane_bytes(from);
     if (lane_is_float(from)) return growth == 2 ? v_widen_low(from, a) : v_widen_low(F32, v_widen_low(from, a));
     if (growth >= 4 && lane_bytes(from) == 1) a = v_widen_quarter(from, a);
     else if (growth >= 2) a = v_widen_low(from, a);
     if (lane_bytes(to) == 8 && growth >= 4) a = v_widen_low(S32, a);
-    return to == F32 ? v_s32_to_f32(a) : to == F64 ? v_s64_to_f64(a) : a;
+    return converted(to, a);
 }
 
 #ifndef NATIVE_QUARTERING
@@ -125,7 +128,18 @@ VERB Vec converted_down(Lane to, Lane from, Vec a) {
 }
 
 INLINE Vec v_load_as(Lane to, Lane from, const void *source, ptrdiff_t count) {
-    const Vec a = v_load_first(source, count * lane_bytes(from));
+    const ptrdiff_t bytes = count * lane_bytes(from);
+#if VEC_BYTES > 16 /* GCC makes a load part of its widening only if no whole vector lies between them. */
+    if (__builtin_constant_p(bytes) && count == v_lanes(to)) {
+        if (lane_bytes(to) == 2 * lane_bytes(from)) {
+            const Vec wide = widened(from, load_half(source));
+            return lane_is_float(from) ? wide : converted(to, wide);
+        }
+        if (lane_bytes(to) == 4 && lane_bytes(from) == 1)
+            return converted(to, widened_quarter(from, load_block_first(source, bytes)));
+    }
+#endif
+    const Vec a = v_load_first(source, bytes);
     return to == from ? a : converted_up(to, from, a);
 }
 

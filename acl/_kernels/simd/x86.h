@@ -174,6 +174,8 @@ INLINE __m128i load_block_first(const char *from, ptrdiff_t bytes) {
     default: return (Vec)MM(cvtepi32_epi64)(half); \
     }
 
-VERB Vec v_widen_quarter(Lane lane, Vec a) {
-    return lane == U8 ? (Vec)MM(cvtepu8_epi32)(FIRST_BLOCK(a)) : (Vec)MM(cvtepi8_epi32)(FIRST_BLOCK(a));
+VERB Vec widened_quarter(Lane lane, __m128i quarter) {
+    return lane == U8 ? (Vec)MM(cvtepu8_epi32)(quarter) : (Vec)MM(cvtepi8_epi32)(quarter);
 }
+
+VERB Vec v_widen_quarter(Lane lane, Vec a) { return widened_quarter(lane, FIRST_BLOCK(a)); }
