@@ -83,6 +83,17 @@ class ActivationLayerInfo(Record):
         return None
 
 
+class ScaledActivation(ActivationLayerInfo):
+    """`factor * curve(x) + shift`, as some networks learn it. Only a layer's output stage takes one."""
+
+    factor: float
+    shift: float
+
+    def __init__(self, curve: ActivationLayerInfo, factor: float, shift: float) -> None:
+        assert not curve.bounds, "register tiles clamp by themselves"
+        self._set(**vars(curve), factor=factor, shift=shift)
+
+
 ActivationLike = ActivationLayerInfo | ActivationFunction | str | None
 
 

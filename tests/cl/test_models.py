@@ -97,6 +97,14 @@ def test_elementwise_steps_join_the_layer_before_them():
     assert kernels(both(describe, inputs), inputs) == ["opencl_upload", "opencl_pooling", "opencl_download"]
 
 
+def test_a_convolution_scales_its_curve():
+    graph, x, weights = Graph(), normal(0, 1, 6, 7, 4), normal(1, 5, 1, 1, 4)
+    y = graph.conv2d(graph.input("x", x.shape), weights, activation="hard_swish")
+    graph.output("y", graph.add(graph.multiply(y, -1.5), 0.25))
+    sums = x @ weights[:, 0, 0].T
+    assert_near(graph.build(device="opencl").run(x)["y"], sums * (sums / 6 + 0.5).clip(0, 1) * -1.5 + 0.25)
+
+
 def test_a_step_that_reads_its_neighbours_results_has_a_kernel_of_its_own():
     def describe(g, x):
         pooled = g.max_pool2d(x, 2)

@@ -41,6 +41,39 @@ def test_padding_batch_norm_residual_and_activation_join_the_convolution():
     assert_near(y, np.maximum((normalized * gamma + beta).transpose(0, 3, 1, 2) + IMAGE, 0))
 
 
+@pytest.mark.parametrize("groups", [1, 5])
+@pytest.mark.parametrize(
+    ("curve", "after", "left"),
+    [
+        ("hard_swish", [("multiply", 1.5), ("add", -0.25)], 0),
+        ("silu", [("divide", -4)], 0),
+        ("hard_swish", [("add", 2)], 0),
+        ("silu", [("add", 2), ("multiply", 3)], 1),
+        ("silu", [("multiply", 2), ("multiply", 3), ("add", 1)], 1),
+        ("silu", [("multiply", BIAS[:, None, None])], 1),
+        ("relu", [("multiply", 1.5), ("add", -0.25)], 1),
+    ],
+)
+def test_a_curves_factor_and_shift_join_the_convolution(groups, curve, after, left):
+    kernel = KERNEL[:, : 5 // groups]
+
+    def layers(g, x):
+        y = g.conv2d(x, kernel, BIAS, groups=groups, activation=curve)
+        for op, value in after:
+            y = getattr(g, op)(y, value)
+        return y
+
+    y, steps = run(layers, IMAGE * 3)
+    assert len([step for step in steps if step != "Conv"]) == left
+    sums = conv(IMAGE * 3, kernel if groups == 1 else kernel * np.eye(5)[..., None, None], BIAS)
+    wanted = (
+        sums * {"hard_swish": (sums / 6 + 0.5).clip(0, 1), "silu": 1 / (1 + np.exp(-sums)), "relu": sums > 0}[curve]
+    )
+    for op, value in after:
+        wanted = getattr(np, op)(wanted, value)
+    assert_near(y, wanted)
+
+
 def test_padding_that_is_not_zero_is_kept():
     y, _ = run(lambda g, x: g.conv2d(g.op("Pad", x, np.array([0, 0, 1, 1] * 2), 2.0), KERNEL), IMAGE)
     assert_near(y, np.einsum("nchwij,ocij->nohw", windows(IMAGE, (3, 3), 1, 1, fill=2), KERNEL))

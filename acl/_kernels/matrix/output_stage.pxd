@@ -31,6 +31,7 @@ cdef struct OutputStage:
     float residual_scale, residual_offset
     int activation  # Negative if clamping is all there is to do.
     float[2] activation_parameters
+    float[2] curve_scaling  # A factor and a shift for the activation's results. 1 and -0 change no bit.
     # Per channel, and readable for a vector past the last. They are 0 where the stage has no use for them.
     Address multipliers
     Address fractions
@@ -218,6 +219,7 @@ cdef inline void add_residual(const OutputStage *stage, const SumRows *rows, Lan
 cdef inline void apply_curve(int function, const OutputStage *stage, const SumRows *given) noexcept nogil:
     """Float32 goes straight to the result, where the arithmetic hides the cache misses. Float16 stays in the sums."""
     cdef Vec a = v.splat_f32(stage.activation_parameters[0]), b = v.splat_f32(stage.activation_parameters[1]), values
+    cdef Vec factor = v.splat_f32(stage.curve_scaling[0]), shift = v.splat_f32(stage.curve_scaling[1])
     cdef SumRows rows = given[0]
     cdef Py_ssize_t end = 4 * rows.columns, row, at
     cdef bint is_final = stage.lane == F32
@@ -227,7 +229,7 @@ cdef inline void apply_curve(int function, const OutputStage *stage, const SumRo
         sums, at = rows.sums + row * rows.sums_stride, 0
         target = rows.targets[row] + rows.shift if is_final else sums
         while at < end:
-            values = activate(function, F32, v.load(sums + at), a, b)
+            values = v.fma(F32, activate(function, F32, v.load(sums + at), a, b), factor, shift)
             if at + VEC_BYTES <= end:
                 v.store(target + at, values)
             else:

@@ -11,6 +11,7 @@ from acl.cl._kernels.builder import Builder
 from acl.cl._kernels.elementwise import Chain
 from acl.cl._kernels.memory import Index, Memory, tile_type
 from acl.cl._kernels.numbers import as_type, clamped, nearest_int32
+from acl.core.activation import ScaledActivation
 from acl.core.tensor import TensorInfo
 from acl.operators.matrix.output_stage import OutputStage, Rounding, deepest_in_int32
 
@@ -98,7 +99,11 @@ class Finisher:
             return clamped(sums, self._number("low", np.float32), self._number("high", np.float32))
         with np.errstate(over="ignore"):
             a, b = (self._builder.scalar(name, np.float32(getattr(activation, name))) for name in "ab")
-        return CURVES[activation.function](sums, a, b)
+        curve = CURVES[activation.function](sums, a, b)
+        if not isinstance(activation, ScaledActivation):
+            return curve
+        factor = self._builder.scalar("curve_factor", np.float32(activation.factor))
+        return ckw.fma(curve, factor, self._builder.scalar("curve_shift", np.float32(activation.shift)))
 
     def _rounded(self, sums: Tile, residual: Tile | None) -> Tile:
         if self._stage.rounding is Rounding.NEAREST_EVEN:

@@ -1,9 +1,9 @@
-"""Fuse a bias, a residual addition and an activation into the layer before them, in that order."""
+"""Fuse a bias, a residual addition, an activation and its scaling into the layer before them, in that order."""
 
 from __future__ import annotations
 
 from acl.graph.ir.decoding import NarrowDense
-from acl.graph.ir.primitives import Activation, LayerNorm, Weighted
+from acl.graph.ir.primitives import Activation, Conv, LayerNorm, Weighted
 from acl.graph.ir.shapes import is_fixed
 from acl.graph.ir.symbols import Binary, Symbol, Unary, View
 from acl.graph.passes.rewriting import (
@@ -14,6 +14,7 @@ from acl.graph.passes.rewriting import (
     fills,
     is_private,
     redo_views,
+    split_scalar,
     undo_views,
 )
 
@@ -73,4 +74,17 @@ def _activate(symbol: Unary) -> Symbol | None:
     return redo_views(layer.but(activation=Activation(symbol.op, **symbol.parameters)), views)
 
 
-RULES: Rules = {Binary: lambda symbol: _add(symbol) or _scale(symbol), Unary: _activate}
+def _scale_curve(symbol: Binary) -> Symbol | None:
+    """One factor and then one shift, as PaddleOCR's networks learn them after each activation."""
+    is_shift = symbol.op == "add"
+    if not (found := split_scalar(symbol, "add" if is_shift else "multiply")):
+        return None
+    layer, views = behind_views(found[0])
+    if not is_private(layer, Conv) or not (curve := layer.activation) or curve.op == "clamp" or curve.shift is not None:
+        return None
+    if is_shift:
+        return redo_views(layer.but(activation=curve._replace(shift=found[1])), views)
+    return redo_views(layer.but(activation=curve._replace(factor=found[1])), views) if curve.factor is None else None
+
+
+RULES: Rules = {Binary: lambda symbol: _add(symbol) or _scale(symbol) or _scale_curve(symbol), Unary: _activate}

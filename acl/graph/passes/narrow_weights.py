@@ -26,8 +26,8 @@ def rules(storage_of: Callable[[Symbol], str | None], is_decoder: bool) -> Rules
         y = NarrowDense(layer.shape, FLOAT32, layer.x, layer.weights, layer.bias, layer.residual, storage=storage)
         if layer.activation is None:
             return y
-        op, *values = layer.activation
-        return unary(op, y, **{name: value for name, value in zip("ab", values, strict=True) if value is not None})
+        op, a, b, *_ = layer.activation
+        return unary(op, y, **{name: value for name, value in (("a", a), ("b", b)) if value is not None})
 
     def narrow_scales(layer: NarrowDense) -> Symbol | None:
         storage = layer.scales and layer.scales.is_static and storage_of(layer.scales)

@@ -6,7 +6,7 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from acl.core.activation import ActivationLayerInfo
+from acl.core.activation import ActivationLayerInfo, ScaledActivation
 from acl.core.sizes import maximum
 from acl.graph.ir.primitives import Activation, Codes, Conv, Dense, DynamicCodes, DynamicScaling, MatMul, Weighted
 from acl.graph.ir.shapes import Shape
@@ -28,9 +28,16 @@ def activation_info(op: str, a: float | None = None, b: float | None = None) -> 
     return ActivationLayerInfo("relu") if (a, b) == (0, math.inf) else ActivationLayerInfo("lu_bounded_relu", b, a)
 
 
+def _with_scaling(activation: Activation) -> ActivationLayerInfo:
+    op, a, b, factor, shift = activation
+    if factor is None and shift is None:
+        return activation_info(op, a, b)
+    return ScaledActivation(activation_info(op, a, b), 1.0 if factor is None else factor, shift or -0.0)
+
+
 def _output_stage(symbol: Symbol, codes: Codes, activation: Activation | None = None) -> dict[str, Any]:
     return {
-        "activation": activation and activation_info(*activation),
+        "activation": activation and _with_scaling(activation),
         "quantization": codes.writes,
         "rounding": codes.rounding,
         "dtype": symbol.dtype,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from acl.core import arguments
-from acl.core.activation import ActivationFunction, ActivationLike, activation_bounds, as_activation
+from acl.core.activation import ActivationFunction, ActivationLike, ScaledActivation, activation_bounds, as_activation
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.sizes import float32, maximum, minimum
@@ -111,6 +111,8 @@ class OutputStage:
             return False
         if not self.activation or self.activation.bounds:
             return True
+        if isinstance(self.activation, ScaledActivation):
+            return False
         if self.activation.function is ActivationFunction.SWISH:
             return self.activation.a == 1
         return self.activation.function in (ActivationFunction.HARD_SWISH, ActivationFunction.LEAKY_RELU)
@@ -140,6 +142,7 @@ class OutputStage:
             "residual_offset": self.residual_offset,
             "activation": curve.function.value if curve else -1,
             "activation_parameters": [curve.a, curve.b] if curve else [0, 0],
+            "curve_scaling": [curve.factor, curve.shift] if isinstance(curve, ScaledActivation) else [1, -0.0],
             **tables,
         }
 

@@ -55,11 +55,13 @@ class Codes(NamedTuple):
 
 
 class Activation(NamedTuple):
-    """A `Unary` that a layer applies itself."""
+    """A `Unary` that a layer applies itself. A convolution may then multiply it by a `factor` and add a `shift`."""
 
     op: str
     a: float | None = None
     b: float | None = None
+    factor: float | None = None
+    shift: float | None = None
 
 
 def has_kernels(x: Symbol) -> bool:
