@@ -20,9 +20,6 @@ typedef struct {
 
 INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
 
-/* On Zen, a float's broadcast is only a load, where an integer's takes a vector port too. The bits are the same. */
-INLINE Vec broadcast_word(const void *source) { return v_broadcast(IS_X86 ? F32 : S32, source); }
-
 /* Left to itself, the compiler makes all of a run's products first, and spills them. */
 INLINE Vec kept_in_order(Vec sums) {
 #if IS_X86 && (VEC_BYTES == 16 || HAS_AVX_ASSEMBLY)
@@ -107,7 +104,7 @@ INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, con
         UNROLLED for (int i = 0; i < 2; i++)
             weights.half[i] = nibbles(v_load(pair + i * VEC_BYTES), bits == 4 ? quad & 1 : high);
         UNROLLED for (int row = 0; row < rows; row++) {
-            const Vec input = broadcast_word(inputs[row * pitch].codes + 4 * quad);
+            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
             UNROLLED for (int i = 0; i < 2; i++) {
                 const Vec products = v_dot_byte_pairs(weights.half[i], input);
                 sums[row].half[i] = kept_in_order(quad ? v_add(S16, sums[row].half[i], products) : products);
@@ -152,7 +149,7 @@ INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *tot
             zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
     }
     UNROLLED for (int row = 0; row < rows; row++) {
-        const Vec sum = broadcast_word(&inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
+        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
             totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);

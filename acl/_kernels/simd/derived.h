@@ -8,8 +8,9 @@ INLINE int v_any(Vec mask) { return v_byte_bits(mask) != 0; }
 INLINE int v_first_set(Lane lane, Vec mask) { return __builtin_ctzll(v_byte_bits(mask)) / lane_bytes(lane); }
 VERB Vec v_clamp(Lane lane, Vec a, Vec low, Vec high) { return v_min(lane, high, v_max(lane, low, a)); }
 
+/* On Zen, a float's broadcast is only a load, where an integer's takes a vector port too. The bits are the same. */
 INLINE Vec v_broadcast(Lane lane, const void *from) {
-    if (lane == F32) {
+    if (lane == F32 || (IS_X86 && lane_bytes(lane) == 4)) {
         float value;
         memcpy(&value, from, 4);
         return v_splat_f32(value);
