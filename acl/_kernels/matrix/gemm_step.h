@@ -69,23 +69,30 @@ INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
 #endif
 }
 
+/* The register for products. Free to choose one, GCC swaps it with the sums' on every step. */
+#if VEC_REGISTERS == 32
+#define SPARE "zmm31"
+#else
+#define SPARE "ymm15"
+#endif
+
 INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 #ifdef VNNI_ENCODING
     (void)form;
     __asm__(VNNI_ENCODING "vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
 #elif HAS_AVX_ASSEMBLY
     static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
-    Vec products;
     if (form == QUADS) {
-        __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
-                : "+v"(sums), "=&v"(products)
+        __asm__("vpmaddubsw %2, %1, %%" SPARE "; vpmaddwd %3, %%" SPARE ", %%" SPARE "; vpaddd %%" SPARE ", %0, %0"
+                : "+v"(sums)
 #if VEC_REGISTERS == 32
-                : "v"(input), "v"(weights), "v"(v_load(ones)));
+                : "v"(input), "v"(weights), "v"(v_load(ones))
 #else
-                : "v"(input), "v"(weights), "m"(ones));
+                : "v"(input), "v"(weights), "m"(ones)
 #endif
+                : SPARE);
     } else {
-        __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(input), "v"(weights));
+        __asm__("vpmaddwd %2, %1, %%" SPARE "; vpaddd %%" SPARE ", %0, %0" : "+v"(sums) : "v"(input), "v"(weights) : SPARE);
     }
 #else
     if (form == QUADS) sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(input, weights), v_splat(S16, 1)));
