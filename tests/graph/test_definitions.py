@@ -97,6 +97,17 @@ def test_integer_products_take_a_scale_for_each_matrix():
     np.testing.assert_array_equal(y, 5 * scale)
 
 
+@pytest.mark.parametrize("given", [(), ("b",), ("b", "s", "bs")])
+@pytest.mark.parametrize("dtype", [u8, i8])
+def test_a_quantized_sum_rounds_ties_to_even(dtype, given):
+    """GELU's `erf + 1`, as ONNX Runtime quantizes it, is a tie for every code."""
+    low, steps = np.iinfo(dtype).min, np.arange(256)
+    values = {"s": f32(2 / 255), "az": dtype(low + 128), "b": np.full(1, low + 255, dtype), "bs": f32(1 / 255)}
+    inputs = {"a": dtype(low + steps)} | {name: values.pop(name) for name in given}
+    y = result([node("QLinearAdd", "a,s,az,b,bs,z,s,z", **MICROSOFT)], inputs, values | {"z": dtype(low)})
+    np.testing.assert_array_equal(y, low + np.rint(steps - 0.5))
+
+
 def test_a_quantized_gemm_broadcasts_its_bias():
     constants = {"s": f32(1), "z": u8(0), "b": i8([[2, 2]]), "bs": f32([1, 3]), "bz": i8([0, 0]), "c": i32([5])}
     assert result([node("QGemm", "a,s,z,b,bs,bz,c", **MICROSOFT)], {"a": u8([[1]])}, constants).tolist() == [[7, 21]]

@@ -13,7 +13,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
 from acl.graph.ir.shapes import broadcast_shape, replace
-from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, constant, narrowed, unary
 from acl.graph.network.definitions import elementwise, matrix, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
@@ -189,16 +189,19 @@ def quantized_gemm(a: Symbol, *rest: Any, alpha: float = 1.0, transA: int = 0, t
     return y if scale is None else _codes(y, scale, zero, a)
 
 
-def _qlinear_binary(op: str) -> Callable[..., Symbol]:
-    def apply(a: Symbol, *rest: Any) -> Symbol:
-        a_scale, a_zero, b, b_scale, b_zero, scale, zero = filled(rest, 7)
-        return _codes(binary(op, _real(a, a_scale, a_zero), _real(b, b_scale, b_zero)), scale, zero, a)
+@define("com.microsoft.QLinearAdd")
+def qlinear_add(a: Symbol, *rest: Any) -> Symbol:
+    """Adds in the result's steps, so that a tie stays one: GELU's `erf + 1` adds 127.5 of them to every code."""
+    a_scale, a_zero, b, b_scale, b_zero, scale, zero = filled(rest, 7)
+    a_scale, b_scale, scale = _known(a_scale, b_scale, scale)
+    total = _real(a, a_scale / scale, a_zero) + _real(b, b_scale / scale, b_zero)
+    return _codes(total, constant(1, FLOAT32), zero, a)
 
-    return apply
 
-
-define("com.microsoft.QLinearAdd")(_qlinear_binary("add"))
-define("com.microsoft.QLinearMul")(_qlinear_binary("multiply"))
+@define("com.microsoft.QLinearMul")
+def qlinear_mul(a: Symbol, *rest: Any) -> Symbol:
+    a_scale, a_zero, b, b_scale, b_zero, scale, zero = filled(rest, 7)
+    return _codes(_real(a, a_scale, a_zero) * _real(b, b_scale, b_zero), scale, zero, a)
 
 
 def _around(function: Callable[[Symbol], Symbol], x: Symbol, parameters: tuple[Any, ...]) -> Symbol:
