@@ -16,7 +16,6 @@ from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `im
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import CodeType
 
-
 _LONGEST_BYTECODE = 96 << 10  # Any longer is read by Python's loader. malloc maps larger buffers, which is slow.
 
 

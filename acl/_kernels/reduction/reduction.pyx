@@ -63,6 +63,7 @@ cdef struct FoldItem:
     char *transposed
     char *values
     char *positions
+    Vec *bounds  # For `fold_extremes`: the least and the greatest so far.
 
 
 cdef inline void fold_with(
@@ -246,7 +247,7 @@ cdef void emit(const FoldPass *p, const FoldItem *item, char **operands, Py_ssiz
         write(&p.positions, operands[POSITIONS], first, count, <char *>positions)
 
 
-cdef inline void fold_item(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil:
+cdef void fold_item(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil:
     cdef Py_ssize_t first = (item.outer * p.blocks + block) * p.inner + item.column
     cdef char *own_values = item.values
     item.source = operands[SOURCE]
@@ -265,8 +266,14 @@ cdef inline void fold_item(const FoldPass *p, FoldItem *item, char **operands, P
         item.values = own_values
 
 
-cdef void fold_moments(const FoldPass *p, FoldItem item, char **operands, Py_ssize_t block) noexcept nogil:
+cdef void fold_both(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil:
+    fold_item(p, item, operands, block)
+    fold_item(p + 1, item, operands + <int>OPERAND_COUNT, block)
+
+
+cdef void fold_moments(const FoldPass *p, FoldItem *given, char **operands, Py_ssize_t block) noexcept nogil:
     """A pair of a sum and a sum of squares, in one loop."""
+    cdef FoldItem item = given[0]
     cdef const char *source = read(&p.source, operands[SOURCE], item.first, item.slabs * item.length, item.tile)
     cdef FoldRows rows = rows_of(p, &item, source, item.slabs, item.length, item.length)
     moments_along(&rows, <double *>item.positions)
@@ -275,37 +282,38 @@ cdef void fold_moments(const FoldPass *p, FoldItem item, char **operands, Py_ssi
     emit(p + 1, &item, operands + <int>OPERAND_COUNT, item.outer * p.blocks + block)
 
 
-cdef bint skips_block(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block, Vec *bounds) noexcept nogil:
-    """For a pair of a minimum and a maximum. Most blocks beat neither so far, and one quick loop shows that."""
+cdef void fold_extremes(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil:
+    """A pair of a minimum and a maximum. Most blocks beat neither so far, and one quick loop shows that."""
     cdef const char *row = place(&p.source, operands[SOURCE], item.first, NULL)
     cdef Py_ssize_t size = item.length * v.size_of(p.lane), index
     cdef Vec flip = v.splat(p.lane, p[1].flip)
     cdef bint is_within
-    if p.lane == F32:
-        is_within = stays_within(F32, row, size, v.zero(), bounds)
+    if block == p.blocks - 1:  # It may end within a vector.
+        is_within = False
+    elif p.lane == F32:
+        is_within = stays_within(F32, row, size, v.zero(), item.bounds)
     elif v.size_of(p.lane) == 1:
-        is_within = stays_within(S8, row, size, flip, bounds)
+        is_within = stays_within(S8, row, size, flip, item.bounds)
     else:
-        is_within = stays_within(S16, row, size, flip, bounds)
-    if is_within:
-        for index in range(2):
-            start_columns(p + index, item, 4)
-            emit(p + index, item, operands + index * OPERAND_COUNT, item.outer * p.blocks + block)
-    return is_within
+        is_within = stays_within(S16, row, size, flip, item.bounds)
+    if not is_within:
+        fold_both(p, item, operands, block)
+        return
+    for index in range(2):
+        start_columns(p + index, item, 4)
+        emit(p + index, item, operands + index * OPERAND_COUNT, item.outer * p.blocks + block)
 
 
-cdef void run_passes(const FoldPass *p, int count, char **operands, const Window *window, char *scratch) noexcept nogil:
-    cdef Py_ssize_t block, strip, index
-    cdef bint finds_moments = count == 2 and p.route == ALONG and p.source.working == F32 and p.lane == F64
-    cdef bint may_skip = (count == 2 and p.operation == POSITION and p.route == ALONG and p.source.is_direct
-                          and operands[SOURCE] == operands[<int>OPERAND_COUNT] and p.source.stored == p.lane
-                          and (p.lane == F32 or v.size_of(p.lane) <= 2))
-    cdef Vec[2] bounds
+ctypedef void (*FoldBlock)(const FoldPass *p, FoldItem *item, char **operands, Py_ssize_t block) noexcept nogil
+
+
+cdef void fold_window(
+    FoldBlock fold, const FoldPass *p, char **operands, const Window *window, char *scratch, Vec *bounds
+) noexcept nogil:
+    cdef Py_ssize_t block, strip
     cdef FoldItem item
-    for index in range(2 * may_skip):  # Nothing lies within these.
-        bounds[index] = v.bit_xor(v.splat(p.lane, p[index].identity), v.splat(p.lane, p[1].flip))
     item.outer, item.tile, item.transposed = window.start[0], scratch, scratch + p.tile_bytes
-    item.values, item.positions = scratch + 2 * p.tile_bytes, scratch + 3 * p.tile_bytes
+    item.values, item.positions, item.bounds = scratch + 2 * p.tile_bytes, scratch + 3 * p.tile_bytes, bounds
     while item.outer < window.stop[0]:
         item.slabs = min(p.slabs, window.stop[0] - item.outer)
         for block in range(window.start[1], window.stop[1]):
@@ -315,22 +323,33 @@ cdef void run_passes(const FoldPass *p, int count, char **operands, const Window
                 item.column = strip * p.strip
                 item.width = min(p.strip, p.inner - item.column)
                 item.first = (item.outer * p.length + item.start) * p.inner + item.column
-                if finds_moments:
-                    fold_moments(p, item, operands, block)
-                    continue
-                if may_skip and block < p.blocks - 1 and skips_block(p, &item, operands, block, bounds):
-                    continue
-                for index in range(count):
-                    fold_item(p + index, &item, operands + index * OPERAND_COUNT, block)
+                fold(p, &item, operands, block)
         item.outer += item.slabs
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    run_passes(<const FoldPass *>parameters, 1, operands, window, scratch)
+    fold_window(fold_item, <const FoldPass *>parameters, operands, window, scratch, NULL)
 
 
-cdef void run_pair(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    run_passes(<const FoldPass *>parameters, 2, operands, window, scratch)
+cdef void run_moments(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    cdef const FoldPass *p = <const FoldPass *>parameters
+    cdef bint has_one_loop = p.route == ALONG and p.source.working == F32 and p.lane == F64
+    fold_window(fold_moments if has_one_loop else fold_both, p, operands, window, scratch, NULL)
+
+
+cdef void run_extremes(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
+    """Only the first pass may skip blocks. In later ones, the two folds read their own partial results."""
+    cdef const FoldPass *p = <const FoldPass *>parameters
+    cdef bint is_first = operands[SOURCE] == operands[<int>OPERAND_COUNT]
+    cdef bint reads_in_place = p.route == ALONG and p.source.is_direct and p.source.stored == p.lane
+    cdef Vec[2] bounds
+    cdef int index
+    if not (is_first and reads_in_place and (p.lane == F32 or v.size_of(p.lane) <= 2)):
+        fold_window(fold_both, p, operands, window, scratch, NULL)
+        return
+    for index in range(2):  # Nothing lies within these.
+        bounds[index] = v.bit_xor(v.splat(p.lane, p[index].identity), v.splat(p.lane, p[1].flip))
+    fold_window(fold_extremes, p, operands, window, scratch, bounds)
 
 
 VECTOR_BYTES = VEC_BYTES
@@ -340,8 +359,12 @@ def plan(FoldPass parameters):
     return bind(run, &parameters, sizeof(parameters))
 
 
-def pair(Pair parameters):
-    return bind(run_pair, &parameters, sizeof(parameters))
+def moments(Pair parameters):
+    return bind(run_moments, &parameters, sizeof(parameters))
+
+
+def extremes(Pair parameters):
+    return bind(run_extremes, &parameters, sizeof(parameters))
 
 
 def wide_mean(finish.WideMean parameters):

@@ -24,7 +24,7 @@ _COORDINATES = MicroKernel("coordinates", lambda op: True, "reduction.coordinate
 class MeanAndDeviation(Streamed):
     """The mean and the population's standard deviation, from the sums of the real values and of their squares."""
 
-    kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.pair"),)
+    kernels = (MicroKernel("mean_std_dev", lambda op: True, "reduction.moments"),)
     returns_array = True
 
     def __init__(
@@ -66,7 +66,7 @@ class MeanAndDeviation(Streamed):
 class Extremes(Streamed):
     """The least and the greatest element, and the coordinates of the first of each."""
 
-    kernels = (MicroKernel("min_max_location", lambda op: True, "reduction.pair"),)
+    kernels = (MicroKernel("min_max_location", lambda op: True, "reduction.extremes"),)
 
     def __init__(self, x: TensorInfo) -> None:
         require_per_tensor("x", x)
