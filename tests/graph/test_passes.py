@@ -273,32 +273,3 @@ def test_an_exported_atan2_is_zero_at_the_origin(is_atan2):
         np.testing.assert_allclose(angles, np.arctan2(y, x), rtol=1e-6)
     else:
         assert np.isnan(angles[0])
-
-
-def exported_atan2(g, y, x, half_turn=np.pi):
-    angle, zero, turn = g.op("Atan", g.divide(y, x)), np.float32(0), np.float32(half_turn)
-    turned = g.op("Where", g.op("Greater", y, zero), g.add(angle, turn), g.subtract(angle, turn))
-    return g.op("Where", g.op("Less", x, zero), turned, angle)
-
-
-@pytest.mark.parametrize("half_turn", [np.pi, np.float16(np.pi)])
-def test_an_exported_atan2_is_right_on_the_axes(half_turn):
-    y, x = np.float32([[0, -0.0, 1, -1, np.inf], [-2, -2, -0.0, -0.0, -np.inf]])
-    angles, _ = run(lambda g, y, x: exported_atan2(g, y, x, half_turn), y, x)
-    assert_near(angles, np.pi * np.array([1, -1, 0.5, -0.5, 0.75]))
-
-
-def test_another_turn_than_atan2s_is_kept():
-    y, x = np.float32([[0, 1], [-2, -1]])
-    assert_near(run(lambda g, y, x: exported_atan2(g, y, x, 3), y, x)[0], [-3, 3 - np.pi / 4])
-
-
-@pytest.mark.parametrize("length", [16, 20, 22, 400, 512])
-def test_the_real_bins_of_a_spectrum_have_a_phase_of_zero_or_pi(length):
-    def layers(g, x):
-        spectra = g.op("STFT", x, np.int64(length), None, np.int64(length))
-        return exported_atan2(g, *(g.op("Gather", spectra, np.int64(part), axis=3) for part in (1, 0)))
-
-    x = normal(0, 1, 20 * length, 1)
-    ends = np.fft.rfft(x.reshape(1, 20, length))[..., [0, -1]].real
-    assert_near(run(layers, x)[0][..., [0, -1]], np.pi * (ends < 0))

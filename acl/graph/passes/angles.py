@@ -1,30 +1,16 @@
-"""Recognise atan2, which ONNX lacks, and give it its values on the axes.
+"""Recognise atan2, which ONNX lacks, and give it its value of 0 at the origin.
 
-PyTorch writes it as the arctangent of y / x, turned by half a circle where x < 0. That is NaN for 0 / 0, as in the
-spectrum of a steady signal, and -pi for 0 / -1, as in the first and last bins of any real signal's.
+PyTorch writes it as the arctangent of y / x, turned by half a circle where x < 0, and that is NaN for 0 / 0. The
+spectrum of a steady signal has such bins, which only a transform's rounding errors would keep from being zero.
 """
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from acl.graph.ir.primitives import ThroughNumpy, through_numpy
+from acl.graph.ir.primitives import ThroughNumpy
 from acl.graph.ir.symbols import Symbol, Where, binary, constant, unary, where
-from acl.graph.passes.rewriting import Rules, fills, is_binary
-
-
-def _is_half_turn(symbol: Symbol, op: str, angle: Symbol) -> bool:
-    """A float16 model has only three digits of pi."""
-    return is_binary(symbol, op) and symbol.a is angle and math.isclose(symbol.b.scalar() or 0, math.pi, abs_tol=1e-3)
-
-
-def _turns_towards(y: Symbol, turned: Where, angle: Symbol) -> bool:
-    is_above = turned.condition
-    if not (is_binary(is_above, "greater") and is_above.a is y and is_above.b.scalar() == 0):
-        return False
-    return _is_half_turn(turned.a, "add", angle) and _is_half_turn(turned.b, "subtract", angle)
+from acl.graph.passes.rewriting import Rules, is_binary
 
 
 def _recognise(symbol: Where) -> Symbol | None:
@@ -37,10 +23,7 @@ def _recognise(symbol: Where) -> Symbol | None:
     if is_left.b.scalar() != 0 or not all(angle in each.inputs for each in (turned.a, turned.b)):
         return None
     is_origin = binary("equal", unary("abs", slope.a) + unary("abs", slope.b), 0)
-    result: Symbol = symbol
-    if _turns_towards(slope.a, turned, angle) and fills(slope, symbol):
-        result = through_numpy(np.arctan2, (slope.a, slope.b), symbol.shape, symbol.dtype)
-    return where(is_origin, constant(0, symbol.dtype), result)
+    return where(is_origin, constant(0, symbol.dtype), symbol)
 
 
 RULES: Rules = {Where: _recognise}
