@@ -108,6 +108,13 @@ def test_a_quantized_sum_rounds_ties_to_even(dtype, given):
     np.testing.assert_array_equal(y, low + np.rint(steps - 0.5))
 
 
+def test_a_quantized_sum_saturates_in_steps_too_fine_to_count():
+    inputs = {"a": u8([130, 100, 128, 140]), "b": u8([127, 129, 128, 116])}
+    constants = {"s": f32(1e10), "z": u8(128), "fine": f32(1e-30)}
+    y = result([node("QLinearAdd", "a,s,z,b,s,z,fine,z", **MICROSOFT)], inputs, constants)
+    assert y.tolist() == [255, 0, 128, 128]
+
+
 def test_a_quantized_gemm_broadcasts_its_bias():
     constants = {"s": f32(1), "z": u8(0), "b": i8([[2, 2]]), "bs": f32([1, 3]), "bz": i8([0, 0]), "c": i32([5])}
     assert result([node("QGemm", "a,s,z,b,bs,bz,c", **MICROSOFT)], {"a": u8([[1]])}, constants).tolist() == [[7, 21]]

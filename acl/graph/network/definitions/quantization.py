@@ -13,7 +13,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
 from acl.graph.ir.shapes import broadcast_shape, replace
-from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, constant, narrowed, unary
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
 from acl.graph.network.definitions import elementwise, matrix, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
@@ -194,8 +194,10 @@ def qlinear_add(a: Symbol, *rest: Any) -> Symbol:
     """Adds in the result's steps, so that a tie stays one: GELU's `erf + 1` adds 127.5 of them to every code."""
     a_scale, a_zero, b, b_scale, b_zero, scale, zero = filled(rest, 7)
     a_scale, b_scale, scale = _known(a_scale, b_scale, scale)
-    total = _real(a, a_scale / scale, a_zero) + _real(b, b_scale / scale, b_zero)
-    return _codes(total, constant(1, FLOAT32), zero, a)
+    # A finer step could overflow the terms.
+    step = binary("maximum", scale, binary("maximum", a_scale, b_scale) * 2.0**-60)
+    total = _real(a, a_scale / step, a_zero) + _real(b, b_scale / step, b_zero)
+    return _codes(total, scale / step, zero, a)
 
 
 @define("com.microsoft.QLinearMul")
