@@ -29,8 +29,10 @@ def residual_network(graph, x):
 
 def mobile_network(graph, x):
     x = graph.conv2d(x, filters(16, 3, 3, 3), stride=2, padding=1, activation="hard_swish", name="stem")
+    x = graph.multiply(x, 0.75)
     y = graph.clip(graph.conv2d(x, filters(48, 16, 1, 1)), 0, 6)
     y = graph.conv2d(y, filters(48, 1, 3, 3), normal(0, 48), padding=1, groups=48, activation="silu", name="inner")
+    y = graph.add(graph.multiply(y, 1.5), 0.25)
     y = graph.multiply(y, graph.conv2d(graph.global_avg_pool2d(y), filters(48, 48, 1, 1), activation="sigmoid"))
     y = graph.add(graph.conv2d(y, filters(16, 48, 1, 1)), x)
     return graph.conv2d(y, filters(16, 1, 3, 3), groups=16, name="last")
@@ -94,6 +96,7 @@ def test_new_sizes_are_bound_without_tracing_again():
     [
         lambda graph, x: graph.activation(graph.multiply(x, x), "sqrt"),
         lambda graph, x: graph.subtract(graph.add(graph.max_pool2d(x, 1), np.float32(1e5)), np.float32(1e5)),
+        lambda graph, x: graph.subtract(graph.add(graph.activation(x, "silu"), np.float32(1e5)), np.float32(1e5)),
     ],
 )
 def test_what_needs_the_range_of_float32_keeps_it(between):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import acl
 from support import SEEDS
 from support.networks import assert_near, build, conv, normal, run, softmax, windows
 
@@ -72,6 +73,21 @@ def test_a_curves_factor_and_shift_join_the_convolution(groups, curve, after, le
     for op, value in after:
         wanted = getattr(np, op)(wanted, value)
     assert_near(y, wanted)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda g, x: g.conv_transpose2d(x, KERNEL, stride=2),
+        lambda g, x: g.op("Conv", g.reshape(x, (2, 5, 3, 3, 8)), KERNEL[:, :, None]),
+        lambda g, x: g.op("Conv", g.reshape(x, (2, 5, 72)), KERNEL[:, :, 0]),
+        lambda g, x: g.conv2d(g.quantize(x, acl.QuantizationInfo(0.05, 3), "int8"), KERNEL),
+    ],
+)
+def test_every_kind_of_convolution_scales_its_curve(layer):
+    y, _ = run(lambda g, x: g.add(g.multiply(g.activation(layer(g, x), "silu"), 1.5), -0.25), IMAGE)
+    sums, _ = run(layer, IMAGE)
+    assert_near(y, sums / (1 + np.exp(-sums)) * 1.5 - 0.25)
 
 
 def test_padding_that_is_not_zero_is_kept():

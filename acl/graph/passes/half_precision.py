@@ -39,8 +39,8 @@ def _is_between_layers(symbol: Symbol) -> bool:
     return isinstance(symbol, (*_MOVEMENTS, Pool, Resize))
 
 
-def _fits(constant: Symbol) -> bool:
-    magnitudes = np.abs(constant.value())
+def _fits(values: np.ndarray | list[float]) -> bool:
+    magnitudes = np.abs(values)
     return not ((magnitudes > _LARGEST_HALF) & np.isfinite(magnitudes)).any()
 
 
@@ -53,6 +53,8 @@ def _halves(order: Sequence[Symbol], outputs: Sequence[Symbol]) -> set[Symbol]:
         if _is_layer(symbol):
             tied = [symbol.residual] if symbol.residual else []
             wide += [symbol.bias] if symbol.bias else []
+            if (curve := symbol.activation) and not _fits([curve.factor or 0, curve.shift or 0]):
+                wide.append(symbol)
         elif _is_between_layers(symbol):
             tied = symbol.inputs
         else:
@@ -61,7 +63,7 @@ def _halves(order: Sequence[Symbol], outputs: Sequence[Symbol]) -> set[Symbol]:
             if not source.is_static:
                 ties[source].append(symbol)
                 ties[symbol].append(source)
-            elif not _fits(source):
+            elif not _fits(source.value()):
                 wide.append(symbol)
     halves = set(order)
     while wide:

@@ -26,7 +26,8 @@ def rules(storage_of: Callable[[Symbol], str | None], is_decoder: bool) -> Rules
         y = NarrowDense(layer.shape, FLOAT32, layer.x, layer.weights, layer.bias, layer.residual, storage=storage)
         if layer.activation is None:
             return y
-        op, a, b, *_ = layer.activation
+        op, a, b, factor, shift = layer.activation
+        assert factor is None and shift is None, "only convolutions scale their curves"
         return unary(op, y, **{name: value for name, value in (("a", a), ("b", b)) if value is not None})
 
     def narrow_scales(layer: NarrowDense) -> Symbol | None:
