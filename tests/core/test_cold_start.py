@@ -26,15 +26,15 @@ def printed_by(script, *arguments):
 
 
 def test_a_model_imports_only_what_it_needs(tmp_path):
-    nodes = [write.node("Conv", "x,w", "c"), write.node("Relu", "c", "y")]
-    weights = {"w": np.ones((8, 8, 3, 3), "float32")}
+    nodes = [write.node("Conv", "x,w", "c"), write.node("Relu", "c", "r"), write.node("Conv", "r,d", "y", group=8)]
+    weights = {"w": np.ones((8, 8, 3, 3), "float32"), "d": np.ones((8, 1, 3, 3), "float32")}
     body = write.graph(nodes, [write.value("x", "float32", (1, 8, 9, 9))], constants=weights)
     (tmp_path / "m.onnx").write_bytes(write.model(body, {"": 21}))
     script = """if True:
         import sys, numpy as np
         before = set(sys.modules)
         import acl
-        assert acl.load(sys.argv[1]).run(np.ones((1, 8, 9, 9), "float32"))["y"].max() == 72
+        assert acl.load(sys.argv[1]).run(np.ones((1, 8, 9, 9), "float32"))["y"].max() == 72 * 9
         print(*set(sys.modules) - before)"""
     imported = printed_by(script, tmp_path / "m.onnx")
     assert "acl.operators.convolution.operator" in imported
@@ -43,6 +43,7 @@ def test_a_model_imports_only_what_it_needs(tmp_path):
         *("dataclasses", "threading", "threadpoolctl", "numpy.typing", "acl.functions", "acl.cl", "acl.formats.tflite"),
         *(f"acl.operators.{name}" for name in (*families, "elementwise.logic", "convolution.transposed")),
         *(f"acl.graph.network.definitions.{name}" for name in ("attention", "control", "quantization", "tflite")),
+        *(f"acl.operators.convolution.depthwise.{name}" for name in ("pairs", "words")),
         *("acl.graph.frontends.builder", "acl.graph.session"),
     )
     assert [name for name in imported if name.startswith(unused)] == []
@@ -54,10 +55,11 @@ def test_a_package_lists_its_names_before_they_are_imported(package, name):
     assert name in listed and "lazy_exports" not in listed
 
 
-@pytest.mark.parametrize("bytecode", ["fresh", "stale", "missing", "moved", "hashed", "of another Python"])
+@pytest.mark.parametrize("bytecode", ["fresh", "stale", "missing", "moved", "hashed", "long", "foreign"])
 def test_a_module_is_what_its_source_says(bytecode, tmp_path, monkeypatch):
     source = tmp_path / "sample.py"
-    source.write_text("def answer(): return 1" if bytecode == "stale" else "def answer(): return 42")
+    filler = "x" * (200_000 if bytecode == "long" else 1)
+    source.write_text(f"filler = '{filler}'\ndef answer(): return {1 if bytecode == 'stale' else 42}")
     mode = py_compile.PycInvalidationMode["CHECKED_HASH" if bytecode == "hashed" else "TIMESTAMP"]
     shown = "elsewhere.py" if bytecode == "moved" else None
     compiled = Path(py_compile.compile(str(source), dfile=shown, invalidation_mode=mode))
@@ -65,7 +67,7 @@ def test_a_module_is_what_its_source_says(bytecode, tmp_path, monkeypatch):
         source.write_text("def answer(): return 42")
     elif bytecode == "missing":
         compiled.unlink()
-    elif bytecode == "of another Python":
+    elif bytecode == "foreign":
         compiled.write_bytes(b"\0" + compiled.read_bytes()[1:16] + b"not code")
     monkeypatch.setattr(acl.core, "__path__", [str(tmp_path)])
     spec = importlib.util.find_spec("acl.core.sample")

@@ -198,6 +198,7 @@ def converting_loads():
             return first(memory.view(source)[None, :lanes], n).astype(dtype)
 
         yield only(f"v_load_as(L, {stored}, memory, n)", lanes, reference, numbers=every_count)
+        yield Verb(f"v_load_as(L, {stored}, memory, v_lanes(L))", lanes, reference, numbers=lambda lanes, _: [lanes])
 
 
 def converting_stores():

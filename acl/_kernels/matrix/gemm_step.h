@@ -20,10 +20,6 @@ INLINE Vec load_weights(Form form, const char *weights) {
     if (form != S8_PAIRS) return v_load(weights);
 #if IS_NEON
     return (Vec)vmovl_s8(vld1_s8((const int8_t *)weights));
-#elif VEC_BYTES == 64
-    return widened(S8, _mm256_loadu_si256((const __m256i *)weights));
-#elif VEC_BYTES == 32
-    return widened(S8, load_block(weights));
 #else
     return v_load_as(S16, S8, weights, v_lanes(S16));
 #endif
@@ -92,7 +88,10 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 #endif
                 : SPARE);
     } else {
-        __asm__("vpmaddwd %2, %1, %%" SPARE "; vpaddd %%" SPARE ", %0, %0" : "+v"(sums) : "v"(input), "v"(weights) : SPARE);
+        __asm__("vpmaddwd %2, %1, %%" SPARE "; vpaddd %%" SPARE ", %0, %0"
+                : "+v"(sums)
+                : "v"(input), "v"(weights)
+                : SPARE);
     }
 #else
     if (form == QUADS) sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(input, weights), v_splat(S16, 1)));

@@ -149,7 +149,8 @@ INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *tot
             zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
     }
     UNROLLED for (int row = 0; row < rows; row++) {
-        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum), scale = v_broadcast(F32, &inputs[row * pitch].scale);
+        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum);
+        const Vec scale = v_broadcast(F32, &inputs[row * pitch].scale);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
             totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);

@@ -275,6 +275,7 @@ cdef inline void pool_shared_rows(
     source = take_rows(typing, finish, shared, source, sums)
     if not is_strided:
         source = take_rows(typing, finish, shared, source, sums)
+    # A whole group, as `_ROWS_TOGETHER` in `operators/pooling/bands.py` counts it, is unrolled.
     if shared.is_pair and typing.lane == typing.sum_lane and shared.rows == (3 if is_strided else 4):
         source = pool_next_row(typing, finish, is_strided, shared, source, target, sums)
         source = pool_next_row(typing, finish, is_strided, shared, source, target + step, sums)

@@ -14,7 +14,7 @@ INLINE Vec running_maximum(Lane lane, Vec total, Vec value) {
     return v_or(v_max(lane, value, total), v_either_nan(lane, value, value));
 }
 
-/* What two steps of running_maximum give. x86's maximum keeps a NaN in its second operand, so one test serves. */
+/* NaN if any is, though not with its bits. x86's maximum keeps a NaN in its second operand, so one test serves. */
 INLINE Vec maximum_of_three(Lane lane, Vec a, Vec b, Vec c) {
     if (!lane_is_float(lane) || MAX_KEEPS_NAN) return v_max(lane, v_max(lane, a, b), c);
     return v_or(v_max(lane, c, v_max(lane, b, a)), v_either_nan(lane, b, c));

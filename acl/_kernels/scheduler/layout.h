@@ -52,7 +52,7 @@ static __attribute__((cold)) int fill_real(char *to, const Member *member, PyObj
 
 static int fill_member(char *whole, LayoutCursor *cursor, PyObject *value);
 
-/* Planners mostly list the fields in the struct's order. Trying the next one first spares making a key and hashing it. */
+/* Planners mostly list the fields in the struct's order. Trying the next one first spares hashing a new key. */
 static __attribute__((cold)) PyObject *field_named(PyObject *fields, const char *name, Py_ssize_t *place) {
     PyObject *key, *value;
     for (int turn = 0; turn < 2 && PyDict_CheckExact(fields); turn++, *place = 0) {

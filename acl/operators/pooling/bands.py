@@ -27,6 +27,7 @@ _SLACK_BYTES = 512
 _LONGEST_FLOAT32_SUM = 1024
 _AMPLE_ITERATIONS = 16  # For balancing the threads.
 # By the stride. The rows that more outputs read may all fall in one set of the first-level cache.
+# `pooling/loops.pxd` unrolls these counts.
 _ROWS_TOGETHER = {0: 1, 1: 4, 2: 3}
 
 

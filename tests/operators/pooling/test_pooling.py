@@ -247,6 +247,15 @@ def test_nan_propagates_from_anywhere(dtype, channels, size):
         assert np.isnan(acl.max_pool2d(np.tile(x, (2, 19, 1)), size, 2)).all()
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_nan_reaches_only_the_windows_that_hold_it(stride):
+    x = random_array(stride, (21, 9, 70), "float32")
+    x[x > 2] = np.nan
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (0, 1))[::stride, ::stride]
+    assert np.isnan(x).any()
+    assert_same(acl.max_pool2d(x, 3, stride), windows.max((-2, -1)))
+
+
 def test_known_faults_of_other_libraries():
     f32 = np.float32
     assert_same(acl.max_pool2d(np.full((2, 2, 3), -7, "int8"), 2, padding=1), np.full((2, 2, 3), -7, "int8"))

@@ -70,6 +70,7 @@ class DepthwiseConvolution(ConvolutionBase):
     @classmethod
     def of(cls, checked: ConvolutionBase) -> DepthwiseConvolution:
         """The same layer as a convolution that has a group for each channel, and has chosen no kernel yet."""
+        assert "kernel" not in vars(checked)
         layer = cls.__new__(cls)
         vars(layer).update(vars(checked))
         layer._choose_kernel()
