@@ -51,9 +51,12 @@ class _Finder:
             return _spec(name, ExtensionFileLoader(name, compiled))
         if module := _source_spec(name, folder, stem):
             return module
-        package = _source_spec(name, place, "__init__") or (ModuleSpec(name, None) if os.path.isdir(place) else None)
-        if package:
-            package.submodule_search_locations = [place]
+        package = _source_spec(name, place, "__init__")
+        if package is None:
+            if not os.path.isdir(place):
+                return None
+            package = ModuleSpec(name, None)
+        package.submodule_search_locations = [place]
         return package
 
 

@@ -79,12 +79,14 @@ def _scale_curve(symbol: Binary) -> Symbol | None:
     is_shift = symbol.op == "add"
     if not (found := split_scalar(symbol, "add" if is_shift else "multiply")):
         return None
-    layer, views = behind_views(found[0])
-    if not is_private(layer, Conv) or not (curve := layer.activation) or curve.op == "clamp" or curve.shift is not None:
+    x, value = found
+    layer, views = behind_views(x)
+    if not is_private(layer, Conv) or not (curve := layer.activation) or curve.op == "clamp":
         return None
-    if is_shift:
-        return redo_views(layer.but(activation=curve._replace(shift=found[1])), views)
-    return redo_views(layer.but(activation=curve._replace(factor=found[1])), views) if curve.factor is None else None
+    if curve.shift is not None or (curve.factor is not None and not is_shift):
+        return None
+    scaled = curve._replace(shift=value) if is_shift else curve._replace(factor=value)
+    return redo_views(layer.but(activation=scaled), views)
 
 
 RULES: Rules = {Binary: lambda symbol: _add(symbol) or _scale(symbol) or _scale_curve(symbol), Unary: _activate}

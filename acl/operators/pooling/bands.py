@@ -44,7 +44,7 @@ def is_direct(pooling: PoolingBase) -> bool:
         return True
     if is_max and pooling.requantizes:
         return False
-    widens = dtype.itemsize == 1 and not is_max  # Each load then costs a shuffle too.
+    widens = _widens(pooling)
     pixel_bytes = pooling.pixel_channels * dtype.itemsize
     fills_a_vector = pixel_bytes * (2 if widens else 1) >= _narrowest_direct_pixel(pooling)
     if dtype.name in ("float32", "uint8", "int8") and not pooling.requantizes and _shared_row_stride(pooling):
@@ -52,6 +52,11 @@ def is_direct(pooling: PoolingBase) -> bool:
     down = math.prod(slide.size for slide in others)
     direct_loads, separable_loads = down * across.size, down * across.extent / across.outputs + across.size + 2
     return fills_a_vector and direct_loads <= (1 if widens else 1.5) * separable_loads
+
+
+def _widens(pooling: PoolingBase) -> bool:
+    """Whether bytes are summed in wider lanes. Each load then costs a shuffle too."""
+    return pooling.inputs[0].dtype.itemsize == 1 and pooling.info.type is not PoolingType.MAX
 
 
 def _narrowest_direct_pixel(pooling: PoolingBase) -> int:
@@ -75,8 +80,7 @@ def _shared_row_stride(pooling: PoolingBase) -> int:
 
 def _rows_together(pooling: PoolingBase) -> int:
     """Bytes take longer to widen and sum than to load, so they share more."""
-    widens = pooling.inputs[0].dtype.itemsize == 1 and pooling.info.type is not PoolingType.MAX
-    return _ROWS_TOGETHER[_shared_row_stride(pooling)] * (2 if widens else 1)
+    return _ROWS_TOGETHER[_shared_row_stride(pooling)] * (2 if _widens(pooling) else 1)
 
 
 def plan_direct(pooling: PoolingBase, strides: Sequence[Strides]) -> Plan:

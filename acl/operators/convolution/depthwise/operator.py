@@ -48,7 +48,7 @@ class DepthwiseConvolution(ConvolutionBase):
         _kernel("u8", "uint8"),
         _kernel("s8", "int8"),
     )
-    packing: Any  # That of the kernel.
+    packing: DepthwisePacking | depthwise.words.WordPacking | depthwise.pairs.PairPacking
 
     def __init__(
         self,
@@ -177,9 +177,9 @@ class DepthwiseConvolution(ConvolutionBase):
     def _convolution(self, batch: int, strides: dict[int, Strides]) -> Plan:
         named = {"x": X, "residual": RESIDUAL, "out": OUT}
         steps = {name: self._steps(strides.get(index, (0, 0, 0, 0))) for name, index in named.items()}
-        if self.is_in_words:
-            return depthwise.words.plan(self, self.packing, batch, steps)
-        if self.is_in_pairs:
+        if not isinstance(self.packing, DepthwisePacking):  # Asked first, so that floats import neither method.
+            if isinstance(self.packing, depthwise.words.WordPacking):
+                return depthwise.words.plan(self, self.packing, batch, steps)
             return depthwise.pairs.plan(self, self.packing, batch, steps)
         x, stage = self.inputs[X], self.stage
         swept = np.dtype(np.float16 if self.packing.has_halves else np.float32)
