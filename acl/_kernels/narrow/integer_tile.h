@@ -1,4 +1,4 @@
-/* The register tile for quantized inputs: a few rows by a panel of codes.
+/* The register tile for quantized inputs: a few rows by a panel of codes, or one row by two panels.
  *
  * A run of 32 inputs, or of 16 in blocks of that size, is summed exactly, as sum(x * code) - zero_point * sum(x). Each lane
  * is a column and the inputs are broadcast, so nothing is added across lanes. */
@@ -18,6 +18,14 @@ typedef struct {
     int32_t sum; /* Of the codes, without INPUT_OFFSET. */
 } InputRun;
 
+/* One run of a tile. The first four fields are compile-time constants, and the sums go by panel and then by row. */
+typedef struct {
+    int bits, rows, panels, quads;
+    const InputRun *inputs;
+    const char *codes;
+    ptrdiff_t pitch, apart; /* From one row's inputs to the next's, and from one panel's codes to the next's. */
+} Tile;
+
 INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
 
 /* Left to itself, the compiler makes all of a run's products first, and spills them. */
@@ -28,11 +36,14 @@ INLINE Vec kept_in_order(Vec sums) {
     return sums;
 }
 
+INLINE const char *inputs_of_quad(Tile tile, int row, int quad) { return tile.inputs[row * tile.pitch].codes + 4 * quad; }
+
 /* The codes that a run's `quad`th four inputs meet. Each cache line's first use prefetches another. */
-INLINE const char *codes_of_quad(int bits, const char *codes, int quad, int prefetches) {
-    const int at = quad * bits / 8 * PAIR_BYTES;
-    if (prefetches && quad * bits % 8 == 0 && at % 64 == 0) prefetch_ahead(codes + at, PAIR_BYTES);
-    return codes + at;
+INLINE const char *codes_of_quad(Tile tile, int panel, int quad, int prefetches) {
+    const int at = quad * tile.bits / 8 * PAIR_BYTES;
+    const char *pair = tile.codes + panel * tile.apart + at;
+    if (prefetches && quad * tile.bits % 8 == 0 && at % 64 == 0) prefetch_ahead(pair, PAIR_BYTES);
+    return pair;
 }
 
 #if HAS_DOT_PRODUCT
@@ -40,55 +51,64 @@ INLINE const char *codes_of_quad(int bits, const char *codes, int quad, int pref
 /* The instruction's weights are signed, so 8-bit codes lose this much. */
 INLINE int code_offset(int bits) { return bits == 8 ? 128 : 0; }
 
-INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch, const char *codes) {
+INLINE void sum_panel(Tile tile, int panel, Pair *sums) {
     static const char offsets[4] = {(char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET};
     Pair excess = {{v_zero(), v_zero()}};
-    UNROLLED for (int row = 0; row < rows; row++) sums[row] = excess;
-    UNROLLED for (int quad = 0; quad < quads; quad++) {
-        const char *pair = codes_of_quad(bits, codes, quad, 1);
+    UNROLLED for (int row = 0; row < tile.rows; row++) sums[row] = excess;
+    UNROLLED for (int quad = 0; quad < tile.quads; quad++) {
+        const char *pair = codes_of_quad(tile, panel, quad, 1);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec bytes = v_load(pair + i * VEC_BYTES);
-            const Vec weights = bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, 128));
-            UNROLLED for (int row = 0; row < rows; row++)
-                sums[row].half[i] = add_dot_product(sums[row].half[i], inputs[row * pitch].codes + 4 * quad, weights);
+            const Vec weights = tile.bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, 128));
+            UNROLLED for (int row = 0; row < tile.rows; row++)
+                sums[row].half[i] = add_dot_product(sums[row].half[i], inputs_of_quad(tile, row, quad), weights);
             if (INPUT_OFFSET != 0) excess.half[i] = add_dot_product(excess.half[i], offsets, weights);
         }
     }
-    UNROLLED for (int row = 0; row < rows; row++) {
+    UNROLLED for (int row = 0; row < tile.rows; row++) {
         UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_sub(S32, sums[row].half[i], excess.half[i]);
     }
+}
+
+INLINE void sum_run(Tile tile, Pair *sums) {
+    UNROLLED for (int panel = 0; panel < tile.panels; panel++) sum_panel(tile, panel, sums + panel * tile.rows);
 }
 
 #else
 
 INLINE int code_offset(int bits) { return (void)bits, 0; }
 
+INLINE Pair nibbles_of_quad(Tile tile, int high, int panel, int quad) {
+    const char *pair = codes_of_quad(tile, panel, quad, !IS_NEON && !high);
+    const int is_high = tile.bits == 4 ? quad & 1 : high;
+    return (Pair){{nibbles(v_load(pair), is_high), nibbles(v_load(pair + VEC_BYTES), is_high)}};
+}
+
 #if IS_NEON
 
 /* Each S16 lane takes one place of a column's quads, and two of them hold 16 products of at most 15 * 127. */
-INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
-                        const char *codes) {
+INLINE void sum_nibbles(Tile tile, int high, Pair *sums) {
     int16x8_t parts[INTEGER_ROWS][2][2] = {0};
-    UNROLLED for (int quad = 0; quad < quads; quad++) {
-        Pair weights;
-        UNROLLED for (int i = 0; i < 2; i++)
-            weights.half[i] = nibbles(v_load(codes + quad * bits / 8 * PAIR_BYTES + i * VEC_BYTES),
-                                      bits == 4 ? quad & 1 : high);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
-            UNROLLED for (int i = 0; i < 2; i++) {
-                /* In assembly, or GCC makes all of a run's loads first, and spills them. */
-                __asm__ volatile("smlal %0.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b"
-                                 : "+&w"(parts[row][i][0]), "+w"(parts[row][i][1])
-                                 : "w"(weights.half[i]), "w"(input)
-                                 : "memory");
+    UNROLLED for (int quad = 0; quad < tile.quads; quad++) {
+        UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
+            const Pair weights = nibbles_of_quad(tile, high, panel, quad);
+            UNROLLED for (int row = 0; row < tile.rows; row++) {
+                const Vec input = v_broadcast(S32, inputs_of_quad(tile, row, quad));
+                const int at = panel * tile.rows + row;
+                UNROLLED for (int i = 0; i < 2; i++) {
+                    /* In assembly, or GCC makes all of a run's loads first, and spills them. */
+                    __asm__ volatile("smlal %0.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b"
+                                     : "+&w"(parts[at][i][0]), "+w"(parts[at][i][1])
+                                     : "w"(weights.half[i]), "w"(input)
+                                     : "memory");
+                }
             }
         }
     }
-    UNROLLED for (int row = 0; row < rows; row++) {
+    UNROLLED for (int at = 0; at < tile.panels * tile.rows; at++) {
         UNROLLED for (int i = 0; i < 2; i++) {
-            const Vec whole = (Vec)vpaddlq_s16(vpaddq_s16(parts[row][i][0], parts[row][i][1]));
-            sums[row].half[i] = high ? v_shift_left(S32, whole, 4) : whole;
+            const Vec whole = (Vec)vpaddlq_s16(vpaddq_s16(parts[at][i][0], parts[at][i][1]));
+            sums[at].half[i] = high ? v_shift_left(S32, whole, 4) : whole;
         }
     }
 }
@@ -96,37 +116,37 @@ INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, con
 #else
 
 /* An S16 lane takes all of a run's 16 products, since they are at most 15 * 127 each. */
-INLINE void sum_nibbles(int bits, int high, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch,
-                        const char *codes) {
-    UNROLLED for (int quad = 0; quad < quads; quad++) {
-        const char *pair = codes_of_quad(bits, codes, quad, !high);
-        Pair weights;
-        UNROLLED for (int i = 0; i < 2; i++)
-            weights.half[i] = nibbles(v_load(pair + i * VEC_BYTES), bits == 4 ? quad & 1 : high);
-        UNROLLED for (int row = 0; row < rows; row++) {
-            const Vec input = v_broadcast(S32, inputs[row * pitch].codes + 4 * quad);
-            UNROLLED for (int i = 0; i < 2; i++) {
-                const Vec products = v_dot_byte_pairs(weights.half[i], input);
-                sums[row].half[i] = kept_in_order(quad ? v_add(S16, sums[row].half[i], products) : products);
+INLINE void sum_nibbles(Tile tile, int high, Pair *sums) {
+    UNROLLED for (int quad = 0; quad < tile.quads; quad++) {
+        UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
+            const Pair weights = nibbles_of_quad(tile, high, panel, quad);
+            UNROLLED for (int row = 0; row < tile.rows; row++) {
+                const Vec input = v_broadcast(S32, inputs_of_quad(tile, row, quad));
+                Pair *sum = &sums[panel * tile.rows + row];
+                UNROLLED for (int i = 0; i < 2; i++) {
+                    const Vec products = v_dot_byte_pairs(weights.half[i], input);
+                    sum->half[i] = kept_in_order(quad ? v_add(S16, sum->half[i], products) : products);
+                }
             }
         }
     }
-    UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_dot_pairs(sums[row].half[i], v_splat(S16, high ? 16 : 1));
+    UNROLLED for (int at = 0; at < tile.panels * tile.rows; at++) {
+        UNROLLED for (int i = 0; i < 2; i++) sums[at].half[i] = v_dot_pairs(sums[at].half[i], v_splat(S16, high ? 16 : 1));
     }
 }
 
 #endif
 
 /* Two products of whole bytes could saturate, so 8-bit codes are taken a half at a time. */
-INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *inputs, ptrdiff_t pitch, const char *codes) {
-    sum_nibbles(bits, 0, rows, quads, sums, inputs, pitch, codes);
-    if (bits == 4) return;
+INLINE void sum_run(Tile tile, Pair *sums) {
+    sum_nibbles(tile, 0, sums);
+    if (tile.bits == 4) return;
     Pair high[INTEGER_ROWS];
-    __asm__("" : "+r"(inputs), "+r"(codes)); /* Or the compiler keeps the first half's loads for this one, on the stack. */
-    sum_nibbles(bits, 1, rows, quads, high, inputs, pitch, codes);
-    UNROLLED for (int row = 0; row < rows; row++) {
-        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_add(S32, sums[row].half[i], high[row].half[i]);
+    /* Or the compiler keeps the first half's loads for this one, on the stack. */
+    __asm__("" : "+r"(tile.inputs), "+r"(tile.codes));
+    sum_nibbles(tile, 1, high);
+    UNROLLED for (int at = 0; at < tile.panels * tile.rows; at++) {
+        UNROLLED for (int i = 0; i < 2; i++) sums[at].half[i] = v_add(S32, sums[at].half[i], high[at].half[i]);
     }
 }
 
@@ -136,21 +156,17 @@ INLINE void sum_run(int bits, int rows, int quads, Pair *sums, const InputRun *i
 INLINE Vec zero_point_factor(Vec zero_point) { return IS_X86 ? v_and(zero_point, v_splat(S32, 0xffff)) : zero_point; }
 INLINE Vec times_sum(Vec factor, Vec sum) { return IS_X86 ? v_dot_pairs(factor, sum) : v_mul(S32, factor, sum); }
 
-/* Add one run's products to the totals of `rows` rows, whose inputs are `pitch` apart. */
-INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *totals, const InputRun *inputs, ptrdiff_t pitch,
-                    const char *block, const char *codes) {
-    Pair sums[INTEGER_ROWS];
-    sum_run(bits, rows, run / 4, sums, inputs, pitch, codes);
-    prefetch_ahead(codes + run * bits / 32 * PAIR_BYTES, PAIR_BYTES); /* For the scales between blocks. */
+/* Add one panel's sums to its totals, by the scales and zero points of their block. */
+INLINE void add_sums(Tile tile, const Panels *panels, Pair *totals, const Pair *sums, const char *block) {
     const Pair scales = load_floats(panels->storage, block);
     Pair zero_points = whole_zero_points(panels, block);
     UNROLLED for (int i = 0; i < 2; i++) {
-        if (code_offset(bits))
-            zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(bits))));
+        if (code_offset(tile.bits))
+            zero_points.half[i] = zero_point_factor(v_sub(S32, zero_points.half[i], v_splat(S32, code_offset(tile.bits))));
     }
-    UNROLLED for (int row = 0; row < rows; row++) {
-        const Vec sum = v_broadcast(S32, &inputs[row * pitch].sum);
-        const Vec scale = v_broadcast(F32, &inputs[row * pitch].scale);
+    UNROLLED for (int row = 0; row < tile.rows; row++) {
+        const InputRun *run = tile.inputs + row * tile.pitch;
+        const Vec sum = v_broadcast(S32, &run->sum), scale = v_broadcast(F32, &run->scale);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec exact = v_s32_to_f32(v_sub(S32, sums[row].half[i], times_sum(zero_points.half[i], sum)));
             totals[row].half[i] = v_fma(F32, v_mul(F32, exact, scale), scales.half[i], totals[row].half[i]);
@@ -158,17 +174,32 @@ INLINE void add_run(int bits, int rows, int run, const Panels *panels, Pair *tot
     }
 }
 
+INLINE ptrdiff_t run_bytes(int bits, int run) { return run * bits / 32 * PAIR_BYTES; }
+
+/* `block` is the first panel's. */
+INLINE void add_run(Tile tile, const Panels *panels, Pair *totals, const char *block) {
+    Pair sums[INTEGER_ROWS];
+    __asm__ volatile("" : "+r"(tile.inputs)); /* Or the compiler broadcasts them once for all the streams, and spills them. */
+    sum_run(tile, sums);
+    UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
+        const ptrdiff_t away = panel * tile.apart;
+        prefetch_ahead(tile.codes + away + run_bytes(tile.bits, 4 * tile.quads), PAIR_BYTES); /* For the scales. */
+        add_sums(tile, panels, totals + panel * tile.rows, sums + panel * tile.rows, block + away);
+    }
+}
+
+/* One row takes the streams in pairs, which share its broadcasts and keep more loads under way. */
 INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *totals, const InputRun *inputs, Streams streams) {
-    const ptrdiff_t pitch = panels.blocks * (panels.block_size / run), run_bytes = run * bits / 32 * PAIR_BYTES;
-    const int count = rows == 1 ? streams.count : 1;
+    const ptrdiff_t pitch = panels.blocks * (panels.block_size / run);
+    const int count = rows == 1 && STREAMS > 1 ? streams.count : 1;
     for (int i = 0; i < rows * count; i++) totals[i] = (Pair){{v_zero(), v_zero()}};
     for (const char *block = streams.first; block < streams.first + panels.panel_bytes; block += panels.block_bytes) {
-        for (ptrdiff_t at = panels.codes_start; at < panels.block_bytes; at += run_bytes, inputs++) {
-            for (int stream = 0; stream < count; stream++) {
-                const char *own = block + stream * streams.apart;
-                __asm__ volatile("" : "+r"(inputs)); /* Or the compiler broadcasts them all first, and spills them. */
-                add_run(bits, rows, run, &panels, totals + stream, inputs, pitch, own, own + at);
-            }
+        for (ptrdiff_t at = panels.codes_start; at < panels.block_bytes; at += run_bytes(bits, run), inputs++) {
+            const char *own = block;
+            int stream = 0;
+            for (; stream + 2 <= count; stream += 2, own += 2 * streams.apart)
+                add_run((Tile){bits, 1, 2, run / 4, inputs, own + at, 0, streams.apart}, &panels, totals + stream, own);
+            if (stream < count) add_run((Tile){bits, rows, 1, run / 4, inputs, own + at, pitch, 0}, &panels, totals + stream, own);
         }
     }
 }

@@ -7,7 +7,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.narrow.blocks cimport in_steps, load_before
 from acl._kernels.narrow.panels cimport PAIR_BYTES, PANEL_COLUMNS, STREAMS, Pair, Panels, Streams
 from acl._kernels.scheduler.plan cimport Window, bind
-from acl._kernels.simd cimport F32, S8, S32, U8, VEC_BYTES, Vec
+from acl._kernels.simd cimport F32, S8, S16, S32, U8, VEC_BYTES, Vec
 
 cdef extern from "narrow/integer_tile.h" nogil:
     enum:
@@ -104,19 +104,25 @@ cdef inline float scale_of(const float *x, Py_ssize_t count) noexcept nogil:
     return v.first_f32(v.fold(S32, largest, v.max)) / <float>127
 
 
+cdef inline Vec codes_at(const float *x, Py_ssize_t at, Py_ssize_t count, Vec scale) noexcept nogil:
+    """S32 from -127 to 127. They are 0 if the scale isn't finite, and after the first `count`."""
+    cdef Vec steps = in_steps(load_before(x, at, count), scale)
+    return v.round_to_s32(v.clamp(F32, steps, v.splat_f32(-127), v.splat_f32(127)))
+
+
 cdef inline void quantize_run(const float *x, Py_ssize_t count, Py_ssize_t length, InputRun *run) noexcept nogil:
-    """Codes from -127 to 127, by the run's scale. They are 0 if that isn't finite, and after the first `count`."""
+    """Four vectors of floats make one of codes, and a run may be shorter than that."""
     cdef Py_ssize_t lanes = v.lanes(F32), at = 0
-    cdef Vec scale = v.splat_f32(run.scale), total = v.zero(), codes
+    cdef Vec scale = v.splat_f32(run.scale), total = v.zero(), narrowed
+    cdef Vec codes[4]
+    cdef int i
     while at < length:
-        codes = in_steps(load_before(x, at, count), scale)
-        codes = v.round_to_s32(v.clamp(F32, codes, v.splat_f32(-127), v.splat_f32(127)))
-        total = v.add(S32, total, codes)
-        if INPUT_OFFSET != 0:
-            v.store_as(U8, S32, run.codes + at, v.add(S32, codes, v.splat(S32, INPUT_OFFSET)), lanes)
-        else:
-            v.store_as(S8, S32, run.codes + at, codes, lanes)
-        at += lanes
+        for i in range(4):
+            codes[i] = codes_at(x, at + i * lanes, min(count, length), scale) if at + i * lanes < length else v.zero()
+            total = v.add(S32, total, codes[i])
+        narrowed = v.narrow(S8, v.narrow(S16, codes[0], codes[1]), v.narrow(S16, codes[2], codes[3]))
+        v.store_first(run.codes + at, v.add(U8, narrowed, v.splat(U8, INPUT_OFFSET)), min(4 * lanes, length - at))
+        at += 4 * lanes
     run.sum = v.first_s32(v.fold(S32, total, v.add))
 
 

@@ -18,7 +18,7 @@ enum { PANEL_COLUMNS = VEC_BYTES / 2, PAIR_BYTES = 2 * VEC_BYTES };
 /* One row reads several distant panels at once, since the hardware fetches only so far ahead in each stream. On Zen 3,
  * four streams give 25 GB/s where one gives 19. Prefetches are short and evenly spread: each holds one of the first
  * cache's few miss buffers until its line comes, so bursts and long distances stall the loads. */
-enum { STREAMS = IS_SCALAR ? 1 : 4, PREFETCH_BYTES = 576 };
+enum { STREAMS = IS_SCALAR ? 1 : 4, PREFETCH_BYTES = 768 };
 
 typedef struct {
     ptrdiff_t columns, depth, panel_bytes;
