@@ -25,12 +25,19 @@ cdef struct Reference:
     Py_ssize_t stride  # From one turn of a repeated step to the next.
 
 
+# A large constant that a step reads whole.
+cdef struct Weights:
+    int reference
+    int size  # In bytes, or 0 for none.
+
+
 cdef struct Step:
     const PlanRecord *plan
     const Listing *body  # In place of a plan.
     Py_ssize_t turns
-    Py_ssize_t first_reference
-    Py_ssize_t reference_count
+    int first_reference
+    int reference_count
+    Weights coming  # Those of the next step that has any.
 
 
 cdef struct Listing:

@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free
 from acl._kernels.scheduler cimport threading as t
 from acl._kernels.scheduler.buffer cimport Buffer, release, reserve
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS
-from acl._kernels.scheduler.pool cimport run_in_parallel, thread_limit
+from acl._kernels.scheduler.pool cimport Job, run_in_parallel, thread_limit
 
 cdef extern from *:
     """
@@ -46,6 +46,8 @@ cdef struct Progress:
     Py_ssize_t plan_index  # Among the program's `plans`.
     int unclocked  # Brief plans since the clock was read. Any other counts as enough of them.
     int64_t next_look  # For signals.
+    const Reference *coming
+    Py_ssize_t coming_bytes
 
 
 def swap_thread_cap(int count):
@@ -69,7 +71,7 @@ cdef int execute(
         if not reserve(&memory, scratch_bytes + workspace_bytes):
             raise MemoryError(f"can't allocate {scratch_bytes + workspace_bytes} bytes of temporary memory")
         scope = Scope(slots, NULL, NULL, 0, memory.data + scratch_bytes)
-        progress = Progress(run, memory.data, 0, 0, 0)
+        progress = Progress(run, memory.data, 0, 0, 0, NULL, 0)
         if nanoseconds < BRIEF_NANOSECONDS:
             execute_steps(listing, &scope, &progress)
         else:
@@ -94,6 +96,8 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
         __builtin_prefetch(step + 4)
         for turn in range(step.reference_count):
             __builtin_prefetch(inner.references + 16 + turn)
+        if step.coming.size or scope.outer == NULL:
+            progress.coming, progress.coming_bytes = listing.references + step.coming.reference, step.coming.size
         if step.turns <= 0:
             progress.plan_index += plan_count(step)
         for turn in range(step.turns):
@@ -159,7 +163,7 @@ cdef inline void run_plan(const Step *step, const Scope *scope, Progress *progre
     if run.is_alone:
         plan.run(plan.parameters, operands, &plan.window if run.part == NULL else run.part, progress.scratch)
     else:
-        schedule(plan, operands, progress.scratch)
+        schedule(plan, operands, progress)
     if run.seconds != NULL:
         run.seconds[progress.plan_index] += (t.nanoseconds_now() - start) * 1e-9
     progress.plan_index += 1
@@ -171,19 +175,23 @@ cdef struct Split:
     int parts
 
 
-cdef void schedule(const PlanRecord *plan, char **operands, char *scratch) noexcept nogil:
+cdef void schedule(const PlanRecord *plan, char **operands, const Progress *progress) noexcept nogil:
     """Split the window along the plan's dimension, never below its minimum workload."""
     cdef Py_ssize_t iterations = plan.window.stop[plan.split_dimension], workloads
     cdef int threads = thread_limit(thread_cap), parts_each
     cdef Split split
+    cdef Job job
     if threads > 1 and iterations >= 2 * plan.minimum_workload:
         workloads = iterations // plan.minimum_workload
         threads = min(threads, workloads)
         parts_each = max(1, min(workloads // (threads * WORKLOADS_PER_PART), MOST_PARTS_EACH))
         split = Split(plan, operands, threads * parts_each)
-        if run_in_parallel(run_split_part, &split, threads, parts_each, scratch, plan.scratch_bytes):
+        job = Job(run_split_part, &split, threads, parts_each, NULL, 0)
+        if progress.coming != NULL:
+            job.coming, job.coming_bytes = <const char *>progress.coming.offset, progress.coming_bytes
+        if run_in_parallel(job, progress.scratch, plan.scratch_bytes):
             return
-    plan.run(plan.parameters, operands, &plan.window, scratch)
+    plan.run(plan.parameters, operands, &plan.window, progress.scratch)
 
 
 cdef void run_split_part(void *context, int part, char *scratch) noexcept nogil:

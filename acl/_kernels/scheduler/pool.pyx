@@ -15,13 +15,24 @@ cdef extern from *:
     /* threadpoolctl knows the module by this. */
     __attribute__((visibility("default"))) const char acl_thread_pool = 1;
     """
+    void prefetch "__builtin_prefetch" (const void *address, int is_written, int locality) nogil
 
 cdef enum:
     MOST_THREADS = 1024
     BUSY_SPIN_NANOSECONDS = 30_000  # After this a waiting thread offers its core to others.
     SPIN_NANOSECONDS = 400_000  # After this a worker sleeps. It spans the Python code between two calls.
+    LINE_BYTES = 64
+    BURST_BYTES = 512  # Fetched between two looks for work.
+    MOST_FETCHED_BYTES = 1 << 20  # More would leave the caches before it is read.
 
 MAX_THREADS = MOST_THREADS
+
+
+# A thread's share of a job's `coming` bytes.
+cdef struct Share:
+    const char *start
+    Py_ssize_t size
+    Py_ssize_t fetched
 
 
 cdef struct Thread:
@@ -31,15 +42,14 @@ cdef struct Thread:
     int index
     char[128] after
     bint was_woken
+    Share coming
     Buffer scratch
     t.pthread_mutex_t mutex
     t.pthread_cond_t alarm
 
 
-cdef struct Job:
-    Task task
-    void *context
-    int parts_each
+cdef struct Current:
+    Job job
     int unfinished
 
 
@@ -48,7 +58,26 @@ cdef Thread *threads[MOST_THREADS]
 cdef int started = 1
 cdef int limit = 1
 cdef int is_taken = False
-cdef Job job
+cdef Current current
+
+
+cdef inline void note_coming(Thread *thread, const Job *job) noexcept nogil:
+    """Several jobs in a row may name the same bytes, and what has been fetched stays so."""
+    cdef Py_ssize_t size = job.coming_bytes // job.threads if thread.index < job.threads else 0
+    cdef const char *start = job.coming + thread.index * size
+    if start != thread.coming.start:
+        thread.coming = Share(start, min(size, <Py_ssize_t>MOST_FETCHED_BYTES), 0)
+
+
+cdef bint fetch_some(Share *share) noexcept nogil:
+    """False once it has all been fetched. A prefetch never faults, so the memory may have been freed."""
+    cdef Py_ssize_t line
+    if share.fetched >= share.size:
+        return False
+    for line in range(BURST_BYTES // LINE_BYTES):
+        prefetch(share.start + share.fetched + line * LINE_BYTES, False, 2)
+    share.fetched += BURST_BYTES
+    return True
 
 
 cdef bint run_one_part(Thread *owner, Thread *runner) noexcept nogil:
@@ -58,8 +87,10 @@ cdef bint run_one_part(Thread *owner, Thread *runner) noexcept nogil:
         left = t.load_relaxed(&owner.unclaimed)
     if left <= 0:
         return False
+    cdef const Job *job = &current.job
+    note_coming(runner, job)
     job.task(job.context, (owner.index + 1) * job.parts_each - left, runner.scratch.data)
-    t.subtract_release(&job.unfinished, 1)
+    t.subtract_release(&current.unfinished, 1)
     return True
 
 
@@ -106,7 +137,7 @@ cdef void *serve(void *argument) noexcept nogil:
     while True:
         idle_since = t.nanoseconds_now()
         while t.load_acquire(&worker.unclaimed) == 0:
-            if relax(idle_since) > SPIN_NANOSECONDS:
+            if not fetch_some(&worker.coming) and relax(idle_since) > SPIN_NANOSECONDS:
                 sleep_until_woken(worker)
                 idle_since = t.nanoseconds_now()
         work(worker)
@@ -127,29 +158,28 @@ cdef bint start_worker() noexcept nogil:
     return True
 
 
-cdef bint run_in_parallel(
-    Task task, void *context, int count, int parts_each, char *scratch, Py_ssize_t scratch_bytes
-) noexcept nogil:
-    """Run `count * parts_each` parts of a task. False, with nothing done, if the caller has to work alone."""
-    global job
+cdef bint run_in_parallel(Job given, char *scratch, Py_ssize_t scratch_bytes) noexcept nogil:
+    """False, with nothing done, if the caller has to work alone."""
+    global current
     cdef int index
     cdef int64_t since
     if not t.replace_acquire(&is_taken, False, True):
         return False
-    if not prepare_workers(count, scratch_bytes):
+    if not prepare_workers(given.threads, scratch_bytes):
         t.store_release(&is_taken, False)
         return False
-    job = Job(task, context, parts_each, count * parts_each)
+    current = Current(given, given.threads * given.parts_each)
     caller.scratch.data = scratch
-    for index in range(count):
-        t.store_ordered(&threads[index].unclaimed, parts_each)
-    for index in range(1, count):
+    for index in range(given.threads):
+        t.store_ordered(&threads[index].unclaimed, given.parts_each)
+    for index in range(1, given.threads):
         wake(threads[index])
     work(&caller)
-    if t.load_acquire(&job.unfinished):
+    if t.load_acquire(&current.unfinished):
         since = t.nanoseconds_now()
-        while t.load_acquire(&job.unfinished):
-            relax(since)
+        while t.load_acquire(&current.unfinished):
+            if not fetch_some(&caller.coming):
+                relax(since)
     t.store_release(&is_taken, False)
     return True
 

@@ -17,6 +17,7 @@ cdef class Plan:
 cdef class Program:
     cdef Listing listing
     cdef list runnables, constants, traced
+    cdef list replaced  # A copy shares the first program's `constants`, and keeps its own arrays here.
     cdef readonly Py_ssize_t slot_count, scratch_bytes, workspace_bytes
     cdef readonly double nanoseconds
     cdef readonly double launches  # How many times a run starts a plan.

@@ -4,11 +4,12 @@ cimport cython
 cimport numpy as cnp
 from cpython.number cimport PyNumber_Index as index_of
 from cpython.object cimport PyObject, PyTypeObject
+from libc.limits cimport INT_MAX
 from libc.math cimport ceil
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, execute
+from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, Weights, execute
 from acl._kernels.scheduler.parameters cimport Patcher, checked_call
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
 from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
@@ -19,6 +20,8 @@ cdef enum:
     PART_NANOSECONDS = 2500  # The least work that is worth handing to another core.
     # A dimension this long balances the threads well enough, and the outermost such keeps each part's memory together.
     AMPLE_ITERATIONS = 32
+    FEWEST_WEIGHT_BYTES = 1 << 16  # Fewer aren't worth fetching ahead.
+    MOST_BYTES_PER_NANOSECOND = 50  # A step that is too brief for this only looks things up in a constant.
 
 cdef tuple NO_ARGUMENTS = ()
 cdef Py_ssize_t MOST_BYTES = 2 ** 61  # More can't be allocated either, and sums of this don't overflow.
@@ -146,6 +149,7 @@ cdef class Program:
         if steps is not None:
             self.traced = []
             write_steps(self, [(runnable, tuple(operands)) for runnable, operands in steps])
+            note_coming_weights(self)
             note(self, WORKSPACE_BYTES, 0, workspace_bytes)
             measure(self)
 
@@ -215,7 +219,8 @@ cdef class ProgramRecipe(Recipe):
         memcpy(copy.listing.references, first.references, first.reference_count * sizeof(Reference))
         copy.listing.own_workspace_bytes, copy.slot_count = first.own_workspace_bytes, self.first.slot_count
         copy.runnables = self.first.runnables[:] if self.has_runnables else self.first.runnables
-        copy.constants = self.first.constants[:] if self.has_arrays else self.first.constants
+        copy.constants = self.first.constants
+        copy.replaced = [] if self.has_arrays else None
         for index in range(self.fields.count):
             set_field(
                 copy, <Field>self.fields.items[index], self.places.items[index], registers[self.registers.items[index]]
@@ -244,7 +249,7 @@ cdef int write_steps(Program program, list steps) except -1:
     allocate(program, len(steps), sum([len(step[1]) for step in steps]))
     program.runnables, program.constants = [None] * len(steps), [None] * program.listing.reference_count
     for index, (runnable, operands) in enumerate(steps):
-        program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands))
+        program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands), Weights(0, 0))
         for offset in range(len(operands)):
             program.listing.references[place + offset] = Reference(CONSTANT, 0, 0)
         if type(runnable) is Repeat:
@@ -290,7 +295,10 @@ cdef inline int set_field(Program program, Field field, Py_ssize_t place, Regist
         program.listing.own_workspace_bytes = (min(value.integer, MOST_BYTES) + 63) // 64 * 64
     elif field == ARRAY:
         program.listing.references[place].offset = <Py_ssize_t>data_of(<object>value.pointer)
-        program.constants[place] = <object>value.pointer
+        if program.replaced is None:
+            program.constants[place] = <object>value.pointer
+        else:
+            program.replaced.append(<object>value.pointer)
     else:
         set_runnable(&program.listing.steps[place], <object>value.pointer)
         program.runnables[place] = <object>value.pointer
@@ -306,6 +314,30 @@ cdef int set_runnable(Step *step, runnable) except -1:
         if step.reference_count < (<Program?>runnable).slot_count:
             raise ValueError(f"a nested program takes {runnable.slot_count} operands, got {step.reference_count}")
         step.body = &(<Program>runnable).listing
+    return 0
+
+
+cdef Weights weights_of(Program program, Py_ssize_t index) except *:
+    cdef const Step *step = &program.listing.steps[index]
+    cdef double most = min(program.runnables[index].nanoseconds * MOST_BYTES_PER_NANOSECOND, <double>INT_MAX)
+    cdef Weights largest = Weights(0, 0)
+    cdef int place
+    for place in range(step.first_reference, step.first_reference + step.reference_count):
+        array = program.constants[place]
+        if array is not None and max(largest.size, <int>FEWEST_WEIGHT_BYTES) < cnp.PyArray_NBYTES(array) <= most:
+            largest = Weights(place, cnp.PyArray_NBYTES(array))
+    return largest
+
+
+cdef int note_coming_weights(Program program) except -1:
+    """Tells each step of the next weights, which idle threads fetch."""
+    cdef Weights coming = Weights(0, 0), own
+    cdef Py_ssize_t index
+    for index in reversed(range(program.listing.step_count)):
+        program.listing.steps[index].coming = coming
+        own = weights_of(program, index)
+        if own.size:
+            coming = own
     return 0
 
 
