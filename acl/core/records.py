@@ -6,10 +6,10 @@ The standard one compiles every annotation, and a constructor for each class. Ty
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Iterable
-from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
+
+from acl._kernels.scheduler.records import new, replaced
 
 __all__ = ["NamedTuple"]
 
@@ -19,17 +19,16 @@ class _Fields(tuple):
 
     __slots__ = ()
     _fields: tuple[str, ...]
-    _places: dict[str, int]
+    _field_defaults: dict[str, object]
+
+    __new__ = staticmethod(new)
 
     @classmethod
     def _make(cls, values: Iterable[object]) -> _Fields:
-        return cls(*values)  # type: ignore[arg-type]
+        return cls(*values)
 
     def _replace(self, /, **changes: object) -> _Fields:
-        values = list(self)
-        for name, value in changes.items():
-            values[self._places[name]] = value
-        return tuple.__new__(type(self), values)
+        return replaced(self, **changes)
 
     def _asdict(self) -> dict[str, Any]:
         return dict(zip(self._fields, self, strict=True))
@@ -41,26 +40,17 @@ class _Fields(tuple):
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
 
 
-@functools.cache
-def _constructor(count: int) -> CodeType:
-    """It serves all classes of so many fields, once its arguments are renamed."""
-    names = "".join(f"_{place}, " for place in range(count))
-    return eval(f"lambda _cls, {names}: new(_cls, ({names}))").__code__
-
-
 class _Maker(type):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         if not bases:
             return super().__new__(cls, name, bases, body)
         # Since Python 3.14, annotations may exist only once the class does.
         fields = tuple(body.get("__annotations__") or type(name, (), body).__annotations__)
-        code = _constructor(len(fields)).replace(co_varnames=("_cls", *fields), co_name=name)
-        defaults = tuple([body[field] for field in fields if field in body])
-        places = dict(zip(fields, range(len(fields)), strict=True))
-        for field, place in places.items():
+        defaults = {field: body[field] for field in fields if field in body}
+        for place, field in enumerate(fields):
             body[field] = collections._tuplegetter(place, None)  # type: ignore[attr-defined]
-        body.update(__slots__=(), __match_args__=fields, _fields=fields, _places=places)
-        return type(name, (_Fields,), body | {"__new__": FunctionType(code, {"new": tuple.__new__}, name, defaults)})
+        body.update(__slots__=(), __match_args__=fields, _fields=fields, _field_defaults=defaults)
+        return type(name, (_Fields,), body)
 
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from acl._kernels.scheduler.sizes import ceil_div, equal, identity, less, maximum, minimum, round_up
+from acl._kernels.scheduler.sizes import ceil_div, choose, equal, identity, less, maximum, minimum, round_up
 from acl._kernels.scheduler.tape import Template, hint, nearest_float32
 from acl._kernels.scheduler.tape import has_traced as is_traced
 from acl.core.tracing import Late, Real, Size, Trace, late, python_number, settle
@@ -36,15 +36,6 @@ __all__ = [
     "round_up",
     "settle",
 ]
-
-Number = TypeVar("Number", int, float)
-
-
-def choose(condition: Any, first: Number, second: Number) -> Number:
-    """`first if condition else second`. Only a choice between an int and a float needs a guard."""
-    if type(condition) is Size:
-        return condition.trace.choose(condition, first, second)
-    return first if condition else second
 
 
 def float32(value: Any) -> float:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from acl._kernels.scheduler.sizes import canonical_strides as canonical_strides
 from acl._kernels.scheduler.sizes import dense_strides as dense_strides
+from acl._kernels.scheduler.sizes import picked as picked
 from acl.core.records import NamedTuple
 from acl.core.sizes import maximum, minimum
 
@@ -17,18 +19,6 @@ class StridedAxis(NamedTuple):
 
     extent: int
     strides: Strides
-
-
-def canonical_strides(shape: Sequence[int], strides: Sequence[int], item_bytes: int) -> Strides:
-    """The stride of an axis of one element is arbitrary; give it the one that continues the axes after it."""
-    canonical, following = [], item_bytes
-    for extent, stride in zip(reversed(shape), reversed(strides), strict=True):
-        if extent == 1:
-            canonical.append(following)
-        else:
-            canonical.append(stride)
-            following = stride * extent
-    return tuple(reversed(canonical))
 
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:

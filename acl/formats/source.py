@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import mmap
 import os
 import stat
@@ -29,11 +30,10 @@ def count_elements(shape: tuple[int, ...], name: str) -> int:
     """The size of a shape that a file gives, once it is known to be one that NumPy can make."""
     if len(shape) > _MOST_AXES:
         raise Corrupt(f"tensor {name!r} has {len(shape)} axes, and the limit is {_MOST_AXES}")
-    count = reach = 1
-    for size in shape:
-        count, reach = count * size, reach * (size or 1)
-        if size < 0 or reach >> 56:
-            raise Corrupt(f"tensor {name!r} can't have the shape {list(shape)}")
+    count = math.prod(shape)
+    reach = count or math.prod(filter(None, shape))
+    if (shape and min(shape) < 0) or reach >> 56:
+        raise Corrupt(f"tensor {name!r} can't have the shape {list(shape)}")
     return count
 
 

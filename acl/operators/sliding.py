@@ -12,6 +12,7 @@ from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.core.sizes import maximum
 from acl.core.sliding import AxisPadding, Slide, slide
+from acl.core.strides import picked
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
 
@@ -35,11 +36,11 @@ class ImageAxes(NamedTuple):
 
     def extents(self, shape: Shape) -> Shape:
         """(batch, *spatial, channels), with 1 for a missing axis."""
-        return tuple([1 if position is None else shape[position] for position in self.positions])
+        return picked(shape, self.positions, 1)
 
     def strides(self, strides: Strides) -> Strides:
         """In the same order, with 0 for a missing axis."""
-        return tuple([0 if position is None else strides[position] for position in self.positions])
+        return picked(strides, self.positions, 0)
 
     def shape(self, extents: Sequence[int]) -> Shape:
         """The shape of a tensor of this form with those (batch, *spatial, channels) extents."""

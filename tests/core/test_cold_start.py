@@ -132,7 +132,8 @@ def test_a_named_tuple_is_like_the_standard_one():
     ):
         assert use(Light) == use(Standard)
     assert pickle.loads(pickle.dumps(Light(1, 3))).total() == copy.deepcopy(Light(2)).total() == 4
-    with pytest.raises(TypeError, match="first"):
-        Light()
+    for wrong, cause in ((Light, "first"), (lambda: Light(1, 2, 3), "3"), (lambda: Light(1, first=2), "first")):
+        with pytest.raises(TypeError, match=cause):
+            wrong()
     with pytest.raises(AttributeError):
         Light(1).first = 2

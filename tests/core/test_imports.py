@@ -9,11 +9,11 @@ import acl
 PACKAGE = Path(acl.__file__).parent
 # What each part may import besides itself. The longest name that matches counts.
 BELOW_GRAPH = ["core", "_kernels", "runtime", "operators"]
-TRACING = [f"_kernels.scheduler.{name}" for name in ("recording", "sizes", "tape")]
+PLANNING = [f"_kernels.scheduler.{name}" for name in ("recording", "records", "sizes", "tape")]
 ALLOWED = {
     "_version": [],
     "_kernels": [],
-    "core": TRACING,
+    "core": PLANNING,
     "formats": ["core", "_kernels"],
     "runtime": ["core", "_kernels", "_version"],
     "operators": ["core", "_kernels", "runtime"],

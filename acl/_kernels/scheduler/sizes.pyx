@@ -46,6 +46,26 @@ def hints(sizes):
     return tuple([(<Traced>size).hint if is_size(size) else size for size in sizes])
 
 
+def is_fixed(sizes):
+    for size in sizes:
+        if is_size(size):
+            return False
+    return True
+
+
+def is_empty(shape):
+    """It records no guard."""
+    for size in shape:
+        if identity(size) == 0:
+            return True
+    return False
+
+
+def picked(sizes, places, missing=None):
+    """The sizes at those places, and `missing` for a place that is None."""
+    return tuple([missing if place is None else sizes[place] for place in places])
+
+
 def extents(sizes):
     """The sizes as a shape. 0 and 1 change what broadcasting means, so an extent that varies is always above 1."""
     cdef list shape = []
@@ -77,6 +97,13 @@ def equal(a, b):
     return (1 if a == b else 0) if trace is None else trace.unguarded("equal", a, b)
 
 
+def choose(condition, first, second):
+    """`first if condition else second`. Only a choice between an int and a float needs a guard."""
+    if is_size(condition):
+        return (<Traced>condition).trace.choose(condition, first, second)
+    return first if condition else second
+
+
 def minimum(first, *others):
     for other in others:
         trace = trace_of(first, other)
@@ -98,6 +125,21 @@ def dense_strides(shape, item_bytes):
     for axis in reversed(range(len(strides))):
         strides[axis], item_bytes = item_bytes, item_bytes * strides[axis] if axis else None
     return tuple(strides)
+
+
+def canonical_strides(shape, strides, item_bytes):
+    """The stride of an axis of one element is arbitrary; give it the one that continues the axes after it."""
+    cdef list canonical = list(strides)
+    cdef Py_ssize_t axis
+    if len(shape) != len(canonical):
+        raise ValueError(f"{len(shape)} axes can't have {len(canonical)} strides")
+    following = item_bytes
+    for axis in reversed(range(len(canonical))):
+        if shape[axis] == 1:
+            canonical[axis] = following
+        else:
+            following = canonical[axis] * shape[axis]
+    return tuple(canonical)
 
 
 def traced_leaves(value):

@@ -6,11 +6,13 @@ is only for what a valid input always satisfies. A shortcut asks `agree`, and a 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from acl._kernels.scheduler.sizes import extents as extents
 from acl._kernels.scheduler.sizes import hints as hints
 from acl._kernels.scheduler.sizes import identities as identities
+from acl._kernels.scheduler.sizes import is_empty as is_empty
+from acl._kernels.scheduler.sizes import is_fixed as is_fixed
 from acl.core import strides
 from acl.core.errors import Error
 from acl.core.sizes import Size, identity
@@ -20,10 +22,6 @@ Shape = tuple[int, ...]
 
 def varies(size: object) -> bool:
     return type(size) is Size
-
-
-def is_fixed(sizes: Iterable[int]) -> bool:
-    return Size not in map(type, sizes)
 
 
 def agree(a: int, b: int) -> bool:
@@ -45,10 +43,6 @@ def all_agree(a: Sequence[int], b: Sequence[int]) -> bool:
 def is_one(size: int) -> bool:
     """For an extent, which is fixed if it is 0 or 1."""
     return type(size) is not Size and size == 1
-
-
-def is_empty(shape: Shape) -> bool:
-    return 0 in identities(shape)
 
 
 def replace(shape: Shape, axis: int, *sizes: int) -> Shape:

@@ -18,6 +18,7 @@ from acl.core import sizes
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.core.sizes import Real, Size, late, settle
+from acl.core.strides import picked
 from acl.graph.ir import formulas
 from acl.graph.ir.shapes import (
     Shape,
@@ -213,10 +214,10 @@ class Symbol(_State):
             raise Error(f"{list(axes)} is not a permutation of the axes of {self}")
         source: Symbol = self
         while isinstance(source, Transpose):
-            axes, source = tuple(map(source.axes.__getitem__, axes)), source.x
+            axes, source = picked(source.axes, axes), source.x
         if list(axes) == unchanged:
             return source
-        return folded(Transpose(tuple(map(source.shape.__getitem__, axes)), self.dtype, source, axes))
+        return folded(Transpose(picked(source.shape, axes), self.dtype, source, axes))
 
     def swapaxes(self, first: int, second: int) -> Symbol:
         axes = list(range(self.ndim))

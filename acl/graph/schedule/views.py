@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from acl.core.records import NamedTuple
-from acl.core.strides import canonical_strides, dense_strides
+from acl.core.strides import canonical_strides, dense_strides, picked
 from acl.graph.ir.shapes import Shape, agree, all_agree, hints, identities, inverse, is_one, replace
 from acl.graph.ir.symbols import Symbol
 
@@ -46,7 +46,7 @@ class View(NamedTuple):
     def new(cls, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None, slot: int = ARENA) -> View:
         """A tensor without gaps, whose axes lie in memory in that order, outermost first."""
         if order:
-            return cls.new(tuple([shape[axis] for axis in order]), dtype, None, slot).transpose(inverse(order))
+            return cls.new(picked(shape, order), dtype, None, slot).transpose(inverse(order))
         strides = dense_strides(shape, dtype.itemsize)
         return cls(Buffer(strides[0] * shape[0] if shape else dtype.itemsize, slot), 0, shape, strides, dtype)
 
@@ -119,9 +119,7 @@ class View(NamedTuple):
         return all_agree(mine, theirs)
 
     def transpose(self, axes: Sequence[int]) -> View:
-        shape, strides = self.shape, self.strides
-        shape, strides = tuple([shape[axis] for axis in axes]), tuple([strides[axis] for axis in axes])
-        return View(self.buffer, self.offset, shape, strides, self.dtype)
+        return View(self.buffer, self.offset, picked(self.shape, axes), picked(self.strides, axes), self.dtype)
 
     def slice(self, axis: int, start: int, count: int, step: int = 1) -> View:
         stride = self.strides[axis]

@@ -1,0 +1,6 @@
+from typing import TypeVar
+
+_Record = TypeVar("_Record")
+
+def new(kind: type[_Record], /, *values: object, **named: object) -> _Record: ...
+def replaced(record: _Record, /, **changes: object) -> _Record: ...
