@@ -91,7 +91,7 @@ cdef struct Winograd:
     Py_ssize_t[4] image_strides  # Per operand.
     Py_ssize_t columns, column_unit, nc
     Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
-    bint may_read_in_place, looks_ahead
+    bint may_read_in_place, looks_ahead, weights_stay_cached
     # In scratch, after a pass's zeros: its biases; a line of inputs and one of sums for each tile and position; and
     # a strip of padded input or a slab of results.
     Py_ssize_t biases_at, inputs_at, sums_at, strip_at
@@ -375,7 +375,7 @@ cdef void expect(
 
 cdef void multiply_block(
     const Winograd *p, TileJob *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
-    Lookahead *ahead
+    Lookahead *ahead, bint fetches
 ) noexcept nogil:
     cdef Py_ssize_t lanes = tile.shape_of(form_of(p)).lanes, position, part, step
     cdef Py_ssize_t lines = ahead.lines // p.packed.runs + 1
@@ -392,7 +392,7 @@ cdef void multiply_block(
             t.weights, t.steps = weights + step * VEC_BYTES, min(p.steps - step, p.part_steps)
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
-            t.ahead, t.fetched = following - weights, 0
+            t.ahead, t.fetched = following - weights, 0 if fetches else MAX_MC
             routines.multiply_tiles(&p.lent, form_of(p), t, count)
         weights = following
 
@@ -441,6 +441,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef char *sums[ROW_TABLE_SIZE]
     cdef bint[MAX_MC] are_uneven
     cdef Lookahead ahead
+    cdef bint fetches
     cdef TileJob t
     memset(&t, 0, sizeof(t))
     memset(scratch, 0, p.biases_at)
@@ -468,7 +469,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 if p.is_fused:
                     multiply_block_fused(p, located[MATRIX], stop - first, column, t.columns, scratch)
                 else:
-                    multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead)
+                    fetches = first == lowest or not p.weights_stay_cached
+                    multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead, fetches)
                 write_block(p, located, first, stop, are_uneven, offsets[CHANNEL], column, t.columns, scratch)
                 column += t.columns
             first = stop

@@ -29,7 +29,7 @@ INLINE Vec twice_one_sided_sums(const char *weights) {
 }
 
 /* Marks each pair of steps in a column of tiles, and counts the large ones. */
-INLINE ptrdiff_t find_large_steps(const TileJob *t, ptrdiff_t column, uint8_t *are_large) {
+INLINE ptrdiff_t find_large_steps(const TileJob *t, ptrdiff_t column, int64_t *are_large) {
     const int vectors = SMALL_QUADS_VECTORS;
     const char *weights = t->weights + (size_t)column / v_lanes(F32) * t->panel_stride;
     ptrdiff_t count = 0;
@@ -42,11 +42,10 @@ INLINE ptrdiff_t find_large_steps(const TileJob *t, ptrdiff_t column, uint8_t *a
 }
 
 INLINE Vec add_small_quads(Vec sums, const Vec *inputs, Vec first, Vec second) {
-    static const int32_t ones[8] __attribute__((aligned(32))) = {[0 ... 7] = 0x10001};
     Vec products, more;
     __asm__("vpmaddubsw %5, %3, %1; vpmaddubsw %6, %4, %2; vpaddw %2, %1, %1; vpmaddwd %7, %1, %1; vpaddd %1, %0, %0"
             : "+v"(sums), "=&v"(products), "=&v"(more)
-            : "v"(inputs[0]), "v"(inputs[1]), "v"(first), "v"(second), "m"(ones));
+            : "v"(inputs[0]), "v"(inputs[1]), "v"(first), "v"(second), "m"(S16_ONES));
     return sums;
 }
 
@@ -57,37 +56,49 @@ INLINE void add_single_step(Sums sums, const char **inputs, ptrdiff_t at, const 
     EACH_ROW add_products(QUADS, vectors, sums[row], inputs[row] + at, loaded);
 }
 
-/* The tiles of one column, for `count` rows. */
-static __attribute__((noinline)) void run_small_quads(const TileJob *t, ptrdiff_t count, ptrdiff_t column,
-                                                      const uint8_t *are_large) {
+/* The tiles of one column, from row `first` down to `stop`. A pair of steps takes 8 bytes of an input and of
+ * `are_large`, and 64 of a panel, so one register indexes them all. */
+INLINE void run_column_of_small_quads(int fetches, const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column,
+                                      const int64_t *are_large) {
     const int rows = SMALL_QUADS_MR, vectors = SMALL_QUADS_VECTORS;
-    const ptrdiff_t panel_stride = t->panel_stride, pairs = t->steps / 2;
-    const char *panels = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
-    for (ptrdiff_t first = 0; first < count; first += rows) {
-        const ptrdiff_t ahead = bytes_ahead(t, vectors, t->fetched + first / rows);
-        const char *initial = t->initial + first * t->initial_stride + 4 * column, *weights = panels, *inputs[MAX_MR];
+    const ptrdiff_t panel_stride = t->panel_stride, end = t->steps / 2 * 8;
+    const char *panel = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
+    const char *panels[SMALL_QUADS_VECTORS] = {panel, opaque(panel + panel_stride)};
+    for (; first < stop; first += rows) {
+        const char *next = panel + bytes_ahead(t, vectors, t->fetched + first / rows), *inputs[MAX_MR];
+        const char *initial = t->initial + first * t->initial_stride + 4 * column;
         Sums sums;
         EACH_ROW inputs[row] = t->inputs[first + row] + t->input_shift;
         EACH_ROW EACH_VECTOR sums[row][i] = v_load(initial + row * t->initial_stride + i * VEC_BYTES);
-        for (ptrdiff_t pair = 0; pair < pairs; pair++, weights += 2 * VEC_BYTES) {
-            __builtin_prefetch(weights + ahead, 0, 2);
-            if (__builtin_expect(are_large[pair], 0)) {
-                _Pragma("GCC unroll 1") for (int k = 0; k < 2; k++)
-                    add_single_step(sums, inputs, 8 * pair + 4 * k, weights + k * VEC_BYTES, panel_stride);
+        for (ptrdiff_t at = 0; at < end; at += 8) {
+            if (fetches) __builtin_prefetch(next + 8 * at, 0, 2);
+            if (__builtin_expect(*(const int64_t *)((const char *)are_large + at), 0)) {
+                const ptrdiff_t hidden = (ptrdiff_t)opaque((void *)at); /* Or it gets counters of its own. */
+                _Pragma("GCC unroll 1") for (ptrdiff_t step = hidden; step < hidden + 8; step += 4)
+                    add_single_step(sums, inputs, step, panel + 8 * step, panel_stride);
                 continue;
             }
             Vec loaded[2][MAX_NR_VECTORS];
-            EACH_VECTOR UNROLLED for (int k = 0; k < 2; k++)
-                loaded[k][i] = v_load(weights + i * panel_stride + k * VEC_BYTES);
+            EACH_VECTOR UNROLLED for (int k = 0; k < 2; k++) loaded[k][i] = v_load(panels[i] + 8 * at + k * VEC_BYTES);
             EACH_ROW {
-                const char *input = inputs[row] + 8 * pair;
-                const Vec both[2] = {v_broadcast(S32, input), v_broadcast(S32, input + 4)};
+                const Vec both[2] = {v_broadcast(S32, inputs[row] + at), v_broadcast(S32, inputs[row] + at + 4)};
                 EACH_VECTOR sums[row][i] = add_small_quads(sums[row][i], both, loaded[0][i], loaded[1][i]);
             }
         }
-        if (t->steps % 2) add_single_step(sums, inputs, 8 * pairs, weights, panel_stride);
-        finish_tile(QUADS, rows, vectors, opaque(t), sums, first, column);
+        if (t->steps % 2) add_single_step(sums, inputs, end, panel + 8 * end, panel_stride);
+        const TileJob *job = opaque(t);
+        finish_tile(QUADS, rows, vectors, job, ending_of(QUADS, vectors, job, column), sums, first, column);
     }
+}
+
+static __attribute__((noinline)) void run_small_quads(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column,
+                                                      const int64_t *are_large) {
+    run_column_of_small_quads(0, t, first, stop, column, are_large);
+}
+
+static __attribute__((noinline)) void fetch_and_run_small_quads(const TileJob *t, ptrdiff_t first, ptrdiff_t stop,
+                                                                ptrdiff_t column, const int64_t *are_large) {
+    run_column_of_small_quads(1, t, first, stop, column, are_large);
 }
 
 /* Returns how many of the rows it has done: whole tiles, or none. */
@@ -95,11 +106,13 @@ INLINE ptrdiff_t multiply_small_quads(TileJob *t, ptrdiff_t count) {
     const ptrdiff_t nr = SMALL_QUADS_VECTORS * v_lanes(F32), done = count & -SMALL_QUADS_MR;
     if (count < SMALL_QUADS_FEWEST_ROWS || t->runs > 1 || t->columns % nr) return 0;
     if (t->steps < SMALL_QUADS_FEWEST_STEPS || t->steps > SMALL_QUADS_MOST_STEPS) return 0;
-    uint8_t are_large[SMALL_QUADS_MOST_STEPS / 2];
+    const ptrdiff_t fetching = t->fetched < SMALL_QUADS_VECTORS ? SMALL_QUADS_VECTORS * SMALL_QUADS_MR : 0;
+    int64_t are_large[SMALL_QUADS_MOST_STEPS / 2];
     for (ptrdiff_t column = 0; column < t->columns; column += nr) {
         const ptrdiff_t large = find_large_steps(t, column, are_large);
         if (column == 0 && large > t->steps / 6) return 0; /* With a third of them large, nothing is gained. */
-        run_small_quads(t, done, column, are_large);
+        if (fetching) fetch_and_run_small_quads(t, 0, fetching, column, are_large);
+        run_small_quads(t, fetching, done, column, are_large);
     }
     t->fetched += done / SMALL_QUADS_MR;
     return done;

@@ -65,6 +65,8 @@ INLINE Vec add_float_products(Vec sums, Vec input, Vec weights) {
 #endif
 }
 
+static const int32_t S16_ONES[16] __attribute__((aligned(64), unused)) = {[0 ... 15] = 0x10001};
+
 /* The register for products. Free to choose one, GCC swaps it with the sums' on every step. */
 #if VEC_REGISTERS == 32
 #define SPARE "zmm31"
@@ -77,14 +79,13 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
     (void)form;
     __asm__(VNNI_ENCODING "vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(input), "v"(weights));
 #elif HAS_AVX_ASSEMBLY
-    static const int32_t ones[16] __attribute__((aligned(64))) = {[0 ... 15] = 0x10001};
     if (form == QUADS) {
         __asm__("vpmaddubsw %2, %1, %%" SPARE "; vpmaddwd %3, %%" SPARE ", %%" SPARE "; vpaddd %%" SPARE ", %0, %0"
                 : "+v"(sums)
 #if VEC_REGISTERS == 32
-                : "v"(input), "v"(weights), "v"(v_load(ones))
+                : "v"(input), "v"(weights), "v"(v_load(S16_ONES))
 #else
-                : "v"(input), "v"(weights), "m"(ones)
+                : "v"(input), "v"(weights), "m"(S16_ONES)
 #endif
                 : SPARE);
     } else {
@@ -103,7 +104,50 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
     return sums;
 }
 
+#define HAS_WHOLE_ROWS (HAS_AVX_ASSEMBLY && VEC_REGISTERS == 16)
+
+#if HAS_WHOLE_ROWS
+
+/* The widest tiles take all sixteen registers. Unless a row's step is one statement, with a fixed register for its
+ * input, the compiler moves and spills sums in the loop. That costs a twentieth where two threads share a core. */
+#define BROADCAST "vbroadcastss %[input], %%ymm15;"
+#define FLOAT_PRODUCT(sums, weights) "vfmadd231ps " weights ", %%ymm15, " sums ";"
+#ifdef VNNI_ENCODING
+#define PAIR_PRODUCT(sums, weights) VNNI_ENCODING "vpdpwssd " weights ", %%ymm15, " sums ";"
+#define QUAD_PRODUCT(sums, weights) VNNI_ENCODING "vpdpbusd " weights ", %%ymm15, " sums ";"
+#else
+#define ADDED_TO(sums) "vpaddd %%ymm14, " sums ", " sums ";"
+#define PAIR_PRODUCT(sums, weights) "vpmaddwd " weights ", %%ymm15, %%ymm14;" ADDED_TO(sums)
+#define QUAD_PRODUCT(sums, weights) \
+    "vpmaddubsw " weights ", %%ymm15, %%ymm14; vpmaddwd %[ones], %%ymm14, %%ymm14;" ADDED_TO(sums)
+#endif
+
+INLINE void add_two_products(Form form, Vec *sums, const char *inputs, const Vec *weights) {
+#define ADD_TWO(product) \
+    __asm__(BROADCAST product("%0", "%2") product("%1", "%3") \
+            : "+x"(sums[0]), "+x"(sums[1]) \
+            : "x"(weights[0]), "x"(weights[1]), [input] "m"(*(const char (*)[4])inputs), [ones] "m"(S16_ONES) \
+            : "ymm14", "ymm15")
+    if (is_float_form(form)) ADD_TWO(FLOAT_PRODUCT);
+    else if (form == QUADS) ADD_TWO(QUAD_PRODUCT);
+    else ADD_TWO(PAIR_PRODUCT);
+#undef ADD_TWO
+}
+
+INLINE void add_three_float_products(Vec *sums, const char *inputs, const Vec *weights) {
+    __asm__(BROADCAST FLOAT_PRODUCT("%0", "%3") FLOAT_PRODUCT("%1", "%4") FLOAT_PRODUCT("%2", "%5")
+            : "+x"(sums[0]), "+x"(sums[1]), "+x"(sums[2])
+            : "x"(weights[0]), "x"(weights[1]), "x"(weights[2]), [input] "m"(*(const char (*)[4])inputs)
+            : "ymm15");
+}
+
+#endif
+
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
+#if HAS_WHOLE_ROWS
+    if (count == 2) return add_two_products(form, sums, inputs, weights);
+    if (count == 3 && is_float_form(form)) return add_three_float_products(sums, inputs, weights);
+#endif
 #if VEC_BYTES == 64 && HAS_AVX_ASSEMBLY
     if (is_float_form(form) && count == 1) { /* A broadcast of its own would take as long as the one product. */
         __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums[0]) : "v"(weights[0]), "m"(*(const float *)inputs));

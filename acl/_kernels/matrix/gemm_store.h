@@ -95,14 +95,28 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
     }
 }
 
-INLINE void finish_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, ptrdiff_t first,
-                        ptrdiff_t column) {
+/* How the tiles of one column end. */
+typedef struct {
+    ptrdiff_t shift, last; /* From a row's target to its words, and the columns in its last vector. */
+    int adds_floats, clamps_floats;
+} Ending;
+
+INLINE Ending ending_of(Form form, int vectors, const TileJob *t, ptrdiff_t column) {
     const ptrdiff_t lanes = v_lanes(F32), left = t->columns - column - (vectors - 1) * lanes;
-    const ptrdiff_t last = STORES_PARTS && t->is_final && left < lanes ? left : lanes;
-    const ptrdiff_t shift = t->target_shift + 4 * column;
+    const int gives_floats = (is_float_form(form) || (has_bytes(form) && t->multipliers)) && t->is_final;
+    return (Ending){
+        .shift = t->target_shift + 4 * column,
+        .last = STORES_PARTS && t->is_final && left < lanes ? left : lanes,
+        .adds_floats = gives_floats && t->residuals,
+        .clamps_floats = gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()),
+    };
+}
+
+INLINE void finish_tile(Form form, int rows, int vectors, const TileJob *t, Ending ending, Sums sums, ptrdiff_t first,
+                        ptrdiff_t column) {
+    const ptrdiff_t lanes = v_lanes(F32), last = ending.last, shift = ending.shift;
     char *const *targets = opaque(t->targets + first);
-    const int is_scaled = has_bytes(form) && t->multipliers;
-    if (is_scaled) {
+    if (has_bytes(form) && t->multipliers) {
         EACH_VECTOR {
             const Vec multipliers = v_load(t->multipliers + column + i * lanes);
             EACH_ROW sums[row][i] = v_mul(F32, v_s32_to_f32(sums[row][i]), multipliers);
@@ -118,35 +132,32 @@ INLINE void finish_tile(Form form, int rows, int vectors, const TileJob *t, Sums
             EACH_ROW sums[row][i] = v_add(F32, sums[row][i], biases);
         }
     }
-    const int gives_floats = (is_float_form(form) || is_scaled) && t->is_final;
-    if (gives_floats && t->residuals)
-        add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
-    if (gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()))
-        store_words(rows, vectors, 1, t, sums, targets, shift, last);
-    else
-        store_words(rows, vectors, 0, t, sums, targets, shift, last);
+    if (ending.adds_floats) add_residual_floats(rows, vectors, sums, opaque(t->residuals + first), shift, last);
+    if (ending.clamps_floats) store_words(rows, vectors, 1, t, sums, targets, shift, last);
+    else store_words(rows, vectors, 0, t, sums, targets, shift, last);
 }
 
 /* Short tiles are many and do little of the work, so they share the code that finishes them. */
 static __attribute__((noinline)) void finish_by_rows(Form form, int rows, int vectors, const TileJob *t, Sums sums,
                                                      ptrdiff_t first, ptrdiff_t column) {
+    const Ending ending = ending_of(form, vectors, t, column);
     for (int row = 0; row < rows; row++) {
-        if (vectors == 1 || IS_SCALAR) finish_tile(form, 1, 1, t, sums + row, first + row, column);
-        else if (vectors == 2) finish_tile(form, 1, 2, t, sums + row, first + row, column);
-        else if (vectors == 3) finish_tile(form, 1, 3, t, sums + row, first + row, column);
-        else finish_tile(form, 1, 4, t, sums + row, first + row, column);
+        if (vectors == 1 || IS_SCALAR) finish_tile(form, 1, 1, t, ending, sums + row, first + row, column);
+        else if (vectors == 2) finish_tile(form, 1, 2, t, ending, sums + row, first + row, column);
+        else if (vectors == 3) finish_tile(form, 1, 3, t, ending, sums + row, first + row, column);
+        else finish_tile(form, 1, 4, t, ending, sums + row, first + row, column);
     }
 }
 
-INLINE void store_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, ptrdiff_t first,
+INLINE void store_tile(Form form, int rows, int vectors, const TileJob *t, Ending ending, Sums sums, ptrdiff_t first,
                        ptrdiff_t column) {
     if (is_main_tile(form, rows, vectors) && form != S16_PAIRS) {
-        finish_tile(form, rows, vectors, t, sums, first, column);
+        finish_tile(form, rows, vectors, t, ending, sums, first, column);
     } else if (form != S16_PAIRS && (t->is_final || (has_bytes(form) && t->multipliers))) {
         Sums copied;
         EACH_ROW EACH_VECTOR copied[row][i] = sums[row][i];
         finish_by_rows(form, rows, vectors, t, copied, first, column);
     } else {
-        store_words(rows, vectors, 0, t, sums, t->targets + first, t->target_shift + 4 * column, v_lanes(F32));
+        store_words(rows, vectors, 0, t, sums, t->targets + first, ending.shift, v_lanes(F32));
     }
 }

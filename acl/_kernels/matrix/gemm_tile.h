@@ -9,6 +9,7 @@
 #include "matrix/gemm_store.h"
 
 #define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
+#define MOST_UNROLLED 4
 #define SWEPT_STEPS 8 /* The KC that the planner gives one row of unpacked weights. */
 
 INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at,
@@ -21,30 +22,30 @@ INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **i
 
 /* Only tiles that do most of the work are unrolled, since there are so many. */
 INLINE int steps_unrolled(Form form, int rows, int vectors) {
-    if (IS_SCALAR || !is_full_height(form, rows)) return 1;
-    const int steps = vectors > 2 && !IS_NEON ? 2 : 4;
+    if (IS_SCALAR || !is_main_tile(form, rows, vectors)) return 1;
+    const int steps = vectors > 2 && !IS_NEON ? 2 : MOST_UNROLLED;
     return form == FLOATS || HAS_DOT_PRODUCT ? steps : steps / 2; /* The others take several instructions a product. */
 }
 
-INLINE void sum_tile(Form form, int rows, int vectors, const TileJob *t, Sums sums, const char **inputs,
-                     ptrdiff_t column, ptrdiff_t ahead) {
+INLINE void sum_tile(Form form, int rows, int vectors, int is_plain, const TileJob *t, Sums sums, const char **inputs,
+                     const char *run, ptrdiff_t ahead) {
     const int unrolled = steps_unrolled(form, rows, vectors);
     /* One row reads its own weights as fast as they come, so fetching others would only hold it up. */
-    const int fetches = rows > 1 && 2 * vectors > shape_of(form).vectors;
+    const int fetches = !is_plain && rows > 1 && 2 * vectors > shape_of(form).vectors;
     const ptrdiff_t panel_stride = t->panel_stride, step = step_bytes(form);
-    const char *run = t->weights + (size_t)column / v_lanes(F32) * panel_stride;
     ptrdiff_t start = t->input_shift, runs = t->runs;
     do {
         const ptrdiff_t stop = start + 4 * t->steps;
         const char *weights = run;
         ptrdiff_t at = start;
-        for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
-            const char *next = opaque(weights + ahead);
+        for (; at < (is_plain ? stop : stop - 4 * (unrolled - 1)); at += 4 * unrolled) {
+            const char *next = fetches ? opaque(weights + ahead) : NULL;
             UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
                 if (fetches && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
                 add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
             }
         }
+        if (is_plain) return;
         for (; unrolled > 1 && at < stop; at += 4, weights += step)
             add_step(form, rows, vectors, sums, inputs, at, weights, panel_stride, VEC_BYTES);
         start += t->run_stride, run += t->weight_run_stride;
@@ -87,14 +88,17 @@ static void sweep_unpacked(const TileJob *t) {
 #define WIDEST_TILE(rows, nr_vectors) ((rows) <= 2 && !IS_SCALAR ? MAX_NR_VECTORS : (nr_vectors))
 
 /* The tiles of one column, from row `first` down to `stop`. */
-INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdiff_t first, ptrdiff_t stop,
+INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const TileJob *t, ptrdiff_t first, ptrdiff_t stop,
                       ptrdiff_t column) {
 #if HAS_HALF_ARITHMETIC
     if (form == HALVES) return run_half_tiles(rows, vectors, t, first, stop, column);
 #endif
+    const Ending ending = ending_of(form, vectors, t, column);
+    const char *weights = t->weights + (size_t)column / v_lanes(F32) * t->panel_stride;
+    const char *initial = t->initial + first * t->initial_stride + 4 * column;
     ptrdiff_t fetched = t->fetched;
     do {
-        const char *initial = t->initial + first * t->initial_stride + 4 * column, *inputs[MAX_MR];
+        const char *inputs[MAX_MR];
         char *const *listed = opaque(t->inputs + first);
         const ptrdiff_t ahead = bytes_ahead(t, vectors, fetched);
         Sums sums;
@@ -109,8 +113,8 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
 #if HAS_MATRIX_PRODUCT
         else if (form == OCTETS) sum_octet_tile(rows, vectors, t, sums, inputs, column, ahead);
 #endif
-        else sum_tile(form, rows, vectors, t, sums, inputs, column, ahead);
-        store_tile(form, rows, vectors, opaque(t), sums, first, (ptrdiff_t)opaque((void *)column));
+        else sum_tile(form, rows, vectors, is_plain, t, sums, inputs, weights, ahead);
+        store_tile(form, rows, vectors, opaque(t), ending, sums, first, (ptrdiff_t)opaque((void *)column));
         first += rows, fetched++;
     } while (is_main_tile(form, rows, vectors) && first < stop);
 }
@@ -135,7 +139,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
 #define DEFINE_TILE(rows, vectors, form, ...) \
     static __attribute__((unused)) void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, \
                                                                          ptrdiff_t stop, ptrdiff_t column) { \
-        if (HAS_TILE(form, rows, vectors, __VA_ARGS__)) run_tiles(form, rows, vectors, t, first, stop, column); \
+        if (HAS_TILE(form, rows, vectors, __VA_ARGS__)) run_tiles(form, rows, vectors, 0, t, first, stop, column); \
     }
 #define LIST_TILE(rows, vectors, form, ...) \
     [form][rows - 1][vectors - 1] = \
@@ -145,6 +149,17 @@ INLINE void run_tiles(Form form, int rows, int vectors, const TileJob *t, ptrdif
 EACH_FORM(DEFINE_TILES)
 typedef void TileFunction(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column);
 static TileFunction *const TILE_FUNCTIONS[COLUMNS][MAX_MR][MAX_NR_VECTORS] = {EACH_FORM(LIST_TILES)};
+
+/* A *plain* tile has the full size, one run of whole unrolled loops, and nothing to fetch. Most tiles are, and without
+ * the other cases they take a twentieth less time, or a tenth where the depth is short. */
+#define HAS_PLAIN_TILE(form, is_built) ((is_built) && form <= QUADS && !IS_SCALAR)
+#define DEFINE_PLAIN_TILE(form, is_built, mr, nr_vectors, ...) \
+    static __attribute__((unused)) void plain_##form(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column) { \
+        if (HAS_PLAIN_TILE(form, is_built)) run_tiles(form, mr, nr_vectors, 1, t, first, stop, column); \
+    }
+#define LIST_PLAIN_TILE(form, is_built, ...) [form] = HAS_PLAIN_TILE(form, is_built) ? plain_##form : NULL,
+EACH_FORM(DEFINE_PLAIN_TILE)
+static TileFunction *const PLAIN_TILES[COLUMNS] = {EACH_FORM(LIST_PLAIN_TILE)};
 
 #if defined(__GNUC__) && !defined(__clang__) && defined(__aarch64__)
 #pragma GCC pop_options
@@ -169,16 +184,20 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
 #if HAS_SMALL_QUADS
     if (form == QUADS) first = multiply_small_quads(t, count);
 #endif
+    TileFunction *const plain_tile = t->runs == 1 && t->steps % MOST_UNROLLED == 0 ? PLAIN_TILES[form] : NULL;
     for (ptrdiff_t stop; first < count; first = stop) {
         const ptrdiff_t extent = next_extent(count - first, mr);
         const ptrdiff_t rows = extent > 4 && extent % 2 ? (extent + 1) / 2 : extent;
+        const int fetches = t->fetched < shape.vectors, is_plain = plain_tile && rows == mr && !fetches;
+        const ptrdiff_t most = plain_tile && fetches ? shape.vectors * mr : STRIP_ROWS;
         stop = first + rows;
-        while (rows == mr && stop - first < STRIP_ROWS && next_extent(count - stop, rows) == rows) stop += rows;
+        while (rows == mr && stop - first < most && next_extent(count - stop, rows) == rows) stop += rows;
         for (ptrdiff_t panel = 0, vectors; panel < panels; panel += vectors) {
             vectors = panel < whole ? next_extent(whole - panel, WIDEST_TILE(rows, shape.vectors)) : 1;
             const int is_triple = IS_TRIPLE(form, TRIPLE_MR, panels - panel) && (stop - first) % TRIPLE_MR == 0;
             if (is_triple) vectors = 3;
-            TILE_FUNCTIONS[form][(is_triple ? TRIPLE_MR : rows) - 1][vectors - 1](t, first, stop, panel * lanes);
+            if (is_plain && vectors == shape.vectors) plain_tile(t, first, stop, panel * lanes);
+            else TILE_FUNCTIONS[form][(is_triple ? TRIPLE_MR : rows) - 1][vectors - 1](t, first, stop, panel * lanes);
         }
         t->fetched += (size_t)(stop - first + mr - 1) / mr;
     }

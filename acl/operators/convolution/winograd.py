@@ -198,6 +198,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "slab_tiles": slab_tiles,
         "may_read_in_place": x.dtype.itemsize == item_bytes == images.x[2] and pixel_bytes >= vector,
         "looks_ahead": images.x[1] == op.channels * x.dtype.itemsize and looks_ahead(op, images),
+        "weights_stay_cached": less(packing.matrix_bytes, caches().l2 // 2),
         "input_line": vector if is_fused else input_line,
         "input_tile": positions * vector if is_fused else input_tile,
         "input_spread": block * positions if is_fused else 1,
