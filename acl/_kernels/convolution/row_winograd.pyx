@@ -69,6 +69,7 @@ cdef struct RowWinograd:
     Py_ssize_t row_stride, stride, dilation
     Py_ssize_t block_rows, block_tiles, column_unit, nc
     bint looks_ahead  # To the block's results.
+    bint weights_stay_cached
     # In scratch, after a pass's zeros: its biases, the transformed inputs, the sums, some padded lines, a slab of
     # results, and lines of energies. A tile's inputs lie row after row, so that a window's are one run.
     Py_ssize_t biases_at, inputs_at, sums_at, lines_at, slab_at, energies_at
@@ -84,6 +85,7 @@ cdef struct Block:
     char *last_inputs[ROW_TABLE_SIZE]
     char *sums[ROW_TABLE_SIZE]
     bint[MAX_MC] are_even
+    bint fetches_weights
     Lookahead ahead
 
 
@@ -163,7 +165,8 @@ cdef void multiply_block(const RowWinograd *p, Block *b, Py_ssize_t column, Py_s
     t.columns, t.panel_stride, t.weight_run_stride = columns, f.panel_stride, f.steps * VEC_BYTES
     t.initial, t.ahead = b.scratch, position_bytes
     for position in range(POSITIONS):
-        t.input_shift, t.target_shift, t.fetched = position * p.input_position, position * 4 * p.nc, 0
+        t.input_shift, t.target_shift = position * p.input_position, position * 4 * p.nc
+        t.fetched = 0 if b.fetches_weights else MAX_MC
         if position == LAST:
             inputs, t.runs, t.steps = b.last_inputs, 1, f.last_steps
             t.input_shift += (f.chunks - 1) * p.input_tile
@@ -320,7 +323,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t rows = even_share(window.stop[1] - window.start[1], p.block_rows, 1), size = p.filter.size
     cdef Py_ssize_t tiles = even_share(window.stop[2] - window.start[2], p.block_tiles, 1), job, operand, end
     cdef Block b
-    b.scratch = scratch
+    b.scratch, b.fetches_weights = scratch, True
     memset(scratch, 0, p.biases_at)
     list_pixels(b.sums, scratch + p.sums_at, p.sums_tile, rows * tiles)
     for job in range(window.start[0], window.stop[0]):
@@ -337,6 +340,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                     p, &b, window.start[3] * p.column_unit, min(window.stop[3] * p.column_unit, p.filter.columns)
                 )
                 b.left += b.outputs
+                b.fetches_weights = not p.weights_stay_cached
             b.top += b.rows
 
 

@@ -9,7 +9,6 @@
 #include "matrix/gemm_store.h"
 
 #define STRIP_ROWS 48 /* They pass all columns before the next rows do, so that results are written nearly in order. */
-#define MOST_UNROLLED 4
 #define SWEPT_STEPS 8 /* The KC that the planner gives one row of unpacked weights. */
 
 INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **inputs, ptrdiff_t at,
@@ -23,7 +22,7 @@ INLINE void add_step(Form form, int rows, int vectors, Sums sums, const char **i
 /* Only tiles that do most of the work are unrolled, since there are so many. */
 INLINE int steps_unrolled(Form form, int rows, int vectors) {
     if (IS_SCALAR || !is_main_tile(form, rows, vectors)) return 1;
-    const int steps = vectors > 2 && !IS_NEON ? 2 : MOST_UNROLLED;
+    const int steps = vectors > 2 && !IS_NEON ? 2 : 4;
     return form == FLOATS || HAS_DOT_PRODUCT ? steps : steps / 2; /* The others take several instructions a product. */
 }
 
@@ -38,18 +37,17 @@ INLINE void sum_tile(Form form, int rows, int vectors, int is_plain, const TileJ
         const ptrdiff_t stop = start + 4 * t->steps;
         const char *weights = run;
         ptrdiff_t at = start;
-        for (; at < (is_plain ? stop : stop - 4 * (unrolled - 1)); at += 4 * unrolled) {
+        for (; at < stop - 4 * (unrolled - 1); at += 4 * unrolled) {
             const char *next = fetches ? opaque(weights + ahead) : NULL;
             UNROLLED for (int k = 0; k < unrolled; k++, weights += step) {
                 if (fetches && k * step % 64 == 0) __builtin_prefetch(next + k * step, 0, 2);
                 add_step(form, rows, vectors, sums, inputs, at + 4 * k, weights, panel_stride, VEC_BYTES);
             }
         }
-        if (is_plain) return;
         for (; unrolled > 1 && at < stop; at += 4, weights += step)
             add_step(form, rows, vectors, sums, inputs, at, weights, panel_stride, VEC_BYTES);
         start += t->run_stride, run += t->weight_run_stride;
-    } while (--runs);
+    } while (!is_plain && --runs);
 }
 
 INLINE void sum_unpacked_tile(int rows, int vectors, const TileJob *t, Sums sums, const char **inputs, ptrdiff_t column,
@@ -150,7 +148,7 @@ EACH_FORM(DEFINE_TILES)
 typedef void TileFunction(const TileJob *t, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t column);
 static TileFunction *const TILE_FUNCTIONS[COLUMNS][MAX_MR][MAX_NR_VECTORS] = {EACH_FORM(LIST_TILES)};
 
-/* A *plain* tile has the full size, one run of whole unrolled loops, and nothing to fetch. Most tiles are, and without
+/* A *plain* tile has the full size, one run, and nothing to fetch. Most tiles are, and without
  * the other cases they take a twentieth less time, or a tenth where the depth is short. */
 #define HAS_PLAIN_TILE(form, is_built) ((is_built) && form <= QUADS && !IS_SCALAR)
 #define DEFINE_PLAIN_TILE(form, is_built, mr, nr_vectors, ...) \
@@ -184,7 +182,7 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
 #if HAS_SMALL_QUADS
     if (form == QUADS) first = multiply_small_quads(t, count);
 #endif
-    TileFunction *const plain_tile = t->runs == 1 && t->steps % MOST_UNROLLED == 0 ? PLAIN_TILES[form] : NULL;
+    TileFunction *const plain_tile = t->runs == 1 ? PLAIN_TILES[form] : NULL;
     for (ptrdiff_t stop; first < count; first = stop) {
         const ptrdiff_t extent = next_extent(count - first, mr);
         const ptrdiff_t rows = extent > 4 && extent % 2 ? (extent + 1) / 2 : extent;

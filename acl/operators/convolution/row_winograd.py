@@ -164,6 +164,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "column_unit": column_unit,
         "nc": nc,
         "looks_ahead": packing.is_float and across.dilation == 1 and winograd.looks_ahead(op, images),
+        "weights_stay_cached": less(packing.panels * packing.panel_stride, caches().l2 // 2),
         "input_tile": input_tile,
         "input_position": input_position,
         "sums_tile": sums_tile,
