@@ -303,8 +303,8 @@ class Product(NamedTuple):
             return maximum(pass_bytes // (4 * mc * widest), 1) * widest, kc
         tile_bytes = packing.matrix.panel_stride * (tile.nr // tile.lanes)
         whole_depth_nc = minimum(maximum(pass_bytes // tile_bytes, 1) * tile.nr, 8 * widest)
-        steps = ceil_div(packing.depth * self._item_bytes, 4)
-        cuts_depth = less(2 * _KC, steps) * less(tile.mr, mc)
+        # While a tile's weights fit the second cache beside the block, reading them there beats putting sums aside.
+        cuts_depth = less(caches().l2 // 4, packing.depth * self._item_bytes * tile.nr) * less(tile.mr, mc)
         kc = cuts_depth * (2 * _KC if tile.has_halves else _KC)
         return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), kc
 

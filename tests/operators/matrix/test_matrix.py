@@ -95,7 +95,9 @@ def test_operands_by_column(dtype):
 
 
 @pytest.mark.parametrize("kind", ["float32", "codes"])
-@pytest.mark.parametrize("shape", [(601, 8, 40), (14, 4301, 70), (7, 20, 1100), (2, 70, 600), (70, 1100, 17)])
+@pytest.mark.parametrize(
+    "shape", [(601, 8, 40), (14, 4301, 70), (7, 20, 1100), (2, 70, 600), (70, 1100, 17), (50, 2202, 33)]
+)
 def test_several_blocks_passes_and_chunks(kind, shape):
     check_dense(sum(shape), *shape, kind)
 
