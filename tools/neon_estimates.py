@@ -18,7 +18,7 @@ CORES = {"neon": _OLDER_CORES, "neondot": _OLDER_CORES, "neoni8mm": ("neoverse-n
 LEAST_SHARE = 0.85
 
 _SOURCE = '#include "matrix/gemm_tile.h"\nvoid *const entry = multiply_tiles;\n'
-_FULL_TILE = re.compile(r"_6x4|HALVES_8x2")
+_FULL_TILE = re.compile(r"_6x4|HALVES_8x2|^plain_")
 _ITERATIONS = 200
 
 Loop = list[str]

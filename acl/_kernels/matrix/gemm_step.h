@@ -112,15 +112,10 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
  * input, the compiler moves and spills sums in the loop. That costs a twentieth where two threads share a core. */
 #define BROADCAST "vbroadcastss %[input], %%ymm15;"
 #define FLOAT_PRODUCT(sums, weights) "vfmadd231ps " weights ", %%ymm15, " sums ";"
-#ifdef VNNI_ENCODING
-#define PAIR_PRODUCT(sums, weights) VNNI_ENCODING "vpdpwssd " weights ", %%ymm15, " sums ";"
-#define QUAD_PRODUCT(sums, weights) VNNI_ENCODING "vpdpbusd " weights ", %%ymm15, " sums ";"
-#else
 #define ADDED_TO(sums) "vpaddd %%ymm14, " sums ", " sums ";"
 #define PAIR_PRODUCT(sums, weights) "vpmaddwd " weights ", %%ymm15, %%ymm14;" ADDED_TO(sums)
 #define QUAD_PRODUCT(sums, weights) \
     "vpmaddubsw " weights ", %%ymm15, %%ymm14; vpmaddwd %[ones], %%ymm14, %%ymm14;" ADDED_TO(sums)
-#endif
 
 INLINE void add_two_products(Form form, Vec *sums, const char *inputs, const Vec *weights) {
 #define ADD_TWO(product) \
@@ -145,7 +140,7 @@ INLINE void add_three_float_products(Vec *sums, const char *inputs, const Vec *w
 
 INLINE void add_products(Form form, int count, Vec *sums, const char *inputs, const Vec *weights) {
 #if HAS_WHOLE_ROWS
-    if (count == 2) return add_two_products(form, sums, inputs, weights);
+    if (count == 2 && (is_float_form(form) || !HAS_DOT_PRODUCT)) return add_two_products(form, sums, inputs, weights);
     if (count == 3 && is_float_form(form)) return add_three_float_products(sums, inputs, weights);
 #endif
 #if VEC_BYTES == 64 && HAS_AVX_ASSEMBLY

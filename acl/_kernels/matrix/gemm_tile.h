@@ -91,7 +91,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const Tile
 #if HAS_HALF_ARITHMETIC
     if (form == HALVES) return run_half_tiles(rows, vectors, t, first, stop, column);
 #endif
-    const Ending ending = ending_of(form, vectors, t, column);
+    const Ending shared = ending_of(form, vectors, t, column); /* Only a plain tile has the registers to keep it. */
     const char *weights = t->weights + (size_t)column / v_lanes(F32) * t->panel_stride;
     const char *initial = t->initial + first * t->initial_stride + 4 * column;
     ptrdiff_t fetched = t->fetched;
@@ -112,7 +112,9 @@ INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const Tile
         else if (form == OCTETS) sum_octet_tile(rows, vectors, t, sums, inputs, column, ahead);
 #endif
         else sum_tile(form, rows, vectors, is_plain, t, sums, inputs, weights, ahead);
-        store_tile(form, rows, vectors, opaque(t), ending, sums, first, (ptrdiff_t)opaque((void *)column));
+        const TileJob *job = opaque(t);
+        const ptrdiff_t own = (ptrdiff_t)opaque((void *)column);
+        store_tile(form, rows, vectors, job, is_plain ? shared : ending_of(form, vectors, job, own), sums, first, own);
         first += rows, fetched++;
     } while (is_main_tile(form, rows, vectors) && first < stop);
 }

@@ -179,7 +179,8 @@ INLINE ptrdiff_t run_bytes(int bits, int run) { return run * bits / 32 * PAIR_BY
 /* `block` is the first panel's. */
 INLINE void add_run(Tile tile, const Panels *panels, Pair *totals, const char *block) {
     Pair sums[INTEGER_ROWS];
-    __asm__ volatile("" : "+r"(tile.inputs)); /* Or the compiler broadcasts them once for all the streams, and spills them. */
+    /* Or the compiler broadcasts the inputs once for all the streams, and spills them. */
+    __asm__ volatile("" : "+r"(tile.inputs));
     sum_run(tile, sums);
     UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
         const ptrdiff_t away = panel * tile.apart;
@@ -199,7 +200,8 @@ INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *tota
             int stream = 0;
             for (; stream + 2 <= count; stream += 2, own += 2 * streams.apart)
                 add_run((Tile){bits, 1, 2, run / 4, inputs, own + at, 0, streams.apart}, &panels, totals + stream, own);
-            if (stream < count) add_run((Tile){bits, rows, 1, run / 4, inputs, own + at, pitch, 0}, &panels, totals + stream, own);
+            if (stream < count)
+                add_run((Tile){bits, rows, 1, run / 4, inputs, own + at, pitch, 0}, &panels, totals + stream, own);
         }
     }
 }
