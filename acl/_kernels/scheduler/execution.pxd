@@ -1,6 +1,7 @@
 """A program as the scheduler runs it."""
 
 from acl._kernels.scheduler.plan cimport Kernel, Window
+from acl._kernels.scheduler.pool cimport COMING_WEIGHTS
 
 # In place of a slot's index.
 cdef enum:
@@ -37,7 +38,7 @@ cdef struct Step:
     Py_ssize_t turns
     int first_reference
     int reference_count
-    Weights coming  # Those of the next step that has any.
+    Weights[COMING_WEIGHTS] coming  # Those of the next steps that have any.
 
 
 cdef struct Listing:

@@ -6,8 +6,7 @@ from libc.stdlib cimport calloc, free
 
 from acl._kernels.scheduler cimport threading as t
 from acl._kernels.scheduler.buffer cimport Buffer, release, reserve
-from acl._kernels.scheduler.plan cimport MAX_OPERANDS
-from acl._kernels.scheduler.pool cimport Job, run_in_parallel, thread_limit
+from acl._kernels.scheduler.pool cimport COMING_WEIGHTS, Bytes, Job, run_in_parallel, thread_limit
 
 cdef extern from *:
     """
@@ -46,8 +45,8 @@ cdef struct Progress:
     Py_ssize_t plan_index  # Among the program's `plans`.
     int unclocked  # Brief plans since the clock was read. Any other counts as enough of them.
     int64_t next_look  # For signals.
-    const Reference *coming
-    Py_ssize_t coming_bytes
+    const Weights *coming
+    const Reference *references  # Of the program that has them.
 
 
 def swap_thread_cap(int count):
@@ -71,7 +70,7 @@ cdef int execute(
         if not reserve(&memory, scratch_bytes + workspace_bytes):
             raise MemoryError(f"can't allocate {scratch_bytes + workspace_bytes} bytes of temporary memory")
         scope = Scope(slots, NULL, NULL, 0, memory.data + scratch_bytes)
-        progress = Progress(run, memory.data, 0, 0, 0, NULL, 0)
+        progress = Progress(run, memory.data, 0, 0, 0, NULL, NULL)
         if nanoseconds < BRIEF_NANOSECONDS:
             execute_steps(listing, &scope, &progress)
         else:
@@ -96,8 +95,8 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
         __builtin_prefetch(step + 4)
         for turn in range(step.reference_count):
             __builtin_prefetch(inner.references + 16 + turn)
-        if step.coming.size or scope.outer == NULL:
-            progress.coming, progress.coming_bytes = listing.references + step.coming.reference, step.coming.size
+        if step.coming[0].size or scope.outer == NULL:
+            progress.coming, progress.references = step.coming, listing.references
         if step.turns <= 0:
             progress.plan_index += plan_count(step)
         for turn in range(step.turns):
@@ -153,55 +152,38 @@ cdef inline char *operand_at(const Scope *scope, Py_ssize_t slot) noexcept nogil
 
 
 cdef inline void run_plan(const Step *step, const Scope *scope, Progress *progress) noexcept nogil:
-    cdef char *operands[MAX_OPERANDS]
+    cdef Job job
     cdef const Run *run = progress.run
     cdef const PlanRecord *plan = step.plan
     cdef Py_ssize_t slot
     cdef int64_t start = t.nanoseconds_now() if run.seconds != NULL else 0
     for slot in range(step.reference_count):
-        operands[slot] = operand_at(scope, slot)
-    if run.is_alone:
-        plan.run(plan.parameters, operands, &plan.window if run.part == NULL else run.part, progress.scratch)
-    else:
-        schedule(plan, operands, progress)
+        job.operands[slot] = operand_at(scope, slot)
+    if run.is_alone or not run_split(plan, &job, progress):
+        plan.run(plan.parameters, job.operands, &plan.window if run.part == NULL else run.part, progress.scratch)
     if run.seconds != NULL:
         run.seconds[progress.plan_index] += (t.nanoseconds_now() - start) * 1e-9
     progress.plan_index += 1
 
 
-cdef struct Split:
-    const PlanRecord *plan
-    char **operands
-    int parts
-
-
-cdef void schedule(const PlanRecord *plan, char **operands, const Progress *progress) noexcept nogil:
-    """Split the window along the plan's dimension, never below its minimum workload."""
+cdef bint run_split(const PlanRecord *plan, Job *job, const Progress *progress) noexcept nogil:
+    """Split the window along the plan's dimension, never below its minimum workload. False if it stays whole."""
     cdef Py_ssize_t iterations = plan.window.stop[plan.split_dimension], workloads
-    cdef int threads = thread_limit(thread_cap), parts_each
-    cdef Split split
-    cdef Job job
-    if threads > 1 and iterations >= 2 * plan.minimum_workload:
-        workloads = iterations // plan.minimum_workload
-        threads = min(threads, workloads)
-        parts_each = max(1, min(workloads // (threads * WORKLOADS_PER_PART), MOST_PARTS_EACH))
-        split = Split(plan, operands, threads * parts_each)
-        job = Job(run_split_part, &split, threads, parts_each, NULL, 0)
-        if progress.coming != NULL:
-            job.coming, job.coming_bytes = <const char *>progress.coming.offset, progress.coming_bytes
-        if run_in_parallel(job, progress.scratch, plan.scratch_bytes):
-            return
-    plan.run(plan.parameters, operands, &plan.window, progress.scratch)
-
-
-cdef void run_split_part(void *context, int part, char *scratch) noexcept nogil:
-    cdef Split *split = <Split *>context
-    cdef Window window = split.plan.window
-    cdef int dimension = split.plan.split_dimension
-    cdef Py_ssize_t share = window.stop[dimension] // split.parts, extra = window.stop[dimension] % split.parts
-    window.start[dimension] = part * share + min(part, extra)
-    window.stop[dimension] = window.start[dimension] + share + (part < extra)
-    split.plan.run(split.plan.parameters, split.operands, &window, scratch)
+    cdef int threads = thread_limit(thread_cap), index
+    cdef Weights weights
+    if threads == 1 or iterations < 2 * plan.minimum_workload:
+        return False
+    workloads = iterations // plan.minimum_workload
+    job.run, job.parameters = plan.run, plan.parameters
+    job.window, job.split_dimension = plan.window, plan.split_dimension
+    job.threads = min(threads, workloads)
+    job.parts_each = max(1, min(workloads // (job.threads * WORKLOADS_PER_PART), MOST_PARTS_EACH))
+    for index in range(COMING_WEIGHTS):
+        weights = progress.coming[index]
+        job.coming[index] = Bytes(NULL, weights.size)
+        if weights.size:
+            job.coming[index].start = <const char *>progress.references[weights.reference].offset
+    return run_in_parallel(job, progress.scratch, plan.scratch_bytes)
 
 
 cdef t.pthread_key_t memory_key

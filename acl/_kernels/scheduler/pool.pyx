@@ -9,6 +9,7 @@ from libc.stdlib cimport calloc, free
 
 from acl._kernels.scheduler cimport threading as t
 from acl._kernels.scheduler.buffer cimport Buffer, reserve
+from acl._kernels.scheduler.plan cimport Window
 
 cdef extern from *:
     """
@@ -42,42 +43,65 @@ cdef struct Thread:
     int index
     char[128] after
     bint was_woken
-    Share coming
+    Share[COMING_WEIGHTS] coming
     Buffer scratch
     t.pthread_mutex_t mutex
     t.pthread_cond_t alarm
 
 
+# Passing a cache line between cores can take 200 ns, so what one side writes is kept apart from the rest.
 cdef struct Current:
+    char[128] before
     Job job
-    int unfinished
+    char[128] between
+    int unfinished  # The parts that no worker has finished. The caller counts its own.
+    char[128] after
+    int is_taken
+    char[128] end
 
 
 cdef Thread caller
 cdef Thread *threads[MOST_THREADS]
 cdef int started = 1
 cdef int limit = 1
-cdef int is_taken = False
 cdef Current current
 
 
 cdef inline void note_coming(Thread *thread, const Job *job) noexcept nogil:
     """Several jobs in a row may name the same bytes, and what has been fetched stays so."""
-    cdef Py_ssize_t size = job.coming_bytes // job.threads if thread.index < job.threads else 0
-    cdef const char *start = job.coming + thread.index * size
-    if start != thread.coming.start:
-        thread.coming = Share(start, min(size, <Py_ssize_t>MOST_FETCHED_BYTES), 0)
+    cdef Py_ssize_t size
+    cdef Share share
+    cdef int index, later
+    for index in range(COMING_WEIGHTS):
+        size = job.coming[index].size // job.threads if thread.index < job.threads else 0
+        share = Share(job.coming[index].start + thread.index * size, min(size, <Py_ssize_t>MOST_FETCHED_BYTES), 0)
+        for later in range(index, COMING_WEIGHTS):
+            if thread.coming[later].start == share.start:
+                share.fetched = thread.coming[later].fetched
+        thread.coming[index] = share
 
 
-cdef bint fetch_some(Share *share) noexcept nogil:
+cdef bint fetch_some(Thread *thread) noexcept nogil:
     """False once it has all been fetched. A prefetch never faults, so the memory may have been freed."""
     cdef Py_ssize_t line
-    if share.fetched >= share.size:
-        return False
+    cdef Share *share = thread.coming
+    while share.fetched >= share.size:
+        share += 1
+        if share == thread.coming + <int>COMING_WEIGHTS:
+            return False
     for line in range(BURST_BYTES // LINE_BYTES):
         prefetch(share.start + share.fetched + line * LINE_BYTES, False, 2)
     share.fetched += BURST_BYTES
     return True
+
+
+cdef inline void run_part(Job *job, int part, char *scratch) noexcept nogil:
+    cdef Window window = job.window
+    cdef int dimension = job.split_dimension, parts = job.threads * job.parts_each
+    cdef Py_ssize_t share = window.stop[dimension] // parts, extra = window.stop[dimension] % parts
+    window.start[dimension] = part * share + min(part, extra)
+    window.stop[dimension] = window.start[dimension] + share + (part < extra)
+    job.run(job.parameters, job.operands, &window, scratch)
 
 
 cdef bint run_one_part(Thread *owner, Thread *runner) noexcept nogil:
@@ -87,18 +111,33 @@ cdef bint run_one_part(Thread *owner, Thread *runner) noexcept nogil:
         left = t.load_relaxed(&owner.unclaimed)
     if left <= 0:
         return False
-    cdef const Job *job = &current.job
-    note_coming(runner, job)
-    job.task(job.context, (owner.index + 1) * job.parts_each - left, runner.scratch.data)
-    t.subtract_release(&current.unfinished, 1)
+    note_coming(runner, &current.job)
+    run_part(&current.job, (owner.index + 1) * current.job.parts_each - left, runner.scratch.data)
     return True
 
 
-cdef void work(Thread *runner) noexcept nogil:
+cdef void work(Thread *worker) noexcept nogil:
     cdef int step, count = t.load_acquire(&started)
+    cdef size_t line
+    for line in range(sizeof(Job) // LINE_BYTES + 1):  # It arrives while the first part is claimed.
+        prefetch(<char *>&current.job + line * LINE_BYTES, False, 3)
     for step in range(count):
-        while run_one_part(threads[(runner.index + step) % count], runner):
-            pass
+        while run_one_part(threads[(worker.index + step) % count], worker):
+            t.subtract_release(&current.unfinished, 1)
+
+
+cdef void work_and_wait(int count) noexcept nogil:
+    """The caller's side of a job for so many threads."""
+    cdef int index, own = 0
+    for index in range(count):
+        while run_one_part(threads[index], &caller):
+            own += 1
+        if t.load_acquire(&current.unfinished) == own:
+            return
+    cdef int64_t since = t.nanoseconds_now()
+    while t.load_acquire(&current.unfinished) != own:
+        if not fetch_some(&caller):
+            relax(since)
 
 
 cdef int64_t relax(int64_t since) noexcept nogil:
@@ -137,7 +176,7 @@ cdef void *serve(void *argument) noexcept nogil:
     while True:
         idle_since = t.nanoseconds_now()
         while t.load_acquire(&worker.unclaimed) == 0:
-            if not fetch_some(&worker.coming) and relax(idle_since) > SPIN_NANOSECONDS:
+            if not fetch_some(worker) and relax(idle_since) > SPIN_NANOSECONDS:
                 sleep_until_woken(worker)
                 idle_since = t.nanoseconds_now()
         work(worker)
@@ -158,29 +197,23 @@ cdef bint start_worker() noexcept nogil:
     return True
 
 
-cdef bint run_in_parallel(Job given, char *scratch, Py_ssize_t scratch_bytes) noexcept nogil:
+cdef bint run_in_parallel(const Job *job, char *scratch, Py_ssize_t scratch_bytes) noexcept nogil:
     """False, with nothing done, if the caller has to work alone."""
-    global current
     cdef int index
-    cdef int64_t since
-    if not t.replace_acquire(&is_taken, False, True):
+    if not t.replace_acquire(&current.is_taken, False, True):
         return False
-    if not prepare_workers(given.threads, scratch_bytes):
-        t.store_release(&is_taken, False)
+    if not prepare_workers(job.threads, scratch_bytes):
+        t.store_release(&current.is_taken, False)
         return False
-    current = Current(given, given.threads * given.parts_each)
-    caller.scratch.data = scratch
-    for index in range(given.threads):
-        t.store_ordered(&threads[index].unclaimed, given.parts_each)
-    for index in range(1, given.threads):
+    current.job, caller.scratch.data = job[0], scratch
+    t.store_relaxed(&current.unfinished, job.threads * job.parts_each)
+    t.store_release(&caller.unclaimed, job.parts_each)
+    for index in range(1, job.threads):
+        t.store_ordered(&threads[index].unclaimed, job.parts_each)
+    for index in range(1, job.threads):
         wake(threads[index])
-    work(&caller)
-    if t.load_acquire(&current.unfinished):
-        since = t.nanoseconds_now()
-        while t.load_acquire(&current.unfinished):
-            if not fetch_some(&caller.coming):
-                relax(since)
-    t.store_release(&is_taken, False)
+    work_and_wait(job.threads)
+    t.store_release(&current.is_taken, False)
     return True
 
 
@@ -213,8 +246,8 @@ cdef int thread_limit(int cap) noexcept nogil:
 
 cdef void forget_workers() noexcept nogil:
     """A forked child has only the thread that forked."""
-    global started, is_taken, reachable
-    started, is_taken, reachable, caller.unclaimed = 1, False, MOST_THREADS, 0
+    global started, reachable
+    started, current.is_taken, reachable, caller.unclaimed = 1, False, MOST_THREADS, 0
 
 
 def set_limit(int count):

@@ -249,7 +249,7 @@ cdef int write_steps(Program program, list steps) except -1:
     allocate(program, len(steps), sum([len(step[1]) for step in steps]))
     program.runnables, program.constants = [None] * len(steps), [None] * program.listing.reference_count
     for index, (runnable, operands) in enumerate(steps):
-        program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands), Weights(0, 0))
+        program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands), [Weights(0, 0), Weights(0, 0)])
         for offset in range(len(operands)):
             program.listing.references[place + offset] = Reference(CONSTANT, 0, 0)
         if type(runnable) is Repeat:
@@ -331,13 +331,13 @@ cdef Weights weights_of(Program program, Py_ssize_t index) except *:
 
 cdef int note_coming_weights(Program program) except -1:
     """Tells each step of the next weights, which idle threads fetch."""
-    cdef Weights coming = Weights(0, 0), own
+    cdef Weights first = Weights(0, 0), second = first, own
     cdef Py_ssize_t index
     for index in reversed(range(program.listing.step_count)):
-        program.listing.steps[index].coming = coming
+        program.listing.steps[index].coming[0], program.listing.steps[index].coming[1] = first, second
         own = weights_of(program, index)
         if own.size:
-            coming = own
+            first, second = own, first
     return 0
 
 
