@@ -1,4 +1,4 @@
-"""The sizes of the data caches, which planners fit their blocks to."""
+"""The data caches: the sizes that planners fit their blocks to, and how to fill them at the memory's rate."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 
-from acl._kernels.scheduler.cpu import system_number
+from acl._kernels.scheduler.cpu import amd_family, system_number
 from acl.core.records import NamedTuple
 
 
@@ -18,6 +18,14 @@ class Caches(NamedTuple):
     l2: int
 
 
+class Streaming(NamedTuple):
+    """How many distant streams one core reads at once, and how many bytes it prefetches in all of them together."""
+
+    streams: int
+    prefetched: int
+
+
+_ZEN_5 = 26
 # For a system that doesn't say.
 _USUAL = Caches(32 << 10, 512 << 10)
 # Virtual machines report odd sizes, and a block much larger than these leaves too few to share among threads.
@@ -27,6 +35,16 @@ _LEAST, _MOST = Caches(16 << 10, 256 << 10), Caches(64 << 10, 1 << 20)
 @functools.cache
 def caches() -> Caches:
     return bounded(_of_macos() if sys.platform == "darwin" else of_linux("/sys/devices/system/cpu/cpu0"))
+
+
+@functools.cache
+def streaming() -> Streaming:
+    """It goes by how many misses the first cache can have under way: 24 on Zen 3, and 124 on Zen 5.
+
+    On Zen 3, four streams give 25 GB/s where one gives 19. Zen 5 fills its memory's queue from one, whose prefetches
+    run on into the next weights. Starting four afresh for each matrix would take it half as long again.
+    """
+    return Streaming(1, 8192) if amd_family() >= _ZEN_5 else Streaming(4, 3072)
 
 
 def bounded(found: Caches) -> Caches:

@@ -11,6 +11,8 @@ from support.memory import VIEWS
 
 # Planners fit their blocks to the caches, so some tiers are tested with other machines' sizes.
 OTHER_CACHES = {"scalar": (16 << 10, 256 << 10), "sse41": (48 << 10, 1 << 20), "neondot": (64 << 10, 512 << 10)}
+# And with the other ways to stream weights.
+OTHER_AMD_FAMILIES = {"sse41": 26, "avx2": 25, "avx512": 25, "neondot": 26}
 
 
 @contextlib.contextmanager
@@ -19,12 +21,17 @@ def using_tier(tier):
     cpu.use_tier(tier)
     cache.clear()
     caches.caches.cache_clear()
-    bounded = caches.bounded
+    caches.streaming.cache_clear()
+    bounded, family = caches.bounded, OTHER_AMD_FAMILIES.get(tier, caches.amd_family())
     try:
-        with mock.patch.object(caches, "bounded", lambda found: bounded(OTHER_CACHES.get(tier, found))):
+        with (
+            mock.patch.object(caches, "bounded", lambda found: bounded(OTHER_CACHES.get(tier, found))),
+            mock.patch.object(caches, "amd_family", lambda: family),
+        ):
             yield
     finally:
         caches.caches.cache_clear()
+        caches.streaming.cache_clear()
         cpu.use_tier(previous)
         cache.clear()
 

@@ -25,29 +25,35 @@ INLINE void add_scaled(Pair *sums, Vec factor, Pair weights) {
 
 /* ---- One row ---- */
 
-INLINE void row_by_floats(Storage storage, Pair *totals, const float *x, ptrdiff_t depth, Streams streams) {
-    Pair sums[STREAMS];
-    const char *panels[STREAMS];
-    UNROLLED for (int i = 0; i < STREAMS; i++) {
+/* It takes the constant `count` streams, and reads the first in place of those that are missing. */
+INLINE void row_by_streams(Storage storage, int count, Pair *totals, const float *x, ptrdiff_t depth, Streams streams) {
+    Pair sums[MOST_STREAMS];
+    const char *panels[MOST_STREAMS];
+    UNROLLED for (int i = 0; i < count; i++) {
         sums[i] = (Pair){{v_zero(), v_zero()}};
         panels[i] = streams.first + (i < streams.count ? i : 0) * streams.apart;
     }
     for (ptrdiff_t at = 0; at < depth; at++) {
         const Vec input = v_broadcast(F32, x + at);
-        UNROLLED for (int i = 0; i < STREAMS; i++) {
-            prefetch_ahead(panels[i] + at * VEC_BYTES, VEC_BYTES);
+        UNROLLED for (int i = 0; i < count; i++) {
+            prefetch_lines(panels[i] + at * VEC_BYTES + streams.ahead, VEC_BYTES);
             add_scaled(&sums[i], input, load_floats(storage, panels[i] + at * VEC_BYTES));
         }
     }
-    UNROLLED for (int i = 0; i < STREAMS; i++) totals[i] = sums[i];
+    UNROLLED for (int i = 0; i < count; i++) totals[i] = sums[i];
 }
 
-INLINE void add_block(int bits, const Panels *panels, Pair *total, const float *x, const char *block) {
+INLINE void row_by_floats(Storage storage, Pair *totals, const float *x, ptrdiff_t depth, Streams streams) {
+    if (MOST_STREAMS > 2 && streams.count <= 2) row_by_streams(storage, 2, totals, x, depth, streams);
+    else row_by_streams(storage, MOST_STREAMS, totals, x, depth, streams);
+}
+
+INLINE void add_block(int bits, const Panels *panels, Pair *total, const float *x, const char *block, ptrdiff_t ahead) {
     const Pair zero_points = float_zero_points(panels, block);
     Pair sums[2] = {{{v_zero(), v_zero()}}, {{v_zero(), v_zero()}}}; /* Two chains hide a product's latency. */
-    prefetch_ahead(block, PAIR_BYTES);
+    prefetch_lines(block + ahead, PAIR_BYTES);
     for (ptrdiff_t at = panels->codes_start; at < panels->block_bytes; at += PAIR_BYTES, x += 32 / bits) {
-        prefetch_ahead(block + at, PAIR_BYTES);
+        prefetch_lines(block + at + ahead, PAIR_BYTES);
         UNROLLED for (int index = 0; index < 32 / bits; index++) {
             Pair weights;
             UNROLLED for (int i = 0; i < 2; i++)
@@ -64,7 +70,7 @@ INLINE void row_by_codes(int bits, Panels panels, Pair *totals, const float *x, 
     for (int i = 0; i < streams.count; i++) totals[i] = (Pair){{v_zero(), v_zero()}};
     for (ptrdiff_t at = 0; at < panels.panel_bytes; at += panels.block_bytes, x += panels.block_size) {
         for (int i = 0; i < streams.count; i++)
-            add_block(bits, &panels, &totals[i], x, streams.first + i * streams.apart + at);
+            add_block(bits, &panels, &totals[i], x, streams.first + i * streams.apart + at, streams.ahead);
     }
 }
 

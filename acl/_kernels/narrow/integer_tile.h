@@ -9,13 +9,10 @@
 
 enum { INTEGER_ROWS = IS_SCALAR ? 1 : 4, LONGEST_RUN = 32 };
 
-/* VNNI takes unsigned inputs, so there they are stored with this added. */
-enum { INPUT_OFFSET = HAS_DOT_PRODUCT && QUAD_INPUT_LANE == U8 ? 128 : 0 };
-
 typedef struct {
     char codes[LONGEST_RUN];
     float scale;
-    int32_t sum; /* Of the codes, without INPUT_OFFSET. */
+    int32_t sum; /* Of the codes. */
 } InputRun;
 
 /* One run of a tile. The first four fields are compile-time constants, and the sums go by panel and then by row. */
@@ -24,6 +21,7 @@ typedef struct {
     const InputRun *inputs;
     const char *codes;
     ptrdiff_t pitch, apart; /* From one row's inputs to the next's, and from one panel's codes to the next's. */
+    ptrdiff_t ahead;
 } Tile;
 
 INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
@@ -42,31 +40,33 @@ INLINE const char *inputs_of_quad(Tile tile, int row, int quad) { return tile.in
 INLINE const char *codes_of_quad(Tile tile, int panel, int quad, int prefetches) {
     const int at = quad * tile.bits / 8 * PAIR_BYTES;
     const char *pair = tile.codes + panel * tile.apart + at;
-    if (prefetches && quad * tile.bits % 8 == 0 && at % 64 == 0) prefetch_ahead(pair, PAIR_BYTES);
+    if (prefetches && quad * tile.bits % 8 == 0 && at % 64 == 0) prefetch_lines(pair + tile.ahead, PAIR_BYTES);
     return pair;
 }
 
 #if HAS_DOT_PRODUCT
 
-/* The instruction's weights are signed, so 8-bit codes lose this much. */
-INLINE int code_offset(int bits) { return bits == 8 ? 128 : 0; }
+/* Arm's instruction takes signed weights, so there 8-bit codes lose this much. */
+INLINE int code_offset(int bits) { return bits == 8 && !IS_X86 ? 128 : 0; }
+
+INLINE Vec add_products(Vec sums, const char *inputs, Vec codes) {
+#if IS_X86
+    return add_mixed_dot_product(sums, codes, v_broadcast(S32, inputs));
+#else
+    return add_dot_product(sums, inputs, codes);
+#endif
+}
 
 INLINE void sum_panel(Tile tile, int panel, Pair *sums) {
-    static const char offsets[4] = {(char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET, (char)INPUT_OFFSET};
-    Pair excess = {{v_zero(), v_zero()}};
-    UNROLLED for (int row = 0; row < tile.rows; row++) sums[row] = excess;
+    UNROLLED for (int row = 0; row < tile.rows; row++) sums[row] = (Pair){{v_zero(), v_zero()}};
     UNROLLED for (int quad = 0; quad < tile.quads; quad++) {
         const char *pair = codes_of_quad(tile, panel, quad, 1);
         UNROLLED for (int i = 0; i < 2; i++) {
             const Vec bytes = v_load(pair + i * VEC_BYTES);
-            const Vec weights = tile.bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, 128));
+            const Vec codes = tile.bits == 4 ? nibbles(bytes, quad & 1) : v_xor(bytes, v_splat(U8, code_offset(8)));
             UNROLLED for (int row = 0; row < tile.rows; row++)
-                sums[row].half[i] = add_dot_product(sums[row].half[i], inputs_of_quad(tile, row, quad), weights);
-            if (INPUT_OFFSET != 0) excess.half[i] = add_dot_product(excess.half[i], offsets, weights);
+                sums[row].half[i] = add_products(sums[row].half[i], inputs_of_quad(tile, row, quad), codes);
         }
-    }
-    UNROLLED for (int row = 0; row < tile.rows; row++) {
-        UNROLLED for (int i = 0; i < 2; i++) sums[row].half[i] = v_sub(S32, sums[row].half[i], excess.half[i]);
     }
 }
 
@@ -184,24 +184,24 @@ INLINE void add_run(Tile tile, const Panels *panels, Pair *totals, const char *b
     sum_run(tile, sums);
     UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
         const ptrdiff_t away = panel * tile.apart;
-        prefetch_ahead(tile.codes + away + run_bytes(tile.bits, 4 * tile.quads), PAIR_BYTES); /* For the scales. */
+        prefetch_lines(tile.codes + away + tile.ahead + run_bytes(tile.bits, 4 * tile.quads), PAIR_BYTES); /* Scales. */
         add_sums(tile, panels, totals + panel * tile.rows, sums + panel * tile.rows, block + away);
     }
 }
 
 /* One row takes the streams in pairs, which share its broadcasts and keep more loads under way. */
 INLINE void multiply_runs(int bits, int rows, int run, Panels panels, Pair *totals, const InputRun *inputs, Streams streams) {
-    const ptrdiff_t pitch = panels.blocks * (panels.block_size / run);
-    const int count = rows == 1 && STREAMS > 1 ? streams.count : 1;
+    const ptrdiff_t pitch = panels.blocks * (panels.block_size / run), apart = streams.apart, ahead = streams.ahead;
+    const int count = rows == 1 && MOST_STREAMS > 1 ? streams.count : 1;
     for (int i = 0; i < rows * count; i++) totals[i] = (Pair){{v_zero(), v_zero()}};
     for (const char *block = streams.first; block < streams.first + panels.panel_bytes; block += panels.block_bytes) {
         for (ptrdiff_t at = panels.codes_start; at < panels.block_bytes; at += run_bytes(bits, run), inputs++) {
             const char *own = block;
             int stream = 0;
-            for (; stream + 2 <= count; stream += 2, own += 2 * streams.apart)
-                add_run((Tile){bits, 1, 2, run / 4, inputs, own + at, 0, streams.apart}, &panels, totals + stream, own);
+            for (; stream + 2 <= count; stream += 2, own += 2 * apart)
+                add_run((Tile){bits, 1, 2, run / 4, inputs, own + at, 0, apart, ahead}, &panels, totals + stream, own);
             if (stream < count)
-                add_run((Tile){bits, rows, 1, run / 4, inputs, own + at, pitch, 0}, &panels, totals + stream, own);
+                add_run((Tile){bits, rows, 1, run / 4, inputs, own + at, pitch, 0, ahead}, &panels, totals + stream, own);
         }
     }
 }

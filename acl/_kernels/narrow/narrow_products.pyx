@@ -5,13 +5,13 @@ from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.narrow.blocks cimport in_steps, load_before
-from acl._kernels.narrow.panels cimport PAIR_BYTES, PANEL_COLUMNS, STREAMS, Pair, Panels, Streams
+from acl._kernels.narrow.panels cimport MOST_STREAMS, PAIR_BYTES, PANEL_COLUMNS, Pair, Panels, Streams
 from acl._kernels.scheduler.plan cimport Window, bind
-from acl._kernels.simd cimport F32, S8, S16, S32, U8, VEC_BYTES, Vec
+from acl._kernels.simd cimport F32, S8, S16, S32, VEC_BYTES, Vec
 
 cdef extern from "narrow/integer_tile.h" nogil:
     enum:
-        INTEGER_ROWS, INPUT_OFFSET, LONGEST_RUN
+        INTEGER_ROWS, LONGEST_RUN
 
     ctypedef struct InputRun:
         char codes[32]
@@ -41,6 +41,7 @@ WIDENED_BYTES, TOTAL_BYTES = STRETCH * PAIR_BYTES, PAIR_BYTES
 cdef struct Product:
     Panels panels
     Py_ssize_t rows, band_rows
+    Py_ssize_t streams, ahead
 
 
 cdef inline void finish_vector(
@@ -68,16 +69,17 @@ cdef void finish(
                               4 * (columns - column))
 
 
-cdef inline Py_ssize_t panels_apart(const Window *window) noexcept nogil:
+cdef inline Py_ssize_t panels_apart(const Product *p, const Window *window) noexcept nogil:
     """Each stream takes its own run of the window's panels."""
-    return (window.stop[1] - window.start[1] + STREAMS - 1) // STREAMS
+    cdef Py_ssize_t count = min(p.streams, <Py_ssize_t>MOST_STREAMS)
+    return (window.stop[1] - window.start[1] + count - 1) // count
 
 
 cdef inline Streams streams_from(
-    const Product *p, char **operands, const Window *window, Py_ssize_t panel
+    const Product *p, char **operands, const Window *window, Py_ssize_t panel, Py_ssize_t apart
 ) noexcept nogil:
-    cdef Py_ssize_t apart = panels_apart(window), size = p.panels.panel_bytes
-    return Streams(operands[WEIGHTS] + panel * size, apart * size, (window.stop[1] - panel - 1) // apart + 1)
+    cdef Py_ssize_t size = p.panels.panel_bytes
+    return Streams(operands[WEIGHTS] + panel * size, apart * size, p.ahead, (window.stop[1] - panel - 1) // apart + 1)
 
 
 cdef inline void finish_streams(
@@ -121,7 +123,7 @@ cdef inline void quantize_run(const float *x, Py_ssize_t count, Py_ssize_t lengt
             codes[i] = codes_at(x, at + i * lanes, min(count, length), scale) if at + i * lanes < length else v.zero()
             total = v.add(S32, total, codes[i])
         narrowed = v.narrow(S8, v.narrow(S16, codes[0], codes[1]), v.narrow(S16, codes[2], codes[3]))
-        v.store_first(run.codes + at, v.add(U8, narrowed, v.splat(U8, INPUT_OFFSET)), min(4 * lanes, length - at))
+        v.store_first(run.codes + at, narrowed, min(4 * lanes, length - at))
         at += 4 * lanes
     run.sum = v.first_s32(v.fold(S32, total, v.add))
 
@@ -155,25 +157,25 @@ cdef void run_quantizing(const void *parameters, char **operands, const Window *
     cdef Py_ssize_t row
     for row in range(window.start[0], window.stop[0]):
         quantize_row(panels, <const float *>operands[0] + row * panels.depth,
-                     <InputRun *>operands[1] + row * runs_in_row(panels), Streams(NULL, 0, 0))
+                     <InputRun *>operands[1] + row * runs_in_row(panels), Streams(NULL, 0, 0, 0))
 
 
 cdef void run_integers(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Product *p = <const Product *>parameters
     cdef const InputRun *inputs = <const InputRun *>operands[X]
-    cdef Py_ssize_t runs = runs_in_row(&p.panels), apart = panels_apart(window), band, panel, row, stop
-    cdef Pair totals[INTEGER_ROWS + STREAMS]
+    cdef Py_ssize_t runs = runs_in_row(&p.panels), apart = panels_apart(p, window), band, panel, row, stop
+    cdef Pair totals[INTEGER_ROWS + MOST_STREAMS]
     cdef Streams streams
     for band in range(window.start[0], window.stop[0]):
         stop = min((band + 1) * p.band_rows, p.rows)
         for panel in range(window.start[1], window.stop[1] if band * p.band_rows + INTEGER_ROWS <= stop else 0):
-            row, streams = band * p.band_rows, Streams(operands[WEIGHTS] + panel * p.panels.panel_bytes, 0, 1)
+            row, streams = band * p.band_rows, Streams(operands[WEIGHTS] + panel * p.panels.panel_bytes, 0, p.ahead, 1)
             while row + INTEGER_ROWS <= stop:
                 multiply_integers(False, &p.panels, totals, inputs + row * runs, streams)
                 finish(p, operands, totals, row, INTEGER_ROWS, panel)
                 row += INTEGER_ROWS
         for panel in range(window.start[1], window.start[1] + apart):
-            streams = streams_from(p, operands, window, panel)
+            streams = streams_from(p, operands, window, panel, apart)
             for row in range(stop - stop % INTEGER_ROWS, stop):
                 multiply_integers(True, &p.panels, totals, inputs + row * runs, streams)
                 finish_streams(p, operands, totals, row, panel, apart, streams.count)
@@ -182,13 +184,15 @@ cdef void run_integers(const void *parameters, char **operands, const Window *wi
 cdef void run_integer_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """Each thread quantizes the row for itself, while its first weights are on their way."""
     cdef const Product *p = <const Product *>parameters
-    cdef Py_ssize_t apart = panels_apart(window), panel
-    cdef Streams streams = streams_from(p, operands, window, window.start[1])
-    cdef Pair totals[STREAMS]
+    cdef Py_ssize_t apart = panels_apart(p, window), panel
+    cdef Streams streams = streams_from(p, operands, window, window.start[1], apart)
+    cdef Pair totals[MOST_STREAMS]
     cdef int stream
+    if p.streams == 1:  # The product before has fetched its start, so what follows is fetched, as if it were several.
+        streams = Streams(streams.first + p.ahead, 64 * runs_in_row(&p.panels), 0, MOST_STREAMS)
     quantize_row(&p.panels, <const float *>operands[X], <InputRun *>scratch, streams)
     for panel in range(window.start[1], window.start[1] + apart):
-        streams = streams_from(p, operands, window, panel)
+        streams = streams_from(p, operands, window, panel, apart)
         for stream in range(streams.count):  # A store that missed the cache would hold up those of the totals.
             v.prefetch(operands[RESULT] + (panel + stream * apart + 1) * PAIR_BYTES)
         multiply_integers(True, &p.panels, totals, <const InputRun *>scratch, streams)
@@ -200,16 +204,17 @@ cdef void run_integer_row(const void *parameters, char **operands, const Window 
 cdef void run_one_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const Product *p = <const Product *>parameters
     cdef Py_ssize_t padding = p.panels.blocks * p.panels.block_size - p.panels.depth, panel
+    cdef Py_ssize_t apart = panels_apart(p, window)
     cdef const char *x = operands[X]
-    cdef Pair totals[STREAMS]
+    cdef Pair totals[MOST_STREAMS]
     cdef Streams streams
     if padding > 0:
         x = <const char *>memcpy(scratch, x, 4 * p.panels.depth)
         memset(scratch + 4 * p.panels.depth, 0, 4 * padding)
-    for panel in range(window.start[1], window.start[1] + panels_apart(window)):
-        streams = streams_from(p, operands, window, panel)
+    for panel in range(window.start[1], window.start[1] + apart):
+        streams = streams_from(p, operands, window, panel, apart)
         multiply_row(&p.panels, totals, <const float *>x, streams)
-        finish_streams(p, operands, totals, 0, panel, panels_apart(window), streams.count)
+        finish_streams(p, operands, totals, 0, panel, apart, streams.count)
 
 
 cdef inline void multiply_band(

@@ -15,10 +15,10 @@ typedef enum { NO_ZERO_POINTS, BYTE_ZERO_POINTS, FLOAT_ZERO_POINTS } ZeroPoints;
 
 enum { PANEL_COLUMNS = VEC_BYTES / 2, PAIR_BYTES = 2 * VEC_BYTES };
 
-/* One row reads several distant panels at once, since the hardware fetches only so far ahead in each stream. On Zen 3,
- * four streams give 25 GB/s where one gives 19. Prefetches are short and evenly spread: each holds one of the first
- * cache's few miss buffers until its line comes, so bursts and long distances stall the loads. */
-enum { STREAMS = IS_SCALAR ? 1 : 4, PREFETCH_BYTES = 768 };
+/* One row reads several distant panels at once, since the hardware fetches only so far ahead in each stream. The planner
+ * says how many. Prefetches are evenly spread: each holds one of the first cache's miss buffers until its line comes, so
+ * bursts stall the loads. */
+enum { MOST_STREAMS = IS_SCALAR ? 1 : 4 };
 
 typedef struct {
     ptrdiff_t columns, depth, panel_bytes;
@@ -29,10 +29,10 @@ typedef struct {
     int centre; /* The zero point, if there are none. */
 } Panels;
 
-/* Up to STREAMS panels. */
+/* Up to MOST_STREAMS panels, each prefetched so many bytes `ahead`. */
 typedef struct {
     const char *first;
-    ptrdiff_t apart;
+    ptrdiff_t apart, ahead;
     int count;
 } Streams;
 
@@ -74,6 +74,6 @@ INLINE Pair whole_zero_points(const Panels *panels, const char *block) {
     return (Pair){{v_load_as(S32, U8, bytes, v_lanes(S32)), v_load_as(S32, U8, bytes + v_lanes(S32), v_lanes(S32))}};
 }
 
-INLINE void prefetch_ahead(const char *weights, int bytes) {
-    UNROLLED for (int at = 0; at < bytes; at += 64) v_prefetch(weights + PREFETCH_BYTES + at);
+INLINE void prefetch_lines(const char *weights, int bytes) {
+    UNROLLED for (int at = 0; at < bytes; at += 64) v_prefetch(weights + at);
 }

@@ -11,7 +11,7 @@ cdef extern from "narrow/panels.h" nogil:
         NO_ZERO_POINTS, BYTE_ZERO_POINTS, FLOAT_ZERO_POINTS
 
     enum:
-        PANEL_COLUMNS, PAIR_BYTES, STREAMS
+        PANEL_COLUMNS, PAIR_BYTES, MOST_STREAMS
 
     ctypedef struct Panels:
         Py_ssize_t columns, depth, panel_bytes
@@ -23,7 +23,7 @@ cdef extern from "narrow/panels.h" nogil:
 
     ctypedef struct Streams:
         const char *first
-        Py_ssize_t apart
+        Py_ssize_t apart, ahead
         int count
 
     ctypedef struct Pair:

@@ -22,6 +22,17 @@ static inline long long sysctl_number(const char *name) {
     return (void)name, value;
 }
 
+/* The family of an AMD processor, and 0 for any other maker's. */
+static inline int family_of_amd(void) {
+#if defined(__x86_64__)
+    unsigned signature, b, c, d;
+    __builtin_cpu_init();
+    if (__builtin_cpu_is("amd") && __get_cpuid(1, &signature, &b, &c, &d))
+        return (signature >> 8 & 15) + (signature >> 20 & 255);
+#endif
+    return 0;
+}
+
 /* Calls `report` with each feature's name and whether it is present. */
 static void report_features(void (*report)(void *, const char *, int), void *context) {
 #if defined(__x86_64__)

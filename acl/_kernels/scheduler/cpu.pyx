@@ -2,6 +2,7 @@
 
 cdef extern from "scheduler/cpu.h":
     void report_features(void (*report)(void *, const char *, int) noexcept, void *context)
+    int family_of_amd()
     long long sysctl_number(const char *name)
 
 
@@ -14,6 +15,10 @@ def features():
     found = []
     report_features(collect, <void *>found)
     return tuple(found)
+
+
+def amd_family():
+    return family_of_amd()
 
 
 def system_number(const char *name):

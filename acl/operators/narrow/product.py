@@ -14,7 +14,7 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
 from acl.operators.narrow.packing import NarrowPacking
 from acl.runtime import cpu
-from acl.runtime.caches import caches
+from acl.runtime.caches import caches, streaming
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
 
 X, WEIGHTS, SCALES, ZERO_POINTS, BIAS, RESIDUAL, RESULT = range(7)
@@ -29,7 +29,7 @@ def _plan_integers(product: NarrowProduct, strides: Sequence[Strides]) -> Progra
     family, panels = cpu.load_family("narrow_products"), product.packing.panels
     row_bytes, tile_rows = late(family.quantized_row_bytes, panels), family.TILE_ROWS["integers"]
     quantize = _QUANTIZE.plan(
-        {"panels": panels, "rows": product.rows, "band_rows": 0},
+        product.parameters(band_rows=0),
         window=[product.rows],
         nanoseconds=product.rows * panels["depth"] / 3,
     )
@@ -106,11 +106,18 @@ class NarrowProduct(Operator):
         bands = ceil_div(self.rows, maximum(caches().l2 // 2 // maximum(row_bytes, 1), _FEWEST_BAND_ROWS))
         return round_up(ceil_div(self.rows, bands), tile_rows)
 
+    def parameters(self, band_rows: int) -> dict[str, object]:
+        streams, prefetched = streaming()
+        if not self.packing.has_codes:  # One panel's sums would wait on each other.
+            streams = max(streams, 2)
+        reading = {"streams": streams, "ahead": prefetched // streams}
+        return {"panels": self.packing.panels, "rows": self.rows, "band_rows": band_rows, **reading}
+
     def plan_bands(self, band_rows: int, scratch_bytes: int, products_per_nanosecond: int) -> Plan:
         packing = self.packing
         arithmetic = self.outputs[0].size * (packing.panels["depth"] + 16) / products_per_nanosecond
         return self.kernel.plan(
-            {"panels": packing.panels, "rows": self.rows, "band_rows": band_rows},
+            self.parameters(band_rows),
             window=[ceil_div(self.rows, band_rows), packing.panel_count],
             nanoseconds=maximum(arithmetic, packing.outputs[0].nbytes / _BYTES_PER_NANOSECOND),
             split_dimension=int(packing.panel_count > 1),
