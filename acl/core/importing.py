@@ -16,6 +16,8 @@ from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `im
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import CodeType
 
+from acl._kernels.scheduler.bytecode import untrack_constants
+
 _LONGEST_BYTECODE = 96 << 10  # Any longer is read by Python's loader. malloc maps larger buffers, which is slow.
 
 
@@ -37,6 +39,7 @@ class _Loader(SourceFileLoader):
             return super().get_code(name)
         # The package may have moved since it was compiled.
         _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
+        untrack_constants(code)
         return code
 
 

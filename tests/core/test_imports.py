@@ -9,7 +9,7 @@ import acl
 PACKAGE = Path(acl.__file__).parent
 # What each part may import besides itself. The longest name that matches counts.
 BELOW_GRAPH = ["core", "_kernels", "runtime", "operators"]
-PLANNING = [f"_kernels.scheduler.{name}" for name in ("recording", "records", "sizes", "tape")]
+PLANNING = [f"_kernels.scheduler.{name}" for name in ("bytecode", "recording", "records", "sizes", "tape")]
 ALLOWED = {
     "_version": [],
     "_kernels": [],

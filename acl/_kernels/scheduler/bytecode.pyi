@@ -1,0 +1,3 @@
+from types import CodeType
+
+def untrack_constants(constant: CodeType) -> None: ...
