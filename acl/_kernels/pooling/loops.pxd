@@ -10,6 +10,9 @@ from acl._kernels.pooling.jobs cimport (
 )
 from acl._kernels.simd cimport F32, F64, S32, U32, Vec
 
+cdef enum:
+    STRETCH_VECTORS = 128
+
 
 cdef inline bint is_tuned(Typing typing) noexcept nogil:
     cdef bint is_usual_type = typing.lane == F32 or v.size_of(typing.lane) == 1
@@ -159,6 +162,47 @@ cdef inline void combine_in_fours(
         if along == outer.count - 1:
             return
         along = min(along + outer_step, outer.count - 1)
+
+
+cdef inline void combine_stretch(
+    Typing typing, const Finish *finish, const PoolingJob *job, const char *source, char *target, Py_ssize_t count
+) noexcept nogil:
+    """Each tap's floats are read straight through, into totals that stay in the first cache. Two ends overlap the rest."""
+    cdef Py_ssize_t lanes = v.lanes(F32), skipped = lanes - past_cache_line(source, 4) % lanes, deep, down, across, k
+    cdef Py_ssize_t vectors = (count - skipped) // lanes, last = 4 * (count - lanes)
+    cdef Vec front = identity(typing.kind, F32), back = front
+    cdef Vec[STRETCH_VECTORS] totals
+    for k in range(vectors):
+        totals[k] = front
+    for deep in range(job.taps[0].count):
+        for down in range(job.taps[1].count):
+            for across in range(job.taps[2].count):
+                tap = source + deep * job.taps[0].step + down * job.taps[1].step + across * job.taps[2].step
+                front = combined(typing, front, v.load(tap))
+                for k in range(vectors):
+                    totals[k] = combined(typing, totals[k], v.load(tap + 4 * (skipped + k * lanes)))
+                back = combined(typing, back, v.load(tap + last))
+    store_result(typing, finish, target, front, lanes)
+    for k in range(vectors):
+        store_result(typing, finish, target + 4 * (skipped + k * lanes), totals[k], lanes)
+    store_result(typing, finish, target + last, back, lanes)
+
+
+cdef inline bint suits_stretches(Typing typing, const PoolingJob *job) noexcept nogil:
+    """One long pixel of many taps, as in a global average. The widest vectors outrun the second cache on short reads."""
+    if v.VEC_BYTES < 64 or not is_tuned(typing) or typing.lane != F32 or job.from_sums or job.to_sums:
+        return False
+    return job.loops[2].count == 1 and job.elements >= 512 and job.taps[1].count * job.taps[2].count >= 16
+
+
+cdef inline void combine_in_stretches(
+    Typing typing, const Finish *finish, const PoolingJob *job, const char *source, char *target
+) noexcept nogil:
+    cdef Py_ssize_t most = STRETCH_VECTORS * v.lanes(F32), parts = (job.elements + most - 1) // most, part, at
+    cdef Py_ssize_t count = (job.elements + parts - 1) // parts
+    for part in range(parts):
+        at = min(part * count, job.elements - count)
+        combine_stretch(typing, finish, job, source + 4 * at, target + 4 * at, count)
 
 
 cdef inline Vec few_taps(
@@ -373,5 +417,7 @@ cdef inline void combine(Typing typing, const PoolingJob *job) noexcept nogil:
             target = job.target + plane * job.loops[0].target_step + row * job.loops[1].target_step
             if is_rare(typing) or job.elements < v.lanes(typing.sum_lane):
                 combine_singly(typing, &finish, job, source, target)
+            elif suits_stretches(typing, job):
+                combine_in_stretches(typing, &finish, job, source, target)
             else:
                 combine_in_fours(typing, &finish, job, source, target)
