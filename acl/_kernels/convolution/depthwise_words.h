@@ -96,6 +96,45 @@ INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *
         if (pixel < pixels) memcpy(target + pixel * layout->target_pixel, blocks + pixel * BLOCK_BYTES, BLOCK_BYTES);
 }
 
+/* Where a vector holds a whole group, three taps' weights stay in registers along a row. That is a 3x3 filter. */
+enum { HELD_TAPS = 3, HOLDS_WEIGHTS = GROUP_VECTORS == 1 };
+
+/* As `word_tile` for any number of pixels, with HELD_TAPS taps and no large biases. */
+INLINE void word_strip(int rows, const WordLayout *shared, const char *staged, const char *biases, const char *weights,
+                       const float *multipliers, char *target, ptrdiff_t pixels) {
+    const WordLayout layout = *shared;
+    const Vec initial = v_load(biases), multiplier = v_load(multipliers);
+    const char *words[HELD_TAPS];
+    Vec held[HELD_TAPS][2];
+    UNROLLED for (int tap = 0; tap < HELD_TAPS; tap++) {
+        words[tap] = staged + layout.taps[tap];
+        UNROLLED for (int row = 0; row < rows; row++)
+            held[tap][row] = v_load(weights + tap * layout.weights_step + row * GROUP_BYTES);
+    }
+    for (; pixels > 0; pixels -= 4, target += 4 * layout.target_pixel) {
+        Vec sums[2][4];
+        UNROLLED for (int tap = 0; tap < HELD_TAPS; tap++) {
+            UNROLLED for (int k = 0; k < 4; k++) {
+                const Vec input = v_load(words[tap] + k * layout.staged_step);
+                UNROLLED for (int row = 0; row < rows; row++)
+                    sums[row][k] = add_word_products(tap ? sums[row][k] : initial, input, held[tap][row]);
+            }
+            words[tap] += 4 * layout.staged_step;
+        }
+        UNROLLED for (int row = 0; row < rows; row++) {
+            UNROLLED for (int k = 0; k < 4; k++) sums[row][k] = v_s32_to_f32(sums[row][k]);
+            store_codes(&layout, sums[row], (const float *)&multiplier, target + row * layout.target_row, pixels);
+        }
+    }
+}
+
+static __attribute__((noinline, unused))
+void run_word_strip(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
+                    const float *multipliers, char *target, ptrdiff_t pixels) {
+    if (rows == 2) word_strip(2, layout, staged, biases, weights, multipliers, target, pixels);
+    else word_strip(1, layout, staged, biases, weights, multipliers, target, pixels);
+}
+
 /* `biases` are a group's initial sums, and then as floats what large biases have left over. `weights` are those of the
  * first tap, for one row of the tile after the other. */
 INLINE void word_tile(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,

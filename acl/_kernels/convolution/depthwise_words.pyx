@@ -15,7 +15,7 @@ from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
 
 cdef extern from "convolution/depthwise_words.h" nogil:
     enum:
-        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS
+        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS, HELD_TAPS, HOLDS_WEIGHTS
 
     ctypedef struct WordLayout:
         Vec flip, offset, low, high
@@ -26,6 +26,10 @@ cdef extern from "convolution/depthwise_words.h" nogil:
 
     void store_words(
         char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
+    )
+    void run_word_strip(
+        int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
+        const float *multipliers, char *target, Py_ssize_t pixels
     )
     void word_tile(
         int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
@@ -138,6 +142,21 @@ cdef inline void sweep(
         target += TILE_PIXELS * layout.target_pixel
 
 
+cdef inline void sweep_in_strips(
+    const Words *p, const WordLayout *layout, const char *staged, const char *packed, Py_ssize_t rows, char *target,
+    Py_ssize_t pixels, Span channels
+) noexcept nogil:
+    """Each group of channels goes along all the pixels before the next does. The last steps back."""
+    cdef const float *multipliers = <const float *>p.multipliers + channels.first
+    cdef const char *group = packed + channels.first // GROUP_CHANNELS * p.group_bytes
+    cdef Py_ssize_t first = 0, at
+    while first < channels.count:
+        at = min(first, channels.count - GROUP_CHANNELS)
+        run_word_strip(rows, layout, staged + 4 * at, group, group + BIAS_ROWS * GROUP_BYTES, multipliers + at,
+                       target + channels.first + at, pixels)
+        first, group = first + GROUP_CHANNELS, group + p.group_bytes
+
+
 cdef void run_job(
     const Words *p, const WordLayout *layout, char **operands, Py_ssize_t image, Span rows, Span columns, Span channels,
     char *staged
@@ -145,6 +164,9 @@ cdef void run_job(
     cdef char *target = operands[OUT] + image * p.out.image + rows.first * p.out.row + columns.first * p.out.pixel
     cdef Py_ssize_t row
     stage_job(p, operands[X] + image * p.x.image + channels.first, rows, columns, channels.count, staged)
+    if HOLDS_WEIGHTS and p.tap_count == HELD_TAPS and rows.count <= 2 and not layout.has_large_biases:
+        sweep_in_strips(p, layout, staged, operands[PACKED], rows.count, target, columns.count, channels)
+        return
     for row in range(0, rows.count - 1, 2):
         sweep(2, p, layout[0], staged, operands[PACKED], row, target, columns.count, channels)
     if rows.count % 2:
