@@ -24,7 +24,7 @@ cdef extern from "convolution/shallow_tile.h" nogil:
     ctypedef struct PixelJob:
         const char *inputs
         const void *taps
-        Py_ssize_t depth, input_step
+        Py_ssize_t depth, input_step, below
         const char *weights
         const char *biases
         Py_ssize_t panel_stride, columns
@@ -122,6 +122,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t[5] offsets
     cdef char *located[4]
     cdef PixelJob t
+    t.below = p.down.stride * p.x.strides.row
     t.depth, t.panel_stride, t.columns = p.packed.runs * p.packed.run_length, p.packed.panel_stride, p.columns
     for job in range(window.start[0], window.stop[0]):
         locate(&p.outer, job, offsets)

@@ -12,6 +12,7 @@ typedef struct {
     const char *inputs;
     const ptrdiff_t *taps;
     ptrdiff_t depth, input_step;
+    ptrdiff_t below; /* From an input to the next output row's. The hardware doesn't follow planes' many short rows. */
     const char *weights, *biases;
     ptrdiff_t panel_stride, columns;
     char *targets;
@@ -31,8 +32,11 @@ INLINE void run_pixel_tile(int rows, int vectors, const PixelJob *t, ptrdiff_t f
         EACH_ROW v_prefetch(last + row * t->result_step);
     }
     const ptrdiff_t *tap = t->taps, *end = tap + t->depth;
+    ptrdiff_t line = 0; /* A tile's inputs in a plane span two cache lines, which take turns. */
     do {
         const char *input = inputs + *tap;
+        v_prefetch(input + t->below + line);
+        line ^= 64;
         Vec loaded[3];
         EACH_VECTOR loaded[i] = v_load(weights + i * panel_stride);
         EACH_ROW {
