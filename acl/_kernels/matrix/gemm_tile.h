@@ -83,6 +83,35 @@ static void sweep_unpacked(const TileJob *t) {
     v_store(target + at, sums);
 }
 
+/* Points or colours by a tiny matrix. Its weights stay in registers, and each row is a few instructions. */
+enum { TINY_SIDE = 4 };
+
+INLINE int is_tiny(Form form, const TileJob *t) {
+    const int is_one_sum = t->runs == 1 && !t->initial_stride && !t->residuals;
+    return !IS_SCALAR && is_float_form(form) && t->columns <= TINY_SIDE && t->steps && t->steps <= TINY_SIDE && is_one_sum;
+}
+
+INLINE void sweep_rows(int steps, Form form, TileJob t, ptrdiff_t count) {
+    const Ending ending = ending_of(FLOATS, 1, &t, 0);
+    const Vec initial = v_load(t.initial);
+    const ptrdiff_t *row_offsets = t.row_offsets;
+    Vec weights[TINY_SIDE];
+    UNROLLED for (int k = 0; k < steps; k++)
+        weights[k] = v_load_first(t.weights + (form == UNPACKED ? row_offsets[k] : k * VEC_BYTES), 4 * t.columns);
+    for (ptrdiff_t row = 0; row < count; row++) {
+        const char *inputs = t.inputs[row] + t.input_shift;
+        Sums sums;
+        sums[0][0] = initial;
+        UNROLLED for (int k = 0; k < steps; k++) add_products(FLOATS, 1, sums[0], inputs + 4 * k, weights + k);
+        store_words(1, 1, ending.clamps_floats, &t, sums, t.targets + row, ending.shift, ending.last);
+    }
+}
+
+static __attribute__((noinline)) void multiply_by_tiny(Form form, const TileJob *t, ptrdiff_t count) {
+    UNROLLED for (int steps = 1; steps <= TINY_SIDE; steps++)
+        if (t->steps == steps) sweep_rows(steps, form, *t, count);
+}
+
 #define WIDEST_TILE(rows, nr_vectors) ((rows) <= 2 && !IS_SCALAR ? MAX_NR_VECTORS : (nr_vectors))
 
 /* The tiles of one column, from row `first` down to `stop`. */
@@ -176,6 +205,7 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
     if (form == COLUMN_PER_ROW) return multiply_column_per_row(t, count);
     if (form == UNPACKED_TRANSPOSED) return multiply_transposed(t, count);
     if (form == UNPACKED && count == 1 && t->steps == SWEPT_STEPS && !t->is_final) return sweep_unpacked(t);
+    if (is_tiny(form, t)) return multiply_by_tiny(form, t, count);
     const TileShape shape = shape_of(form);
     const ptrdiff_t mr = shape.rows, lanes = shape.lanes, panels = (size_t)(t->columns + lanes - 1) / lanes;
     /* Only a tile of one vector can read part of an unpacked one. */

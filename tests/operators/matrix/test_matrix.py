@@ -83,6 +83,16 @@ def test_dense_layers_on_views(kind, shape):
     check_dense(sum(shape[1:]), *shape, kind, check_call)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+@pytest.mark.parametrize("columns", [1, 2, 3, 4])
+def test_points_by_a_tiny_matrix(depth, columns):
+    points, matrix = random_array(0, (301, depth), "float32"), random_array(1, (depth, columns), "float32")
+    check_matmul(guarded(points), guarded(matrix), check_call)
+    bias, out = random_array(2, columns, "float32"), guarded(np.zeros((301, columns), "float32"))
+    acl.fully_connected(points, matrix.T.copy(), bias, activation="relu6", out=out)
+    assert_product(out, (real(points) @ real(matrix) + bias).clip(0, 6))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_operands_by_column(dtype):
     def result(order):
