@@ -1,16 +1,10 @@
 /* The two transpositions that packing spends its time on, unrolled so that they stay in registers. */
 #pragma once
 
+#include "simd/transpose.h"
 #include "simd/simd.h"
 
-/* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. Each source vector is
- * read in one go: columns a multiple of 4 KiB apart evict each other from the cache. */
-INLINE void load_square(Vec steps[4 * VEC_BLOCKS], const char *source, ptrdiff_t column_stride) {
-    UNROLLED for (int i = 0; i < 4; i++) UNROLLED for (int block = 0; block < VEC_BLOCKS; block++)
-        steps[4 * block + i] = v_load_blocks(source + i * column_stride + block * BLOCK_BYTES, 4 * column_stride);
-    UNROLLED for (int block = 0; block < VEC_BLOCKS; block++) v_transpose_blocks(U32, steps + 4 * block);
-}
-
+/* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. */
 INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
     Vec steps[4 * VEC_BLOCKS];
     load_square(steps, source, column_stride);

@@ -17,6 +17,13 @@ cdef extern from "simd/transpose.h" nogil:
     void load_rows(int side, Vec *square, const char *rows, Py_ssize_t pitch)
     void store_rows(int side, char *rows, Py_ssize_t pitch, const Vec *square)
 
+cdef extern from "signal/squares.h" nogil:
+    bint suits_squares(Py_ssize_t pitch, Py_ssize_t lines)
+    void gather_squares(Vec *buffer, const int32_t *places, const char *rows, Py_ssize_t pitch, Py_ssize_t lines,
+                        Py_ssize_t count)
+    void scatter_squares(char *rows, Py_ssize_t pitch, Py_ssize_t lines, const Vec *buffer, Py_ssize_t step,
+                         float scale, float odd_scale, Py_ssize_t count)
+
 cdef enum:
     MOST_STAGES = 32
 
@@ -68,6 +75,9 @@ cdef inline void gather(Vec *buffer, const Transform *transform, Side side, cons
     cdef const int32_t *places = transform.places
     cdef Py_ssize_t floats = side.count * side.parts, done = 0, index, line
     cdef Vec square[4]
+    if side.element == 4 * side.parts and suits_squares(side.line, lines):
+        done = floats - floats % v.lanes(F32)
+        gather_squares(buffer, places, source, side.line, lines, done // v.lanes(F32))
     if lines == v.lanes(F32) and side.element == 4 * side.parts:
         while done + 4 <= floats:
             load_rows(4, square, source + 4 * done, side.line)
@@ -97,6 +107,9 @@ cdef inline void scatter(char *target, Side side, const Vec *buffer, Py_ssize_t 
     cdef Vec even = v.splat_f32(scale), odd = v.splat_f32(odd_scale)
     cdef Vec square[4]
     cdef const Vec *at
+    if side.element == 4 * side.parts and suits_squares(side.line, lines):
+        done = floats - floats % v.lanes(F32)
+        scatter_squares(target, side.line, lines, buffer, step, scale, odd_scale, done // v.lanes(F32))
     if lines == v.lanes(F32) and side.element == 4 * side.parts:
         while done + 4 <= floats:
             at = buffer + done * step

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import acl
-from support import SEEDS, VIEWS, assert_same, check_binds_late, check_function, check_refused, random_array
+from support import SEEDS, VIEWS, assert_same, check_binds_late, check_function, check_refused, guarded, random_array
 
 NAMES = ["fft", "ifft", "rfft", "irfft"]
 
@@ -56,6 +56,12 @@ def test_any_axis_length_and_view(seed, name, shape, axis, n, is_complex):
 def test_long_lines(name, n, before, after):
     for extent in (n, n // 3):
         check(name, signal(n, (*before, extent, *after), name != "rfft"), n, len(before))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("lines", [16, 19, 31])
+def test_lines_that_share_a_set_of_the_cache(name, lines):
+    check(name, guarded(signal(lines, (lines, 512), name != "rfft")), 512)
 
 
 @pytest.mark.parametrize("n", [1 << 16, 32771])
