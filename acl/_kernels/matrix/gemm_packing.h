@@ -2,7 +2,6 @@
 #pragma once
 
 #include "simd/transpose.h"
-#include "simd/simd.h"
 
 /* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. */
 INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
