@@ -167,7 +167,7 @@ cdef inline void combine_in_fours(
 cdef inline void combine_stretch(
     Typing typing, const Finish *finish, const PoolingJob *job, const char *source, char *target, Py_ssize_t count
 ) noexcept nogil:
-    """Each tap's floats are read straight through, into totals that stay in the first cache. Two ends overlap the rest."""
+    """Each tap is read straight through, into totals that stay in the first cache. Two ends overlap the rest."""
     cdef Py_ssize_t lanes = v.lanes(F32), skipped = lanes - past_cache_line(source, 4) % lanes, deep, down, across, k
     cdef Py_ssize_t vectors = (count - skipped) // lanes, last = 4 * (count - lanes)
     cdef Vec front = identity(typing.kind, F32), back = front
@@ -189,7 +189,7 @@ cdef inline void combine_stretch(
 
 
 cdef inline bint suits_stretches(Typing typing, const PoolingJob *job) noexcept nogil:
-    """One long pixel of many taps, as in a global average. The widest vectors outrun the second cache on short reads."""
+    """One long pixel of many taps, as in a global average. Short reads hold the widest vectors up."""
     if v.VEC_BYTES < 64 or not is_tuned(typing) or typing.lane != F32 or job.from_sums or job.to_sums:
         return False
     return job.loops[2].count == 1 and job.elements >= 512 and job.taps[1].count * job.taps[2].count >= 16

@@ -45,8 +45,8 @@ cdef struct Progress:
     Py_ssize_t plan_index  # Among the program's `plans`.
     int unclocked  # Brief plans since the clock was read. Any other counts as enough of them.
     int64_t next_look  # For signals.
-    const Weights *coming
-    const Reference *references  # Of the program that has them.
+    const Step *foreseeing  # The step that knows the coming weights,
+    const Reference *references  # and its program's.
 
 
 def swap_thread_cap(int count):
@@ -96,7 +96,7 @@ cdef int execute_steps(const Listing *listing, const Scope *scope, Progress *pro
         for turn in range(step.reference_count):
             __builtin_prefetch(inner.references + 16 + turn)
         if step.coming[0].size or scope.outer == NULL:
-            progress.coming, progress.references = step.coming, listing.references
+            progress.foreseeing, progress.references = step, listing.references
         if step.turns <= 0:
             progress.plan_index += plan_count(step)
         for turn in range(step.turns):
@@ -179,7 +179,7 @@ cdef bint run_split(const PlanRecord *plan, Job *job, const Progress *progress) 
     job.threads = min(threads, workloads)
     job.parts_each = max(1, min(workloads // (job.threads * WORKLOADS_PER_PART), MOST_PARTS_EACH))
     for index in range(COMING_WEIGHTS):
-        weights = progress.coming[index]
+        weights = progress.foreseeing.coming[index]
         job.coming[index] = Bytes(NULL, weights.size)
         if weights.size:
             job.coming[index].start = <const char *>progress.references[weights.reference].offset
