@@ -4,14 +4,15 @@
 
 #include "simd/transpose.h"
 
-/* Otherwise blocks of four floats are quicker, since they seldom straddle cache lines. But sixteen rows that fall in or near
- * one set of the cache would evict each other between their blocks. */
+/* Otherwise blocks of four floats are quicker, since they seldom straddle cache lines. But sixteen rows that fall in
+ * or near one set of the cache would evict each other between their blocks. */
 INLINE int suits_squares(ptrdiff_t pitch, ptrdiff_t lines) {
     return lines < SQUARE_SIDE ? lines > 1 : SQUARE_SIDE > 8 && (pitch & 2047) <= 16;
 }
 
 static __attribute__((noinline, unused))
-void gather_squares(Vec *buffer, const int32_t *places, const char *rows, ptrdiff_t pitch, ptrdiff_t lines, ptrdiff_t count) {
+void gather_squares(Vec *buffer, const int32_t *places, const char *rows, ptrdiff_t pitch, ptrdiff_t lines,
+                    ptrdiff_t count) {
     Vec staged[SQUARE_SIDE], columns[SQUARE_SIDE];
     const int is_whole = lines == SQUARE_SIDE;
     memset(staged, 0, sizeof staged);
