@@ -62,12 +62,8 @@ INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *
 INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
 #if IS_NEON && HAS_DOT_PRODUCT
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(words), "w"(weights));
-#elif WORD_ROWS == 4 && defined(ACL_EMULATE_VNNI)
-    const Vec even = v_splat(U16, 0xff), ones = v_splat(S16, 1);
-    sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and(words, even), weights), ones));
-    sums = v_add(S32, sums, v_dot_pairs(v_dot_byte_pairs(v_and_not(words, even), weights), ones));
 #elif WORD_ROWS == 4
-    __asm__(VNNI_ENCODING "vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(words), "v"(weights));
+    sums = add_mixed_dot_product(sums, words, weights);
 #elif HAS_AVX_ASSEMBLY
     __asm__("vpaddd %1, %0, %0" : "+v"(sums) : "v"(v_dot_pairs(words, weights)));
 #else

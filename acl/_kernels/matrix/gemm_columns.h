@@ -155,17 +155,17 @@ static __attribute__((unused)) void multiply_columns_by_transposed(const TileJob
 /* Up to a square's steps from up to a panel's columns, padded with zeros. */
 static void stage_square(Vec *staged, const char *source, ptrdiff_t column_stride, ptrdiff_t columns,
                          ptrdiff_t steps) {
-    for (int i = 0; i < 4 * VEC_BLOCKS; i++)
+    for (int i = 0; i < SQUARE_SIDE; i++)
         staged[i] = i < columns ? v_load_first(source + i * column_stride, 4 * steps) : v_zero();
 }
 
 /* One panel's steps from `start` up to `stop`, in whole squares. */
 INLINE void add_squares(int rows, Vec *sums, const char **inputs, const char *weights, ptrdiff_t stride,
                         ptrdiff_t start, ptrdiff_t stop) {
-    Vec steps[4 * VEC_BLOCKS];
-    for (ptrdiff_t at = start; at < stop; at += 4 * VEC_BLOCKS) {
+    Vec steps[SQUARE_SIDE];
+    for (ptrdiff_t at = start; at < stop; at += SQUARE_SIDE) {
         load_square(steps, opaque(weights + 4 * at), stride);
-        UNROLLED for (int k = 0; k < 4 * VEC_BLOCKS; k++)
+        UNROLLED for (int k = 0; k < SQUARE_SIDE; k++)
             EACH_ROW add_products(FLOATS, 1, sums + row, inputs[row] + 4 * (at + k), steps + k);
     }
 }
@@ -176,7 +176,7 @@ INLINE void finish_transposed_panel(int rows, const TileJob *t, Vec *sums, const
     const ptrdiff_t lanes = v_lanes(F32), stride = t->panel_stride;
     const ptrdiff_t whole = IS_SCALAR || column + lanes > t->columns ? start : t->steps & -lanes;
     const char *weights = t->weights + column * stride;
-    Vec staged[4 * VEC_BLOCKS];
+    Vec staged[SQUARE_SIDE];
     add_squares(rows, sums, inputs, weights, stride, start, whole);
     for (ptrdiff_t at = whole; at < t->steps; at += lanes) {
         const ptrdiff_t left = t->steps - at < lanes ? t->steps - at : lanes;

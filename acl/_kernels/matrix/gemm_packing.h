@@ -5,9 +5,9 @@
 
 /* A vector of 4-byte words from each of a panel's columns becomes as many steps of the panel. */
 INLINE void transpose_square(char *panel, const char *source, ptrdiff_t column_stride) {
-    Vec steps[4 * VEC_BLOCKS];
+    Vec steps[SQUARE_SIDE];
     load_square(steps, source, column_stride);
-    UNROLLED for (int k = 0; k < 4 * VEC_BLOCKS; k++) v_store(panel + k * VEC_BYTES, steps[k]);
+    UNROLLED for (int k = 0; k < SQUARE_SIDE; k++) v_store(panel + k * VEC_BYTES, steps[k]);
 }
 
 /* A vector of codes from each of four rows becomes one step of four panels. */
