@@ -27,7 +27,8 @@ python -m compileall -q "$work"/*/site-packages/acl tests # Emulated, it would t
 
 # emulate ARCHITECTURE CPU TIER PYTEST_ARGUMENT...: the tier must be the one that the CPU chooses by itself.
 emulate() (
-    qemu=("qemu-$1" -cpu "$2")
+    # NumPy's BLAS must choose by the emulated CPU, which may lack the kernels that the host has pinned.
+    qemu=("qemu-$1" -cpu "$2" -U OPENBLAS_CORETYPE)
     if [ "$1" = "$NATIVE" ]; then
         python=$(command -v python)
     else
