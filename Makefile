@@ -67,6 +67,7 @@ test-full: lint test test-peers test-sanitizers test-vnni neon-estimates test-cr
 ## Every tier of this architecture; ACL_TIERS=native builds only what this CPU runs
 build: $(VENV)/has-build
 	$(BUILD)
+	$(BIN)/python -m compileall -q acl
 
 clean:
 	rm -rf build dist *.egg-info

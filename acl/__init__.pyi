@@ -8,6 +8,7 @@ from acl.core.activation import ActivationFunction as ActivationFunction
 from acl.core.activation import ActivationLayerInfo as ActivationLayerInfo
 from acl.core.border import BorderMode as BorderMode
 from acl.core.border import BorderSize as BorderSize
+from acl.core.data_type import DataType as DataType
 from acl.core.errors import Error as Error
 from acl.core.errors import Status as Status
 from acl.core.quantization import QuantizationInfo as QuantizationInfo
@@ -16,7 +17,6 @@ from acl.core.tensor import TensorInfo as TensorInfo
 from acl.core.tensor import TensorPack as TensorPack
 from acl.core.types import ConvertPolicy as ConvertPolicy
 from acl.core.types import DataLayout as DataLayout
-from acl.core.types import DataType as DataType
 from acl.core.window import ThreadInfo as ThreadInfo
 from acl.core.window import Window as Window
 from acl.functions.attention.layers import AttentionLayer as AttentionLayer

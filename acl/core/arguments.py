@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from acl._kernels.scheduler.sizes import are_within
 from acl.core.errors import Error
 from acl.core.sizes import Late, Real, Size
-from acl.core.types import DataType
 
 Choice = TypeVar("Choice", bound=enum.Enum)
 
 # Sizes, strides and paddings stay below this, so that a kernel can multiply two of them in 64 bits.
 LARGEST_OPTION = 2**31 - 1
 
-_USUAL_TYPES = {each.dtype: each.dtype for each in DataType}
+_USUAL_TYPES = {key: each for each in map(np.dtype, "?bBhHiIlLefd") for key in (each, each.type)}
 
 
 def refusal(name: str, value: object, expected: str) -> Error:
@@ -41,6 +41,8 @@ def integer(name: str, value: Any, low: int = 0, high: int = LARGEST_OPTION) -> 
 
 def integers(name: str, value: Any, count: int, low: int = 0, high: int = LARGEST_OPTION) -> tuple[int, ...]:
     """`count` integers, given as a sequence or as one that stands for all."""
+    if are_within(value, low, high) and len(value) == count:
+        return value
     if not is_sequence(value):
         return (integer(name, value, low, high),) * count
     if len(value) != count:
@@ -92,12 +94,16 @@ def axis(name: str, value: Any, rank: int) -> int:
 
 def data_type(value: Any) -> Any:
     """The `DataType` that a string names, or else the value. So "u8" is 8 bits, like "s8", and not NumPy's 8 bytes."""
-    return DataType.__members__.get(value.upper(), value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    from acl.core.data_type import DataType
+
+    return DataType.__members__.get(value.upper(), value)
 
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
-    if isinstance(value, np.dtype) and value in _USUAL_TYPES:
+    if isinstance(value, (np.dtype, type)) and value in _USUAL_TYPES:
         return _USUAL_TYPES[value]
     value = data_type(value)
     try:

@@ -13,9 +13,10 @@ from acl.core.startup import setting_up
 def lazy_exports(package: str) -> tuple[list[str], Callable[[str], Any]]:
     """A package's names and `__getattr__`. Its `__init__.pyi` has a `from module import name as name` for each."""
     namespace = vars(sys.modules[package])
-    with open(f"{namespace['__path__'][0]}/__init__.pyi", encoding="utf-8") as stub:
-        statements = [statement.split() for statement in stub.read().split("\nfrom ")[1:]]
-    homes = {words[words.index("as") - 1]: words[0] for words in statements}
+    with open(f"{namespace['__path__'][0]}/__init__.pyi", "rb", buffering=0) as stub:
+        _comment, _, statements = stub.read().translate(None, b"(,)").decode().partition("\n")
+    words = statements.split()
+    homes = dict(zip(words[3::6], words[1::6], strict=True))  # Each statement has six words.
 
     def find(name: str) -> Any:
         if name not in homes:

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from acl._kernels.scheduler.sizes import are_within
 from acl.core import arguments
 from acl.core.errors import Error, named
 from acl.core.quantization import QuantizationInfo, extremes
 from acl.core.sizes import Size
 from acl.core.strides import Shape, Strides, dense_strides
-from acl.core.types import DataType, Record, limits
+from acl.core.types import Record, limits
+
+if TYPE_CHECKING:
+    from acl.core.data_type import DataType
+
+_LONGEST = 2**63 - 1
 
 
 class TensorInfo(Record):
@@ -24,17 +30,11 @@ class TensorInfo(Record):
     quantization: QuantizationInfo | None
 
     def __init__(self, shape: Iterable[int] | int, dtype: Any, quantization: QuantizationInfo | None = None) -> None:
-        extents: Any = shape if type(shape) is tuple or arguments.is_sequence(shape) else (shape,)
         try:
-            for extent in extents:
-                if not (0 <= extent <= 2**63 - 1 if type(extent) is int else type(extent) is Size and extent >= 0):
-                    extents = [arguments.integer("each extent of a shape", each, 0, 2**63 - 1) for each in extents]
-                    break
-            if not isinstance(dtype, np.dtype):
-                dtype = arguments.data_type(dtype)
-                if isinstance(dtype, DataType) and dtype.is_quantized and quantization is None:
-                    raise Error(f"the type {dtype.name} needs a QuantizationInfo, got None")
-            self.__dict__.update(shape=tuple(extents), dtype=arguments.dtype("dtype", dtype), quantization=quantization)
+            extents = shape if are_within(shape, 0, _LONGEST) else _checked_shape(shape)
+            if quantization is None and not isinstance(dtype, (np.dtype, type)):
+                _refuse_quantized_type(dtype)
+            self.__dict__.update(shape=extents, dtype=arguments.dtype("dtype", dtype), quantization=quantization)
             if quantization is not None:
                 _check_quantization(quantization, self.shape, self.dtype)
         except Error as error:
@@ -43,10 +43,12 @@ class TensorInfo(Record):
     @property
     def data_type(self) -> DataType:
         """ACL's name for the type. Where it has none, as for a quantized int32 bias, that of the storage."""
+        from acl.core.data_type import BY_TYPE_AND_KIND
+
         kinds = [""]
         if self.quantization is not None:
             kinds = ["per channel"] * self.quantization.is_per_channel + ["per tensor", ""]
-        return next(_DATA_TYPES[self.dtype, kind] for kind in kinds if (self.dtype, kind) in _DATA_TYPES)
+        return next(BY_TYPE_AND_KIND[self.dtype, kind] for kind in kinds if (self.dtype, kind) in BY_TYPE_AND_KIND)
 
     @property
     def ndim(self) -> int:
@@ -69,7 +71,19 @@ class TensorInfo(Record):
         return f"{self.dtype} {self.shape}" + (f" with {self.quantization}" if self.quantization else "")
 
 
-_DATA_TYPES = {(data_type.dtype, data_type.value[1]): data_type for data_type in DataType}
+def _checked_shape(shape: Any) -> Shape:
+    extents = shape if arguments.is_sequence(shape) else (shape,)
+    for extent in extents:
+        if not (0 <= extent <= _LONGEST if type(extent) is int else type(extent) is Size and extent >= 0):
+            return tuple([arguments.integer("each extent of a shape", each, 0, _LONGEST) for each in extents])
+    return tuple(extents)
+
+
+def _refuse_quantized_type(dtype: object) -> None:
+    from acl.core.data_type import DataType
+
+    if isinstance(named_type := arguments.data_type(dtype), DataType) and named_type.is_quantized:
+        raise Error(f"the type {named_type.name} needs a QuantizationInfo, got None")
 
 
 def _check_quantization(quantization: Any, shape: Shape, dtype: np.dtype[Any]) -> None:

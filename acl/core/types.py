@@ -1,4 +1,4 @@
-"""Element types, and the options that several operator families share."""
+"""The base of records, and the options that several operator families share."""
 
 from __future__ import annotations
 
@@ -42,38 +42,6 @@ def limits(dtype: np.dtype[Any]) -> tuple[int, int]:
     """The lowest and highest value of an integer type."""
     count = 1 << 8 * dtype.itemsize
     return (0, count - 1) if dtype.kind == "u" else (-count // 2, count // 2 - 1)
-
-
-class DataType(enum.Enum):
-    """ACL's name for a NumPy type together with its kind of quantization."""
-
-    BOOL = "bool", ""
-    U8 = "uint8", ""
-    S8 = "int8", ""
-    U16 = "uint16", ""
-    S16 = "int16", ""
-    U32 = "uint32", ""
-    S32 = "int32", ""
-    U64 = "uint64", ""
-    S64 = "int64", ""
-    F16 = "float16", ""
-    F32 = "float32", ""
-    F64 = "float64", ""
-    QASYMM8 = "uint8", "per tensor"
-    QASYMM8_SIGNED = "int8", "per tensor"
-    QASYMM16 = "uint16", "per tensor"
-    QSYMM16 = "int16", "per tensor"
-    QASYMM8_PER_CHANNEL = "uint8", "per channel"
-    QSYMM8_PER_CHANNEL = "int8", "per channel"
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The NumPy type that stores an element."""
-        return np.dtype(self.value[0])
-
-    @property
-    def is_quantized(self) -> bool:
-        return bool(self.value[1])
 
 
 class DataLayout(enum.Enum):

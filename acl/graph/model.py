@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from acl._kernels.scheduler.direct import DirectRun
 from acl._kernels.scheduler.values import Items
 from acl.core import arguments
 from acl.core.errors import Error
@@ -26,6 +25,7 @@ from acl.graph.segments import FIXED, Source
 from acl.runtime.threads import limited
 
 if TYPE_CHECKING:
+    from acl._kernels.scheduler.direct import DirectRun
     from acl.graph.session import Session
 
 _MOST_ROUTES = 16
@@ -103,8 +103,9 @@ class Model:
         if self._direct and outputs is None and (named := self._direct.run(inputs)) is not None:
             return named
         route, arrays = self._check(inputs, outputs)
+        is_repeated = self._first_run_seconds is not None  # A program that runs once needn't set the short way up.
         results = self._execute(route, arrays)
-        if self._may_be_direct and route is self._usual:
+        if is_repeated and self._may_be_direct and route is self._usual:
             self._direct, self._may_be_direct = self._direct_run(route, arrays, route.inputs), False
         return dict(zip(route.outputs, results, strict=True))
 
@@ -142,6 +143,8 @@ class Model:
 
     def _direct_run(self, route: Route, values: list[Any], inputs: Sequence[TensorSpec]) -> DirectRun | None:
         """For a route that has just run on those values, of which the first are the `inputs`."""
+        from acl._kernels.scheduler.direct import DirectRun
+
         executable = route.executor.whole_program(values, self._labels)
         if not isinstance(executable, Executable) or not executable.is_one_program:
             return None

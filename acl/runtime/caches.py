@@ -17,6 +17,11 @@ class Caches(NamedTuple):
     l1: int
     l2: int
 
+    @property
+    def held(self) -> int:
+        """What the second level mostly holds, with the first beside it."""
+        return self.l2 * 5 // 4
+
 
 class Streaming(NamedTuple):
     """How many distant streams one core reads at once, and how many bytes it prefetches in all of them together."""
@@ -63,12 +68,15 @@ def of_linux(cpu: str) -> Caches:
     def cpus_in(name: str) -> int:
         return int(read(name).replace(",", ""), 16).bit_count()
 
-    sizes = {}
+    sizes: dict[str, int] = {}
     with contextlib.suppress(OSError, ValueError):  # A missing file also ends the list.
+        siblings = max(cpus_in("topology/thread_siblings"), 1)
         for index in itertools.count():
+            if "1" in sizes and "2" in sizes:
+                break
             level = read(f"cache/index{index}/level")
             if read(f"cache/index{index}/type") != "Instruction":
-                cores = cpus_in(f"cache/index{index}/shared_cpu_map") // max(cpus_in("topology/thread_siblings"), 1)
+                cores = cpus_in(f"cache/index{index}/shared_cpu_map") // siblings
                 sizes[level] = int(read(f"cache/index{index}/size").removesuffix("K")) * 1024 // max(cores, 1)
     return Caches(sizes.get("1", 0), sizes.get("2", 0))
 

@@ -10,7 +10,7 @@ from types import ModuleType
 from acl import _kernels
 from acl._kernels.scheduler import cpu
 from acl.core.records import NamedTuple
-from acl.runtime.tiers import compiling_tier, runnable
+from acl.runtime.tiers import TIERS, compiling_tier, runnable
 
 
 class CpuInfo(NamedTuple):
@@ -31,11 +31,11 @@ def _installed(tiers: list[str]) -> tuple[str, ...]:
     built = {tier: _modules_of(tier) for tier in tiers}
     modules = set().union(*built.values())
 
-    def is_whole(tier: str) -> bool:
-        homes = {module: compiling_tier(module, tier) for module in modules}
-        return all(module in built[home] for module, home in homes.items() if home)
+    def has_all(tier: str, wanted: set[str]) -> bool:
+        own, base = TIERS[tier].compiled(wanted), TIERS[tier].base
+        return own <= built[tier] and (base is None or has_all(base, wanted - own))
 
-    return tuple(tier for tier in tiers if built[tier] and is_whole(tier))
+    return tuple(tier for tier in tiers if built[tier] and has_all(tier, modules))
 
 
 def _detect() -> CpuInfo:

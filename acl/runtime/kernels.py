@@ -173,4 +173,7 @@ class MicroKernel(NamedTuple):
 
 def select(rows: Iterable[MicroKernel], subject: object) -> MicroKernel:
     """The first row that takes the operator. Its checks have refused whatever no row takes."""
-    return next(kernel for kernel in rows if kernel.is_selected(subject))
+    for kernel in rows:
+        if kernel.is_selected(subject):
+            return kernel
+    raise AssertionError(f"no kernel takes {subject!r}")

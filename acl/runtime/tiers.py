@@ -5,26 +5,35 @@ The build reads this file before the package exists, so it imports nothing of ac
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
-from typing import NamedTuple
 
 
-class Tier(NamedTuple):
+class Tier:
     """`needs` has every CPU feature that `flags` let the compiler use. Headers see each as a macro, ACL_CPU_<FEATURE>.
 
     A tier compiles every kernel module, or `only` some, or all but those that it `omits`. The others run as compiled
     for its `base`; with no base, their operators take another method.
     """
 
-    architecture: str | None
-    needs: tuple[str, ...]
-    flags: tuple[str, ...]
-    base: str | None = None
-    only: tuple[str, ...] | None = None
-    omits: tuple[str, ...] = ()
+    def __init__(
+        self,
+        architecture: str | None,
+        needs: tuple[str, ...],
+        flags: tuple[str, ...],
+        base: str | None = None,
+        only: tuple[str, ...] | None = None,
+        omits: tuple[str, ...] = (),
+    ) -> None:
+        self.architecture, self.needs, self.flags = architecture, needs, flags
+        self.base, self.only, self.omits = base, only, omits
+
+    def compiled(self, modules: set[str]) -> set[str]:
+        """Those of the modules that it compiles."""
+        return (modules if self.only is None else modules.intersection(self.only)).difference(self.omits)
 
     def compiles(self, module: str) -> bool:
-        return module not in self.omits and (self.only is None or module in self.only)
+        return bool(self.compiled({module}))
 
 
 _DOT_PRODUCT_MODULES = ("depthwise_words", "gemm", "narrow_products")
@@ -81,6 +90,7 @@ def runnable(features: Iterable[str]) -> list[str]:
     return [name for name, tier in TIERS.items() if present.issuperset(tier.needs)]
 
 
+@functools.cache
 def compiling_tier(module: str, tier: str) -> str | None:
     """The tier whose build of a module runs when `tier` is in use: itself, one of its bases, or none."""
     row = TIERS[tier]

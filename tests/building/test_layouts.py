@@ -43,7 +43,7 @@ WHOLE = np.dtype(
 FIELDS = {
     "codes": b"\x00\x80\xff",
     "count": np.int64(-1),
-    "taps": [{"offset": -32768, "weights": (0.1, -1)}, {"offset": 32767, "weights": np.float32([3, 4])}],
+    "taps": [{"offset": -32768, "weights": (0.1, -1)}, {"offset": 32767, "weights": [np.float32(3), 4]}],
     "clamps": 7,
     "scale": 0.1,
     "mask": 2**64 - 1,
@@ -85,6 +85,9 @@ def test_every_kind_of_member_is_filled(pack):
         ({"count": 1.5}, TypeError),
         ({"mask": "1"}, TypeError),
         ({"scale": None}, TypeError),
+        ({"unknown": 1}, TypeError),
+        ({"taps": [{"offset": 0, "weights": (0, 0), "unknown": 1}] * 2}, TypeError),
+        ({"codes": np.uint8([0, 1, 2])}, TypeError),
     ],
 )
 def test_a_value_that_does_not_fit_is_refused(pack, change, error):

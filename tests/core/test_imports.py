@@ -10,6 +10,7 @@ PACKAGE = Path(acl.__file__).parent
 # What each part may import besides itself. The longest name that matches counts.
 BELOW_GRAPH = ["core", "_kernels", "runtime", "operators"]
 PLANNING = [f"_kernels.scheduler.{name}" for name in ("bytecode", "recording", "records", "sizes", "tape")]
+SYMBOLS = "_kernels.scheduler.symbols"
 ALLOWED = {
     "_version": [],
     "_kernels": [],
@@ -21,8 +22,8 @@ ALLOWED = {
     "ckw": ["core"],
     "cl": [*BELOW_GRAPH, "functions", "ckw"],
     "graph": [*BELOW_GRAPH, "formats"],
-    "graph.ir": ["core", "_kernels.formats.widening", "_kernels.scheduler.sizes"],
-    "graph.passes": ["core", "graph.ir"],
+    "graph.ir": ["core", "_kernels.formats.widening", "_kernels.scheduler.sizes", SYMBOLS],
+    "graph.passes": ["core", "graph.ir", SYMBOLS],
     "graph.schedule": [*BELOW_GRAPH, "graph.ir"],
     "graph.backends": [*BELOW_GRAPH, "graph.ir", "graph.schedule"],
     "graph.backends.opencl": [*BELOW_GRAPH, "cl", "graph.ir", "graph.schedule", "graph.backends"],

@@ -64,6 +64,10 @@ static __attribute__((cold)) PyObject *field_named(PyObject *fields, const char 
 }
 
 static __attribute__((cold)) int fill_members(char *whole, int count, LayoutCursor *cursor, PyObject *fields) {
+    if (PyDict_Check(fields) && PyDict_Size(fields) > count) {
+        PyErr_Format(PyExc_TypeError, "a struct of %d members has a parameter too many: %R", count, fields);
+        return -1;
+    }
     int status = 0;
     Py_ssize_t place = 0;
     for (int i = 0; i < count && status == 0; i++) {
@@ -98,6 +102,10 @@ static __attribute__((cold, noinline)) int fill_member(char *whole, LayoutCursor
     const char *name = cursor->name;
     char *to = whole + member->offset;
     cursor->name += strlen(name) + 1;
+    if (strcmp(Py_TYPE(value)->tp_name, "numpy.ndarray") == 0) {
+        PyErr_Format(PyExc_TypeError, "'%s' is a bare array, whose type nothing checks: pass table(array, dtype)", name);
+        return -1;
+    }
     switch (member->kind) {
     case MEMBER_STRUCT: return fill_members(whole, member->parts, cursor, value);
     case MEMBER_ARRAY: return fill_elements(whole, member->size, name, cursor, value);

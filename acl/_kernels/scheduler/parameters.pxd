@@ -28,4 +28,3 @@ cdef class Patcher(Recipe):
 
 
 cdef Table table_of(bytes packed, kept)
-cdef checked_call(function, fields)

@@ -1,4 +1,4 @@
-"""Where a kernel's parameters cross into C. Cython fills a struct from a dict; this adds tables and checks."""
+"""Where a kernel's parameters cross into C. `layout.h` fills a struct from a dict; this adds tables and patches."""
 
 cimport cython
 cimport numpy as cnp
@@ -64,7 +64,7 @@ cdef class TableRecipe(Recipe):
 
 def packed_structs(pack, records):
     """A table of structs. `pack` is a kernel module's function from a struct to its bytes."""
-    return table_of(b"".join([checked_call(pack, record) for record in records]), records)
+    return table_of(b"".join([pack(record) for record in records]), records)
 
 
 @cython.final
@@ -163,40 +163,3 @@ cdef inline int require_range(const Patch *patch, int64_t value) except -1:
 def address_of_function(module, name):
     capsule = module.__pyx_capi__[name]
     return <size_t>PyCapsule_GetPointer(capsule, PyCapsule_GetName(capsule))
-
-
-@cython.final
-cdef class Watched:
-    """A struct's fields. Those that are read leave `unread`."""
-
-    cdef dict fields, unread
-    cdef list every
-
-    def __getitem__(self, key):
-        self.unread.pop(key, None)
-        return watched(self.fields[key], key, self.every)
-
-
-cdef watched(value, key, list every):
-    """`every` gets each struct's `unread`."""
-    cdef Watched struct
-    if type(value) is list or type(value) is tuple:
-        return [watched(item, key, every) for item in value]
-    if cnp.PyArray_Check(value):
-        raise TypeError(f"{key} is a bare array, whose type nothing checks: pass table(array, dtype)")
-    if type(value) is not dict:
-        return value
-    struct = Watched.__new__(Watched)
-    struct.fields, struct.unread, struct.every = value, (<dict>value).copy(), every
-    every.append(struct.unread)
-    return struct
-
-
-cdef checked_call(function, fields):
-    """Calls a kernel module's function. Refuses what that would take silently: a key too many, or a bare array."""
-    cdef list every = []
-    result = function(watched(fields, None, every))
-    if any(every):
-        unknown = ", ".join([key for unread in every for key in unread])
-        raise TypeError(f"{function.__name__} has no parameter {unknown}")
-    return result

@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, Weights, execute
-from acl._kernels.scheduler.parameters cimport Patcher, checked_call
+from acl._kernels.scheduler.parameters cimport Patcher
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
 from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
 
@@ -47,7 +47,7 @@ cdef class Plan:
         self.name, self.rank = name, len(extents)
         if not 0 < self.rank <= WINDOW_RANK:
             raise ValueError(f"{name} can't have a window of {extents}")
-        kernel, packed = <tuple?>checked_call(entry, parameters)
+        kernel, packed = <tuple?>entry(parameters)
         for dimension in range(WINDOW_RANK):
             self.record.window.stop[dimension] = extents[dimension] if dimension < self.rank else 1
         self.record.run, self.record.scratch_bytes = <Kernel><size_t>kernel, scratch_bytes

@@ -53,6 +53,16 @@ def is_fixed(sizes):
     return True
 
 
+def are_within(values, low, high):
+    """Whether it is a tuple of plain ints, each from `low` to `high`."""
+    if type(values) is not tuple:
+        return False
+    for value in <tuple>values:
+        if type(value) is not int or not low <= value <= high:
+            return False
+    return True
+
+
 def is_empty(shape):
     """It records no guard."""
     for size in shape:

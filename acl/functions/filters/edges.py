@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from acl.core.types import ArrayLike, DataType, DTypeLike
+from acl.core.data_type import DataType
+from acl.core.types import ArrayLike, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.functions.filters.smoothing import Border, Layout

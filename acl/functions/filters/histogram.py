@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from acl.core.types import DataLayout, DataType, DTypeLike
+from acl.core.data_type import DataType
+from acl.core.types import DataLayout, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.filters.histogram import Counting, Equalization

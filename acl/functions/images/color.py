@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from acl.core.data_type import DataType
 from acl.core.errors import errors_named
 from acl.core.quantization import QuantizationInfo
-from acl.core.types import DataLayout, DataType, DTypeLike
+from acl.core.types import DataLayout, DTypeLike
 from acl.functions._call import Result, TensorLike, call
 from acl.functions._function import FROM_OUTPUT, Function
 from acl.operators.images.base import image_size

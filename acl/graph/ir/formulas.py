@@ -12,6 +12,7 @@ import numpy as np
 from acl.core import sizes
 from acl.core.quantization import QuantizationInfo
 from acl.core.sizes import Real, Size, late
+from acl.core.types import limits
 
 Formula = Callable[..., Any]
 
@@ -115,9 +116,10 @@ def scale_and_offset(scaling: QuantizationInfo, ndim: int) -> tuple[np.ndarray, 
 
 
 def quantize(scaling: QuantizationInfo, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
-    (scale, offset), limits = scale_and_offset(scaling, x.ndim), np.iinfo(dtype)
-    codes = np.nan_to_num(np.rint(x / scale).astype(np.float64)) + offset
-    return np.clip(codes, limits.min, limits.max).astype(dtype)
+    (scale, offset), (lowest, highest) = scale_and_offset(scaling, x.ndim), limits(dtype)
+    steps = np.rint(x / scale).astype(np.float64)
+    codes = np.where(np.isnan(steps), 0, steps) + offset
+    return np.minimum(np.maximum(codes, lowest), highest).astype(dtype)
 
 
 def dequantize(scaling: QuantizationInfo, codes: np.ndarray) -> np.ndarray:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from acl._kernels.scheduler.symbols import in_order
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir.primitives import Result
 from acl.graph.ir.shapes import agree
 from acl.graph.ir.symbols import BOOL, Binary, Cast, Input, Reshape, Symbol, constant
-from acl.graph.ir.walks import in_order
 
 # From one item of each sequence and the states, to the next states followed by the rows to collect.
 Step = Callable[[list[Symbol], list[Symbol]], Sequence[Symbol]]

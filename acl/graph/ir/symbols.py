@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from acl._kernels.scheduler.symbols import fields_of, initialize, inputs_of
 from acl.core import sizes
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
@@ -92,31 +93,24 @@ class Symbol(_State):
     _sources: ClassVar[tuple[str, ...]] = ()
     has_formula: ClassVar[bool] = False  # Whether `formula` gives it in NumPy.
     moves: ClassVar[bool] = False  # Whether it only rearranges elements.
+    is_given: ClassVar[bool] = False  # Whether it is an input of the run.
     is_lazy: ClassVar[bool] = False  # Of a constant, it stays a primitive for the passes to see.
 
     def __init_subclass__(cls) -> None:
-        own = {name: kind for name, kind in cls.__annotations__.items() if not kind.startswith("ClassVar")}
+        own = cls.__annotations__
         cls._fields += tuple(own)
-        cls._sources += tuple(name for name, kind in own.items() if "Symbol" in kind)
+        cls._sources += tuple([name for name, kind in own.items() if "Symbol" in kind])
         cls.has_formula = cls.formula is not Symbol.formula
 
-    def __init__(self, shape: Iterable[int], dtype: np.dtype, *values: object, **named: object) -> None:
-        state = self.__dict__
-        state.update(zip(self._fields, values))  # noqa: B905 (A keyword would double its time.)
-        state.update(named)
-        self.inputs = inputs = self._found_inputs()
-        self.dtype, self.shape = dtype, shape if inputs and shape is inputs[0].shape else extents(shape)
+    if TYPE_CHECKING:
 
-    def _found_inputs(self) -> tuple[Symbol, ...]:
-        found: tuple[Symbol, ...] = ()
-        for name in self._sources:
-            if source := getattr(self, name):
-                found += (source,) if isinstance(source, Symbol) else tuple(source)
-        return found
+        def __init__(self, shape: Iterable[int], dtype: np.dtype, *values: object, **named: object) -> None: ...
+    else:
+        __init__ = initialize
 
     def but(self, shape: Shape | None = None, dtype: np.dtype | None = None, **changes: object) -> Self:
         """The same primitive and layer, with some fields changed."""
-        fields = {name: getattr(self, name) for name in self._fields} | changes
+        fields = fields_of(self) | changes
         changed = type(self)(self.shape if shape is None else shape, dtype or self.dtype, **fields)
         changed.layer = self.layer
         return changed
@@ -129,7 +123,7 @@ class Symbol(_State):
                 setattr(self, name, replaced.get(source, source))
             elif source:
                 setattr(self, name, tuple(replaced.get(each, each) for each in source))
-        self.inputs = self._found_inputs()
+        self.inputs = inputs_of(self)
 
     def settings(self) -> list[Any]:
         """The fields that aren't inputs."""
@@ -298,6 +292,8 @@ class Input(Symbol):
     """A tensor that the run is given. A session's cache has room to grow in place."""
 
     is_cache: bool = False
+
+    is_given = True
 
 
 class Constant(Symbol):
@@ -496,7 +492,8 @@ def _costs_nothing(symbol: Symbol) -> bool:
 
 def derivation(symbol: Symbol) -> tuple[set[Symbol], int]:
     """The weights that a constant is made from, and how many primitives that takes."""
-    roots, steps, pending = set[Symbol](), 0, [symbol]
+    roots: set[Symbol] = set()
+    steps, pending = 0, [symbol]
     while pending:
         symbol = pending.pop()
         if isinstance(symbol, Stored):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from acl._kernels.scheduler.symbols import label
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
 from acl.graph.ir.errors import MALFORMED, blamed
 from acl.graph.ir.loops import Stacked, Unsteady
 from acl.graph.ir.symbols import FLOAT16, NeedsValue, Sizes, Symbol, constant, narrowed, widened
-from acl.graph.ir.walks import label
 from acl.graph.network.definitions import DEFINITIONS
 from acl.graph.network.definitions.registry import Definition
 from acl.graph.network.nodes import Node, Remaining, Subgraph

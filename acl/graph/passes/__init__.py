@@ -5,9 +5,9 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Sequence
 
+from acl._kernels.scheduler.symbols import in_order, label
 from acl.graph.ir.loops import Repeat
 from acl.graph.ir.symbols import Binary, Symbol, Unary
-from acl.graph.ir.walks import in_order, label
 from acl.graph.passes import index_arithmetic
 from acl.graph.passes.rewriting import Rules, rewrite
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from acl._kernels.scheduler.symbols import label
 from acl.core.records import NamedTuple
 from acl.graph.ir.decoding import attention
 from acl.graph.ir.primitives import MatMul, Softmax, has_kernels
 from acl.graph.ir.shapes import agree, all_agree, is_one, replace
 from acl.graph.ir.symbols import Binary, Broadcast, Reshape, Symbol, Transpose, Where, binary, unary, where
-from acl.graph.ir.walks import label
 from acl.graph.passes.rewriting import Rules, either_way, fills, is_binary, is_private, split_scalar
 
 _MOST_MASKS = 3

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard, TypeVar
 
+from acl._kernels.scheduler.symbols import label
 from acl.graph.ir.shapes import agree, hints, inverse
 from acl.graph.ir.symbols import Binary, Reshape, Symbol, Transpose, Unary, View
-from acl.graph.ir.walks import label
 
 S = TypeVar("S", bound=Symbol)
 

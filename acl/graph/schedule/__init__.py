@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from acl._kernels.scheduler.symbols import in_order
 from acl.graph.ir.symbols import Symbol
-from acl.graph.ir.walks import in_order
 from acl.graph.schedule.emitter import Emitter
 from acl.graph.schedule.rules import RULES
 from acl.graph.schedule.steps import Schedule

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from acl._kernels.scheduler.symbols import in_order
 from acl.graph.ir.loops import Repeat
 from acl.graph.ir.shapes import agree, all_agree, hints
 from acl.graph.ir.symbols import UINT8, Symbol
-from acl.graph.ir.walks import in_order
 from acl.graph.schedule.emitter import Emitter, Rule
 from acl.graph.schedule.steps import InNumpy, Launch, Loop, Step
 from acl.graph.schedule.views import Buffer, View

@@ -17,6 +17,7 @@ from acl.operators.base import Operator
 from acl.operators.matrix.output_stage import Rounding, deepest_in_int32, product_stage
 from acl.operators.matrix.plans import pointwise
 from acl.operators.matrix.register_tile import Precision
+from acl.operators.matrix.structs import is_symmetric
 from acl.operators.sliding import ImageAxes, Padding, Slide, as_padding, border_size, slides
 
 X, WEIGHTS, BIAS, RESIDUAL, OUT = range(5)
@@ -146,6 +147,17 @@ class ConvolutionBase(Operator):
         """Whether they are floats, or sure to fit int32. Only the `gemm` kernel takes the others."""
         deepest = deepest_in_int32(self.inputs[X], self.inputs[WEIGHTS])
         return deepest is None or self.depth <= deepest
+
+    @property
+    def is_unit_3x3(self) -> bool:
+        """Whether the filters are 3x3, with a stride and a dilation of 1."""
+        return all((slide.size, slide.stride, slide.dilation) == (3, 1, 1) for slide in self.slides)
+
+    @property
+    def has_winograd_types(self) -> bool:
+        """Floats, or symmetric weights and an integer result."""
+        weights = self.inputs[WEIGHTS]
+        return weights.dtype.kind == "f" or (is_symmetric(weights) and self.stage.result.dtype.kind != "f")
 
     def _slides(self, extents: Sequence[int], size: Sequence[int]) -> tuple[Slide, ...]:
         return slides(extents, size, self.info.stride, self.info.dilation, self.info.padding)

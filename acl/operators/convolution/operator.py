@@ -10,7 +10,8 @@ from typing import Any
 from acl.core import arguments
 from acl.core.errors import Error
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution import direct, gemm, merging, row_winograd, shallow, winograd
+from acl.operators import convolution
+from acl.operators.convolution import direct, gemm, merging, row_winograd, shallow
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise import DepthwiseConvolution
 from acl.operators.matrix.packing import Layout, plain_layout
@@ -35,9 +36,10 @@ def _uses(method: ConvolutionMethod, *types: str) -> Callable[[Convolution], boo
 
 
 def _winograd_row(kind: str, *types: str) -> MicroKernel:
-    return MicroKernel(
-        f"{kind}_winograd", _uses(ConvolutionMethod.WINOGRAD, *types), "winograd.convolve", winograd.plan
-    )
+    def plan(op: Convolution, strides: Sequence[Strides]) -> Program:
+        return convolution.winograd.plan(op, strides)
+
+    return MicroKernel(f"{kind}_winograd", _uses(ConvolutionMethod.WINOGRAD, *types), "winograd.convolve", plan)
 
 
 def _row_winograd_row(kind: str, *types: str) -> MicroKernel:
@@ -99,7 +101,7 @@ class Convolution(ConvolutionBase):
 
     def _obstacle(self, method: ConvolutionMethod | None) -> str | None:
         if method is ConvolutionMethod.WINOGRAD:
-            return winograd.obstacle(self)
+            return convolution.winograd.obstacle(self)
         if method is ConvolutionMethod.DIRECT and self.inputs[X].dtype.kind != "f":
             return "float32 or float16"
         if method is ConvolutionMethod.DEPTHWISE and self.info.groups != self.channels:
@@ -112,18 +114,18 @@ class Convolution(ConvolutionBase):
             return self._forced
         if self.info.groups > 1 and self.info.groups == self.channels and self.sums_fit:
             return ConvolutionMethod.DEPTHWISE
-        if direct.pays(self) and not (self.info.groups > 1 and winograd.pays(self)):
+        if direct.pays(self) and not (self.info.groups > 1 and convolution.winograd.pays(self)):
             return ConvolutionMethod.DIRECT
         if self.vertical.size == self.horizontal.size == 1:
             return ConvolutionMethod.GEMM
-        if winograd.pays(self) if winograd.takes_window(self) else row_winograd.pays(self):
+        if convolution.winograd.pays(self) if self.is_unit_3x3 else row_winograd.pays(self):
             return ConvolutionMethod.WINOGRAD
         return ConvolutionMethod.GEMM_CONV2D
 
     @property
     def is_along_rows(self) -> bool:
         """Whether Winograd's method transforms one axis only."""
-        return self.method is ConvolutionMethod.WINOGRAD and not winograd.takes_window(self)
+        return self.method is ConvolutionMethod.WINOGRAD and not self.is_unit_3x3
 
     @functools.cached_property
     def depthwise(self) -> DepthwiseConvolution | None:
@@ -135,7 +137,7 @@ class Convolution(ConvolutionBase):
         if self.depthwise:
             return self.depthwise.packing
         if self.method is ConvolutionMethod.WINOGRAD:
-            return row_winograd.RowPacking(self) if self.is_along_rows else winograd.packing_for(self)
+            return row_winograd.RowPacking(self) if self.is_along_rows else convolution.winograd.packing_for(self)
         # The zeros between merged groups would spread a NaN from one to another.
         weights = self.inputs[WEIGHTS]
         groups = self.info.groups if weights.dtype.kind == "f" else merging.merged_groups(self)

@@ -14,9 +14,8 @@ import numpy as np
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution import winograd
 from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.operands import Operands, as_program
+from acl.operators.convolution.operands import Operands, as_program, looks_ahead
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import register_tile, routines
 from acl.operators.matrix.structs import CACHE_LINE, Struct, lay_out, patch_source, product_output, staggered
@@ -60,7 +59,7 @@ def applies(op: ConvolutionBase) -> bool:
         return False
     if down.size < down.stride or (down.size > 1 and down.dilation > 1):
         return False
-    if not is_float and (register_tile(op.inputs[X]).has_dot_product or not winograd.takes_types(op)):
+    if not is_float and (register_tile(op.inputs[X]).has_dot_product or not op.has_winograd_types):
         return False
     cells = Cells.of(op)
     return 0 < cells.chunks * down.size * cells.length <= _MOST_STEPS * (1 if is_float else 2)
@@ -163,7 +162,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "block_tiles": tiles,
         "column_unit": column_unit,
         "nc": nc,
-        "looks_ahead": packing.is_float and across.dilation == 1 and winograd.looks_ahead(op, images),
+        "looks_ahead": packing.is_float and across.dilation == 1 and looks_ahead(op, images),
         "weights_stay_cached": less(packing.panels * packing.panel_stride, caches().l2 // 2),
         "input_tile": input_tile,
         "input_position": input_position,

@@ -13,13 +13,11 @@ from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up, settle
 from acl.core.tensor import Strides
 from acl.operators.convolution import merging
-from acl.operators.convolution.base import WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.operands import Operands, as_program
+from acl.operators.convolution.base import ConvolutionBase, X
+from acl.operators.convolution.operands import Operands, as_program, looks_ahead
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import Precision, register_tile, routines
 from acl.operators.matrix.structs import (
-    Images,
-    is_symmetric,
     lay_out,
     outer_axes,
     patch_source,
@@ -56,20 +54,11 @@ _MOST_BLOCK_BYTES = 2800 << 10
 _WIDEST_PASS = 64
 
 
-def takes_window(op: ConvolutionBase) -> bool:
-    return all((slide.size, slide.stride, slide.dilation) == (3, 1, 1) for slide in op.slides)
-
-
-def takes_types(op: ConvolutionBase) -> bool:
-    weights = op.inputs[WEIGHTS]
-    return weights.dtype.kind == "f" or (is_symmetric(weights) and op.stage.result.dtype.kind != "f")
-
-
 def obstacle(op: ConvolutionBase) -> str | None:
     """What the method needs and the convolution lacks."""
-    if not takes_window(op):
+    if not op.is_unit_3x3:
         return "3x3 filters, with a stride and a dilation of 1"
-    if not takes_types(op):
+    if not op.has_winograd_types:
         return "floats, or symmetric weights and an integer result"
     if not op.sums_fit:
         return "filters so small that their sums fit int32"
@@ -212,7 +201,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     }
     window = (packing.groups, ceil_div(count, variant.tiles_together), ceil_div(packing.columns, column_unit))
     # Threads that divide the tiles each read all the weights; those that divide the columns each transform all of x.
-    has_few_tiles = less(count, mr * choose(less(_cached_bytes(), packing.matrix_bytes), 8, 2))
+    has_few_tiles = less(count, mr * choose(less(caches().held, packing.matrix_bytes), 8, 2))
     has_few_groups = less(window[0], minimum(maximum(*window[1:]), 8))
     plan = op.kernel.plan(
         parameters,
@@ -224,22 +213,9 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     return as_program(op, plan)
 
 
-def _cached_bytes() -> int:
-    """What the second cache mostly holds, with the first beside it."""
-    return caches().l2 * 5 // 4
-
-
-def looks_ahead(op: ConvolutionBase, images: Images) -> int:
-    """It pays for dense results that outgrow the cache, if few channels leave little time to hide their misses."""
-    x, (result,) = op.inputs[X], op.outputs
-    if images.out[1] != op.filters * result.dtype.itemsize or op.info.groups > 1:
-        return False
-    return less(op.filters, 129) * less(_cached_bytes(), x.nbytes + result.nbytes)
-
-
 def _block_tiles(packing: Packing, tile_bytes: int, mr: int) -> int:
     """Small weights share the cache with a small block. Large ones are read from memory once for each block."""
     fewest = 4 if packing.layout is FUSED.layout else 5
-    for_large_weights = maximum(_cached_bytes() // tile_bytes // mr, fewest) * mr
-    wanted = choose(less(_cached_bytes(), packing.matrix_bytes), for_large_weights, 2 * mr)
+    for_large_weights = maximum(caches().held // tile_bytes // mr, fewest) * mr
+    wanted = choose(less(caches().held, packing.matrix_bytes), for_large_weights, 2 * mr)
     return maximum(minimum(wanted, _MOST_BLOCK_BYTES // tile_bytes, packing.tile.max_mc), 1)

@@ -8,6 +8,7 @@ docs/architecture.md has a drawing.
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -21,7 +22,7 @@ from acl.operators.matrix.register_tile import Form, Precision, RegisterTile, re
 from acl.operators.matrix.structs import CACHE_LINE, outer_axes, patch_source, staggered
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes
-from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of, table
+from acl.runtime.kernels import MicroKernel, Program, Slot, Table, lane_of, table
 
 _SPLIT = MicroKernel("split_quads", lambda _: True, "gemm_packing.split_quads")
 _SHORTEST_COLUMN = 24  # For up to four columns; more need to be longer.
@@ -64,6 +65,18 @@ def plain_layout(weights: TensorInfo, columns: int, run_length: int) -> Layout:
         return Layout.PANELS
     quads = ceil_div(columns, 4)
     return Layout.COLUMNS if run_length >= _SHORTEST_COLUMN * quads * quads else Layout.PANELS
+
+
+def _pair_order(pairs_are_apart: bool) -> list[int]:
+    """Where the bytes of a block of four quads go, to become the pairs of two steps."""
+    if pairs_are_apart:
+        return [4 * column + step for step in range(4) for column in range(4)]
+    return [4 * column + 2 * pair + step for pair in range(2) for column in range(4) for step in range(2)]
+
+
+@functools.cache
+def _pair_table(pairs_are_apart: bool) -> Table:
+    return table(_pair_order(pairs_are_apart), np.uint8)
 
 
 def _packer(name: str) -> MicroKernel:
@@ -140,13 +153,6 @@ class Packing(Packer):
         """From one packed matrix to the next."""
         return dense_strides(self.batch, self.groups * self.matrix_bytes)
 
-    @property
-    def _pair_order(self) -> list[int]:
-        """Where the bytes of a block of four quads go, to become the pairs of two steps."""
-        if self.tile.pairs_are_apart:
-            return [4 * column + step for step in range(4) for column in range(4)]
-        return [4 * column + 2 * pair + step for pair in range(2) for column in range(4) for step in range(2)]
-
     def accepts(self, index: int, strides: Strides) -> bool:
         return True
 
@@ -175,7 +181,7 @@ class Packing(Packer):
             "taps_at": lanes * line_bytes,
             "bias_lane": lane_of(bias.dtype if bias else np.int32),
             "bias_stride": bias_stride,
-            "pair_order": 0 if self.is_float else table(self._pair_order, np.uint8),
+            "pair_order": 0 if self.is_float else _pair_table(self.tile.pairs_are_apart),
         }
         window = (math.prod(self.batch) * self.groups, ceil_div(self.columns, lanes))
         nanoseconds = self.outputs[0].size / 8
@@ -214,7 +220,7 @@ class Packing(Packer):
         quads = panels[:, : runs * words * lanes * 4]
         if matrix[:4].view(np.int32)[0] == Form.S8_PAIRS:
             blocks = quads.reshape(-1, 2, lanes // 4, 8).swapaxes(1, 2).reshape(-1, 16)
-            quads = blocks[:, np.argsort(self._pair_order)]
+            quads = blocks[:, np.argsort(_pair_order(self.tile.pairs_are_apart))]
         steps = quads.reshape(count, runs, words, lanes, 4)
         if self.form is Form.OCTETS:
             steps, zipped = steps.copy(), words - words % 2

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from acl.formats.source import Source
 from acl.formats.tflite import read_description, read_model
 from acl.graph.frontends.tflite.translation import Translation
@@ -11,4 +13,6 @@ from acl.graph.network.nodes import Network
 def translate(source: Source) -> Network:
     model = read_model(source)
     description = read_description(model, source)
-    return Translation(model).network()._replace(metadata=description.texts, labels=description.labels)
+    with np.errstate(all="ignore"):
+        network = Translation(model).network()
+    return network._replace(metadata=description.texts, labels=description.labels)

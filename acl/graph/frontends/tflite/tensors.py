@@ -39,10 +39,9 @@ def real_bias(bias: tflite.Tensor, factors: list[tflite.Tensor]) -> np.ndarray |
     if len(steps) < len(factors or [bias]) or any(each.size not in (1, bias.data.size) for each in steps):
         return None
     real = bias.data.astype(np.float64)
-    with np.errstate(all="ignore"):
-        for each in steps:
-            real *= each
-        return real.astype(np.float32)
+    for each in steps:
+        real *= each
+    return real.astype(np.float32)
 
 
 def detection_shapes(graph: tflite.Subgraph) -> dict[int, tuple[int, ...]]:

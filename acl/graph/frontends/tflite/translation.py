@@ -12,7 +12,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from acl._kernels.formats.widening import widen
 from acl._kernels.scheduler.pages import Pages
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
@@ -178,6 +177,8 @@ class Translation:
             return self._operator(operator, frame)
         place = address_of(half), half.size  # Tensors may share their bytes.
         if place not in self._converted:
+            from acl._kernels.formats.widening import widen
+
             self._converted[place] = widen(np.ascontiguousarray(half), self._pages.take(4 * half.size)).view("f4")
         return [self._constant(self._converted[place].reshape(half.shape))]
 
@@ -211,8 +212,7 @@ class Translation:
         values = {name: constant(self._constants[name]) for name in reads if name in self._constants}
         made = {"", *values, *(name for node in nodes for name in node.outputs)}
         if not self._unsupported and made.issuperset(reads):
-            with np.errstate(all="ignore"):
-                trace(nodes, values, {})
+            trace(nodes, values, {})
         self._constants |= {name: x.value() for name, x in values.items() if isinstance(x, Symbol) and x.is_static}
         for handle, value in self._latest.items():
             if value == before.get(handle):

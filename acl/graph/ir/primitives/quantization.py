@@ -22,15 +22,21 @@ from acl.graph.ir.symbols import (
 
 def scaling(scales: np.ndarray, offsets: np.ndarray, axis: int = 0) -> QuantizationInfo | None:
     """One scale and offset, or one for each index of `axis`. None unless the scales are positive and finite."""
-    return _scaling(scales.astype(FLOAT32).tobytes(), offsets.astype(INT32).tobytes(), axis)
-
-
-@lru_cache(1024)  # They recur from a layer to the next.
-def _scaling(scales: bytes, offsets: bytes, axis: int) -> QuantizationInfo | None:
+    scales, offsets = scales.astype(FLOAT32), offsets.astype(INT32)
     try:
-        return QuantizationInfo(np.frombuffer(scales, FLOAT32), np.frombuffer(offsets, INT32), axis)
+        if scales.size == offsets.size == 1:
+            return _per_tensor(scales.item(), offsets.item(), axis)
+        return _per_channel(scales.tobytes(), offsets.tobytes(), axis)
     except Error:
         return None
+
+
+_per_tensor = lru_cache(1024)(QuantizationInfo)  # They recur from a layer to the next.
+
+
+@lru_cache(1024)
+def _per_channel(scales: bytes, offsets: bytes, axis: int) -> QuantizationInfo:
+    return QuantizationInfo(np.frombuffer(scales, FLOAT32), np.frombuffer(offsets, INT32), axis)
 
 
 class Quantize(Elementwise):

@@ -18,7 +18,7 @@ Integers = Symbol | list[int]
 
 # The modules that define operators, with those that most models need first.
 _ONNX_MODULES = (
-    *("windows", "elementwise", "shapes", "reduction", "matrix", "quantization", "normalization", "indexing", "resize"),
+    *("windows", "elementwise", "reduction", "shapes", "matrix", "quantization", "normalization", "indexing", "resize"),
     *("control", "sequences", "recurrent", "compounds", "fused", "attention", "fused_attention", "blocks", "detection"),
     *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention", "fused_quantization"),
 )
@@ -135,7 +135,9 @@ DEFINITIONS = _Definitions()
 
 def define(*names: str, **traits: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        DEFINITIONS.update(dict.fromkeys(names, Definition(function, **traits)))
+        definition = Definition(function, **traits)
+        for name in names:
+            DEFINITIONS[name] = definition
         return function
 
     return register

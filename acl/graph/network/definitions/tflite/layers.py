@@ -9,6 +9,7 @@ from acl.graph.ir import primitives
 from acl.graph.ir.symbols import INT64, Symbol, from_items, unary
 from acl.graph.network.definitions.registry import integers
 from acl.graph.network.definitions.tflite.operands import CHANNELS_FIRST, on_reals, onnx
+from acl.graph.network.definitions.windows import conv
 
 _SAME = 0
 
@@ -30,19 +31,19 @@ def _given(bias: Symbol | None) -> Symbol | None:
 @on_reals("CONV_2D", image=0)
 def convolve(x: Symbol, weights: Symbol, bias: Symbol | None = None, **options: int) -> Symbol:
     weights = weights.transpose(CHANNELS_FIRST)
-    return onnx("Conv", x, weights, _given(bias), group=x.shape[1] // weights.shape[1], **_window("hw", **options))
+    return conv(x, weights, _given(bias), group=x.shape[1] // weights.shape[1], **_window("hw", **options))
 
 
 @on_reals("DEPTHWISE_CONV_2D", image=0)
 def convolve_depthwise(x: Symbol, weights: Symbol, bias: Symbol | None = None, **options: int) -> Symbol:
     weights = weights.transpose((3, 0, 1, 2))
-    return onnx("Conv", x, weights, _given(bias), group=x.shape[1], **_window("hw", **options))
+    return conv(x, weights, _given(bias), group=x.shape[1], **_window("hw", **options))
 
 
 @on_reals("CONV_3D")
 def convolve_volume(x: Symbol, weights: Symbol, bias: Symbol | None = None, **options: int) -> Symbol:
     x, weights = x.transpose((0, 4, 1, 2, 3)), weights.transpose((4, 3, 0, 1, 2))
-    return onnx("Conv", x, weights, _given(bias), **_window("dhw", **options)).transpose((0, 2, 3, 4, 1))
+    return conv(x, weights, _given(bias), **_window("dhw", **options)).transpose((0, 2, 3, 4, 1))
 
 
 def _spread(x: Symbol, weights: Symbol, bias: Symbol | None, sizes: list[int], **options: int) -> Symbol:

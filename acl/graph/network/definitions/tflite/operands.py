@@ -7,8 +7,8 @@ quantizing, which a pass then turns into one kernel on the codes.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import primitives
 from acl.graph.ir.symbols import FLOAT32, Symbol, unary
-from acl.graph.network.definitions.registry import DEFINITIONS, define
+from acl.graph.network.definitions.registry import DEFINITIONS, Definition, Function
 from acl.graph.network.nodes import Node
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Scalings = tuple[QuantizationInfo | None, ...]
 
 CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -65,33 +64,66 @@ def written(y: Symbol, scaling: QuantizationInfo | None, dtype: np.dtype | None)
     return y.astype(dtype)
 
 
-def _register(names: Sequence[str], apply: Callable[..., Any], choices: dict[str, Collection[Any]]) -> None:
-    def refuses(attributes: dict[str, Any]) -> str | None:
-        if not isinstance(options := attributes.get("options"), dict):
-            return "the attributes of an ONNX node"
-        wrong = [key for key, allowed in (_CHOICES | choices).items() if key in options and options[key] not in allowed]
-        return ", ".join(f"{key}={options[key]}" for key in wrong)
+class _Operator(Definition):
+    """A node's attributes are its `operands` and its `options`, of which some have only a few supported `choices`."""
 
-    define(*(f"tflite.{name}" for name in names), refuses=refuses)(apply)
+    def __init__(self, function: Callable[..., Any], choices: dict[str, Collection[Any]], image: int | None) -> None:
+        super().__init__(function)
+        self.choices, self.image = choices, image
+
+    def objections(self, node: Node) -> Iterator[str]:
+        options = node.attributes.get("options")
+        if not isinstance(options, dict):
+            yield f"{node.op} with the attributes of an ONNX node"
+            return
+        for key, allowed in (_CHOICES | self.choices).items():
+            if key in options and options[key] not in allowed:
+                yield f"{node.op} with {key}={options[key]}"
+
+    def __call__(self, node: Node, inputs: list[Any], **replaced: Any) -> tuple[Any, ...]:
+        return self.apply(list(inputs), node.attributes["operands"], dict(node.attributes["options"]))
+
+    def apply(self, inputs: list[Any], operands: Operands, options: dict[str, Any]) -> tuple[Any, ...]:
+        results = self.function(operands, *inputs, **options)
+        return results if isinstance(results, tuple) else (results,)
+
+
+class _OnReals(_Operator):
+    def apply(self, inputs: list[Any], operands: Operands, options: dict[str, Any]) -> tuple[Any, ...]:
+        if self.image is not None:
+            inputs[self.image] = inputs[self.image].transpose(CHANNELS_FIRST)
+        activation = options.pop("activation", 0)
+        y = activated(self.function(*map(real, inputs, operands.reads), **options), activation)
+        y = written(y, operands.writes[0], operands.dtypes[0])
+        return (y if self.image is None else y.transpose(CHANNELS_LAST),)
+
+
+class _OnCodes(_Operator):
+    def apply(self, inputs: list[Any], operands: Operands, options: dict[str, Any]) -> tuple[Any, ...]:
+        if "outputs" in self._parameters:
+            options["outputs"] = len(operands.dtypes)
+        if operands.dtypes == (None,):
+            return ([self.function(part, *inputs[1:], **options) for part in inputs[0]],)
+        results = self.function(*inputs, **options)
+        pairs = zip(results if isinstance(results, tuple) else (results,), operands.dtypes, strict=True)
+        return tuple(written(y, None, dtype) for y, dtype in pairs)
+
+
+def _defining(
+    kind: type[_Operator], names: Sequence[str], choices: dict[str, Collection[Any]], image: int | None = None
+) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        definition = kind(function, choices, image)
+        for name in names:
+            DEFINITIONS[f"tflite.{name}"] = definition
+        return function
+
+    return register
 
 
 def on_reals(*names: str, image: int | None = None, **choices: Collection[Any]) -> Callable[[Function], Function]:
     """Define operators by a function of real numbers. If input `image` is one, it and the result are NCHW there."""
-
-    def register(function: Function) -> Function:
-        def apply(*inputs: Any, operands: Operands, options: dict[str, Any]) -> tuple[Symbol, ...]:
-            given, options = list(inputs), dict(options)
-            if image is not None:
-                given[image] = given[image].transpose(CHANNELS_FIRST)
-            activation = options.pop("activation", 0)
-            y = activated(function(*map(real, given, operands.reads), **options), activation)
-            y = written(y, operands.writes[0], operands.dtypes[0])
-            return (y if image is None else y.transpose(CHANNELS_LAST),)
-
-        _register(names, apply, choices)
-        return function
-
-    return register
+    return _defining(_OnReals, names, choices, image)
 
 
 def on_codes(*names: str, **choices: Collection[Any]) -> Callable[[Function], Function]:
@@ -99,32 +131,9 @@ def on_codes(*names: str, **choices: Collection[Any]) -> Callable[[Function], Fu
 
     A complex tensor is the list of its real and imaginary parts, and each is moved.
     """
-
-    def register(function: Function) -> Function:
-        takes_count = "outputs" in function.__code__.co_varnames
-
-        def apply(*inputs: Any, operands: Operands, options: dict[str, Any]) -> tuple[Any, ...]:
-            options = options | {"outputs": len(operands.dtypes)} if takes_count else options
-            if operands.dtypes == (None,):
-                return ([function(part, *inputs[1:], **options) for part in inputs[0]],)
-            results = function(*inputs, **options)
-            pairs = zip(results if isinstance(results, tuple) else (results,), operands.dtypes, strict=True)
-            return tuple(written(y, None, dtype) for y, dtype in pairs)
-
-        _register(names, apply, choices)
-        return function
-
-    return register
+    return _defining(_OnCodes, names, choices)
 
 
 def on_operands(*names: str, **choices: Collection[Any]) -> Callable[[Function], Function]:
     """Define operators that see to their own quantization. They get the `Operands`, and then the inputs."""
-
-    def register(function: Function) -> Function:
-        def apply(*inputs: Any, operands: Operands, options: dict[str, Any]) -> Any:
-            return function(operands, *inputs, **options)
-
-        _register(names, apply, choices)
-        return function
-
-    return register
+    return _defining(_Operator, names, choices)
