@@ -20,7 +20,7 @@ Choice = TypeVar("Choice", bound=enum.Enum)
 # Sizes, strides and paddings stay below this, so that a kernel can multiply two of them in 64 bits.
 LARGEST_OPTION = 2**31 - 1
 
-_USUAL_TYPES = {key: each for each in map(np.dtype, "?bBhHiIlLefd") for key in (each, each.type)}
+_USUAL_TYPES = {key: each for each in map(np.dtype, "?bBhHiIlLefd") for key in (each, each.type, each.name)}
 
 
 def refusal(name: str, value: object, expected: str) -> Error:
@@ -94,7 +94,7 @@ def axis(name: str, value: Any, rank: int) -> int:
 
 def data_type(value: Any) -> Any:
     """The `DataType` that a string names, or else the value. So "u8" is 8 bits, like "s8", and not NumPy's 8 bytes."""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or value in _USUAL_TYPES:
         return value
     from acl.core.data_type import DataType
 
@@ -103,7 +103,7 @@ def data_type(value: Any) -> Any:
 
 def dtype(name: str, value: Any) -> np.dtype[Any]:
     """A boolean, integer or float type in the machine's byte order. A `DataType` gives its storage."""
-    if isinstance(value, (np.dtype, type)) and value in _USUAL_TYPES:
+    if isinstance(value, (np.dtype, type, str)) and value in _USUAL_TYPES:
         return _USUAL_TYPES[value]
     value = data_type(value)
     try:

@@ -7,18 +7,14 @@ from __future__ import annotations
 
 import _imp
 import functools
-import marshal
 import os
-import struct
 import sys
 from collections.abc import Sequence
-from importlib._bootstrap_external import MAGIC_NUMBER, cache_from_source  # `importlib.util` may import `threading`.
+from importlib._bootstrap_external import cache_from_source  # `importlib.util` may import `threading`.
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from types import CodeType
 
-from acl._kernels.scheduler.bytecode import untrack_constants
-
-_LONGEST_BYTECODE = 96 << 10  # Any longer is read by Python's loader. malloc maps larger buffers, which is slow.
+from acl._kernels.scheduler.bytecode import code_in, header_for
 
 
 class _Loader(SourceFileLoader):
@@ -26,20 +22,11 @@ class _Loader(SourceFileLoader):
     header: bytes  # What the bytecode starts with if it is fresh.
 
     def get_code(self, name: str) -> CodeType | None:
-        try:
-            file = os.open(self.bytecode_path, os.O_RDONLY)
-            try:
-                bytecode = os.read(file, _LONGEST_BYTECODE)
-            finally:
-                os.close(file)
-            code = marshal.loads(bytecode[len(self.header) :]) if bytecode.startswith(self.header) else None
-        except (OSError, EOFError):
-            code = None
+        code = code_in(self.bytecode_path, self.header)
         if code is None:
             return super().get_code(name)
         # The package may have moved since it was compiled.
         _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
-        untrack_constants(code)
         return code
 
 
@@ -71,12 +58,10 @@ def _spec(name: str, loader: _Loader | ExtensionFileLoader) -> ModuleSpec:
 
 def _source_spec(name: str, folder: str, stem: str) -> ModuleSpec | None:
     path = f"{folder}/{stem}.py"
-    try:
-        source = os.stat(path)
-    except OSError:
+    if (header := header_for(path)) is None:
         return None
     loader = _Loader(name, path)
-    loader.header = struct.pack("<4sIII", MAGIC_NUMBER, 0, int(source.st_mtime) % 2**32, source.st_size)  # PEP 552
+    loader.header = header
     spec, (before, _, after) = _spec(name, loader), _bytecode_pattern(folder)
     spec.cached = loader.bytecode_path = before + stem + after
     return spec

@@ -9,9 +9,9 @@ import collections
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from acl._kernels.scheduler.records import new, replaced
+from acl._kernels.scheduler.records import as_dict, new, replaced
 
-__all__ = ["NamedTuple"]
+__all__ = ["NamedTuple", "cached_property"]
 
 
 class _Fields(tuple):
@@ -22,16 +22,12 @@ class _Fields(tuple):
     _field_defaults: dict[str, object]
 
     __new__ = staticmethod(new)
+    _replace = replaced
+    _asdict = as_dict
 
     @classmethod
     def _make(cls, values: Iterable[object]) -> _Fields:
         return cls(*values)
-
-    def _replace(self, /, **changes: object) -> _Fields:
-        return replaced(self, **changes)
-
-    def _asdict(self) -> dict[str, Any]:
-        return dict(zip(self._fields, self, strict=True))
 
     def __getnewargs__(self) -> tuple[Any, ...]:
         return tuple(self)
@@ -54,6 +50,9 @@ class _Maker(type):
 
 
 if TYPE_CHECKING:
+    from functools import cached_property
     from typing import NamedTuple
 else:
+    from acl._kernels.scheduler.records import cached_property
+
     NamedTuple = _Maker("NamedTuple", (), {})

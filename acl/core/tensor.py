@@ -80,9 +80,7 @@ def _checked_shape(shape: Any) -> Shape:
 
 
 def _refuse_quantized_type(dtype: object) -> None:
-    from acl.core.data_type import DataType
-
-    if isinstance(named_type := arguments.data_type(dtype), DataType) and named_type.is_quantized:
+    if getattr(named_type := arguments.data_type(dtype), "is_quantized", False):
         raise Error(f"the type {named_type.name} needs a QuantizationInfo, got None")
 
 

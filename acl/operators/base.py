@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.steps import Regions
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, select
@@ -43,11 +43,11 @@ class Operator:
     # function or a `functools.partial` of one, whose arguments are bound late; a method would keep the traced sizes.
     inspect: Callable[[Sequence[Any]], None] | None = None
 
-    @functools.cached_property
+    @cached_property
     def kernel(self) -> MicroKernel:
         return select(self.kernels, self)
 
-    @functools.cached_property
+    @cached_property
     def operands(self) -> tuple[TensorInfo | None, ...]:
         inputs = [each if isinstance(each, TensorInfo) else None for each in self.inputs]
         return (*(self.with_packed(inputs, self.packing.outputs) if self.packing else inputs), *self.outputs)

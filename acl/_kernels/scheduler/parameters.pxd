@@ -27,4 +27,5 @@ cdef class Patcher(Recipe):
     cdef tuple patched(self, const Register *registers)
 
 
+cdef list tables_in(parameters)
 cdef Table table_of(bytes packed, kept)

@@ -41,6 +41,24 @@ cdef Table holding(Table table, cnp.ndarray array):
     return table
 
 
+cdef list tables_in(parameters):
+    """What a struct that was filled from them points to. Their numbers and containers needn't be kept."""
+    cdef list tables = []
+    add_tables(parameters, tables)
+    return tables
+
+
+cdef add_tables(value, list tables):
+    if isinstance(value, dict):
+        for item in (<dict>value).values():
+            add_tables(item, tables)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            add_tables(item, tables)
+    elif not isinstance(value, (int, float)):
+        tables.append(value)
+
+
 cdef Table table_of(bytes packed, kept):
     cdef Table table = Table.__new__(Table)
     table.kept, table.address = (packed, kept), <size_t><const char *>packed
@@ -64,7 +82,7 @@ cdef class TableRecipe(Recipe):
 
 def packed_structs(pack, records):
     """A table of structs. `pack` is a kernel module's function from a struct to its bytes."""
-    return table_of(b"".join([pack(record) for record in records]), records)
+    return table_of(b"".join([pack(record) for record in records]), tables_in(records))
 
 
 @cython.final

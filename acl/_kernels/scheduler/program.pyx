@@ -10,7 +10,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, Weights, execute
-from acl._kernels.scheduler.parameters cimport Patcher
+from acl._kernels.scheduler.parameters cimport Patcher, tables_in
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
 from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
 
@@ -51,7 +51,7 @@ cdef class Plan:
         for dimension in range(WINDOW_RANK):
             self.record.window.stop[dimension] = extents[dimension] if dimension < self.rank else 1
         self.record.run, self.record.scratch_bytes = <Kernel><size_t>kernel, scratch_bytes
-        finish(self, (<bytes?>packed, parameters), nanoseconds, split_dimension)
+        finish(self, (<bytes?>packed, tables_in(parameters)), nanoseconds, split_dimension)
 
     @property
     def packed(self):

@@ -1,5 +1,6 @@
-"""Makes the named tuples of `acl.core.records`, with one constructor for every kind."""
+"""For `acl.core.records`: one constructor for every kind of named tuple, and fields that are computed on first use."""
 
+cimport cython
 from cpython.object cimport PyObject, PyTypeObject
 
 
@@ -30,9 +31,32 @@ cdef tuple bound(kind, tuple values, dict named):
     return values + tuple(rest)
 
 
+@cython.binding(True)
+def as_dict(record):
+    cdef tuple fields = record._fields
+    return {fields[place]: record[place] for place in range(len(fields))}
+
+
+@cython.binding(True)
 def replaced(record, /, **changes):
     cdef list values = list(record)
     cdef tuple fields = record._fields
     for name, value in changes.items():
         values[fields.index(name)] = value
     return made(type(record), values)
+
+
+@cython.final
+cdef class cached_property:
+    """As in `functools` since Python 3.12. Before that it takes a lock, in Python."""
+
+    cdef object function, name
+
+    def __init__(self, function):
+        self.function, self.name = function, function.__name__
+
+    def __get__(self, instance, owner):
+        if instance is None:
+            return self
+        value = instance.__dict__[self.name] = self.function(instance)
+        return value

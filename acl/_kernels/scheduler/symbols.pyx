@@ -37,6 +37,25 @@ def fields_of(symbol):
     return {name: getattr(symbol, name) for name in <tuple>symbol._fields}
 
 
+def is_permutation(tuple axes, Py_ssize_t rank):
+    """Whether they are the plain ints below `rank`, in any order."""
+    for axis in axes:
+        if type(axis) is not int:
+            return False
+    for axis in range(rank):
+        if axis not in axes:
+            return False
+    return len(axes) == rank
+
+
+def is_identity(tuple axes):
+    cdef Py_ssize_t place
+    for place in range(len(axes)):
+        if axes[place] != place:
+            return False
+    return True
+
+
 def in_order(outputs):
     """The run-time symbols behind the outputs, each after its inputs and with its `uses` counted."""
     cdef list order = [], path = [], pending = [iter(outputs)]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from acl._kernels.scheduler.symbols import fields_of, initialize, inputs_of
+from acl._kernels.scheduler.symbols import fields_of, initialize, inputs_of, is_identity, is_permutation
 from acl.core import sizes
 from acl.core.errors import Error
 from acl.core.records import NamedTuple
@@ -203,13 +203,15 @@ class Symbol(_State):
         return operator.index(axis) % rank
 
     def transpose(self, axes: Iterable[int]) -> Symbol:
-        axes, unchanged = tuple(map(operator.index, axes)), list(range(len(self.shape)))
-        if sorted(axes) != unchanged and sorted(axes := tuple(map(self.axis, axes))) != unchanged:
-            raise Error(f"{list(axes)} is not a permutation of the axes of {self}")
+        axes = tuple(axes)
+        if not is_permutation(axes, len(self.shape)):
+            axes = tuple(map(self.axis, axes))
+            if not is_permutation(axes, len(self.shape)):
+                raise Error(f"{list(axes)} is not a permutation of the axes of {self}")
         source: Symbol = self
         while isinstance(source, Transpose):
             axes, source = picked(source.axes, axes), source.x
-        if list(axes) == unchanged:
+        if is_identity(axes):
             return source
         return folded(Transpose(picked(source.shape, axes), self.dtype, source, axes))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from acl.core.quantization import QuantizationInfo
-from acl.core.records import NamedTuple
+from acl.core.records import NamedTuple, cached_property
 from acl.core.sizes import choose, identity, less, maximum, minimum, round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.convolution.base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
@@ -95,7 +95,7 @@ class Composite(ConvolutionBase):
     def accepts(self, index: int, strides: Strides) -> bool:
         return index != WEIGHTS and not self.leading_part.depthwise
 
-    @functools.cached_property
+    @cached_property
     def part_axes(self) -> ImageAxes:
         return ImageAxes.of("x", TensorInfo((1,) * 4, np.uint8), self.info.layout)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
+from acl.core.records import cached_property
 from acl.core.sizes import maximum
 from acl.core.tensor import Strides
 from acl.operators.convolution.base import Conv1dInfo
@@ -20,12 +20,12 @@ class LineConvolution(Composite):
     def _images(self, strides: Sequence[Strides] | None = None) -> list[Piece]:
         return [piece.pick(Indices(0, maximum(self.batch, 1))).with_axis(0) for piece in self._pieces(strides)]
 
-    @functools.cached_property
+    @cached_property
     def leading_part(self) -> Convolution:
         x, _, out = self._images()
         return self._part(x, out, (pointwise(x.extents[1]), self.horizontal))
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> PackedParts:  # type: ignore[override]
         return PackedParts(self, [self.leading_part], lambda weights: ([weights.with_axis(1)], [], 0), None)
 

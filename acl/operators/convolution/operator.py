@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators import convolution
 from acl.operators.convolution import direct, gemm, merging, row_winograd, shallow
@@ -108,7 +108,7 @@ class Convolution(ConvolutionBase):
             return "a group for each channel"
         return None
 
-    @functools.cached_property
+    @cached_property
     def method(self) -> ConvolutionMethod:
         if self._forced:
             return self._forced
@@ -127,12 +127,12 @@ class Convolution(ConvolutionBase):
         """Whether Winograd's method transforms one axis only."""
         return self.method is ConvolutionMethod.WINOGRAD and not self.is_unit_3x3
 
-    @functools.cached_property
+    @cached_property
     def depthwise(self) -> DepthwiseConvolution | None:
         """The operator that does the work, under that method."""
         return DepthwiseConvolution.of(self) if self.method is ConvolutionMethod.DEPTHWISE else None
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> Packer:  # type: ignore[override]
         if self.depthwise:
             return self.depthwise.packing

@@ -6,7 +6,6 @@ A single filter would leave most lanes idle, so neighbouring phases of a row the
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -15,7 +14,7 @@ from typing import Any
 from acl.core import arguments
 from acl.core.border import BorderSize
 from acl.core.errors import Error
-from acl.core.records import NamedTuple
+from acl.core.records import NamedTuple, cached_property
 from acl.core.sizes import ceil_div, identity, maximum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.composite import MOST_PARTS, Composite, Indices, PackedParts, Piece, Step, reading
@@ -163,7 +162,7 @@ class Deconvolution(Composite):
     def accepts(self, index: int, strides: Strides) -> bool:
         return super().accepts(index, strides) and not any(part.operator.depthwise for part in self._parts)
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> PackedParts:  # type: ignore[override]
         parts = self._parts
         operators, key = [part.operator for part in parts], tuple((part.taps, part.phases) for part in parts)

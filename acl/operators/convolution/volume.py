@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from acl.core import arguments
+from acl.core.records import cached_property
 from acl.core.sizes import ceil_div, identity, late, maximum, minimum
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.core.types import DataLayout
@@ -75,7 +76,7 @@ class VolumeConvolution(Composite):
         arguments.integer("the filters' depth", size[0], 1, MOST_PARTS)
         return super()._slides(extents, size)
 
-    @functools.cached_property
+    @cached_property
     def _joined(self) -> int:
         """The axis of a stack along which its slices take turns. A spatial one keeps a depthwise convolution one."""
         if self.info.groups == self.channels > 1:
@@ -94,7 +95,7 @@ class VolumeConvolution(Composite):
     def _stack_bytes(self, box: Sequence[int]) -> int:
         return math.prod(self._slices_extents(box)) * self.slides[_SLICES].size * self.inputs[X].dtype.itemsize
 
-    @functools.cached_property
+    @cached_property
     def _box(self) -> Shape:
         """A side stays a few windows long, or most of each copy would be repeated."""
         box = [slide.outputs for slide in self.slides]
@@ -124,7 +125,7 @@ class VolumeConvolution(Composite):
             places = [(*[None] * joined, Indices(tap, extents[joined], taps)) for tap in range(taps)]
         return stack, [_in_groups(stack, groups).pick(*place) for place in places]
 
-    @functools.cached_property
+    @cached_property
     def leading_part(self) -> Convolution:
         stack, _ = self._stack(Slot(_STACK), self._slices_extents(self._box), self.info.groups)
         slides = {axis: _within_stack(self.slides[axis], self._box[axis]) for axis in (_ROWS, _COLUMNS)}
@@ -134,7 +135,7 @@ class VolumeConvolution(Composite):
         out = self._pieces()[2].without_axis(0).pick(*(Indices(0, side) for side in self._box))
         return self._part(stack, out, list(slides.values()))
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> PackedParts:  # type: ignore[override]
         return PackedParts(self, [self.leading_part], self._stack_weights, self._joined)
 
@@ -144,11 +145,11 @@ class VolumeConvolution(Composite):
         steps = [step for source, place in zip(sources, places, strict=True) for step in self._copy(source, place)]
         return [stack], steps, self.inputs[WEIGHTS].nbytes
 
-    @functools.cached_property
+    @cached_property
     def _copy_plans(self) -> dict[Hashable, Plan]:
         return {}
 
-    @functools.cached_property
+    @cached_property
     def _padding(self) -> np.ndarray:
         return late(np.full, 1, offset_of(self.inputs[X]), self.inputs[X].dtype)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -12,6 +11,7 @@ from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import cached_property
 from acl.core.strides import Shape, Strides, broadcast_shape, broadcast_strides
 from acl.core.tensor import TensorInfo
 from acl.operators.base import Operator, type_label
@@ -54,14 +54,14 @@ class Elementwise(Operator):
     def typed(self) -> TensorInfo:
         return self.outputs[0]
 
-    @functools.cached_property
+    @cached_property
     def border_size(self) -> BorderSize:  # type: ignore[override]
         """In ACL's terms, broadcasting along the last axis is a replicated border."""
         width = self.outputs[0].shape[-1] if self.outputs[0].ndim else 1
         repeats = width > 1 and any(x.shape[-1:] in ((), (1,)) for x in self.inputs if isinstance(x, TensorInfo))
         return BorderSize(0, width - 1, 0, 0) if repeats else BorderSize()
 
-    @functools.cached_property
+    @cached_property
     def border_mode(self) -> BorderMode:  # type: ignore[override]
         return BorderMode.UNDEFINED if self.border_size == BorderSize() else BorderMode.REPLICATE
 

@@ -6,11 +6,9 @@ last rounding takes 0.5, so each precision is used only where its own error stay
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
-from acl.core.records import NamedTuple
+from acl.core.records import NamedTuple, cached_property
 from acl.core.tensor import TensorInfo
 from acl.operators.elementwise.stages import FLOAT32, FLOAT64, INT16, DType, as_numbers, limits
 
@@ -35,7 +33,7 @@ class WeightedSum:
     def __init__(self, a: Term, b: Term, number: float, result: Term, dtype: DType) -> None:
         self.a, self.b, self.number, self.result, self.dtype = a, b, number, result, dtype
 
-    @functools.cached_property
+    @cached_property
     def coefficients(self) -> tuple[float, float, float]:
         a_weight, b_weight = self.a.scale / self.result.scale, self.b.scale / self.result.scale
         bias = (
@@ -43,7 +41,7 @@ class WeightedSum:
         )
         return a_weight, b_weight, bias
 
-    @functools.cached_property
+    @cached_property
     def fraction_bits(self) -> int | None:
         """For bytes in int16. Two weights, two products and the bias each round by half a unit: 2.5 / 32 < 0.1."""
         for bits in (8, 7, 6, 5):

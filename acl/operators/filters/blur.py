@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.records import NamedTuple
+from acl.core.records import NamedTuple, cached_property
 from acl.core.sizes import late, maximum, minimum, settle
 from acl.core.tensor import TensorInfo
 from acl.operators.filters.frame import odd_size
@@ -116,7 +115,7 @@ class GaussianBlur(Filter):
             shapes = [late(_binomial_half, side) for side in self.size]
         return [_Half(*late(filter_tables.smoothing_weights, each, as_fractions)) for each in shapes]
 
-    @functools.cached_property
+    @cached_property
     def _float_halves(self) -> list[_Half]:
         return self._halves(as_fractions=False)
 

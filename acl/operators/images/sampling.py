@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import math
 import struct
 
@@ -13,7 +12,7 @@ from acl._kernels.images import image_tables
 from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.errors import Error
-from acl.core.records import NamedTuple
+from acl.core.records import NamedTuple, cached_property
 from acl.core.sizes import ceil_div, choose, equal, late, less, maximum
 
 
@@ -109,7 +108,7 @@ class SampledAxis:
             self._target, self._source = late(_as_ratio, scale)
         self._stretch = maximum(self._source / self._target, 1.0) if sampling.antialias else 1.0
 
-    @functools.cached_property
+    @cached_property
     def tap_count(self) -> int:
         mode = self.sampling.mode
         if mode is InterpolationPolicy.NEAREST:
@@ -118,7 +117,7 @@ class SampledAxis:
             return ceil_div(self.extent + self.outputs - late(math.gcd, self.extent, self.outputs), self.outputs)
         return math.ceil(self._stretch * (4 if mode is InterpolationPolicy.BICUBIC else 2))
 
-    @functools.cached_property
+    @cached_property
     def fields(self) -> tuple[float, ...]:
         """Those of the `SampledAxis` in images/taps.pxd."""
         sampling = self.sampling

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from acl.core import arguments
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import cached_property
 from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DTypeLike
@@ -84,7 +84,7 @@ class FullyConnected(Operator):
                 raise Error(f"x and weights must have a scale of 1 under weight_scales, got {x} and {weights}")
             self.inputs += (weight_scales,)
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> Packing:  # type: ignore[override]
         weights, bias = self.inputs[WEIGHTS], self.inputs[BIAS]
         layout = plain_layout(weights, self.columns, self.depth)

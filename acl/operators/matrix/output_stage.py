@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import math
 from typing import Any
 
@@ -13,6 +12,7 @@ from acl.core import arguments
 from acl.core.activation import ActivationFunction, ActivationLike, ScaledActivation, activation_bounds, as_activation
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo, extremes
+from acl.core.records import cached_property
 from acl.core.sizes import float32, maximum, minimum
 from acl.core.tensor import Shape, TensorInfo
 from acl.core.types import DTypeLike, limits
@@ -84,7 +84,7 @@ class OutputStage:
         low, high = activation_bounds(activation, dtype, result.quantization) if activation else limits(dtype)
         return low - self.offset, high - self.offset
 
-    @functools.cached_property
+    @cached_property
     def multipliers(self) -> np.ndarray:
         """One, or one for each channel. So are `fractions` and `shifts`."""
         return np.array(self._multipliers.values, np.float32, ndmin=1)

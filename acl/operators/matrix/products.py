@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -12,6 +11,7 @@ from acl.core import arguments
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import cached_property
 from acl.core.sizes import float32, maximum
 from acl.core.strides import StridedAxis, broadcast_shape, broadcast_strides
 from acl.core.tensor import Shape, Strides, TensorInfo
@@ -116,7 +116,7 @@ class MatrixProduct(Operator):
             raise Error(f"{self._addend} must have one scale, got {addend}")
         return TensorInfo(shape, addend.dtype, addend.quantization)
 
-    @functools.cached_property
+    @cached_property
     def packing(self) -> Packing | None:  # type: ignore[override]
         if not self.weights:
             return None

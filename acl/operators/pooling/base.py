@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from acl.core import arguments
 from acl.core.border import BorderMode
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
+from acl.core.records import cached_property
 from acl.core.sizes import late, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.core.types import DataLayout
@@ -79,7 +79,7 @@ class PoolingBase(Operator):
         divisor_varies = self.info.ceil_mode or (self.info.exclude_padding and any(self.border_size))
         return divisor_varies or self.info.size is None or math.prod(self.info.size) % 2 == 0
 
-    @functools.cached_property
+    @cached_property
     def sum_type(self) -> np.dtype[Any] | None:
         """The narrowest type that is exact for integers, or None if only 128 bits are; for floats, the least."""
         dtype, kind = self.inputs[0].dtype, self.info.type

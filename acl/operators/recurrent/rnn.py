@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from acl.core.activation import ActivationLike
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.matrix import FullyConnected
 from acl.operators.recurrent.steps import (
@@ -53,7 +53,7 @@ class RNN(RecurrentLayer):
         self.inputs = (x, weights, recurrent_weights, bias, hidden_state)
         self.outputs = (hidden_state, self.of_input.outputs[0])
 
-    @functools.cached_property
+    @cached_property
     def kernel(self) -> MicroKernel:
         return self.of_state.kernel
 

@@ -14,7 +14,7 @@ from acl.graph.ir import primitives
 from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
 from acl.graph.ir.shapes import broadcast_shape, replace
 from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
-from acl.graph.network.definitions import elementwise, matrix, reduction, windows
+from acl.graph.network.definitions import elementwise, matrix, pooling, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
 
@@ -245,7 +245,7 @@ def qlinear_average_pool(
 ) -> Symbol:
     options: dict[str, Any] = {"auto_pad": auto_pad, "ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
     options |= {"kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    return _around(lambda real: windows.average_pool(real, **options), x, parameters)
+    return _around(lambda real: pooling.average_pool(real, **options), x, parameters)
 
 
 @define("com.microsoft.QLinearConcat")

@@ -13,7 +13,6 @@ from acl.graph.ir.primitives import reduce, through_numpy
 from acl.graph.ir.shapes import is_one
 from acl.graph.ir.symbols import Symbol, binary, constant, unary, where
 from acl.graph.network.definitions.registry import Integers, define, integers, number
-from acl.graph.network.definitions.shapes import flatten
 
 Reducer = Callable[[Symbol, Sequence[int]], Symbol]
 
@@ -87,6 +86,8 @@ def _softmax(log: bool) -> Callable[..., Symbol]:
         axis = x.axis(1 if axis is None else axis)
         if all(map(is_one, x.shape[axis + 1 :])):
             return primitives.softmax(x, axis, log)
+        from acl.graph.network.definitions.shapes import flatten
+
         return primitives.softmax(flatten(x, axis=axis), 1, log).reshape(x.shape)
 
     return apply

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.graph.ir.symbols import Symbol
 from acl.graph.network.nodes import Node
 
@@ -18,9 +19,10 @@ Integers = Symbol | list[int]
 
 # The modules that define operators, with those that most models need first.
 _ONNX_MODULES = (
-    *("windows", "elementwise", "reduction", "shapes", "matrix", "quantization", "normalization", "indexing", "resize"),
-    *("control", "sequences", "recurrent", "compounds", "fused", "attention", "fused_attention", "blocks", "detection"),
-    *("warping", "signals", "randomness", "patches", "bit_packing", "linear_attention", "fused_quantization"),
+    *("windows", "elementwise", "pooling", "reduction", "shapes", "matrix", "quantization", "normalization"),
+    *("indexing", "resize", "transposed", "control", "sequences", "recurrent", "compounds", "fused", "attention"),
+    *("fused_attention", "blocks", "detection", "warping", "signals", "randomness", "patches", "bit_packing"),
+    *("linear_attention", "fused_quantization"),
 )
 _TFLITE_MODULES = ("tflite.layers", "tflite.arithmetic", "tflite.movement", "tflite.detection", "tflite.recurrent")
 _TAKES_MORE_ARGUMENTS = 4  # inspect.CO_VARARGS
