@@ -49,7 +49,7 @@ def streaming() -> Streaming:
     On Zen 3, four streams give 25 GB/s where one gives 19. Zen 5 fills its memory's queue from one, whose prefetches
     run on into the next weights. Starting four afresh for each matrix would take it half as long again.
     """
-    return Streaming(1, 8192) if amd_family() >= _ZEN_5 else Streaming(4, 3072)
+    return Streaming(1, 8192) if amd_family() >= _ZEN_5 else Streaming(4, 4608)
 
 
 def bounded(found: Caches) -> Caches:

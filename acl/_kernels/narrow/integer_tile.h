@@ -115,16 +115,21 @@ INLINE void sum_nibbles(Tile tile, int high, Pair *sums) {
 
 #else
 
-/* An S16 lane takes all of a run's 16 products, since they are at most 15 * 127 each. */
+/* An S16 lane takes all of a run's 16 products, since they are at most 15 * 127 each. One row takes both halves of its
+ * bytes at once, which frees their register. */
 INLINE void sum_nibbles(Tile tile, int high, Pair *sums) {
-    UNROLLED for (int quad = 0; quad < tile.quads; quad++) {
+    const int quads_at_once = tile.bits == 4 && tile.rows == 1 ? 2 : 1;
+    UNROLLED for (int quad = 0; quad < tile.quads; quad += quads_at_once) {
         UNROLLED for (int panel = 0; panel < tile.panels; panel++) {
             const Pair weights = nibbles_of_quad(tile, high, panel, quad);
+            const Pair next = quads_at_once == 2 ? nibbles_of_quad(tile, high, panel, quad + 1) : weights;
             UNROLLED for (int row = 0; row < tile.rows; row++) {
-                const Vec input = v_broadcast(S32, inputs_of_quad(tile, row, quad));
+                const char *inputs = inputs_of_quad(tile, row, quad);
                 Pair *sum = &sums[panel * tile.rows + row];
                 UNROLLED for (int i = 0; i < 2; i++) {
-                    const Vec products = v_dot_byte_pairs(weights.half[i], input);
+                    Vec products = v_dot_byte_pairs(weights.half[i], v_broadcast(S32, inputs));
+                    if (quads_at_once == 2)
+                        products = v_add(S16, products, v_dot_byte_pairs(next.half[i], v_broadcast(S32, inputs + 4)));
                     sum->half[i] = kept_in_order(quad ? v_add(S16, sum->half[i], products) : products);
                 }
             }

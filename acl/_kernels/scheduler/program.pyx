@@ -7,11 +7,12 @@ from cpython.object cimport PyObject, PyTypeObject
 from libc.limits cimport INT_MAX
 from libc.math cimport ceil
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, Weights, execute
 from acl._kernels.scheduler.parameters cimport Patcher, tables_in
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
+from acl._kernels.scheduler.pool cimport COMING_WEIGHTS
 from acl._kernels.scheduler.tape cimport Places, Recipe, Register, Traced, is_traced
 
 cnp.import_array()
@@ -246,10 +247,13 @@ cdef int allocate(Program program, Py_ssize_t steps, Py_ssize_t references) exce
 
 cdef int write_steps(Program program, list steps) except -1:
     cdef Py_ssize_t index, place = 0
-    allocate(program, len(steps), sum([len(step[1]) for step in steps]))
+    cdef Step *step
+    allocate(program, len(steps), sum([len(operands) for _, operands in steps]))
     program.runnables, program.constants = [None] * len(steps), [None] * program.listing.reference_count
     for index, (runnable, operands) in enumerate(steps):
-        program.listing.steps[index] = Step(NULL, NULL, 1, place, len(operands), [Weights(0, 0), Weights(0, 0)])
+        step = &program.listing.steps[index]
+        step.plan, step.body, step.turns = NULL, NULL, 1
+        step.first_reference, step.reference_count = place, len(operands)
         for offset in range(len(operands)):
             program.listing.references[place + offset] = Reference(CONSTANT, 0, 0)
         if type(runnable) is Repeat:
@@ -330,14 +334,19 @@ cdef Weights weights_of(Program program, Py_ssize_t index) except *:
 
 
 cdef int note_coming_weights(Program program) except -1:
-    """Tells each step of the next weights, which idle threads fetch."""
-    cdef Weights first = Weights(0, 0), second = first, own
-    cdef Py_ssize_t index
-    for index in reversed(range(program.listing.step_count)):
-        program.listing.steps[index].coming[0], program.listing.steps[index].coming[1] = first, second
-        own = weights_of(program, index)
+    """Tells each step of the next weights, which idle threads fetch. After the last come those of the next run."""
+    cdef Weights[COMING_WEIGHTS] coming
+    cdef Weights own
+    cdef Py_ssize_t turn, count = program.listing.step_count
+    cdef int later
+    memset(coming, 0, sizeof(coming))
+    for turn in reversed(range(2 * count)):
+        memcpy(program.listing.steps[turn % count].coming, coming, sizeof(coming))
+        own = weights_of(program, turn % count)
         if own.size:
-            first, second = own, first
+            for later in reversed(range(1, <int>COMING_WEIGHTS)):
+                coming[later] = coming[later - 1]
+            coming[0] = own
     return 0
 
 
