@@ -4,22 +4,18 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as
-from acl._kernels.simd cimport F16, F32, F64, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
+from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, join_quarters, load_constants, map_as
+from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
 cdef extern from "elementwise/division.h" nogil:
     Vec divide_by "v_divide_by" (Vec x, Vec divisor, Vec reciprocal)
 
-cdef extern from "elementwise/halves.h" nogil:
-    bint any_low_half_below(Vec a, int limit)
-    Vec high_halves_as_bytes(Lane to, Vec a, Vec b, Vec c, Vec d)
-
 cdef extern from * nogil:
     bint unlikely(bint condition)
 
 cdef enum:
-    DOUBT = 4  # How near a tie an estimated code may be wrong, in units of 2^-16.
+    DOUBT = 2  # How near a tie an estimated code may be wrong, in units of 2^-16.
 
 
 cdef inline Vec unchanged(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
@@ -201,30 +197,32 @@ cdef inline Vec estimated(const char *x, int index, Vec multiplier, Vec bias) no
 
 
 cdef inline Vec store_estimates(Lane to, char *target, const char *x, Vec multiplier, Vec bias) noexcept nogil:
-    """Estimates each code plus a half with 16 fraction bits. Returns the least fractions, in the lanes' low halves.
+    """Estimates each signed code plus a half with 16 fraction bits. Returns the least fractions, in the even bytes.
 
-    Within the codes' range an estimate is at most 3 units out, so it rounds as the quotient does unless it is close to
-    a whole number. Every tier converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that has
-    its sign.
+    Within the codes' range an estimate is less than 3 units out, so it rounds as the quotient does unless it is close
+    to a whole number. Every tier converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that
+    has its sign. Packing an estimate's halves saturates its code, and keeps a small fraction as it is.
     """
-    cdef Vec a = estimated(x, 0, multiplier, bias), b = estimated(x, 1, multiplier, bias)
-    cdef Vec c = estimated(x, 2, multiplier, bias), d = estimated(x, 3, multiplier, bias)
-    v.store(target, high_halves_as_bytes(to, a, b, c, d))
-    return v.min(U16, v.min(U16, a, b), v.min(U16, c, d))
+    cdef Vec first = v.pack(S8, estimated(x, 0, multiplier, bias), estimated(x, 1, multiplier, bias))
+    cdef Vec second = v.pack(S8, estimated(x, 2, multiplier, bias), estimated(x, 3, multiplier, bias))
+    cdef Vec codes = join_quarters(v.unzip_odd(U8, first, second))
+    v.store(target, codes if to == S8 else v.bit_xor(codes, v.splat(U8, 128)))
+    return v.min(U8, first, second)
 
 
 cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
     """Both halves of the row at once, since two streams come from the outer caches faster than one."""
     cdef const float *given = <const float *>row.constants
-    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * given[1] + 32768 + DOUBT), least
+    cdef float offset = given[1] if to == S8 else given[1] - 128
+    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * offset + 32768 + DOUBT), least
     cdef Mapping exactly = Mapping(F32, F32, code_of, k)
     cdef Row r = row[0]
     cdef Py_ssize_t half = r.count // (2 * v.VEC_BYTES) * v.VEC_BYTES  # With an odd vector, they share the middle one.
     cdef const char *end = r.target + r.count - half
     while r.target < end:
-        least = v.min(U16, store_estimates(to, r.target, r.a, multiplier, bias),
+        least = v.min(U8, store_estimates(to, r.target, r.a, multiplier, bias),
                       store_estimates(to, r.target + half, r.a + 4 * half, multiplier, bias))
-        if unlikely(any_low_half_below(least, 2 * DOUBT)):
+        if unlikely(v.any(v.less(S16, v.bit_and(least, v.splat(S16, 255)), v.splat(S16, 2 * DOUBT + 1)))):
             v.store(r.target, four_evaluated(to, exactly, r.a, r.a, 0))
             v.store(r.target + half, four_evaluated(to, exactly, r.a + 4 * half, r.a + 4 * half, 0))
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES
