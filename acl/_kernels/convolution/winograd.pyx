@@ -106,6 +106,21 @@ cdef struct Stretch:
     Py_ssize_t image, y, x, count
 
 
+# A position in a tile's last row or column serves only the last outputs, which an overhanging tile lacks.
+cdef enum:
+    LAST_COLUMN = 1
+    LAST_ROW = 2
+    EDGES = 4  # The sums of those two.
+    FEWEST_SKIPPED = 3  # Fewer would only leave ragged register tiles.
+
+
+cdef struct Needed:
+    # The tiles of a block that need the positions on some edge.
+    Py_ssize_t count
+    char *inputs[ROW_TABLE_SIZE]
+    char *sums[ROW_TABLE_SIZE]
+
+
 cdef inline bint has_halves(const Winograd *p) noexcept nogil:
     return HAS_HALF_ARITHMETIC and p.x.size == 2 and p.x.lane == F16
 
@@ -373,8 +388,33 @@ cdef void expect(
         first += s.count
 
 
+cdef void list_needed(const Winograd *p, Needed *needed, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """For each edge, of which the first is none and lists every tile."""
+    cdef Py_ssize_t index = 0, x
+    cdef int edge, overhung
+    cdef Stretch s
+    needed[0].count = stop - first
+    for edge in range(1, EDGES):
+        needed[edge].count = 0 if p.height % p.size or p.width % p.size else stop - first
+    while needed[1].count < stop - first and first + index < stop:
+        find_stretch(&s, p, first + index, stop)
+        for x in range(1, s.count + 1):
+            overhung = LAST_ROW * (s.y + p.size > p.height) + LAST_COLUMN * (s.x + x * p.size > p.width)
+            for edge in range(1, EDGES):
+                needed[edge].inputs[needed[edge].count] = needed[0].inputs[index]
+                needed[edge].sums[needed[edge].count] = needed[0].sums[index]
+                needed[edge].count += not overhung & edge
+            index += 1
+
+
+cdef inline Needed *needed_at(const Winograd *p, Needed *needed, int position) noexcept nogil:
+    cdef int side = p.size + 2
+    cdef int edge = LAST_ROW * (position // side == side - 1) + LAST_COLUMN * (position % side == side - 1)
+    return needed + edge if needed[edge].count + FEWEST_SKIPPED <= needed[0].count else needed
+
+
 cdef void multiply_block(
-    const Winograd *p, TileJob *t, const char *matrix, Py_ssize_t count, Py_ssize_t column, Py_ssize_t next_column,
+    const Winograd *p, TileJob *t, const char *matrix, Needed *needed, Py_ssize_t column, Py_ssize_t next_column,
     Lookahead *ahead, bint fetches
 ) noexcept nogil:
     cdef Py_ssize_t lanes = tile.shape_of(form_of(p)).lanes, position, part, step
@@ -382,7 +422,10 @@ cdef void multiply_block(
     cdef const char *panels = matrix + p.packed.panels
     cdef const char *weights = panels + column // lanes * t.panel_stride
     cdef const char *following
+    cdef Needed *tiles
     for position in range(p.packed.runs):
+        tiles = needed_at(p, needed, position)
+        t.inputs, t.targets = tiles.inputs, tiles.sums
         following = weights + p.packed.run_stride
         if position + 1 == p.packed.runs:
             following = panels + next_column // lanes * t.panel_stride
@@ -393,7 +436,7 @@ cdef void multiply_block(
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
             t.ahead, t.fetched = following - weights, 0 if fetches else MAX_MC
-            routines.multiply_tiles(&p.lent, form_of(p), t, count)
+            routines.multiply_tiles(&p.lent, form_of(p), t, tiles.count)
         weights = following
 
 
@@ -437,17 +480,16 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t group, operand, first, stop, column, following
     cdef Py_ssize_t[5] offsets
     cdef char *located[4]
-    cdef char *inputs[ROW_TABLE_SIZE]
-    cdef char *sums[ROW_TABLE_SIZE]
+    cdef Needed[EDGES] needed
     cdef bint[MAX_MC] are_uneven
     cdef Lookahead ahead
     cdef bint fetches
     cdef TileJob t
     memset(&t, 0, sizeof(t))
     memset(scratch, 0, p.biases_at)
-    list_pixels(inputs, scratch + p.inputs_at, p.input_tile, block)
-    list_pixels(sums, scratch + p.sums_at, p.sums_tile, block)
-    t.inputs, t.targets, t.initial, t.panel_stride = inputs, sums, scratch, p.packed.panel_stride
+    list_pixels(needed[0].inputs, scratch + p.inputs_at, p.input_tile, block)
+    list_pixels(needed[0].sums, scratch + p.sums_at, p.sums_tile, block)
+    t.initial, t.panel_stride = scratch, p.packed.panel_stride
     t.runs, t.is_final, t.low, t.high = 1, has_halves(p), -INFINITY, INFINITY  # Only final sums are halves.
     for group in range(window.start[0], window.stop[0]):
         locate(&p.groups, group, offsets)
@@ -457,6 +499,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         while first < highest:
             stop, column = min(first + block, highest), start
             read_block(p, located[X], first, stop, are_uneven, scratch)
+            list_needed(p, needed, first, stop)
             ahead.count = ahead.done = ahead.lines = 0
             if p.looks_ahead:
                 expect(&ahead, p, located, OUT, &p.output.strides, first, stop)
@@ -470,7 +513,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                     multiply_block_fused(p, located[MATRIX], stop - first, column, t.columns, scratch)
                 else:
                     fetches = first == lowest or not p.weights_stay_cached
-                    multiply_block(p, &t, located[MATRIX], stop - first, column, following, &ahead, fetches)
+                    multiply_block(p, &t, located[MATRIX], needed, column, following, &ahead, fetches)
                 write_block(p, located, first, stop, are_uneven, offsets[CHANNEL], column, t.columns, scratch)
                 column += t.columns
             first = stop
