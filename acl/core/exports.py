@@ -11,7 +11,10 @@ from acl.core.startup import setting_up
 
 
 def lazy_exports(package: str) -> tuple[list[str], Callable[[str], Any]]:
-    """A package's names and `__getattr__`. Its `__init__.pyi` has a `from module import name as name` for each."""
+    """A package's names and `__getattr__`.
+
+    Its `__init__.pyi` has one line of comment, and then only a `from module import name as name` for each.
+    """
     namespace = vars(sys.modules[package])
     with open(f"{namespace['__path__'][0]}/__init__.pyi", "rb", buffering=0) as stub:
         _comment, _, statements = stub.read().translate(None, b"(,)").decode().partition("\n")

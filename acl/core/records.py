@@ -14,6 +14,18 @@ from acl._kernels.scheduler.records import as_dict, new, replaced
 __all__ = ["NamedTuple", "cached_property"]
 
 
+class _Signature:
+    """For `help` and `inspect`, which can't read it from the shared constructor."""
+
+    def __get__(self, record: object, kind: type[_Fields]) -> object:
+        from inspect import Parameter, Signature
+
+        defaults = dict.fromkeys(kind._fields, Parameter.empty) | kind._field_defaults
+        return Signature(
+            [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=defaults[name]) for name in defaults]
+        )
+
+
 class _Fields(tuple):
     """The methods that every named tuple has."""
 
@@ -22,6 +34,7 @@ class _Fields(tuple):
     _field_defaults: dict[str, object]
 
     __new__ = staticmethod(new)
+    __signature__ = _Signature()
     _replace = replaced
     _asdict = as_dict
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -80,7 +81,8 @@ def _checked_shape(shape: Any) -> Shape:
 
 
 def _refuse_quantized_type(dtype: object) -> None:
-    if getattr(named_type := arguments.data_type(dtype), "is_quantized", False):
+    named_type = arguments.data_type(dtype)
+    if isinstance(named_type, enum.Enum) and getattr(named_type, "is_quantized", False):
         raise Error(f"the type {named_type.name} needs a QuantizationInfo, got None")
 
 

@@ -1,5 +1,6 @@
 """A process imports only what it uses, and the light classes that make that quick behave like the standard ones."""
 
+import ast
 import copy
 import importlib.util
 import inspect
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 
 import acl
+from acl.core.exports import lazy_exports
 from acl.core.records import NamedTuple
 from acl.graph.network import definitions
 from support import onnx_files as write
@@ -53,6 +55,16 @@ def test_a_model_imports_only_what_it_needs(tmp_path):
 def test_a_package_lists_its_names_before_they_are_imported(package, name):
     listed = printed_by(f"import {package}; print(*dir({package}))")
     assert name in listed and "lazy_exports" not in listed
+
+
+def test_every_stub_is_read_as_python_reads_it():
+    root = Path(acl.__file__).parents[1]
+    stubs = list(root.glob("acl/**/__init__.pyi"))
+    assert stubs
+    for stub in stubs:
+        package = importlib.import_module(".".join(stub.parent.relative_to(root).parts))
+        names = [alias.asname for statement in ast.parse(stub.read_bytes()).body for alias in statement.names]
+        assert lazy_exports(package.__name__)[0] == sorted(names)
 
 
 @pytest.mark.parametrize("bytecode", ["fresh", "stale", "missing", "moved", "hashed", "long", "foreign"])
@@ -128,6 +140,7 @@ def test_a_named_tuple_is_like_the_standard_one():
         lambda kind: (kind(1), kind._make([3, 4])),
         lambda kind: kind(count=3, first=4)._replace(first=5),
         lambda kind: (kind(1, 3).count, kind(1)._asdict(), kind._fields, kind.__match_args__, hash(kind(1))),
+        lambda kind: [(each.name, each.default) for each in inspect.signature(kind).parameters.values()],
         lambda kind: repr(kind(1)).removeprefix(kind.__name__),
     ):
         assert use(Light) == use(Standard)
@@ -135,5 +148,7 @@ def test_a_named_tuple_is_like_the_standard_one():
     for wrong, cause in ((Light, "first"), (lambda: Light(1, 2, 3), "3"), (lambda: Light(1, first=2), "first")):
         with pytest.raises(TypeError, match=cause):
             wrong()
+    with pytest.raises(TypeError, match="third"):
+        Light(1)._replace(third=2)
     with pytest.raises(AttributeError):
         Light(1).first = 2

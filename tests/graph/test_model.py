@@ -125,6 +125,18 @@ def test_an_element_beyond_its_row_is_an_error(index):
     np.testing.assert_array_equal(model.run([[15], [-16]])["y0"], [[MATRIX[0, 15]], [MATRIX[1, 0]]])
 
 
+def test_later_runs_of_fixed_sizes_take_the_short_way_with_the_same_checks():
+    model, _ = build(lambda g, ids: g.op("Gather", MATRIX, ids), np.array([0, 0]))
+    results = [model.run(np.array([row, -1]))["y0"] for row in range(5)]
+    assert model._direct is not None
+    np.testing.assert_array_equal(results, [MATRIX[[row, -1]] for row in range(5)])
+    for form in ({"x0": np.array([3, 4])}, np.array([4, 3])[::-1], np.array([3, 4], ">i8"), [3, 4]):
+        np.testing.assert_array_equal(model.run(form)["y0"], MATRIX[3:5])
+    for wrong, cause in ((np.array([1, 10]), "Gather"), (np.array([1, 2, 3]), "x0"), ({"x": np.array([1, 2])}, "x0")):
+        with pytest.raises(acl.Error, match=cause):
+            model.run(wrong)
+
+
 def test_results_belong_to_the_caller():
     def layers(g, x):
         doubled = g.add(x, x)
@@ -263,7 +275,7 @@ def test_a_model_keeps_to_its_own_number_of_threads():
         data, x, before = sys.stdin.buffer.read(), np.ones((256, 256), "float32"), len(os.listdir("/proc/self/task"))
         for threads, workers in ((1, 0), (2, 1), (None, 3)):
             model = acl.load(data, threads=threads)
-            assert all(model.run(x)["y"][0, 0] == 256 for _ in range(2))
+            assert all(model.run(x)["y"][0, 0] == 256 for _ in range(3))
             assert len(os.listdir("/proc/self/task")) - before == workers, threads
     """
     data = files.model(files.graph([files.node("MatMul", "x,x")], [files.value("x", "float32", [256, 256])]))

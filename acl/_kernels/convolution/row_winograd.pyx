@@ -166,7 +166,7 @@ cdef void multiply_block(const RowWinograd *p, Block *b, Py_ssize_t column, Py_s
     t.initial, t.ahead = b.scratch, position_bytes
     for position in range(POSITIONS):
         t.input_shift, t.target_shift = position * p.input_position, position * 4 * p.nc
-        t.fetched = 0 if b.fetches_weights else MAX_MC
+        t.fetched = 0 if b.fetches_weights else tile.ALL_FETCHED
         if position == LAST:
             inputs, t.runs, t.steps = b.last_inputs, 1, f.last_steps
             t.input_shift += (f.chunks - 1) * p.input_tile

@@ -388,26 +388,31 @@ cdef void expect(
         first += s.count
 
 
+cdef inline bint overhangs(const Winograd *p) noexcept nogil:
+    return p.tiles_down * p.size > p.height or p.tiles_across * p.size > p.width
+
+
 cdef void list_needed(const Winograd *p, Needed *needed, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     """For each edge, of which the first is none and lists every tile."""
     cdef Py_ssize_t index = 0, x
     cdef int edge, overhung
     cdef Stretch s
-    needed[0].count = stop - first
-    for edge in range(1, EDGES):
-        needed[edge].count = 0 if p.height % p.size or p.width % p.size else stop - first
-    while needed[1].count < stop - first and first + index < stop:
+    for edge in range(EDGES):
+        needed[edge].count = 0 if edge else stop - first
+    while first + index < stop and overhangs(p):
         find_stretch(&s, p, first + index, stop)
         for x in range(1, s.count + 1):
             overhung = LAST_ROW * (s.y + p.size > p.height) + LAST_COLUMN * (s.x + x * p.size > p.width)
             for edge in range(1, EDGES):
                 needed[edge].inputs[needed[edge].count] = needed[0].inputs[index]
                 needed[edge].sums[needed[edge].count] = needed[0].sums[index]
-                needed[edge].count += not overhung & edge
+                needed[edge].count += not (overhung & edge)
             index += 1
 
 
 cdef inline Needed *needed_at(const Winograd *p, Needed *needed, int position) noexcept nogil:
+    if not overhangs(p):
+        return needed
     cdef int side = p.size + 2
     cdef int edge = LAST_ROW * (position // side == side - 1) + LAST_COLUMN * (position % side == side - 1)
     return needed + edge if needed[edge].count + FEWEST_SKIPPED <= needed[0].count else needed
@@ -435,7 +440,7 @@ cdef void multiply_block(
             t.weights, t.steps = weights + step * VEC_BYTES, min(p.steps - step, p.part_steps)
             t.input_shift = position * p.input_line + 4 * step
             t.target_shift = position * p.sums_line + part * p.part_bytes
-            t.ahead, t.fetched = following - weights, 0 if fetches else MAX_MC
+            t.ahead, t.fetched = following - weights, 0 if fetches else tile.ALL_FETCHED
             routines.multiply_tiles(&p.lent, form_of(p), t, tiles.count)
         weights = following
 

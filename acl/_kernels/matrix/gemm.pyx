@@ -410,7 +410,8 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     else:
         t.initial, t.initial_stride = initial_sums(b, column, columns), 0
     run_up_to_last_steps(b, &t, weights, &depth)
-    t.ahead, t.fetched = weights + columns // lanes * t.panel_stride - t.weights, 0 if has_next else MAX_MC
+    t.ahead = weights + columns // lanes * t.panel_stride - t.weights
+    t.fetched = 0 if has_next else tile.ALL_FETCHED
     run_last_steps(b, &t, column)
 
 

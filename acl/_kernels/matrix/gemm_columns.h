@@ -188,10 +188,11 @@ INLINE void finish_transposed_panel(int rows, const TileJob *t, Vec *sums, const
     EACH_ROW if (row < count) v_store(t->targets[row] + 4 * column, sums[row]);
 }
 
-/* One row's sum would wait on itself, so each panel's first half goes with the second half of the one before. That also
- * keeps them apart in the cache, where columns a multiple of 4 KiB apart share a set. `columns` fills whole panels. */
+/* One row's sum would wait on itself, so each panel's first half goes with the second half of the one before. Bytes a
+ * multiple of 4 KiB apart share a set of the cache, so the halves are never that long. `columns` fills whole panels. */
 INLINE void run_overlapping_panels(const TileJob *t, const char **inputs, ptrdiff_t columns) {
-    const ptrdiff_t lanes = v_lanes(F32), stride = t->panel_stride, half = t->steps / 2 & -lanes;
+    const ptrdiff_t lanes = v_lanes(F32), stride = t->panel_stride, middle = t->steps / 2 & -lanes;
+    const ptrdiff_t half = middle && middle % 1024 == 0 ? middle - 128 : middle;
     Vec earlier = v_load(t->initial);
     add_squares(1, &earlier, inputs, t->weights, stride, 0, half);
     for (ptrdiff_t column = lanes; column <= columns; column += lanes) {

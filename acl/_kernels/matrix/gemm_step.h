@@ -120,7 +120,7 @@ INLINE Vec add_integer_products(Form form, Vec sums, Vec input, Vec weights) {
 INLINE void add_two_products(Form form, Vec *sums, const char *inputs, const Vec *weights) {
 #define ADD_TWO(product) \
     __asm__(BROADCAST product("%0", "%2") product("%1", "%3") \
-            : "+x"(sums[0]), "+x"(sums[1]) \
+            : "+&x"(sums[0]), "+x"(sums[1]) \
             : "x"(weights[0]), "x"(weights[1]), [input] "m"(*(const char (*)[4])inputs), [ones] "m"(S16_ONES) \
             : "ymm14", "ymm15")
     if (is_float_form(form)) ADD_TWO(FLOAT_PRODUCT);
@@ -131,7 +131,7 @@ INLINE void add_two_products(Form form, Vec *sums, const char *inputs, const Vec
 
 INLINE void add_three_float_products(Vec *sums, const char *inputs, const Vec *weights) {
     __asm__(BROADCAST FLOAT_PRODUCT("%0", "%3") FLOAT_PRODUCT("%1", "%4") FLOAT_PRODUCT("%2", "%5")
-            : "+x"(sums[0]), "+x"(sums[1]), "+x"(sums[2])
+            : "+&x"(sums[0]), "+&x"(sums[1]), "+x"(sums[2])
             : "x"(weights[0]), "x"(weights[1]), "x"(weights[2]), [input] "m"(*(const char (*)[4])inputs)
             : "ymm15");
 }

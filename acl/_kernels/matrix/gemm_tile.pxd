@@ -51,6 +51,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
 cdef enum:
     MAX_MC = 256  # Of one call of the tiles.
     ROW_TABLE_SIZE = MAX_MC + 8  # A table of that many rows, and a vector to spare.
+    ALL_FETCHED = MAX_MC  # A job's `fetched`, if its tiles are to fetch nothing.
 
 
 cdef struct PackedMatrix:

@@ -181,6 +181,16 @@ cdef void run_integers(const void *parameters, char **operands, const Window *wi
                 finish_streams(p, operands, totals, row, panel, apart, streams.count)
 
 
+cdef inline Streams first_fetches(const Product *p, Streams streams) noexcept nogil:
+    """What to fetch while a row is quantized, a cache line of each stream for each run.
+
+    The product before has run on into a lone stream. So the stretches after that are fetched, end to end.
+    """
+    if p.streams > 1:
+        return streams
+    return Streams(first=streams.first + p.ahead, apart=64 * runs_in_row(&p.panels), ahead=0, count=MOST_STREAMS)
+
+
 cdef void run_integer_row(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     """Each thread quantizes the row for itself, while its first weights are on their way."""
     cdef const Product *p = <const Product *>parameters
@@ -188,9 +198,7 @@ cdef void run_integer_row(const void *parameters, char **operands, const Window 
     cdef Streams streams = streams_from(p, operands, window, window.start[1], apart)
     cdef Pair totals[MOST_STREAMS]
     cdef int stream
-    if p.streams == 1:  # The product before has fetched its start, so what follows is fetched, as if it were several.
-        streams = Streams(streams.first + p.ahead, 64 * runs_in_row(&p.panels), 0, MOST_STREAMS)
-    quantize_row(&p.panels, <const float *>operands[X], <InputRun *>scratch, streams)
+    quantize_row(&p.panels, <const float *>operands[X], <InputRun *>scratch, first_fetches(p, streams))
     for panel in range(window.start[1], window.start[1] + apart):
         streams = streams_from(p, operands, window, panel, apart)
         for stream in range(streams.count):  # A store that missed the cache would hold up those of the totals.

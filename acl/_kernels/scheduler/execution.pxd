@@ -38,7 +38,7 @@ cdef struct Step:
     Py_ssize_t turns
     int first_reference
     int reference_count
-    Weights[COMING_WEIGHTS] coming  # Those of the next steps that have any.
+    Weights[COMING_WEIGHTS] coming  # Those of the next steps that have any, in this run or the next.
 
 
 cdef struct Listing:

@@ -42,6 +42,8 @@ def replaced(record, /, **changes):
     cdef list values = list(record)
     cdef tuple fields = record._fields
     for name, value in changes.items():
+        if name not in fields:
+            raise TypeError(f"{type(record).__name__} has no field {name}")
         values[fields.index(name)] = value
     return made(type(record), values)
 

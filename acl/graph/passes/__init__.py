@@ -34,7 +34,6 @@ _PASSES = {
 
 def optimize(outputs: Sequence[Symbol], last: Sequence[Pass] = ()) -> list[Symbol]:
     """Symbols with the same values as `outputs` that take less work. The `last` passes follow the usual ones."""
-
     outputs = list(outputs)
     order = in_order(outputs)
     present = _kinds_in(order)

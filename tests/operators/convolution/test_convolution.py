@@ -47,6 +47,16 @@ def test_winograd_on_floats(kind):
     check_geometry(through(acl.WinogradConvolutionLayer), rng, kind, (1, 8, 9, 1030), 35, (3, 3))
 
 
+@pytest.mark.usefixtures("winograd_size")
+@pytest.mark.parametrize(("height", "width"), [(13, 16), (16, 15), (15, 13), (1, 21), (21, 1)])
+def test_winograd_tiles_that_overhang_the_result(height, width):
+    x, weights = random_array(0, (3, height, width, 9), "int8") // 16, random_array(1, (20, 3, 3, 9), "int8") // 16
+    padded = np.pad(x.astype("int64"), ((0, 0), (1, 1), (1, 1), (0, 0)))
+    want = np.einsum("nyxcij,fijc->nyxf", np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)), weights)
+    got = through(acl.WinogradConvolutionLayer)(x.astype("float32"), weights.astype("float32"), None, padding=1)
+    assert_same(np.rint(got).astype("int64"), want)
+
+
 @pytest.mark.parametrize("kind", ["float32", "float16"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_winograd_with_weights_transformed_in_registers(monkeypatch, kind, layout):

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import acl
 from acl.functions._call import call
-from acl.operators.matrix import FullyConnected, MatrixProduct
+from acl.operators.matrix import FullyConnected, MatrixProduct, plans
+from acl.runtime.caches import Caches
 from support import (
     SEEDS,
     assert_same,
@@ -110,6 +111,13 @@ def test_operands_by_column(dtype):
 )
 def test_several_blocks_passes_and_chunks(kind, shape):
     check_dense(sum(shape), *shape, kind)
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize("depth", [70, 1101])
+def test_a_depth_that_outgrows_the_second_cache_is_cut(monkeypatch, kind, depth):
+    monkeypatch.setattr(plans, "caches", lambda: Caches(16 << 10, 1 << 10))
+    check_dense(depth, 21, depth, 35, kind)
 
 
 @pytest.mark.parametrize("dtype", ["float32", *BYTES])
@@ -554,7 +562,7 @@ def test_a_tall_transposed_factor_gives_the_same_bits(rows, columns):
     assert_same(acl.matmul(a, b), acl.matmul(np.ascontiguousarray(a), b))
 
 
-@pytest.mark.parametrize("depth", [3, 16, 47, 130])
+@pytest.mark.parametrize("depth", [3, 16, 47, 130, 2048])
 def test_one_row_by_a_transposed_factor_gives_the_same_bits(depth):
     a, b = random_array(0, (1, depth), "float32"), random_array(1, (157, depth), "float32").T
     assert_same(acl.matmul(a, b), acl.matmul(a, np.ascontiguousarray(b)))
