@@ -4,7 +4,9 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, join_quarters, load_constants, map_as
+from acl._kernels.elementwise.rows cimport (
+    Mapping, Row, for_codes, four_evaluated, join_quarters, load_constants, map_as
+)
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
