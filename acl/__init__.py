@@ -10,11 +10,6 @@ from acl.core.startup import setting_up
 with setting_up():
     from acl.runtime import cpu, threads  # They read ACL_ISA and ACL_NUM_THREADS, so a bad one fails the import.
 
-_NAMES, __getattr__ = lazy_exports(__name__)
-__all__ = [name for name in _NAMES if name not in ("ckw", "cl", "graph", "onnxruntime", "__version__")]
+__getattr__, __dir__ = lazy_exports(__name__, unstarred=["ckw", "cl", "graph", "onnxruntime", "__version__"])
 
 del acl, cpu, lazy_exports, setting_up, threads
-
-
-def __dir__() -> list[str]:
-    return _NAMES

@@ -2,11 +2,6 @@
 
 from acl.core.exports import lazy_exports
 
-__all__, __getattr__ = lazy_exports(__name__)
-__all__.remove("onnx_backend")  # It needs the onnx package.
+__getattr__, __dir__ = lazy_exports(__name__, unstarred=["onnx_backend"])  # It needs the onnx package.
 
 del lazy_exports
-
-
-def __dir__() -> list[str]:
-    return __all__

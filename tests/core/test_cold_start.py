@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 import acl
-from acl.core.exports import lazy_exports
 from acl.core.records import NamedTuple
 from acl.graph.network import definitions
 from support import onnx_files as write
@@ -64,7 +63,8 @@ def test_every_stub_is_read_as_python_reads_it():
     for stub in stubs:
         package = importlib.import_module(".".join(stub.parent.relative_to(root).parts))
         names = [alias.asname for statement in ast.parse(stub.read_bytes()).body for alias in statement.names]
-        assert lazy_exports(package.__name__)[0] == sorted(names)
+        assert dir(package) == sorted(names)
+        assert all(hasattr(package, name) for name in package.__all__) and not hasattr(package, names[0][1:])
 
 
 @pytest.mark.parametrize("bytecode", ["fresh", "stale", "missing", "moved", "hashed", "long", "foreign"])

@@ -2,4 +2,4 @@
 
 from acl.core.exports import lazy_exports
 
-__all__, __getattr__ = lazy_exports(__name__)
+__getattr__, __dir__ = lazy_exports(__name__)
