@@ -14,12 +14,14 @@ LANES, MOST_QUERY_VECTORS = v.lanes(F32), QUERY_VECTORS
 
 cdef void run_tiles(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef Attention p = (<const Attention *>parameters)[0]
-    cdef Py_ssize_t tiles = (p.queries + p.tile_queries - 1) // p.tile_queries, index, first
+    cdef Py_ssize_t lanes = v.lanes(F32), vectors = (p.queries + lanes - 1) // lanes, index, first, stop
     cdef Head head
     for index in range(window.start[0], window.stop[0]):
-        find_head(&p, operands, index // tiles, &head)
-        first = index % tiles * p.tile_queries
-        attend_with_tile(&p, &head, first, min(p.tile_queries, p.queries - first), <Vec *>scratch)
+        find_head(&p, operands, index // p.tiles, &head)
+        # Even shares, since a last tile of one vector would wait on its own sums.
+        first = index % p.tiles * vectors // p.tiles * lanes
+        stop = min((index % p.tiles + 1) * vectors // p.tiles * lanes, p.queries)
+        attend_with_tile(&p, &head, first, stop - first, <Vec *>scratch)
 
 
 cdef void run_splits(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

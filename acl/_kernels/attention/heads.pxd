@@ -27,7 +27,7 @@ cdef struct Attention:
     int64_t offset, window  # A window of 0 is none.
     float scale, softcap, fill
     bint fills_first, is_causal, is_guarded, clears_masked
-    Py_ssize_t tile_queries  # For many queries.
+    Py_ssize_t tiles  # For many queries: how many a head has.
     Py_ssize_t group, splits  # For few: how many heads read their keys together, and in how many parts.
 
 

@@ -34,10 +34,10 @@ _KEYS_PER_PAIR, _AMPLE_PARTS = 256, 32
 def _plan_tiles(attention: Attention, strides: Sequence[Strides]) -> Plan:
     family = cpu.load_family("attention")
     vectors = ceil_div(attention.queries, family.LANES)
-    tile_queries = ceil_div(vectors, ceil_div(vectors, family.MOST_QUERY_VECTORS)) * family.LANES
+    tiles = ceil_div(vectors, family.MOST_QUERY_VECTORS)
     return attention.kernel.plan(
-        attention.parameters(strides, tile_queries=tile_queries),
-        window=[attention.heads * ceil_div(attention.queries, tile_queries)],
+        attention.parameters(strides, tiles=tiles),
+        window=[attention.heads * tiles],
         nanoseconds=attention.heads * vectors * attention.keys * (attention.depth + attention.value_depth + 12) / 4,
         scratch_bytes=late(family.tile_scratch_bytes, attention.depth, attention.value_depth),
     )
@@ -145,7 +145,7 @@ class Attention(Operator):
         return index not in (QUERIES, RESULT) or strides[-1] == 4
 
     def parameters(
-        self, strides: Sequence[Strides], tile_queries: int = 0, group: int = 1, splits: int = 1
+        self, strides: Sequence[Strides], tiles: int = 0, group: int = 1, splits: int = 1
     ) -> dict[str, object]:
         """What both paths' kernels take."""
         *batch, heads = self.inputs[QUERIES].shape[:-2] or (1,)
@@ -172,7 +172,7 @@ class Attention(Operator):
             "column_strides": column_strides,
             "count_bytes": counts.dtype.itemsize if counts else 0,
             "offset_bytes": offsets.dtype.itemsize if offsets else 0,
-            "tile_queries": tile_queries,
+            "tiles": tiles,
             "group": group,
             "splits": splits,
             **self.options,
