@@ -17,12 +17,12 @@ from acl.graph.network.definitions.registry import define
 from acl.graph.network.definitions.windows import (
     AUTO_PAD,
     Sizes,
-    along,
     as_planes,
     as_stack,
     from_stack,
     over_planes,
     sliding_window,
+    window_along,
     window_taps,
 )
 
@@ -40,9 +40,9 @@ def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding
         return y.reshape((*x.shape[:2], *counts))
     # Pooling is separable: the planes first, and then the other axes, with each plane as one row.
     n, channels, *leading = x.shape[:-2]
-    planes = _pool(as_stack(x), how, along(window, slice(-2, None)), ceil_mode, exclude_padding)
+    planes = _pool(as_stack(x), how, window_along(window, slice(-2, None)), ceil_mode, exclude_padding)
     rows = from_stack(planes, n, *leading).reshape((n, channels, *leading, counts[-2] * counts[-1]))
-    size, stride, dilation, padding = along(window, slice(-2))
+    size, stride, dilation, padding = window_along(window, slice(-2))
     across = Sliding((*size, 1), (*stride, 1), (*dilation, 1), (*padding, (0, 0)))
     return _pool(rows, how, across, ceil_mode, exclude_padding).reshape((n, channels, *counts))
 

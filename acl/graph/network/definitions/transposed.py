@@ -11,15 +11,15 @@ from acl.graph.network.definitions.registry import define
 from acl.graph.network.definitions.windows import (
     AUTO_PAD,
     Sizes,
-    along,
     as_planes,
     as_stack,
     conv,
     convolve,
     from_stack,
-    halves,
     over_planes,
     sliding_window,
+    split_padding,
+    window_along,
 )
 
 _MOST_LAYERS = 64  # Of a 3-D filter. Each becomes a convolution.
@@ -67,11 +67,12 @@ def _transposed_by_planes(
     places = [divmod(layer * window.dilation[0] - first, stride) for layer in range(window.size[0])]
     before, after = max(places[-1][0], 0), maximum(count - places[0][0] - depth, 0)
     padded = primitives.pad(x, ((0, 0), (0, 0), (before, after), (0, 0), (0, 0)), constant(0))
+    in_plane = window_along(window, slice(1, None))
     sums: list[Symbol | None] = [None] * stride
     for layer, (shift, phase) in enumerate(places):
         planes, total = as_stack(padded.slice(2, before - shift, before - shift + count)), sums[phase]
         filters = weights.slice(2, layer, layer + 1).reshape((*weights.shape[:2], *weights.shape[3:]))
-        y = _transposed(planes, filters, None if total else bias, along(window, slice(1, None)), groups, counts[1:])
+        y = _transposed(planes, filters, None if total else bias, in_plane, groups, counts[1:])
         sums[phase] = y + total if total else y
     unmet = bias.reshape((outputs, 1, 1)) if bias else constant(0, x.dtype)
     phases = [from_stack((y or unmet).broadcast_to((n * count, outputs, *counts[1:])), n, count, 1) for y in sums]
@@ -116,7 +117,7 @@ def conv_transpose(
     if output_shape or auto_pad.startswith("SAME"):
         wanted = (output_shape or [n * s for n, s in zip(x.shape[2:], window.stride, strict=True)])[-len(size) :]
         totals = [whole + more - n for whole, more, n in zip(full, extra, wanted, strict=True)]
-        pairs = zip(totals, halves(totals, auto_pad), strict=True)
+        pairs = zip(totals, split_padding(totals, auto_pad), strict=True)
         window = window._replace(padding=tuple((0, total) if total < 0 else pair for total, pair in pairs))
     # From here the padding is what is cropped from the full result, and negative where that is extended.
     window = window._replace(padding=tuple((a, b - more) for (a, b), more in zip(window.padding, extra, strict=True)))

@@ -20,7 +20,7 @@ _MOST_TAPS = 1 << 16  # Each becomes a primitive.
 Sizes = list[int] | None
 
 
-def halves(totals: list[int], auto_pad: str) -> Padding:
+def split_padding(totals: list[int], auto_pad: str) -> Padding:
     pairs = tuple((total // 2, total - total // 2) for total in totals)
     return pairs if auto_pad == "SAME_UPPER" else tuple((after, before) for before, after in pairs)
 
@@ -38,7 +38,7 @@ def sliding_window(x: Symbol, size: Any, strides: Sizes, dilations: Sizes, pads:
         return window
     axes = zip(x.shape[2:], window.stride, window.extent, strict=True)
     return window._replace(
-        padding=halves([maximum(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad)
+        padding=split_padding([maximum(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad)
     )
 
 
@@ -66,7 +66,7 @@ def from_stack(planes: Symbol, n: int, *leading: int) -> Symbol:
     return pixels.transpose((0, pixels.ndim - 1, *range(1, pixels.ndim - 1)))
 
 
-def along(window: Sliding, axes: slice) -> Sliding:
+def window_along(window: Sliding, axes: slice) -> Sliding:
     return Sliding(*(field[axes] for field in window))  # type: ignore[arg-type]
 
 
