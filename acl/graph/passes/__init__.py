@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable, Sequence
 
 from acl._kernels.scheduler.symbols import in_order, label
+from acl.graph.ir.loops import Repeat
 from acl.graph.ir.symbols import Binary, Symbol, Unary
 from acl.graph.passes import index_arithmetic
 from acl.graph.passes.rewriting import Rules, rewrite
@@ -34,10 +35,15 @@ _PASSES = {
 
 def optimize(outputs: Sequence[Symbol], last: Sequence[Pass] = ()) -> list[Symbol]:
     """Symbols with the same values as `outputs` that take less work. The `last` passes follow the usual ones."""
+
+    def optimize_body(loop: Repeat) -> Symbol:
+        label(loop.body.results, loop.layer)
+        return loop.but(body=loop.body._replace(results=tuple(optimize(loop.body.results, last))))
+
     outputs = list(outputs)
     order = in_order(outputs)
     present = _kinds_in(order)
-    bodies = _in_bodies(last) if "Repeat" in present else {}
+    bodies: Rules = {Repeat: optimize_body}
     for each in (*_PASSES, index_arithmetic.sharing(), bodies, *last):
         if isinstance(each, str) and present.isdisjoint(_PASSES[each]):
             continue
@@ -48,16 +54,6 @@ def optimize(outputs: Sequence[Symbol], last: Sequence[Pass] = ()) -> list[Symbo
             outputs, order = changed, in_order(changed)
             present = _kinds_in(order)
     return outputs
-
-
-def _in_bodies(last: Sequence[Pass]) -> Rules:
-    from acl.graph.ir.loops import Repeat
-
-    def optimize_body(loop: Repeat) -> Symbol:
-        label(loop.body.results, loop.layer)
-        return loop.but(body=loop.body._replace(results=tuple(optimize(loop.body.results, last))))
-
-    return {Repeat: optimize_body}
 
 
 def _kinds_in(order: Sequence[Symbol]) -> set[str]:

@@ -11,12 +11,11 @@ from acl.graph.network.definitions.registry import define
 from acl.graph.network.definitions.windows import (
     AUTO_PAD,
     Sizes,
-    as_planes,
     as_stack,
     conv,
     convolve,
+    convolve_by_kernel,
     from_stack,
-    over_planes,
     sliding_window,
     split_padding,
     window_along,
@@ -90,9 +89,7 @@ def _transposed(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding
     tiles = window == Sliding(window.stride, window.stride, (1, 1), ((0, 0), (0, 0)))
     if tiles and groups == 1 and weights.shape[0] <= _FEW_CHANNELS:
         return _transposed_as_pointwise(x, weights, bias)
-    planes = as_planes(x), as_planes(weights)
-    y = primitives.convolve(*planes, bias, (1, *counts)[-2:], over_planes(window), groups, transposed=True)
-    return y.reshape((*y.shape[:2], *counts))
+    return convolve_by_kernel(x, weights, bias, window, groups, counts, transposed=True)
 
 
 @define("ConvTranspose", auto_pad=AUTO_PAD)

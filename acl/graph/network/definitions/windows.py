@@ -96,6 +96,22 @@ def convolve_patches(
     return product(patches, columns).swapaxes(2, 3).reshape((n, weights.shape[0], *counts))
 
 
+def convolve_by_kernel(
+    x: Symbol,
+    weights: Symbol,
+    bias: Symbol | None,
+    window: Sliding,
+    groups: int,
+    counts: Shape,
+    codes: Codes | None = None,
+    transposed: bool = False,
+) -> Symbol:
+    """The one primitive, for a result of `counts` positions. It takes signals as images."""
+    operands, sizes = (as_planes(x), as_planes(weights), bias), (1, *counts) if x.ndim == 3 else counts
+    y = primitives.convolve(*operands, sizes, over_planes(window), groups, codes=codes, transposed=transposed)
+    return y.reshape((*y.shape[:2], *counts))
+
+
 def convolve(
     x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, codes: Codes | None = None
 ) -> Symbol:
@@ -103,9 +119,7 @@ def convolve(
     if x.ndim > 5 or not (primitives.has_kernels(x) or codes):
         y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
         return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
-    sizes = (1, *counts) if x.ndim == 3 else counts
-    y = primitives.convolve(as_planes(x), as_planes(weights), bias, sizes, over_planes(window), groups, codes=codes)
-    return y.reshape((*y.shape[:2], *counts))
+    return convolve_by_kernel(x, weights, bias, window, groups, counts, codes=codes)
 
 
 @define("Conv", auto_pad=AUTO_PAD)
