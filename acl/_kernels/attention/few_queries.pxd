@@ -1,8 +1,8 @@
 """Attention for one or a few queries, where the time goes into reading the keys and values.
 
 A group of heads that share their keys takes each block of them once. A decoder may have fewer groups than there are
-threads, so a group's keys are split too. Each split leaves a partial result for each query, and a second pass merges
-them.
+threads, so a group's keys are split too, if they are many. Each split leaves a partial result for each query, and a
+second pass merges them.
 """
 
 from libc.math cimport INFINITY
@@ -10,9 +10,10 @@ from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.attention.heads cimport (
-    KEYS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, capped, find_head, has_masks, lowest_peak,
-    mend_result, read_mask, row_of, sink_of, span_of, weight_of
+    KEYS, OPERANDS, QUERIES, RESULT, VALUES, Attention, Head, Mask, Span, capped, find_head, has_masks,
+    lowest_peak, mend_result, read_mask, row_of, sink_of, span_of, weight_of
 )
+from acl._kernels.attention.leading_axes cimport step_inner_axis
 from acl._kernels.simd cimport F32, VEC_BYTES, Vec
 
 cdef extern from "attention/few_queries.h" nogil:
@@ -200,8 +201,11 @@ cdef inline void attend_to_split(
     cdef Group group
     lay_out_group(&group, <size_t>scratch, p.group, p.queries, p.depth, p.value_depth)
     group.partials = partials + (first_head * p.queries * p.splits + split) * partial_bytes(p.value_depth)
+    find_head(p, operands, first_head, group.heads)
     for head in range(p.group):
-        find_head(p, operands, first_head + head, &group.heads[head])
+        if head:
+            group.heads[head] = group.heads[head - 1]
+            step_inner_axis(p.axes, OPERANDS, group.heads[head].operands)
         for query in range(p.queries):
             start_query(p, &group, head, query)
 
@@ -219,6 +223,9 @@ cdef inline void attend_to_split(
                 attend_with_query(p, &group, query, seen, Pitched(row_at(keys, seen.start - block.start), keys.pitch),
                                   Pitched(row_at(values, seen.start - block.start), values.pitch), &following)
         fetch_rest(&following)
+    for head in range(p.group if p.splits == 1 else 0):
+        for query in range(p.queries):
+            merge_splits(p, &group.heads[head], query, partial_of(p, &group, head, query), <Vec *>group.scores.start)
 
 
 cdef inline void merge_splits(

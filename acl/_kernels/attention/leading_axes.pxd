@@ -23,6 +23,14 @@ cdef inline void locate(Address axes, Py_ssize_t index, int count, char **operan
         axis += 1 + count
 
 
+cdef inline void step_inner_axis(Address axes, int count, char **found) noexcept nogil:
+    """From one job to the next, without dividing. Both lie along the innermost axis."""
+    cdef int operand
+    for operand in range(count):
+        if found[operand]:
+            found[operand] += (<const int64_t *>axes)[1 + operand]
+
+
 cdef inline int64_t read_integer(const char *source, int size) noexcept nogil:
     """An int32 or an int64, held far enough from the limits that sizes can be added to it."""
     cdef int64_t limit = <int64_t>1 << 60

@@ -27,7 +27,7 @@ from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
 QUERIES, KEYS, VALUES, BIAS, KEEP, COUNTS, OFFSETS, SINKS, RESULT = range(9)
 
 _FEW_QUERIES = 8  # Up to here, vectors along the depth beat part-filled vectors of queries.
-# Keys are split among threads in pairs of parts, until there are enough parts for any pool.
+# Keys are split among threads in pairs of parts, until there are enough parts for any pool. Half a pair stays whole.
 _KEYS_PER_PAIR, _AMPLE_PARTS = 256, 32
 
 
@@ -49,19 +49,21 @@ def _plan_splits(attention: Attention, strides: Sequence[Strides]) -> Program:
         if rule and rule.ndim:  # Heads that see different keys can't read them together.
             group = choose(equal(rule.shape[-1], 1), group, 1)
     groups, rows = attention.heads // group, attention.heads * attention.queries
-    splits = minimum(2 * ceil_div(maximum(attention.keys, 1), _KEYS_PER_PAIR), ceil_div(_AMPLE_PARTS, groups))
+    pairs = (attention.keys + _KEYS_PER_PAIR // 2 - 1) // _KEYS_PER_PAIR
+    splits = minimum(maximum(2 * pairs, 1), ceil_div(_AMPLE_PARTS, groups))
     parameters = attention.parameters(strides, group=group, splits=splits)
     split = attention.kernel.plan(
         parameters,
         window=[groups * splits],
-        nanoseconds=(rows + 8 * groups) * attention.keys * (attention.depth + attention.value_depth) / 40,
+        # A decoder's keys come from memory, so even a few are worth another core's help.
+        nanoseconds=(rows + 8 * groups) * attention.keys * (attention.depth + attention.value_depth) / 20,
         scratch_bytes=late(
             family.split_scratch_bytes, group, attention.queries, attention.depth, attention.value_depth
         ),
     )
     merge = _MERGE.plan(
         parameters,
-        window=[attention.heads],
+        window=[choose(equal(splits, 1), 0, attention.heads)],  # A lone split finishes its own results.
         nanoseconds=rows * splits * attention.value_depth / 8,
         scratch_bytes=64 * splits,
     )

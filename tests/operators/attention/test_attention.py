@@ -114,7 +114,7 @@ def test_every_layout_gives_the_same_bits(queries):
     check_call(attend, q, k[:, :1].copy(), v[:, :1].copy(), bias, keep, *rules, causal=True)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(1, 700), (50, 130)])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 100), (2, 129), (1, 700), (50, 130)])
 def test_the_class_on_any_number_of_threads(queries, keys):
     q, (_, k, v) = operands(queries, 0, (6,), 64)[0], operands(0, keys, (2,), 64)
     counts, out, function = np.array(keys - 9), acl.Tensor(), acl.AttentionLayer()
