@@ -79,15 +79,26 @@ cdef inline Streams streams_from(
     const Product *p, char **operands, const Window *window, Py_ssize_t panel, Py_ssize_t apart
 ) noexcept nogil:
     cdef Py_ssize_t size = p.panels.panel_bytes
-    return Streams(operands[WEIGHTS] + panel * size, apart * size, p.ahead, (window.stop[1] - panel - 1) // apart + 1)
+    cdef int count = MOST_STREAMS
+    while panel + (count - 1) * apart >= window.stop[1]:
+        count -= 1
+    return Streams(operands[WEIGHTS] + panel * size, apart * size, p.ahead, count)
 
 
 cdef inline void finish_streams(
     const Product *p, char **operands, const Pair *totals, Py_ssize_t row, Py_ssize_t panel, Py_ssize_t apart, int count
 ) noexcept nogil:
-    cdef int stream
+    """Memory rests meanwhile, so a whole panel goes the short way."""
+    cdef Py_ssize_t columns = p.panels.columns, column
+    cdef int stream, half
     for stream in range(count):
-        finish(p, operands, totals + stream, row, 1, panel + stream * apart)
+        column = (panel + stream * apart) * PANEL_COLUMNS
+        if column + PANEL_COLUMNS > columns:
+            finish(p, operands, totals + stream, row, 1, panel + stream * apart)
+            continue
+        for half in range(2):
+            finish_vector(operands, totals[stream].half[half], column, row * columns + column, VEC_BYTES)
+            column += v.lanes(F32)
 
 
 # ---- Quantized inputs ----
