@@ -68,7 +68,7 @@ cdef extern from "convolution/winograd_fused.h" nogil:
         const char *ahead
         char *sums
         Py_ssize_t sums_line, sums_tile
-        bint is_first
+        bint is_first, are_overhanging
 
     void multiply_fused(const FusedJob *t)
 
@@ -454,6 +454,7 @@ cdef void multiply_block_fused(
     cdef FusedJob t
     t.vector_stride, t.row_stride = p.input_spread * VEC_BYTES, p.packed.run_stride
     t.sums_line, t.sums_tile, t.tiles = p.sums_line, p.sums_tile, count
+    t.are_overhanging = 4 < p.height < 8 and 4 < p.width < 8
     for vector in range(vectors if count % TILES_TOGETHER else 0):
         # Whatever the spare tiles held might be subnormal, which is slow.
         memset(
@@ -504,7 +505,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
         while first < highest:
             stop, column = min(first + block, highest), start
             read_block(p, located[X], first, stop, are_uneven, scratch)
-            list_needed(p, needed, first, stop)
+            if not p.is_fused:
+                list_needed(p, needed, first, stop)
             ahead.count = ahead.done = ahead.lines = 0
             if p.looks_ahead:
                 expect(&ahead, p, located, OUT, &p.output.strides, first, stop)

@@ -151,7 +151,7 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     steps, part_bytes = channels if packing.is_float else ceil_div(channels, 2), 4 * nc
     longest = _MOST_FLOAT_STEPS if packing.is_float else variant.most_code_pairs
     parts = 1 if is_fused or tile.has_halves else maximum(ceil_div(steps, longest), 1)
-    input_line, sums_line = round_up(pixel_bytes, vector), parts * nc * tile.float_bytes
+    input_line, sums_line = staggered(round_up(pixel_bytes, vector)), parts * nc * tile.float_bytes
     input_tile, sums_tile = staggered(positions * input_line), staggered(positions * sums_line)
     block = round_up(minimum(_block_tiles(packing, input_tile + sums_tile, mr), count), variant.tiles_together)
     strip_tiles = maximum(caches().l1 // 2 // maximum(size * (size + 2) * pixel_bytes, 1), 2)

@@ -66,6 +66,16 @@ def test_winograd_with_weights_transformed_in_registers(monkeypatch, kind, layou
         check_geometry(call, rng, kind, shape, filters, (3, 3), layout=layout, groups=groups)
 
 
+@pytest.mark.parametrize("height", [4, 5, 7, 8])
+@pytest.mark.parametrize("width", [4, 5, 6, 7, 8, 9])
+def test_winograd_skips_only_what_a_small_image_lacks(monkeypatch, height, width):
+    monkeypatch.setattr(winograd, "best_variant", lambda _: winograd.FUSED)
+    x, weights = random_array(height, (3, height, width, 48), "float32"), random_array(width, (9, 3, 3, 48), "float32")
+    want = correlate(centred(x), centred(weights), (1, 1), [(1, 1)] * 2, (1, 1), 1)
+    got = through(acl.WinogradConvolutionLayer)(x, weights, None, padding=1)
+    np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
+
+
 @pytest.mark.usefixtures("winograd_size")
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("rounding", ["nearest_even", "single", "double"])
