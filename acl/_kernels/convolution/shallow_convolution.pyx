@@ -59,6 +59,13 @@ cdef struct Shallow:
     Py_ssize_t patch_row, sums_at, sums_stride  # Scratch starts with the patch.
 
 
+cdef inline bint is_one_row(const Shallow *p) noexcept nogil:
+    """Whether a stretch's pixels are adjacent in the sums and the result, so that one loop can finish them all."""
+    cdef const ProductOutput *output = &p.output
+    cdef bint is_plain = output.is_dense and output.stage.lane == F32 and not output.stage.has_residual
+    return is_plain and output.strides.pixel == p.sums_stride == 4 * p.columns
+
+
 cdef void run_stretch(
     const Shallow *p, PixelJob *t, char **operands, Py_ssize_t channel, Py_ssize_t y, Py_ssize_t x, Py_ssize_t count,
     bint is_inside, char *scratch
@@ -92,6 +99,8 @@ cdef void run_stretch(
         list_pixels(targets, target, output.strides.pixel, count)
         list_pixels(residuals, residual, output.residual_strides.pixel, count)
         rows = SumRows(t.targets, p.sums_stride, count, p.columns, channel, &targets[0], &residuals[0], 0)
+        if is_one_row(p):
+            rows.count, rows.columns = 1, count * p.columns
         routines.deliver(&p.lent, output, &rows, 0)
 
 

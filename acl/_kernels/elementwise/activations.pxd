@@ -12,16 +12,16 @@ cdef enum:
     LINEAR, IDENTITY, HARD_SWISH, SWISH, GELU, GELU_TANH
 
 
-cdef inline Vec gated(Lane lane, Vec x, Vec gate) noexcept nogil:
-    """`x * logistic(gate)`, which is 0 where the gate is shut, even for an infinite x."""
-    cdef Vec divisor = m.one_plus_exp(lane, m.negate(lane, gate))
+cdef inline Vec gated(Lane lane, Vec x, Vec slope) noexcept nogil:
+    """`x * logistic(slope * x)`, which is 0 where the gate is shut, even for an infinite x."""
+    cdef Vec divisor = m.one_plus_exp(lane, v.mul(lane, x, m.negate(lane, slope)))
     return v.and_not(v.div(lane, x, divisor), v.equal(lane, divisor, m.number(lane, INFINITY)))
 
 
 cdef inline Vec gelu_tanh(Lane lane, Vec x) noexcept nogil:
     cdef double slope = M_2_SQRTPI * M_SQRT2
     cdef Vec factor = v.fma(lane, v.mul(lane, x, x), m.number(lane, 0.044715 * slope), m.number(lane, slope))
-    return gated(lane, x, v.mul(lane, x, factor))
+    return gated(lane, x, factor)
 
 
 cdef inline Vec hard_swish(Lane lane, Vec x) noexcept nogil:
@@ -59,7 +59,7 @@ cdef inline Vec activate(int function, Lane lane, Vec x, Vec a, Vec b) noexcept 
     if function == HARD_SWISH:
         return hard_swish(lane, x)
     if function == SWISH:
-        return gated(lane, x, v.mul(lane, a, x))
+        return gated(lane, x, a)
     if function == GELU:
         return m.gelu(lane, x)
     if function == GELU_TANH:
