@@ -7,6 +7,7 @@ For a 4-bit reply it also gives the share of the memory's rate at which its toke
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import statistics
 import time
@@ -24,6 +25,8 @@ from benchmarks import limits
 
 ROUNDS = 3
 TOKENS_BETWEEN_READS = 16
+# A server's last cache holds much of one small model. Six that take turns come from memory, as a larger one would.
+COPIES = 1, 6
 
 Feed = dict[str, np.ndarray]
 Run = Callable[[Feed], Feed]
@@ -38,7 +41,7 @@ class Job(NamedTuple):
     source: Path
     start: Callable[[Engine], Work]
     tolerance: float = 1e-3
-    share: Callable[[int], dict[str, float]] | None = None  # Of the memory's rate, on so many threads.
+    share: Callable[[int, int], dict[str, float]] | None = None  # Of a read loop's rate, by threads and copies.
 
 
 class Engine(NamedTuple):
@@ -115,31 +118,33 @@ def weight_bytes(source: Path) -> int:
     return total
 
 
-def memory_share(source: Path, prompt: int, tokens: int, threads: int) -> dict[str, float]:
+def memory_share(source: Path, prompt: int, tokens: int, threads: int, copies: int) -> dict[str, float]:
     """The rates of a reply's tokens and of a plain read loop over as many bytes, which take turns in each round.
 
-    A token's bytes are its weights and the live part of its caches. Its time is all of `session.run`'s.
+    A token's bytes are its weights and the live part of its caches. Its time is all of `session.run`'s. Each copy of
+    the model runs a token in turn.
     """
-    model, weights = acl.load(source, threads=threads), weight_bytes(source)
-    text, names = np.random.default_rng(0).integers(300, 3000, (1, prompt + tokens)), [x.name for x in model.inputs]
-    caches = [spec.name for spec in model.outputs if spec.name.startswith("present.")]
-    per_position = sum(x.nbytes for x in model.session().run(decoder_feed(text, 0, 1, names), caches).values())
+    models = [acl.load(source, threads=threads) for _ in range(copies)]
+    text, names = np.random.default_rng(0).integers(300, 3000, (1, prompt + tokens)), [x.name for x in models[0].inputs]
+    caches = [spec.name for spec in models[0].outputs if spec.name.startswith("present.")]
+    per_position = sum(x.nbytes for x in models[0].session().run(decoder_feed(text, 0, 1, names), caches).values())
     stops = range(prompt + 1, prompt + tokens + 1)
-    size, rounds = weights + per_position * sum(stops) // tokens, []
-    with limits.reader(size, threads) as read:
+    size, rounds = weight_bytes(source) + per_position * sum(stops) // tokens, []
+    with limits.reader(copies * size, threads) as read:
         for _ in range(2 * ROUNDS):
-            session, decoding, reading = model.session(), 0.0, 0.0
-            session.run(decoder_feed(text, 0, prompt, names))
+            sessions, decoding, reading = [model.session() for model in models], 0.0, 0.0
+            for session in sessions:
+                session.run(decoder_feed(text, 0, prompt, names))
             for at in range(0, tokens, TOKENS_BETWEEN_READS):
                 feeds = [decoder_feed(text, stop - 1, stop, names) for stop in stops[at : at + TOKENS_BETWEEN_READS]]
                 start = time.perf_counter()
-                for feed in feeds:
+                for feed, session in itertools.product(feeds, sessions):
                     session.run(feed)
                 decoding += time.perf_counter() - start
                 reading += read(len(feeds))
-            rounds.append((reading / decoding, size * tokens / reading))
+            rounds.append((reading / decoding, copies * size * tokens / reading))
     share, rate = sorted(rounds[1:])[len(rounds[1:]) // 2]  # The first round traces the model.
-    return {"memory_share": share, "memory_rate": rate, "token_bytes": size}
+    return {"share": share, "rate": rate, "bytes": copies * size, "copies": copies}
 
 
 def sentence(length: int) -> Feed:
@@ -182,7 +187,7 @@ def measure(job: Job, threads: int) -> dict[str, Any]:
     if results[ours].shape != results[theirs].shape or not error <= job.tolerance:
         raise AssertionError(f"acl's result is wrong: {job.title} is off by {error:.2g}")
     row = {"title": job.title, "group": job.group, "threads": threads, "error": error}
-    row |= job.share(threads) if job.share else {}
+    row["shares"] = [job.share(threads, copies) for copies in COPIES] if job.share else []
     return row | {"seconds": seconds[ours], "ort_seconds": seconds[theirs], "ratio": seconds[theirs] / seconds[ours]}
 
 
@@ -197,9 +202,9 @@ def main() -> None:
         if options.only in f"{job.title} {job.group}":
             rows.append(row := measure(job, options.threads))
             print(f"{job.title:52} x{row['ratio']:.2f}  {row['seconds'] * 1e3:.1f} ms", flush=True)
-            if job.share:
-                megabytes, rate = row["token_bytes"] / 1e6, row["memory_rate"] / 1e9
-                print(f"  a token reads {megabytes:.1f} MB at {row['memory_share']:.0%} of {rate:.1f} GB/s")
+            for each in row["shares"]:
+                megabytes, rate = each["bytes"] / 1e6, each["rate"] / 1e9
+                print(f"  tokens read {megabytes:.0f} MB at {each['share']:.0%} of {rate:.1f} GB/s")
     for group in dict.fromkeys(row["group"] for row in rows):
         ratios = [row["ratio"] for row in rows if row["group"] == group]
         print(f"{group}: geometric mean x{statistics.geometric_mean(ratios):.2f}, worst x{min(ratios):.2f}")

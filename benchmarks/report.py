@@ -163,12 +163,12 @@ def start_rows(seconds: dict[str, dict[str, float]]) -> list[Row]:
 
 def token_table(jobs: dict[int, list[Row]]) -> str:
     lines = [
-        [threads, f"{row['token_bytes'] / 1e6:.0f}", f"{row['memory_rate'] / 1e9:.0f}", f"{row['memory_share']:.0%}"]
+        [threads, each["copies"], f"{each['bytes'] / 1e6:.0f}", f"{each['rate'] / 1e9:.0f}", f"{each['share']:.0%}"]
         for threads, rows in jobs.items()
         for row in rows
-        if "memory_share" in row
+        for each in row.get("shares", ())
     ]
-    return table(["threads", "a token's MB", "the loop's GB/s", "share"], lines)
+    return table(["threads", "copies", "MB", "the loop's GB/s", "share"], lines)
 
 
 def cost_tables(costs: dict[str, Any]) -> str:
