@@ -169,6 +169,19 @@ def test_a_scale_that_is_found_at_run_time():
         assert all(name.startswith("opencl_") for name in kernels(both(describe, {"x": x}), x))
 
 
+@pytest.mark.parametrize("filters", [3, 12])
+def test_a_convolution_whose_scale_is_found_at_run_time(filters):
+    weights = np.random.default_rng(0).integers(0, 256, (filters, 8, 3, 3), "uint8")
+
+    def describe(g, x):
+        codes, scale, offset = g.op("DynamicQuantizeLinear", x, outputs=3)
+        sums = g.op("ConvInteger", codes, weights, offset, np.array(99, "uint8"), pads=[1, 1, 1, 1])
+        g.output("y", g.multiply(g.op("Cast", sums, to=np.dtype("float32")), g.multiply(scale, 0.001)))
+
+    x = normal(7, 2, 8, 5, 6)
+    assert all(name.startswith("opencl_") for name in kernels(both(describe, {"x": x}), x))
+
+
 def test_a_session_keeps_its_caches_on_the_host():
     g = Graph()
     grown = g.concatenate([g.input("past", ("length", 2)), g.add(g.input("x", (1, 2)), 1.0)])

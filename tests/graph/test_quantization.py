@@ -166,6 +166,34 @@ def test_a_dynamically_quantized_layer_is_one_product(dtype, zero, spread):
     assert_near(y, real @ ((weights.astype(float) - zero) * scales) + bias)
 
 
+@pytest.mark.parametrize(("dtype", "zero"), [("int8", 0), ("int8", -3), ("uint8", 128), ("uint8", 121)])
+@pytest.mark.parametrize(("size", "stride", "groups"), [(1, 1, 1), (1, 2, 1), (3, 1, 1), (3, 2, 1), (3, 1, 3)])
+@pytest.mark.parametrize("pixels", [(9, 8), (23,)])
+@pytest.mark.parametrize("channels", [3, 18])
+def test_a_dynamically_quantized_convolution(dtype, zero, size, stride, groups, pixels, channels):
+    rank, rng, limits = len(pixels), np.random.default_rng(0), np.iinfo(dtype)
+    x, bias, weights_scale = normal(3, 2, channels, *pixels) + 0.7, normal(5, 21, *[1] * rank), np.float32(0.01)
+    weights = rng.integers(limits.min, limits.max, (21, channels // groups, *[size] * rank), dtype, True)
+    options = {"pads": [size // 2] * 2 * rank, "strides": [stride] * rank, "group": groups}
+
+    def layers(g, x):
+        codes, scale, offset = g.op("DynamicQuantizeLinear", x, outputs=3)
+        sums = g.op("ConvInteger", codes, weights, offset, np.array(zero, dtype), **options)
+        return g.op("Relu", g.add(g.multiply(g.op("Cast", sums, to="float32"), g.multiply(scale, weights_scale)), bias))
+
+    y, steps = run(layers, x)
+    if groups == 1 and (size == 1 or zero not in (0, 128)):
+        assert steps == ["DynamicQuantizeLinear", "ConvInteger"]
+    scale = (x.max() - x.min()) / np.float32(255)
+    real = rounded(x, acl.QuantizationInfo(scale, round(float(-x.min() / scale))), "uint8")
+    padded = np.pad(real, [(0, 0)] * 2 + [(size // 2, size // 2)] * rank)
+    patches = np.lib.stride_tricks.sliding_window_view(padded, [size] * rank, range(2, 2 + rank))
+    strided = patches[(slice(None),) * 2 + (slice(None, None, stride),) * rank]
+    patches = strided.reshape(2, groups, channels // groups, -1, size**rank)
+    filters = (weights.astype(float) - zero).reshape(groups, 21 // groups, channels // groups, -1) * weights_scale
+    assert_near(y, np.maximum(np.einsum("ngcpk,gfck->ngfp", patches, filters).reshape(y.shape) + bias, 0))
+
+
 @pytest.mark.parametrize("fuses_quantization", [False, True])
 def test_onnx_runtimes_fusions_of_a_dynamically_quantized_layer_are_one_product(fuses_quantization):
     x, scales, bias = normal(3, 2, 9, 40), normal(4, 21) ** 2 + 0.1, normal(5, 21)

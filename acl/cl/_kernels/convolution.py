@@ -54,7 +54,7 @@ class _ConvolutionKernel:
     def __init__(self, builder: Builder, step: Step, chain: Chain) -> None:
         assert isinstance(step.operator, ConvolutionBase)
         self.builder, self.conv = builder, (conv := step.operator)
-        x, weights, bias, residual = builder.tensors(step.inputs)
+        x, weights, bias, residual, *dynamic = builder.tensors(step.inputs)
         self.x, self.weights, self.finisher = x, weights, Finisher(builder, conv.stage, bias, residual, chain)
         self.groups, self.slides = conv.info.groups, (conv.vertical, conv.horizontal)
         self.filters, self.channels = conv.filters // self.groups, conv.weight_axes.extents(weights.layout.shape)[-1]
@@ -64,6 +64,8 @@ class _ConvolutionKernel:
         self.depth = math.prod(weights.layout.shape[1:])
         self.sum_type = sum_type(conv.inputs[0], conv.inputs[1], self.depth)
         self.x_zero = zero_code(builder, "x", conv.inputs[0])
+        if dynamic:
+            self.x_zero = self.finisher.rescale(*dynamic)
 
     def write_as_product(self, is_wanted: Callable[[Tile], Tile] | None = None) -> None:
         """Pixels by filters; or under NCHW, where the pixels are the result's inner axis, filters by pixels.

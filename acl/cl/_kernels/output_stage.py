@@ -70,9 +70,14 @@ class Finisher:
             sums = ckw.maximum(sums, 0) if self._stage.activation else sums
         self._chain.finish(index, sums)
 
-    def rescale(self, scale: Tile, weight_scales: Memory | None) -> None:
-        """For floats, scales that are read at run time: x's, and any that stand in for the stage's multipliers."""
-        self._scale, self._weight_scales = scale, weight_scales
+    def rescale(self, x_quantization: Memory, weight_scales: Memory | None) -> Tile:
+        """For floats, by scales that are read at run time: x's, and any that stand in for the stage's multipliers.
+
+        Returns x's offset.
+        """
+        self._scale, offset = (x_quantization.load_flat((2,), place, 1) for place in range(2))
+        self._weight_scales = weight_scales
+        return offset.cast(DataType.INT32)
 
     def _multipliers(self) -> Tile:
         if scales := self._weight_scales:

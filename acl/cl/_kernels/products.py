@@ -42,11 +42,9 @@ def write_fully_connected(builder: Builder, step: Step, chain: Chain) -> None:
     )
     finisher = Finisher(builder, layer.stage, bias, residual, chain)
     if x_quantization:
-        scale, offset = (x_quantization.load_flat((2,), place, 1) for place in range(2))
-        finisher.rescale(scale, weight_scales)
+        left.zero = finisher.rescale(x_quantization, weight_scales)
         # The lowest offset is the one that needs the widest sums.
         left.info = TensorInfo(left.info.shape, left.info.dtype, QuantizationInfo(1.0, limits(left.info.dtype)[0]))
-        left.zero = offset.cast(DataType.INT32)
     _write(builder, left, right, layer.depth, finisher)
 
 

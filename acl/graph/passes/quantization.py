@@ -123,9 +123,8 @@ def _with_integer_bias(layer: Weighted, result_scale: float) -> Weighted | None:
 
 def _layer(real: Weighted, target: Quantize) -> Symbol | None:
     """Give codes as its result to a layer that multiplies codes."""
-    is_dynamic = isinstance(real, Dense) and real.x_scaling is not None
     is_clamped = real.activation is None or real.activation.op == "clamp"
-    if not real.codes or is_dynamic or real.x.dtype != target.dtype or not is_clamped:
+    if not real.codes or real.x_scaling or real.x.dtype != target.dtype or not is_clamped:
         return None
     residual, of_residual = (real.residual and _activation_codes(real.residual)) or (None, None)
     if real.residual and (residual is None or residual.dtype != target.dtype):

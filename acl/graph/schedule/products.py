@@ -67,6 +67,9 @@ def _convolve(emitter: Emitter, symbol: Conv) -> View:
     ]
     options = {"stride": window.stride, "dilation": window.dilation, "groups": symbol.groups, "padding": window.padding}
     operator: type = convolution.Convolution if x.ndim == 4 else convolution.VolumeConvolution
+    if symbol.x_scaling:
+        operator = convolution.DynamicConvolution
+        operands += map(emitter.operand, (symbol.x_scaling, symbol.weight_scales))
     if symbol.transposed:
         operator = convolution.Deconvolution
         options["padding"] = tuple((before, maximum(after, 0)) for before, after in window.padding)

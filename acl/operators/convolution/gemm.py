@@ -13,11 +13,11 @@ from acl.runtime.kernels import Program, Slot
 
 
 def plan_unfolded(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
-    return as_program(op, _product(op, Operands.of(op, strides), unfolds=True).plan(op.kernel))
+    return as_program(op, product(op, Operands.of(op, strides), unfolds=True).plan(op.kernel))
 
 
 def plan_indirect(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
-    return as_program(op, _product(op, Operands.of(op, strides), unfolds=False).plan(op.kernel))
+    return as_program(op, product(op, Operands.of(op, strides), unfolds=False).plan(op.kernel))
 
 
 def plan_unpacked(op: ConvolutionBase, strides: Sequence[Strides]) -> Program | None:
@@ -25,15 +25,15 @@ def plan_unpacked(op: ConvolutionBase, strides: Sequence[Strides]) -> Program | 
     if op.info.groups > 1 or not _is_pointwise(op) or strides[BIAS] not in ((), (4,)):
         return None
     column_stride, _, _, depth_stride = op.weight_axes.strides(strides[WEIGHTS])
-    product = _product(op, Operands.of(op, strides), unfolds=True).without_packing(depth_stride, column_stride)
-    return as_program(op, product.plan(op.kernel), Slot(BIAS) if op.inputs[BIAS] else None) if product else None
+    found = product(op, Operands.of(op, strides), unfolds=True).without_packing(depth_stride, column_stride)
+    return as_program(op, found.plan(op.kernel), Slot(BIAS) if op.inputs[BIAS] else None) if found else None
 
 
 def _is_pointwise(op: ConvolutionBase) -> bool:
     return not any(slide.size > 1 or slide.before or slide.after for slide in op.slides)
 
 
-def _product(op: ConvolutionBase, operands: Operands, unfolds: bool) -> Product:
+def product(op: ConvolutionBase, operands: Operands, unfolds: bool) -> Product:
     x, slides, images = op.inputs[X], (op.vertical, op.horizontal), operands.images
     outer = [operands.groups, operands.batch]
     if not _is_pointwise(op):

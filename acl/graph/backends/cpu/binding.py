@@ -29,6 +29,7 @@ _NativeStep = tuple[Any, list[Any], tuple[Layer | None, bool]]
 
 def build(schedule: Schedule, constants: Constants, planners: Planners) -> Executable:
     builder = _Builder(constants, planners)
+    builder.fold_constants(schedule.steps)
     stages = builder.stages(schedule.steps)
     checks = [Check(layer, builder.place(indices), *limits) for layer, indices, *limits in schedule.checks]
     outputs = [(result.shape, result.dtype) for result in schedule.results if isinstance(result, View)]
@@ -40,6 +41,16 @@ class _Builder:
         self._constants, self._planners = constants, planners
         self._plans: dict[Hashable, tuple[Planner, Program, int]] = {}  # Layers that are alike share one.
         self._arrays: dict[Buffer, np.ndarray] = {}
+
+    def fold_constants(self, steps: Sequence[Step]) -> None:
+        """Before any packing, which frees the weights that a constant may be worked out from."""
+        for step in steps:
+            try:
+                for view in step.views():
+                    if view.buffer.known and view.buffer.known.inputs:
+                        self._array(view.buffer)
+            except (Error, MemoryError) as cause:
+                raise blamed(step.layer, cause) from cause
 
     def stages(self, steps: Sequence[Step]) -> list[Stage]:
         stages: list[Stage] = []

@@ -156,7 +156,11 @@ class LocalResponse(Symbol):
 
 
 class Weighted(Symbol):
-    """`activation(x * weights + bias + residual)`, for weights of (outputs, inputs, ...)."""
+    """`activation(x * weights + bias + residual)`, for weights of (outputs, inputs, ...).
+
+    `x_scaling` is the scale and offset of codes that were quantized during the run. Their weights' scales may then be
+    an input too, so that layers which differ only in those are planned once.
+    """
 
     x: Symbol
     weights: Symbol
@@ -165,6 +169,8 @@ class Weighted(Symbol):
     activation: Activation | None = None
     codes: Codes | None = None
     in_halves: bool = False  # It may compute in half precision. Then x and the result may each be float16.
+    x_scaling: Symbol | None = None
+    weight_scales: Symbol | None = None
 
     channel_axis = -1
 
@@ -174,13 +180,7 @@ class Weighted(Symbol):
 
 
 class Dense(Weighted):
-    """Over the last axis. `x_scaling` is the scale and offset of codes that were quantized during the run.
-
-    Their weights' scales may then be an input too, so that layers which differ only in those are planned once.
-    """
-
-    x_scaling: Symbol | None = None
-    weight_scales: Symbol | None = None
+    """Over the last axis."""
 
 
 class Conv(Weighted):
@@ -224,6 +224,17 @@ def matmul(a: Symbol, b: Symbol) -> Symbol:
     return MatMul(shape, dtype, a, b)
 
 
+def as_planes(x: Symbol) -> Symbol:
+    """A signal is an image of one row."""
+    return x.reshape((*x.shape[:2], 1, x.shape[2])) if x.ndim == 3 else x
+
+
+def over_planes(window: Sliding) -> Sliding:
+    if len(window.size) > 1:
+        return window
+    return Sliding((1, *window.size), (1, *window.stride), (1, *window.dilation), ((0, 0), *window.padding))
+
+
 def convolve(
     x: Symbol,
     weights: Symbol,
@@ -243,8 +254,10 @@ def convolve(
     if varies(x.shape[1]):
         x = x.reshape(replace(x.shape, 1, weights.shape[1] * groups))
     dtype = INT32 if codes else same_type(x, weights, bias or x)
-    shape = (x.shape[0], channels, *sizes)
-    return Conv(shape, dtype, x, weights, bias, codes=codes, window=window, groups=groups, transposed=transposed)
+    shape = (x.shape[0], channels, 1, *sizes) if x.ndim == 3 else (x.shape[0], channels, *sizes)
+    x, weights, window = as_planes(x), as_planes(weights), over_planes(window)
+    layer = Conv(shape, dtype, x, weights, bias, codes=codes, window=window, groups=groups, transposed=transposed)
+    return layer.reshape((*shape[:2], *sizes))
 
 
 class Pool(Symbol):

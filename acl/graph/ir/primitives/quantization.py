@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import formulas
-from acl.graph.ir.primitives.layers import Codes, matmul
+from acl.graph.ir.primitives.layers import Codes, Sliding, convolve, matmul, reduce
+from acl.graph.ir.primitives.movement import along, pad
 from acl.graph.ir.symbols import (
     FLOAT32,
     INT32,
@@ -138,6 +140,43 @@ class IntegerProduct(Composite):
 
 
 def integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None, /) -> Symbol:
+    _require_bytes(a, b)
+    return IntegerProduct(matmul(a, b).shape, INT32, a, b, a_zero, b_zero)
+
+
+class IntegerConvolution(Composite):
+    """The exact convolution of codes less their offsets. The weights and their offset are constants."""
+
+    x: Symbol
+    weights: Symbol
+    x_zero: Symbol
+    weights_zero: Symbol
+    window: Sliding
+    groups: int
+
+    def expanded(self) -> Symbol:
+        """The input's offset may be known only at run time, so it stays out of the kernel."""
+        x, weights, zero = self.x, self.weights, self.weights_zero
+        padded = pad(x, ((0, 0), (0, 0), *self.window.padding), self.x_zero)
+        window = self.window._replace(padding=((0, 0),) * (x.ndim - 2))
+        codes = Codes((QuantizationInfo(1), QuantizationInfo(1, zero.value().ravel())))
+        sums = convolve(padded, weights, None, self.shape[2:], window, self.groups, codes=codes)
+        filters = weights.reshape((weights.shape[0], math.prod(weights.shape[1:])))
+        totals = reduce(filters.astype(INT32), "sum", [1]).reshape([-1]) - zero.astype(INT32) * filters.shape[1]
+        return sums - self.x_zero.astype(INT32) * along(totals, 1, x.ndim)
+
+
+def integer_convolution(
+    x: Symbol, weights: Symbol, x_zero: Symbol, weights_zero: Symbol, window: Sliding, groups: int
+) -> Symbol:
+    _require_bytes(x, weights)
+    shape = convolve(x, weights, None, window.positions(x.shape[2:]), window, groups, codes=Codes(())).shape
+    if weights_zero.size not in (1, weights.shape[0]):
+        raise Error(f"the weights {weights} must have one zero point, or one for each filter, got {weights_zero}")
+    zeros = x_zero.reshape(()), weights_zero.reshape([-1])
+    return IntegerConvolution(shape, INT32, x, weights, *zeros, window, groups)
+
+
+def _require_bytes(a: Symbol, b: Symbol) -> None:
     if not all(x.dtype.kind in "iu" and x.dtype.itemsize == 1 for x in (a, b)):
         raise Error(f"the factors must be int8 or uint8, got {a} and {b}")
-    return IntegerProduct(matmul(a, b).shape, INT32, a, b, a_zero, b_zero)

@@ -17,10 +17,8 @@ from acl.graph.network.definitions.registry import define
 from acl.graph.network.definitions.windows import (
     AUTO_PAD,
     Sizes,
-    as_planes,
     as_stack,
     from_stack,
-    over_planes,
     sliding_window,
     window_along,
     window_taps,
@@ -36,7 +34,7 @@ def _pool(x: Symbol, how: str, window: Sliding, ceil_mode: bool, exclude_padding
     if any(maximum(*pair) >= extent for pair, extent in zip(window.padding, window.extent, strict=True)):
         raise Error(f"pads must be smaller than the window {list(window.extent)}")
     if x.ndim <= 4:
-        y = primitives.pool(as_planes(x), how, over_planes(window), ceil_mode, exclude_padding)
+        y = primitives.pool(primitives.as_planes(x), how, primitives.over_planes(window), ceil_mode, exclude_padding)
         return y.reshape((*x.shape[:2], *counts))
     # Pooling is separable: the planes first, and then the other axes, with each plane as one row.
     n, channels, *leading = x.shape[:-2]

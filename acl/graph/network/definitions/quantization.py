@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import Codes, DynamicCodes, DynamicParameter, DynamicScaling, along, integer_product
+from acl.graph.ir.primitives import DynamicCodes, DynamicParameter, DynamicScaling, integer_product
 from acl.graph.ir.shapes import broadcast_shape, replace
-from acl.graph.ir.symbols import FLOAT16, FLOAT32, INT32, UINT8, Symbol, binary, constant, narrowed, unary
+from acl.graph.ir.symbols import FLOAT16, FLOAT32, UINT8, Symbol, binary, constant, narrowed, unary
 from acl.graph.network.definitions import elementwise, matrix, pooling, reduction, windows
 from acl.graph.network.definitions.registry import define, filled
 from acl.graph.network.definitions.windows import AUTO_PAD, Sizes
@@ -122,13 +121,7 @@ def conv_integer(
     if not (weights.is_static and zero.is_static) or x.ndim > 5:
         zero = zero.reshape((group, 1, -1) if zero.size > 1 else ())
         return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: integer_product(a, b, fill, zero))
-    # The input's offset may be known only at run time, so it stays out of the kernel.
-    padded = primitives.pad(x, ((0, 0), (0, 0), *window.padding), fill)
-    codes = Codes((QuantizationInfo(1), QuantizationInfo(1, zero.value().ravel())))
-    sums = windows.convolve(padded, weights, None, window._replace(padding=((0, 0),) * (x.ndim - 2)), group, codes)
-    filters = weights.reshape((weights.shape[0], math.prod(weights.shape[1:])))
-    totals = primitives.reduce(filters.astype(INT32), "sum", [1]).reshape([-1]) - zero.astype(INT32) * filters.shape[1]
-    return sums - fill.reshape(()).astype(INT32) * along(totals, 1, x.ndim)
+    return primitives.integer_convolution(x, weights, fill, zero, window, group)
 
 
 def _known(*parameters: Symbol | None) -> list[Any]:

@@ -14,7 +14,6 @@ from acl.graph.network.definitions.windows import (
     as_stack,
     conv,
     convolve,
-    convolve_by_kernel,
     from_stack,
     sliding_window,
     split_padding,
@@ -89,7 +88,7 @@ def _transposed(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding
     tiles = window == Sliding(window.stride, window.stride, (1, 1), ((0, 0), (0, 0)))
     if tiles and groups == 1 and weights.shape[0] <= _FEW_CHANNELS:
         return _transposed_as_pointwise(x, weights, bias)
-    return convolve_by_kernel(x, weights, bias, window, groups, counts, transposed=True)
+    return primitives.convolve(x, weights, bias, counts, window, groups, transposed=True)
 
 
 @define("ConvTranspose", auto_pad=AUTO_PAD)

@@ -10,7 +10,7 @@ from typing import Any
 from acl.core.errors import Error
 from acl.core.sizes import maximum
 from acl.graph.ir import primitives
-from acl.graph.ir.primitives import Codes, Padding, Sliding
+from acl.graph.ir.primitives import Padding, Sliding
 from acl.graph.ir.shapes import Shape
 from acl.graph.ir.symbols import Symbol, constant
 from acl.graph.network.definitions.registry import define
@@ -40,17 +40,6 @@ def sliding_window(x: Symbol, size: Any, strides: Sizes, dilations: Sizes, pads:
     return window._replace(
         padding=split_padding([maximum(0, (n - 1) // s * s + extent - n) for n, s, extent in axes], auto_pad)
     )
-
-
-def as_planes(x: Symbol) -> Symbol:
-    """A signal is an image of one row."""
-    return x.reshape((*x.shape[:2], 1, x.shape[2])) if x.ndim == 3 else x
-
-
-def over_planes(window: Sliding) -> Sliding:
-    if len(window.size) > 1:
-        return window
-    return Sliding((1, *window.size), (1, *window.stride), (1, *window.dilation), ((0, 0), *window.padding))
 
 
 def as_stack(x: Symbol) -> Symbol:
@@ -96,30 +85,12 @@ def convolve_patches(
     return product(patches, columns).swapaxes(2, 3).reshape((n, weights.shape[0], *counts))
 
 
-def convolve_by_kernel(
-    x: Symbol,
-    weights: Symbol,
-    bias: Symbol | None,
-    window: Sliding,
-    groups: int,
-    counts: Shape,
-    codes: Codes | None = None,
-    transposed: bool = False,
-) -> Symbol:
-    """The one primitive, for a result of `counts` positions. It takes signals as images."""
-    operands, sizes = (as_planes(x), as_planes(weights), bias), (1, *counts) if x.ndim == 3 else counts
-    y = primitives.convolve(*operands, sizes, over_planes(window), groups, codes=codes, transposed=transposed)
-    return y.reshape((*y.shape[:2], *counts))
-
-
-def convolve(
-    x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int, codes: Codes | None = None
-) -> Symbol:
+def convolve(x: Symbol, weights: Symbol, bias: Symbol | None, window: Sliding, groups: int) -> Symbol:
     counts = window.positions(x.shape[2:])
-    if x.ndim > 5 or not (primitives.has_kernels(x) or codes):
+    if x.ndim > 5 or not primitives.has_kernels(x):
         y = convolve_patches(x, weights, window, groups, constant(0), primitives.matmul)
         return y if bias is None else y + bias.reshape((bias.size, *[1] * len(counts)))
-    return convolve_by_kernel(x, weights, bias, window, groups, counts, codes=codes)
+    return primitives.convolve(x, weights, bias, counts, window, groups)
 
 
 @define("Conv", auto_pad=AUTO_PAD)
