@@ -239,3 +239,15 @@ def test_a_dynamically_quantized_lstm_multiplies_codes():
     wanted, _ = run(lambda g, x: g.op("LSTM", x, *(each.swapaxes(1, 2) * scale for each in codes)), x)
     assert_near(model.run(feed)["y0"], wanted, 1e-2)
     assert any(row.kernel.endswith("int8_fully_connected") for row in model.profile(feed))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+def test_weights_that_are_quantized_at_load_round_and_saturate(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    weights = np.float32([[0.25, 0.75, -0.26, np.nan, np.inf, -np.inf, 3e38, -2e7]] * 2)
+
+    def layers(g, x):
+        return g.add(g.op("QuantizeLinear", weights, np.float32([0.5, 0.25]), np.array([3, 9], dtype), axis=0), x)
+
+    y, _ = run(layers, np.zeros(1, dtype))
+    assert y.tolist() == [[3, 5, 2, 3, high, low, high, low], [10, 12, 8, 9, high, low, high, low]]

@@ -117,9 +117,12 @@ def scale_and_offset(scaling: QuantizationInfo, ndim: int) -> tuple[np.ndarray, 
 
 def quantize(scaling: QuantizationInfo, dtype: np.dtype, x: np.ndarray) -> np.ndarray:
     (scale, offset), (lowest, highest) = scale_and_offset(scaling, x.ndim), limits(dtype)
-    steps = np.rint(x / scale).astype(np.float64)
-    codes = np.where(np.isnan(steps), 0, steps) + offset
-    return np.minimum(np.maximum(codes, lowest), highest).astype(dtype)
+    # In place, since a file may have all of its weights quantized as it loads. Float32 holds every narrow code.
+    steps = np.asarray(x / scale, np.float32 if dtype.itemsize < 4 else np.float64)
+    steps[np.isnan(steps)] = 0
+    np.rint(steps, out=steps)
+    steps += offset.astype(steps.dtype)
+    return np.clip(steps, lowest, highest, out=steps).astype(dtype)
 
 
 def dequantize(scaling: QuantizationInfo, codes: np.ndarray) -> np.ndarray:

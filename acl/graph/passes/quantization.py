@@ -81,8 +81,11 @@ def _in_float64(bias: Symbol) -> np.ndarray:
 
 
 def _divided(codes: np.ndarray, offsets: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    filters, result = np.flatnonzero(factors > 1), codes.copy()  # They are few, and the others stay as they are.
+    offsets, factors = (np.broadcast_to(each, len(codes))[filters] for each in (offsets, factors))
     offsets, factors = (formulas.along(each, 0, codes.ndim) for each in (offsets, factors))
-    return np.rint((codes - offsets) / factors) + offsets
+    result[filters] = np.rint((codes[filters] - offsets) / factors) + offsets
+    return result
 
 
 def _coarser(weights: Symbol, scaling: QuantizationInfo, factors: np.ndarray) -> Coded:
