@@ -227,6 +227,26 @@ def test_an_integer_convolution_is_exact_for_an_offset_that_comes_at_run_time(gr
     np.testing.assert_array_equal(y, conv(codes - 120.0, filters, bias, padding=1))
 
 
+@pytest.mark.parametrize(
+    ("operator", "x_shape", "weights_shape"),
+    [
+        ("ConvInteger", (1, 7400, 3, 3), (2, 7400, 3, 3)),
+        ("MatMulInteger", (2, 66600), (66600, 3)),
+        ("MatMulInteger", (66600,), (66600,)),
+    ],
+)
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_deep_integer_layer_is_exact_where_only_its_raw_codes_overflow(operator, x_shape, weights_shape, is_constant):
+    codes, weights = np.full(x_shape, 255, "uint8"), np.full(weights_shape, 255, "uint8")
+    codes.reshape(-1, 66600)[:, 0] = 0
+
+    def layers(g, x, offset, given):
+        return g.op(operator, x, weights if is_constant else given, offset, np.array(128, "uint8"))
+
+    y, _ = run(layers, codes, np.array(255, "uint8"), weights)
+    assert np.unique(y).tolist() == [-255 * 127]
+
+
 def test_a_dynamically_quantized_lstm_multiplies_codes():
     rng, x = np.random.default_rng(0), normal(0, 6, 2, 10)
     codes = [rng.integers(-127, 128, (1, depth, 32), "int8") for depth in (10, 8)]

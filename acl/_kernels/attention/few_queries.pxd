@@ -193,7 +193,7 @@ cdef inline void fetch_rest(Lookahead *following) noexcept nogil:
 cdef inline void attend_to_split(
     const Attention *p, char **operands, Py_ssize_t index, char *partials, char *scratch, Lookahead afterwards
 ) noexcept nogil:
-    """The partial results of split `index % splits` of group `index // splits`."""
+    """The partial results of split `index % splits` of group `index // splits`. A lone split merges them too."""
     cdef Py_ssize_t first_head = index // p.splits * p.group, split = index % p.splits, head, query
     cdef Lookahead following
     cdef Pitched keys, values
@@ -223,7 +223,9 @@ cdef inline void attend_to_split(
                 attend_with_query(p, &group, query, seen, Pitched(row_at(keys, seen.start - block.start), keys.pitch),
                                   Pitched(row_at(values, seen.start - block.start), values.pitch), &following)
         fetch_rest(&following)
-    for head in range(p.group if p.splits == 1 else 0):
+    if p.splits > 1:
+        return
+    for head in range(p.group):
         for query in range(p.queries):
             merge_splits(p, &group.heads[head], query, partial_of(p, &group, head, query), <Vec *>group.scores.start)
 

@@ -121,7 +121,7 @@ def quantize(scaling: QuantizationInfo, dtype: np.dtype, x: np.ndarray) -> np.nd
     steps = np.asarray(x / scale, np.float32 if dtype.itemsize < 4 else np.float64)
     steps[np.isnan(steps)] = 0
     np.rint(steps, out=steps)
-    steps += offset.astype(steps.dtype)
+    np.add(steps, offset.astype(steps.dtype), out=steps)
     return np.clip(steps, lowest, highest, out=steps).astype(dtype)
 
 

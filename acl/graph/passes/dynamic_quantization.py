@@ -62,11 +62,12 @@ def _dense(product: IntegerProduct, factor: Symbol) -> Symbol | None:
 
 
 def _convolution(conv: IntegerConvolution, factor: Symbol) -> Symbol | None:
-    """It becomes a matrix product. Where Winograd's method or a depthwise kernel may serve, those gain more."""
+    """Only as a matrix product. So grouped layers and symmetric windows stay apart, for their faster kernels."""
     x, weights, scale = conv.x, conv.weights, _weights_scale(conv.x, conv.x_zero, factor)
     if not scale or conv.groups > 1 or x.ndim > 4 or x.is_empty or weights.is_empty:
         return None
-    if not (scaling := _weight_scaling(scale, conv.weights_zero, 1)):
+    # One scale only: a vector of them would broadcast along the width, not the filters.
+    if not (scaling := _weight_scaling(scale, conv.weights_zero, columns=1)):
         return None
     is_symmetric = scaling.offset == (128 if weights.dtype == np.uint8 else 0)
     if is_symmetric and max(conv.window.size) > 1:

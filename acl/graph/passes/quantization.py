@@ -32,7 +32,6 @@ from acl.graph.passes.rewriting import Rules, axes_after, is_private, is_unary
 
 Coded = tuple[Symbol, QuantizationInfo]
 
-_MAX_DEPTH = 33_025  # Past this, sums of 8-bit products could overflow int32.
 _MAX_BIAS = 2**30
 _BIAS_TOLERANCE = 1 / 64  # How far rounding a bias may move a result, in the result's steps.
 
@@ -69,7 +68,7 @@ def _multiply_codes(layer: Weighted) -> Symbol | None:
     x, weights = _activation_codes(layer.x), _coded(layer.weights)
     if not x or not weights or not is_byte(weights[0].dtype) or weights[1].axis != 0:
         return None
-    if math.prod(weights[0].shape[1:]) > _MAX_DEPTH:
+    if math.prod(weights[0].shape[1:]) > primitives.MOST_BYTE_PRODUCTS:
         return None
     return layer.but(x=x[0], weights=weights[0], codes=Codes((x[1], weights[1])))
 
@@ -143,7 +142,7 @@ def _runs_on_codes(real: Symbol) -> bool:
     if isinstance(real, Reduce):
         return real.how == "mean" and real.ndim == 4 and real.axes in ((2, 3), (1, 2)) and not real.x.is_empty
     if isinstance(real, MatMul):
-        return real.a.shape[-1] <= _MAX_DEPTH
+        return real.a.shape[-1] <= primitives.MOST_BYTE_PRODUCTS
     if isinstance(real, Binary):
         return real.op in ("add", "subtract", "multiply")
     return isinstance(real, Pool | Resize) or (isinstance(real, Softmax) and not real.log)

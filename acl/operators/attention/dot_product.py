@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.sizes import ceil_div, choose, equal, late, maximum, minimum
+from acl.core.sizes import ceil_div, choose, equal, late, less, maximum, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.attention.operands import (
     BOOL,
@@ -27,8 +27,9 @@ from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, workspace
 QUERIES, KEYS, VALUES, BIAS, KEEP, COUNTS, OFFSETS, SINKS, RESULT = range(9)
 
 _FEW_QUERIES = 8  # Up to here, vectors along the depth beat part-filled vectors of queries.
-# Keys are split among threads in pairs of parts, until there are enough parts for any pool. Half a pair stays whole.
+# Keys are split among threads in pairs of parts, until there are enough parts for any pool.
 _KEYS_PER_PAIR, _AMPLE_PARTS = 256, 32
+_MOST_UNSPLIT_KEYS = 128
 
 
 def _plan_tiles(attention: Attention, strides: Sequence[Strides]) -> Plan:
@@ -49,7 +50,7 @@ def _plan_splits(attention: Attention, strides: Sequence[Strides]) -> Program:
         if rule and rule.ndim:  # Heads that see different keys can't read them together.
             group = choose(equal(rule.shape[-1], 1), group, 1)
     groups, rows = attention.heads // group, attention.heads * attention.queries
-    pairs = (attention.keys + _KEYS_PER_PAIR // 2 - 1) // _KEYS_PER_PAIR
+    pairs = choose(less(_MOST_UNSPLIT_KEYS, attention.keys), ceil_div(attention.keys, _KEYS_PER_PAIR), 0)
     splits = minimum(maximum(2 * pairs, 1), ceil_div(_AMPLE_PARTS, groups))
     parameters = attention.parameters(strides, group=group, splits=splits)
     split = attention.kernel.plan(

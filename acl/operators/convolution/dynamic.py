@@ -32,8 +32,8 @@ class DynamicConvolution(Convolution):
         **options: Any,
     ) -> None:
         super().__init__(x, weights, bias, residual, **options)
-        self._unfolds = self.vertical.size == self.horizontal.size == 1
-        self.method = ConvolutionMethod.GEMM if self._unfolds else ConvolutionMethod.GEMM_CONV2D
+        is_pointwise = self.vertical.size == self.horizontal.size == 1
+        self.method = ConvolutionMethod.GEMM if is_pointwise else ConvolutionMethod.GEMM_CONV2D
         self.inputs += (x_quantization, weight_scales)
 
     def accepts(self, index: int, strides: Strides) -> bool:
@@ -41,7 +41,8 @@ class DynamicConvolution(Convolution):
 
     def plan(self, strides: Sequence[Strides]) -> Program:
         operands = Operands.of(self, (*strides[:X_QUANTIZATION], strides[OUT]))
-        plan = gemm.product(self, operands, self._unfolds)._replace(has_weight_scales=True).plan(self.kernel)
-        residual = Slot(RESIDUAL) if self.stage.residual else None
-        slots = Slot(X), Slot(WEIGHTS), residual, Slot(OUT), Slot(X_QUANTIZATION), None, Slot(WEIGHT_SCALES)
+        product = gemm.product(self, operands, unfolds=self.method is ConvolutionMethod.GEMM)
+        plan = product._replace(has_weight_scales=True).plan(self.kernel)
+        residual, unpacked_bias = Slot(RESIDUAL) if self.stage.residual else None, None
+        slots = Slot(X), Slot(WEIGHTS), residual, Slot(OUT), Slot(X_QUANTIZATION), unpacked_bias, Slot(WEIGHT_SCALES)
         return Program([(plan, slots)])

@@ -31,6 +31,7 @@ from acl.graph.ir.primitives.layers import (
 )
 from acl.graph.ir.primitives.movement import Concat, Gather, Pad, Padding, Scatter, along, arange, concat, gather, pad
 from acl.graph.ir.primitives.quantization import (
+    MOST_BYTE_PRODUCTS,
     CodedBinary,
     Composite,
     Dequantize,
@@ -49,6 +50,7 @@ from acl.graph.ir.primitives.quantization import (
 )
 
 __all__ = [
+    "MOST_BYTE_PRODUCTS",
     "Activation",
     "Call",
     "CodedBinary",

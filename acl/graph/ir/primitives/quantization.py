@@ -21,6 +21,8 @@ from acl.graph.ir.symbols import (
     folded,
 )
 
+MOST_BYTE_PRODUCTS = (2**31 - 1) // (255 * 255)  # Whose sum is sure to fit int32.
+
 
 def scaling(scales: np.ndarray, offsets: np.ndarray, axis: int = 0) -> QuantizationInfo | None:
     """One scale and offset, or one for each index of `axis`. None unless the scales are positive and finite."""
@@ -131,12 +133,24 @@ class IntegerProduct(Composite):
         a_zero, b_zero = ((zero or constant(0)).astype(INT32) for zero in (self.a_zero, self.b_zero))
         if a_zero.ndim == 1:
             a_zero = a_zero.reshape((a_zero.size, 1)[: a.ndim])
-        result, one = matmul(a, b), constant(1, np.uint8)
+        result, one = _wrapping_matmul(a, b), constant(1, np.uint8)
         if not a_zero.is_static or a_zero.value().any():
-            result -= a_zero * matmul(one.broadcast_to((1, depth)[-a.ndim :]), b)
+            result -= a_zero * _wrapping_matmul(one.broadcast_to((1, depth)[-a.ndim :]), b)
         if not b_zero.is_static or b_zero.value().any():
-            result -= b_zero * (matmul(a, one.broadcast_to((depth, 1)[: b.ndim])) - a_zero * depth)
+            result -= b_zero * (_wrapping_matmul(a, one.broadcast_to((depth, 1)[: b.ndim])) - a_zero * depth)
         return result.reshape(self.shape)
+
+
+def _wrapping_matmul(a: Symbol, b: Symbol) -> Symbol:
+    """A kernel's sums saturate, and the offsets could then not be taken out. So a very deep product goes in halves."""
+    depth, axis = a.shape[-1], max(b.ndim - 2, 0)
+    if depth <= MOST_BYTE_PRODUCTS:
+        return matmul(a, b)
+    front, back = (
+        _wrapping_matmul(a.slice(a.ndim - 1, start, stop), b.slice(axis, start, stop))
+        for start, stop in ((0, depth // 2), (depth // 2, depth))
+    )
+    return front + back
 
 
 def integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: Symbol | None = None, /) -> Symbol:
@@ -145,7 +159,10 @@ def integer_product(a: Symbol, b: Symbol, a_zero: Symbol | None = None, b_zero: 
 
 
 class IntegerConvolution(Composite):
-    """The exact convolution of codes less their offsets. The weights and their offset are constants."""
+    """The exact convolution of codes less their offsets. The weights and their offset are constants.
+
+    A filter has at most MOST_BYTE_PRODUCTS weights.
+    """
 
     x: Symbol
     weights: Symbol
@@ -170,6 +187,7 @@ def integer_convolution(
     x: Symbol, weights: Symbol, x_zero: Symbol, weights_zero: Symbol, window: Sliding, groups: int
 ) -> Symbol:
     _require_bytes(x, weights)
+    # The plain convolution checks the shapes.
     shape = convolve(x, weights, None, window.positions(x.shape[2:]), window, groups, codes=Codes(())).shape
     if weights_zero.size not in (1, weights.shape[0]):
         raise Error(f"the weights {weights} must have one zero point, or one for each filter, got {weights_zero}")

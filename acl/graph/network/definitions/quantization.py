@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -118,7 +119,8 @@ def conv_integer(
     window = windows.sliding_window(x, weights.shape[2:], strides, dilations, pads, auto_pad)
     fill, zero = x_zero or constant(0), weights_zero or constant(0)
 
-    if not (weights.is_static and zero.is_static) or x.ndim > 5:
+    is_deep = math.prod(weights.shape[1:]) > primitives.MOST_BYTE_PRODUCTS
+    if not (weights.is_static and zero.is_static) or x.ndim > 5 or is_deep:
         zero = zero.reshape((group, 1, -1) if zero.size > 1 else ())
         return windows.convolve_patches(x, weights, window, group, fill, lambda a, b: integer_product(a, b, fill, zero))
     return primitives.integer_convolution(x, weights, fill, zero, window, group)
