@@ -199,6 +199,7 @@ CASES = [
     gradients(3, "float32"),
     correlation("sharpen", SHARPEN),
     correlation("5x5", sample((5, 5), "float32") / 5),
+    correlation("Gabor 31x31", cv2.getGaborKernel((31, 31), 4, 0.7, 10, 0.5, 0, cv2.CV_32F)),
     correlation("3x3", sample((3, 3), "float32"), dtype="float32"),
     *(pyramid(shape) for shape in (GRAY, RGB)),
     case(

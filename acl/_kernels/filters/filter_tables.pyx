@@ -5,7 +5,7 @@ The taps of a horizontal pass are int32 pairs: a line, and how many pixels to th
 
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
-from libc.math cimport exp, fabs, floor, lrint
+from libc.math cimport exp, fabs, floor, frexp, ldexp, lrint
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -210,6 +210,34 @@ def as_float32(cnp.ndarray matrix, double scale):
     for index in range(cnp.PyArray_SIZE(matrix)):
         (<float *>cnp.PyArray_DATA(table))[index] = (<const double *>cnp.PyArray_DATA(matrix))[index] / scale
     return table
+
+
+def fixed_point_weights(cnp.ndarray matrix, Py_ssize_t width, Py_ssize_t padded_width, double scale):
+    """The weights as whole numbers of up to 29 bits, and then the `divisor`, `halves` and `has_lower` of `Estimates`.
+
+    They are scaled by a power of two, so whole weights stay exact.
+    """
+    cdef const double *values = <const double *>cnp.PyArray_DATA(matrix)
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(matrix), index, row, column
+    cdef cnp.ndarray wholes = new_table(size, cnp.NPY_FLOAT64)
+    cdef cnp.ndarray table = cnp.PyArray_ZEROS(1, [size // width * 2 * padded_width], cnp.NPY_INT16, False)
+    cdef int16_t *halves = <int16_t *>cnp.PyArray_DATA(table)
+    cdef double largest = 0
+    cdef int exponent
+    cdef int32_t whole, upper
+    cdef bint has_lower = False
+    for index in range(size):
+        largest = max(largest, fabs(values[index]))
+    frexp(largest, &exponent)
+    for row in range(size // width):
+        for column in range(width):
+            whole = lrint(ldexp(values[row * width + column], 29 - exponent))
+            upper = (whole + 0x4000) >> 15
+            halves[column], halves[padded_width + column] = upper, whole - upper * 0x8000
+            has_lower |= halves[padded_width + column] != 0
+            (<double *>cnp.PyArray_DATA(wholes))[row * width + column] = whole
+        halves += 2 * padded_width
+    return wholes, ldexp(scale, 29 - exponent), table, has_lower
 
 # ---- Structuring elements ----
 

@@ -10,7 +10,7 @@ import numpy as np
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
-from acl.core.sizes import choose, equal, late
+from acl.core.sizes import choose, equal, late, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.sweep import Ending, Filter, Method, Pass, Sweep, division, packed_weights, sweep_kernel
 from acl.operators.images.values import plain_numbers
@@ -23,7 +23,8 @@ _MOST_DIRECT_TAPS = 200  # The FFT costs as much as so many. Exact integers are 
 _LEAST_FFT_PIXELS = 4096
 # Bounds the FFT's error, as a share of the largest possible sum. It is 64 of float32's roundings.
 _FFT_ERROR = 2.0**-18
-_MOST_DOUBT = 0.01  # Of a level. Twice this share of the sums is worked out again.
+_MOST_DOUBT = 2.0**16  # In levels. It keeps the FFT far from overflow.
+_WIDEST_VECTOR = 64
 _RESULTS = {"u8": ("uint8", "int16", "float32"), "u16": ("uint16", "float32"), "f32": ("float32",)}
 _RESULT_LANES = {"uint8": "u8", "int16": "s16", "uint16": "u16", "float32": "f32"}
 
@@ -68,41 +69,62 @@ class Correlation(Filter):
         """How many levels the FFT's sums of bytes may be off."""
         return _FFT_ERROR * 255 * self._magnitude / abs(self._scale)
 
-    def _pays_fft(self, taps_at_once: int) -> bool:
-        most = _MOST_DIRECT_TAPS * taps_at_once
-        if self.size[0] * self.size[1] <= most or self.height * self.width < _LEAST_FFT_PIXELS:
+    def _pays_fft(self, taps_at_once: int = 1, share_redone: float = 0) -> bool:
+        area = self.size[0] * self.size[1]
+        if area <= _MOST_DIRECT_TAPS * taps_at_once or self.height * self.width < _LEAST_FFT_PIXELS:
             return False
-        return late(filter_tables.count_set, self._matrix) > most
+        return late(filter_tables.count_set, self._matrix) > _MOST_DIRECT_TAPS * taps_at_once + share_redone * area
 
     def _suits_fft(self) -> bool:
-        return self.outputs[0].dtype.kind == "f" and self._pays_fft(1)
+        return self.outputs[0].dtype.kind == "f" and self._pays_fft()
 
     def _suits_estimates(self) -> bool:
-        return self.has_bytes and self._pays_fft(2 if self._is_exact() else 1) and self._doubt() <= _MOST_DOUBT
+        if not (self.has_bytes and self._pays_fft() and self._doubt() <= _MOST_DOUBT):
+            return False
+        # Weights so large that every sum is in doubt saturate most bytes, and those are certain.
+        share_redone = minimum(2 * self._doubt(), 0.3 if self.outputs[0].dtype == np.uint8 else 1.0)
+        return self._pays_fft(2 if self._is_exact() else 1, share_redone)
 
-    def _plan_fft(self, strides: Sequence[Strides]) -> Program:
+    def _through_fft(self, strides: Sequence[Strides], matrix: np.ndarray, scale: float) -> Program:
         from acl.operators.signal.correlation import plan_correlation  # Small matrices needn't load the FFT.
 
-        weights, sums = late(filter_tables.as_float32, self._matrix, self._scale), TensorInfo(self.x.shape, np.float32)
+        weights, sums = late(filter_tables.as_float32, matrix, scale), TensorInfo(self.x.shape, np.float32)
         return plan_correlation(
             self.x, sums, self.axes, strides, weights, self.size, self.border_mode, self.border_value
         )
 
+    def _plan_fft(self, strides: Sequence[Strides]) -> Program:
+        return self._through_fft(strides, self._matrix, self._scale)
+
     def _plan_estimates(self, strides: Sequence[Strides]) -> Program:
         """See `filters/certain_rounding.pxd`."""
-        estimates = TensorInfo(self.x.shape, np.float32)
+        estimates, (height, width) = TensorInfo(self.x.shape, np.float32), self.size
+        padded_width = round_up(width, _WIDEST_VECTOR // 2)
+        # An odd number of cache lines, so that the rows of a window don't evict each other.
+        line_bytes = round_up(self.width + width, 2 * _WIDEST_VECTOR) + _WIDEST_VECTOR
+        wholes, divisor, halves, has_lower = late(
+            filter_tables.fixed_point_weights, self._matrix, width, padded_width, self._scale
+        )
         parameters = {
             "frame": self.frame([*strides, estimates.strides]),
             "result": lane_of(self.outputs[0].dtype),
-            "matrix": table(self._matrix, np.float64),
-            "window_height": self.size[0],
-            "window_width": self.size[1],
-            "scale": self._scale,
+            "halves": table(halves, np.int16),
+            "has_lower": has_lower,
+            "window_height": height,
+            "window_width": width,
+            "padded_width": padded_width,
+            "line_bytes": line_bytes,
+            "divisor": divisor,
             "doubt": self._doubt(),
         }
-        rounding = self.kernel.plan(parameters, window=(self.batch, self.planes, self.height), nanoseconds=self.x.size)
+        rounding = self.kernel.plan(
+            parameters,
+            window=(self.batch, self.planes, self.height),
+            nanoseconds=self.x.size,
+            scratch_bytes=(height + 1) * self.channels * line_bytes,
+        )
         steps: list[Step] = [
-            (self._plan_fft([strides[0], estimates.strides]), [Slot(0), workspace()]),
+            (self._through_fft([strides[0], estimates.strides], wholes, divisor), [Slot(0), workspace()]),
             (rounding, [Slot(0), Slot(1), workspace()]),
         ]
         return Program(steps, estimates.nbytes)

@@ -92,6 +92,32 @@ def test_large_matrices_through_the_fft(border, size, scale):
     np.testing.assert_allclose(acl.correlate(x, matrix, scale=scale, dtype="float32", **edge), exact, 0, doubt / 4)
 
 
+@given(
+    SEEDS,
+    st.sampled_from([(25, 26), (33, 65), (255, 3), (3, 255)]),
+    st.sampled_from([(), (3,)]),
+    st.sampled_from([("uint8", 1), ("uint8", 64), ("uint8", 2048), ("int16", 2048)]),
+    st.booleans(),
+    EDGES,
+)
+def test_large_weights_through_the_fft(seed, size, channels, dtype_and_scale, are_whole, edge):
+    """Their estimates leave many sums in doubt; in flat areas, where the weights cancel, all of them."""
+    (dtype, scale), x = dtype_and_scale, random_array(seed, (41, 103, *channels), "uint8")
+    x[:, :20], x[:30, 35:], x[5, 90] = 0, 200, 201
+    matrix = random_array(seed, size, "int8") + (0 if are_whole else random_array(seed + 1, size, "int16") / 2**16)
+    matrix = np.float64(matrix)  # Its sums are exact, so the reference knows its ties.
+    matrix[0, 0] -= round(matrix.sum())
+    got = acl.correlate(guarded(x), matrix, scale=scale, dtype=dtype, **edge)
+    assert_same(got, rounded(weighed(x, matrix, **edge) / scale, dtype))
+
+
+def test_the_largest_sums_that_are_worked_out_again():
+    x, matrix = np.full((64, 64), 255, "uint8"), np.full((255, 255), 2**14 - 2**-15)
+    scale = 255 * matrix.sum() / 100.5
+    assert_same(acl.correlate(x, matrix, scale=scale * (1 + 1e-12)), np.full_like(x, 100))
+    assert_same(acl.correlate(x, matrix, scale=scale * (1 - 1e-12)), np.full_like(x, 101))
+
+
 def test_the_fft_in_views_and_with_nan():
     x, matrix, out, function = (
         random_array(4, (2, 40, 110), "uint8"),
