@@ -130,7 +130,14 @@ cdef void shuffled(const CopyTile *tile) noexcept nogil:
 cdef inline void splat_rows(const CopyTile *tile, Lane lane) noexcept nogil:
     cdef CopyTile t = tile[0]
     cdef Py_ssize_t size = t.columns.extent * v.size_of(lane), at, row
-    cdef Vec value
+    cdef Vec value = v.broadcast(lane, t.source)
+    cdef CopyTile rim
+    if size < VEC_BYTES and t.rows.source == 0:  # Each row is one unit, from the vector.
+        rim = t
+        rim.source, rim.unit, rim.rows.extent = <const char *>&value, size, 1
+        rim.columns = t.rows
+        units(&rim)
+        return
     for row in range(t.rows.extent):
         value, at = v.broadcast(lane, t.source + row * t.rows.source), 0
         if size < VEC_BYTES:

@@ -154,6 +154,9 @@ cdef bint take_dense_rows(Copying *c) noexcept:
     cdef int across = dense_source_axis(c)
     cdef CopyAxis first = c.axes[0], rows = c.axes[across]
     cdef Py_ssize_t unit = c.layout.unit
+    cdef int long_axis = 2 if c.count > 2 and c.axes[1].extent < SHORT_AXIS <= c.axes[2].extent else 1
+    if c.count > 1 and first.source == 0 and c.axes[long_axis].source == 0 and is_lane(unit, 8):  # A constant rim.
+        return take(c, SPLAT, long_axis, 0)
     if first.source == 0 and first.extent * unit > PATTERN_BYTES:
         if is_lane(unit, 8):
             return take(c, SPLAT, 1, 0)

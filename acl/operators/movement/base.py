@@ -62,9 +62,9 @@ class View(NamedTuple):
         strides = [self.strides[axis] * math.prod(extents[index + 1 :]) for index in range(len(extents))]
         return self._with_axes(axis, extents, strides)
 
-    def repeated(self, axis: int, count: int) -> View:
-        """With a new axis, along which the elements repeat."""
-        return self._with_axes(axis, [count], [0], replaced=0)
+    def repeated(self, axis: int, count: int, stride: int = 0) -> View:
+        """With a new axis, along which the elements repeat, or recur every `stride` bytes."""
+        return self._with_axes(axis, [count], [stride], replaced=0)
 
     def permuted(self, axes: Iterable[int | None]) -> View:
         """None stands for a new axis of one element."""

@@ -10,7 +10,7 @@ from acl.core import arguments
 from acl.core.border import BorderMode, BorderSize
 from acl.core.errors import Error
 from acl.core.quantization import QuantizationInfo
-from acl.core.sizes import minimum
+from acl.core.sizes import identity, minimum
 from acl.core.tensor import TensorInfo
 from acl.core.types import DataLayout
 from acl.operators.movement.base import (
@@ -56,7 +56,10 @@ def rim_moves(out: View, widths: Widths, mode: PaddingMode, value: Filler) -> Mo
         extent, (before, after) = slab.shape[axis], widths[axis]
         count = extent - before - after
         if mode is PaddingMode.CONSTANT:
-            for rim in (slab.part(axis, 0, before), slab.part(axis, extent - after, after)):
+            rims = [slab.part(axis, 0, before), slab.part(axis, extent - after, after)]
+            if identity(before) == identity(after):  # One move is quicker to bind than two.
+                rims = [rims[0].repeated(0, 2, rims[1].offset - rims[0].offset)]
+            for rim in rims:
                 yield rim.filled_with(value), rim
         elif 0 not in slab.shape:
             yield from _extended(slab.part(axis, before, count + after), axis, count, mode)
