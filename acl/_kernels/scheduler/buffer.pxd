@@ -2,6 +2,8 @@
 
 from libc.stdlib cimport calloc, free
 
+from acl._kernels.scheduler.huge_pages cimport HUGE_PAGE, MADV_HUGEPAGE, madvise
+
 
 cdef struct Buffer:
     char *data
@@ -14,6 +16,13 @@ cdef inline void release(Buffer *buffer) noexcept nogil:
     buffer[0] = Buffer(NULL, 0, NULL)
 
 
+cdef inline void use_huge_pages(const Buffer *buffer) noexcept nogil:
+    """For those that lie wholly inside. Touching small ones for the first time can take longer than the work."""
+    cdef Py_ssize_t skipped = -<size_t>buffer.data % HUGE_PAGE
+    if buffer.size - skipped >= HUGE_PAGE:
+        madvise(buffer.data + skipped, (buffer.size - skipped) // HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE)
+
+
 cdef inline bint reserve(Buffer *buffer, Py_ssize_t size) noexcept nogil:
     """Whether the buffer now has `size` bytes. Growing loses its contents."""
     if size > buffer.size:
@@ -23,4 +32,5 @@ cdef inline bint reserve(Buffer *buffer, Py_ssize_t size) noexcept nogil:
             return False
         buffer.data = <char *>((<size_t>buffer.allocation + 63) & ~<size_t>63)
         buffer.size = size
+        use_huge_pages(buffer)
     return True

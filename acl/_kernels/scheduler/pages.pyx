@@ -9,29 +9,18 @@ cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
+from acl._kernels.scheduler.huge_pages cimport (
+    HAS_HUGE_PAGES, HUGE_PAGE, MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, getpagesize, madvise
+)
+
 cnp.import_array()
 
-cdef extern from *:
-    """
-    #include <sys/mman.h>
-    #include <unistd.h>
-    #ifdef MADV_HUGEPAGE
-    #define HAS_HUGE_PAGES 1
-    #else
-    #define HAS_HUGE_PAGES 0
-    #define MADV_HUGEPAGE MADV_NORMAL
-    #define MADV_NOHUGEPAGE MADV_NORMAL
-    #endif
-    """
-    enum: HAS_HUGE_PAGES, MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE
-    int getpagesize()
-    int madvise(void *start, size_t size, int advice)
+cdef extern from "Python.h":
     int PyTraceMalloc_Track(unsigned int domain, uintptr_t start, size_t size)
     int PyTraceMalloc_Untrack(unsigned int domain, uintptr_t start)
 
 cdef enum:
     CACHE_LINE = 64
-    HUGE_PAGE = 2 << 20
     SLAB_BYTES = 32 << 20
     FEWEST_PAGES = 4  # Of a block, which takes whole ones.
     LEAST_TOTAL = 512 << 10  # Less isn't worth a huge page.
