@@ -89,6 +89,7 @@ CASES = [
     product("matmul", acl.matmul, ((1024, 1024), (1024, 1024))),
     product("matmul", acl.matmul, ((12, 128, 32), (12, 32, 128))),
     product("matmul", acl.matmul, ((8, 2048), (2048, 1000))),
+    product("matmul", acl.matmul, ((32, 768), (768, 3072))),
     product("matmul", acl.matmul, ((1000, 2048), (2048, 1))),
     product("matmul", acl.matmul, ((5000, 1, 64), (5000, 64, 1))),
     product("matmul", acl.matmul, ((100000, 3), (3, 3))),

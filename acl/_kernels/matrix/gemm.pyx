@@ -11,6 +11,7 @@ from libc.string cimport memset
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport patch, product_output
+from acl._kernels.matrix.float_panels cimport pack_float_rows
 from acl._kernels.matrix.gemm_tile cimport MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.integer_sums cimport (
@@ -49,7 +50,8 @@ cdef struct Product:
     PackedMatrix packed
     ProductOutput output
     int form  # For floats. For codes, packing has chosen it.
-    Py_ssize_t depth_stride  # Of UNPACKED weights.
+    Py_ssize_t depth_stride  # Of weights that are read where they lie.
+    Py_ssize_t scratch_panel_stride  # If not 0, each `kc` steps of those are packed into scratch as a pass meets them.
     bint has_unpacked_bias, has_weight_scales  # Dense float32. The scales stand in for the stage's multipliers.
     Py_ssize_t columns
     Py_ssize_t column_unit  # What one index of the window stands for.
@@ -58,8 +60,10 @@ cdef struct Product:
     Py_ssize_t nc, kc
     Py_ssize_t slab_rows  # How many rows of sums go through the output stage together, unless the tiles do that.
     bint is_deep  # The depth is summed in blocks. See wide_sums.pxd.
-    Py_ssize_t multipliers_at, sums_at, sums_stride, totals_at, patch_at  # In scratch, after the initial sums.
+    Py_ssize_t multipliers_at, sums_at, totals_at, patch_at, panels_at  # In scratch, after the initial sums.
+    Py_ssize_t sums_stride
     bint may_read_in_place
+    bint transposes_in_passes  # The patch holds only `kc` steps, of a float32 matrix whose rows lie side by side.
     bint taps_are_runs  # A window of one row has a run for each tap, so that a dilated one needn't be unfolded.
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
     bint tiles_finish  # The tiles can do all of the output stage.
@@ -80,6 +84,7 @@ cdef struct Block:
     const float *unpacked_bias
     const float *multipliers  # Per channel.
     char *scratch
+    const char *image
     Py_ssize_t left, count, run_stride
     bint is_flat  # Narrow rows of floats that are adjacent in the result and the residual. They are finished as one.
     char *inputs[BLOCK_TABLE_SIZE]
@@ -320,11 +325,30 @@ cdef inline Py_ssize_t weights_step(const Block *b) noexcept nogil:
     return b.p.depth_stride if b.form == tile.UNPACKED else tile.step_bytes(b.form)
 
 
-cdef inline void aim(const Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
+cdef void pack_steps(const Block *b, TileJob *t, const char *rows) noexcept nogil:
+    cdef char *panels = b.scratch + b.p.panels_at
+    t.weights, t.panel_stride, t.fetched = panels, b.p.scratch_panel_stride, tile.ALL_FETCHED
+    pack_float_rows(F32, panels, t.panel_stride, rows, b.p.depth_stride, t.steps, t.columns)
+
+
+cdef void transpose_steps(Block *b, TileJob *t, Py_ssize_t first_step) noexcept nogil:
+    cdef PatchSource part = b.x
+    cdef char *rows = b.scratch + b.p.patch_at
+    part.channels, t.input_shift = t.steps, 0
+    copy_pixels(&part, rows, b.image + 4 * b.left + first_step * part.strides.channel, b.count, 4)
+    list_pixels(b.inputs, rows, 4 * t.steps, b.count)
+
+
+cdef inline void aim(Block *b, TileJob *t, const char *weights, Depth depth) noexcept nogil:
     t.input_shift = depth.first_run * b.run_stride + depth.first_step * input_step(b)
     t.runs, t.steps = depth.runs, depth.steps
-    t.weights = weights + depth.first_run * t.weight_run_stride + depth.first_step * weights_step(b)
-    t.ahead, t.fetched = depth.steps * weights_step(b), 0
+    if b.p.transposes_in_passes:
+        transpose_steps(b, t, depth.first_step)
+    if b.p.scratch_panel_stride:
+        pack_steps(b, t, weights + depth.first_step * b.p.depth_stride)
+    else:
+        t.weights = weights + depth.first_run * t.weight_run_stride + depth.first_step * weights_step(b)
+        t.ahead, t.fetched = depth.steps * weights_step(b), 0
 
 
 cdef void run_up_to_last_steps(Block *b, TileJob *t, const char *weights, const Depth *depth) noexcept nogil:
@@ -411,7 +435,7 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
         t.initial, t.initial_stride = initial_sums(b, column, columns), 0
     run_up_to_last_steps(b, &t, weights, &depth)
     t.ahead = weights + columns // lanes * t.panel_stride - t.weights
-    t.fetched = 0 if has_next else tile.ALL_FETCHED
+    t.fetched = 0 if has_next and not p.scratch_panel_stride else tile.ALL_FETCHED
     run_last_steps(b, &t, column)
 
 
@@ -446,8 +470,9 @@ cdef void run_block(
     Py_ssize_t width
 ) noexcept nogil:
     cdef const Product *p = b.p
-    b.left, b.count, b.is_flat = left, height * width, is_flat(p, height, width)
-    find_inputs(b, operands[X], top, left, height, width)
+    b.image, b.left, b.count, b.is_flat = operands[X], left, height * width, is_flat(p, height, width)
+    if not p.transposes_in_passes:
+        find_inputs(b, operands[X], top, left, height, width)
     list_block(b.targets, operands[OUT], &p.output.strides, top, left, height, width)
     if p.output.stage.has_residual:
         list_block(b.residuals, operands[RESIDUAL], &p.output.residual_strides, top, left, height, width)
@@ -472,7 +497,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef char *row_offsets[MAX_UNPACKED_KC]
     cdef char *located[4]
     cdef Block b
-    b.p, b.scratch, b.row_offsets = p, scratch, row_offsets
+    b.p, b.scratch, b.row_offsets, b.run_stride = p, scratch, row_offsets, 0
     b.unpacked_bias = <const float *>operands[UNPACKED_BIAS] if p.has_unpacked_bias else NULL
     b.multipliers = <const float *>p.output.stage.multipliers
     if p.has_weight_scales:

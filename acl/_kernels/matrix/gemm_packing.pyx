@@ -6,6 +6,7 @@ from libc.string cimport memset
 from acl._kernels cimport simd as v
 from acl._kernels.matrix cimport gemm_tile as tile
 from acl._kernels.matrix cimport routines
+from acl._kernels.matrix.float_panels cimport pack_float_rows
 from acl._kernels.matrix.gemm_tile cimport PackedMatrix
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.patch cimport PatchSource, transpose_words
@@ -45,12 +46,10 @@ cdef struct HalfPacking:
     PackedMatrix packed
 
 
-cdef inline Vec word_of_rows(
-    Lane lane, const PanelPacking *p, const char *source, Py_ssize_t rows, Py_ssize_t columns
+cdef inline Vec quads_of_rows(
+    const PanelPacking *p, const char *source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    """One step of a panel, from the one or up to four rows of a matrix that make it."""
-    if v.is_float(lane):
-        return v.load_as(F32, lane, source, columns)
+    """One step of a panel, from the up to four rows of a matrix that make it."""
     cdef Vec word = v.zero(), flip = v.splat(U32, p.filter.flip), codes
     cdef int row
     for row in range(min(rows, 4)):
@@ -59,39 +58,41 @@ cdef inline Vec word_of_rows(
     return word
 
 
-cdef inline void pack_rows(
-    Lane lane, const PanelPacking *p, char *panels, const char *weights, Py_ssize_t first, Py_ssize_t stop
+cdef inline void pack_code_rows(
+    const PanelPacking *p, char *panels, const char *weights, Py_ssize_t first, Py_ssize_t stop
 ) noexcept nogil:
     """For a matrix whose columns are adjacent. A few rows go to all panels at a time, so that reads are sequential."""
-    cdef Py_ssize_t per_word = 1 if v.is_float(lane) else 4, lanes = v.lanes(F32), depth = p.filter.channels
+    cdef Py_ssize_t lanes = v.lanes(F32), depth = p.filter.channels
     cdef Py_ssize_t row_stride = p.filter.strides.channel, panel_stride = p.packed.panel_stride
-    cdef Py_ssize_t stride = per_word * row_stride, top = 0, bottom, panel, word, columns, row
+    cdef Py_ssize_t stride = 4 * row_stride, top = 0, bottom, panel, word, columns, row
     cdef Vec flip = v.splat(U8, p.filter.flip)
     cdef const char *source
     cdef char *target
     while top < p.words:
-        bottom, panel = min(top + ROWS_TOGETHER // per_word, p.words), first
+        bottom, panel = min(top + ROWS_TOGETHER // 4, p.words), first
         while panel < stop:
-            source, target = weights + panel * lanes * v.size_of(lane), panels + panel * panel_stride
+            source, target = weights + panel * lanes, panels + panel * panel_stride
             columns = min(p.columns - panel * lanes, lanes)
-            if per_word == 4 and 4 * bottom <= depth and panel + 4 <= min(stop, p.columns // lanes):
+            if 4 * bottom <= depth and panel + 4 <= min(stop, p.columns // lanes):
                 for word in range(top, bottom):
                     for row in range(4):
                         v.prefetch(source + word * stride + (ROWS_TOGETHER + row) * row_stride)
                     interleave_quads(target + word * VEC_BYTES, panel_stride, source + word * stride, row_stride, flip)
-                panel += 3  # That was four panels.
-            elif columns == lanes and bottom * per_word <= depth:
-                for word in range(top, bottom):
-                    v.prefetch(source + word * stride + ROWS_TOGETHER * row_stride)
-                    v.store(target + word * VEC_BYTES, word_of_rows(lane, p, source + word * stride, 4, lanes))
+                panel += 4
             else:
                 for word in range(top, bottom):
-                    v.store(
-                        target + word * VEC_BYTES,
-                        word_of_rows(lane, p, source + word * stride, depth - word * per_word, columns),
-                    )
-            panel += 1
+                    v.store(target + word * VEC_BYTES,
+                            quads_of_rows(p, source + word * stride, depth - 4 * word, columns))
+                panel += 1
         top = bottom
+
+
+cdef inline void pack_rows(
+    Lane lane, const PanelPacking *p, char *panels, const char *weights, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t lanes = v.lanes(F32), stride = p.packed.panel_stride
+    pack_float_rows(lane, panels + first * stride, stride, weights + first * lanes * v.size_of(lane),
+                    p.filter.strides.channel, p.words, min(stop * lanes, p.columns) - first * lanes)
 
 
 cdef void transpose_lines(char *panel, const char *lines, Py_ssize_t line_stride, Py_ssize_t words) noexcept nogil:
@@ -243,7 +244,7 @@ cdef void pack_matrix(
     elif by_rows and lane == F16:
         pack_rows(F16, p, panels, weights, first, stop)
     elif by_rows:
-        pack_rows(U8, p, panels, weights, first, stop)
+        pack_code_rows(p, panels, weights, first, stop)
     for panel in range(first, stop):
         columns, source = min(p.columns - panel * lanes, lanes), weights + panel * lanes * p.column_stride
         target = panels + panel * p.packed.panel_stride

@@ -41,12 +41,16 @@ _DEEPEST_CODES = (2**31 - 1) // (255 * 255)
 
 _KC = 512
 _NC_UNDER_KC = 128  # So many columns share each KC steps of the inputs, whose whole rows may not fit the second cache.
+# Where each pass packs its own weights or transposes its own inputs. Neither's rows are then a multiple of 1 KiB.
+_NC_IN_PASSES, _KC_IN_PASSES = 256, 120
+_DEEPEST_TRANSPOSED = 2048
 _SLAB_BYTES = 6 << 10
 _PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _SMALL_QUADS_SLAB_ROWS = 48  # `_kernels/matrix/gemm_small_quads.h` looks at the weights once for each slab.
 _MOST_PATCH_BYTES = 2 << 20
 _MIN_MC = 60
 FEW_ROWS = 32  # Too few to repay packing.
+_MOST_ROWS_IN_PASSES = 192  # For more, reading `x` a part of its depth at a time costs what packing in passes saves.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
 _COLUMN_FORMS = (Form.COLUMNS, Form.COLUMNS_BY_TRANSPOSED, Form.COLUMN_PER_ROW, Form.UNPACKED_TRANSPOSED)
 
@@ -81,6 +85,7 @@ class Product(NamedTuple):
     unpacked_strides: Strides = ()
     has_column_per_row: bool = False
     has_weight_scales: bool = False
+    packs_in_passes: bool = False
 
     @classmethod
     def of_rows(
@@ -101,7 +106,7 @@ class Product(NamedTuple):
         return cls(x, packing, stage, outer, pointwise(down.extent), pointwise(across.extent), Images(*images))
 
     def without_packing(self, depth_stride: int, column_stride: int) -> Product | None:
-        """The product of weights that lie at these strides, if packing them wouldn't pay. Its bits are the same."""
+        """The product of weights at these strides, if packing them beforehand wouldn't pay. Its bits are the same."""
         packing = self.packing
         if packing.tile.has_halves or any(info and info.dtype != np.float32 for info in packing.inputs):
             return None
@@ -112,11 +117,23 @@ class Product(NamedTuple):
         elif depth_stride == 4 and self.rows <= packing.tile.transposed_mr:
             is_quicker = True
         elif column_stride == 4 or packing.columns == 1:
-            is_small = 4 * packing.depth * packing.columns <= _SMALL_BYTES and depth_stride % 1024 != 0
+            is_small = 4 * packing.depth * packing.columns <= _SMALL_BYTES and not _is_crowded(depth_stride)
+            if not is_small and self._suits_passes(depth_stride):
+                return self._replace(unpacked_strides=(depth_stride, column_stride), packs_in_passes=True)
             is_quicker = is_small or self.rows <= FEW_ROWS
         else:
             is_quicker = False
         return self._replace(unpacked_strides=(depth_stride, column_stride)) if is_quicker else None
+
+    def _suits_passes(self, depth_stride: int) -> bool:
+        """Whether each pass should pack its own weights: several tiles share them, and `x` is quick to read again."""
+        if self.rows <= self.packing.tile.mr:
+            return False
+        if self._transposes_in_passes:
+            return True
+        if self.rows > _MOST_ROWS_IN_PASSES or self.packing.columns <= 2 * self.rows:
+            return False
+        return self.rows > FEW_ROWS // 2 or _is_crowded(depth_stride)
 
     def _as_dot_products(self) -> Product:
         """A batch of one row by one column. Its innermost axis becomes the rows, each with a column of its own."""
@@ -145,6 +162,14 @@ class Product(NamedTuple):
         return self.vertical == pointwise(1) and self.horizontal == pointwise(self.horizontal.extent)
 
     @property
+    def _transposes_in_passes(self) -> bool:
+        """Whether `x` is too deep to transpose whole rows of it at once."""
+        packing = self.packing
+        if packing.depth <= _DEEPEST_TRANSPOSED or packing.form is not Form.FLOATS:
+            return False
+        return self._x_is_transposed and self.rows > packing.tile.transposed_mr
+
+    @property
     def _taps_are_runs(self) -> bool:
         """For a dilated window of one row. A tap's channels must be whole steps and whole instructions."""
         packing = self.packing
@@ -159,7 +184,7 @@ class Product(NamedTuple):
             return Form.COLUMN_PER_ROW
         if form is Form.COLUMNS:
             return Form.COLUMNS_BY_TRANSPOSED if self._x_is_transposed else form
-        if not self.unpacked_strides:
+        if self.packs_in_passes or not self.unpacked_strides:
             return form
         has_dense_rows = self.unpacked_strides[1] == 4 or self.packing.columns == 1
         return Form.UNPACKED if has_dense_rows else Form.UNPACKED_TRANSPOSED
@@ -183,12 +208,14 @@ class Product(NamedTuple):
             slab_rows = mc  # Its inputs are then read in long runs.
         # Sums wait in scratch between parts of the depth. Otherwise only a slab of them does.
         sums_bytes = sums_stride * choose(kc + is_deep, mc, slab_rows + tile.mr)
+        panel_stride = 4 * tile.lanes * kc if self.packs_in_passes else 0
         starts, scratch_bytes = lay_out(
             initial=sums_stride,
             multipliers=sums_stride,
             sums=sums_bytes,
             totals=2 * sums_bytes * is_deep,
             patch=patch_bytes,
+            panels=panel_stride * (nc // tile.lanes + 1),
         )
         extents = self.vertical.extent, self.horizontal.extent, packing.channels
         x = patch_source(self.x, extents, self.images.x, tile.float_bytes if packing.is_float else 1)
@@ -204,6 +231,7 @@ class Product(NamedTuple):
             "output": output,
             "form": form,
             "depth_stride": self.unpacked_strides[0] if self.unpacked_strides else 0,
+            "scratch_panel_stride": panel_stride,
             "has_unpacked_bias": bool(self.unpacked_strides and any(packing.inputs[1:])),
             "has_weight_scales": self.has_weight_scales,
             "columns": packing.columns,
@@ -215,6 +243,7 @@ class Product(NamedTuple):
             "sums_stride": sums_stride,
             "may_read_in_place": form is Form.COLUMNS_BY_TRANSPOSED
             or self._may_read_in_place(horizontal["is_unfolded"]),
+            "transposes_in_passes": self._transposes_in_passes,
             "is_rescaled": stage.result.dtype.kind == "f" and stage.is_scaled,
             "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(form),
             "taps_are_runs": self._taps_are_runs,
@@ -272,11 +301,13 @@ class Product(NamedTuple):
         """The kernel's two `WindowAxis` structs, and the bytes of a block's patch."""
         tile, down, across = self.packing.tile, self.vertical, self.horizontal
         item_bytes = max(self._item_bytes, self.x.dtype.itemsize)  # Floats are gathered before they are narrowed.
-        pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else self.packing.channels * item_bytes
+        channels = _KC_IN_PASSES if self._transposes_in_passes else self.packing.channels
+        pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else channels * item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
         most_rows = tile.tallest_block if form is Form.COLUMNS_BY_TRANSPOSED else tile.max_mc
         block_bytes = caches().l2 * 3 // 4
         mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), most_rows)
+        mc = most_rows if self.packs_in_passes else mc  # Each block would pack the weights again.
         unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1) and not self._taps_are_runs
         while True:
             in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
@@ -296,9 +327,11 @@ class Product(NamedTuple):
         pass_bytes = caches().l1 * 3 // 4
         if form in _COLUMN_FORMS:
             return 4 * widest if form is Form.UNPACKED_TRANSPOSED else widest, 0
+        if self.packs_in_passes or self._transposes_in_passes:
+            return _NC_IN_PASSES, _KC_IN_PASSES
         if form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
-            streams = choose(has_few_rows, tile.swept_steps, 32)
+            streams = choose(has_few_rows, tile.swept_steps, choose(less(tile.mr, mc), 32, 16))
             kc = choose(less(4 * widest, packing.columns), streams, tile.max_unpacked_kc)
             return maximum(pass_bytes // (4 * mc * widest), 1) * widest, kc
         tile_bytes = packing.matrix.panel_stride * (tile.nr // tile.lanes)
@@ -317,6 +350,11 @@ class Product(NamedTuple):
         weights = self.packing.columns * self.packing.height * self.packing.width
         has_many_weights = less(1, units) * less(2 * self.rows, weights)
         return choose(has_few_jobs, choose(has_few_pixels + has_many_weights, 3, choose(is_wide, 2, 1)), 0)
+
+
+def _is_crowded(row_stride: int) -> bool:
+    """Such rows share a few sets of the cache, and evict each other."""
+    return row_stride % 1024 == 0
 
 
 def pointwise(extent: int) -> Slide:

@@ -230,8 +230,22 @@ def test_transposed_factors_give_the_same_bits(rows, depth, columns):
         assert_same(acl.matmul(*factors), want)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(5, 2051, 13), (7, 2161, 270), (37, 4100, 19), (261, 2049, 9), (9, 6200, 264)]
+)
+def test_a_deep_transposed_factor_gives_the_same_bits(rows, depth, columns):
+    a, b = random_array(0, (rows, depth), "float32"), random_array(1, (depth, columns), "float32")
+    want, transposed = acl.matmul(a, np.asfortranarray(b)), guarded(a.T.copy()).T
+    assert_product(want, real(a) @ real(b))
+    assert_same(acl.matmul(transposed, guarded(b)), want)
+    assert_same(acl.matmul(transposed, np.asfortranarray(b)), want)
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 70, 37), (3, 4100, 9), (20, 30, 3), (5, 9, 140)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 70, 37), (3, 4100, 9), (20, 30, 3), (5, 9, 140), (7, 3, 512), (17, 123, 264), (50, 250, 521), (18, 4100, 41)],
+)
 def test_a_call_that_skips_packing_equals_its_class(order, rows, depth, columns):
     x, bias = random_array(0, (rows, depth), "float32"), guarded(random_array(1, columns, "float32"))
     weights = np.asarray(random_array(2, (columns, depth), "float32"), order=order)
@@ -464,6 +478,12 @@ def test_temporary_memory_stays_under_4_megabytes(dtype):
     for rows, depth, columns in [(2160 * 3840, 64, 64), (4096, 4096, 4096), (1, 30000, 4096)]:
         assert FullyConnected(info(rows, depth), info(columns, depth)).program().scratch_bytes < 4e6
     program = MatrixProduct(info(4096, 4096), info(4096, 4096)).program()
+    assert program.scratch_bytes + program.workspace_bytes < 4e6
+
+
+def test_a_gram_matrix_is_packed_and_transposed_in_parts():
+    samples = acl.TensorInfo((10**6, 384), "float32")
+    program = MatrixProduct(samples, samples, transpose_a=True).program()
     assert program.scratch_bytes + program.workspace_bytes < 4e6
 
 
