@@ -112,8 +112,8 @@ class Program(program.Program):
 
     __slots__ = ()
 
-    def __new__(cls, steps: Iterable[program._Step], workspace_bytes: int = 0) -> Program:
-        built = super().__new__(cls, steps, workspace_bytes)
+    def __new__(cls, steps: Iterable[program._Step], workspace_bytes: int = 0, is_sparse: bool = False) -> Program:
+        built = super().__new__(cls, steps, workspace_bytes, is_sparse)
         traced = built.take_traced()
         if not traced:
             return built

@@ -23,7 +23,7 @@ cdef inline void use_huge_pages(const Buffer *buffer) noexcept nogil:
         madvise(buffer.data + skipped, (buffer.size - skipped) // HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE)
 
 
-cdef inline bint reserve(Buffer *buffer, Py_ssize_t size) noexcept nogil:
+cdef inline bint reserve(Buffer *buffer, Py_ssize_t size, bint is_sparse) noexcept nogil:
     """Whether the buffer now has `size` bytes. Growing loses its contents."""
     if size > buffer.size:
         release(buffer)
@@ -32,5 +32,6 @@ cdef inline bint reserve(Buffer *buffer, Py_ssize_t size) noexcept nogil:
             return False
         buffer.data = <char *>((<size_t>buffer.allocation + 63) & ~<size_t>63)
         buffer.size = size
-        use_huge_pages(buffer)
+        if not is_sparse:
+            use_huge_pages(buffer)
     return True

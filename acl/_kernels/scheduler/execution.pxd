@@ -47,6 +47,7 @@ cdef struct Listing:
     Py_ssize_t step_count
     Py_ssize_t reference_count
     Py_ssize_t own_workspace_bytes  # A nested program's workspace follows these.
+    bint is_sparse  # Its workspace, or a nested one, has room for the worst case and is mostly never touched.
 
 
 cdef struct Run:

@@ -67,7 +67,7 @@ cdef int execute(
     scratch_bytes = (scratch_bytes + 63) // 64 * 64
     kept[0] = Buffer(NULL, 0, NULL)  # Taken out while in use, since a signal handler may run another program.
     try:
-        if not reserve(&memory, scratch_bytes + workspace_bytes):
+        if not reserve(&memory, scratch_bytes + workspace_bytes, listing.is_sparse):
             raise MemoryError(f"can't allocate {scratch_bytes + workspace_bytes} bytes of temporary memory")
         scope = Scope(slots, NULL, NULL, 0, memory.data + scratch_bytes)
         progress = Progress(run, memory.data, 0, 0, 0, NULL, NULL)

@@ -233,7 +233,7 @@ cdef bint prepare_workers(int count, Py_ssize_t scratch_bytes) noexcept nogil:
     if scratch_bytes > reserved_bytes:
         reserved_bytes = 0
         for index in range(1, started):
-            if not reserve(&threads[index].scratch, scratch_bytes):
+            if not reserve(&threads[index].scratch, scratch_bytes, False):
                 return False
         reserved_bytes = scratch_bytes
     return True

@@ -144,11 +144,14 @@ cdef class Repeat:
 
 @cython.no_gc
 cdef class Program:
-    """Steps that run in order. A step is a plan or a program, with its operands: slots, constant arrays or None."""
+    """Steps that run in order. A step is a plan or a program, with its operands: slots, constant arrays or None.
 
-    def __cinit__(self, steps=None, workspace_bytes=0):
+    A workspace that `is_sparse` is touched only here and there, so it must not lie on huge pages.
+    """
+
+    def __cinit__(self, steps=None, workspace_bytes=0, bint is_sparse=False):
         if steps is not None:
-            self.traced = []
+            self.traced, self.listing.is_sparse = [], is_sparse
             write_steps(self, [(runnable, tuple(operands)) for runnable, operands in steps])
             note_coming_weights(self)
             note(self, WORKSPACE_BYTES, 0, workspace_bytes)
@@ -220,7 +223,7 @@ cdef class ProgramRecipe(Recipe):
         memcpy(copy.listing.references, first.references, first.reference_count * sizeof(Reference))
         copy.listing.own_workspace_bytes, copy.slot_count = first.own_workspace_bytes, self.first.slot_count
         copy.runnables = self.first.runnables[:] if self.has_runnables else self.first.runnables
-        copy.constants = self.first.constants
+        copy.constants, copy.listing.is_sparse = self.first.constants, first.is_sparse
         copy.replaced = [] if self.has_arrays else None
         for index in range(self.fields.count):
             set_field(
@@ -356,6 +359,7 @@ cdef int measure(Program program) except -1:
     cdef Py_ssize_t nested_bytes = 0
     for runnable in program.runnables:
         if step.body != NULL:
+            program.listing.is_sparse |= step.body.is_sparse
             nested_bytes = max(nested_bytes, (<Program>runnable).workspace_bytes)
             program.scratch_bytes = max(program.scratch_bytes, (<Program>runnable).scratch_bytes)
             program.nanoseconds += step.turns * (<Program>runnable).nanoseconds

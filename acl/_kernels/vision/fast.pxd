@@ -54,6 +54,9 @@ cdef inline uint64_t *list_row(const Fast *job, uint64_t *keys, Py_ssize_t y, co
     cdef Vec rival = v.zero()
     cdef uint64_t found
     while x < width:
+        if not v.any(v.less(U8, v.zero(), v.load(here + x))):
+            x += VEC_BYTES
+            continue
         if job.suppresses:  # A pixel that is no corner has the strength 0.
             rival = v.max(U8, v.max(U8, v.load(here + x - 1), v.load(here + x + 1)), v.splat(U8, 1))
             rival = v.max(U8, rival, v.max(U8, greatest_of_three(above + x), greatest_of_three(below + x)))

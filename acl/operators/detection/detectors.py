@@ -89,7 +89,7 @@ class Proposals(_Detector):
         select = selection_steps(
             boxes, scores, criteria, Results(tables, count, self.outputs[1].size, filler=0.0), memory
         )
-        return Program([(grid, [anchors.slot, all_anchors.slot]), decode, *select], memory.size)
+        return Program([(grid, [anchors.slot, all_anchors.slot]), decode, *select], memory.size, is_sparse=True)
 
 
 class DetectionOutput(_Detector):
@@ -139,7 +139,7 @@ class DetectionOutput(_Detector):
         results = Results([table], counts[0] if counts else None, rows.view.shape[0], self._limit, filler=-1.0)
         scores = confidences.reshaped(images, count, info.num_classes).by_class()
         select = selection_steps(boxes, scores, criteria.above(info.confidence_threshold), results, memory)
-        return Program([decode, *select], memory.size)
+        return Program([decode, *select], memory.size, is_sparse=True)
 
 
 class DetectionPostProcess(_Detector):
@@ -203,7 +203,7 @@ class DetectionPostProcess(_Detector):
                 ranked.strided((images, count, 1), ranked.view.strides),
             )
         steps += selection_steps(boxes, scores.by_class(), criteria, results, memory)
-        return Program(steps, memory.size)
+        return Program(steps, memory.size, is_sparse=True)
 
     def _rank_classes(self, scores: Numbers, memory: Regions) -> tuple[Step, Numbers, Slot]:
         """The step that finds each anchor's best classes, and where it leaves their scores and labels."""

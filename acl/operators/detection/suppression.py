@@ -73,7 +73,7 @@ class Suppression(_OfStridedInputs):
             filler=self._filler,
         )
         steps = selection_steps(boxes, scores.repeated(0, 1).repeated(0, 1), self._criteria, results, memory, classes)
-        return Program(steps, memory.size)
+        return Program(steps, memory.size, is_sparse=True)
 
 
 class NonMaxSuppression(_OfStridedInputs):
@@ -104,7 +104,7 @@ class NonMaxSuppression(_OfStridedInputs):
         steps = selection_steps(
             boxes, scores, self._criteria, Results([table], Numbers.of(3, COUNT), rows.shape[0]), memory
         )
-        return Program(steps, memory.size)
+        return Program(steps, memory.size, is_sparse=True)
 
 
 class LimitedSuppression(Operator):
@@ -150,4 +150,4 @@ class LimitedSuppression(Operator):
             columns, count, self.outputs[0].size, info.detections_per_im, keeps_ties=True, filler=self._filler
         )
         boxes, scores = boxes.reshaped(1, regions, classes, 4), scores.reshaped(1, regions, classes).by_class()
-        return Program(selection_steps(boxes, scores, criteria, results, memory), memory.size)
+        return Program(selection_steps(boxes, scores, criteria, results, memory), memory.size, is_sparse=True)

@@ -73,7 +73,8 @@ class Fast(_Detector):
         scratch = 3 * self.width + 2048
         find = self.kernel.plan(job, window=(self._bands,), nanoseconds=self.pixels / 3, scratch_bytes=scratch)
         write = _IN_ORDER.plan(listing, window=(1,), nanoseconds=self.pixels / 50)
-        return Program([(find, [Slot(0), *lists]), (write, [*lists, Slot(1), Slot(2), Slot(3)])], regions.size)
+        steps = [(find, [Slot(0), *lists]), (write, [*lists, Slot(1), Slot(2), Slot(3)])]
+        return Program(steps, regions.size, is_sparse=True)
 
 
 class Harris(_Detector):
@@ -120,4 +121,5 @@ class Harris(_Detector):
         scratch = (27 + 4 * self._block) * pitch + 256
         find = self.kernel.plan(job, window=(self._bands,), nanoseconds=self.pixels, scratch_bytes=scratch)
         write = _STRONGEST.plan(listing, window=(1,), nanoseconds=self.pixels / 10)
-        return Program([(find, [Slot(0), *lists]), (write, [*lists, Slot(1), Slot(2), Slot(3), spare])], regions.size)
+        steps = [(find, [Slot(0), *lists]), (write, [*lists, Slot(1), Slot(2), Slot(3), spare])]
+        return Program(steps, regions.size, is_sparse=True)

@@ -49,7 +49,7 @@ class Labelling(PlaneOperator):
             (_NUMBER.plan(job, window=(1,), nanoseconds=self.pixels / 30), [*forest, Slot(2), Slot(3), Slot(4)]),
             (_PAINT.plan(job, window=(self.height,), nanoseconds=self.pixels / 6), [*forest, Slot(1)]),
         ]
-        return Program(steps, regions.size)
+        return Program(steps, regions.size, is_sparse=True)
 
 
 class BorderFollowing(PlaneOperator):
