@@ -88,7 +88,7 @@ cdef struct Winograd:
     int size
     Py_ssize_t height, width, top, left  # Of the result, and the padding.
     Py_ssize_t tiles_down, tiles_across, tile_count, tile_unit
-    Py_ssize_t[4] image_strides  # Per operand.
+    OuterAxes images  # The batch, and the phases of a dilation.
     Py_ssize_t columns, column_unit, nc
     Py_ssize_t block_tiles, strip_tiles, slab_tiles  # The most that are multiplied, copied and finished together.
     bint may_read_in_place, looks_ahead, weights_stay_cached
@@ -103,7 +103,8 @@ cdef struct Winograd:
 
 cdef struct Stretch:
     # Tiles side by side, from the output pixel (y, x) on.
-    Py_ssize_t image, y, x, count
+    Py_ssize_t y, x, count
+    Py_ssize_t[5] image  # Its offset in each operand.
 
 
 # A position in a tile's last row or column serves only the last outputs, which an overhanging tile lacks.
@@ -135,7 +136,8 @@ cdef inline Py_ssize_t sum_bytes(const Winograd *p) noexcept nogil:
 
 cdef inline void find_stretch(Stretch *s, const Winograd *p, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
     cdef Py_ssize_t row = first // p.tiles_across, across = first % p.tiles_across
-    s.image, s.y, s.x = row // p.tiles_down, row % p.tiles_down * p.size, across * p.size
+    locate(&p.images, row // p.tiles_down, s.image)
+    s.y, s.x = row % p.tiles_down * p.size, across * p.size
     s.count = min(stop - first, p.tiles_across - across)
 
 
@@ -175,7 +177,7 @@ cdef void transform_tiles(const Winograd *p, const Stretch *s, char *target, Pix
 cdef Pixels copy_strip(const Winograd *p, const char *x, const Stretch *s, char *strip) noexcept nogil:
     """The stretch's inputs, dense and padded."""
     cdef Py_ssize_t pixel_bytes = p.x.channels * p.x.size, width = s.count * p.size + 2, row
-    cdef const char *image = x + s.image * p.image_strides[X]
+    cdef const char *image = x + s.image[X]
     for row in range(p.size + 2):
         routines.copy_line(
             &p.lent, &p.x, strip + row * width * pixel_bytes, image, s.y - p.top + row, s.x - p.left, width, 1
@@ -197,7 +199,7 @@ cdef void read_block(
         has_rows = p.may_read_in_place and 0 <= y <= p.x.height - p.size - 2
         if has_rows and 0 <= x <= p.x.width - p.size - 2:
             s.count = min(s.count, (p.x.width - x - 2) // p.size)
-            pixels = Pixels(images + s.image * p.image_strides[X], p.x.strides.row, p.x.strides.pixel, p.x.channels)
+            pixels = Pixels(images + s.image[X], p.x.strides.row, p.x.strides.pixel, p.x.channels)
             pixels.corner += y * pixels.row_stride + x * pixels.pixel_stride
         else:
             s.count = 1 if has_rows else min(s.count, p.strip_tiles)
@@ -245,7 +247,7 @@ cdef inline void find(
 ) noexcept nogil:
     """An absent residual has no corner and no strides."""
     grid.row, grid.pixel = strides.row, strides.pixel
-    grid.corner = operands[operand] + s.image * p.image_strides[operand] + s.y * grid.row + s.x * grid.pixel
+    grid.corner = operands[operand] + s.image[operand] + s.y * grid.row + s.x * grid.pixel
 
 
 cdef void restore_to_slab(

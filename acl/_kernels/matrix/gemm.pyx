@@ -41,6 +41,7 @@ cdef struct WindowAxis:
     Py_ssize_t outputs, size, stride, dilation, before
     Py_ssize_t block  # The most outputs in a block.
     bint is_unfolded  # The patch holds each output's taps in turn, instead of a stretch of the image.
+    Py_ssize_t phases  # If over 1, the stretch is sorted by place modulo the dilation, so that taps are adjacent.
 
 
 cdef struct Product:
@@ -181,13 +182,28 @@ cdef inline Py_ssize_t reach(const WindowAxis *axis, Py_ssize_t outputs) noexcep
     return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1
 
 
+cdef inline Py_ssize_t phase_length(const WindowAxis *axis, Py_ssize_t outputs) noexcept nogil:
+    return reach(axis, outputs) if axis.phases == 1 else (reach(axis, outputs) + axis.phases - 1) // axis.phases
+
+
+cdef inline void list_phases(
+    char **table, char *row, const WindowAxis *axis, Py_ssize_t pixel_bytes, Py_ssize_t outputs
+) noexcept nogil:
+    cdef Py_ssize_t length = phase_length(axis, outputs), output, place
+    for output in range(outputs):
+        place = output * axis.stride
+        table[output] = row + (place % axis.phases * length + place // axis.phases) * pixel_bytes
+
+
 cdef char *copy_patch_row(
     Block *b, char *target, const char *image, Py_ssize_t y, Py_ssize_t x, Py_ssize_t width
 ) noexcept nogil:
     cdef const WindowAxis *across = &b.p.horizontal
-    cdef Py_ssize_t pixel
+    cdef Py_ssize_t pixel, phase
     if not across.is_unfolded:
-        return copy_line(&b.x, target, image, y, x, reach(across, width), 1)
+        for phase in range(across.phases):
+            target = copy_line(&b.x, target, image, y, x + phase, phase_length(across, width), across.phases)
+        return target
     if across.size == 1:
         return copy_line(&b.x, target, image, y, x, width, across.stride)
     for pixel in range(width):
@@ -226,7 +242,10 @@ cdef void find_inputs(
     else:
         b.run_stride = tap_step * pixel_bytes if b.p.taps_are_runs else run_step * row_stride
     for row in range(height):
-        list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_step * pixel_bytes, width)
+        if across.phases > 1:
+            list_phases(b.inputs + row * width, first + row * row_step * row_stride, across, pixel_bytes, width)
+        else:
+            list_pixels(b.inputs + row * width, first + row * row_step * row_stride, pixel_step * pixel_bytes, width)
 
 
 cdef void sum_inputs(Block *b, Depth depth) noexcept nogil:

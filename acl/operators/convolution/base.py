@@ -14,6 +14,7 @@ from acl.core.quantization import QuantizationInfo
 from acl.core.tensor import TensorInfo
 from acl.core.types import DataLayout, DTypeLike, Record
 from acl.operators.base import Operator
+from acl.operators.convolution.phases import has_phases
 from acl.operators.matrix.output_stage import Rounding, deepest_in_int32, product_stage
 from acl.operators.matrix.plans import pointwise
 from acl.operators.matrix.register_tile import Precision
@@ -152,6 +153,11 @@ class ConvolutionBase(Operator):
     def is_unit_3x3(self) -> bool:
         """Whether the filters are 3x3, with a stride and a dilation of 1."""
         return all((slide.size, slide.stride, slide.dilation) == (3, 1, 1) for slide in self.slides)
+
+    @property
+    def is_3x3_in_phases(self) -> bool:
+        """Whether it is so for each phase of its dilation."""
+        return all(slide.size == 3 and has_phases(slide) for slide in self.slides)
 
     @property
     def has_winograd_types(self) -> bool:

@@ -118,14 +118,14 @@ class Convolution(ConvolutionBase):
             return ConvolutionMethod.DIRECT
         if self.vertical.size == self.horizontal.size == 1:
             return ConvolutionMethod.GEMM
-        if convolution.winograd.pays(self) if self.is_unit_3x3 else row_winograd.pays(self):
+        if convolution.winograd.pays(self) if self.is_3x3_in_phases else row_winograd.pays(self):
             return ConvolutionMethod.WINOGRAD
         return ConvolutionMethod.GEMM_CONV2D
 
     @property
     def is_along_rows(self) -> bool:
         """Whether Winograd's method transforms one axis only."""
-        return self.method is ConvolutionMethod.WINOGRAD and not self.is_unit_3x3
+        return self.method is ConvolutionMethod.WINOGRAD and not self.is_3x3_in_phases
 
     @cached_property
     def depthwise(self) -> DepthwiseConvolution | None:

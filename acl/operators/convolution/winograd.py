@@ -1,23 +1,28 @@
 """Winograd's method: a tile of 2x2 or 4x4 outputs takes 16 or 36 products for each pair of channels, not 36 or 144.
 
-For codes it is exact. The choice depends on shapes, types and the tier, and never on strides or threads.
+A dilated filter is applied to each phase of the image. For codes it is exact. The choice depends on shapes, types and
+the tier, and never on strides or threads.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up, settle
+from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides
 from acl.operators.convolution import merging
-from acl.operators.convolution.base import ConvolutionBase, X
-from acl.operators.convolution.operands import Operands, as_program, looks_ahead
+from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
+from acl.operators.convolution.operands import Operands, looks_ahead
+from acl.operators.convolution.phases import Phases, phase_blocks
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import Precision, register_tile, routines
 from acl.operators.matrix.structs import (
+    Images,
     lay_out,
     outer_axes,
     patch_source,
@@ -26,7 +31,7 @@ from acl.operators.matrix.structs import (
 )
 from acl.operators.sliding import ImageAxes
 from acl.runtime.caches import caches
-from acl.runtime.kernels import Program
+from acl.runtime.kernels import Plan, Program, Slot
 
 
 class Variant(NamedTuple):
@@ -52,12 +57,19 @@ _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
 _MOST_BLOCK_BYTES = 2800 << 10
 _WIDEST_PASS = 64
+_MOST_DILATED_WEIGHTS = (
+    9 * 512 * 512
+)  # Transformed, the larger ones of an atrous pyramid would double a model's memory.
 
 
 def obstacle(op: ConvolutionBase) -> str | None:
     """What the method needs and the convolution lacks."""
     if not op.is_unit_3x3:
         return "3x3 filters, with a stride and a dilation of 1"
+    return _arithmetic_obstacle(op)
+
+
+def _arithmetic_obstacle(op: ConvolutionBase) -> str | None:
     if not op.has_winograd_types:
         return "floats, or symmetric weights and an integer result"
     if not op.sums_fit:
@@ -94,12 +106,15 @@ def _plain_cycles(op: ConvolutionBase) -> float:
     return _overlapped(count * products / per_lane, 16 * products * weight_bytes)
 
 
+def _tiles(op: ConvolutionBase, size: int, block: Sequence[Phases]) -> int:
+    return op.batch * math.prod(phases.length * ceil_div(phases.slide.outputs, size) for phases in block)
+
+
 def _cycles(op: ConvolutionBase, variant: Variant) -> float:
     """Of one group."""
     groups, tile, is_float = merging.merged_groups(op), register_tile(), op.inputs[X].dtype.kind == "f"
     channels, vectors = op.channels // groups, ceil_div(op.filters // groups, 16)
     size = variant.size
-    count = op.batch * ceil_div(op.vertical.outputs, size) * ceil_div(op.horizontal.outputs, size)
     products = (size + 2) ** 2 * channels * vectors
     weight_bytes = 9 * channels * vectors * (64 if is_float else 16)
     product_cycles = variant.product_cycles if is_float else variant.product_cycles / 2
@@ -107,9 +122,11 @@ def _cycles(op: ConvolutionBase, variant: Variant) -> float:
         weight_bytes = products * (64 if is_float and variant is not HALVED else 32)
     elif tile.nr < 4 * tile.lanes:
         product_cycles *= 1.5  # With 16 registers, every product needs a load of its own.
-    multiplying = round_up(count, variant.tiles_together) * products * product_cycles
-    transforms = count * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
-    return _overlapped(multiplying, weight_bytes) + transforms
+    counts = [_tiles(op, size, block) for block in phase_blocks(op.slides)]
+    passes = 1 if len(counts) == 1 else sum(less(0, count) for count in counts)  # Each reads the weights.
+    multiplying = sum(round_up(count, variant.tiles_together) for count in counts) * products * product_cycles
+    transforms = sum(counts) * (ceil_div(channels, 16) + vectors) * variant.transform_cycles
+    return _overlapped(multiplying, passes * weight_bytes) + transforms
 
 
 def best_variant(op: ConvolutionBase) -> Variant:
@@ -123,7 +140,9 @@ def best_variant(op: ConvolutionBase) -> Variant:
 
 
 def pays(op: ConvolutionBase) -> bool:
-    if obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
+    if not op.is_3x3_in_phases or _arithmetic_obstacle(op) or op.filters // merging.merged_groups(op) <= 4:
+        return False
+    if not op.is_unit_3x3 and op.filters * op.depth > _MOST_DILATED_WEIGHTS:
         return False
     return minimum(*(_cycles(op, variant) for variant in _variants(op))) < _plain_cycles(op)
 
@@ -137,14 +156,31 @@ def packing_for(op: ConvolutionBase) -> Packing:
 
 
 def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
-    packing, batch, groups, images = Operands.of(op, strides)
+    operands, steps = Operands.of(op, strides), []
+    for down, across in phase_blocks(op.slides):
+        x, residual, out = (down.first * row + across.first * pixel for row, pixel, _ in operands.images)
+        slots = [Slot(X, x), Slot(WEIGHTS), Slot(RESIDUAL, residual) if op.stage.residual else None, Slot(OUT, out)]
+        steps.append((_plan_phases(op, operands, down, across), slots))
+    return Program(steps)
+
+
+def _plan_phases(op: ConvolutionBase, operands: Operands, down: Phases, across: Phases) -> Plan:
+    packing, batch, groups, whole = operands
+    vertical, horizontal = down.slide, across.slide
+    images = Images(
+        *((row * op.vertical.dilation, pixel * op.horizontal.dilation, channel) for row, pixel, channel in whole)
+    )
+    phases = [
+        StridedAxis(each.length, (whole.x[axis], 0, whole.residual[axis], whole.out[axis], 0))
+        for axis, each in enumerate((down, across))
+    ]
     variant = next(each for each in (SMALL, LARGE, FUSED) if each.layout is packing.layout)
     tile, size, x, is_fused = packing.tile, variant.size, op.inputs[X], variant is FUSED
     channels, vector, positions = op.channels // packing.groups, tile.float_bytes * tile.lanes, (size + 2) ** 2
     item_bytes = tile.float_bytes if packing.is_float else 2
     pixel_bytes = channels * item_bytes
-    tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in op.slides)
-    count, mr = op.batch * tiles_down * tiles_across, variant.tiles_together if is_fused else tile.mr
+    tiles_down, tiles_across = (ceil_div(slide.outputs, size) for slide in (vertical, horizontal))
+    count, mr = _tiles(op, size, (down, across)), variant.tiles_together if is_fused else tile.mr
     # Few filters go in wider passes, which write more of each pixel at a time.
     widest = choose(less(12 * tile.lanes, packing.columns), 4 * tile.lanes, min(8 * tile.lanes, _WIDEST_PASS))
     nc = minimum(widest, round_up(packing.columns, tile.lanes))
@@ -165,20 +201,20 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
         "lent": routines(),
         "groups": outer_axes([groups], 5),
         "merged": op.info.groups // packing.groups,
-        "x": patch_source(x, (op.vertical.extent, op.horizontal.extent, channels), images.x, item_bytes),
+        "x": patch_source(x, (vertical.extent, horizontal.extent, channels), images.x, item_bytes),
         "packed": packing.matrix._asdict(),
         "is_fused": is_fused,
         "output": product_output(op.stage, op.filters, images, tile.float_bytes),
         "size": size,
-        "height": op.vertical.outputs,
-        "width": op.horizontal.outputs,
-        "top": op.vertical.before,
-        "left": op.horizontal.before,
+        "height": vertical.outputs,
+        "width": horizontal.outputs,
+        "top": vertical.before,
+        "left": horizontal.before,
         "tiles_down": tiles_down,
         "tiles_across": tiles_across,
         "tile_count": count,
         "tile_unit": variant.tiles_together,
-        "image_strides": list(batch.strides[:4]),
+        "images": outer_axes([batch, *phases], 5),
         "columns": packing.columns,
         "column_unit": column_unit,
         "nc": nc,
@@ -203,14 +239,13 @@ def plan(op: ConvolutionBase, strides: Sequence[Strides]) -> Program:
     # Threads that divide the tiles each read all the weights; those that divide the columns each transform all of x.
     has_few_tiles = less(count, mr * choose(less(caches().held, packing.matrix_bytes), 8, 2))
     has_few_groups = less(window[0], minimum(maximum(*window[1:]), 8))
-    plan = op.kernel.plan(
+    return op.kernel.plan(
         parameters,
         window=window,
         nanoseconds=packing.groups * positions * tile.nanoseconds(count, channels, packing.columns),
         split_dimension=choose(has_few_groups, choose(has_few_tiles * less(1, window[2]), 2, 1), 0),
         scratch_bytes=scratch_bytes,
     )
-    return as_program(op, plan)
 
 
 def _block_tiles(packing: Packing, tile_bytes: int, mr: int) -> int:

@@ -308,13 +308,13 @@ class Product(NamedTuple):
         block_bytes = caches().l2 * 3 // 4
         mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), most_rows)
         mc = most_rows if self.packs_in_passes else mc  # Each block would pack the weights again.
-        unfolds_across = across.size > 1 and (self.unfolds or across.dilation > 1) and not self._taps_are_runs
+        phases = across.dilation if across.size > 1 and not self._taps_are_runs else 1
         while True:
             in_whole_tiles = choose(less(mc, tile.mr), mc, mc - mc % tile.mr)
             width = choose(less(mc, across.outputs), in_whole_tiles, across.outputs)
             height = minimum(down.outputs, maximum(mc // width, 1))
             vertical, patch_height = _window_axis(down, height, self.unfolds and down.size > 1)
-            horizontal, patch_width = _window_axis(across, width, unfolds_across)
+            horizontal, patch_width = _window_axis(across, width, self.unfolds and across.size > 1, phases)
             patch_bytes = patch_height * patch_width * pixel_bytes
             if patch_bytes <= _MOST_PATCH_BYTES or mc == 1:
                 return vertical, horizontal, patch_bytes
@@ -362,9 +362,10 @@ def pointwise(extent: int) -> Slide:
     return Slide(extent, 1, 1, 1, 0, 0, extent)
 
 
-def _window_axis(slide: Slide, block: int, must_unfold: bool) -> tuple[Struct, int]:
+def _window_axis(slide: Slide, block: int, must_unfold: bool, phases: int = 1) -> tuple[Struct, int]:
     """The kernel's `WindowAxis`, and how many pixels long a patch is. It is unfolded wherever that is shorter."""
-    reach, taps = (block - 1) * slide.stride + slide.span, block * slide.size
+    reach, taps = round_up((block - 1) * slide.stride + slide.span, phases), block * slide.size
     is_unfolded = 1 if must_unfold else less(taps, reach)
     fields = {key: getattr(slide, key) for key in ("outputs", "size", "stride", "dilation", "before")}
-    return fields | {"block": block, "is_unfolded": is_unfolded}, choose(is_unfolded, taps, reach)
+    fields |= {"block": block, "is_unfolded": is_unfolded, "phases": choose(is_unfolded, 1, phases)}
+    return fields, choose(is_unfolded, taps, reach)

@@ -76,6 +76,37 @@ def test_winograd_skips_only_what_a_small_image_lacks(monkeypatch, height, width
     np.testing.assert_allclose(got, want, atol=1e-5 * abs(want).max())
 
 
+@pytest.mark.parametrize("variant", [winograd.SMALL, winograd.LARGE, winograd.FUSED], ids=["2x2", "4x4", "fused"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("shape", "dilation", "padding"),
+    [
+        ((2, 13, 14), (2, 2), ((2, 2), (2, 2))),
+        ((1, 23, 11), (4, 3), ((4, 0), (3, 6))),
+        ((3, 5, 30), (5, 1), ((10, 5), (0, 2))),
+        ((1, 19, 19), (6, 9), ((0, 0), (0, 0))),
+    ],
+)
+def test_winograd_on_the_phases_of_a_dilation(monkeypatch, variant, layout, shape, dilation, padding):
+    monkeypatch.setattr(winograd, "best_variant", lambda _: variant)
+    monkeypatch.setattr(winograd, "_plain_cycles", lambda _: 1e30)
+    rng, options = np.random.default_rng(4), {"dilation": dilation, "padding": padding}
+    for kind in ["float32", "float16"] if variant is winograd.FUSED else KINDS:
+        for groups in (1, 2):
+            check(rng, kind, (*shape, 32), 22, (3, 3), layout=layout, groups=groups, **options)
+    x, weights = acl.TensorInfo((*shape, 32), "float32"), acl.TensorInfo((22, 3, 3, 32), "float32")
+    assert Convolution(x, weights, **options).kernel.label == "fp32_winograd"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 2), (2, 2), (2, 3), (3, 2), (1, 40)])
+def test_dilated_windows_of_a_wide_image(kind, stride, dilation):
+    rng, options = np.random.default_rng(5), {"stride": (1, stride), "dilation": (2, dilation)}
+    for layout in LAYOUTS:
+        shape, padding = (1, 6, 301, 9), ((1, 0), (3, 5))
+        check_geometry(through(acl.GEMMConv2d), rng, kind, shape, 11, (2, 5), layout=layout, padding=padding, **options)
+
+
 @pytest.mark.usefixtures("winograd_size")
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("rounding", ["nearest_even", "single", "double"])
