@@ -51,6 +51,7 @@ class Layer:
     groups: int = 1
     layout: str = "NHWC"
     is_transposed: bool = False
+    dilation: int = 1
 
     @property
     def rank(self) -> int:
@@ -58,7 +59,7 @@ class Layer:
 
     @property
     def padding(self) -> int:
-        return (self.size - 1) // 2
+        return (self.size - 1) // 2 * self.dilation
 
     @property
     def storage(self) -> str:
@@ -86,11 +87,14 @@ class Layer:
         call = getattr(functional, f"conv_transpose{self.rank}d" if self.is_transposed else f"conv{self.rank}d")
         planes, filters = (torch.from_numpy(self.planes(each)) for each in (x, weights))
         filters = filters.transpose(0, 1).contiguous() if self.is_transposed else filters
-        return lambda: call(planes, filters, None, self.stride, self.padding, groups=self.groups)
+        return lambda: call(
+            planes, filters, None, self.stride, self.padding, dilation=self.dilation, groups=self.groups
+        )
 
     def peers(self, x: np.ndarray, weights: np.ndarray, out: np.ndarray, threads: int) -> Runs:
         runs: Runs = {}
         window = {"strides": [self.stride] * self.rank, "pads": [self.padding] * 2 * self.rank, "group": self.groups}
+        window["dilations"] = [self.dilation] * self.rank
         filters = self.planes(weights).swapaxes(0, self.is_transposed).copy()
         if (self.rank, self.layout, self.groups, self.is_transposed) == (2, "NHWC", 1, False):
             fed, constant, result = zip((x, weights, out), self.codes, strict=True)
@@ -98,7 +102,8 @@ class Layer:
             bias = (
                 (np.zeros(self.filters, "int32"), scale) if self.dtype == "q8" else (np.zeros(self.filters, "f4"), None)
             )
-            options = tfl_options("Conv2D", padding=0, strideW=self.stride, strideH=self.stride)
+            dilations = {"dilationWFactor": self.dilation, "dilationHFactor": self.dilation}
+            options = tfl_options("Conv2D", padding=0, strideW=self.stride, strideH=self.stride, **dilations)
             runs["xnnpack"] = litert_op("CONV_2D", options, [fed], [constant, bias], result, threads)
         if self.dtype != "q8":
             op = "ConvTranspose" if self.is_transposed else "Conv"
@@ -121,9 +126,8 @@ class Layer:
         )
         kind, info = _CLASSES[self.rank]
         function = acl.DeconvolutionLayer() if self.is_transposed else kind()
-        function.configure(
-            x, weights, None, out, info(self.stride, self.padding, groups=self.groups, layout=self.layout)
-        )
+        options = info(self.stride, self.padding, dilation=self.dilation, groups=self.groups, layout=self.layout)
+        function.configure(x, weights, None, out, options)
         function.run()
         want = self.by_torch(*(each.dequantize() if self.dtype == "q8" else each.numpy() for each in (x, weights)))()
         want = (want / self.codes[2][0]).clamp(-128, 127) if self.dtype == "q8" else want
@@ -134,6 +138,7 @@ class Layer:
         """`multiplies` are those of the definition, so Winograd's method can pass the peak."""
         name = f"conv{'_transpose' * self.is_transposed}{self.rank}d {'x'.join([str(self.size)] * self.rank)}"
         groups = f" in {self.groups} groups" if self.groups > 1 else ""
+        name += f" dilated {self.dilation}" if self.dilation > 1 else ""
         title = (
             f"{name} by {self.stride}, {self.dtype} {self.layout} {'x'.join(map(str, self.shape))} to {self.filters}"
         )
@@ -165,6 +170,7 @@ OTHERS = [
     Layer("float32", (1, 360, 640, 3), 3, 5),
     Layer("float32", (1, 35, 35, 48), 64, 5),
     Layer("float32", (1, 28, 28, 256), 256, 3, groups=32),
+    Layer("float32", (1, 33, 33, 256), 256, 3, dilation=2),
     Layer("float32", (1, 32, 32, 96), 48, 2, 2, is_transposed=True),
     Layer("float32", (1, 32, 32, 128), 64, 4, 2, is_transposed=True),
     Layer("float32", (1, 32, 32, 128), 64, 4, 2, layout="NCHW", is_transposed=True),

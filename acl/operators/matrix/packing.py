@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from acl.core.records import NamedTuple
-from acl.core.sizes import ceil_div, round_up
+from acl.core.sizes import ceil_div, choose, less, round_up
 from acl.core.strides import StridedAxis, dense_strides
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.matrix.register_tile import Form, Precision, RegisterTile, register_tile, routines
@@ -25,7 +25,8 @@ from acl.operators.sliding import ImageAxes
 from acl.runtime.kernels import MicroKernel, Program, Slot, Table, lane_of, table
 
 _SPLIT = MicroKernel("split_quads", lambda _: True, "gemm_packing.split_quads")
-_SHORTEST_COLUMN = 24  # For up to four columns; more need to be longer.
+_SHORTEST_COLUMN = 24  # For three or four columns; more need to be longer.
+_SHORTEST_OF_ONE, _SHORTEST_OF_TWO = 5, 8  # They would leave most of a panel idle.
 
 
 class Layout(enum.Enum):
@@ -64,7 +65,9 @@ def plain_layout(weights: TensorInfo, columns: int, run_length: int) -> Layout:
     if weights.dtype.kind != "f" or columns > max(register_tile().lanes // 2, 4):
         return Layout.PANELS
     quads = ceil_div(columns, 4)
-    return Layout.COLUMNS if run_length >= _SHORTEST_COLUMN * quads * quads else Layout.PANELS
+    of_few = choose(less(columns, 2), _SHORTEST_OF_ONE, _SHORTEST_OF_TWO)
+    shortest = choose(less(columns, 3), of_few, _SHORTEST_COLUMN * quads * quads)
+    return Layout.COLUMNS if run_length >= shortest else Layout.PANELS
 
 
 def _pair_order(pairs_are_apart: bool) -> list[int]:

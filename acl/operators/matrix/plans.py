@@ -163,11 +163,11 @@ class Product(NamedTuple):
 
     @property
     def _transposes_in_passes(self) -> bool:
-        """Whether `x` is too deep to transpose whole rows of it at once."""
+        """Whether `x` is transposed a part of its depth at a time. Each pass does that anew, so few passes suit it."""
         packing = self.packing
-        if packing.depth <= _DEEPEST_TRANSPOSED or packing.form is not Form.FLOATS:
+        if packing.form is not Form.FLOATS or not self._x_is_transposed or self.rows <= packing.tile.transposed_mr:
             return False
-        return self._x_is_transposed and self.rows > packing.tile.transposed_mr
+        return packing.depth > choose(less(_NC_IN_PASSES, packing.columns), _DEEPEST_TRANSPOSED, _KC_IN_PASSES)
 
     @property
     def _taps_are_runs(self) -> bool:

@@ -220,7 +220,8 @@ def test_deep_floats_do_not_depend_on_strides(rows, columns):
 
 
 @pytest.mark.parametrize(
-    ("rows", "depth", "columns"), [(300, 99, 1), (9, 24, 4), (31, 4100, 2), (1, 70, 37), (4, 35, 50)]
+    ("rows", "depth", "columns"),
+    [(300, 99, 1), (41, 5, 1), (41, 9, 2), (9, 24, 4), (31, 4100, 2), (1, 70, 37), (4, 35, 50)],
 )
 def test_transposed_factors_give_the_same_bits(rows, depth, columns):
     a, b = random_array(0, (rows, depth), "float32"), random_array(1, (depth, columns), "float32")
@@ -231,7 +232,8 @@ def test_transposed_factors_give_the_same_bits(rows, depth, columns):
 
 
 @pytest.mark.parametrize(
-    ("rows", "depth", "columns"), [(5, 2051, 13), (7, 2161, 270), (37, 4100, 19), (261, 2049, 9), (9, 6200, 264)]
+    ("rows", "depth", "columns"),
+    [(5, 121, 13), (70, 250, 64), (7, 2161, 270), (37, 4100, 19), (261, 2049, 9), (9, 6200, 264)],
 )
 def test_a_deep_transposed_factor_gives_the_same_bits(rows, depth, columns):
     a, b = random_array(0, (rows, depth), "float32"), random_array(1, (depth, columns), "float32")
