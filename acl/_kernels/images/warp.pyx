@@ -1,11 +1,14 @@
 """Warps, remapping and crops. A tile of output pixels becomes points in the source, which a sampler then reads."""
 
+from libc.math cimport floor
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport RowCursor, ImageRows, target_row
-from acl._kernels.images.warp_points cimport TILE, WarpGeometry, Ramp, Points, ramp_of, place, place_ramps, transform
+from acl._kernels.images.warp_points cimport (
+    CONSTANT, TILE, WarpGeometry, Ramp, Points, ramp_of, place, place_ramps, transform
+)
 from acl._kernels.images.warp_samplers cimport (
     SLOTS_BYTES,
     WarpPixels,
@@ -172,12 +175,41 @@ cdef inline void warp_tile(
         tile.constant += p.constant_stride
 
 
+cdef inline bint only_shifts(const Warp *p, const double *matrix) noexcept nogil:
+    """By whole pixels, over a constant border."""
+    if p.mapping != AFFINE or p.geometry.edge != CONSTANT:
+        return False
+    if not (matrix[0] == matrix[4] == 1 and matrix[1] == matrix[3] == 0):
+        return False
+    return matrix[2] == floor(matrix[2]) and matrix[5] == floor(matrix[5])
+
+
+cdef void shift_row(const Warp *p, char **operands, const double *matrix, RowCursor at) noexcept nogil:
+    cdef double y = at.row + matrix[5], width = p.rows.width
+    cdef Py_ssize_t size = p.pixels.size, start = 0, stop = 0, offset = at.image * p.rows.source.batch
+    cdef const char *constant = <const char *>p.constants
+    cdef char *target = target_row(&p.rows, operands[p.target_operand], at)
+    if 0 <= y < p.geometry.height and -width < matrix[2] < p.geometry.width:
+        start, stop = <Py_ssize_t>max(-matrix[2], 0), <Py_ssize_t>min(p.geometry.width - matrix[2], width)
+        offset += <Py_ssize_t>y * p.pixels.row_stride + <Py_ssize_t>(start + matrix[2]) * size
+    for _ in range(p.rows.planes):
+        fill_with_constant(&p.pixels, target, constant, start)
+        memcpy(target + start * size, operands[0] + offset, (stop - start) * size)
+        fill_with_constant(&p.pixels, target + stop * size, constant, p.rows.width - stop)
+        target, offset = target + p.rows.target.plane, offset + p.rows.source.plane
+        constant += p.constant_stride
+
+
 cdef void warp(const Warp *p, char **operands, const Window *window, char *scratch, Sampler sample) noexcept nogil:
     cdef Py_ssize_t image, source_image, band, tile, y
     cdef double matrix[9]
     memcpy(matrix, <const double *>p.matrix, sizeof(matrix))
     memset(scratch, 0, sizeof(Points) + 4 * SLOTS_BYTES)  # Spare lanes are computed too, and mustn't be subnormal.
     for image in range(window.start[0], window.stop[0]):
+        if only_shifts(p, matrix):
+            for y in range(window.start[1], window.stop[1]):
+                shift_row(p, operands, matrix, RowCursor(image, 0, y))
+            continue
         source_image, band = read_box(p, operands, image, matrix) if p.mapping == BOXES else image, window.start[1]
         while band < window.stop[1]:
             for tile in range((p.rows.width + TILE - 1) // TILE):

@@ -59,6 +59,23 @@ def maps(seed, shape, size):
     return [np.float32(rng.integers(-64 * 9, 64 * (extent + 9), size) / 64) for extent in (shape[1], shape[0])]
 
 
+@given(
+    SEEDS,
+    st.tuples(st.integers(1, 30), st.integers(1, 30), st.sampled_from([1, 3, 19])),
+    st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    st.tuples(st.integers(-41, 31), st.integers(-41, 31)) | st.just((1e18, 0)),
+    st.sampled_from(["uint8", "int16", "float32"]),
+    st.sampled_from(["nearest", "bilinear"]),
+)
+def test_a_shift_by_whole_pixels_copies(seed, shape, size, shift, dtype, mode):
+    x, matrix, values = random_array(seed, shape, dtype), np.column_stack([np.eye(2), shift]), np.arange(shape[2])
+    want = exact(x, *points(matrix, size), "nearest", border_value=values).astype(dtype)
+    options = {"mode": mode, "border_value": values.tolist()}
+    assert_same(acl.warp_affine(guarded(x), matrix, size, **options), want)
+    planes = np.moveaxis([x, x], 3, 1)[:, :, ::-1].copy()[:, :, ::-1]
+    assert_same(acl.warp_affine(planes, matrix, size, layout="NCHW", **options), np.moveaxis([want, want], 3, 1))
+
+
 @settings(max_examples=100)
 @given(
     SEEDS,
