@@ -1,7 +1,8 @@
 """Rounds a correlation of bytes that the FFT has estimated, so that every tier gives the same integers.
 
 An estimate's last bits vary by tier, and they matter only near a tie that lies in the result's range. Such a sum is
-worked out again, in integers. So each result is the exact sum rounded, with ties away from zero.
+worked out again, in integers. Both use weights in fixed point, so each result is the exact sum by those, rounded with
+ties away from zero.
 
 Scratch is a ring with a place for each row of the window. A place has a line for each channel, with its borders.
 After the ring come as many lines of *streaks*: for how many rows each pixel has equalled the next.
@@ -20,10 +21,10 @@ from acl._kernels.simd cimport F32, S16, S32, S64, U8, VEC_BYTES, Lane, Vec
 cdef struct Estimates:
     Frame frame  # Its operands are the image, the result and the float32 estimates.
     Lane result  # U8 or S16.
-    Address halves  # For each row of the window, its weights' upper int16s and then their lower 15 bits.
-    bint has_lower  # Whether any of those isn't zero.
+    Address digits  # For each row of the window, its weights' upper digits in base 2^15, then the lower ones.
+    bint has_lower  # Whether any lower digit isn't zero. Both are int16, of either sign.
     Py_ssize_t window_height, window_width
-    Py_ssize_t padded_width  # Of the halves, with zeros up to whole vectors.
+    Py_ssize_t padded_width  # Of the digits, with zeros up to whole vectors.
     Py_ssize_t line_bytes  # Whole vectors, with one to spare.
     double divisor
     float doubt  # An estimate is nearer than this to its sum.
@@ -93,17 +94,17 @@ cdef inline Vec widened_sums(Vec sums) noexcept nogil:
 
 
 cdef inline Vec weighed_strip(
-    bint has_lower, const Estimates *job, const uint8_t *line, const int16_t *halves, Py_ssize_t rows
+    bint has_lower, const Estimates *job, const uint8_t *line, const int16_t *digits, Py_ssize_t rows
 ) noexcept nogil:
     """The S64 sums of one vector of columns. The most rows, 255, just fit 32 bits."""
     cdef Py_ssize_t place_bytes = job.frame.pixel_bytes * job.line_bytes, padded_width = job.padded_width
     cdef Vec upper = v.zero(), lower = v.zero(), pixels
     for _ in range(rows):
         pixels = v.load_as(S16, U8, line, v.lanes(S16))
-        upper = v.add(S32, upper, v.dot_pairs(pixels, v.load(halves)))
+        upper = v.add(S32, upper, v.dot_pairs(pixels, v.load(digits)))
         if has_lower:
-            lower = v.add(S32, lower, v.dot_pairs(pixels, v.load(halves + padded_width)))
-        line, halves = line + place_bytes, halves + 2 * padded_width
+            lower = v.add(S32, lower, v.dot_pairs(pixels, v.load(digits + padded_width)))
+        line, digits = line + place_bytes, digits + 2 * padded_width
     return v.add(S64, v.shift_left(S64, widened_sums(upper), 15), widened_sums(lower))
 
 
@@ -111,12 +112,12 @@ cdef inline int64_t exact_sum(bint has_lower, const Estimates *job, const uint8_
     """`corner` is the window's first column in the ring's first place, where the window's rows wrap round to."""
     cdef Py_ssize_t wrapped_rows = y % job.window_height, first_rows = job.window_height - wrapped_rows, at = 0
     cdef const uint8_t *top = corner + wrapped_rows * job.frame.pixel_bytes * job.line_bytes
-    cdef const int16_t *halves = <const int16_t *>job.halves
-    cdef const int16_t *wrapped_halves = halves + first_rows * 2 * job.padded_width
+    cdef const int16_t *digits = <const int16_t *>job.digits
+    cdef const int16_t *wrapped_digits = digits + first_rows * 2 * job.padded_width
     cdef Vec totals = v.zero()
     while at < job.window_width:
-        totals = v.add(S64, totals, weighed_strip(has_lower, job, top + at, halves + at, first_rows))
-        totals = v.add(S64, totals, weighed_strip(has_lower, job, corner + at, wrapped_halves + at, wrapped_rows))
+        totals = v.add(S64, totals, weighed_strip(has_lower, job, top + at, digits + at, first_rows))
+        totals = v.add(S64, totals, weighed_strip(has_lower, job, corner + at, wrapped_digits + at, wrapped_rows))
         at += v.lanes(S16)
     return v.first_s64(v.fold(S64, totals, v.add))
 

@@ -213,16 +213,15 @@ def as_float32(cnp.ndarray matrix, double scale):
 
 
 def fixed_point_weights(cnp.ndarray matrix, Py_ssize_t width, Py_ssize_t padded_width, double scale):
-    """The weights as whole numbers of up to 29 bits, and then the `divisor`, `halves` and `has_lower` of `Estimates`.
-
-    They are scaled by a power of two, so whole weights stay exact.
+    """The weights as whole numbers, once a power of two has given the largest 29 bits. Then come the `divisor`,
+    `digits` and `has_lower` of `Estimates`, and the most that rounding the weights can add to a result's level.
     """
     cdef const double *values = <const double *>cnp.PyArray_DATA(matrix)
     cdef Py_ssize_t size = cnp.PyArray_SIZE(matrix), index, row, column
     cdef cnp.ndarray wholes = new_table(size, cnp.NPY_FLOAT64)
     cdef cnp.ndarray table = cnp.PyArray_ZEROS(1, [size // width * 2 * padded_width], cnp.NPY_INT16, False)
-    cdef int16_t *halves = <int16_t *>cnp.PyArray_DATA(table)
-    cdef double largest = 0
+    cdef int16_t *digits = <int16_t *>cnp.PyArray_DATA(table)
+    cdef double largest = 0, lost = 0, weight
     cdef int exponent
     cdef int32_t whole, upper
     cdef bint has_lower = False
@@ -231,13 +230,16 @@ def fixed_point_weights(cnp.ndarray matrix, Py_ssize_t width, Py_ssize_t padded_
     frexp(largest, &exponent)
     for row in range(size // width):
         for column in range(width):
-            whole = lrint(ldexp(values[row * width + column], 29 - exponent))
+            weight = ldexp(values[row * width + column], 29 - exponent)
+            whole = lrint(weight)
             upper = (whole + 0x4000) >> 15
-            halves[column], halves[padded_width + column] = upper, whole - upper * 0x8000
-            has_lower |= halves[padded_width + column] != 0
+            digits[column], digits[padded_width + column] = upper, whole - upper * 0x8000
+            has_lower |= digits[padded_width + column] != 0
             (<double *>cnp.PyArray_DATA(wholes))[row * width + column] = whole
-        halves += 2 * padded_width
-    return wholes, ldexp(scale, 29 - exponent), table, has_lower
+            lost += fabs(weight - whole)
+        digits += 2 * padded_width
+    cdef double divisor = ldexp(scale, 29 - exponent)
+    return wholes, divisor, table, has_lower, 255 * lost / fabs(divisor)
 
 # ---- Structuring elements ----
 

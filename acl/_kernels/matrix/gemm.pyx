@@ -346,7 +346,8 @@ cdef inline Py_ssize_t weights_step(const Block *b) noexcept nogil:
 
 cdef void pack_steps(const Block *b, TileJob *t, const char *rows) noexcept nogil:
     cdef char *panels = b.scratch + b.p.panels_at
-    t.weights, t.panel_stride, t.fetched = panels, b.p.scratch_panel_stride, tile.ALL_FETCHED
+    t.weights, t.panel_stride = panels, b.p.scratch_panel_stride
+    t.ahead, t.fetched = 0, tile.ALL_FETCHED
     pack_float_rows(F32, panels, t.panel_stride, rows, b.p.depth_stride, t.steps, t.columns)
 
 
@@ -453,8 +454,9 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     else:
         t.initial, t.initial_stride = initial_sums(b, column, columns), 0
     run_up_to_last_steps(b, &t, weights, &depth)
-    t.ahead = weights + columns // lanes * t.panel_stride - t.weights
-    t.fetched = 0 if has_next and not p.scratch_panel_stride else tile.ALL_FETCHED
+    if not p.scratch_panel_stride:
+        t.ahead = weights + columns // lanes * t.panel_stride - t.weights
+        t.fetched = 0 if has_next else tile.ALL_FETCHED
     run_last_steps(b, &t, column)
 
 

@@ -24,7 +24,10 @@ cdef inline void use_huge_pages(const Buffer *buffer) noexcept nogil:
 
 
 cdef inline bint reserve(Buffer *buffer, Py_ssize_t size, bint is_sparse) noexcept nogil:
-    """Whether the buffer now has `size` bytes. Growing loses its contents."""
+    """Whether the buffer now has `size` bytes. Growing loses its contents.
+
+    Pages cost time only when first touched, so it is enough that the run which makes them chooses their size.
+    """
     if size > buffer.size:
         release(buffer)
         buffer.allocation = calloc(<size_t>size + 63, 1)  # Zeros, so that idle lanes never start as slow subnormals.

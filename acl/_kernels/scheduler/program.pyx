@@ -146,7 +146,7 @@ cdef class Repeat:
 cdef class Program:
     """Steps that run in order. A step is a plan or a program, with its operands: slots, constant arrays or None.
 
-    A workspace that `is_sparse` is touched only here and there, so it must not lie on huge pages.
+    A workspace that `is_sparse` is touched only here and there, so it doesn't ask for huge pages.
     """
 
     def __cinit__(self, steps=None, workspace_bytes=0, bint is_sparse=False):

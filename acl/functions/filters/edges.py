@@ -220,7 +220,8 @@ def correlate(
 
     A `scale` of 0 means the sum of the matrix, or 1 if that is 0. The result has the type of `x`, or the `dtype`
     float32, or for uint8 int16. Integer results round to nearest and saturate. Those of uint8 are exact, with ties away
-    from zero, if the weights are int16 values, the scale is whole and the sums fit int32. Other sums are float32.
+    from zero, if the weights are int16 values, the scale is whole and the sums fit int32. Other sums have the
+    accuracy of float32.
     """
     return call(
         "correlate",

@@ -156,7 +156,7 @@ class ConvolutionBase(Operator):
 
     @property
     def is_3x3_in_phases(self) -> bool:
-        """Whether it is so for each phase of its dilation."""
+        """Whether each phase of the dilation is a convolution by 3x3 filters, with a stride and a dilation of 1."""
         return all(slide.size == 3 and has_phases(slide) for slide in self.slides)
 
     @property

@@ -13,10 +13,10 @@ from acl.operators.sliding import Slide
 
 
 class Phases(NamedTuple):
-    """Along one axis: `length` neighbours from `first` on, which are equally long and so slide alike."""
+    """Along one axis: neighbouring phases from `first` on, which have equally many pixels and so slide alike."""
 
     first: int
-    length: int
+    number: int
     slide: Slide
 
 

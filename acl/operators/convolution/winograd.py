@@ -57,13 +57,12 @@ _WEIGHT_BYTES_PER_CYCLE = 3
 _MOST_FLOAT_STEPS = 256  # The rounding errors of longer sums would pass 1e-5 of the largest output.
 _MOST_BLOCK_BYTES = 2800 << 10
 _WIDEST_PASS = 64
-_MOST_DILATED_WEIGHTS = (
-    9 * 512 * 512
-)  # Transformed, the larger ones of an atrous pyramid would double a model's memory.
+# Transformed, the larger layers of an atrous pyramid would double a model's memory.
+_MOST_DILATED_WEIGHTS = 9 * 512 * 512
 
 
 def obstacle(op: ConvolutionBase) -> str | None:
-    """What the method needs and the convolution lacks."""
+    """What the class that forces this method needs, and the convolution lacks."""
     if not op.is_unit_3x3:
         return "3x3 filters, with a stride and a dilation of 1"
     return _arithmetic_obstacle(op)
@@ -107,7 +106,7 @@ def _plain_cycles(op: ConvolutionBase) -> float:
 
 
 def _tiles(op: ConvolutionBase, size: int, block: Sequence[Phases]) -> int:
-    return op.batch * math.prod(phases.length * ceil_div(phases.slide.outputs, size) for phases in block)
+    return op.batch * math.prod(phases.number * ceil_div(phases.slide.outputs, size) for phases in block)
 
 
 def _cycles(op: ConvolutionBase, variant: Variant) -> float:
@@ -171,7 +170,7 @@ def _plan_phases(op: ConvolutionBase, operands: Operands, down: Phases, across: 
         *((row * op.vertical.dilation, pixel * op.horizontal.dilation, channel) for row, pixel, channel in whole)
     )
     phases = [
-        StridedAxis(each.length, (whole.x[axis], 0, whole.residual[axis], whole.out[axis], 0))
+        StridedAxis(each.number, (whole.x[axis], 0, whole.residual[axis], whole.out[axis], 0))
         for axis, each in enumerate((down, across))
     ]
     variant = next(each for each in (SMALL, LARGE, FUSED) if each.layout is packing.layout)

@@ -10,6 +10,7 @@ import numpy as np
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.core.sizes import choose, equal, late, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.sweep import Ending, Filter, Method, Pass, Sweep, division, packed_weights, sweep_kernel
@@ -24,7 +25,9 @@ _LEAST_FFT_PIXELS = 4096
 # Bounds the FFT's error, as a share of the largest possible sum. It is 64 of float32's roundings.
 _FFT_ERROR = 2.0**-18
 _MOST_DOUBT = 2.0**16  # In levels. It keeps the FFT far from overflow.
-_WIDEST_VECTOR = 64
+_MOST_DRIFT = 0.01  # In levels, from putting the weights in fixed point.
+_PADDED_TAPS = 32  # The int16s in the widest vector.
+_CACHE_LINE = 64
 _RESULTS = {"u8": ("uint8", "int16", "float32"), "u16": ("uint16", "float32"), "f32": ("float32",)}
 _RESULT_LANES = {"uint8": "u8", "int16": "s16", "uint16": "u16", "float32": "f32"}
 
@@ -83,7 +86,12 @@ class Correlation(Filter):
             return False
         # Weights so large that every sum is in doubt saturate most bytes, and those are certain.
         share_redone = minimum(2 * self._doubt(), 0.3 if self.outputs[0].dtype == np.uint8 else 1.0)
-        return self._pays_fft(2 if self._is_exact() else 1, share_redone)
+        return self._pays_fft(2 if self._is_exact() else 1, share_redone) and self._fixed_point[-1] <= _MOST_DRIFT
+
+    @cached_property
+    def _fixed_point(self) -> tuple[np.ndarray, float, np.ndarray, bool, float]:
+        width = self.size[1]
+        return late(filter_tables.fixed_point_weights, self._matrix, width, round_up(width, _PADDED_TAPS), self._scale)
 
     def _through_fft(self, strides: Sequence[Strides], matrix: np.ndarray, scale: float) -> Program:
         from acl.operators.signal.correlation import plan_correlation  # Small matrices needn't load the FFT.
@@ -99,20 +107,17 @@ class Correlation(Filter):
     def _plan_estimates(self, strides: Sequence[Strides]) -> Program:
         """See `filters/certain_rounding.pxd`."""
         estimates, (height, width) = TensorInfo(self.x.shape, np.float32), self.size
-        padded_width = round_up(width, _WIDEST_VECTOR // 2)
+        wholes, divisor, digits, has_lower, _ = self._fixed_point
         # An odd number of cache lines, so that the rows of a window don't evict each other.
-        line_bytes = round_up(self.width + width, 2 * _WIDEST_VECTOR) + _WIDEST_VECTOR
-        wholes, divisor, halves, has_lower = late(
-            filter_tables.fixed_point_weights, self._matrix, width, padded_width, self._scale
-        )
+        line_bytes = round_up(self.width + width, 2 * _CACHE_LINE) + _CACHE_LINE
         parameters = {
             "frame": self.frame([*strides, estimates.strides]),
             "result": lane_of(self.outputs[0].dtype),
-            "halves": table(halves, np.int16),
+            "digits": table(digits, np.int16),
             "has_lower": has_lower,
             "window_height": height,
             "window_width": width,
-            "padded_width": padded_width,
+            "padded_width": round_up(width, _PADDED_TAPS),
             "line_bytes": line_bytes,
             "divisor": divisor,
             "doubt": self._doubt(),

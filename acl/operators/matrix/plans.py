@@ -41,7 +41,7 @@ _DEEPEST_CODES = (2**31 - 1) // (255 * 255)
 
 _KC = 512
 _NC_UNDER_KC = 128  # So many columns share each KC steps of the inputs, whose whole rows may not fit the second cache.
-# Where each pass packs its own weights or transposes its own inputs. Neither's rows are then a multiple of 1 KiB.
+# Where each pass packs its own weights or transposes its own inputs. A KC of 128 would crowd the cache's sets.
 _NC_IN_PASSES, _KC_IN_PASSES = 256, 120
 _DEEPEST_TRANSPOSED = 2048
 _SLAB_BYTES = 6 << 10
@@ -331,7 +331,8 @@ class Product(NamedTuple):
             return _NC_IN_PASSES, _KC_IN_PASSES
         if form is Form.UNPACKED:
             # A few long rows at a time are streams that the hardware follows. More sums take longer to put aside.
-            streams = choose(has_few_rows, tile.swept_steps, choose(less(tile.mr, mc), 32, 16))
+            streams = choose(less(tile.mr, mc), 32, 16)
+            streams = choose(has_few_rows, tile.swept_steps, streams)
             kc = choose(less(4 * widest, packing.columns), streams, tile.max_unpacked_kc)
             return maximum(pass_bytes // (4 * mc * widest), 1) * widest, kc
         tile_bytes = packing.matrix.panel_stride * (tile.nr // tile.lanes)

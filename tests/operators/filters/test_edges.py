@@ -111,6 +111,13 @@ def test_large_weights_through_the_fft(seed, size, channels, dtype_and_scale, ar
     assert_same(got, rounded(weighed(x, matrix, **edge) / scale, dtype))
 
 
+@pytest.mark.parametrize("centre", [1e3, 1e4, 1e5, 1e7])
+def test_small_weights_count_beside_a_large_one(centre):
+    x, matrix = np.full((64, 64), 200, "uint8"), np.full((31, 31), 1 / 1500)
+    x[30, 30], matrix[15, 15] = 0, centre
+    assert acl.correlate(x, matrix)[30, 30] == 128
+
+
 def test_the_largest_sums_that_are_worked_out_again():
     x, matrix = np.full((64, 64), 255, "uint8"), np.full((255, 255), 2**14 - 2**-15)
     scale = 255 * matrix.sum() / 100.5
