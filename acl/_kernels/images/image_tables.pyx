@@ -277,8 +277,8 @@ cdef cnp.ndarray pixel_groups(
     const SampledAxis *axis, const ConsecutiveTaps *taps, Py_ssize_t channels, Py_ssize_t item_bytes, double gain,
     ColumnGroup *groups
 ):
-    """A group for each pixel. Returns their weights, as bytes."""
-    cdef cnp.ndarray table = new_table(axis.outputs * taps.count * item_bytes, cnp.NPY_UINT8)
+    """A group for each pixel. Returns their weights, as bytes, with room to load a block at the last."""
+    cdef cnp.ndarray table = new_table(axis.outputs * taps.count * item_bytes + 8, cnp.NPY_UINT8)
     cdef char *weights = <char *>cnp.PyArray_DATA(table)
     cdef Py_ssize_t output, tap, at = 0
     for output in range(axis.outputs):
@@ -337,6 +337,8 @@ def column_groups(tuple fields, Py_ssize_t channels, Py_ssize_t item_bytes, Py_s
     cdef list owner = []
     cdef ConsecutiveTaps taps = consecutive_taps(&axis, owner)
     cdef Py_ssize_t step = elements_per_vector(&axis, &taps, channels, lanes) if lanes else 0
+    if taps.count == 2 and channels <= 4 and step <= (lanes // 2 if channels == 1 else lanes // 4 * channels):
+        step = 0  # A block for each pixel is as quick, and needs no recipes.
     if not step:
         taps.count += taps.count & 1  # Whole pixels take two taps at a time.
     cdef double source_columns = max(TILE_BYTES / <double>(channels * item_bytes), 8 * taps.count)

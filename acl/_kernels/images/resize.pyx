@@ -1,25 +1,16 @@
-"""Resizing with any number of taps. For a tile of a row, source rows are blended, and then the columns of the result.
-
-An output's taps are consecutive pixels. Wide pixels are blended one at a time. Narrow ones share a vector, whose lanes
-are picked from a window of the row by one permutation, which serves every tap.
-"""
+"""Resizing with any number of taps. For a tile of a row, source rows are blended, and then the result's columns."""
 
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
-from acl._kernels.images.image_rows cimport (
-    WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
-)
+from acl._kernels.images.image_rows cimport RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
+from acl._kernels.images.resize_columns cimport ColumnRun, blend_columns_in_f32, blend_pixels
 from acl._kernels.images.resize_corners cimport FourCorners, blend_corners
 from acl._kernels.images.resize_halving cimport Halving, halve_rows
-from acl._kernels.images.resize_rows cimport RowTaps, Transfer, accumulated, transfer_any, weight
+from acl._kernels.images.resize_rows cimport RowTaps, Transfer, transfer_any
 from acl._kernels.images.table_formats cimport ColumnGroup
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport BLOCK_BYTES, F32, F64, IS_SCALAR, VEC_BYTES, Lane, Vec
-
-
-cdef extern from "simd/permuting.h" nogil:
-    Vec permute_words(Vec a, Vec indices)
+from acl._kernels.simd cimport F32, F64, VEC_BYTES, Lane
 
 
 VECTOR_BYTES = VEC_BYTES
@@ -44,93 +35,6 @@ cdef struct Separable:
 
 cdef void transfer(const Separable *p, const Transfer *t) noexcept nogil:
     transfer_any(p.stored, p.working, t)
-
-
-cdef struct ColumnRun:
-    char *target
-    char *target_end  # Up to here a store may spill over the following pixels.
-    const char *source
-    const ColumnGroup *group
-    const char *weights
-    const char *shift
-    Py_ssize_t pixels, pixel_bytes, target_stride, taps, step
-
-
-cdef inline Vec with_column(Lane lane, bint is_float, Vec total, Vec values, Vec weights) noexcept nogil:
-    """A NaN or an infinity of no weight is left out."""
-    if is_float:
-        values = v.and_not(values, v.equal(lane, weights, v.zero()))
-    return accumulated(lane, is_float, total, values, weights)
-
-
-cdef inline void blend_shared_vectors(bint is_float, Py_ssize_t taps, ColumnRun c) noexcept nogil:
-    cdef char *end = c.target + c.pixels * c.pixel_bytes
-    cdef Vec shift = weight(F32, c.shift, 0), total, order
-    cdef const char *window
-    cdef const char *weights
-    cdef Py_ssize_t tap
-    while c.target < end:
-        window, weights = c.source + c.group.source, c.weights + c.group.weights + VEC_BYTES
-        order = v.load(weights - VEC_BYTES)
-        total = with_column(F32, is_float, shift, permute_words(v.load(window), order), v.load(weights))
-        for tap in range(1, taps):
-            total = with_column(F32, is_float, total, permute_words(v.load(window + tap * c.pixel_bytes), order),
-                                v.load(weights + tap * VEC_BYTES))
-        v.prefetch(c.target + WRITE_AHEAD)
-        if c.target + VEC_BYTES <= c.target_end:
-            v.store(c.target, total)
-        else:
-            v.store_first(c.target, total, min(end - c.target, VEC_BYTES))
-        c.target, c.group = c.target + 4 * c.step, c.group + 1
-
-
-cdef inline Vec with_pair(
-    Lane lane, bint is_float, int size, Vec total, const char *source, Py_ssize_t pixel_bytes, Vec first, Vec second
-) noexcept nogil:
-    total = with_column(lane, is_float, total, v.load_first(source, size), first)
-    return with_column(lane, is_float, total, v.load_first(source + pixel_bytes, size), second)
-
-
-cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int size, ColumnRun c) noexcept nogil:
-    """`size` bytes at a time, for an even number of taps."""
-    cdef Vec shift = weight(lane, c.shift, 0), total, first, second
-    cdef const char *source
-    cdef const char *weights
-    cdef Py_ssize_t at, tap, ahead = (WRITE_AHEAD + c.pixel_bytes - 1) // c.pixel_bytes * c.target_stride
-    for _ in range(c.pixels):
-        source, weights, at = c.source + c.group.source, c.weights + c.group.weights, 0
-        first, second = weight(lane, weights, 0), weight(lane, weights, 1)
-        while True:
-            v.prefetch(c.target + at + ahead)
-            total = with_pair(lane, is_float, size, shift, source + at, c.pixel_bytes, first, second)
-            for tap in range(2, taps, 2):
-                total = with_pair(lane, is_float, size, total, source + at + tap * c.pixel_bytes, c.pixel_bytes,
-                                  weight(lane, weights, tap), weight(lane, weights, tap + 1))
-            if size < VEC_BYTES or at + size >= c.pixel_bytes:
-                break
-            v.store(c.target + at, total)
-            at += size
-        if c.target + at + size <= c.target_end or at + size == c.pixel_bytes:
-            v.store_first(c.target + at, total, size)
-        else:
-            v.store_first(c.target + at, total, c.pixel_bytes - at)
-        c.target, c.group = c.target + c.target_stride, c.group + 1
-
-
-cdef inline void blend_columns_as(bint is_float, Py_ssize_t taps, const ColumnRun *c) noexcept nogil:
-    if c.step:
-        blend_shared_vectors(is_float, taps, c[0])
-    elif c.pixel_bytes <= BLOCK_BYTES < VEC_BYTES:  # A short load seldom straddles cache lines.
-        blend_pixels(F32, is_float, taps, BLOCK_BYTES, c[0])
-    else:
-        blend_pixels(F32, is_float, taps, VEC_BYTES, c[0])
-
-
-cdef inline void blend_columns_in_f32(bint is_float, const ColumnRun *c) noexcept nogil:
-    if c.taps == 2 and not IS_SCALAR:
-        blend_columns_as(is_float, 2, c)
-    else:
-        blend_columns_as(is_float, c.taps, c)
 
 
 cdef void blend_columns(const Separable *p, const ColumnRun *c) noexcept nogil:
