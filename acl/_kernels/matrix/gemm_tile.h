@@ -50,6 +50,27 @@ INLINE void sum_tile(Form form, int rows, int vectors, int is_plain, const TileJ
     } while (!is_plain && --runs);
 }
 
+/* Where a vector is a whole cache line, one row's weights come from the outer caches faster as one stream than as
+ * several. Integers add up the same in any order, so partial sums of one panel can hide the products' latency. */
+enum { PARTIAL_SUMS = 4, FEWEST_STREAMED_STEPS = 32 };
+
+INLINE int streams_panels(Form form, int rows, const TileJob *t) {
+    return VEC_BYTES == 64 && form == QUADS && rows == 1 && t->runs == 1 && t->steps >= FEWEST_STREAMED_STEPS;
+}
+
+INLINE Vec sum_panel(const TileJob *t, Vec initial, const char *inputs, const char *weights) {
+    const ptrdiff_t stop = t->input_shift + 4 * t->steps;
+    ptrdiff_t at = t->input_shift;
+    Sums parts;
+    UNROLLED for (int k = 0; k < PARTIAL_SUMS; k++) parts[k][0] = k ? v_zero() : initial;
+    for (; at + 4 * PARTIAL_SUMS <= stop; at += 4 * PARTIAL_SUMS) {
+        UNROLLED for (int k = 0; k < PARTIAL_SUMS; k++, weights += VEC_BYTES)
+            add_step(QUADS, 1, 1, parts + k, &inputs, at + 4 * k, weights, 0, VEC_BYTES);
+    }
+    for (; at < stop; at += 4, weights += VEC_BYTES) add_step(QUADS, 1, 1, parts, &inputs, at, weights, 0, VEC_BYTES);
+    return v_add(S32, v_add(S32, parts[0][0], parts[1][0]), v_add(S32, parts[2][0], parts[3][0]));
+}
+
 INLINE void sum_unpacked_tile(int rows, int vectors, const TileJob *t, Sums sums, const char **inputs, ptrdiff_t column,
                               ptrdiff_t ahead) {
     const ptrdiff_t bytes = vectors == 1 ? 4 * (t->columns - column) : VEC_BYTES, steps = t->steps;
@@ -140,6 +161,8 @@ INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const Tile
 #if HAS_MATRIX_PRODUCT
         else if (form == OCTETS) sum_octet_tile(rows, vectors, t, sums, inputs, column, ahead);
 #endif
+        else if (streams_panels(form, rows, t))
+            EACH_VECTOR sums[0][i] = sum_panel(t, sums[0][i], inputs[0], weights + i * t->panel_stride);
         else sum_tile(form, rows, vectors, is_plain, t, sums, inputs, weights, ahead);
         const TileJob *job = opaque(t);
         const ptrdiff_t own = (ptrdiff_t)opaque((void *)column);

@@ -113,6 +113,12 @@ def test_several_blocks_passes_and_chunks(kind, shape):
     check_dense(sum(shape), *shape, kind)
 
 
+@pytest.mark.parametrize("depth", [124, 128, 131, 136, 140, 1000])
+@pytest.mark.parametrize("columns", [5, 32, 45, 150])
+def test_one_row_of_codes_at_every_remainder_of_its_partial_sums(depth, columns):
+    check_dense(depth + columns, 1, depth, columns, "codes")
+
+
 @pytest.mark.parametrize("kind", ["float32", "codes"])
 @pytest.mark.parametrize("depth", [70, 1101])
 def test_a_depth_that_outgrows_the_second_cache_is_cut(monkeypatch, kind, depth):
