@@ -2,8 +2,8 @@
 stage the inputs as floats, sweep the tile over them, and finish the sums. Plain float32 needs only the second, and
 so does float16 in half precision.
 
-The codes that neither integer kernel takes are multiplied in float32 too. A piece of the filter has so few taps
-that all its sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
+The codes that neither integer kernel takes are multiplied in float32 too. So few taps are summed together
+that all their sums are whole numbers below 2^24, which every tier computes exactly, fused or not.
 
 Vectors run along the channels. Where there are too few, as in NCHW, rows are flat: vectors run along the whole row, and
 the weights are repeated to match.
@@ -31,7 +31,9 @@ from acl._kernels.convolution.depthwise_geometry cimport (
     start_counting,
 )
 from acl._kernels.convolution.depthwise_runs cimport RunLoop, Runs
-from acl._kernels.convolution.depthwise_sweep cimport TILE_ROWS, Sweep, sweep
+from acl._kernels.convolution.depthwise_sweep cimport (
+    EDGE_TILE, INNER_TILE, PLAIN_TILE, TILE_ROWS, Sweep, sweep, tile_kind
+)
 from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
 from acl._kernels.matrix.wide_sums cimport complete_sums, may_overflow
@@ -51,39 +53,44 @@ cdef enum:  # The rows of the packed weights.
     FIRST_TAP
 
 
-cdef void sweep_1(const Sweep *s) noexcept nogil:
-    sweep(1, 1, s)
-
-
 cdef void sweep_3(const Sweep *s) noexcept nogil:
-    sweep(3, 1, s)
-
-
-cdef void sweep_5(const Sweep *s) noexcept nogil:
-    sweep(5, 1, s)
-
-
-cdef void sweep_7(const Sweep *s) noexcept nogil:
-    sweep(7, 1, s)
+    """The commonest tiles have the registers to themselves."""
+    sweep(F32, PLAIN_TILE, 3, 1, s)
 
 
 cdef void sweep_3_by_2(const Sweep *s) noexcept nogil:
-    sweep(3, 2, s)
+    sweep(F32, PLAIN_TILE, 3, 2, s)
 
 
-cdef void sweep_5_by_2(const Sweep *s) noexcept nogil:
-    sweep(5, 2, s)
+cdef void sweep_plain(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    sweep(F32, PLAIN_TILE, height, advance, s)
 
 
-cdef inline void sweep_any(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
-    if height == 1:
-        sweep_1(s)
+cdef void sweep_inner(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    sweep(F32, INNER_TILE, height, advance, s)
+
+
+cdef void sweep_edge(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    sweep(F32, EDGE_TILE, height, advance, s)
+
+
+cdef void sweep_halves(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    """The planner gives halves only what plain tiles can do."""
+    sweep(F16, PLAIN_TILE, height, advance, s)
+
+
+cdef inline void sweep_any(const Depthwise *p, Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
+    kind = tile_kind(height, advance, s)
+    if HAS_HALF_ARITHMETIC and p.has_halves:
+        sweep_halves(height, advance, s)
+    elif kind == EDGE_TILE or v.IS_SCALAR:
+        sweep_edge(height, advance, s)
+    elif kind == INNER_TILE:
+        sweep_inner(height, advance, s)
     elif height == 3:
         (sweep_3 if advance == 1 else sweep_3_by_2)(s)
-    elif height == 5:
-        (sweep_5 if advance == 1 else sweep_5_by_2)(s)
     else:
-        sweep_7(s)
+        sweep_plain(height, advance, s)
 
 
 cdef void widen(int lane, float *target, const char *source, const Runs *shape, float offset) noexcept nogil:
@@ -168,11 +175,22 @@ cdef void stage_flat(
             )
 
 
+cdef void sweep_folded(const Depthwise *p, Sweep s) noexcept nogil:
+    """One flat row would wait on its own sums, so its stretches stand for the tile's rows. They may overlap."""
+    cdef Py_ssize_t pixel = 4 * p.channels, rows = min(s.size // VEC_BYTES, <Py_ssize_t>TILE_ROWS)
+    cdef Py_ssize_t step = <unsigned int>s.size // <unsigned int>(rows * pixel) * pixel
+    s.rows, s.layout.last_row, s.size = rows, rows, s.size - (rows - 1) * step
+    s.layout.source_row = s.layout.target_row = step
+    if s.layout.partial_row:
+        s.layout.partial_row = step
+    sweep_any(p, 1, 1, &s)
+
+
 cdef void convolve_piece(
     const Depthwise *p, const DepthwiseJob *job, const FilterPiece *piece, Sweep *s, char *scratch
 ) noexcept nogil:
     """`s` already has its target and its weights."""
-    cdef Py_ssize_t advance = p.vertical.advance if piece.height > 1 else 1, rim = piece.height // 2, row
+    cdef Py_ssize_t advance = p.vertical.advance if piece.height > 1 else 1
     cdef Py_ssize_t step = p.vertical.dilation if piece.height > 1 else p.vertical.stride * p.vertical.phases
     cdef Reach rows = reach_of(&p.vertical, job.rows, piece.top, step, (job.rows.count - 1) * advance + piece.height)
     cdef Py_ssize_t count = (job.columns.count - 1) * p.horizontal.advance + 1
@@ -180,7 +198,8 @@ cdef void convolve_piece(
     cdef Reach columns = reach_of(
         &p.horizontal, job.columns, piece.left, 1 if p.period else p.horizontal.dilation, count
     )
-    s.layout.first_row, s.layout.last_row, s.column_count = rows.first, rows.last, piece.width
+    s.layout.first_row, s.layout.last_row = rows.first, rows.last
+    s.column_count = piece.width if rows.first < rows.last else 0
     s.first_column, s.last_column, s.stride = columns.first, columns.last, p.horizontal.advance
     if p.reads_in_place:
         s.source = job.x + rows.start * p.x.row + columns.start * p.x.pixel + float_bytes(p) * job.channels.first
@@ -193,28 +212,27 @@ cdef void convolve_piece(
         else:
             stage_pixels(p, job, rows, columns, scratch)
             s.source_pixel = s.stride * p.staged_pixel
-        if rows.first > rim or rows.last < rows.count - rim:  # More padding than the tile can skip.
-            for row in range(rows.count):
-                if not rows.first <= row < rows.last:
-                    memset(scratch + p.scratch.staged + row * p.staged_row, 0, p.staged_row)
     s.lead = VEC_BYTES
     if p.reads_in_place and s.size >= 6 * VEC_BYTES and s.source_pixel % VEC_BYTES == 0:
         s.lead -= <size_t>s.source % VEC_BYTES
-    sweep_any(piece.height, advance, s)
+    if p.period == v.lanes(F32) and s.rows == piece.height == 1 and s.column_count:
+        sweep_folded(p, s[0])
+    else:
+        sweep_any(p, piece.height, advance, s)
 
 
 cdef char *convolve(
     const Depthwise *p, const DepthwiseJob *job, const char *weights, char *out, char *scratch
 ) noexcept nogil:
-    """Returns the sums. Those of several pieces of codes are int32, and all others are floats."""
+    """Returns the sums. Those of a deep filter of codes are int32, and all others are floats."""
     cdef const FilterPiece *pieces = <const FilterPiece *>p.pieces
     cdef Py_ssize_t sums_row = p.sums_step * (1 if p.period else job.columns.count)
     cdef Py_ssize_t size = job.rows.count * sums_row, piece
-    cdef char *totals = scratch + p.scratch.totals
+    cdef char *spare = scratch + p.scratch.spare
     cdef Sweep s
-    s.layout.clamps, s.layout.low, s.layout.high = p.writes_in_place, p.stage.low, p.stage.high
+    s.layout.clamps, s.layout.low, s.layout.high = False, p.stage.low, p.stage.high
     s.rows, s.pixels, s.size = job.rows.count, job.columns.count, float_bytes(p) * job.channels.count
-    s.columns, s.has_halves = <Py_ssize_t *>p.columns, p.has_halves
+    s.columns = <Py_ssize_t *>p.columns
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
     s.layout.weights_row = 4 * p.period + VEC_BYTES if p.period else p.packed_row
     s.weights_mask = -1
@@ -224,18 +242,24 @@ cdef char *convolve(
     elif p.period:
         s.pixels = <unsigned int>(job.columns.count * p.channels + p.period - 1) // <unsigned int>p.period
         s.size = s.target_pixel = 4 * p.period
-    if p.writes_in_place:
-        s.target, s.layout.target_row = out, p.vertical.phases * p.out.row
-        s.target_pixel = p.horizontal.phases * p.out.pixel
-    if p.piece_count > 1:
-        memset(totals, 0, size)
+    if p.is_deep:
+        memset(spare, 0, size)
     for piece in range(p.piece_count):
-        s.initial = weights + (ZEROS if piece else INITIAL) * s.layout.weights_row
+        if piece and not p.is_deep:
+            # Overlapping vectors would add a piece twice in one buffer, so two take turns.
+            s.initial, s.layout.partial_row, s.partial_pixel = s.target, sums_row, s.target_pixel
+            s.target, spare = spare, s.target
+        else:
+            s.initial = weights + (ZEROS if piece else INITIAL) * s.layout.weights_row
+            s.layout.partial_row = s.partial_pixel = 0
+        if p.writes_in_place and piece == p.piece_count - 1:
+            s.target, s.layout.target_row = out, p.vertical.phases * p.out.row
+            s.target_pixel, s.layout.clamps = p.horizontal.phases * p.out.pixel, True
         s.weights = weights + (FIRST_TAP + pieces[piece].weights_row) * s.layout.weights_row
         convolve_piece(p, job, &pieces[piece], &s, scratch)
-        if p.piece_count > 1:
-            runs.add_sums(p.lane <= S8, totals, s.target, size)
-    return totals if p.piece_count > 1 else s.target
+        if p.is_deep:
+            runs.add_sums(p.lane <= S8, spare, s.target, size)
+    return spare if p.is_deep else s.target
 
 
 cdef void list_targets(
@@ -265,7 +289,7 @@ cdef void finish_sums(
     if HAS_HALF_ARITHMETIC and p.has_halves:
         widen_rows(rows.sums, rows.sums_stride, rows.count, rows.columns)
     if p.lane <= S8:
-        runs.add_biases(&stage, rows, <const float *>biases if not are_large else NULL, p.piece_count == 1)
+        runs.add_biases(&stage, rows, <const float *>biases if not are_large else NULL, not p.is_deep)
     if are_large:
         complete_sums(True, &stage, rows, <const int32_t *>biases, NULL)
     finish(&stage, rows)

@@ -25,7 +25,7 @@ cdef enum:  # The digits of a job's number, slowest first.
 
 
 cdef struct Scratch:
-    Py_ssize_t staged, line, sums, totals, weights, tables, pointers
+    Py_ssize_t staged, line, sums, spare, weights, tables, pointers
 
 
 cdef struct Depthwise:
@@ -40,6 +40,7 @@ cdef struct Depthwise:
     Py_ssize_t period  # For flat rows: the floats after which both the channels and the vectors start again. Else 0.
     Address pieces
     Py_ssize_t piece_count
+    bint is_deep  # Each piece is summed apart, and added to totals. Otherwise it goes on from the one before.
     Address columns  # The offset of each column of a piece's taps, in what the sweep reads.
     Py_ssize_t packed_row, packed_rows
     bint is_planar, reads_in_place, writes_in_place

@@ -1,46 +1,48 @@
 """Takes the depthwise tile along a band of rows. Every stream of memory is read or written in order."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport F16, F32, IS_SCALAR, VEC_BYTES, Lane
-from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
+from acl._kernels.simd cimport IS_SCALAR, VEC_BYTES, Lane
 
 
 cdef extern from "convolution/depthwise_tile.h" nogil:
     enum:
         TILE_ROWS
 
+    ctypedef enum TileKind:
+        PLAIN_TILE, INNER_TILE, EDGE_TILE
+
     ctypedef struct TileLayout:
-        Py_ssize_t source_row, target_row, weights_row
+        Py_ssize_t source_row, partial_row, target_row, weights_row
         Py_ssize_t first_row, last_row
         bint clamps
         float low, high
 
     void depthwise_tile(
-        Lane lane, int size, int stride, int rows, const TileLayout *layout, const char *source,
-        const Py_ssize_t *columns, Py_ssize_t count, const char *weights, v.Vec initial, char *target
+        Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout, const char *source,
+        const Py_ssize_t *columns, Py_ssize_t count, const char *weights, const char *initial, char *target
     )
 
 
 cdef struct Sweep:
     # `rows` by `pixels` runs of `size` bytes of floats, at least a vector each. The last vector of a run steps back.
     TileLayout layout
-    bint has_halves
     Py_ssize_t rows, pixels, size
     Py_ssize_t lead  # From a run's first vector to its second. A shorter step aligns the others.
     const char *source
     char *target
-    Py_ssize_t source_pixel, target_pixel
+    Py_ssize_t source_pixel, partial_pixel, target_pixel
     const Py_ssize_t *columns  # The offset of each column of taps.
     Py_ssize_t column_count
     # The first pixel's taps outside these are padding, and they move back by `stride` for each pixel.
     Py_ssize_t first_column, last_column, stride
     const char *weights
-    const char *initial  # What the sums start from.
+    const char *initial  # What the sums start from: partial sums, or with no steps for those, a row like the weights'.
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
-cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, Sweep s) noexcept nogil:
+cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind kind, Sweep s) noexcept nogil:
     cdef Py_ssize_t last = s.size - VEC_BYTES, first, count, at, step, _
+    cdef Py_ssize_t initial_mask = -1 if kind != PLAIN_TILE and s.layout.partial_row else s.weights_mask
     cdef const char *weights
     for _ in range(s.pixels):
         first = min(max(s.first_column, 0), s.column_count)
@@ -48,19 +50,20 @@ cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, Sweep s) 
         weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
         while True:
             depthwise_tile(
-                lane, size, stride, rows, &s.layout, s.source + at, s.columns + first, count,
-                weights + (at & s.weights_mask), v.load(s.initial + (at & s.weights_mask)), s.target + at
+                lane, size, stride, rows, kind, &s.layout, s.source + at, s.columns + first, count,
+                weights + (at & s.weights_mask), s.initial + (at & initial_mask), s.target + at
             )
             if at == last:
                 break
             at, step = min(at + step, last), VEC_BYTES
         s.source += s.source_pixel
         s.target += s.target_pixel
+        s.initial += 0 if kind == PLAIN_TILE else s.partial_pixel
         s.first_column -= s.stride
         s.last_column -= s.stride
 
 
-cdef inline void sweep_as(Lane lane, int size, int stride, const Sweep *whole) noexcept nogil:
+cdef inline void sweep_as(Lane lane, int size, int stride, TileKind kind, const Sweep *whole) noexcept nogil:
     """For filters of `size` rows, whose outputs are `stride` rows of the source apart."""
     cdef Sweep s = whole[0]
     cdef int rows
@@ -69,22 +72,39 @@ cdef inline void sweep_as(Lane lane, int size, int stride, const Sweep *whole) n
         if 4 <= s.rows < TILE_ROWS or s.rows == 8:
             rows = min(rows, 4)
         if rows == 1:
-            sweep_rows(lane, size, stride, 1, s)
+            sweep_rows(lane, size, stride, 1, kind, s)
         elif rows == 2:
-            sweep_rows(lane, size, stride, 2, s)
+            sweep_rows(lane, size, stride, 2, kind, s)
         elif rows == 4:
-            sweep_rows(lane, size, stride, 4, s)
+            sweep_rows(lane, size, stride, 4, kind, s)
         else:
-            sweep_rows(lane, size, stride, TILE_ROWS, s)
+            sweep_rows(lane, size, stride, TILE_ROWS, kind, s)
         s.rows -= rows
         s.source += rows * stride * s.layout.source_row
         s.target += rows * s.layout.target_row
+        s.initial += 0 if kind == PLAIN_TILE else rows * s.layout.partial_row
         s.layout.first_row -= rows * stride
         s.layout.last_row -= rows * stride
 
 
-cdef inline void sweep(int size, int stride, const Sweep *whole) noexcept nogil:
-    if HAS_HALF_ARITHMETIC and whole.has_halves:
-        sweep_as(F16, size, stride, whole)
+cdef inline TileKind tile_kind(Py_ssize_t size, Py_ssize_t stride, const Sweep *s) noexcept nogil:
+    """The quickest that can do the sweep."""
+    cdef Py_ssize_t span = (s.rows - 1) * stride + size, padding = max(s.layout.first_row, span - s.layout.last_row)
+    if not s.layout.partial_row and padding <= size // 2:
+        return PLAIN_TILE
+    return EDGE_TILE if padding else INNER_TILE
+
+
+cdef inline void sweep(Lane lane, TileKind kind, Py_ssize_t size, Py_ssize_t stride, const Sweep *s) noexcept nogil:
+    if size == 1:
+        sweep_as(lane, 1, 1, kind, s)
+    elif size == 3 and stride == 1:
+        sweep_as(lane, 3, 1, kind, s)
+    elif size == 3:
+        sweep_as(lane, 3, 2, kind, s)
+    elif size == 5 and stride == 1:
+        sweep_as(lane, 5, 1, kind, s)
+    elif size == 5:
+        sweep_as(lane, 5, 2, kind, s)
     else:
-        sweep_as(F32, size, stride, whole)
+        sweep_as(lane, 7, 1, kind, s)

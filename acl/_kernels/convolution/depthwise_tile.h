@@ -6,10 +6,17 @@
 
 enum { TILE_ROWS = 7, TALLEST_FILTER = 7 };
 
+/* Where a tile's sums start from, and which of its rows of inputs may be padding. */
+typedef enum {
+    PLAIN_TILE, /* One vector for all rows, and size / 2 rows at either end. */
+    INNER_TILE, /* Rows of partial sums, and none. */
+    EDGE_TILE   /* Rows of partial sums, and any. */
+} TileKind;
+
 /* All steps are in bytes. */
 typedef struct {
-    ptrdiff_t source_row, target_row, weights_row;
-    ptrdiff_t first_row, last_row; /* Inputs outside these are padding. Only size / 2 rows at either end may be. */
+    ptrdiff_t source_row, partial_row, target_row, weights_row;
+    ptrdiff_t first_row, last_row; /* Inputs outside these are padding. */
     int clamps;
     float low, high;
 } TileLayout;
@@ -36,19 +43,21 @@ INLINE Vec add_product(Lane lane, Vec sums, Vec input, Vec weights) {
 }
 
 /* `columns` holds the offsets from `source` of `count` columns of taps, and `weights` has `size` rows for each. */
-INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, const TileLayout *layout, const char *source,
-                           const ptrdiff_t *columns, ptrdiff_t count, const char *weights, Vec initial, char *target) {
-    const int span = (rows - 1) * stride + size;
+INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout,
+                           const char *source, const ptrdiff_t *columns, ptrdiff_t count, const char *weights,
+                           const char *initial, char *target) {
+    const int span = (rows - 1) * stride + size, rim = kind == PLAIN_TILE ? size / 2 : kind == EDGE_TILE ? span : 0;
     const char *row_pointer;
     Vec sums[TILE_ROWS], taps[TALLEST_FILTER];
-    UNROLLED for (int row = 0; row < rows; row++) sums[row] = initial;
+    UNROLLED for (int row = 0; row < rows; row++)
+        sums[row] = v_load(kind == PLAIN_TILE ? initial : next_row(&initial, layout->partial_row, row));
     for (const ptrdiff_t *end = columns + count; columns < end; columns++) {
         UNROLLED for (int tap = 0; tap < size; tap++) taps[tap] = v_load(next_row(&weights, layout->weights_row, tap));
         weights += ((size - 1) % 3 + 1) * layout->weights_row;
         row_pointer = source + *columns;
         _Pragma("GCC unroll 32") for (int at = 0; at < span; at++) {
             const char *input = next_row(&row_pointer, layout->source_row, at);
-            if (at < size / 2 ? at < layout->first_row : at >= span - size / 2 && at >= layout->last_row) continue;
+            if ((at < rim && at < layout->first_row) || (at >= span - rim && at >= layout->last_row)) continue;
             const Vec value = v_load(input);
             UNROLLED for (int row = 0; row < rows; row++) {
                 const int tap = at - row * stride;

@@ -80,6 +80,35 @@ def test_large_images_and_filters_are_cut_up(kind, shape, size, options):
     check(np.random.default_rng(1), kind, shape, size, **options)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_sequences(kind, layout):
+    """Long filters go on from piece to piece, and causal ones have more padding than plain tiles skip."""
+    rng = np.random.default_rng(2)
+    for _ in range(40):
+        size, stride, dilation = rng.choice([2, 4, 5, 9, 15, 31]), rng.choice([1, 1, 1, 2, 3]), rng.choice([1, 1, 2])
+        span = (size - 1) * dilation
+        before = rng.choice([span // 2, span, 0])
+        shape = (rng.choice([1, 1, 2, 6, 7]), rng.choice([1, 9, 17, 50, 111, 350]), rng.choice([1, 2, 3, 16, 37, 100]))
+        padding = (0, 0), (before, span - before)
+        check(rng, kind, (1, *shape), (1, size), (1, stride), padding, (1, dilation), layout=layout)
+
+
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize("channels", [1, 17])
+@pytest.mark.parametrize("size", [256, 257, 4096, 4097])
+def test_filters_around_the_deepest_that_is_summed_in_one_go(kind, channels, size):
+    check(np.random.default_rng(size), kind, (1, 1, size + 40, channels), (1, size), padding=((0, 0), (0, 0)))
+
+
+@pytest.mark.parametrize("channels", [1, 35])
+def test_only_the_last_piece_is_clamped(channels):
+    x, weights = np.ones((1, 1, 360, channels), "float32"), np.ones((channels, 1, 300, 1), "float32")
+    weights[:, :, :100] = -1
+    got = acl.depthwise_convolution(x, weights, activation="relu")
+    assert_same(got, np.full((1, 1, 61, channels), 100, "float32"))
+
+
 def check_integers(rng, shape, size, stride, padding, dilation=(1, 1), run=on_guarded):
     """A plain stage, as models have it, lets most tiers multiply integers. Most weights have no offset."""
     dtype, weights_type = rng.choice(["uint8", "int8"], 2)

@@ -17,11 +17,12 @@ from acl.runtime.kernels import table
 
 # The strips that have a tile, by how many of their rows lie between one output and the next.
 _TILE_HEIGHTS = {1: (7, 5, 3, 1), 2: (5, 3, 1)}
-_EXACT_TAPS = 256  # So many products of two bytes, and one byte, sum to less than 2^24.
+EXACT_TAPS = 256  # So many products of two bytes, and one byte, sum to less than 2^24.
 _MOST_HALF_TAPS = 128  # As in a block of a matrix product.
 _FLAT_SPAN = 256  # The most pixels that a piece covers in a flat row.
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
+_WIDEST_IN_PLACE = 9  # Wider pieces read each input so often that a dense, aligned copy pays.
 _SHORT_BAND = 4  # Past the second cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
 
 
@@ -84,7 +85,7 @@ def strip_heights(vertical: Slide) -> list[int]:
     return heights
 
 
-def _tile_skips_padding(vertical: Slide) -> bool:
+def _suits_plain_tiles(vertical: Slide) -> bool:
     return maximum(vertical.before, vertical.after) <= strip_heights(vertical)[0] // 2 * vertical.dilation
 
 
@@ -93,17 +94,25 @@ def suits_halves(vertical: Slide, horizontal: Slide, channels: int) -> bool:
     if not cpu.load_family("depthwise").HAS_HALVES:
         return False
     is_short = len(strip_heights(vertical)) == 1 and vertical.size * horizontal.size <= _MOST_HALF_TAPS
-    return is_short and channels >= 2 * vector_lanes() and _tile_skips_padding(vertical)
+    return is_short and channels >= 2 * vector_lanes() and _suits_plain_tiles(vertical)
 
 
 class Geometry:
     """`channels` is the result's in one pixel. With fewer than a vector of them, rows are flat.
 
     The sweep's floats have `float_bytes`. `is_readable` says that x has those, and `is_simple` that it can finish them.
+    More taps than `most_taps` are summed a piece at a time.
     """
 
     def __init__(
-        self, vertical: Slide, horizontal: Slide, channels: int, float_bytes: int, is_readable: bool, is_simple: bool
+        self,
+        vertical: Slide,
+        horizontal: Slide,
+        channels: int,
+        float_bytes: int,
+        is_readable: bool,
+        is_simple: bool,
+        most_taps: int,
     ) -> None:
         self.channels, self.lanes = channels, vector_lanes() * 4 // float_bytes
         self.period = math.lcm(channels, self.lanes) if channels < self.lanes else 0
@@ -119,15 +128,21 @@ class Geometry:
             image_bytes = float_bytes * channels * vertical.extent * horizontal.extent
             band_rows = choose(less(2 * caches().l2, image_bytes), _SHORT_BAND, band_rows)
         self._set_bands(band_rows)
-        is_whole = len(self.pieces) == 1
-        self.reads_in_place = is_whole and not self.period and is_readable and _tile_skips_padding(vertical)
-        self.writes_in_place = is_whole and is_simple
+        self.is_deep = vertical.size * horizontal.size > most_taps
+        repays_staging = len(self.pieces) > 1 and self.widest > _WIDEST_IN_PLACE
+        self.reads_in_place = is_readable and not self.period and not repays_staging
+        self.writes_in_place = is_simple and not self.is_deep
         self.stride_phases = 0
         self.groups, self.group_channels = 1, channels
         if self.period:
             self._cut_flat_rows()
         else:
             self._cut_pixels(tallest * self.widest)
+
+    @property
+    def _buffers(self) -> int:
+        """Of sums. The pieces that don't write the result fill two in turn."""
+        return min(len(self.pieces) - (1 if self.writes_in_place else 0), 2)
 
     def _set_bands(self, length: int) -> None:
         self.vertical, tallest = self.vertical._replace(length=length), self.pieces[0].height
@@ -137,7 +152,7 @@ class Geometry:
     def _pieces(self, heights: list[int], width: int) -> list[FilterPiece]:
         pieces = []
         for top, height in zip(itertools.accumulate(heights, initial=0), heights, strict=False):
-            step = min(_EXACT_TAPS // height, _FLAT_SPAN // self.horizontal.dilation + 1 if self.period else width)
+            step = min(EXACT_TAPS // height, _FLAT_SPAN // self.horizontal.dilation + 1 if self.period else width)
             for left in range(0, width, step):
                 pieces.append(FilterPiece(top, height, left, min(step, width - left), top * width + left * height))
         return pieces
@@ -149,7 +164,7 @@ class Geometry:
         vector, advance, vectors = 4 * vector_lanes(), self.horizontal.advance, self.channels // self.lanes
         is_in_place = self.reads_in_place and self.writes_in_place
         if is_in_place:
-            cached_bytes = vector * (self.input_rows * self.widest + taps + self.band_rows)
+            cached_bytes = vector * (self.input_rows * self.widest + taps + self.band_rows * (1 + self._buffers))
             group_vectors = even_share(vectors, maximum(caches().l1 * 7 // 8 // cached_bytes, CACHE_LINE // vector))
             self.groups = ceil_div(vectors, group_vectors)
         else:
@@ -159,10 +174,11 @@ class Geometry:
         last_group = self.channels - (self.groups - 1) * self.group_channels
         self.sums_step = self.staged_pixel = self._vector_bytes(maximum(last_group, self.group_channels))
         longest = _LONGEST_CHUNK
-        if not is_in_place:
+        if self._buffers or not self.reads_in_place:
             rows = 0 if self.reads_in_place else self.input_rows
             room = _staged_bytes() // self.staged_pixel - rows * (self.widest - advance)
-            longest = maximum(room // (rows * advance + self.band_rows), 2 * self.widest // advance)
+            pixels_per_column = rows * advance + self.band_rows * max(self._buffers, 1)
+            longest = maximum(room // pixels_per_column, 2 * self.widest // advance)
         self.horizontal = self.horizontal.with_length(longest)
         self.staged_row = ((self.horizontal.length - 1) * advance + self.widest) * self.staged_pixel
         self.sums_rows = self.band_rows * self.horizontal.length
@@ -185,7 +201,7 @@ class Geometry:
         self.writes_in_place = (
             self.writes_in_place and self.period == self.lanes and last_chunk * self.channels >= self.lanes
         )
-        row_bytes = self.staged_row * self.vertical.advance + (0 if self.writes_in_place else self.sums_step)
+        row_bytes = self.staged_row * self.vertical.advance + self._buffers * self.sums_step
         self._set_bands(maximum(_staged_bytes() // row_bytes // self.vertical.length, 1) * self.vertical.length)
         self.sums_rows = self.band_rows
 
@@ -199,12 +215,12 @@ class Geometry:
     def scratch(self, packed_rows: int, is_multiplied: bool) -> tuple[dict[str, int], int]:
         """Where each buffer starts, and their size."""
         staged = 0 if self.reads_in_place else self.input_rows * self.staged_row + CACHE_LINE
-        sums = 0 if self.writes_in_place else self.sums_rows * self.sums_step
+        sums = self.sums_rows * self.sums_step
         sizes = {
             "staged": staged,
             "line": 2 * staged if is_multiplied else 0,
-            "sums": sums,
-            "totals": sums if len(self.pieces) > 1 else 0,
+            "sums": sums if self._buffers else 0,
+            "spare": sums if self._buffers > 1 else 0,
             "weights": packed_rows * self._vector_bytes(self.period, 1) if self.period else 0,
             "tables": 4 * self.sums_step if self.period else 0,
             "pointers": 16 * self.sums_rows,
@@ -220,6 +236,7 @@ class Geometry:
             "horizontal": self.horizontal._asdict(),
             "pieces": table(self.pieces, np.intp),
             "piece_count": len(self.pieces),
+            "is_deep": self.is_deep,
             "columns": table(self._columns(pixel_step), np.intp),
         }
 

@@ -16,7 +16,7 @@ from acl.core.types import DataLayout
 from acl.operators import matrix, movement
 from acl.operators.convolution import depthwise
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
-from acl.operators.convolution.depthwise.geometry import Geometry, strip_heights, suits_halves, vector_lanes
+from acl.operators.convolution.depthwise.geometry import EXACT_TAPS, Geometry, strip_heights, suits_halves, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
 from acl.operators.matrix.register_tile import Precision
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
@@ -24,8 +24,11 @@ from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 _MULTIPLIES_PER_NANOSECOND = 25
+_MOST_FLOAT_TAPS = 4096  # As in a block of a matrix product.
+_FEW_SEQUENCES = 6  # Too few for the rows of a tile.
 _MANY_PLANES = 16
 _LONG_ROW = 48
+_LARGE_PLANE = 7 * _LONG_ROW  # A tile's worth of long rows.
 _TRANSPOSED_BYTES = 3 << 20  # The most that an image's operands may take in the workspace.
 _BATCH_BYTES = 1 << 20  # Smaller images are transposed several at a time.
 
@@ -116,7 +119,8 @@ class DepthwiseConvolution(ConvolutionBase):
 
     def _transposing_pays(self) -> bool:
         x, across = self.inputs[X], self.horizontal
-        if self.channels < _MANY_PLANES or (x.dtype.kind == "f" and across.stride == 1 and across.outputs >= _LONG_ROW):
+        is_large = across.outputs >= _LONG_ROW and across.outputs * self.vertical.outputs >= _LARGE_PLANE
+        if self.channels < _MANY_PLANES or (x.dtype.kind == "f" and across.stride == 1 and is_large):
             return False
         return x.size > 0 and self._image_bytes <= _TRANSPOSED_BYTES
 
@@ -126,10 +130,10 @@ class DepthwiseConvolution(ConvolutionBase):
 
     @property
     def _swaps_axes(self) -> bool:
-        """A single row or column is laid as the kernel likes it: tiles are tall, and flat rows are wide."""
-        across = self.horizontal if self._is_flat else self.vertical
-        is_single = across.size == 1 and across.extent == across.outputs == 1 and not across.before
-        return is_single and not (self.is_in_words or self.is_in_pairs)
+        """A few sequences are laid as the kernel likes them: tiles are tall, and flat rows are wide."""
+        across, most = (self.horizontal, 1) if self._is_flat else (self.vertical, _FEW_SEQUENCES)
+        are_sequences = across.size == 1 and across.extent == across.outputs <= most and not across.before
+        return are_sequences and not (self.is_in_words or self.is_in_pairs)
 
     @property
     def _slides_as_laid(self) -> tuple[Slide, Slide]:
@@ -189,6 +193,7 @@ class DepthwiseConvolution(ConvolutionBase):
             swept.itemsize,
             is_readable=x.dtype == swept and self.multiplier == 1,
             is_simple=x.dtype.kind == "f" and stage.result.dtype == swept and stage.is_simple and not stage.residual,
+            most_taps=_MOST_FLOAT_TAPS if x.dtype.kind == "f" else EXACT_TAPS,
         )
         planes = self.filters if self._is_planar else 1
         jobs = [batch, planes, *geometry.vertical.jobs, *geometry.horizontal.jobs, geometry.groups]
