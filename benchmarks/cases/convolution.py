@@ -178,6 +178,7 @@ OTHERS = [
     Layer("float32", (1, 176, 240, 24), 1, 2, 2, is_transposed=True),
     Layer("float32", (1, 16000, 1), 128, 11, 5),
     Layer("float32", (1, 1000, 80), 256, 3),
+    *(Layer("float32", (1, 400, 256), 256, 31, groups=256, layout=layout) for layout in ("NHWC", "NCHW")),
     Layer("float32", (8, 100, 128), 128, 5, layout="NCHW"),
     Layer("float32", (1, 8, 28, 28, 32), 32, 3),
     Layer("float32", (1, 8, 28, 28, 32), 32, 3, layout="NCHW"),

@@ -37,6 +37,11 @@ def _kernel(label: str, dtype: str) -> MicroKernel:
     return MicroKernel(f"{label}_depthwise", lambda op: op.inputs[X].dtype == dtype, "depthwise.convolution")
 
 
+def _counts_sequences(axis: Slide, most: int) -> bool:
+    """Whether the filter does nothing along this axis, which has at most so many pixels."""
+    return axis.size == 1 and axis.extent == axis.outputs <= most and not axis.before
+
+
 class DepthwiseConvolution(ConvolutionBase):
     """A convolution with a group for each channel. Filter `c * multiplier + j` reads channel `c`.
 
@@ -131,9 +136,15 @@ class DepthwiseConvolution(ConvolutionBase):
     @property
     def _swaps_axes(self) -> bool:
         """A few sequences are laid as the kernel likes them: tiles are tall, and flat rows are wide."""
-        across, most = (self.horizontal, 1) if self._is_flat else (self.vertical, _FEW_SEQUENCES)
-        are_sequences = across.size == 1 and across.extent == across.outputs <= most and not across.before
-        return are_sequences and not (self.is_in_words or self.is_in_pairs)
+        if self.is_in_words or self.is_in_pairs:
+            return False
+        if self._is_flat:
+            return _counts_sequences(self.horizontal, 1)
+        along = self.horizontal
+        if along.size > 1 and strip_heights(along)[0] == 1:
+            return False  # Each tap would be a piece of its own.
+        suits_several = along.stride == 1 and self.precision is not Precision.FLOAT16  # Halves need a single piece.
+        return _counts_sequences(self.vertical, _FEW_SEQUENCES if suits_several else 1)
 
     @property
     def _slides_as_laid(self) -> tuple[Slide, Slide]:
