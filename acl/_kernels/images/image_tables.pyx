@@ -337,7 +337,7 @@ def column_groups(tuple fields, Py_ssize_t channels, Py_ssize_t item_bytes, Py_s
     cdef list owner = []
     cdef ConsecutiveTaps taps = consecutive_taps(&axis, owner)
     cdef Py_ssize_t step = elements_per_vector(&axis, &taps, channels, lanes) if lanes else 0
-    if taps.count == 2 and channels <= 4 and step <= (lanes // 2 if channels == 1 else lanes // 4 * channels):
+    if taps.count == 2 and channels <= 4 and step <= (lanes // 2 if channels == 1 else min(lanes // 4, 2) * channels):
         step = 0  # A block for each pixel is as quick, and needs no recipes.
     if not step:
         taps.count += taps.count & 1  # Whole pixels take two taps at a time.

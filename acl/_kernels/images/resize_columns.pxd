@@ -89,11 +89,13 @@ cdef inline void blend_pixels(Lane lane, bint is_float, Py_ssize_t taps, int siz
 
 
 cdef inline Vec load_pixels(const char *source, const ColumnGroup *first, int step) noexcept nogil:
-    """A block from each of some groups, `step` apart."""
+    """A block from each of some groups, `step` apart. Given a loop, GCC would take the offsets through a vector."""
     cdef int32_t[4] offsets
-    cdef int block
-    for block in range(VEC_BLOCKS):
-        offsets[block] = first[block * step].source
+    offsets[0] = first.source
+    if VEC_BLOCKS > 1:
+        offsets[1] = first[step].source
+    if VEC_BLOCKS > 2:
+        offsets[2], offsets[3] = first[2 * step].source, first[3 * step].source
     return v.load_blocks_at(source, offsets)
 
 
