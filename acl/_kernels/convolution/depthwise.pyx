@@ -48,7 +48,7 @@ cdef enum:  # The operands.
 
 cdef enum:  # The rows of the packed weights.
     INITIAL  # What the first piece's sums start from,
-    ZEROS  # and the others'.
+    ZEROS  # and a deep filter's other pieces'.
     FINAL_BIAS  # What is added to finished sums of codes.
     FIRST_TAP
 
@@ -63,7 +63,10 @@ cdef void sweep_3_by_2(const Sweep *s) noexcept nogil:
 
 
 cdef void sweep_plain(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
-    sweep(F32, PLAIN_TILE, height, advance, s)
+    if height == 3:
+        (sweep_3 if advance == 1 else sweep_3_by_2)(s)
+    else:
+        sweep(F32, PLAIN_TILE, height, advance, s)
 
 
 cdef void sweep_inner(Py_ssize_t height, Py_ssize_t advance, const Sweep *s) noexcept nogil:
@@ -87,8 +90,6 @@ cdef inline void sweep_any(const Depthwise *p, Py_ssize_t height, Py_ssize_t adv
         sweep_edge(height, advance, s)
     elif kind == INNER_TILE:
         sweep_inner(height, advance, s)
-    elif height == 3:
-        (sweep_3 if advance == 1 else sweep_3_by_2)(s)
     else:
         sweep_plain(height, advance, s)
 

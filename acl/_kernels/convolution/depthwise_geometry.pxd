@@ -25,6 +25,7 @@ cdef enum:  # The digits of a job's number, slowest first.
 
 
 cdef struct Scratch:
+    # `spare` holds a deep filter's totals, or else takes turns with `sums`.
     Py_ssize_t staged, line, sums, spare, weights, tables, pointers
 
 

@@ -36,7 +36,7 @@ cdef struct Sweep:
     # The first pixel's taps outside these are padding, and they move back by `stride` for each pixel.
     Py_ssize_t first_column, last_column, stride
     const char *weights
-    const char *initial  # What the sums start from: partial sums, or with no steps for those, a row like the weights'.
+    const char *initial  # What the sums start from: partial sums, or a bias that is laid out like the weights.
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 

@@ -6,16 +6,16 @@
 
 enum { TILE_ROWS = 7, TALLEST_FILTER = 7 };
 
-/* Where a tile's sums start from, and which of its rows of inputs may be padding. */
 typedef enum {
-    PLAIN_TILE, /* One vector for all rows, and size / 2 rows at either end. */
-    INNER_TILE, /* Rows of partial sums, and none. */
-    EDGE_TILE   /* Rows of partial sums, and any. */
+    PLAIN_TILE, /* All rows start from one vector, and only size / 2 inputs at either end may be padding. */
+    INNER_TILE, /* Each row starts from its own partial sums, and no input is padding. */
+    EDGE_TILE   /* As that, but any input may be padding. */
 } TileKind;
 
 /* All steps are in bytes. */
 typedef struct {
-    ptrdiff_t source_row, partial_row, target_row, weights_row;
+    ptrdiff_t source_row, target_row, weights_row;
+    ptrdiff_t partial_row; /* 0 if there are no partial sums yet, and all rows start from the bias. */
     ptrdiff_t first_row, last_row; /* Inputs outside these are padding. */
     int clamps;
     float low, high;

@@ -68,7 +68,8 @@ INLINE Vec sum_panel(const TileJob *t, Vec initial, const char *inputs, const ch
             add_step(QUADS, 1, 1, parts + k, &inputs, at + 4 * k, weights, 0, VEC_BYTES);
     }
     for (; at < stop; at += 4, weights += VEC_BYTES) add_step(QUADS, 1, 1, parts, &inputs, at, weights, 0, VEC_BYTES);
-    return v_add(S32, v_add(S32, parts[0][0], parts[1][0]), v_add(S32, parts[2][0], parts[3][0]));
+    UNROLLED for (int k = 1; k < PARTIAL_SUMS; k++) parts[0][0] = v_add(S32, parts[0][0], parts[k][0]);
+    return parts[0][0];
 }
 
 INLINE void sum_unpacked_tile(int rows, int vectors, const TileJob *t, Sums sums, const char **inputs, ptrdiff_t column,

@@ -101,7 +101,7 @@ class Geometry:
     """`channels` is the result's in one pixel. With fewer than a vector of them, rows are flat.
 
     The sweep's floats have `float_bytes`. `is_readable` says that x has those, and `is_simple` that it can finish them.
-    More taps than `most_taps` are summed a piece at a time.
+    Past `most_taps`, each piece of the filter is summed from zero, and added to totals.
     """
 
     def __init__(

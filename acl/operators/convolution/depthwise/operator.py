@@ -18,17 +18,17 @@ from acl.operators.convolution import depthwise
 from acl.operators.convolution.base import OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.depthwise.geometry import EXACT_TAPS, Geometry, strip_heights, suits_halves, vector_lanes
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
+from acl.operators.matrix.plans import DEEPEST_FLOATS
 from acl.operators.matrix.register_tile import Precision
 from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
 from acl.operators.sliding import ImageAxes, Slide
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 _MULTIPLIES_PER_NANOSECOND = 25
-_MOST_FLOAT_TAPS = 4096  # As in a block of a matrix product.
 _FEW_SEQUENCES = 6  # Too few for the rows of a tile.
 _MANY_PLANES = 16
 _LONG_ROW = 48
-_LARGE_PLANE = 7 * _LONG_ROW  # A tile's worth of long rows.
+_LARGE_PLANE = 336  # In smaller ones, setting each plane up costs more than transposing it.
 _TRANSPOSED_BYTES = 3 << 20  # The most that an image's operands may take in the workspace.
 _BATCH_BYTES = 1 << 20  # Smaller images are transposed several at a time.
 
@@ -37,7 +37,7 @@ def _kernel(label: str, dtype: str) -> MicroKernel:
     return MicroKernel(f"{label}_depthwise", lambda op: op.inputs[X].dtype == dtype, "depthwise.convolution")
 
 
-def _counts_sequences(axis: Slide, most: int) -> bool:
+def _holds_sequences(axis: Slide, most: int) -> bool:
     """Whether the filter does nothing along this axis, which has at most so many pixels."""
     return axis.size == 1 and axis.extent == axis.outputs <= most and not axis.before
 
@@ -139,12 +139,13 @@ class DepthwiseConvolution(ConvolutionBase):
         if self.is_in_words or self.is_in_pairs:
             return False
         if self._is_flat:
-            return _counts_sequences(self.horizontal, 1)
+            return _holds_sequences(self.horizontal, 1)
         along = self.horizontal
         if along.size > 1 and strip_heights(along)[0] == 1:
             return False  # Each tap would be a piece of its own.
-        suits_several = along.stride == 1 and self.precision is not Precision.FLOAT16  # Halves need a single piece.
-        return _counts_sequences(self.vertical, _FEW_SEQUENCES if suits_several else 1)
+        is_read_in_place = self.inputs[X].dtype == np.float32 and self.multiplier == 1
+        suits_several = is_read_in_place and along.stride == 1 and along.outputs > _FEW_SEQUENCES * along.dilation
+        return _holds_sequences(self.vertical, _FEW_SEQUENCES if suits_several else 1)
 
     @property
     def _slides_as_laid(self) -> tuple[Slide, Slide]:
@@ -204,7 +205,7 @@ class DepthwiseConvolution(ConvolutionBase):
             swept.itemsize,
             is_readable=x.dtype == swept and self.multiplier == 1,
             is_simple=x.dtype.kind == "f" and stage.result.dtype == swept and stage.is_simple and not stage.residual,
-            most_taps=_MOST_FLOAT_TAPS if x.dtype.kind == "f" else EXACT_TAPS,
+            most_taps=DEEPEST_FLOATS if x.dtype.kind == "f" else EXACT_TAPS,
         )
         planes = self.filters if self._is_planar else 1
         jobs = [batch, planes, *geometry.vertical.jobs, *geometry.horizontal.jobs, geometry.groups]
