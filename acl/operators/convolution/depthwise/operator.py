@@ -124,8 +124,10 @@ class DepthwiseConvolution(ConvolutionBase):
 
     def _transposing_pays(self) -> bool:
         x, across = self.inputs[X], self.horizontal
-        is_large = across.outputs >= _LONG_ROW and across.outputs * self.vertical.outputs >= _LARGE_PLANE
-        if self.channels < _MANY_PLANES or (x.dtype.kind == "f" and across.stride == 1 and is_large):
+        if self.channels < _MANY_PLANES:
+            return False
+        has_long_float_rows = x.dtype.kind == "f" and across.stride == 1 and across.outputs >= _LONG_ROW
+        if has_long_float_rows and across.outputs * self.vertical.outputs >= _LARGE_PLANE:
             return False
         return x.size > 0 and self._image_bytes <= _TRANSPOSED_BYTES
 
@@ -140,12 +142,15 @@ class DepthwiseConvolution(ConvolutionBase):
             return False
         if self._is_flat:
             return _holds_sequences(self.horizontal, 1)
+        if not _holds_sequences(self.vertical, _FEW_SEQUENCES):
+            return False
         along = self.horizontal
         if along.size > 1 and strip_heights(along)[0] == 1:
             return False  # Each tap would be a piece of its own.
+        if self.vertical.outputs == 1:
+            return True
         is_read_in_place = self.inputs[X].dtype == np.float32 and self.multiplier == 1
-        suits_several = is_read_in_place and along.stride == 1 and along.outputs > _FEW_SEQUENCES * along.dilation
-        return _holds_sequences(self.vertical, _FEW_SEQUENCES if suits_several else 1)
+        return is_read_in_place and along.stride == 1 and along.outputs > _FEW_SEQUENCES * along.dilation
 
     @property
     def _slides_as_laid(self) -> tuple[Slide, Slide]:
