@@ -21,6 +21,7 @@
 enum {
     GROUP_CHANNELS = BLOCK_BYTES,
     GROUP_BYTES = 4 * GROUP_CHANNELS,
+    BIAS_ROWS = 2, /* They start a packed group. See `word_tile`. */
     GROUP_VECTORS = GROUP_BYTES / VEC_BYTES,
     ROW_VECTORS = VEC_REGISTERS / 4,
     TILE_PIXELS = ROW_VECTORS / GROUP_VECTORS,
@@ -30,6 +31,7 @@ typedef struct {
     Vec flip, offset, low, high; /* Results are packed as S8, and `flip` then makes unsigned ones. */
     const ptrdiff_t *taps, *taps_end; /* Where each tap's words lie among the staged ones. */
     ptrdiff_t staged_step, weights_step, target_row, target_pixel;
+    int is_clamped; /* Whether `low`, `high` or `flip` changes anything. */
     int has_large_biases;
 } WordLayout;
 
@@ -42,20 +44,35 @@ INLINE Vec part_quarters(Vec a) {
 #endif
 }
 
-/* Four vectors of words from `count` codes of each row. A row whose mask is 0 is one vector of padding. */
-INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count,
-                        Vec flip) {
-    Vec codes[4];
-    UNROLLED for (int row = 0; row < WORD_ROWS; row++)
-        codes[row] = part_quarters(v_xor(v_load_first(rows[row] + (at & masks[row]), count), flip));
+/* Four vectors of words from a vector of codes of each row. Each takes a quarter of every block. */
+INLINE void zip_words(Vec *words, const Vec *codes) {
     UNROLLED for (int half = 0; half < 2; half++) {
         const Lane lane = WORD_ROWS == 4 ? U16 : U8;
         const Vec upper = half ? v_zip_high(U8, codes[0], codes[1]) : v_zip_low(U8, codes[0], codes[1]);
         Vec lower = v_zero();
         if (WORD_ROWS == 4) lower = half ? v_zip_high(U8, codes[2], codes[3]) : v_zip_low(U8, codes[2], codes[3]);
-        v_store(target + 2 * half * VEC_BYTES, v_zip_low(lane, upper, lower));
-        v_store(target + (2 * half + 1) * VEC_BYTES, v_zip_high(lane, upper, lower));
+        words[2 * half] = v_zip_low(lane, upper, lower), words[2 * half + 1] = v_zip_high(lane, upper, lower);
     }
+}
+
+/* Four vectors of words from `count` codes of each row. A row whose mask is 0 is one vector of padding. */
+INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count,
+                        Vec flip) {
+    Vec codes[4], words[4];
+    UNROLLED for (int row = 0; row < WORD_ROWS; row++)
+        codes[row] = part_quarters(v_xor(v_load_first(rows[row] + (at & masks[row]), count), flip));
+    zip_words(words, codes);
+    UNROLLED for (int k = 0; k < 4; k++) v_store(target + k * VEC_BYTES, words[k]);
+}
+
+/* The same for one group of channels, from a pixel for each block. */
+INLINE void store_group_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at,
+                              ptrdiff_t pixel, Vec flip) {
+    Vec codes[4], words[4];
+    UNROLLED for (int row = 0; row < WORD_ROWS; row++)
+        codes[row] = part_quarters(v_xor(v_load_blocks(rows[row] + (at & masks[row]), pixel & masks[row]), flip));
+    zip_words(words, codes);
+    UNROLLED for (int k = 0; k < 4; k++) v_store(target + k * VEC_BYTES, words[k]);
 }
 
 /* In assembly, since GCC copies the sums around the intrinsics. */
@@ -72,16 +89,22 @@ INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
     return sums;
 }
 
+/* Four vectors of float sums become codes, in the order that `zip_words` takes them. */
+INLINE Vec packed_codes(const WordLayout *layout, const Vec *sums, const Vec *multipliers) {
+    Vec whole[4];
+    UNROLLED for (int k = 0; k < 4; k++) whole[k] = v_round_to_s32(v_mul(F32, sums[k], multipliers[k]));
+    const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
+    const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
+    const Vec codes = v_pack(S8, first, second);
+    return layout->is_clamped ? v_xor(v_clamp(S8, codes, layout->low, layout->high), layout->flip) : codes;
+}
+
 /* Four vectors of float sums become a block of codes for each pixel, of which the first `pixels` are stored. */
 INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *multipliers, char *target,
                         ptrdiff_t pixels) {
-    Vec whole[4];
-    UNROLLED for (int k = 0; k < 4; k++)
-        whole[k] = v_round_to_s32(v_mul(F32, sums[k], v_load(multipliers + k % GROUP_VECTORS * v_lanes(F32))));
-    const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
-    const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
-    const Vec clamped = v_clamp(S8, v_pack(S8, first, second), layout->low, layout->high);
-    const Vec codes = join_quarters(v_xor(clamped, layout->flip));
+    Vec scales[4];
+    UNROLLED for (int k = 0; k < 4; k++) scales[k] = v_load(multipliers + k % GROUP_VECTORS * v_lanes(F32));
+    const Vec codes = join_quarters(packed_codes(layout, sums, scales));
     if (pixels >= VEC_BLOCKS) {
         v_store_blocks(target, layout->target_pixel, codes);
         return;

@@ -15,17 +15,20 @@ from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
 
 cdef extern from "convolution/depthwise_words.h" nogil:
     enum:
-        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, TILE_PIXELS, HELD_TAPS, HOLDS_WEIGHTS
+        WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, BIAS_ROWS, TILE_PIXELS, HELD_TAPS, HOLDS_WEIGHTS
 
     ctypedef struct WordLayout:
         Vec flip, offset, low, high
         const Py_ssize_t *taps
         const Py_ssize_t *taps_end
         Py_ssize_t staged_step, weights_step, target_row, target_pixel
-        bint has_large_biases
+        bint is_clamped, has_large_biases
 
     void store_words(
         char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
+    )
+    void store_group_words(
+        char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t pixel, Vec flip
     )
     void run_word_strip(
         int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
@@ -36,13 +39,28 @@ cdef extern from "convolution/depthwise_words.h" nogil:
         const float *multipliers, char *target, Py_ssize_t pixels
     )
 
-ROWS, PIXELS = WORD_ROWS, TILE_PIXELS
+
+cdef extern from "convolution/depthwise_sliding.h" nogil:
+    enum:
+        CAN_SLIDE
+
+    ctypedef struct Slider:
+        Vec flip, padding
+        const char *rows[4]
+        Py_ssize_t pixel, width, column, result_rows, pixels
+        const char *packed
+        const float *multipliers
+        char *target
+
+    Py_ssize_t zipped_channel(Py_ssize_t quarter, Py_ssize_t lane)
+    void slide_along(int rows, int stride, const WordLayout *layout, const Slider *s)
+
+ROWS, PIXELS, SLIDES = WORD_ROWS, TILE_PIXELS, bool(CAN_SLIDE)
 
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, NO_RESIDUAL, OUT
 
 cdef enum:
-    BIAS_ROWS = 2  # They start a packed group. See `word_tile`.
     LARGE_BIAS = 1 << 30
 
 
@@ -54,11 +72,12 @@ cdef struct Words:
     PhasedAxis vertical, horizontal
     PlaneStrides x, out
     Py_ssize_t channels
+    Py_ssize_t slid_channels  # So many are taken by a sliding window, in whole vectors of which the last steps back.
     Py_ssize_t slab_channels, slabs  # The last slab also takes the remainder.
     Py_ssize_t height, width  # Of the filter.
     Py_ssize_t staged_pixel, staged_row
     Address taps
-    Py_ssize_t tap_count, group_bytes
+    Py_ssize_t tap_count, group_bytes, groups
 
 
 cdef inline int shift_to(int lane, int stored) noexcept nogil:
@@ -89,7 +108,12 @@ cdef void stage(
     if source_pixel == channels and staged_pixel == 4 * channels:
         runs, length = 1, runs * channels
     fill(target, columns.first * staged_pixel, padding)
-    for run in range(columns.first, columns.first + runs):
+    run = columns.first
+    while CAN_SLIDE and staged_pixel == GROUP_BYTES and runs >= v.VEC_BLOCKS:
+        start = (columns.start + run) * source_pixel
+        store_group_words(target + run * staged_pixel, sources, masks, start, source_pixel, flip)
+        run, runs = run + v.VEC_BLOCKS, runs - v.VEC_BLOCKS
+    for run in range(run, run + runs):
         start, words, at = (columns.start + run) * source_pixel, target + run * staged_pixel, 0
         while at + VEC_BYTES <= length:
             store_words(words + 4 * at, sources, masks, start + at, VEC_BYTES, flip)
@@ -120,6 +144,11 @@ cdef inline void stage_job(
         staged += p.staged_row
 
 
+cdef inline const char *first_group(const Words *p, const char *packed, Span channels) noexcept nogil:
+    """Channels that start within a group have stepped back to fill the next one."""
+    return packed + (channels.first + GROUP_CHANNELS - 1) // GROUP_CHANNELS * p.group_bytes
+
+
 cdef inline void sweep(
     int rows, const Words *p, WordLayout layout, const char *staged, const char *packed, Py_ssize_t row, char *target,
     Py_ssize_t pixels, Span channels
@@ -130,7 +159,7 @@ cdef inline void sweep(
     cdef const char *group
     target += row * layout.target_row + channels.first
     while pixels > 0:
-        at, group = 0, packed + channels.first // GROUP_CHANNELS * group_bytes
+        at, group = 0, first_group(p, packed, channels)
         while True:
             weights = group + (BIAS_ROWS + row) * GROUP_BYTES
             word_tile(rows, &layout, staged + 4 * at, group, weights, multipliers + at, target + at, pixels)
@@ -148,7 +177,7 @@ cdef inline void sweep_in_strips(
 ) noexcept nogil:
     """Each group of channels goes along all the pixels before the next does. The last steps back."""
     cdef const float *multipliers = <const float *>p.multipliers + channels.first
-    cdef const char *group = packed + channels.first // GROUP_CHANNELS * p.group_bytes
+    cdef const char *group = first_group(p, packed, channels)
     cdef Py_ssize_t first = 0, at
     while first < channels.count:
         at = min(first, channels.count - GROUP_CHANNELS)
@@ -157,13 +186,40 @@ cdef inline void sweep_in_strips(
         first, group = first + GROUP_CHANNELS, group + p.group_bytes
 
 
+cdef inline void slide_job(
+    const Words *p, const WordLayout *layout, const char *x, const char *packed, Span rows, Span columns, char *target
+) noexcept nogil:
+    cdef Reach down = reach_of(&p.vertical, rows, 0, p.vertical.dilation, p.height + rows.count - 1)
+    cdef int shift = shift_to(WORD_LANE, p.lane)
+    cdef Py_ssize_t vector, at, row
+    cdef Slider s
+    s.flip, s.padding = v.splat(U8, shift), v.splat(U8, p.input_offset + shift)
+    s.pixel, s.width = p.x.pixel, p.horizontal.extent
+    s.column = columns.first * p.horizontal.stride - p.horizontal.before
+    s.result_rows, s.pixels = rows.count, columns.count
+    for vector in range(p.slid_channels // VEC_BYTES):
+        at = min(vector * VEC_BYTES, p.channels - VEC_BYTES)
+        for row in range(4):
+            s.rows[row] = x + (down.start + row * down.step) * p.x.row + at if down.first <= row < down.last else NULL
+        s.packed = packed + 4 * vector * p.group_bytes
+        s.multipliers, s.target = <const float *>p.multipliers + at, target + at
+        slide_along(p.vertical.length, p.horizontal.stride, layout, &s)
+
+
 cdef void run_job(
     const Words *p, const WordLayout *layout, char **operands, Py_ssize_t image, Span rows, Span columns, Span channels,
     char *staged
 ) noexcept nogil:
     cdef char *target = operands[OUT] + image * p.out.image + rows.first * p.out.row + columns.first * p.out.pixel
+    cdef const char *x = operands[X] + image * p.x.image
     cdef Py_ssize_t row
-    stage_job(p, operands[X] + image * p.x.image + channels.first, rows, columns, channels.count, staged)
+    if CAN_SLIDE and p.slid_channels:
+        slide_job(p, layout, x, operands[PACKED], rows, columns, target)
+        if p.slid_channels >= p.channels:
+            return
+        channels.first = min(p.slid_channels, p.channels - GROUP_CHANNELS)
+        channels.count = p.channels - channels.first
+    stage_job(p, x + channels.first, rows, columns, channels.count, staged)
     if HOLDS_WEIGHTS and p.tap_count == HELD_TAPS and rows.count <= 2 and not layout.has_large_biases:
         sweep_in_strips(p, layout, staged, operands[PACKED], rows.count, target, columns.count, channels)
         return
@@ -180,7 +236,7 @@ cdef inline Span part_of(const PhasedAxis *axis, Py_ssize_t turn) noexcept nogil
 cdef bint has_large_biases(const Words *p, const char *packed) noexcept nogil:
     cdef Vec found = v.zero()
     cdef Py_ssize_t group, part
-    for group in range((p.channels + GROUP_CHANNELS - 1) // GROUP_CHANNELS):
+    for group in range(p.groups):
         for part in range(GROUP_BYTES // VEC_BYTES):
             found = v.bit_or(found, v.load(packed + group * p.group_bytes + GROUP_BYTES + part * VEC_BYTES))
     return v.any(v.bit_not(v.equal(U8, found, v.zero())))
@@ -197,6 +253,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count
     layout.staged_step, layout.weights_step = p.horizontal.stride * p.staged_pixel, p.vertical.length * GROUP_BYTES
     layout.target_row, layout.target_pixel = p.out.row, p.out.pixel
+    layout.is_clamped = shift or p.high - p.low < 255
     layout.has_large_biases = has_large_biases(p, operands[PACKED])
     for image in range(window.start[0], window.stop[0]):
         for band in range(window.start[1], window.stop[1]):
@@ -216,7 +273,13 @@ cdef struct WordPacking:
     int lane, input_lane, input_offset
     Py_ssize_t channels, height, width, channel_step, row_step, column_step
     Py_ssize_t rows, stride  # Of a band.
-    Py_ssize_t group_bytes
+    Py_ssize_t group_bytes, slid_channels
+
+
+cdef inline Py_ssize_t channel_of(const WordPacking *p, Py_ssize_t group, Py_ssize_t lane) noexcept nogil:
+    if group * GROUP_CHANNELS < p.slid_channels:
+        return min(group // 4 * VEC_BYTES, p.channels - VEC_BYTES) + zipped_channel(group % 4, lane)
+    return min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS) + lane
 
 
 cdef inline int32_t pack_filter(const WordPacking *p, const char *weights, char *words) noexcept nogil:
@@ -247,17 +310,16 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
     """
     cdef WordPacking p = (<const WordPacking *>parameters)[0]
     cdef int32_t zero = p.input_offset + shift_to(WORD_LANE, p.input_lane), total, bias
-    cdef Py_ssize_t group, first, lane
+    cdef Py_ssize_t group, channel, lane
     cdef const int32_t *biases = <const int32_t *>operands[1]
     cdef char *packed
     for group in range(window.start[0], window.stop[0]):
-        first, packed = min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS), operands[2] + group * p.group_bytes
+        packed = operands[2] + group * p.group_bytes
         memset(packed, 0, p.group_bytes)
         for lane in range(GROUP_CHANNELS):
-            total = pack_filter(
-                &p, operands[0] + (first + lane) * p.channel_step, packed + BIAS_ROWS * GROUP_BYTES + 4 * lane
-            )
-            bias = 0 if biases == NULL else biases[first + lane]
+            channel = channel_of(&p, group, lane)
+            total = pack_filter(&p, operands[0] + channel * p.channel_step, packed + BIAS_ROWS * GROUP_BYTES + 4 * lane)
+            bias = 0 if biases == NULL else biases[channel]
             if not -LARGE_BIAS < bias < LARGE_BIAS:
                 (<float *>(packed + GROUP_BYTES))[lane], bias = bias & ~255, bias & 255
             (<int32_t *>packed)[lane] = bias - zero * total

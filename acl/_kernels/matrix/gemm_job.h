@@ -2,6 +2,7 @@
 #pragma once
 
 #include "matrix/gemm_step.h"
+#include "simd/opaque.h"
 
 /* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
 typedef struct {
@@ -56,12 +57,6 @@ INLINE ptrdiff_t bytes_ahead(const TileJob *t, int vectors, ptrdiff_t fetched) {
 
 #define EACH_ROW UNROLLED for (int row = 0; row < rows; row++)
 #define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)
-
-/* Hides where a pointer comes from. Otherwise the compiler works out each offset from it early, and spills them. */
-INLINE const void *opaque(const void *pointer) {
-    __asm__ volatile("" : "+r"(pointer));
-    return pointer;
-}
 
 /* The sum of each of four vectors' lanes, in every block. It overwrites them. */
 INLINE Vec totals_of(Vec *sums) {

@@ -136,7 +136,31 @@ def test_integers_in_any_geometry():
         check_integers(rng, shape, size, stride, padding, dilation)
 
 
-@pytest.mark.parametrize("shape", [(1, 3, 700, 17), (1, 5, 19, 641), (1, 7, 7, 1050), (2, 9, 11, 70)])
+@pytest.mark.parametrize("channels", [64, 65, 80, 81, 127, 144, 200])
+def test_three_by_three_integers_over_whole_vectors_of_channels(channels):
+    rng = np.random.default_rng(channels)
+    for _ in range(15):
+        stride, dilation = rng.choice([1, 1, 2, 2, 3], 2), (rng.choice([1, 1, 2]), 1)
+        padding = rng.choice([0, 1, 1, 2, 5], (2, 2))
+        extents = np.maximum(rng.choice([1, 2, 5, 8, 15], 2), 2 * np.array(dilation) + 1 - padding.sum(1))
+        check_integers(rng, (rng.integers(1, 3), *extents, channels), (3, 3), stride, padding, dilation)
+
+
+@pytest.mark.parametrize("channels", [17, 70, 100])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_bias_near_its_limit_does_not_wrap_integer_sums(channels, stride):
+    rng = np.random.default_rng(channels)
+    x = quantized(random_array(rng, (1, 5, 6, channels), "int8"), 1.0, -128)
+    weights = quantized(random_array(rng, (channels, 3, 3, 1), "int8"), 1.0)
+    bias = rng.choice(np.int32([2**31 - 1, -(2**31), 2**30, 5 << 25]), channels)
+    sums = correlate(centred(x), centred(weights), (stride, stride), [(1, 1)] * 2, (1, 1), channels) + bias
+    got = acl.depthwise_convolution(
+        x, weights, bias, stride=stride, padding=1, quantization=acl.QuantizationInfo(2.0**25)
+    )
+    assert_same(got, np.rint(np.float32(sums) / 2**25).astype("int8"))
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 700, 17), (1, 3, 1300, 70), (1, 5, 19, 641), (1, 7, 7, 1050), (2, 9, 11, 70)])
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (5, 1)])
 def test_integers_in_chunks_slabs_and_views(shape, size, stride):
     run = check_call if shape[0] == 2 else on_guarded

@@ -21,6 +21,7 @@ from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 _GROUP_CHANNELS = 16
 _GROUP_BYTES = 64
 _BIAS_ROWS = 2
+_SLIDING_CHANNELS = 64
 _EXCESS_BYTES = 256  # Staging writes four whole vectors at a time.
 _LARGEST_SIZE, _LARGEST_STEP = 16, 4
 
@@ -46,6 +47,16 @@ def _pays(down: Slide) -> bool:
     return cpu.has_family("depthwise_words") and (have_dot_product() or down.size <= 4 * down.stride)
 
 
+def _slid_channels(layer: ConvolutionBase) -> int:
+    """How many channels `_kernels/convolution/depthwise_sliding.h` takes. A narrow remainder is quicker staged."""
+    down, across = layer.slides
+    if not (_family().SLIDES and down.size == across.size == 3 and across.dilation == 1):
+        return 0
+    if across.stride > minimum(down.stride, 2) or layer.channels < _SLIDING_CHANNELS:
+        return 0
+    return round_up(layer.channels - _GROUP_CHANNELS, _SLIDING_CHANNELS)
+
+
 def _family() -> ModuleType:
     return cpu.load_family("depthwise_words")
 
@@ -61,6 +72,7 @@ class WordPacking(Packer):
         self._axes, self.depth = layer.weight_axes, ceil_div(down.size, word_rows)
         self.rows = (self.depth * word_rows - down.size) // down.stride + 1 if down.dilation == 1 else 1
         self.group_bytes = _GROUP_BYTES * (_BIAS_ROWS + self.depth * layer.horizontal.size * self.rows)
+        self.slid_channels = _slid_channels(layer)
         self._parameters = {
             "lane": lane_of(weights.dtype),
             "input_lane": lane_of(x.dtype),
@@ -71,10 +83,11 @@ class WordPacking(Packer):
             "rows": self.rows,
             "stride": down.stride,
             "group_bytes": self.group_bytes,
+            "slid_channels": self.slid_channels,
         }
-        self._groups = ceil_div(layer.channels, _GROUP_CHANNELS)
+        self.groups = ceil_div(maximum(layer.channels, self.slid_channels), _GROUP_CHANNELS)
         self.inputs = (weights, bias)
-        self.outputs = (TensorInfo((self._groups * self.group_bytes,), "uint8"),)
+        self.outputs = (TensorInfo((self.groups * self.group_bytes,), "uint8"),)
         self.key = *self._parameters.values(), weights, bias
 
     def accepts(self, index: int, strides: Strides) -> bool:
@@ -82,7 +95,7 @@ class WordPacking(Packer):
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         steps = dict(zip(("channel_step", "row_step", "column_step"), self._axes.strides(strides[0]), strict=False))
-        return self.kernel.plan(self._parameters | steps, window=(self._groups,), nanoseconds=self.inputs[0].size)
+        return self.kernel.plan(self._parameters | steps, window=(self.groups,), nanoseconds=self.inputs[0].size)
 
 
 def _inputs(across: Slide, outputs: int) -> int:
@@ -103,7 +116,8 @@ def _cut(across: Slide, channels: int, room: int) -> tuple[int, int, int, int]:
 
 def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct) -> Plan:
     stage, across = layer.stage, layer.horizontal
-    chunk, slab, slabs, widest = _cut(across, layer.channels, caches().l1 * 3 // 4 // (4 * packing.depth))
+    staged_channels = maximum(layer.channels - packing.slid_channels, _GROUP_CHANNELS)
+    chunk, slab, slabs, widest = _cut(across, staged_channels, caches().l1 * 3 // 4 // (4 * packing.depth))
     staged_pixel = 4 * widest
     staged_row = round_up(_inputs(across, chunk) * staged_pixel, CACHE_LINE) + _EXCESS_BYTES
     tap_step = across.dilation * staged_pixel
@@ -129,6 +143,8 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct
         "taps": table(taps, np.intp),
         "tap_count": len(taps),
         "group_bytes": packing.group_bytes,
+        "groups": packing.groups,
+        "slid_channels": packing.slid_channels,
     }
     return layer.kernel.plan(
         parameters,
