@@ -232,6 +232,32 @@ def test_long_rows_of_few_channels(kind):
     check(rng, kind, (1, 4, 99, 3), 32, (3, 3), run=check_call)
 
 
+@pytest.mark.parametrize("kind", ["codes", "bytes"])
+@pytest.mark.parametrize("filters", [5, 16, 24, 32, 40, 70])
+def test_codes_in_colour_windows(kind, filters):
+    rng = np.random.default_rng(filters)
+    for layout in LAYOUTS * 3:
+        shape = (1, *rng.integers(1, 30, 2), rng.choice([3, 3, 3, 4]))
+        check(rng, kind, shape, filters, (3, 3), layout=layout, stride=rng.integers(1, 3))
+
+
+@pytest.mark.parametrize("filters", [5, 16, 24, 32, 70])
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("has_one_more", [False, True])
+def test_a_first_layer_of_symmetric_weights(filters, dtype, has_one_more):
+    """Runs of twelve weights that end in three zeros are colour windows too, unless one filter's doesn't."""
+    x = quantized(random_array(0, (1, 13, 21, 4), dtype), 1.0, 9)
+    codes = random_array(1, (filters, 3, 3, 4), "int8")
+    codes[:, :, 2, 1:] = 0
+    codes[-1, 2, 2, 3] = 100 * has_one_more
+    for image, weights in ((x.numpy(), codes), (x.numpy()[..., :3], codes[..., :3])):
+        sums = correlate(image.astype("int64") - 9, weights.astype("int64"), (2, 2), [(1, 1)] * 2, (1, 1), 1)
+        got = acl.conv2d(
+            quantized(image, 1.0, 9), quantized(weights, 1.0), stride=2, padding=1, quantization=Q(512.0, 99)
+        )
+        assert_same(got, (np.rint(sums / 512) + 99).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
+
+
 @pytest.mark.parametrize("function", CLASSES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_classes(function, layout):
