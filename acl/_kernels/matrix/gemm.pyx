@@ -26,6 +26,13 @@ from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S32, U8
 from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
+
+cdef extern from *:
+    """
+    static _Thread_local size_t read_forwards;
+    """
+    size_t read_forwards  # Names the weights that this thread read last, unless it read them backwards.
+
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS, WEIGHT_SCALES
     CHANNEL = 4  # In the outer axes' table, after the first four operands.
@@ -66,6 +73,7 @@ cdef struct Product:
     bint may_read_in_place
     bint transposes_in_passes  # The patch holds only `kc` steps, of a float32 matrix whose rows lie side by side.
     bint taps_are_runs  # A window of one row has a run for each tap, so that a dilated one needn't be unfolded.
+    bint alternates  # See `turns_back`.
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
     bint tiles_finish  # The tiles can do all of the output stage.
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
@@ -460,6 +468,24 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     run_last_steps(b, &t, column)
 
 
+cdef inline bint turns_back(size_t weights) noexcept nogil:
+    """A recurrent layer reads the same weights at every step. Every other time it starts with those still cached."""
+    global read_forwards
+    read_forwards = 0 if read_forwards == weights else weights
+    return read_forwards == 0
+
+
+cdef inline void run_passes(Block *b, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """A last vector joins the pass before it, since it would make a poor tile alone."""
+    cdef Py_ssize_t nc = b.p.nc, last = max(stop - first - tile.shape_of(b.form).lanes - 1, 0) // nc
+    cdef Py_ssize_t turn, index, column
+    cdef bint is_backwards = b.p.alternates and turns_back(<size_t>b.matrix + first)
+    for turn in range(last + 1):
+        index = last - turn if is_backwards else turn
+        column = first + index * nc
+        run_pass(b, column, nc if index < last else stop - column, index < last and not is_backwards)
+
+
 cdef inline void list_block(
     char **table, char *image, const ImageStrides *strides, Py_ssize_t top, Py_ssize_t left, Py_ssize_t height,
     Py_ssize_t width
@@ -499,11 +525,7 @@ cdef void run_block(
         list_block(b.residuals, operands[RESIDUAL], &p.output.residual_strides, top, left, height, width)
     if p.weight_offsets and not p.is_deep:
         sum_inputs(b, whole_depth(b))
-    # A last vector joins the pass before it, since it would make a poor tile alone.
-    while stop - column > p.nc + tile.shape_of(b.form).lanes:
-        run_pass(b, column, p.nc, True)
-        column += p.nc
-    run_pass(b, column, stop - column, False)
+    run_passes(b, column, stop)
 
 
 cdef void run(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

@@ -244,6 +244,7 @@ class Product(NamedTuple):
             "may_read_in_place": form is Form.COLUMNS_BY_TRANSPOSED
             or self._may_read_in_place(horizontal["is_unfolded"]),
             "transposes_in_passes": self._transposes_in_passes,
+            "alternates": not self.unpacked_strides and less(mc, 3) * less(caches().l2 // 2, packing.matrix_bytes),
             "is_rescaled": stage.result.dtype.kind == "f" and stage.is_scaled,
             "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(form),
             "taps_are_runs": self._taps_are_runs,
@@ -340,7 +341,9 @@ class Product(NamedTuple):
         # While a tile's weights fit the second cache beside the block, reading them there beats putting sums aside.
         cuts_depth = less(caches().l2 // 4, packing.depth * self._item_bytes * tile.nr) * less(tile.mr, mc)
         kc = cuts_depth * (2 * _KC if tile.has_halves else _KC)
-        return choose(has_few_rows, 4 * widest, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), kc
+        # Short passes let a few rows that alternate their direction find more in the cache.
+        few_rows_nc = minimum(maximum(caches().l2 // 8 // (4 * packing.matrix.panel_stride), 1), 4) * widest
+        return choose(has_few_rows, few_rows_nc, choose(cuts_depth, _NC_UNDER_KC, whole_depth_nc)), kc
 
     def _split_dimension(self, window: Sequence[int]) -> int:
         """Threads that divide the rows each read all the weights; those that divide the columns, all of x."""

@@ -119,6 +119,21 @@ def test_one_row_of_codes_at_every_remainder_of_its_partial_sums(depth, columns)
     check_dense(depth + columns, 1, depth, columns, "codes")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 700, 1025), (2, 700, 1041), (1, 4200, 200)])
+def test_large_weights_give_the_same_bits_in_both_directions(dtype, rows, depth, columns):
+    x, weights = random_array(0, (rows, depth), dtype), random_array(1, (columns, depth), dtype)
+    layer, out = acl.FullyConnectedLayer(), np.empty((rows, columns), "int32" if dtype == "int8" else dtype)
+    layer.configure(x, weights, None, out)
+    layer.run()
+    first = out.copy()
+    assert_product(first, real(x) @ real(weights).T, out.dtype)
+    for _ in range(2):
+        out[...] = 0
+        layer.run()
+        assert_same(out, first)
+
+
 @pytest.mark.parametrize("kind", ["float32", "codes"])
 @pytest.mark.parametrize("depth", [70, 1101])
 def test_a_depth_that_outgrows_the_second_cache_is_cut(monkeypatch, kind, depth):
