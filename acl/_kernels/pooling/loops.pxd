@@ -12,6 +12,7 @@ from acl._kernels.simd cimport F32, F64, S32, U32, Vec
 
 cdef enum:
     STRETCH_VECTORS = 128
+    TAPS_TOGETHER = 4
 
 
 cdef inline bint is_tuned(Typing typing) noexcept nogil:
@@ -164,33 +165,58 @@ cdef inline void combine_in_fours(
         along = min(along + outer_step, outer.count - 1)
 
 
+cdef inline Vec with_taps(Typing typing, Vec total, const char **taps, int count, Py_ssize_t at) noexcept nogil:
+    total = combined(typing, total, v.load(taps[0] + at))
+    if count > 1:
+        total = combined(typing, total, v.load(taps[1] + at))
+        total = combined(typing, total, v.load(taps[2] + at))
+        total = combined(typing, total, v.load(taps[3] + at))
+    return total
+
+
+cdef inline void add_to_stretch(
+    Typing typing, Vec *totals, const char **taps, int count, Py_ssize_t start, Py_ssize_t vectors, Py_ssize_t last
+) noexcept nogil:
+    """One tap, or TAPS_TOGETHER. The two ends' totals come first."""
+    cdef const char *own[TAPS_TOGETHER]
+    cdef Py_ssize_t k
+    for k in range(count):
+        own[k] = taps[k]
+    totals[0] = with_taps(typing, totals[0], own, count, 0)
+    for k in range(vectors):
+        totals[2 + k] = with_taps(typing, totals[2 + k], own, count, start + k * v.VEC_BYTES)
+    totals[1] = with_taps(typing, totals[1], own, count, last)
+
+
 cdef inline void combine_stretch(
     Typing typing, const Finish *finish, const PoolingJob *job, const char *source, char *target, Py_ssize_t count
 ) noexcept nogil:
-    """Each tap is read straight through, into totals that stay in the first cache. Two ends overlap the rest."""
+    """A few taps at a time are read straight through, into totals in the first cache. Two ends overlap the rest."""
     cdef Py_ssize_t lanes = v.lanes(F32), skipped = lanes - past_cache_line(source, 4) % lanes, deep, down, across, k
-    cdef Py_ssize_t vectors = (count - skipped) // lanes, last = 4 * (count - lanes)
-    cdef Vec front = identity(typing.kind, F32), back = front
-    cdef Vec[STRETCH_VECTORS] totals
-    for k in range(vectors):
-        totals[k] = front
+    cdef Py_ssize_t vectors = (count - skipped) // lanes, last = 4 * (count - lanes), waiting = 0
+    cdef int together = TAPS_TOGETHER if v.VEC_BYTES < 64 else 1  # Whole lines come fastest as one stream.
+    cdef Vec[2 + STRETCH_VECTORS] totals
+    cdef const char *taps[TAPS_TOGETHER]
+    for k in range(2 + vectors):
+        totals[k] = identity(typing.kind, F32)
     for deep in range(job.taps[0].count):
         for down in range(job.taps[1].count):
             for across in range(job.taps[2].count):
-                tap = source + deep * job.taps[0].step + down * job.taps[1].step + across * job.taps[2].step
-                front = combined(typing, front, v.load(tap))
-                for k in range(vectors):
-                    totals[k] = combined(typing, totals[k], v.load(tap + 4 * (skipped + k * lanes)))
-                back = combined(typing, back, v.load(tap + last))
-    store_result(typing, finish, target, front, lanes)
+                taps[waiting] = source + deep * job.taps[0].step + down * job.taps[1].step + across * job.taps[2].step
+                waiting = (waiting + 1) % together
+                if not waiting:
+                    add_to_stretch(typing, totals, taps, together, 4 * skipped, vectors, last)
+    for k in range(waiting):
+        add_to_stretch(typing, totals, taps + k, 1, 4 * skipped, vectors, last)
+    store_result(typing, finish, target, totals[0], lanes)
     for k in range(vectors):
-        store_result(typing, finish, target + 4 * (skipped + k * lanes), totals[k], lanes)
-    store_result(typing, finish, target + last, back, lanes)
+        store_result(typing, finish, target + 4 * (skipped + k * lanes), totals[2 + k], lanes)
+    store_result(typing, finish, target + last, totals[1], lanes)
 
 
 cdef inline bint suits_stretches(Typing typing, const PoolingJob *job) noexcept nogil:
-    """One long pixel of many taps, as in a global average. Short reads hold the widest vectors up."""
-    if v.VEC_BYTES < 64 or not is_tuned(typing) or typing.lane != F32 or job.from_sums or job.to_sums:
+    """One long pixel of many taps, as in a global average. Short reads hold wide vectors up."""
+    if v.VEC_BYTES < 32 or not is_tuned(typing) or typing.lane != F32 or job.from_sums or job.to_sums:
         return False
     return job.loops[2].count == 1 and job.elements >= 512 and job.taps[1].count * job.taps[2].count >= 16
 

@@ -271,7 +271,9 @@ def test_known_faults_of_other_libraries():
 
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
-@pytest.mark.parametrize("shape", [(2, 7, 7, 200), (1, 31, 45, 3), (3, 1, 1, 5), (2, 4, 5, 515), (1, 4, 4, 2051)])
+@pytest.mark.parametrize(
+    "shape", [(2, 7, 7, 200), (1, 31, 45, 3), (3, 1, 1, 5), (2, 4, 5, 515), (1, 4, 4, 2051), (1, 7, 5, 1030)]
+)
 def test_global_pooling(layout, shape):
     x = random_array(0, shape, "float32")
     for kind, formula in REAL.items():
