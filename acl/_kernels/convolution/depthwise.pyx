@@ -9,6 +9,7 @@ Vectors run along the channels. Where there are too few, as in NCHW, rows are fl
 the weights are repeated to match.
 """
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -255,7 +256,8 @@ cdef char *convolve(
             s.layout.partial_row = s.partial_pixel = 0
         if p.writes_in_place and piece == p.piece_count - 1:
             s.target, s.layout.target_row = out, p.vertical.phases * p.out.row
-            s.target_pixel, s.layout.clamps = p.horizontal.phases * p.out.pixel, True
+            s.target_pixel = p.horizontal.phases * p.out.pixel
+            s.layout.clamps = p.stage.low > -INFINITY or p.stage.high < INFINITY
         s.weights = weights + (FIRST_TAP + pieces[piece].weights_row) * s.layout.weights_row
         convolve_piece(p, job, &pieces[piece], &s, scratch)
         if p.is_deep:

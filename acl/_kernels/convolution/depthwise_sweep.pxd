@@ -1,12 +1,12 @@
 """Takes the depthwise tile along a band of rows. Every stream of memory is read or written in order."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport IS_SCALAR, VEC_BYTES, Lane
+from acl._kernels.simd cimport F32, IS_SCALAR, VEC_BYTES, Lane
 
 
 cdef extern from "convolution/depthwise_tile.h" nogil:
     enum:
-        TILE_ROWS
+        TILE_ROWS, HAS_TWIN_TILES
 
     ctypedef enum TileKind:
         PLAIN_TILE, INNER_TILE, EDGE_TILE
@@ -20,6 +20,10 @@ cdef extern from "convolution/depthwise_tile.h" nogil:
     void depthwise_tile(
         Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout, const char *source,
         const Py_ssize_t *columns, Py_ssize_t count, const char *weights, const char *initial, char *target
+    )
+    void twin_tiles(
+        int rows, const TileLayout *layout, const char *source, Py_ssize_t source_pixel, bint has_first, bint has_last,
+        const char *weights, const char *initial, char *target, Py_ssize_t target_pixel
     )
 
 
@@ -40,11 +44,39 @@ cdef struct Sweep:
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
+cdef inline void move_on(TileKind kind, Sweep *s, int pixels) noexcept nogil:
+    s.pixels -= pixels
+    s.source += pixels * s.source_pixel
+    s.target += pixels * s.target_pixel
+    s.initial += 0 if kind == PLAIN_TILE else pixels * s.partial_pixel
+    s.first_column -= pixels * s.stride
+    s.last_column -= pixels * s.stride
+
+
+cdef inline void sweep_twins(int rows, Sweep *s) noexcept nogil:
+    """Takes two pixels at a time, for as long as neither is itself over the padding."""
+    cdef Py_ssize_t last = s.size - VEC_BYTES, at, step
+    while s.pixels >= 2 and s.first_column <= 1 and s.last_column >= 3:
+        at, step = 0, s.lead
+        while True:
+            twin_tiles(
+                rows, &s.layout, s.source + at, s.source_pixel, s.first_column <= 0, s.last_column > 3, s.weights + at,
+                s.initial + at, s.target + at, s.target_pixel
+            )
+            if at == last:
+                break
+            at, step = min(at + step, last), VEC_BYTES
+        move_on(PLAIN_TILE, s, 2)
+
+
 cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind kind, Sweep s) noexcept nogil:
-    cdef Py_ssize_t last = s.size - VEC_BYTES, first, count, at, step, _
+    cdef Py_ssize_t last = s.size - VEC_BYTES, first, count, at, step
     cdef Py_ssize_t initial_mask = -1 if kind != PLAIN_TILE and s.layout.partial_row else s.weights_mask
     cdef const char *weights
-    for _ in range(s.pixels):
+    if HAS_TWIN_TILES and lane == F32 and kind == PLAIN_TILE and size == 3 and stride == 1 and rows == TILE_ROWS:
+        if s.column_count == 3 and s.stride == 1:
+            sweep_twins(rows, &s)
+    while s.pixels:
         first = min(max(s.first_column, 0), s.column_count)
         count = max(min(s.last_column, s.column_count) - first, 0)
         weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
@@ -56,11 +88,7 @@ cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind 
             if at == last:
                 break
             at, step = min(at + step, last), VEC_BYTES
-        s.source += s.source_pixel
-        s.target += s.target_pixel
-        s.initial += 0 if kind == PLAIN_TILE else s.partial_pixel
-        s.first_column -= s.stride
-        s.last_column -= s.stride
+        move_on(kind, &s, 1)
 
 
 cdef inline void sweep_as(Lane lane, int size, int stride, TileKind kind, const Sweep *whole) noexcept nogil:

@@ -42,6 +42,14 @@ INLINE Vec add_product(Lane lane, Vec sums, Vec input, Vec weights) {
     return v_fma(lane, input, weights, sums);
 }
 
+INLINE void store_sums(Lane lane, int rows, const TileLayout *layout, Vec *sums, const char *target) {
+    if (layout->clamps) {
+        const Vec low = splat_float(lane, layout->low), high = splat_float(lane, layout->high);
+        UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(lane, sums[row], low, high);
+    }
+    UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&target, layout->target_row, row), sums[row]);
+}
+
 /* `columns` holds the offsets from `source` of `count` columns of taps, and `weights` has `size` rows for each. */
 INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout,
                            const char *source, const ptrdiff_t *columns, ptrdiff_t count, const char *weights,
@@ -65,10 +73,35 @@ INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, TileKind k
             }
         }
     }
-    if (layout->clamps) {
-        const Vec low = splat_float(lane, layout->low), high = splat_float(lane, layout->high);
-        UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(lane, sums[row], low, high);
+    store_sums(lane, rows, layout, sums, target);
+}
+
+/* Two plain tiles of a 3x3 float filter, side by side. They share the weights and two of their four columns of inputs,
+ * which are `source_pixel` apart. The outer columns may be padding. Every sum is made in the order of `depthwise_tile`. */
+enum { HAS_TWIN_TILES = VEC_REGISTERS == 32 && !IS_SCALAR };
+
+INLINE void twin_tiles(int rows, const TileLayout *layout, const char *source, ptrdiff_t source_pixel, int has_first,
+                       int has_last, const char *weights, const char *initial, char *target, ptrdiff_t target_pixel) {
+    const int span = rows + 2;
+    const char *row_pointer;
+    Vec sums[2][TILE_ROWS], taps[3][3];
+    UNROLLED for (int row = 0; row < rows; row++) sums[0][row] = sums[1][row] = v_load(initial);
+    UNROLLED for (int column = 0; column < 4; column++, source += source_pixel) {
+        UNROLLED for (int tap = 0; tap < 3; tap++)
+            if (column < 3) taps[column][tap] = v_load(next_row(&weights, layout->weights_row, 3 * column + tap));
+        if ((column == 0 && !has_first) || (column == 3 && !has_last)) continue;
+        row_pointer = source;
+        _Pragma("GCC unroll 32") for (int at = 0; at < span; at++) {
+            const char *input = next_row(&row_pointer, layout->source_row, at);
+            if ((at == 0 && layout->first_row > 0) || (at == span - 1 && layout->last_row < span)) continue;
+            const Vec value = v_load(input);
+            UNROLLED for (int pixel = 0; pixel < 2; pixel++) UNROLLED for (int tap = 0; tap < 3; tap++) {
+                const int row = at - tap, own = column - pixel;
+                if (row >= 0 && row < rows && own >= 0 && own < 3)
+                    sums[pixel][row] = add_product(F32, sums[pixel][row], value, taps[own][tap]);
+            }
+        }
     }
-    row_pointer = target;
-    UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&row_pointer, layout->target_row, row), sums[row]);
+    UNROLLED for (int pixel = 0; pixel < 2; pixel++)
+        store_sums(F32, rows, layout, sums[pixel], target + pixel * target_pixel);
 }
