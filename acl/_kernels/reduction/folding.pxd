@@ -137,6 +137,28 @@ cdef inline void sum_bytes_along(const FoldRows *rows, Operation operation, Lane
         r.source += r.stride
 
 
+cdef inline Moments with_bytes(Moments m, Vec codes) noexcept nogil:
+    m.sums = v.add(v.S32, m.sums, byte_terms(SUM, codes, v.zero()))
+    m.squares = v.add(v.S32, m.squares, byte_terms(SUM_OF_SQUARES, codes, v.zero()))
+    return m
+
+
+cdef inline void byte_moments_along(const FoldRows *rows, int32_t *squares) noexcept nogil:
+    """As `moments_along`, for unsigned bytes and into S32. A short first load aligns the others."""
+    cdef FoldRows r = rows[0]
+    cdef Py_ssize_t row, at
+    cdef Moments m
+    for row in range(r.count):
+        m.sums, m.squares, at = v.zero(), v.zero(), min(<Py_ssize_t>(-<size_t>r.source % VEC_BYTES), r.size)
+        m = with_bytes(m, v.load_first(r.source, at))
+        while at + VEC_BYTES <= r.size:
+            m, at = with_bytes(m, v.load(r.source + at)), at + VEC_BYTES
+        m = with_bytes(m, v.load_first(r.source + at, r.size - at))
+        (<int32_t *>r.values)[row] = v.first_s32(v.fold(v.S32, m.sums, v.add))
+        squares[row] = v.first_s32(v.fold(v.S32, m.squares, v.add))
+        r.source += r.stride
+
+
 cdef inline Vec with_rows(
     Operation operation, Lane lane, Lane stored, Vec old, const char *source, Py_ssize_t taken, Py_ssize_t stride,
     Vec flip

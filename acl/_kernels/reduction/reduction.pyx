@@ -3,15 +3,15 @@
 The window is (outer, blocks, strips of columns). Blocks are fixed by the shape, so threads never change a sum's order.
 """
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from acl._kernels cimport simd as v
 from acl._kernels.reduction cimport fold_results as finish
 from acl._kernels.reduction.deviation cimport Deviation, run_deviation
 from acl._kernels.reduction.folding cimport (
-    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, FoldRows, find_across, find_along, fold_across,
-    fold_along, moments_along, stays_within, sum_bytes_along
+    EXTREME, POSITION, PRODUCT, SUM, SUM_OF_SQUARES, Operation, FoldRows, byte_moments_along, find_across, find_along,
+    fold_across, fold_along, moments_along, stays_within, sum_bytes_along
 )
 from acl._kernels.reduction.stream cimport (
     ACROSS, ALONG, INTO_TILE, OUT_OF_TILE, TRANSPOSED, Route, Stream, place, read, read_into, transpose, whole_vectors,
@@ -276,7 +276,10 @@ cdef void fold_moments(const FoldPass *p, FoldItem *given, char **operands, Py_s
     cdef FoldItem item = given[0]
     cdef const char *source = read(&p.source, operands[SOURCE], item.first, item.slabs * item.length, item.tile)
     cdef FoldRows rows = rows_of(p, &item, source, item.slabs, item.length, item.length)
-    moments_along(&rows, <double *>item.positions)
+    if p.lane == F64:
+        moments_along(&rows, <double *>item.positions)
+    else:
+        byte_moments_along(&rows, <int32_t *>item.positions)
     emit(p, &item, operands, item.outer * p.blocks + block)
     item.values = item.positions
     emit(p + 1, &item, operands + <int>OPERAND_COUNT, item.outer * p.blocks + block)
@@ -333,7 +336,8 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
 
 cdef void run_moments(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
     cdef const FoldPass *p = <const FoldPass *>parameters
-    cdef bint has_one_loop = p.route == ALONG and p.source.working == F32 and p.lane == F64
+    cdef bint widens = (p.source.working == F32 and p.lane == F64) or (p.source.working == U8 and p.lane == S32)
+    cdef bint has_one_loop = p.route == ALONG and widens
     fold_window(fold_moments if has_one_loop else fold_both, p, operands, window, scratch, NULL)
 
 
