@@ -214,6 +214,8 @@ cdef void convolve_piece(
         else:
             stage_pixels(p, job, rows, columns, scratch)
             s.source_pixel = s.stride * p.staged_pixel
+    s.source_ahead = (p.pixels_ahead + piece.width - 1) * s.source_pixel
+    s.target_ahead = p.pixels_ahead * s.target_pixel
     s.lead = VEC_BYTES
     if p.reads_in_place and s.size >= 6 * VEC_BYTES and s.source_pixel % VEC_BYTES == 0:
         s.lead -= <size_t>s.source % VEC_BYTES
@@ -298,6 +300,18 @@ cdef void finish_sums(
     finish(&stage, rows)
 
 
+cdef void apply_curve_in_place(const Depthwise *p, const DepthwiseJob *job, char *out, char **targets) noexcept nogil:
+    cdef SumRows rows = SumRows(
+        NULL, p.horizontal.phases * p.out.pixel, job.columns.count, job.channels.count, 0, NULL, NULL, 0
+    )
+    cdef Py_ssize_t row
+    list_targets(p, job, &p.out, out, targets)
+    for row in range(job.rows.count):
+        rows.targets = targets + row * job.columns.count
+        rows.sums = rows.targets[0]
+        finish_sums(p, p.stage, &rows, NULL, False)
+
+
 cdef inline Address repeated_table(
     const Depthwise *p, int index, Address table, Py_ssize_t channel, char *scratch
 ) noexcept nogil:
@@ -346,7 +360,9 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
                 repeat_channels(p, operands[PACKED], repeated, &stage, scratch)
             out = operands[OUT] + offset_of(&p.out, &job, digits[IMAGE])
             rows.sums = convolve(p, &job, weights, out, scratch)
-            if not p.writes_in_place:
+            if p.curves_in_place:
+                apply_curve_in_place(p, &job, out, rows.targets)
+            elif not p.writes_in_place:
                 rows.count, rows.columns = job.rows.count, job.columns.count * p.channels
                 if not p.period:
                     rows.count = job.rows.count * job.columns.count

@@ -45,10 +45,12 @@ cdef struct Depthwise:
     Address columns  # The offset of each column of a piece's taps, in what the sweep reads.
     Py_ssize_t packed_row, packed_rows
     bint is_planar, reads_in_place, writes_in_place
+    bint curves_in_place  # The result gets the sums, and then an activation that tiles don't have.
     bint has_halves  # The sweep computes in F16, and reads in place.
     Py_ssize_t staged_row, staged_pixel  # In flat rows the second is from one phase of the stride to the next.
     Py_ssize_t stride_phases  # Those that some tap of a flat row reads; 0 for a stride of 1.
     Py_ssize_t sums_step  # From one pixel's sums to the next one's, or from one flat row's.
+    Py_ssize_t pixels_ahead  # If not 0, how far ahead the sweep fetches.
     Scratch scratch
 
 

@@ -21,10 +21,15 @@ cdef extern from "convolution/depthwise_tile.h" nogil:
         Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout, const char *source,
         const Py_ssize_t *columns, Py_ssize_t count, const char *weights, const char *initial, char *target
     )
+    void fetch_rows(int count, const char *rows, Py_ssize_t step)
     void twin_tiles(
         int rows, const TileLayout *layout, const char *source, Py_ssize_t source_pixel, bint has_first, bint has_last,
         const char *weights, const char *initial, char *target, Py_ssize_t target_pixel
     )
+
+
+cdef enum:
+    LINE_BYTES = 64
 
 
 cdef struct Sweep:
@@ -41,6 +46,7 @@ cdef struct Sweep:
     Py_ssize_t first_column, last_column, stride
     const char *weights
     const char *initial  # What the sums start from: partial sums, or a bias that is laid out like the weights.
+    Py_ssize_t source_ahead, target_ahead  # Unless the second is 0, plain tiles fetch what lies so many bytes on.
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
@@ -81,6 +87,9 @@ cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind 
         count = max(min(s.last_column, s.column_count) - first, 0)
         weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
         while True:
+            if kind == PLAIN_TILE and rows >= 4 and s.target_ahead and at % LINE_BYTES < VEC_BYTES:
+                fetch_rows((rows - 1) * stride + size, s.source + at + s.source_ahead, s.layout.source_row)
+                fetch_rows(rows, s.target + at + s.target_ahead, s.layout.target_row)
             depthwise_tile(
                 lane, size, stride, rows, kind, &s.layout, s.source + at, s.columns + first, count,
                 weights + (at & s.weights_mask), s.initial + (at & initial_mask), s.target + at

@@ -105,3 +105,8 @@ INLINE void twin_tiles(int rows, const TileLayout *layout, const char *source, p
     UNROLLED for (int pixel = 0; pixel < 2; pixel++)
         store_sums(F32, rows, layout, sums[pixel], target + pixel * target_pixel);
 }
+
+/* Fetches a line of each of some rows into the second cache. */
+INLINE void fetch_rows(int count, const char *rows, ptrdiff_t step) {
+    _Pragma("GCC unroll 32") for (int row = 0; row < count; row++) __builtin_prefetch(next_row(&rows, step, row), 0, 2);
+}

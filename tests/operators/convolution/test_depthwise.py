@@ -243,6 +243,25 @@ def test_activations_keep_nan_to_its_windows(channels, activation, formula):
     np.testing.assert_allclose(acl.depthwise_convolution(x, weights, padding=1, activation=activation), want, 0, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "dilation"),
+    [
+        ((2, 9, 11, 32), 3, 1, 1),
+        ((1, 16, 330, 240), 5, 1, 1),
+        ((1, 15, 13, 48), 3, 2, 1),
+        ((1, 17, 19, 16), 3, 1, 2),
+        ((1, 12, 12, 64), 9, 1, 1),
+    ],
+)
+def test_a_curve_is_applied_once_where_the_sums_lie(shape, size, stride, dilation):
+    x, weights = random_array(0, shape, "float32"), random_array(1, (shape[3], size, size, 1), "float32")
+    padding = size // 2 * dilation
+    sums = correlate(centred(x), centred(weights), (stride,) * 2, [(padding,) * 2] * 2, (dilation,) * 2, shape[3])
+    call = partial(acl.depthwise_convolution, stride=stride, padding=padding, dilation=dilation, activation="tanh")
+    got = check_call(call, x, weights) if shape[0] == 2 else on_guarded(call, x, weights)
+    np.testing.assert_allclose(got, np.tanh(sums), 0, 1e-5 * abs(sums).max())
+
+
 def test_empty_tensors():
     weights, bias = np.ones((20, 3, 3, 1), "float32"), np.arange(20, dtype="float32")
     assert acl.depthwise_convolution(np.ones((0, 5, 5, 20), "float32"), weights).shape == (0, 3, 3, 20)

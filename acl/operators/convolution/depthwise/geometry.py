@@ -22,6 +22,7 @@ _MOST_HALF_TAPS = 128  # As in a block of a matrix product.
 _FLAT_SPAN = 256  # The most pixels that a piece covers in a flat row.
 _STAGED_VECTORS = 4  # These make one vector of codes.
 _LONGEST_CHUNK = 256
+_PIXELS_AHEAD = 3
 _WIDEST_IN_PLACE = 9  # Wider pieces read each input so often that a dense, aligned copy pays.
 _SHORT_BAND = 4  # Past the second cache, a full band at a stride of 2 reads more rows than the prefetchers follow well.
 
@@ -101,6 +102,7 @@ class Geometry:
     """`channels` is the result's in one pixel. With fewer than a vector of them, rows are flat.
 
     The sweep's floats have `float_bytes`. `is_readable` says that x has those, and `is_simple` that it can finish them.
+    `has_only_curve` says that it could, but for an activation.
     Past `most_taps`, each piece of the filter is summed from zero, and added to totals.
     """
 
@@ -112,6 +114,7 @@ class Geometry:
         float_bytes: int,
         is_readable: bool,
         is_simple: bool,
+        has_only_curve: bool,
         most_taps: int,
     ) -> None:
         self.channels, self.lanes = channels, vector_lanes() * 4 // float_bytes
@@ -131,7 +134,9 @@ class Geometry:
         self.is_deep = vertical.size * horizontal.size > most_taps
         repays_staging = len(self.pieces) > 1 and self.widest > _WIDEST_IN_PLACE
         self.reads_in_place = is_readable and not self.period and not repays_staging
-        self.writes_in_place = is_simple and not self.is_deep
+        has_whole_vectors = self.reads_in_place and channels % self.lanes == 0
+        self.curves_in_place = has_only_curve and has_whole_vectors and not self.is_deep
+        self.writes_in_place = self.curves_in_place or (is_simple and not self.is_deep)
         self.stride_phases = 0
         self.groups, self.group_channels = 1, channels
         if self.period:
@@ -179,6 +184,8 @@ class Geometry:
             room = _staged_bytes() // self.staged_pixel - rows * (self.widest - advance)
             pixels_per_column = rows * advance + self.band_rows * max(self._buffers, 1)
             longest = maximum(room // pixels_per_column, 2 * self.widest // advance)
+        if self.curves_in_place:  # The sums should still be in the second cache.
+            longest = minimum(longest, maximum(caches().l2 // 4 // (self.band_rows * self.sums_step), 2))
         self.horizontal = self.horizontal.with_length(longest)
         self.staged_row = ((self.horizontal.length - 1) * advance + self.widest) * self.staged_pixel
         self.sums_rows = self.band_rows * self.horizontal.length
@@ -212,6 +219,12 @@ class Geometry:
         places = (divmod(tap * self.horizontal.dilation, self.horizontal.stride) for tap in range(self.widest))
         return [phase * self.staged_pixel + pixel * self.channels * 4 for pixel, phase in places]
 
+    def pixels_ahead(self, moved_bytes: int) -> int:
+        """The hardware loses track of a group, which skips the other channels. That matters only in large images."""
+        if not (self.reads_in_place and self.writes_in_place):
+            return 0
+        return _PIXELS_AHEAD * less(1, self.groups) * less(8 * caches().l2, moved_bytes)
+
     def scratch(self, packed_rows: int, is_multiplied: bool) -> tuple[dict[str, int], int]:
         """Where each buffer starts, and their size."""
         staged = 0 if self.reads_in_place else self.input_rows * self.staged_row + CACHE_LINE
@@ -230,7 +243,15 @@ class Geometry:
 
     def parameters(self, pixel_step: int) -> Struct:
         """Its fields of the `Depthwise` of `convolution/depthwise_geometry.pxd`."""
-        same = "channels", "group_channels", "period", "reads_in_place", "writes_in_place", "staged_row"
+        same = (
+            "channels",
+            "group_channels",
+            "period",
+            "reads_in_place",
+            "writes_in_place",
+            "curves_in_place",
+            "staged_row",
+        )
         return {name: getattr(self, name) for name in (*same, "staged_pixel", "stride_phases", "sums_step")} | {
             "vertical": self.vertical._asdict(),
             "horizontal": self.horizontal._asdict(),

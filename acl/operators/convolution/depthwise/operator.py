@@ -210,6 +210,7 @@ class DepthwiseConvolution(ConvolutionBase):
             swept.itemsize,
             is_readable=x.dtype == swept and self.multiplier == 1,
             is_simple=x.dtype.kind == "f" and stage.result.dtype == swept and stage.is_simple and not stage.residual,
+            has_only_curve=x.dtype == stage.result.dtype == np.float32 and not stage.is_simple and not stage.residual,
             most_taps=DEEPEST_FLOATS if x.dtype.kind == "f" else EXACT_TAPS,
         )
         planes = self.filters if self._is_planar else 1
@@ -221,6 +222,7 @@ class DepthwiseConvolution(ConvolutionBase):
             "lane": lane_of(x.dtype),
             "input_offset": offset_of(x),
             "jobs": jobs,
+            "pixels_ahead": geometry.pixels_ahead(batch * self._image_bytes),
             "multiplier": self.multiplier,
             "packed_row": self.packing.row_bytes,
             "packed_rows": self.packing.rows,
