@@ -19,7 +19,7 @@ static void measure_cells(float *energies, const char *line, ptrdiff_t cell_byte
                 sums[i] = v_fma(F32, values, values, sums[i]);
             }
         }
-        v_store_first(energies + first, totals_of(sums), BLOCK_BYTES);
+        v_store_first(energies + first, totals_of(F32, sums), BLOCK_BYTES);
     }
 }
 

@@ -30,7 +30,7 @@ INLINE int have_their_share(const Pixels *x, Vec *energies, Vec tile_energy) {
     const Vec used = v_first_lanes(F32, x->channels < v_lanes(F32) ? x->channels : v_lanes(F32));
     const Vec share = v_mul(F32, tile_energy, v_splat_f32(LEAST_SHARE));
     UNROLLED for (int i = 0; i < 4; i++) energies[i] = v_and(v_sub(F32, energies[i], share), used);
-    return !v_any(v_not(v_less_equal(F32, v_zero(), totals_of(energies))));
+    return !v_any(v_not(v_less_equal(F32, v_zero(), totals_of(F32, energies))));
 }
 
 /* For the windows of the first `rows` by `columns` outputs, which are those that the result has. */

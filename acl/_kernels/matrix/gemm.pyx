@@ -15,7 +15,7 @@ from acl._kernels.matrix.float_panels cimport pack_float_rows
 from acl._kernels.matrix.gemm_tile cimport MAX_MC, Codes, Form, PackedMatrix, TileJob, even_share
 from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.integer_sums cimport (
-    multiply_scales, remove_weight_offsets, rescale, start_integer_sums, sum_codes
+    CodeRuns, multiply_scales, remove_weight_offsets, rescale, start_integer_sums, sum_codes
 )
 from acl._kernels.matrix.outer_axes cimport OuterAxes, locate
 from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
@@ -23,7 +23,7 @@ from acl._kernels.matrix.patch cimport PatchSource, ImageStrides
 from acl._kernels.matrix.product_output cimport ProductOutput, list_pixels
 from acl._kernels.matrix.wide_sums cimport DEPTH_BLOCK_STEPS, add_to_totals, complete_sums, may_overflow
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport F32, S8, S32, U8
+from acl._kernels.simd cimport F32, S8, S32, U8, Vec
 from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
 
@@ -77,6 +77,7 @@ cdef struct Product:
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
     bint tiles_finish  # The tiles can do all of the output stage.
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
+    int shared_offset  # If not 0, the weights' one offset, which tiles can take off. `weight_offsets` holds ones.
 
 
 cdef struct Block:
@@ -257,17 +258,24 @@ cdef void find_inputs(
 
 
 cdef void sum_inputs(Block *b, Depth depth) noexcept nogil:
-    """`sum(x - x_offset)` for each row, which the weights' offsets multiply."""
+    """`sum(x - x_offset)` for each row, which the weights' offsets multiply. One that they share does so here."""
     cdef int flip = 128 if b.x.size == 1 and tile.QUAD_INPUT_LANE == S8 else 0
-    cdef Py_ssize_t per_step = 4 // b.x.size, start = depth.first_run * b.run_stride + 4 * depth.first_step, row
+    cdef Py_ssize_t per_step = 4 // b.x.size, start = depth.first_run * b.run_stride + 4 * depth.first_step, row = 0
     cdef Py_ssize_t length = min(depth.steps * per_step, b.p.packed.run_length - depth.first_step * per_step)
-    cdef Py_ssize_t offsets = (b.x.padding + flip) * length * depth.runs
-    for row in range(b.count):
-        b.input_sums[row] = sum_codes(b.x.size, flip, b.inputs[row] + start, length, depth.runs, b.run_stride) - offsets
+    cdef CodeRuns runs = CodeRuns(flip, start, length * b.x.size, depth.runs if length else 0, b.run_stride)
+    cdef Vec offsets = v.splat(S32, (b.x.padding + flip) * length * depth.runs)
+    cdef Vec factor = v.splat(S32, b.p.shared_offset or 1)
+    if b.x.size == 2:
+        sum_codes(2, b.input_sums, b.inputs, b.count, runs)
+    else:
+        sum_codes(1, b.input_sums, b.inputs, b.count, runs)
+    while row < b.count:
+        v.store(b.input_sums + row, v.mul(S32, v.sub(S32, v.load(b.input_sums + row), offsets), factor))
+        row += v.lanes(S32)
 
 
 cdef inline bint tiles_rescale(const Block *b) noexcept nogil:
-    return b.p.is_rescaled and has_codes(b) and not b.p.weight_offsets and not b.is_wide
+    return b.p.is_rescaled and has_codes(b) and (b.p.shared_offset or not b.p.weight_offsets) and not b.is_wide
 
 
 cdef inline void deliver_as_one_row(const ProductOutput *output, SumRows rows) noexcept nogil:
@@ -285,7 +293,7 @@ cdef void finish_sums(Block *b, SumRows *rows, Py_ssize_t first, Py_ssize_t colu
     cdef const ProductOutput *output = &p.output
     cdef ProductOutput completed
     rows.channel, rows.targets, rows.residuals = b.channel + column, b.targets + first, b.residuals + first
-    if p.weight_offsets:
+    if p.weight_offsets and not tiles_rescale(b):
         remove_weight_offsets(rows, <const int32_t *>p.weight_offsets + rows.channel, b.input_sums + first)
     if b.is_wide:
         completed, output = p.output, &completed
@@ -308,6 +316,7 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
     cdef bint stores_fit = stores_parts or t.columns % tile.shape_of(b.form).lanes == 0
     if p.is_rescaled:
         multiply_scales(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
+    t.row_terms = &b.input_sums[0] if p.shared_offset else NULL
     if tiles_rescale(b):
         t.multipliers = <const float *>(b.scratch + p.multipliers_at)
         t.biases = <const float *>(b.matrix + p.packed.biases) + column
@@ -327,6 +336,8 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
         finish_sums(b, &rows, first, column)
         first += rows.count
         t.inputs += rows.count
+        if t.row_terms != NULL:
+            t.row_terms += rows.count
         if b.form == tile.COLUMN_PER_ROW:
             t.weights += rows.count * t.panel_stride
         t.initial += rows.count * t.initial_stride

@@ -22,7 +22,7 @@ INLINE void add_vectors(int rows, int vectors, Sums sums, const char **inputs, p
 INLINE void store_column_pairs(Sums sums, Vec initial, char *const *targets, ptrdiff_t shift, ptrdiff_t count) {
     UNROLLED for (int row = 0; row < 4; row += 2) {
         Vec four[4] = {sums[row][0], sums[row][1], sums[row + 1][0], sums[row + 1][1]};
-        const Vec totals = v_add(F32, totals_of(four), v_zip_low(U64, initial, initial));
+        const Vec totals = v_add(F32, totals_of(F32, four), v_zip_low(U64, initial, initial));
         if (row < count) v_store_first(targets[row] + shift, totals, 8);
         if (row + 1 < count) v_store_first(targets[row + 1] + shift, v_zip_high(U64, totals, totals), 8);
     }
@@ -48,7 +48,7 @@ INLINE void run_columns(int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_
         const Vec initial = v_load_first(t->initial + 4 * column, BLOCK_BYTES);
         if (vectors <= 2) store_column_pairs(sums, initial, t->targets + first, 4 * column, count - first);
         else EACH_ROW if (first + row < count)
-            v_store_first(t->targets[first + row] + 4 * column, v_add(F32, totals_of(sums[row]), initial), BLOCK_BYTES);
+            v_store_first(t->targets[first + row] + 4 * column, v_add(F32, totals_of(F32, sums[row]), initial), BLOCK_BYTES);
     }
 }
 
@@ -81,7 +81,7 @@ static __attribute__((unused)) void multiply_column_per_row(const TileJob *t, pt
             const Vec rest = v_load_first(inputs[row] + whole, bytes - whole);
             sums[row] = v_fma(F32, rest, v_load_first(weights[row] + whole, bytes - whole), sums[row]);
         }
-        const Vec totals = v_add(F32, totals_of(sums), v_broadcast(F32, t->initial));
+        const Vec totals = v_add(F32, totals_of(F32, sums), v_broadcast(F32, t->initial));
         EACH_ROW if (first + row < count) memcpy(t->targets[first + row], (const char *)&totals + 4 * row, 4);
     }
 }

@@ -34,6 +34,7 @@ typedef struct {
     /* Given multipliers, sums of bytes become floats, and then either get `biases` or become `codes`. */
     const float *multipliers, *biases;
     const Codes *codes;
+    const int32_t *row_terms; /* If not NULL, row i's sums lose `row_terms[i]` before they meet the multipliers. */
 } TileJob;
 
 typedef Vec Sums[MAX_MR][MAX_NR_VECTORS];
@@ -59,9 +60,9 @@ INLINE ptrdiff_t bytes_ahead(const TileJob *t, int vectors, ptrdiff_t fetched) {
 #define EACH_VECTOR UNROLLED for (int i = 0; i < vectors; i++)
 
 /* The sum of each of four vectors' lanes, in every block. It overwrites them. */
-INLINE Vec totals_of(Vec *sums) {
-    v_transpose_blocks(F32, sums);
-    Vec totals = v_add(F32, v_add(F32, sums[0], sums[1]), v_add(F32, sums[2], sums[3]));
-    if (VEC_BLOCKS > 2) totals = v_add(F32, totals, v_swap_blocks(totals, 2));
-    return VEC_BLOCKS > 1 ? v_add(F32, totals, v_swap_blocks(totals, 1)) : totals;
+INLINE Vec totals_of(Lane lane, Vec *sums) {
+    v_transpose_blocks(lane, sums);
+    Vec totals = v_add(lane, v_add(lane, sums[0], sums[1]), v_add(lane, sums[2], sums[3]));
+    if (VEC_BLOCKS > 2) totals = v_add(lane, totals, v_swap_blocks(totals, 2));
+    return VEC_BLOCKS > 1 ? v_add(lane, totals, v_swap_blocks(totals, 1)) : totals;
 }

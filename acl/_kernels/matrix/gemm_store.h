@@ -117,6 +117,10 @@ INLINE void finish_tile(Form form, int rows, int vectors, const TileJob *t, Endi
     const ptrdiff_t lanes = v_lanes(F32), last = ending.last, shift = ending.shift;
     char *const *targets = opaque(t->targets + first);
     if (has_bytes(form) && t->multipliers) {
+        if (t->row_terms) EACH_ROW {
+            const Vec term = v_broadcast(S32, t->row_terms + first + row);
+            EACH_VECTOR sums[row][i] = v_sub(S32, sums[row][i], term);
+        }
         EACH_VECTOR {
             const Vec multipliers = v_load(t->multipliers + column + i * lanes);
             EACH_ROW sums[row][i] = v_mul(F32, v_s32_to_f32(sums[row][i]), multipliers);

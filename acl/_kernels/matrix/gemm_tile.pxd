@@ -41,6 +41,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
         const float *multipliers
         const float *biases
         const Codes *codes
+        const int32_t *row_terms
 
     TileShape shape_of(Form form)
     Py_ssize_t step_bytes(Form form)

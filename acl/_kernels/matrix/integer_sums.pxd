@@ -7,6 +7,10 @@ from acl._kernels.matrix.output_stage cimport SumRows
 from acl._kernels.simd cimport F32, S16, S32, U8, VEC_BYTES, Lane, Vec
 
 
+cdef extern from "matrix/gemm_job.h" nogil:
+    Vec totals_of(Lane lane, Vec *sums)
+
+
 cdef inline void start_integer_sums(
     int32_t *initial, const int32_t *biases, const int32_t *weight_sums, int input_offset, Py_ssize_t columns
 ) noexcept nogil:
@@ -20,27 +24,41 @@ cdef inline void start_integer_sums(
         at += v.lanes(S32)
 
 
-cdef inline Vec plus(Lane lane, Vec a, Vec b) noexcept nogil:
-    return v.add(lane, a, b)
+cdef struct CodeRuns:
+    # Of S16, or of bytes that are unsigned once they are XORed with `flip`.
+    int flip
+    Py_ssize_t start, bytes, count, stride
 
 
-cdef inline int32_t sum_codes(
-    int size, int flip, const char *codes, Py_ssize_t length, Py_ssize_t runs, Py_ssize_t run_stride
-) noexcept nogil:
-    """Of S16, or of bytes that are unsigned once they are XORed with `flip`."""
-    cdef Py_ssize_t end = length * size, at, _
-    cdef Vec total = v.zero(), flips = v.splat(U8, flip), tail = v.first_lanes(U8, end % VEC_BYTES), values
-    for _ in range(runs):
+cdef inline Vec with_codes(int size, Vec total, Vec codes) noexcept nogil:
+    return v.add(S32, total, v.dot_pairs(codes, v.splat(S16, 1)) if size == 2 else v.sum_octets(codes))
+
+
+cdef inline Vec sum_runs(int size, const CodeRuns *runs, const char *codes, Vec flips, Vec in_tail) noexcept nogil:
+    """S16 lies in a patch, which may be read past its end."""
+    cdef Py_ssize_t body = (runs.bytes - 1) & -VEC_BYTES, at, _
+    cdef Vec total = v.zero(), tail
+    for _ in range(runs.count):
         at = 0
-        while at < end:
-            if at + VEC_BYTES <= end:
-                values = v.bit_xor(v.load(codes + at), flips)
-            else:
-                values = v.bit_and(v.bit_xor(v.load_first(codes + at, end - at), flips), tail)
-            total = v.add(S32, total, v.dot_pairs(values, v.splat(S16, 1)) if size == 2 else v.sum_octets(values))
-            at += VEC_BYTES
-        codes += run_stride
-    return v.first_s32(v.fold(S32, total, plus))
+        while at < body:
+            total, at = with_codes(size, total, v.bit_xor(v.load(codes + at), flips)), at + VEC_BYTES
+        tail = v.load(codes + body) if size == 2 else v.bit_xor(v.load_first(codes + body, runs.bytes - body), flips)
+        total = with_codes(size, total, v.bit_and(tail, in_tail))
+        codes += runs.stride
+    return total
+
+
+cdef inline void sum_codes(int size, int32_t *sums, char **rows, Py_ssize_t count, CodeRuns runs) noexcept nogil:
+    """Four rows are totalled together, so it writes up to three sums too many."""
+    cdef Vec flips = v.splat(U8, runs.flip), in_tail = v.first_lanes(U8, (runs.bytes - 1) % VEC_BYTES + 1)
+    cdef Vec[4] totals
+    cdef Py_ssize_t first, last = count - 1
+    for first in range(0, count, 4):
+        totals[0] = sum_runs(size, &runs, rows[first] + runs.start, flips, in_tail)
+        totals[1] = sum_runs(size, &runs, rows[min(first + 1, last)] + runs.start, flips, in_tail)
+        totals[2] = sum_runs(size, &runs, rows[min(first + 2, last)] + runs.start, flips, in_tail)
+        totals[3] = sum_runs(size, &runs, rows[min(first + 3, last)] + runs.start, flips, in_tail)
+        v.store_first(sums + first, totals_of(S32, totals), v.BLOCK_BYTES)
 
 
 cdef inline void remove_weight_offsets(

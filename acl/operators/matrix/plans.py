@@ -29,7 +29,7 @@ from acl.operators.matrix.structs import (
 )
 from acl.operators.sliding import Slide
 from acl.runtime.caches import caches
-from acl.runtime.kernels import MicroKernel, Plan, Program
+from acl.runtime.kernels import MicroKernel, Plan, Program, Table
 
 # The strides of an outer axis. The last one counts the result's channels.
 X, MATRIX, RESIDUAL, OUT, CHANNEL = range(5)
@@ -192,7 +192,7 @@ class Product(NamedTuple):
     def plan(self, kernel: MicroKernel) -> Plan:
         """Its operands are x, the matrix, the residual, the result, x's quantization, an unpacked bias and scales."""
         packing, tile, stage, form = self.packing, self.packing.tile, self.stage, self._form
-        weights, channels = packing.inputs[0], packing.columns * packing.groups
+        channels = packing.columns * packing.groups
         vertical, horizontal, patch_bytes = self._block(form)
         mc = vertical["block"] * horizontal["block"]
         nc, kc = self._pass(form, mc)
@@ -219,8 +219,9 @@ class Product(NamedTuple):
         )
         extents = self.vertical.extent, self.horizontal.extent, packing.channels
         x = patch_source(self.x, extents, self.images.x, tile.float_bytes if packing.is_float else 1)
-        has_offsets = not packing.is_float and not is_symmetric(weights)
-        weight_offsets = per_channel(offset_of(weights) - sign_flip(weights), channels, np.int32) if has_offsets else 0
+        has_offsets = not packing.is_float and not is_symmetric(packing.inputs[0])
+        weight_offsets, shared_offset = self._offsets() if has_offsets else (0, 0)
+        tiles_remove_offsets = not has_offsets or (bool(shared_offset) and stage.result.dtype != np.int32)
         column_unit = tile.column_unit(packing.columns)
         parameters = {
             "outer": outer_axes(self.outer, 5),
@@ -246,9 +247,10 @@ class Product(NamedTuple):
             "transposes_in_passes": self._transposes_in_passes,
             "alternates": not self.unpacked_strides and less(mc, 3) * less(caches().l2 // 2, packing.matrix_bytes),
             "is_rescaled": stage.result.dtype.kind == "f" and stage.is_scaled,
-            "tiles_finish": output["is_dense"] and not has_offsets and self._tiles_can_finish(form),
+            "tiles_finish": output["is_dense"] and tiles_remove_offsets and self._tiles_can_finish(form),
             "taps_are_runs": self._taps_are_runs,
             "weight_offsets": weight_offsets,
+            "shared_offset": shared_offset,
             **starts,
         }
         jobs = math.prod(axis.extent for axis in self.outer)
@@ -265,6 +267,14 @@ class Product(NamedTuple):
             split_dimension=self._split_dimension(window),
             scratch_bytes=scratch_bytes,
         )
+
+    def _offsets(self) -> tuple[Table, int]:
+        """The kernel's `weight_offsets` and `shared_offset`."""
+        weights, channels = self.packing.inputs[0], self.packing.columns * self.packing.groups
+        offsets = offset_of(weights) - sign_flip(weights)
+        if isinstance(offsets, np.ndarray):
+            return per_channel(offsets, channels, np.int32), 0
+        return per_channel(1, channels, np.int32), offsets
 
     def _tiles_can_finish(self, form: Form) -> bool:
         stage, dtype, tile = self.stage, self.stage.result.dtype, self.packing.tile
