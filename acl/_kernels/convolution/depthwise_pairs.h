@@ -4,13 +4,14 @@
  * hold channels 0, 2, 4, 6; 1, 3, 5, 7; 8, 10, 12, 14; and 9, 11, 13, 15. Whatever goes with them lies so too. */
 #pragma once
 
-#include "simd/simd.h"
+#include "simd/narrowing.h"
 
 /* A packed group has four vectors of initial sums, four of what large biases have left over, and four for each pair. */
 enum { QUAD_BYTES = 4 * VEC_BYTES, BIAS_QUADS = 2 };
 
 typedef struct {
     Vec offset, low, high; /* As S16, and as codes. */
+    int is_bounded;        /* Whether real values always fit int32. */
 } CodeLimits;
 
 /* Where a channel's four bytes lie among four vectors. */
@@ -60,8 +61,9 @@ INLINE void pair_tile(Lane lane, const CodeLimits *limits, const char *const *ta
     UNROLLED for (int k = 0; k < 4; k++) {
         if (lane == S8) sums[k] = v_add(S32, v_shift_right(S32, sums[k], 8), v_load(group + k * VEC_BYTES));
         const Vec real = v_add(F32, v_s32_to_f32(sums[k]), v_load(group + QUAD_BYTES + k * VEC_BYTES));
-        sums[k] = v_round_to_s32(v_mul(F32, real, v_load(multipliers + k * VEC_BYTES)));
+        sums[k] = v_mul(F32, real, v_load(multipliers + k * VEC_BYTES));
     }
+    round_for_codes(limits->is_bounded, sums);
     const Vec front = v_add_sat(S16, v_pack(S16, sums[0], sums[1]), limits->offset);
     const Vec back = v_add_sat(S16, v_pack(S16, sums[2], sums[3]), limits->offset);
     const Vec codes = v_clamp(lane, v_pack(lane, front, back), limits->low, limits->high);

@@ -19,6 +19,7 @@ cdef extern from "convolution/depthwise_pairs.h" nogil:
 
     ctypedef struct CodeLimits:
         Vec offset, low, high
+        bint is_bounded
 
     Py_ssize_t place_in_quad(size_t channel)
     void reorder_multipliers(char *quad, const float *multipliers)
@@ -42,6 +43,7 @@ cdef struct Pairs:
     int lane
     int input_offset, output_offset
     int low, high  # The lowest and highest result.
+    bint is_bounded
     Address multipliers
     PhasedAxis vertical, horizontal
     PlaneStrides x, out
@@ -130,7 +132,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t right = min(window.stop[3] * p.horizontal.length, p.horizontal.outputs)
     cdef Py_ssize_t image, slab, first, last, group, y
     cdef Slab *s = <Slab *>scratch
-    s.limits.offset = v.splat(S16, p.output_offset)
+    s.limits.offset, s.limits.is_bounded = v.splat(S16, p.output_offset), p.is_bounded
     s.limits.low, s.limits.high = v.splat(U8, p.low), v.splat(U8, p.high)
     memset(s.padding, p.input_offset, sizeof(s.padding))
     for image in range(window.start[0], window.stop[0]):

@@ -32,6 +32,7 @@ typedef struct {
     const ptrdiff_t *taps, *taps_end; /* Where each tap's words lie among the staged ones. */
     ptrdiff_t staged_step, weights_step, target_row, target_pixel;
     int is_clamped; /* Whether `low`, `high` or `flip` changes anything. */
+    int is_bounded; /* Whether real values always fit int32. */
     int has_large_biases;
 } WordLayout;
 
@@ -92,7 +93,8 @@ INLINE Vec add_word_products(Vec sums, Vec words, Vec weights) {
 /* Four vectors of float sums become codes, in the order that `zip_words` takes them. */
 INLINE Vec packed_codes(const WordLayout *layout, const Vec *sums, const Vec *multipliers) {
     Vec whole[4];
-    UNROLLED for (int k = 0; k < 4; k++) whole[k] = v_round_to_s32(v_mul(F32, sums[k], multipliers[k]));
+    UNROLLED for (int k = 0; k < 4; k++) whole[k] = v_mul(F32, sums[k], multipliers[k]);
+    round_for_codes(layout->is_bounded, whole);
     const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
     const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
     const Vec codes = v_pack(S8, first, second);

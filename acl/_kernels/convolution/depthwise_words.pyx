@@ -22,7 +22,7 @@ cdef extern from "convolution/depthwise_words.h" nogil:
         const Py_ssize_t *taps
         const Py_ssize_t *taps_end
         Py_ssize_t staged_step, weights_step, target_row, target_pixel
-        bint is_clamped, has_large_biases
+        bint is_clamped, is_bounded, has_large_biases
 
     void store_words(
         char *target, const char **rows, const Py_ssize_t *masks, Py_ssize_t at, Py_ssize_t count, Vec flip
@@ -68,6 +68,7 @@ cdef struct Words:
     int lane
     int input_offset, output_offset
     int low, high  # The lowest and highest result.
+    bint is_bounded
     Address multipliers
     PhasedAxis vertical, horizontal
     PlaneStrides x, out
@@ -253,7 +254,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count
     layout.staged_step, layout.weights_step = p.horizontal.stride * p.staged_pixel, p.vertical.length * GROUP_BYTES
     layout.target_row, layout.target_pixel = p.out.row, p.out.pixel
-    layout.is_clamped = shift or p.high - p.low < 255
+    layout.is_clamped, layout.is_bounded = shift or p.high - p.low < 255, p.is_bounded
     layout.has_large_biases = has_large_biases(p, operands[PACKED])
     for image in range(window.start[0], window.stop[0]):
         for band in range(window.start[1], window.stop[1]):
@@ -274,6 +275,8 @@ cdef struct WordPacking:
     Py_ssize_t channels, height, width, channel_step, row_step, column_step
     Py_ssize_t rows, stride  # Of a band.
     Py_ssize_t group_bytes, slid_channels
+    Address offsets  # Of each channel's weights once they are signed, as int32.
+    Py_ssize_t offsets_at  # If not 0, a weight's negated offset is a term of its own, so many bytes after it.
 
 
 cdef inline Py_ssize_t channel_of(const WordPacking *p, Py_ssize_t group, Py_ssize_t lane) noexcept nogil:
@@ -282,8 +285,8 @@ cdef inline Py_ssize_t channel_of(const WordPacking *p, Py_ssize_t group, Py_ssi
     return min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS) + lane
 
 
-cdef inline int32_t pack_filter(const WordPacking *p, const char *weights, char *words) noexcept nogil:
-    """Returns the sum of its weights."""
+cdef inline int32_t pack_filter(const WordPacking *p, const char *weights, int offset, char *words) noexcept nogil:
+    """Returns the sum of its weights, less their offset."""
     cdef Py_ssize_t top, column, row, place
     cdef int32_t total = 0
     cdef int8_t weight
@@ -291,14 +294,16 @@ cdef inline int32_t pack_filter(const WordPacking *p, const char *weights, char 
     for top in range(p.height):
         for column in range(p.width):
             weight = (<const uint8_t *>weights)[top * p.row_step + column * p.column_step] + shift_to(S8, p.lane)
-            total += weight
+            total += weight - offset
             for row in range(p.rows):
                 place = top + row * p.stride
                 word = words + ((place // WORD_ROWS * p.width + column) * p.rows + row) * GROUP_BYTES
-                if WORD_ROWS == 4:
-                    word[place % WORD_ROWS] = weight
-                else:
-                    (<int16_t *>word)[place % WORD_ROWS] = weight
+                if WORD_ROWS == 2:
+                    (<int16_t *>word)[place % WORD_ROWS] = weight - offset
+                    continue
+                word[place % WORD_ROWS] = weight
+                if p.offsets_at:
+                    word[p.offsets_at + place % WORD_ROWS] = -offset
     return total
 
 
@@ -318,7 +323,10 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         memset(packed, 0, p.group_bytes)
         for lane in range(GROUP_CHANNELS):
             channel = channel_of(&p, group, lane)
-            total = pack_filter(&p, operands[0] + channel * p.channel_step, packed + BIAS_ROWS * GROUP_BYTES + 4 * lane)
+            total = pack_filter(
+                &p, operands[0] + channel * p.channel_step, (<const int32_t *>p.offsets)[channel],
+                packed + BIAS_ROWS * GROUP_BYTES + 4 * lane,
+            )
             bias = 0 if biases == NULL else biases[channel]
             if not -LARGE_BIAS < bias < LARGE_BIAS:
                 (<float *>(packed + GROUP_BYTES))[lane], bias = bias & ~255, bias & 255

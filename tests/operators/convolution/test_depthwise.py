@@ -119,7 +119,7 @@ def check_integers(rng, shape, size, stride, padding, dilation=(1, 1), run=on_gu
     weights = quantized(random_array(rng, (channels, *size, 1), weights_type), scales, offsets)
     bias = rng.integers(-9999, 9999, channels, "int32") if rng.random() < 0.8 else None
     sums = correlate(centred(x), centred(weights), stride, padding, dilation, channels) + (0 if bias is None else bias)
-    result, has_relu = acl.QuantizationInfo(rng.choice([1, 64, 100]), low + rng.integers(256)), rng.random() < 0.5
+    result, has_relu = acl.QuantizationInfo(rng.choice([0.1, 1, 64, 100]), low + rng.integers(256)), rng.random() < 0.5
     want = np.rint(np.float32(sums) * (np.float32(0.5) * scales / np.float32(result.scale))) + result.offset
     options = {"stride": stride, "padding": padding, "dilation": dilation, "activation": "relu" if has_relu else None}
     got = run(partial(acl.depthwise_convolution, quantization=result, **options), x, weights, bias)
@@ -197,6 +197,24 @@ def test_the_largest_sums_of_signed_pairs_are_exact():
     bias = np.full(70, 14 - 256 * 128 * 255, "int32")
     got = acl.depthwise_convolution(x, weights, bias, stride=4, quantization=acl.QuantizationInfo(2.0))
     assert_same(got, np.full((1, 1, 70), 7, "int8"))
+
+
+@pytest.mark.parametrize("channels", [17, 70])
+@pytest.mark.parametrize("offset", [0, 1, 72, 255])
+def test_integer_weights_at_any_offset(channels, offset):
+    x = quantized(random_array(0, (1, 6, 9, channels), "uint8"), 1.0, 3)
+    weights = quantized(np.random.default_rng(1).choice([0, 128, 255], (channels, 3, 3, 1)), 1.0, offset, "uint8")
+    sums = correlate(centred(x), centred(weights), (1, 1), [(1, 1)] * 2, (1, 1), channels)
+    got = acl.depthwise_convolution(x, weights, padding=1, quantization=acl.QuantizationInfo(4096.0, 128))
+    assert_same(got, (np.rint(sums / 4096) + 128).clip(0, 255).astype("uint8"))
+
+
+@pytest.mark.parametrize("channels", [17, 40, 70])
+def test_real_values_past_int32_saturate(channels):
+    x, weights = quantized(np.ones((3, 4, channels)), 1.0, 0, "int8"), np.ones((channels, 3, 3, 1), "int8")
+    bias = np.resize(np.int32([2**31 - 10, 2**29, -8, -9, -(2**29), -(2**31)]), channels)
+    got = acl.depthwise_convolution(x, quantized(weights, 1.0), bias, quantization=acl.QuantizationInfo(1 / 16))
+    assert_same(got, np.tile(np.resize(np.int8([127, 127, 16, 0, -128, -128]), channels), (1, 2, 1)))
 
 
 def test_a_large_bias_rounds_once():

@@ -97,9 +97,8 @@ class DepthwiseConvolution(ConvolutionBase):
         self._pixel_channels = 1 if self._is_planar else self.filters
         self.is_in_words = self.is_in_pairs = False
         if x.quantization and not self._is_planar:
-            # Words need staging, which only a dot product repays. They also serve pixels too narrow for pairs.
             fits_words, fits_pairs = depthwise.words.applies(self), depthwise.pairs.applies(self)
-            self.is_in_pairs = fits_pairs and not (fits_words and depthwise.words.have_dot_product())
+            self.is_in_pairs = fits_pairs and not (fits_words and depthwise.words.beat_pairs(self))
             self.is_in_words = fits_words and not self.is_in_pairs
         if self.is_in_words:
             self.packing = depthwise.words.WordPacking(self)

@@ -29,7 +29,7 @@ def applies(layer: ConvolutionBase) -> bool:
         return False
     most_taps = minimum(_TAPS_PER_INPUT * layer.vertical.stride * layer.horizontal.stride, _family().MOST_FILTER_TAPS)
     fills_groups = layer.filters == layer.channels >= _family().GROUP_CHANNELS
-    return fills_groups and layer.depth <= most_taps and stage.is_bounded
+    return fills_groups and layer.depth <= most_taps
 
 
 def _family() -> ModuleType:
@@ -78,6 +78,7 @@ def plan(layer: ConvolutionBase, packing: PairPacking, batch: int, steps: Struct
         "output_offset": stage.offset,
         "low": stage.low + stage.offset,
         "high": stage.high + stage.offset,
+        "is_bounded": stage.is_bounded,
         "multipliers": stage.multiplier_tables(layer.channels)["multipliers"],
         "vertical": PhasedAxis.of(down, False)._asdict(),
         "horizontal": PhasedAxis.of(across, False)._replace(length=_CHUNK_PIXELS)._asdict(),

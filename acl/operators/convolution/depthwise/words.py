@@ -7,11 +7,13 @@ from types import ModuleType
 
 import numpy as np
 
+from acl.core.quantization import extremes
 from acl.core.sizes import ceil_div, maximum, minimum, round_up
 from acl.core.tensor import Strides, TensorInfo
-from acl.operators.convolution.base import ConvolutionBase
+from acl.operators.convolution.base import WEIGHTS, ConvolutionBase
 from acl.operators.convolution.depthwise.geometry import PhasedAxis, even_share
-from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric
+from acl.operators.matrix.multipliers import per_channel
+from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric, offset_of, sign_flip
 from acl.operators.packer import Packer
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
@@ -34,17 +36,28 @@ def applies(layer: ConvolutionBase) -> bool:
     fills_groups = layer.filters == layer.channels >= _GROUP_CHANNELS
     is_compact = maximum(layer.vertical.size, across.size) <= _LARGEST_SIZE
     is_compact = is_compact and maximum(across.stride, across.dilation) <= _LARGEST_STEP
-    suits = is_symmetric(weights) and fills_groups and is_compact and stage.is_bounded
-    return suits and _pays(layer.vertical) and across.outputs > 1
+    if not (fills_groups and is_compact and _pays(layer.vertical) and across.outputs > 1):
+        return False
+    return not _has_offset_terms(layer) or extremes(offset_of(weights))[0] - sign_flip(weights) > -128
 
 
-def have_dot_product() -> bool:
+def _has_offset_terms(layer: ConvolutionBase) -> bool:
+    """Bytes can't hold weights less their offsets, so each tap is multiplied twice. The negated offsets must fit."""
+    return _have_dot_product() and not is_symmetric(layer.inputs[WEIGHTS])
+
+
+def beat_pairs(layer: ConvolutionBase) -> bool:
+    """Staging is repaid only by a dot product, and with two terms only by the widest."""
+    return _have_dot_product() and (_family().SLIDES or not _has_offset_terms(layer))
+
+
+def _have_dot_product() -> bool:
     return bool(_family().ROWS == 4)
 
 
 def _pays(down: Slide) -> bool:
     """Pairs take as many instructions as floats do, and win only where converting the inputs is much of the work."""
-    return cpu.has_family("depthwise_words") and (have_dot_product() or down.size <= 4 * down.stride)
+    return cpu.has_family("depthwise_words") and (_have_dot_product() or down.size <= 4 * down.stride)
 
 
 def _slid_channels(layer: ConvolutionBase) -> int:
@@ -52,7 +65,7 @@ def _slid_channels(layer: ConvolutionBase) -> int:
     down, across = layer.slides
     if not (_family().SLIDES and down.size == across.size == 3 and across.dilation == 1):
         return 0
-    if across.stride > minimum(down.stride, 2) or layer.channels < _SLIDING_CHANNELS:
+    if across.stride > minimum(down.stride, 2) or layer.channels < _SLIDING_CHANNELS or _has_offset_terms(layer):
         return 0
     return round_up(layer.channels - _GROUP_CHANNELS, _SLIDING_CHANNELS)
 
@@ -71,7 +84,9 @@ class WordPacking(Packer):
         down, word_rows = layer.vertical, _family().ROWS
         self._axes, self.depth = layer.weight_axes, ceil_div(down.size, word_rows)
         self.rows = (self.depth * word_rows - down.size) // down.stride + 1 if down.dilation == 1 else 1
-        self.group_bytes = _GROUP_BYTES * (_BIAS_ROWS + self.depth * layer.horizontal.size * self.rows)
+        self.terms = 2 if _has_offset_terms(layer) else 1
+        term_bytes = _GROUP_BYTES * self.depth * layer.horizontal.size * self.rows
+        self.group_bytes = _GROUP_BYTES * _BIAS_ROWS + self.terms * term_bytes
         self.slid_channels = _slid_channels(layer)
         self._parameters = {
             "lane": lane_of(weights.dtype),
@@ -84,6 +99,7 @@ class WordPacking(Packer):
             "stride": down.stride,
             "group_bytes": self.group_bytes,
             "slid_channels": self.slid_channels,
+            "offsets_at": (self.terms - 1) * term_bytes,
         }
         self.groups = ceil_div(maximum(layer.channels, self.slid_channels), _GROUP_CHANNELS)
         self.inputs = (weights, bias)
@@ -95,7 +111,10 @@ class WordPacking(Packer):
 
     def plan(self, strides: Sequence[Strides]) -> Plan:
         steps = dict(zip(("channel_step", "row_step", "column_step"), self._axes.strides(strides[0]), strict=False))
-        return self.kernel.plan(self._parameters | steps, window=(self.groups,), nanoseconds=self.inputs[0].size)
+        weights = self.inputs[0]
+        offsets = per_channel(offset_of(weights) - sign_flip(weights), self._parameters["channels"], np.int32)
+        parameters = self._parameters | steps | {"offsets": offsets}
+        return self.kernel.plan(parameters, window=(self.groups,), nanoseconds=weights.size)
 
 
 def _inputs(across: Slide, outputs: int) -> int:
@@ -122,6 +141,7 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct
     staged_row = round_up(_inputs(across, chunk) * staged_pixel, CACHE_LINE) + _EXCESS_BYTES
     tap_step = across.dilation * staged_pixel
     taps = [row * staged_row + column * tap_step for row in range(packing.depth) for column in range(across.size)]
+    taps *= packing.terms
     parameters = {
         "x": steps["x"],
         "out": steps["out"],
@@ -130,6 +150,7 @@ def plan(layer: ConvolutionBase, packing: WordPacking, batch: int, steps: Struct
         "output_offset": stage.offset,
         "low": stage.low + stage.offset,
         "high": stage.high + stage.offset,
+        "is_bounded": stage.is_bounded,
         "multipliers": stage.multiplier_tables(layer.channels)["multipliers"],
         "vertical": PhasedAxis.of(layer.vertical, False)._replace(length=packing.rows)._asdict(),
         "horizontal": PhasedAxis.of(across, False)._replace(length=chunk)._asdict(),
