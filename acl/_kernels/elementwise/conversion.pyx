@@ -4,14 +4,16 @@ from libc.stdint cimport int64_t
 from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
-from acl._kernels.elementwise.rows cimport (
-    Mapping, Row, for_codes, four_evaluated, join_quarters, load_constants, map_as
-)
+from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as
 from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
 
 
 cdef extern from "elementwise/division.h" nogil:
     Vec divide_by "v_divide_by" (Vec x, Vec divisor, Vec reciprocal)
+
+cdef extern from "elementwise/estimates.h" nogil:
+    Vec codes_of_estimates(Vec first, Vec second)
+    bint has_fraction_below(Vec estimates, int limit)
 
 cdef extern from * nogil:
     bint unlikely(bint condition)
@@ -207,7 +209,7 @@ cdef inline Vec store_estimates(Lane to, char *target, const char *x, Vec multip
     """
     cdef Vec first = v.pack(S8, estimated(x, 0, multiplier, bias), estimated(x, 1, multiplier, bias))
     cdef Vec second = v.pack(S8, estimated(x, 2, multiplier, bias), estimated(x, 3, multiplier, bias))
-    cdef Vec codes = join_quarters(v.unzip_odd(U8, first, second))
+    cdef Vec codes = codes_of_estimates(first, second)
     v.store(target, codes if to == S8 else v.bit_xor(codes, v.splat(U8, 128)))
     return v.min(U8, first, second)
 
@@ -224,7 +226,7 @@ cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexce
     while r.target < end:
         least = v.min(U8, store_estimates(to, r.target, r.a, multiplier, bias),
                       store_estimates(to, r.target + half, r.a + 4 * half, multiplier, bias))
-        if unlikely(v.any(v.less(S16, v.bit_and(least, v.splat(S16, 255)), v.splat(S16, 2 * DOUBT + 1)))):
+        if unlikely(has_fraction_below(least, 2 * DOUBT + 1)):
             v.store(r.target, four_evaluated(to, exactly, r.a, r.a, 0))
             v.store(r.target + half, four_evaluated(to, exactly, r.a + 4 * half, r.a + 4 * half, 0))
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES
