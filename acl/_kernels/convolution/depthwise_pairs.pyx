@@ -178,7 +178,7 @@ cdef inline int32_t pack_filter(const PairPacking *p, const char *weights, int o
 
 
 cdef void pack(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:
-    """The operands are the weights, the bias and the packed groups. Biases are as in depthwise_words.pyx."""
+    """The operands are the weights, the bias and the packed groups. See `depthwise_word_packing.pack`."""
     cdef PairPacking p = (<const PairPacking *>parameters)[0]
     cdef const int32_t *biases = <const int32_t *>operands[1]
     cdef Py_ssize_t group, first, channel
