@@ -54,6 +54,7 @@ INLINE Vec add_stored_products(Vec sums, Vec words, const char *weights) {
 
 INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
     const ptrdiff_t group_bytes = (BIAS_ROWS + SLIDING_SIZE * rows) * GROUP_BYTES;
+    const ptrdiff_t target_row = s.result_rows == 1 ? 0 : layout.target_row;
     Vec words[SLIDING_SIZE][4], biases[4], multipliers[4];
     UNROLLED for (int k = 0; k < 4; k++) {
         biases[k] = v_load(s.packed + k * group_bytes);
@@ -80,18 +81,16 @@ INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
             UNROLLED for (int row = 0; row < rows; row++) UNROLLED for (int k = 0; k < 4; k++)
                 sums[row][k] = v_add(F32, sums[row][k], v_load(packed + k * group_bytes + GROUP_BYTES));
         }
-        /* A band of one row stores the second first, where the first then overwrites it. */
+        /* From the bottom up, so that the first row overwrites a second that the result lacks. */
         UNROLLED for (int row = rows - 1; row >= 0; row--)
-            v_store(s.target + row * layout.target_row, packed_codes(&layout, sums[row], multipliers));
+            v_store(s.target + row * target_row, packed_codes(&layout, sums[row], multipliers));
     }
 }
 
-/* The weights are packed for so many `rows`. Only one row may have a `stride` of 2. */
+/* The weights are packed for so many `rows`. A `stride` of 2 needs those to be 1. */
 static __attribute__((noinline, unused))
-void slide_along(int rows, int stride, const WordLayout *shared, const Slider *s) {
-    WordLayout layout = *shared;
-    if (s->result_rows == 1) layout.target_row = 0;
-    if (rows == 2) slide(2, 1, layout, *s);
-    else if (stride == 1) slide(1, 1, layout, *s);
-    else slide(1, 2, layout, *s);
+void slide_along(int rows, int stride, const WordLayout *layout, const Slider *s) {
+    if (rows == 2) slide(2, 1, *layout, *s);
+    else if (stride == 1) slide(1, 1, *layout, *s);
+    else slide(1, 2, *layout, *s);
 }

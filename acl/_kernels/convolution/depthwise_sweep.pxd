@@ -46,7 +46,7 @@ cdef struct Sweep:
     Py_ssize_t first_column, last_column, stride
     const char *weights
     const char *initial  # What the sums start from: partial sums, or a bias that is laid out like the weights.
-    Py_ssize_t source_ahead, target_ahead  # Unless the second is 0, plain tiles fetch what lies so many bytes on.
+    Py_ssize_t source_ahead, target_ahead  # Tall, single, plain tiles fetch so many bytes on, unless the second is 0.
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
@@ -60,7 +60,7 @@ cdef inline void move_on(TileKind kind, Sweep *s, int pixels) noexcept nogil:
 
 
 cdef inline void sweep_twins(int rows, Sweep *s) noexcept nogil:
-    """Takes two pixels at a time, for as long as neither is itself over the padding."""
+    """Takes a sweep's first pixels in twos. It stops at one whose middle tap is padding, even at the start."""
     cdef Py_ssize_t last = s.size - VEC_BYTES, at, step
     while s.pixels >= 2 and s.first_column <= 1 and s.last_column >= 3:
         at, step = 0, s.lead

@@ -76,10 +76,10 @@ INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, TileKind k
     store_sums(lane, rows, layout, sums, target);
 }
 
-/* Two plain tiles of a 3x3 float filter, side by side. They share the weights and two of their four columns of inputs,
- * which are `source_pixel` apart. The outer columns may be padding. Every sum is made in the order of `depthwise_tile`. */
 enum { HAS_TWIN_TILES = VEC_REGISTERS == 32 && !IS_SCALAR };
 
+/* Two plain tiles of a 3x3 float filter, side by side. They share the weights and two of their four columns of inputs,
+ * which are `source_pixel` apart. The outer columns may be padding. Sums are made in the order of `depthwise_tile`. */
 INLINE void twin_tiles(int rows, const TileLayout *layout, const char *source, ptrdiff_t source_pixel, int has_first,
                        int has_last, const char *weights, const char *initial, char *target, ptrdiff_t target_pixel) {
     const int span = rows + 2;

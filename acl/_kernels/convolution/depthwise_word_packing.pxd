@@ -32,6 +32,7 @@ cdef inline int shift_to(int lane, int stored) noexcept nogil:
 
 
 cdef inline Py_ssize_t channel_of(const WordPacking *p, Py_ssize_t group, Py_ssize_t lane) noexcept nogil:
+    """Slid channels lie in the order that zipping gives them. The last vector, or the last group, steps back."""
     if group * GROUP_CHANNELS < p.slid_channels:
         return min(group // 4 * VEC_BYTES, p.channels - VEC_BYTES) + zipped_channel(group % 4, lane)
     return min(group * GROUP_CHANNELS, p.channels - GROUP_CHANNELS) + lane

@@ -53,7 +53,7 @@ cdef extern from "convolution/depthwise_sliding.h" nogil:
 
     void slide_along(int rows, int stride, const WordLayout *layout, const Slider *s)
 
-ROWS, PIXELS, SLIDES = WORD_ROWS, TILE_PIXELS, bool(CAN_SLIDE)
+ROWS, PIXELS, SLIDES, VECTOR_BYTES = WORD_ROWS, TILE_PIXELS, bool(CAN_SLIDE), VEC_BYTES
 
 cdef enum:  # The operands.
     X, PACKED, NO_BIAS, NO_RESIDUAL, OUT
@@ -100,7 +100,7 @@ cdef void stage(
         runs, length = 1, runs * channels
     fill(target, columns.first * staged_pixel, padding)
     run = columns.first
-    while CAN_SLIDE and staged_pixel == GROUP_BYTES and runs >= v.VEC_BLOCKS:
+    while staged_pixel == GROUP_BYTES == VEC_BYTES and runs >= v.VEC_BLOCKS:
         start = (columns.start + run) * source_pixel
         store_group_words(target + run * staged_pixel, sources, masks, start, source_pixel, flip)
         run, runs = run + v.VEC_BLOCKS, runs - v.VEC_BLOCKS

@@ -1,4 +1,4 @@
-/* The ends of quantizing by estimates, in which each 16-bit word has a fraction in its low byte and a code in its high. */
+/* The last steps of quantizing by estimates. Each 16-bit word has a fraction in its low byte and a code in its high. */
 #pragma once
 
 #include "simd/narrowing.h"

@@ -29,9 +29,9 @@ from acl._kernels.simd.halves cimport HAS_HALF_ARITHMETIC
 
 cdef extern from *:
     """
-    static _Thread_local size_t read_forwards;
+    static _Thread_local size_t last_weights;
     """
-    size_t read_forwards  # Names the weights that this thread read last, unless it read them backwards.
+    size_t last_weights  # The address of those that this thread read last, or 0 if it read them backwards.
 
 cdef enum:
     X, MATRIX, RESIDUAL, OUT, X_QUANTIZATION, UNPACKED_BIAS, WEIGHT_SCALES
@@ -77,7 +77,7 @@ cdef struct Product:
     bint is_rescaled  # The sums are multiplied by the stage's multipliers, to give floats.
     bint tiles_finish  # The tiles can do all of the output stage.
     Address weight_offsets  # int32 per channel, or 0 if all are zero.
-    int shared_offset  # If not 0, the weights' one offset, which tiles can take off. `weight_offsets` holds ones.
+    int shared_offset  # What every one of those is, or 0 if they may differ. Tiles can take it off.
 
 
 cdef struct Block:
@@ -102,6 +102,7 @@ cdef struct Block:
     char *residuals[BLOCK_TABLE_SIZE]
     char *sums[BLOCK_TABLE_SIZE]
     int32_t[MAX_MC] input_sums
+    int32_t[MAX_MC] row_terms  # Those times the shared offset.
 
 
 cdef struct Depth:
@@ -258,19 +259,20 @@ cdef void find_inputs(
 
 
 cdef void sum_inputs(Block *b, Depth depth) noexcept nogil:
-    """`sum(x - x_offset)` for each row, which the weights' offsets multiply. One that they share does so here."""
+    """`sum(x - x_offset)` for each row, which the weights' offsets multiply."""
     cdef int flip = 128 if b.x.size == 1 and tile.QUAD_INPUT_LANE == S8 else 0
     cdef Py_ssize_t per_step = 4 // b.x.size, start = depth.first_run * b.run_stride + 4 * depth.first_step, row = 0
     cdef Py_ssize_t length = min(depth.steps * per_step, b.p.packed.run_length - depth.first_step * per_step)
     cdef CodeRuns runs = CodeRuns(flip, start, length * b.x.size, depth.runs if length else 0, b.run_stride)
-    cdef Vec offsets = v.splat(S32, (b.x.padding + flip) * length * depth.runs)
-    cdef Vec factor = v.splat(S32, b.p.shared_offset or 1)
+    cdef Vec offsets = v.splat(S32, (b.x.padding + flip) * length * depth.runs), sums
     if b.x.size == 2:
         sum_codes(2, b.input_sums, b.inputs, b.count, runs)
     else:
         sum_codes(1, b.input_sums, b.inputs, b.count, runs)
     while row < b.count:
-        v.store(b.input_sums + row, v.mul(S32, v.sub(S32, v.load(b.input_sums + row), offsets), factor))
+        sums = v.sub(S32, v.load(b.input_sums + row), offsets)
+        v.store(b.input_sums + row, sums)
+        v.store(b.row_terms + row, v.mul(S32, sums, v.splat(S32, b.p.shared_offset)))
         row += v.lanes(S32)
 
 
@@ -316,7 +318,6 @@ cdef void run_last_steps(Block *b, TileJob *t, Py_ssize_t column) noexcept nogil
     cdef bint stores_fit = stores_parts or t.columns % tile.shape_of(b.form).lanes == 0
     if p.is_rescaled:
         multiply_scales(<float *>(b.scratch + p.multipliers_at), multipliers, b.x_scale, t.columns)
-    t.row_terms = &b.input_sums[0] if p.shared_offset else NULL
     if tiles_rescale(b):
         t.multipliers = <const float *>(b.scratch + p.multipliers_at)
         t.biases = <const float *>(b.matrix + p.packed.biases) + column
@@ -467,6 +468,7 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
     t.panel_stride, t.weight_run_stride = p.packed.panel_stride, p.packed.run_stride
     t.targets, t.target_shift, t.is_final, t.multipliers, t.codes = b.sums, 0, False, NULL, NULL
     t.low, t.high = p.output.stage.low, p.output.stage.high
+    t.row_terms = &b.row_terms[0] if p.shared_offset else NULL
     t.residuals = &b.residuals[0] if p.output.stage.has_residual else NULL
     if p.is_deep:
         depth = run_up_to_last_block(b, &t, weights, column)
@@ -481,9 +483,9 @@ cdef void run_pass(Block *b, Py_ssize_t column, Py_ssize_t columns, bint has_nex
 
 cdef inline bint turns_back(size_t weights) noexcept nogil:
     """A recurrent layer reads the same weights at every step. Every other time it starts with those still cached."""
-    global read_forwards
-    read_forwards = 0 if read_forwards == weights else weights
-    return read_forwards == 0
+    global last_weights
+    last_weights = 0 if last_weights == weights else weights
+    return last_weights == 0
 
 
 cdef inline void run_passes(Block *b, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:

@@ -1,5 +1,5 @@
 /* QUADS for a 3x3 window of three channels, as in a network's first layer. Its weights stay in registers from tile to
- * tile. Each run is two steps and a byte, and the three odd bytes share a step, which leaves seven steps of nine. */
+ * tile. Each run is two steps and a byte, and the three odd bytes share a step: seven steps instead of nine. */
 #pragma once
 
 #include "matrix/gemm_job.h"

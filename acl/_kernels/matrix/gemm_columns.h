@@ -47,8 +47,10 @@ INLINE void run_columns(int vectors, const TileJob *t, ptrdiff_t count, ptrdiff_
         }
         const Vec initial = v_load_first(t->initial + 4 * column, BLOCK_BYTES);
         if (vectors <= 2) store_column_pairs(sums, initial, t->targets + first, 4 * column, count - first);
-        else EACH_ROW if (first + row < count)
-            v_store_first(t->targets[first + row] + 4 * column, v_add(F32, totals_of(F32, sums[row]), initial), BLOCK_BYTES);
+        else EACH_ROW if (first + row < count) {
+            const Vec totals = v_add(F32, totals_of(F32, sums[row]), initial);
+            v_store_first(t->targets[first + row] + 4 * column, totals, BLOCK_BYTES);
+        }
     }
 }
 

@@ -15,9 +15,10 @@ INLINE Vec join_quarters(Vec a) {
 #endif
 }
 
-/* Rounds four vectors of real values. Unless they are known to fit S32, they are first brought within it. */
+/* Rounds four vectors of real values. Unless they are known to fit S32, they are clamped where any code saturates. */
 INLINE void round_for_codes(int is_bounded, Vec *values) {
     if (__builtin_expect(!is_bounded, 0))
-        UNROLLED for (int k = 0; k < 4; k++) values[k] = v_clamp(F32, values[k], v_splat_f32(-65536), v_splat_f32(65536));
+        UNROLLED for (int k = 0; k < 4; k++)
+            values[k] = v_clamp(F32, values[k], v_splat_f32(-65536), v_splat_f32(65536));
     UNROLLED for (int k = 0; k < 4; k++) values[k] = v_round_to_s32(values[k]);
 }

@@ -272,9 +272,7 @@ class Product(NamedTuple):
         """The kernel's `weight_offsets` and `shared_offset`."""
         weights, channels = self.packing.inputs[0], self.packing.columns * self.packing.groups
         offsets = offset_of(weights) - sign_flip(weights)
-        if isinstance(offsets, np.ndarray):
-            return per_channel(offsets, channels, np.int32), 0
-        return per_channel(1, channels, np.int32), offsets
+        return per_channel(offsets, channels, np.int32), 0 if isinstance(offsets, np.ndarray) else offsets
 
     def _tiles_can_finish(self, form: Form) -> bool:
         stage, dtype, tile = self.stage, self.stage.result.dtype, self.packing.tile

@@ -38,17 +38,18 @@ def applies(layer: ConvolutionBase) -> bool:
     is_compact = is_compact and maximum(across.stride, across.dilation) <= _LARGEST_STEP
     if not (fills_groups and is_compact and _pays(layer.vertical) and across.outputs > 1):
         return False
-    return not _has_offset_terms(layer) or extremes(offset_of(weights))[0] - sign_flip(weights) > -128
+    lowest_offset = extremes(offset_of(weights))[0] - sign_flip(weights)
+    return not _has_offset_terms(layer) or lowest_offset > -128  # Negated, it must fit a byte.
 
 
 def _has_offset_terms(layer: ConvolutionBase) -> bool:
-    """Bytes can't hold weights less their offsets, so each tap is multiplied twice. The negated offsets must fit."""
+    """Bytes can't hold weights less their offsets, so each tap is multiplied twice."""
     return _have_dot_product() and not is_symmetric(layer.inputs[WEIGHTS])
 
 
 def beat_pairs(layer: ConvolutionBase) -> bool:
-    """Staging is repaid only by a dot product, and with two terms only by the widest."""
-    return _have_dot_product() and (_family().SLIDES or not _has_offset_terms(layer))
+    """Staging is repaid only by a dot product, and with two terms only if a vector holds a whole group."""
+    return _have_dot_product() and (_family().VECTOR_BYTES == _GROUP_BYTES or not _has_offset_terms(layer))
 
 
 def _have_dot_product() -> bool:
@@ -75,7 +76,10 @@ def _family() -> ModuleType:
 
 
 class WordPacking(Packer):
-    """For each group of channels, its biases and then `depth` rows of words of weights, for `rows` output rows."""
+    """For each group of channels, its biases and then `depth` rows of words of weights, for `rows` output rows.
+
+    A second term has as many words again, of negated offsets. Groups of slid channels are in zipped order.
+    """
 
     kernels = (MicroKernel("depthwise_word_packing", lambda _: True, "depthwise_words.packing"),)
 
