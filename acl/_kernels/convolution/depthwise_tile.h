@@ -76,7 +76,7 @@ INLINE void depthwise_tile(Lane lane, int size, int stride, int rows, TileKind k
     store_sums(lane, rows, layout, sums, target);
 }
 
-enum { HAS_TWIN_TILES = VEC_REGISTERS == 32 && !IS_SCALAR };
+enum { HAS_TWIN_TILES = VEC_BYTES == 64 }; /* They take 32 registers, and on NEON GCC spills their sums. */
 
 /* Two plain tiles of a 3x3 float filter, side by side. They share the weights and two of their four columns of inputs,
  * which are `source_pixel` apart. The outer columns may be padding. Sums are made in the order of `depthwise_tile`. */
