@@ -134,6 +134,17 @@ def test_large_weights_give_the_same_bits_in_both_directions(dtype, rows, depth,
         assert_same(out, first)
 
 
+@pytest.mark.parametrize(("activation", "formula"), [(None, np.positive), ("tanh", np.tanh)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5, 3), (7, 33, 64), (301, 24, 70), (50, 130, 16)])
+def test_one_offset_of_the_weights_in_a_float_result(activation, formula, rows, depth, columns):
+    x = quantized(random_array(0, (rows, depth), "uint8"), 1 / 256, 100)
+    weights = quantized(random_array(1, (depth, columns), "uint8"), 1 / 512, 77)
+    layer, out = acl.GEMMLowpMatrixMultiplyCore(), np.empty((rows, columns), "float32")
+    layer.configure(x, weights, None, out, activation=activation)
+    layer.run()
+    np.testing.assert_allclose(out, formula(real(x) @ real(weights)), 1e-6, 1e-6)
+
+
 @pytest.mark.parametrize("kind", ["float32", "codes"])
 @pytest.mark.parametrize("depth", [70, 1101])
 def test_a_depth_that_outgrows_the_second_cache_is_cut(monkeypatch, kind, depth):
