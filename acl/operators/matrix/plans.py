@@ -25,11 +25,11 @@ from acl.operators.matrix.structs import (
     outer_axes,
     patch_source,
     product_output,
-    sign_flip,
+    signed_offset_of,
 )
 from acl.operators.sliding import Slide
 from acl.runtime.caches import caches
-from acl.runtime.kernels import MicroKernel, Plan, Program, Table
+from acl.runtime.kernels import MicroKernel, Plan, Program
 
 # The strides of an outer axis. The last one counts the result's channels.
 X, MATRIX, RESIDUAL, OUT, CHANNEL = range(5)
@@ -192,7 +192,7 @@ class Product(NamedTuple):
     def plan(self, kernel: MicroKernel) -> Plan:
         """Its operands are x, the matrix, the residual, the result, x's quantization, an unpacked bias and scales."""
         packing, tile, stage, form = self.packing, self.packing.tile, self.stage, self._form
-        channels = packing.columns * packing.groups
+        weights, channels = packing.inputs[0], packing.columns * packing.groups
         vertical, horizontal, patch_bytes = self._block(form)
         mc = vertical["block"] * horizontal["block"]
         nc, kc = self._pass(form, mc)
@@ -219,8 +219,10 @@ class Product(NamedTuple):
         )
         extents = self.vertical.extent, self.horizontal.extent, packing.channels
         x = patch_source(self.x, extents, self.images.x, tile.float_bytes if packing.is_float else 1)
-        has_offsets = not packing.is_float and not is_symmetric(packing.inputs[0])
-        weight_offsets, shared_offset = self._offsets() if has_offsets else (0, 0)
+        has_offsets = not packing.is_float and not is_symmetric(weights)
+        offsets = signed_offset_of(weights) if has_offsets else 0
+        weight_offsets = per_channel(offsets, channels, np.int32) if has_offsets else 0
+        shared_offset = 0 if isinstance(offsets, np.ndarray) else offsets
         tiles_remove_offsets = not has_offsets or (bool(shared_offset) and stage.result.dtype != np.int32)
         column_unit = tile.column_unit(packing.columns)
         parameters = {
@@ -267,12 +269,6 @@ class Product(NamedTuple):
             split_dimension=self._split_dimension(window),
             scratch_bytes=scratch_bytes,
         )
-
-    def _offsets(self) -> tuple[Table, int]:
-        """The kernel's `weight_offsets` and `shared_offset`."""
-        weights, channels = self.packing.inputs[0], self.packing.columns * self.packing.groups
-        offsets = offset_of(weights) - sign_flip(weights)
-        return per_channel(offsets, channels, np.int32), 0 if isinstance(offsets, np.ndarray) else offsets
 
     def _tiles_can_finish(self, form: Form) -> bool:
         stage, dtype, tile = self.stage, self.stage.result.dtype, self.packing.tile

@@ -78,6 +78,11 @@ def offset_of(info: TensorInfo) -> Any:
     return info.quantization.offset if info.quantization else 0
 
 
+def signed_offset_of(info: TensorInfo) -> Any:
+    """As `offset_of`, once the codes are signed."""
+    return offset_of(info) - sign_flip(info)
+
+
 def is_symmetric(weights: TensorInfo) -> bool:
     """Whether the codes have no offset once they are signed."""
     is_centred = offset_of(weights) == sign_flip(weights)

@@ -13,7 +13,7 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase
 from acl.operators.convolution.depthwise.geometry import PhasedAxis, even_share
 from acl.operators.matrix.multipliers import per_channel
-from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric, offset_of, sign_flip
+from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric, signed_offset_of
 from acl.operators.packer import Packer
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
@@ -38,7 +38,7 @@ def applies(layer: ConvolutionBase) -> bool:
     is_compact = is_compact and maximum(across.stride, across.dilation) <= _LARGEST_STEP
     if not (fills_groups and is_compact and _pays(layer.vertical) and across.outputs > 1):
         return False
-    lowest_offset = extremes(offset_of(weights))[0] - sign_flip(weights)
+    lowest_offset, _ = extremes(signed_offset_of(weights))
     return not _has_offset_terms(layer) or lowest_offset > -128  # Negated, it must fit a byte.
 
 
@@ -116,7 +116,7 @@ class WordPacking(Packer):
     def plan(self, strides: Sequence[Strides]) -> Plan:
         steps = dict(zip(("channel_step", "row_step", "column_step"), self._axes.strides(strides[0]), strict=False))
         weights = self.inputs[0]
-        offsets = per_channel(offset_of(weights) - sign_flip(weights), self._parameters["channels"], np.int32)
+        offsets = per_channel(signed_offset_of(weights), self._parameters["channels"], np.int32)
         parameters = self._parameters | steps | {"offsets": offsets}
         return self.kernel.plan(parameters, window=(self.groups,), nanoseconds=weights.size)
 
