@@ -39,7 +39,7 @@ cdef enum:
 
 cdef enum:
     MAX_UNPACKED_KC = 512
-    TALLEST_BLOCK = 1024  # Of COLUMNS_BY_TRANSPOSED. Other forms have at most MAX_MC rows.
+    TALLEST_BLOCK = 1024  # Of COLUMNS_BY_TRANSPOSED and of shallow codes. Others have at most MAX_MC rows.
     BLOCK_TABLE_SIZE = TALLEST_BLOCK + 8  # With a vector to spare.
     FEWEST_FLAT_ROWS = 12  # Fewer would be read back before their stores have left the core.
 
@@ -101,8 +101,8 @@ cdef struct Block:
     char *targets[BLOCK_TABLE_SIZE]
     char *residuals[BLOCK_TABLE_SIZE]
     char *sums[BLOCK_TABLE_SIZE]
-    int32_t[MAX_MC] input_sums
-    int32_t[MAX_MC] row_terms  # Those times the shared offset.
+    int32_t[TALLEST_BLOCK] input_sums
+    int32_t[TALLEST_BLOCK] row_terms  # Those times the shared offset.
 
 
 cdef struct Depth:
@@ -169,6 +169,7 @@ cdef void set_codes(Codes *codes, const OutputStage *stage) noexcept nogil:
     codes.offset = <uint16_t>offset * 0x00010001U
     codes.low = <uint8_t>(<int>stage.low + offset) * 0x01010101U
     codes.high = <uint8_t>(<int>stage.high + offset) * 0x01010101U
+    codes.clamps = stage.low + offset > -128 or stage.high + offset < 127
     codes.flip = flip * 0x01010101U
     codes.residual_flip, codes.residual_offset = 128 - flip, <int>stage.residual_offset + 128 - flip
     codes.residual_scale = stage.residual_scale

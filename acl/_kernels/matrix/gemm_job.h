@@ -7,6 +7,7 @@
 /* How real values become 8-bit codes. They are rounded, offset and clamped as S8, and then XORed with `flip`. */
 typedef struct {
     uint32_t offset, low, high, flip; /* The offset twice, as S16, and the others four times. */
+    int clamps;                       /* Most layers leave their activation to the codes' own range. */
     int32_t residual_flip, residual_offset; /* The same for the residual, read as U8. */
     float residual_scale;
 } Codes;

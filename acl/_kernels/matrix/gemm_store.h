@@ -77,22 +77,29 @@ INLINE void add_residual_codes(int rows, int vectors, const Codes *codes, Sums s
 INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, char *const *targets, ptrdiff_t shift,
                         ptrdiff_t last) {
     const int lanes = v_lanes(S32), width = vectors == 3 ? 4 : vectors, together = 4 / width;
-    const Vec offset = v_splat(S32, codes->offset), flip = v_splat(S32, codes->flip);
-    const Vec low = v_splat(S32, codes->low), high = v_splat(S32, codes->high);
-    UNROLLED for (int top = 0; top < rows; top += together) {
+    const int count = (rows + together - 1) / together;
+    const Vec offset = v_broadcast(S32, &codes->offset);
+    Vec bytes[MAX_MR];
+    UNROLLED for (int n = 0; n < count; n++) {
         Vec words[4];
         UNROLLED for (int k = 0; k < 4; k++) {
-            const int row = top + k / width, i = k % width;
+            const int row = n * together + k / width, i = k % width;
             words[k] = row < rows && i < vectors ? v_round_to_s32(sums[row][i]) : words[k & (k - 1)];
         }
         const Vec front = v_add_sat(S16, v_pack(S16, words[0], words[1]), offset);
         const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
-        const Vec bytes = join_quarters(v_xor(v_clamp(S8, v_pack(S8, front, back), low, high), flip));
-        UNROLLED for (int k = 0; k < together; k++) {
-            if (top + k < rows)
-                store_part(vectors * lanes, k, targets[top + k] + shift, bytes, (vectors - 1) * lanes + last);
-        }
+        bytes[n] = join_quarters(v_pack(S8, front, back));
     }
+    if (codes->clamps) {
+        const Vec low = v_broadcast(S32, &codes->low), high = v_broadcast(S32, &codes->high);
+        UNROLLED for (int n = 0; n < count; n++) bytes[n] = v_clamp(S8, bytes[n], low, high);
+    }
+    if (codes->flip) {
+        const Vec flip = v_broadcast(S32, &codes->flip);
+        UNROLLED for (int n = 0; n < count; n++) bytes[n] = v_xor(bytes[n], flip);
+    }
+    const ptrdiff_t size = (vectors - 1) * lanes + last;
+    EACH_ROW store_part(vectors * lanes, row % together, targets[row] + shift, bytes[row / together], size);
 }
 
 /* How the tiles of one column end. */

@@ -1,9 +1,9 @@
 /* The register tiles of GEMM, in every shape, and the loops that cover a block of the result with them. */
 #pragma once
 
-#include "matrix/gemm_colour_window.h"
 #include "matrix/gemm_columns.h"
 #include "matrix/gemm_halves.h"
+#include "matrix/gemm_held.h"
 #include "matrix/gemm_job.h"
 #include "matrix/gemm_octets.h"
 #include "matrix/gemm_small_quads.h"
@@ -239,8 +239,8 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
 #if HAS_SMALL_QUADS
     if (form == QUADS) first = multiply_small_quads(t, count);
 #endif
-#if HOLDS_COLOUR_WINDOW
-    if (form == QUADS && is_colour_window(t)) first = multiply_colour_windows(t, count);
+#if HAS_HELD_TILES
+    if (form == QUADS) first = multiply_held(t, count);
 #endif
     TileFunction *const plain_tile = t->runs == 1 ? PLAIN_TILES[form] : NULL;
     for (ptrdiff_t stop; first < count; first = stop) {

@@ -21,6 +21,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
 
     ctypedef struct Codes:
         uint32_t offset, low, high, flip
+        bint clamps
         int32_t residual_flip, residual_offset
         float residual_scale
 

@@ -1,6 +1,6 @@
 """Softmax and the normalisations, on the lines of an (outer, length, inner) tensor.
 
-Each finds a line's centre, horner_step its spread, and horner_step writes it. The window is (outer, strips of columns).
+Each finds a line's centre, then its spread, and then writes it. The window is (outer, strips of columns).
 If a line's squares overflow or underflow, it is measured again after an exact scaling; its neighbours are scaled by 1.
 """
 

@@ -49,6 +49,7 @@ _PLANAR_SLAB_ROWS = 48  # Whole register tiles, and whole squares to transpose.
 _SMALL_QUADS_SLAB_ROWS = 48  # `_kernels/matrix/gemm_small_quads.h` looks at the weights once for each slab.
 _MOST_PATCH_BYTES = 2 << 20
 _MIN_MC = 60
+_SHALLOW_DEPTH = 32  # Such rows of codes are so quick that setting up a block counts.
 FEW_ROWS = 32  # Too few to repay packing.
 _MOST_ROWS_IN_PASSES = 192  # For more, reading `x` a part of its depth at a time costs what packing in passes saves.
 _SMALL_BYTES = 16 << 10  # A matrix that stays in the first cache as it is.
@@ -310,6 +311,8 @@ class Product(NamedTuple):
         pixel_bytes = 0 if form is Form.COLUMNS_BY_TRANSPOSED else channels * item_bytes
         fresh_bytes = pixel_bytes * minimum(down.stride, down.size) * minimum(across.stride, across.size)
         most_rows = tile.tallest_block if form is Form.COLUMNS_BY_TRANSPOSED else tile.max_mc
+        if tile.has_dot_product and not self.packing.is_float:
+            most_rows = choose(less(_SHALLOW_DEPTH, self.packing.depth), most_rows, tile.tallest_block)
         block_bytes = caches().l2 * 3 // 4
         mc = minimum(maximum(block_bytes // maximum(fresh_bytes, 1), _MIN_MC), most_rows)
         mc = most_rows if self.packs_in_passes else mc  # Each block would pack the weights again.

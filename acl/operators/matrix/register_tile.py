@@ -49,7 +49,7 @@ class RegisterTile(NamedTuple):
     kr: int
     lanes: int
     max_mc: int  # The most rows in a block,
-    tallest_block: int  # and under COLUMNS_BY_TRANSPOSED.
+    tallest_block: int  # and under COLUMNS_BY_TRANSPOSED or for shallow codes.
     transposed_mr: int  # The most rows that may read weights as UNPACKED_TRANSPOSED.
     swept_steps: int  # The KC at which one row reads UNPACKED weights fastest,
     max_unpacked_kc: int  # and the longest for any number of rows.

@@ -241,6 +241,15 @@ def test_codes_in_colour_windows(kind, filters):
         check(rng, kind, shape, filters, (3, 3), layout=layout, stride=rng.integers(1, 3))
 
 
+@pytest.mark.parametrize("kind", ["codes", "bytes"])
+@pytest.mark.parametrize("channels", [7, 8, 16, 21, 24, 32])
+def test_shallow_pointwise_codes(kind, channels):
+    """Their weights stay in registers, and their blocks are tall."""
+    rng = np.random.default_rng(channels)
+    for filters, pixels in ((5, 3), (16, 1100), (24, 41), (40, 1030), (96, 401), (144, 259)):
+        check(rng, kind, (1, 1, pixels, channels), filters, (1, 1))
+
+
 @pytest.mark.parametrize("filters", [5, 16, 24, 32, 70])
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("has_one_more", [False, True])
