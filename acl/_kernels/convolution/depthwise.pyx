@@ -33,7 +33,7 @@ from acl._kernels.convolution.depthwise_geometry cimport (
 )
 from acl._kernels.convolution.depthwise_runs cimport RunLoop, Runs
 from acl._kernels.convolution.depthwise_sweep cimport (
-    EDGE_TILE, INNER_TILE, PLAIN_TILE, TILE_ROWS, Sweep, sweep, tile_kind
+    EDGE_TILE, INNER_TILE, PLAIN_TILE, TAKES_SEAMS, TILE_ROWS, Sweep, sweep, tile_kind
 )
 from acl._kernels.matrix.half_stage cimport finish_halves
 from acl._kernels.matrix.output_stage cimport OutputStage, SumRows, finish
@@ -188,6 +188,15 @@ cdef void sweep_folded(const Depthwise *p, Sweep s) noexcept nogil:
     sweep_any(p, 1, 1, &s)
 
 
+cdef inline void align(const Depthwise *p, Sweep *s) noexcept nogil:
+    """NumPy's arrays seldom start on a vector. Without seams, aligning takes a vector more, which short runs feel."""
+    s.lead, s.has_seams = VEC_BYTES, False
+    if p.reads_in_place and s.source_pixel % VEC_BYTES == 0 and <size_t>s.source % VEC_BYTES:
+        s.has_seams = TAKES_SEAMS and s.source_pixel == s.target_pixel == s.size == 4 * p.channels
+        if s.has_seams or s.size >= 6 * VEC_BYTES:
+            s.lead -= <size_t>s.source % VEC_BYTES
+
+
 cdef void convolve_piece(
     const Depthwise *p, const DepthwiseJob *job, const FilterPiece *piece, Sweep *s, char *scratch
 ) noexcept nogil:
@@ -216,9 +225,7 @@ cdef void convolve_piece(
             s.source_pixel = s.stride * p.staged_pixel
     s.source_ahead = (p.pixels_ahead + piece.width - 1) * s.source_pixel
     s.target_ahead = p.pixels_ahead * s.target_pixel
-    s.lead = VEC_BYTES
-    if p.reads_in_place and s.size >= 6 * VEC_BYTES and s.source_pixel % VEC_BYTES == 0:
-        s.lead -= <size_t>s.source % VEC_BYTES
+    align(p, s)
     if p.period == v.lanes(F32) and s.rows == piece.height == 1 and s.column_count:
         sweep_folded(p, s[0])
     else:
@@ -234,7 +241,7 @@ cdef char *convolve(
     cdef Py_ssize_t size = job.rows.count * sums_row, piece
     cdef char *spare = scratch + p.scratch.spare
     cdef Sweep s
-    s.layout.clamps, s.layout.low, s.layout.high = False, p.stage.low, p.stage.high
+    s.layout.clamps, s.layout.low, s.layout.high = False, &p.stage.low, &p.stage.high
     s.rows, s.pixels, s.size = job.rows.count, job.columns.count, float_bytes(p) * job.channels.count
     s.columns = <Py_ssize_t *>p.columns
     s.target, s.layout.target_row, s.target_pixel = scratch + p.scratch.sums, sums_row, p.sums_step
@@ -394,6 +401,12 @@ cdef inline void collect(int size, char *target, const char *source, Py_ssize_t 
         memcpy(target + at * size, source + at * step, size)
 
 
+cdef inline void repeat_first_vector(const TapPacking *p, char *row) noexcept nogil:
+    """For the sweep's seams."""
+    if TAKES_SEAMS and p.channels % v.lanes(F32) == 0:
+        v.store(row + 4 * p.channels, v.load(row))
+
+
 cdef void pack_bias(const TapPacking *p, const char *bias, char *packed) noexcept nogil:
     """The sums start from an int32 bias's low byte, which leaves a rest that is exact in float32."""
     cdef float *initial = <float *>(packed + INITIAL * p.packed_row)
@@ -419,6 +432,7 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         memset(operands[2], 0, FIRST_TAP * p.packed_row)
         if operands[1] != NULL:
             pack_bias(p, operands[1], operands[2])
+            repeat_first_vector(p, operands[2] + INITIAL * p.packed_row)
         if HAS_HALF_ARITHMETIC and p.has_halves:
             narrow_floats(operands[2] + INITIAL * p.packed_row, operands[2] + INITIAL * p.packed_row, p.channels)
     for tap in range(window.start[0], window.stop[0]):
@@ -436,6 +450,7 @@ cdef void pack(const void *parameters, char **operands, const Window *window, ch
         while at < p.channels:
             v.store(row + at, v.sub(F32, v.load(row + at), v.load(offsets + at)))
             at += v.lanes(F32)
+        repeat_first_vector(p, <char *>row)
         if HAS_HALF_ARITHMETIC and p.has_halves:
             narrow_floats(<char *>row, <char *>row, p.channels)
 

@@ -1,7 +1,7 @@
 """Takes the depthwise tile along a band of rows. Every stream of memory is read or written in order."""
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport F32, IS_SCALAR, VEC_BYTES, Lane
+from acl._kernels.simd cimport F32, IS_SCALAR, LINE_BYTES, VEC_BYTES, Lane
 
 
 cdef extern from "convolution/depthwise_tile.h" nogil:
@@ -15,7 +15,8 @@ cdef extern from "convolution/depthwise_tile.h" nogil:
         Py_ssize_t source_row, partial_row, target_row, weights_row
         Py_ssize_t first_row, last_row
         bint clamps
-        float low, high
+        const float *low
+        const float *high
 
     void depthwise_tile(
         Lane lane, int size, int stride, int rows, TileKind kind, const TileLayout *layout, const char *source,
@@ -29,7 +30,7 @@ cdef extern from "convolution/depthwise_tile.h" nogil:
 
 
 cdef enum:
-    LINE_BYTES = 64
+    TAKES_SEAMS = VEC_BYTES == LINE_BYTES  # Then every unaligned vector straddles two lines.
 
 
 cdef struct Sweep:
@@ -37,6 +38,9 @@ cdef struct Sweep:
     TileLayout layout
     Py_ssize_t rows, pixels, size
     Py_ssize_t lead  # From a run's first vector to its second. A shorter step aligns the others.
+    # Runs follow one another, and the weights' first vector is repeated after their last. So a *seam*, the aligned
+    # vector that ends one run and starts the next, can stand for the two unaligned ones there.
+    bint has_seams
     const char *source
     char *target
     Py_ssize_t source_pixel, partial_pixel, target_pixel
@@ -50,6 +54,17 @@ cdef struct Sweep:
     Py_ssize_t weights_mask  # 0 if every vector of a run has the same weights, and else all ones.
 
 
+cdef struct Vectors:  # Of a run: where one lies, how far on the next does, and where the last does.
+    Py_ssize_t at, step, last
+
+
+cdef inline bint step_on(Vectors *run) noexcept nogil:
+    """False at the last."""
+    cdef bint has_more = run.at < run.last
+    run.at, run.step = min(run.at + run.step, run.last), VEC_BYTES
+    return has_more
+
+
 cdef inline void move_on(TileKind kind, Sweep *s, int pixels) noexcept nogil:
     s.pixels -= pixels
     s.source += pixels * s.source_pixel
@@ -59,24 +74,39 @@ cdef inline void move_on(TileKind kind, Sweep *s, int pixels) noexcept nogil:
     s.last_column -= pixels * s.stride
 
 
+cdef inline bint ends_in_seam(const Sweep *s, int pixels) noexcept nogil:
+    """Whether the first so many pixels can. Neither they nor the next may have a column of padding."""
+    if not (TAKES_SEAMS and s.has_seams):
+        return False
+    return s.pixels > pixels and s.first_column <= 0 and s.last_column - pixels * s.stride >= s.column_count
+
+
+cdef inline Vectors vectors_of(const Sweep *s, bint follows_seam, bint has_seam) noexcept nogil:
+    cdef Py_ssize_t last = s.size - VEC_BYTES + (s.lead if has_seam else 0)
+    return Vectors(s.lead, VEC_BYTES, last) if follows_seam and has_seam else Vectors(0, s.lead, last)
+
+
 cdef inline void sweep_twins(int rows, Sweep *s) noexcept nogil:
     """Takes a sweep's first pixels in twos. It stops at one whose middle tap is padding, even at the start."""
-    cdef Py_ssize_t last = s.size - VEC_BYTES, at, step
+    cdef bint follows_seam, has_seam = False
+    cdef Vectors run
     while s.pixels >= 2 and s.first_column <= 1 and s.last_column >= 3:
-        at, step = 0, s.lead
+        follows_seam, has_seam = has_seam, ends_in_seam(s, 2)
+        run = vectors_of(s, follows_seam, has_seam)
         while True:
             twin_tiles(
-                rows, &s.layout, s.source + at, s.source_pixel, s.first_column <= 0, s.last_column > 3, s.weights + at,
-                s.initial + at, s.target + at, s.target_pixel
+                rows, &s.layout, s.source + run.at, s.source_pixel, s.first_column <= 0, s.last_column > 3,
+                s.weights + run.at, s.initial + run.at, s.target + run.at, s.target_pixel
             )
-            if at == last:
+            if not step_on(&run):
                 break
-            at, step = min(at + step, last), VEC_BYTES
         move_on(PLAIN_TILE, s, 2)
 
 
 cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind kind, Sweep s) noexcept nogil:
-    cdef Py_ssize_t last = s.size - VEC_BYTES, first, count, at, step
+    cdef Py_ssize_t first, count, at
+    cdef bint follows_seam, has_seam = False
+    cdef Vectors run
     cdef Py_ssize_t initial_mask = -1 if kind != PLAIN_TILE and s.layout.partial_row else s.weights_mask
     cdef const char *weights
     if HAS_TWIN_TILES and lane == F32 and kind == PLAIN_TILE and size == 3 and stride == 1 and rows == TILE_ROWS:
@@ -85,8 +115,11 @@ cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind 
     while s.pixels:
         first = min(max(s.first_column, 0), s.column_count)
         count = max(min(s.last_column, s.column_count) - first, 0)
-        weights, at, step = s.weights + first * size * s.layout.weights_row, 0, s.lead
+        weights = s.weights + first * size * s.layout.weights_row
+        follows_seam, has_seam = has_seam, kind == PLAIN_TILE and ends_in_seam(&s, 1)
+        run = vectors_of(&s, follows_seam, has_seam)
         while True:
+            at = run.at
             if kind == PLAIN_TILE and rows >= 4 and s.target_ahead and at % LINE_BYTES < VEC_BYTES:
                 fetch_rows((rows - 1) * stride + size, s.source + at + s.source_ahead, s.layout.source_row)
                 fetch_rows(rows, s.target + at + s.target_ahead, s.layout.target_row)
@@ -94,9 +127,8 @@ cdef inline void sweep_rows(Lane lane, int size, int stride, int rows, TileKind 
                 lane, size, stride, rows, kind, &s.layout, s.source + at, s.columns + first, count,
                 weights + (at & s.weights_mask), s.initial + (at & initial_mask), s.target + at
             )
-            if at == last:
+            if not step_on(&run):
                 break
-            at, step = min(at + step, last), VEC_BYTES
         move_on(kind, &s, 1)
 
 

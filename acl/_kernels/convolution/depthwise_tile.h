@@ -18,7 +18,7 @@ typedef struct {
     ptrdiff_t partial_row; /* 0 if there are no partial sums yet, and all rows start from the bias. */
     ptrdiff_t first_row, last_row; /* Inputs outside these are padding. */
     int clamps;
-    float low, high;
+    const float *low, *high; /* As values, the compiler would keep them in registers and spill the taps. */
 } TileLayout;
 
 /* The `index`th of some rows, which must be asked for in order. One pointer serves three of them; left to itself, the
@@ -44,7 +44,7 @@ INLINE Vec add_product(Lane lane, Vec sums, Vec input, Vec weights) {
 
 INLINE void store_sums(Lane lane, int rows, const TileLayout *layout, Vec *sums, const char *target) {
     if (layout->clamps) {
-        const Vec low = splat_float(lane, layout->low), high = splat_float(lane, layout->high);
+        const Vec low = splat_float(lane, *layout->low), high = splat_float(lane, *layout->high);
         UNROLLED for (int row = 0; row < rows; row++) sums[row] = v_clamp(lane, sums[row], low, high);
     }
     UNROLLED for (int row = 0; row < rows; row++) v_store(next_row(&target, layout->target_row, row), sums[row]);

@@ -56,24 +56,29 @@ INLINE void zip_words(Vec *words, const Vec *codes) {
     }
 }
 
-/* Four vectors of words from `count` codes of each row. A row whose mask is 0 is one vector of padding. */
-INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count,
-                        Vec flip) {
-    Vec codes[4], words[4];
-    UNROLLED for (int row = 0; row < WORD_ROWS; row++)
-        codes[row] = part_quarters(v_xor(v_load_first(rows[row] + (at & masks[row]), count), flip));
+/* Four vectors of words, in memory order, from a vector of codes of each row. It overwrites those. */
+INLINE void store_zipped(char *target, Vec *codes, Vec flip) {
+    Vec words[4];
+    UNROLLED for (int row = 0; row < WORD_ROWS; row++) codes[row] = part_quarters(v_xor(codes[row], flip));
     zip_words(words, codes);
     UNROLLED for (int k = 0; k < 4; k++) v_store(target + k * VEC_BYTES, words[k]);
+}
+
+/* From `count` codes of each row. A row whose mask is 0 is one vector of padding. */
+INLINE void store_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at, ptrdiff_t count,
+                        Vec flip) {
+    Vec codes[4];
+    UNROLLED for (int row = 0; row < WORD_ROWS; row++) codes[row] = v_load_first(rows[row] + (at & masks[row]), count);
+    store_zipped(target, codes, flip);
 }
 
 /* The same for one group of channels, from a pixel for each block. */
 INLINE void store_group_words(char *target, const char *const *rows, const ptrdiff_t *masks, ptrdiff_t at,
                               ptrdiff_t pixel, Vec flip) {
-    Vec codes[4], words[4];
+    Vec codes[4];
     UNROLLED for (int row = 0; row < WORD_ROWS; row++)
-        codes[row] = part_quarters(v_xor(v_load_blocks(rows[row] + (at & masks[row]), pixel & masks[row]), flip));
-    zip_words(words, codes);
-    UNROLLED for (int k = 0; k < 4; k++) v_store(target + k * VEC_BYTES, words[k]);
+        codes[row] = v_load_blocks(rows[row] + (at & masks[row]), pixel & masks[row]);
+    store_zipped(target, codes, flip);
 }
 
 /* In assembly, since GCC copies the sums around the intrinsics. */

@@ -1,11 +1,13 @@
 """Fetches memory that a later phase of a kernel will need, a few lines at a time, while this phase multiplies."""
 
+from acl._kernels.simd cimport LINE_BYTES
+
+
 cdef extern from * nogil:
     void prefetch "__builtin_prefetch" (const void *address, int is_written, int locality)
 
 cdef enum:
     MOST_SPANS = 32
-    LINE_BYTES = 64
 
 
 cdef struct ByteRange:

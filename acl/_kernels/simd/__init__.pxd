@@ -17,6 +17,7 @@ cdef extern from "simd/simd.h" nogil:
 
     enum:
         VEC_BYTES, VEC_BLOCKS, VEC_REGISTERS, BLOCK_BYTES
+        LINE_BYTES  # Of the caches.
         IS_SCALAR  # Unrolled special cases only lengthen this tier's build.
         IS_X86, IS_NEON, HAS_FMA, HAS_DOT_PRODUCT  # See features.h.
         MAX_KEEPS_NAN  # Whether `min` and `max` are `minimum` and `maximum` on this tier.

@@ -34,6 +34,8 @@
 #define BLOCK_BYTES 16
 #define VEC_BLOCKS (VEC_BYTES / BLOCK_BYTES)
 
+#define LINE_BYTES 64
+
 /* Whether `v_fma` rounds once. */
 #if defined(ACL_CPU_FMA) || IS_NEON
 #define HAS_FMA 1

@@ -56,6 +56,27 @@ def test_every_tile_at_every_height(kind, size, stride):
         check(rng, kind, (1, rows * stride - rows % stride, 6, 35), (size, size), (stride, stride))
 
 
+@pytest.mark.parametrize("channels", [16, 32, 112])
+@pytest.mark.parametrize("size", [(1, 3), (3, 3), (3, 1), (5, 5), (7, 4), (9, 3)])
+def test_alignment_changes_no_bit(channels, size):
+    """An aligned vector may hold the last channels of one pixel and the first of the next."""
+    rng = np.random.default_rng(channels)
+    weights, bias = random_array(0, (channels, *size, 1), "float32"), random_array(1, (channels,), "float32")
+    for _ in range(12):
+        x = random_array(rng, (2, rng.integers(9, 19), rng.integers(5, 12), channels), "float32")
+        padding, stride = rng.integers(0, 4, (2, 2)), (rng.integers(1, 3), 1)
+        expected = correlate(x.astype("float64"), weights, stride, padding, (1, 1), channels) + bias
+        results = []
+        for offset in (0, 4, 16, 60):
+            memory = np.full(x.size + 64, np.nan, "float32")
+            start = (offset - memory.ctypes.data) % 64 // 4 + 16
+            moved = memory[start : start + x.size].reshape(x.shape)
+            moved[...] = x
+            results.append(acl.depthwise_convolution(moved, weights, bias, stride=stride, padding=padding))
+            assert_same(results[-1], results[0])
+        np.testing.assert_allclose(results[0], expected, 0, 1e-5 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize("kind", ["float32", "codes"])
 @pytest.mark.parametrize(
     ("shape", "size", "options"),

@@ -243,16 +243,9 @@ class Geometry:
 
     def parameters(self, pixel_step: int) -> Struct:
         """Its fields of the `Depthwise` of `convolution/depthwise_geometry.pxd`."""
-        same = (
-            "channels",
-            "group_channels",
-            "period",
-            "reads_in_place",
-            "writes_in_place",
-            "curves_in_place",
-            "staged_row",
-        )
-        return {name: getattr(self, name) for name in (*same, "staged_pixel", "stride_phases", "sums_step")} | {
+        places = "reads_in_place", "writes_in_place", "curves_in_place"
+        sizes = "channels", "group_channels", "period", "staged_row", "staged_pixel", "stride_phases", "sums_step"
+        return {name: getattr(self, name) for name in (*places, *sizes)} | {
             "vertical": self.vertical._asdict(),
             "horizontal": self.horizontal._asdict(),
             "pieces": table(self.pieces, np.intp),
