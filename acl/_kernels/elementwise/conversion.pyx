@@ -18,9 +18,6 @@ cdef extern from "elementwise/estimates.h" nogil:
 cdef extern from * nogil:
     bint unlikely(bint condition)
 
-cdef enum:
-    DOUBT = 2  # How near a tie an estimated code may be wrong, in units of 2^-16.
-
 
 cdef inline Vec unchanged(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:
     return x
@@ -203,9 +200,9 @@ cdef inline Vec estimated(const char *x, int index, Vec multiplier, Vec bias) no
 cdef inline Vec store_estimates(Lane to, char *target, const char *x, Vec multiplier, Vec bias) noexcept nogil:
     """Estimates each signed code plus a half with 16 fraction bits. Returns the least fractions, in the even bytes.
 
-    Within the codes' range an estimate is less than 3 units out, so it rounds as the quotient does unless it is close
-    to a whole number. Every tier converts NaN to a multiple of 2^16, and a huge value to one or else to the limit that
-    has its sign. Packing an estimate's halves saturates its code, and keeps a small fraction as it is.
+    An estimate rounds as the quotient does unless it is close to a whole number. Every tier converts NaN to a multiple
+    of 2^16, and a huge value to one or else to the limit that has its sign. Packing an estimate's halves saturates its
+    code, and keeps a small fraction as it is.
     """
     cdef Vec first = v.pack(S8, estimated(x, 0, multiplier, bias), estimated(x, 1, multiplier, bias))
     cdef Vec second = v.pack(S8, estimated(x, 2, multiplier, bias), estimated(x, 3, multiplier, bias))
@@ -214,11 +211,21 @@ cdef inline Vec store_estimates(Lane to, char *target, const char *x, Vec multip
     return v.min(U8, first, second)
 
 
+cdef inline int doubt_at(float offset) noexcept nogil:
+    """The most whole units of 2^-16 by which an estimate within the codes' range is out.
+
+    The quotient's rounding gives 1/2, the multiplier's `|quotient| / 256`, the sum's 1/4 and the conversion's 1/2. An
+    unfused product's gives another 1/2.
+    """
+    return 1 if v.HAS_FMA and -60 <= offset <= 60 else 2
+
+
 cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexcept nogil:
     """Both halves of the row at once, since two streams come from the outer caches faster than one."""
     cdef const float *given = <const float *>row.constants
     cdef float offset = given[1] if to == S8 else given[1] - 128
-    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * offset + 32768 + DOUBT), least
+    cdef int doubt = doubt_at(offset)
+    cdef Vec multiplier = v.splat_f32(65536 / given[0]), bias = v.splat_f32(65536 * offset + 32768 + doubt), least
     cdef Mapping exactly = Mapping(F32, F32, code_of, k)
     cdef Row r = row[0]
     cdef Py_ssize_t half = r.count // (2 * v.VEC_BYTES) * v.VEC_BYTES  # With an odd vector, they share the middle one.
@@ -226,7 +233,7 @@ cdef inline void quantize_to_bytes(const Row *row, Lane to, const Vec *k) noexce
     while r.target < end:
         least = v.min(U8, store_estimates(to, r.target, r.a, multiplier, bias),
                       store_estimates(to, r.target + half, r.a + 4 * half, multiplier, bias))
-        if unlikely(has_fraction_below(least, 2 * DOUBT + 1)):
+        if unlikely(has_fraction_below(least, 2 * doubt + 1)):
             v.store(r.target, four_evaluated(to, exactly, r.a, r.a, 0))
             v.store(r.target + half, four_evaluated(to, exactly, r.a + 4 * half, r.a + 4 * half, 0))
         r.a, r.target = r.a + 4 * v.VEC_BYTES, r.target + v.VEC_BYTES

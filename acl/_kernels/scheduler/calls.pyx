@@ -66,8 +66,8 @@ cdef put_operand(Key *key, operand, list objects, list described):
     quantization = None
     if cnp.PyArray_CheckExact(operand):
         array = operand
-    elif type(operand) is Tensor and operand._array is not None:
-        array, quantization = operand._array, operand._quantization
+    elif type(operand) is Tensor and (array := operand._array) is not None:
+        quantization = operand._quantization
         put(key, 0, FIXED)
     elif operand is None or is_number(operand):
         put_value(key, operand, objects, 0)

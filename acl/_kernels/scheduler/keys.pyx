@@ -19,6 +19,7 @@ cnp.import_array()
 
 cdef extern from "Python.h":
     bint PyUnicode_IS_ASCII(object text)
+    object PyObject_GenericGetDict(object value, void *context)  # Its `__dict__`, without a lookup.
 
 cdef object QuantizationInfo = quantization.QuantizationInfo, Record = types.Record, Enum = enum.Enum
 cdef object ndarray = np.ndarray, DType = np.dtype
@@ -96,13 +97,14 @@ cdef int put_array(Key *key, cnp.ndarray array, list arrays) except -1:
 
 cdef int put_quantization(Key *key, dict fields) except -1:
     """One scale and offset are numbers; those of each channel belong to the kind."""
-    cdef bytes encoded = fields["_key"]
-    if encoded is not None:
-        put(key, len(encoded), FIXED)
-        return put_bytes(key, <const char *>encoded, len(encoded), FIXED)
-    put_value(key, fields["scale"], None, 0)
-    put_value(key, fields["offset"], None, 0)
-    return put_integer(key, fields["axis"])
+    cdef bytes encoded
+    for field in fields.values():  # Quicker than looking each one up. The scale comes first.
+        if type(field) is ndarray:
+            encoded = fields["_key"]
+            put(key, len(encoded), FIXED)
+            return put_bytes(key, <const char *>encoded, len(encoded), FIXED)
+        put_value(key, field, None, 0)
+    return 0
 
 
 cdef int put_value(Key *key, value, list arrays, int depth) except -1:
@@ -129,10 +131,10 @@ cdef int put_value(Key *key, value, list arrays, int depth) except -1:
         text = PyUnicode_AsUTF8AndSize(value, &size)
         put(key, size, FIXED)
         put_bytes(key, text, size, FIXED)
+    elif kind is QuantizationInfo:
+        put_quantization(key, PyObject_GenericGetDict(value, NULL))
     elif is_a(value, Enum) or is_a(value, type) or is_a(value, DType):
         put(key, <size_t><void *>value, FIXED)  # Whatever is kept under the key keeps it alive.
-    elif kind is QuantizationInfo:
-        put_quantization(key, value.__dict__)
     elif kind is ndarray:
         put_array(key, <cnp.ndarray>value, arrays)
     elif depth < DEEPEST_NEST and (items := items_of(value)) is not None:
@@ -160,7 +162,7 @@ cdef inline items_of(value):
     if kind is tuple or kind is list:
         return value
     if is_a(value, Record):
-        return value.__dict__.values()
+        return (<dict>PyObject_GenericGetDict(value, NULL)).values()
     if kind is dict:
         return [*(<dict>value).keys(), *(<dict>value).values()]
     return value if isinstance(value, tuple) and hasattr(value, "_fields") else None

@@ -128,6 +128,16 @@ def test_quantize_just_far_enough_from_a_tie_to_estimate(dtype, exponent, seed):
     )
 
 
+@pytest.mark.parametrize("offset", [-128, -61, -60, 0, 60, 61, 127])
+def test_quantize_estimates_at_their_least_accurate(offset):
+    """Quotients are largest at the ends of the codes' range, and a reciprocal is worst just above a power of two."""
+    steps = np.concatenate([np.arange(-128, -120), np.arange(120, 127)]) - offset + 0.5
+    for scale in np.float32(1 - np.random.default_rng(0).random(60) / 20):
+        ties = (steps * scale).astype("float32")
+        x = (ties.view("int32") + np.arange(-8, 9, dtype="int32")[:, None]).view("float32").repeat(128)
+        assert_same(acl.quantize(x, Q(scale, offset), "int8"), reference_codes(x, scale, offset, "int8"))
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 3e38, 32768.2, -32768.7, 32767.2, 65536.2])
 def test_quantize_one_wild_value_among_tame_ones(value):
     x = np.where(np.eye(64, dtype=bool), np.float32(value), np.float32(1.25))
