@@ -27,16 +27,28 @@ INLINE Vec blocks_after(Vec a, Vec b) {
 
 typedef struct {
     Vec order, from_second;
+    ptrdiff_t bytes;
 } ByteShift;
 
 /* By 0 to 16 bytes. */
 INLINE ByteShift shift_by(ptrdiff_t bytes) {
     const Vec places = v_and(v_indices(U8), v_splat(U8, 15)), count = v_splat(U8, bytes);
-    return (ByteShift){v_add(U8, places, count), v_less(S8, places, count)};
+    return (ByteShift){v_add(U8, places, count), v_less(S8, places, count), bytes};
 }
 
 /* In each block, 16 consecutive bytes of a's block followed by b's. */
 INLINE Vec shifted_bytes(Vec a, Vec b, ByteShift shift) {
+#if IS_NEON
+#define BY(n) if (shift.bytes == n) return (Vec)vextq_u8((uint8x16_t)a, (uint8x16_t)b, n);
+#elif IS_X86
+#define BY(n) if (shift.bytes == n) return (Vec)MM(alignr_epi8)((Ints)b, (Ints)a, n);
+#else
+#define BY(n)
+#endif
+    if (__builtin_constant_p(shift.bytes)) {
+        BY(1) BY(2) BY(4) BY(12) BY(14) BY(15)
+    }
+#undef BY
 #if IS_NEON
     return (Vec)vqtbl2q_u8((uint8x16x2_t){{(uint8x16_t)a, (uint8x16_t)b}}, (uint8x16_t)shift.order);
 #else

@@ -4,12 +4,11 @@ It has three lines to `small_squares`' one or two, so loading the neighbours is 
 """
 
 from acl._kernels cimport simd as v
-from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 from acl._kernels.filters.sorting_networks cimport middle, order, sort
 from acl._kernels.filters.square_rows cimport Square, SquareRows
+from acl._kernels.filters.square_taps cimport Five, taps_at
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
-from acl._kernels.simd cimport BLOCK_BYTES, F32, U32, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport F32, VEC_BYTES, Lane, Vec
 
 
 cdef struct Sorted:
@@ -17,24 +16,13 @@ cdef struct Sorted:
     Vec nan  # A mask, which is itself a NaN.
 
 
-cdef inline Vec neighbours_at_end(const Square *square, Vec here, bint is_left) noexcept nogil:
-    cdef Py_ssize_t pixel = square.frame.pixel_bytes
-    cdef Vec beyond = end_block_beyond(here, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
-    if square.frame.border == CONSTANT:
-        beyond = v.splat(U32, square.frame.border_bits)
-    if is_left:
-        return shifted_bytes(blocks_before(beyond, here), here, shift_by(BLOCK_BYTES - pixel))
-    return shifted_bytes(here, blocks_after(here, beyond), shift_by(pixel))
-
-
 cdef inline Sorted sorted_across(
     Lane lane, bint is_end, const Square *square, const char *row, Py_ssize_t at, Py_ssize_t pixel
 ) noexcept nogil:
     cdef Sorted result
     cdef Vec x[3]
-    x[1] = v.load(row + at)
-    x[0] = neighbours_at_end(square, x[1], True) if is_end and not at else v.load(row + at - pixel)
-    x[2] = neighbours_at_end(square, x[1], False) if is_end and at else v.load(row + at + pixel)
+    cdef Five taps = taps_at(3, is_end, square, row, at, pixel)
+    x[0], x[1], x[2] = taps.b, taps.c, taps.d
     result.nan = v.bit_or(v.either_nan(F32, x[0], x[1]), v.either_nan(F32, x[2], x[2])) if lane == F32 else v.zero()
     sort(lane, x, 3)
     result.low, result.middle, result.high = x[0], x[1], x[2]

@@ -12,8 +12,10 @@ from acl._kernels.filters.frame cimport CONSTANT
 from acl._kernels.filters.neighbours cimport (
     ByteShift, blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 )
+from acl._kernels.filters.small_binomial cimport binomial_rows
 from acl._kernels.filters.small_median cimport median_rows
 from acl._kernels.filters.square_rows cimport Square, SquareRows, filter_squares
+from acl._kernels.filters.square_taps cimport Five
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.scheduler.plan cimport Address, bind
 from acl._kernels.simd cimport BLOCK_BYTES, F32, IS_SCALAR, U8, U16, U32, Lane, Vec
@@ -22,12 +24,7 @@ ctypedef enum Combination:
     LEAST, GREATEST, BLUR, GRADIENTS
 
 
-# Taps around `c`. A window of size 3 leaves out `a` and `e`.
-cdef struct Five:
-    Vec a, b, c, d, e
-
-
-# What the rows are combined into: a line, and for gradients a second.
+# What the rows are combined into. Gradients have a second line, and extremes have the next row's.
 cdef struct CombinedRows:
     Vec first, second
 
@@ -45,22 +42,24 @@ cdef struct SquareMethod:
     ByteShift far_left, left, right, far_right
 
 
-cdef inline Vec nan_among(Lane lane, int size, Five x) noexcept nogil:
-    """A mask, which is itself a NaN."""
-    if lane != F32:
+cdef inline Vec nan_among(const SquareMethod *r, Five x) noexcept nogil:
+    """In the taps after the first. A mask, which is itself a NaN."""
+    if r.lane != F32:
         return v.zero()
-    if size == 3:
-        return v.bit_or(v.either_nan(F32, x.b, x.c), v.either_nan(F32, x.d, x.d))
-    return v.bit_or(v.bit_or(v.either_nan(F32, x.a, x.b), v.either_nan(F32, x.c, x.d)), v.either_nan(F32, x.e, x.e))
+    cdef Vec near = v.either_nan(F32, x.c, x.d)
+    return near if r.size == 3 else v.bit_or(near, v.either_nan(F32, x.b, x.e))
 
 
-cdef inline Vec joined(Combination how, Lane lane, Vec a, Vec b) noexcept nogil:
-    return v.min(lane, a, b) if how == LEAST else v.max(lane, a, b)
+cdef inline Vec joined(const SquareMethod *r, Vec a, Vec b) noexcept nogil:
+    return v.min(r.lane, a, b) if r.combination == LEAST else v.max(r.lane, a, b)
 
 
-cdef inline Vec all_joined(Combination how, Lane lane, int size, Five x) noexcept nogil:
-    cdef Vec total = joined(how, lane, x.c, joined(how, lane, x.b, x.d))
-    return total if size == 3 else joined(how, lane, total, joined(how, lane, x.a, x.e))
+cdef inline Vec extreme(const SquareMethod *r, Five x, Vec first) noexcept nogil:
+    """With `first` in place of the first tap, so that the windows of two rows share the rest."""
+    cdef Vec rest = joined(r, x.c, x.d)
+    if r.size == 5:
+        rest = joined(r, rest, joined(r, x.b, x.e))
+    return v.bit_or(joined(r, rest, first), nan_among(r, x))
 
 
 cdef inline Vec weighted(Lane lane, int size, Five x, SymmetricWeights w) noexcept nogil:
@@ -74,15 +73,12 @@ cdef inline Vec slope(Lane lane, int size, Five x) noexcept nogil:
     return near if size == 3 else v.add(lane, v.add(lane, near, near), v.sub(lane, x.e, x.a))
 
 
-cdef inline Vec combined(const SquareMethod *r, Five x, SymmetricWeights w) noexcept nogil:
-    if r.combination < BLUR:
-        return v.bit_or(all_joined(r.combination, r.lane, r.size, x), nan_among(r.lane, r.size, x))
-    return weighted(r.lane, r.size, x, w)
-
-
-cdef inline CombinedRows column_of(const SquareMethod *r, Five x) noexcept nogil:
+cdef inline CombinedRows column_of(const SquareMethod *r, Five x, Vec below) noexcept nogil:
     cdef CombinedRows lines
-    lines.first, lines.second = combined(r, x, r.down), slope(r.lane, r.size, x)
+    if r.combination < BLUR:
+        lines.first, lines.second = extreme(r, x, x.a), extreme(r, x, below)
+    else:
+        lines.first, lines.second = weighted(r.lane, r.size, x, r.down), slope(r.lane, r.size, x)
     return lines
 
 
@@ -95,7 +91,7 @@ cdef inline CombinedRows column_at(const SquareMethod *r, const SquareRows *rows
     x.b, x.c, x.d = loaded(r, rows.source[1], at), loaded(r, rows.source[2], at), loaded(r, rows.source[3], at)
     x.a = loaded(r, rows.source[0], at) if r.size == 5 else x.b
     x.e = loaded(r, rows.source[4], at) if r.size == 5 else x.d
-    return column_of(r, x)
+    return column_of(r, x, loaded(r, rows.source[3 + r.size // 2], at))
 
 
 cdef inline CombinedRows lines_beyond(CombinedRows lines, Vec shuffle, bint is_left) noexcept nogil:
@@ -113,14 +109,15 @@ cdef inline CombinedRows beyond(
     if square.frame.border != CONSTANT:
         return lines_beyond(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
     x.a = x.b = x.c = x.d = x.e = v.splat(v.as_unsigned(r.lane), bits)
-    return column_of(r, x)
+    return column_of(r, x, x.c)
 
 
 cdef inline Five taps_across(const SquareMethod *r, Vec previous, Vec here, Vec following) noexcept nogil:
     cdef Vec before = blocks_before(previous, here), after = blocks_after(here, following)
     cdef Five x
-    x.a, x.b, x.c = shifted_bytes(before, here, r.far_left), shifted_bytes(before, here, r.left), here
-    x.d, x.e = shifted_bytes(here, after, r.right), shifted_bytes(here, after, r.far_right)
+    x.b, x.c, x.d = shifted_bytes(before, here, r.left), here, shifted_bytes(here, after, r.right)
+    x.a = shifted_bytes(before, here, r.far_left) if r.size == 5 else x.b
+    x.e = shifted_bytes(here, after, r.far_right) if r.size == 5 else x.d
     return x
 
 
@@ -137,8 +134,13 @@ cdef inline void finish(
         store(rows.target[0] + at * v.size_of(lane), slope(lane, r.size, first))
         store(rows.target[1] + at * v.size_of(lane), weighted(lane, r.size, second, r.across))
         return
-    result = combined(r, first, r.across)
-    if r.combination == BLUR and r.is_mean:
+    if r.combination < BLUR:
+        v.prefetch(rows.source[3 + r.size // 2] + at * v.size_of(lane) + WRITE_AHEAD)
+        store(rows.target[0] + at * v.size_of(lane), extreme(r, first, first.a))
+        store(rows.target[1] + at * v.size_of(lane), extreme(r, second, second.a))
+        return
+    result = weighted(lane, r.size, first, r.across)
+    if r.is_mean:
         result = v.div(F32, result, v.splat_f32(r.size * r.size))
     store(rows.target[0] + at * v.size_of(lane), result)
 
@@ -156,15 +158,15 @@ cdef inline SymmetricWeights weights_of(Address address) noexcept nogil:
 
 
 cdef inline void filter_row(
-    const Square *square, SquareRows rows, Combination how, Lane stored, int size
+    const Square *square, SquareRows rows, Combination how, Lane stored, int size, Py_ssize_t pixel_bytes
 ) noexcept nogil:
     cdef SquareMethod r
     r.combination, r.stored, r.size, r.is_mean = how, stored, size, square.is_mean
     r.lane = U16 if stored == U8 and how == GRADIENTS else stored
     r.down, r.across = weights_of(square.down), weights_of(square.across)
     cdef Py_ssize_t lanes = v.lanes(r.lane), at = 0
-    cdef Py_ssize_t last = square.frame.width * square.frame.pixel_bytes // v.size_of(stored) - lanes
-    cdef Py_ssize_t pixel = square.frame.pixel_bytes * (v.size_of(r.lane) // v.size_of(stored))
+    cdef Py_ssize_t last = square.frame.width * pixel_bytes // v.size_of(stored) - lanes
+    cdef Py_ssize_t pixel = pixel_bytes * (v.size_of(r.lane) // v.size_of(stored))
     r.far_left, r.left = shift_by(BLOCK_BYTES - 2 * pixel), shift_by(BLOCK_BYTES - pixel)
     r.right, r.far_right = shift_by(pixel), shift_by(2 * pixel)
     cdef CombinedRows here = column_at(&r, &rows, 0), previous = beyond(&r, square, here, True), following
@@ -184,12 +186,18 @@ cdef inline void filter_row(
 cdef inline void filter_either(
     const Square *square, const SquareRows *rows, Combination how, Lane stored
 ) noexcept nogil:
+    """Gray bytes have loops of their own, since a constant shift is one instruction."""
+    cdef bint is_gray = stored == U8 and square.frame.pixel_bytes == 1
     if IS_SCALAR:
         return
-    if square.frame.radius_x == 1:
-        filter_row(square, rows[0], how, stored, 3)
+    if is_gray and square.frame.radius_x == 1:
+        filter_row(square, rows[0], how, stored, 3, 1)
+    elif is_gray:
+        filter_row(square, rows[0], how, stored, 5, 1)
+    elif square.frame.radius_x == 1:
+        filter_row(square, rows[0], how, stored, 3, square.frame.pixel_bytes)
     else:
-        filter_row(square, rows[0], how, stored, 5)
+        filter_row(square, rows[0], how, stored, 5, square.frame.pixel_bytes)
 
 
 cdef api void square_min_u8(const Square *square, const SquareRows *rows) noexcept nogil:
@@ -214,6 +222,15 @@ cdef api void square_min_f32(const Square *square, const SquareRows *rows) noexc
 
 cdef api void square_max_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     filter_either(square, rows, GREATEST, F32)
+
+
+cdef api void square_binomial_u8(const Square *square, const SquareRows *rows) noexcept nogil:
+    if IS_SCALAR:
+        return
+    if square.frame.radius_x == 1:
+        binomial_rows(3, square, rows[0])
+    else:
+        binomial_rows(5, square, rows[0])
 
 
 cdef api void square_blur_f32(const Square *square, const SquareRows *rows) noexcept nogil:
@@ -241,7 +258,7 @@ cdef api void square_gradients_u8(const Square *square, const SquareRows *rows) 
 
 cdef api void square_gradients_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     if not IS_SCALAR:
-        filter_row(square, rows[0], GRADIENTS, F32, 3)
+        filter_row(square, rows[0], GRADIENTS, F32, 3, square.frame.pixel_bytes)
 
 
 def small_square(Square parameters):

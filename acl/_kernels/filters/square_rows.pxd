@@ -13,35 +13,41 @@ from acl._kernels.simd cimport U32, VEC_BYTES
 
 cdef struct Square:
     Frame frame
+    Py_ssize_t line_bytes
     Address run  # A `SquareFilter`.
     int outputs
     bint skips_first  # Of two results, the only output is the second.
     bint is_mean  # The weighted sum is divided by the area.
     int band  # The rows of each output that it makes.
+    bint carries  # A band takes over what the one above it left in scratch.
     Address down, across  # Three weights of four bytes each, from the centre outwards.
     uint8_t[32] ends  # Shuffles from a row's first block, and then its last, to the blocks beyond them.
 
 
 cdef struct SquareRows:
-    const char *source[7]  # From two above the first that is made.
+    const char *source[8]  # From two above the first that is made.
     char *target[4]
+    char *carried  # In scratch, and aligned.
 
 
 ctypedef void (*SquareFilter)(const Square *square, const SquareRows *rows) noexcept nogil
 
 
 cdef inline void filter_band(
-    const Square *square, char **planes, Py_ssize_t y, const char *blank, char *discarded
+    const Square *square, char **planes, Py_ssize_t y, bint is_kept, char *scratch
 ) noexcept nogil:
     cdef const Frame *frame = &square.frame
     cdef Py_ssize_t index, row
+    cdef char *blank = scratch
+    cdef char *discarded = scratch + square.line_bytes
     cdef SquareRows rows
-    rows.target[1] = discarded
-    for index in range(min(square.band + 4, 7)):
+    rows.target[1], rows.carried = discarded, scratch + 2 * square.line_bytes
+    for index in range(square.band + 4):
         row = inside(frame.border, y + index - 2, frame.height)
         rows.source[index] = blank if row < 0 else planes[0] + row * frame.strides[0].row
     for index in range(square.band):
-        rows.target[index] = planes[1] + (y + index) * frame.strides[1].row if y + index < frame.height else discarded
+        is_kept &= y + index < frame.height
+        rows.target[index] = planes[1] + (y + index) * frame.strides[1].row if is_kept else discarded
     if square.outputs == 2:
         rows.target[1] = planes[2] + y * frame.strides[2].row
     elif square.skips_first:
@@ -51,7 +57,9 @@ cdef inline void filter_band(
 
 cdef inline void filter_squares(const void *parameters, char **operands, const Window *window,
                                 char *scratch) noexcept nogil:
-    """The window is images, planes and bands. Scratch holds a row of the constant border, and one to discard."""
+    """The window is images, planes and bands. Scratch holds a row of the constant border, one to discard, and then
+    what is carried. For that, the band above the window is made too, and discarded.
+    """
     cdef const Square *square = <const Square *>parameters
     cdef const Frame *frame = &square.frame
     cdef Py_ssize_t image, plane, band, at = 0
@@ -64,5 +72,5 @@ cdef inline void filter_squares(const void *parameters, char **operands, const W
         for plane in range(window.start[1], window.stop[1]):
             for operand in range(1 + square.outputs):
                 planes[operand] = plane_of(frame, operands, operand, image, plane)
-            for band in range(window.start[2], window.stop[2]):
-                filter_band(square, planes, band * square.band, scratch, scratch + at)
+            for band in range(window.start[2] - square.carries, window.stop[2]):
+                filter_band(square, planes, band * square.band, band >= window.start[2], scratch)

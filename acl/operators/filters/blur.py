@@ -126,6 +126,9 @@ class GaussianBlur(Filter):
     def _square(self) -> Square:
         return Square("blur", self._float_halves[0].weights, self._float_halves[1].weights)
 
+    def _binomial_square(self) -> Square:
+        return Square("binomial", band=4, carried=2 * (self.size[0] - 1))
+
     def _is_exact(self) -> bool:
         """Whether binomial weights and a level fill no more than 32 bits."""
         return not self.is_float and not self.sigmas and sum(self.size) - 2 + 8 * self.x.dtype.itemsize <= 32
@@ -160,6 +163,7 @@ class GaussianBlur(Filter):
         sweep_kernel("gaussian_copy", lambda blur: blur.size == (1, 1), Filter.copying_sweep),
         square_kernel("fp32_gaussian_square", _fills_square, _square),
         sweep_kernel("fp32_gaussian", lambda blur: blur.is_float, _in_floats),
+        square_kernel("u8_gaussian_square", lambda blur: blur.has_bytes and not blur.sigmas, _binomial_square),
         sweep_kernel("u8_gaussian_exact", lambda blur: blur.has_bytes and blur._is_exact(), _exact),
         sweep_kernel("u8_gaussian_fixedpoint", _fits_fractions, _in_fractions),
         sweep_kernel("u8_gaussian_float", lambda blur: blur.has_bytes, _in_floats),

@@ -80,7 +80,7 @@ class _Extreme(_RankFilter):
     _which: ClassVar[str]
 
     def _square(self) -> Square:
-        return Square(self._which)
+        return Square(self._which, band=2)
 
     def _by_spans(self) -> Sweep:
         name = f"{self._which}_{self.lane}_{self.lane}"

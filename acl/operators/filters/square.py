@@ -28,6 +28,7 @@ class Square(NamedTuple):
     down: np.ndarray = _NO_WEIGHTS
     across: np.ndarray = _NO_WEIGHTS
     band: int = 1
+    carried: int = 0  # The lines that one band leaves for the next.
     skips_first: bool = False
     is_mean: bool = False
 
@@ -56,10 +57,13 @@ def _plan(op: Filter, square: Square, strides: Sequence[Strides]) -> Plan:
     for pixel, byte in (divmod(index, pixel_bytes) for index in range(_BLOCK_BYTES)):
         repeated = pixel + 1 if op.border_mode is BorderMode.REFLECT else 0
         inwards.append((repeated * pixel_bytes + pixel_bytes - 1 - byte) % _BLOCK_BYTES)
+    line_bytes = whole_lines(op.width * pixel_bytes)
     parameters = {
         "frame": op.frame(strides),
         "run": routine(f"small_squares.square_{square.name}_{op.lane}"),
         "band": square.band,
+        "carries": square.carried > 0,
+        "line_bytes": line_bytes,
         "skips_first": square.skips_first,
         "is_mean": square.is_mean,
         "outputs": len(op.outputs),
@@ -71,5 +75,5 @@ def _plan(op: Filter, square: Square, strides: Sequence[Strides]) -> Plan:
         parameters,
         window=(op.batch, op.planes, ceil_div(op.height, square.band)),
         nanoseconds=op.batch * op.planes * op.height * (15 + op.width * pixel_bytes / 16),
-        scratch_bytes=2 * whole_lines(op.width * pixel_bytes),
+        scratch_bytes=(2 + square.carried) * line_bytes,
     )

@@ -171,10 +171,34 @@ def test_small_squares_at_every_kind_of_row_end(border, dtype, channels):
         assert_average(acl.gaussian_blur(x, size, **edge), each @ binomial(size) @ binomial(size), dtype)
 
 
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("size", [3, 5])
+def test_small_squares_at_every_height(border, size):
+    """They make several rows at a time. Black and white give the largest sums."""
+    edge = {"border": border, "border_value": 255}
+    for height in range(1, 14):
+        x = random_array(height, (height, 70, 3), "uint8")
+        x[:, 20:45] = np.where(x[:, 20:45] > 30, 255, 0)
+        each = windows(x, (size, size), **edge)
+        blurred = np.floor(each @ binomial(size) @ binomial(size) + 0.5).astype("uint8")
+        assert_same(acl.gaussian_blur(guarded(x), size, **edge), blurred)
+        assert_same(acl.erode(guarded(x), size, **edge), each.min((-2, -1)))
+
+
+@pytest.mark.parametrize("call", [acl.erode, acl.dilate])
+@pytest.mark.parametrize("size", [3, 5])
+def test_a_nan_fills_exactly_the_small_squares_that_hold_it(call, size):
+    x = random_array(0, (14, 70), "float32")
+    x[0, 0] = x[3, 17] = x[8, 40] = x[13, 69] = np.nan
+    assert_same(call(x, size), (np.min if call is acl.erode else np.max)(windows(x, (size, size)), (-2, -1)))
+
+
 @pytest.mark.parametrize("call", FILTERS)
-def test_small_squares_in_views_and_parts(call):
-    x = random_array(5, (2, 7, 150, 1), "float32" if call in FILTERS[:2] else "uint8")
-    assert_same(check_call(call, x, size=3)[1], call(x[1], 3))
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("size", [3, 5])
+def test_small_squares_in_views_and_parts(call, dtype, size):
+    x = random_array(5, (2, 13, 150, 1), dtype)
+    assert_same(check_call(call, x, size=size)[1], call(x[1], size))
 
 
 @pytest.mark.parametrize("call", [acl.erode, acl.dilate, acl.median_blur])
