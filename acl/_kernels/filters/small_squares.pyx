@@ -9,9 +9,6 @@ from libc.stdint cimport uint32_t
 cimport acl._kernels.filters.row_pass as p
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.neighbours cimport (
-    ByteShift, blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
-)
 from acl._kernels.filters.small_binomial cimport binomial_rows
 from acl._kernels.filters.small_median cimport median_rows
 from acl._kernels.filters.square_rows cimport Square, SquareRows, filter_squares
@@ -19,6 +16,9 @@ from acl._kernels.filters.square_taps cimport Five
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.scheduler.plan cimport Address, bind
 from acl._kernels.simd cimport BLOCK_BYTES, F32, IS_SCALAR, U8, U16, U32, Lane, Vec
+from acl._kernels.simd.neighbours cimport (
+    ByteShift, blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
+)
 
 ctypedef enum Combination:
     LEAST, GREATEST, BLUR, GRADIENTS

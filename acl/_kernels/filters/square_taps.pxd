@@ -2,9 +2,9 @@
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 from acl._kernels.filters.square_rows cimport Square
 from acl._kernels.simd cimport BLOCK_BYTES, U32, Vec
+from acl._kernels.simd.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 
 
 # Taps around `c`. In a window of size 3, `a` and `e` repeat `b` and `d`.

@@ -11,7 +11,7 @@ from acl._kernels.pooling.jobs cimport (
 from acl._kernels.simd cimport F32, F64, S32, U32, Vec
 
 cdef enum:
-    STRETCH_VECTORS = 128
+    STRETCH_VECTORS = 8192 // v.VEC_BYTES
     TAPS_TOGETHER = 4
 
 

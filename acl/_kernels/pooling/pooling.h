@@ -1,6 +1,7 @@
 /* What pooling adds to the vocabulary. */
 #pragma once
 
+#include "simd/neighbours.h"
 #include "simd/permuting.h"
 
 /* v_maximum in fewer steps, only one of which waits for `total`. */
@@ -18,47 +19,6 @@ INLINE Vec running_maximum(Lane lane, Vec total, Vec value) {
 INLINE Vec maximum_of_three(Lane lane, Vec a, Vec b, Vec c) {
     if (!lane_is_float(lane) || MAX_KEEPS_NAN) return v_max(lane, v_max(lane, a, b), c);
     return v_or(v_max(lane, c, v_max(lane, b, a)), v_either_nan(lane, b, c));
-}
-
-/* In each block, the 16 bytes from `start` on of a's and then b's. The instructions take only a literal. */
-#if VEC_BYTES == 64
-#define BLOCKS_FROM(a, b, start) (Vec) _mm512_alignr_epi8((Ints)(b), (Ints)(a), start)
-#define NEXT_BLOCKS(a, b) (Vec) _mm512_alignr_epi64((Ints)(b), (Ints)(a), 2)
-#define PREVIOUS_BLOCKS(a, b) (Vec) _mm512_alignr_epi64((Ints)(b), (Ints)(a), 6)
-#elif VEC_BYTES == 32
-#define BLOCKS_FROM(a, b, start) (Vec) _mm256_alignr_epi8((Ints)(b), (Ints)(a), start)
-#define NEXT_BLOCKS(a, b) (Vec) _mm256_permute2x128_si256((Ints)(a), (Ints)(b), 0x21)
-#define PREVIOUS_BLOCKS NEXT_BLOCKS
-#else
-#define NEXT_BLOCKS(a, b) (b)
-#define PREVIOUS_BLOCKS(a, b) (a)
-#if IS_X86
-#define BLOCKS_FROM(a, b, start) (Vec) _mm_alignr_epi8((Ints)(b), (Ints)(a), start)
-#elif IS_SCALAR
-#define BLOCKS_FROM(a, b, start) ({ const Vec pair_[2] = {a, b}; v_load((const char *)pair_ + start); })
-#else
-#define BLOCKS_FROM(a, b, start) (Vec) vextq_u8((uint8x16_t)(a), (uint8x16_t)(b), start)
-#endif
-#endif
-
-/* The vector that starts `size` bytes (1, 2, 4 or 8) after `current`, in a row of vectors. */
-INLINE Vec moved_on(Vec current, Vec next, int size) {
-#if VEC_BYTES == 64
-    if (size == 4) return (Vec)_mm512_alignr_epi32((Ints)next, (Ints)current, 1);
-#endif
-    const Vec a = current, b = NEXT_BLOCKS(current, next);
-    return size == 1 ? BLOCKS_FROM(a, b, 1) : size == 2 ? BLOCKS_FROM(a, b, 2)
-         : size == 4 ? BLOCKS_FROM(a, b, 4) : BLOCKS_FROM(a, b, 8);
-}
-
-/* The one that starts so far before it. */
-INLINE Vec moved_back(Vec previous, Vec current, int size) {
-#if VEC_BYTES == 64
-    if (size == 4) return (Vec)_mm512_alignr_epi32((Ints)current, (Ints)previous, 15);
-#endif
-    const Vec a = PREVIOUS_BLOCKS(previous, current), b = current;
-    return size == 1 ? BLOCKS_FROM(a, b, 15) : size == 2 ? BLOCKS_FROM(a, b, 14)
-         : size == 4 ? BLOCKS_FROM(a, b, 12) : BLOCKS_FROM(a, b, 8);
 }
 
 /* Pixels of three lanes of `size` bytes (1 or 2), in the first three quarters of `a`, get a fourth lane of zeros. */

@@ -1,10 +1,10 @@
-"""The verbs of filters/neighbours.h."""
+"""The verbs of simd/neighbours.h."""
 
 from acl._kernels cimport simd as v
 from acl._kernels.simd cimport Vec
 
 
-cdef extern from "filters/neighbours.h" nogil:
+cdef extern from "simd/neighbours.h" nogil:
     ctypedef struct ByteShift:
         pass
 
