@@ -251,6 +251,19 @@ def count_set(cnp.ndarray element):
     return count
 
 
+def bar_of_cross(cnp.ndarray element):
+    """How many middle rows are full, if the others have only their middle pixel. Otherwise 0."""
+    cdef const double *values = <const double *>cnp.PyArray_DATA(element)
+    cdef Py_ssize_t height = cnp.PyArray_DIM(element, 0), width = cnp.PyArray_DIM(element, 1), bar = 0, row, column
+    for row in range(height):
+        bar += values[row * width] != 0
+    for row in range(height):
+        for column in range(width):
+            if (values[row * width + column] != 0) != (column == width // 2 or abs(2 * row + 1 - height) < bar):
+                return 0
+    return bar
+
+
 def element_taps(cnp.ndarray element):
     """A tap for each pixel that is set, with a line for each row."""
     cdef const double *values = <const double *>cnp.PyArray_DATA(element)

@@ -18,6 +18,7 @@ cdef struct Square:
     int outputs
     bint skips_first  # Of two results, the only output is the second.
     bint is_mean  # The weighted sum is divided by the area.
+    int bar  # The rows that a cross has in full.
     int band  # The rows of each output that it makes.
     bint carries  # A band takes over what the one above it left in scratch.
     Address down, across  # Three weights of four bytes each, from the centre outwards.

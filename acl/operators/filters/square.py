@@ -27,6 +27,7 @@ class Square(NamedTuple):
     name: str
     down: np.ndarray = _NO_WEIGHTS
     across: np.ndarray = _NO_WEIGHTS
+    bar: int = 0
     band: int = 1
     carried: int = 0  # The lines that one band leaves for the next.
     skips_first: bool = False
@@ -61,6 +62,7 @@ def _plan(op: Filter, square: Square, strides: Sequence[Strides]) -> Plan:
     parameters = {
         "frame": op.frame(strides),
         "run": routine(f"small_squares.square_{square.name}_{op.lane}"),
+        "bar": square.bar,
         "band": square.band,
         "carries": square.carried > 0,
         "line_bytes": line_bytes,

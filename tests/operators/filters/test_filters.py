@@ -101,6 +101,18 @@ def test_structuring_elements(x, seed, size, share, edge):
     assert_same(acl.median_blur(guarded(x), element, **edge), ranked[..., element.sum() // 2])
 
 
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize(("size", "bar"), [(3, 1), (5, 1), (5, 3)])
+def test_crosses_and_elements_that_differ_in_one_pixel(border, size, bar):
+    rows, columns = np.abs(np.indices((size, size)) - size // 2)
+    cross, edge = (rows <= bar // 2) | (columns == 0), {"border": border, "border_value": 77}
+    for flipped, shape in itertools.product(range(-1, size * size), ((6, 150, 1), (5, 91, 3))):
+        element, x = cross ^ (np.arange(size * size) == flipped).reshape(size, size), random_array(1, shape, "uint8")
+        picked = windows(x, (size, size), **edge)[..., element]
+        assert_same(acl.erode(guarded(x), element, **edge), picked.min(-1))
+        assert_same(acl.dilate(guarded(x), element, **edge), picked.max(-1))
+
+
 def test_elements_in_views_and_their_refusals():
     x, disc = random_array(6, (2, 9, 70, 1), "bool"), np.hypot(*np.indices((9, 9)) - 4) <= 4
     assert_same(check_call(acl.erode, x, size=disc)[1], windows(x[1], (9, 9))[..., disc].all(-1))
