@@ -402,7 +402,7 @@ cdef inline void collect(int size, char *target, const char *source, Py_ssize_t 
 
 
 cdef inline void repeat_first_vector(const TapPacking *p, char *row) noexcept nogil:
-    """For the sweep's seams."""
+    """Into the spare vector that ends each packed row, for the sweep's seams."""
     if TAKES_SEAMS and p.channels % v.lanes(F32) == 0:
         v.store(row + 4 * p.channels, v.load(row))
 

@@ -1,7 +1,8 @@
 """Binomial blurs of bytes, of size 3 and 5, four rows at a time.
 
 Each row is summed across once. Downwards, a window of size n is a cascade of n - 1 *stages* that each add a line to the
-one before. The lines that they last took are carried from band to band in scratch.
+one before. The lines that they last took are carried from band to band in scratch. Whatever that held at first has
+left the stages after four rows, so one discarded band fills it.
 
 Bytes aren't widened. Whole 16-bit words are summed, and so are their high bytes, which leaves the low bytes' sums.
 """
@@ -79,6 +80,7 @@ cdef inline void blur_column(
 
 
 cdef inline void binomial_rows(int size, const Square *square, SquareRows rows) noexcept nogil:
+    """The first vector, the inner ones, and the last. The two ends share one copy of their long code."""
     cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
     while True:
         blur_column(size, True, square, &rows, at, pixel)

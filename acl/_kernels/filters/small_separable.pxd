@@ -40,6 +40,14 @@ cdef struct SquareMethod:
     ByteShift far_left, left, right, far_right
 
 
+cdef inline bint is_square_extreme(const SquareMethod *r) noexcept nogil:
+    return r.combination == LEAST or r.combination == GREATEST
+
+
+cdef inline bint is_cross(const SquareMethod *r) noexcept nogil:
+    return r.combination == CROSS_LEAST or r.combination == CROSS_GREATEST
+
+
 cdef inline Vec nan_among(const SquareMethod *r, Five x) noexcept nogil:
     """In the taps after the first. A mask, which is itself a NaN."""
     if r.lane != F32:
@@ -74,9 +82,9 @@ cdef inline Vec slope(Lane lane, int size, Five x) noexcept nogil:
 
 cdef inline CombinedRows column_of(const SquareMethod *r, Five x, Vec below) noexcept nogil:
     cdef CombinedRows lines
-    if r.combination <= GREATEST:
+    if is_square_extreme(r):
         lines.first, lines.second = extreme(r, x, x.a), extreme(r, x, below)
-    elif r.combination <= CROSS_GREATEST:
+    elif is_cross(r):
         lines.first = extreme(r, x, x.a)
         lines.second = joined(r, joined(r, x.c, x.d), x.b) if r.has_thick_bar else x.c
     else:
@@ -93,7 +101,7 @@ cdef inline CombinedRows column_at(const SquareMethod *r, const SquareRows *rows
     x.b, x.c, x.d = loaded(r, rows.source[1], at), loaded(r, rows.source[2], at), loaded(r, rows.source[3], at)
     x.a = loaded(r, rows.source[0], at) if r.size == 5 else x.b
     x.e = loaded(r, rows.source[4], at) if r.size == 5 else x.d
-    return column_of(r, x, loaded(r, rows.source[3 + r.size // 2], at))
+    return column_of(r, x, loaded(r, rows.source[3 + r.size // 2], at) if is_square_extreme(r) else x.e)
 
 
 cdef inline CombinedRows lines_beyond(CombinedRows lines, Vec shuffle, bint is_left) noexcept nogil:
@@ -136,12 +144,12 @@ cdef inline void finish(
         store(rows.target[0] + at * v.size_of(lane), slope(lane, r.size, first))
         store(rows.target[1] + at * v.size_of(lane), weighted(lane, r.size, second, r.across))
         return
-    if r.combination <= GREATEST:
+    if is_square_extreme(r):
         v.prefetch(rows.source[3 + r.size // 2] + at * v.size_of(lane) + WRITE_AHEAD)
         store(rows.target[0] + at * v.size_of(lane), extreme(r, first, first.a))
         store(rows.target[1] + at * v.size_of(lane), extreme(r, second, second.a))
         return
-    if r.combination <= CROSS_GREATEST:
+    if is_cross(r):
         store(rows.target[0] + at * v.size_of(lane), joined(r, here.first, extreme(r, second, second.a)))
         return
     result = weighted(lane, r.size, first, r.across)

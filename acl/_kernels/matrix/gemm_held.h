@@ -17,6 +17,11 @@ enum { HELD_STRIP_RESULTS = 1 << 15 }; /* So many stay cached while the columns 
 /* A 3x3 window of three channels. Each run is two steps and a byte, and the three odd bytes share a step. */
 enum { COLOUR_RUNS = 3, COLOUR_RUN_STEPS = 3, COLOUR_STEPS = 7 };
 
+/* What a loop is built for. */
+typedef struct {
+    int is_colour, steps;
+} HeldDepth;
+
 typedef Vec HeldWeights[MOST_HELD_STEPS][HELD_VECTORS];
 
 /* Whether the last step of every run has only its first weight. */
@@ -30,9 +35,9 @@ INLINE int is_colour_window(const TileJob *t) {
     return !v_any(v_less(U32, v_splat(U32, 255), found));
 }
 
-INLINE void hold_panel(int steps, const TileJob *t, HeldWeights held, int i, const char *weights) {
-    if (steps != COLOUR_STEPS) {
-        UNROLLED for (int step = 0; step < steps; step++) held[step][i] = v_load(weights + step * VEC_BYTES);
+INLINE void hold_panel(HeldDepth depth, const TileJob *t, HeldWeights held, int i, const char *weights) {
+    if (!depth.is_colour) {
+        UNROLLED for (int step = 0; step < depth.steps; step++) held[step][i] = v_load(weights + step * VEC_BYTES);
         return;
     }
     Vec odd = v_zero();
@@ -43,9 +48,11 @@ INLINE void hold_panel(int steps, const TileJob *t, HeldWeights held, int i, con
     held[COLOUR_STEPS - 1][i] = odd;
 }
 
-INLINE void add_held_products(int steps, int vectors, const TileJob *t, Vec *sums, const char *inputs, HeldWeights held) {
-    if (steps != COLOUR_STEPS) {
-        UNROLLED for (int step = 0; step < steps; step++) add_products(QUADS, vectors, sums, inputs + 4 * step, held[step]);
+INLINE void add_held_products(HeldDepth depth, int vectors, const TileJob *t, Vec *sums, const char *inputs,
+                              HeldWeights held) {
+    if (!depth.is_colour) {
+        UNROLLED for (int step = 0; step < depth.steps; step++)
+            add_products(QUADS, vectors, sums, inputs + 4 * step, held[step]);
         return;
     }
     Vec odd = v_broadcast(S32, inputs + 8);
@@ -58,7 +65,7 @@ INLINE void add_held_products(int steps, int vectors, const TileJob *t, Vec *sum
     EACH_VECTOR sums[i] = add_mixed_dot_product(sums[i], odd, held[COLOUR_STEPS - 1][i]);
 }
 
-INLINE void run_held_tiles(int steps, int vectors, const TileJob *shared, ptrdiff_t first, ptrdiff_t stop,
+INLINE void run_held_tiles(HeldDepth depth, int vectors, const TileJob *shared, ptrdiff_t first, ptrdiff_t stop,
                            ptrdiff_t column) {
     const int rows = HELD_MR;
     const TileJob t = *shared;
@@ -67,38 +74,38 @@ INLINE void run_held_tiles(int steps, int vectors, const TileJob *shared, ptrdif
     HeldWeights held;
     EACH_VECTOR {
         initial[i] = v_load(t.initial + 4 * column + i * VEC_BYTES);
-        hold_panel(steps, &t, held, i, t.weights + ((size_t)column / v_lanes(S32) + i) * t.panel_stride);
+        hold_panel(depth, &t, held, i, t.weights + ((size_t)column / v_lanes(S32) + i) * t.panel_stride);
     }
     for (; first < stop; first += rows) {
         Sums sums;
         EACH_ROW {
             EACH_VECTOR sums[row][i] = initial[i];
-            add_held_products(steps, vectors, &t, sums[row], t.inputs[first + row] + t.input_shift, held);
+            add_held_products(depth, vectors, &t, sums[row], t.inputs[first + row] + t.input_shift, held);
         }
         finish_tile(QUADS, rows, vectors, &t, ending, sums, first, column);
     }
 }
 
-INLINE void run_held_strips(int steps, const TileJob *t, ptrdiff_t count) {
+INLINE void run_held_strips(HeldDepth depth, const TileJob *t, ptrdiff_t count) {
     const ptrdiff_t lanes = v_lanes(S32), strip = (HELD_STRIP_RESULTS / HELD_MR / t->columns + 1) * HELD_MR;
     for (ptrdiff_t first = 0, stop; first < count; first = stop) {
         stop = first + strip < count ? first + strip : count;
         ptrdiff_t column = 0;
-        for (; column + lanes < t->columns; column += 2 * lanes) run_held_tiles(steps, 2, t, first, stop, column);
-        if (column < t->columns) run_held_tiles(steps, 1, t, first, stop, column);
+        for (; column + lanes < t->columns; column += 2 * lanes) run_held_tiles(depth, 2, t, first, stop, column);
+        if (column < t->columns) run_held_tiles(depth, 1, t, first, stop, column);
     }
 }
 
-/* Returns how many of the rows it has done. Layers have channels in eights, so only even steps are built. */
+/* Returns how many of the rows it has done. Channels usually come in eights, so odd steps are left to other tiles. */
 static __attribute__((noinline)) ptrdiff_t multiply_held(const TileJob *t, ptrdiff_t count) {
     const ptrdiff_t whole = count - count % HELD_MR;
     if (t->initial_stride || !whole) return 0;
-    if (is_colour_window(t)) run_held_strips(COLOUR_STEPS, t, whole);
+    if (is_colour_window(t)) run_held_strips((HeldDepth){1, COLOUR_STEPS}, t, whole);
     else if (t->runs > 1) return 0;
-    else if (t->steps == 2) run_held_strips(2, t, whole);
-    else if (t->steps == 4) run_held_strips(4, t, whole);
-    else if (t->steps == 6) run_held_strips(6, t, whole);
-    else if (t->steps == 8) run_held_strips(8, t, whole);
+    else if (t->steps == 2) run_held_strips((HeldDepth){.steps = 2}, t, whole);
+    else if (t->steps == 4) run_held_strips((HeldDepth){.steps = 4}, t, whole);
+    else if (t->steps == 6) run_held_strips((HeldDepth){.steps = 6}, t, whole);
+    else if (t->steps == 8) run_held_strips((HeldDepth){.steps = 8}, t, whole);
     else return 0;
     return whole;
 }

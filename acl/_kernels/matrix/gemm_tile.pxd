@@ -51,7 +51,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
 
 
 cdef enum:
-    MAX_MC = 256  # Of one call of the tiles.
+    MAX_MC = 256  # The most rows in a block, except in gemm.pyx's tallest.
     ROW_TABLE_SIZE = MAX_MC + 8  # A table of that many rows, and a vector to spare.
     ALL_FETCHED = MAX_MC  # A job's `fetched`, if its tiles are to fetch nothing.
 

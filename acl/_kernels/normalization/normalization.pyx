@@ -12,7 +12,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.simd cimport maths as m
 from acl._kernels.normalization.normalizing cimport (
     DEVIATIONS, EXACT_EXPONENTIALS, EXPONENTIALS, LESSER_EXPONENTIALS, MAGNITUDE, MOMENTS, NOTHING, PEAK, RAISE, SCALE,
-    SHIFT, SQUARES, TIES, WEIGH, LineGroup, Statistics, Phase, exact_log, identity, joined, power_scale, sweep_across
+    SHIFT, SQUARES, TIES, WEIGH, LineGroup, Statistics, Phase, exact_log, identity, joined, sweep_across
 )
 from acl._kernels.normalization.normalizing_lines cimport MOST_LINES, sweep_lines
 from acl._kernels.normalization.rescaling cimport scale_for
@@ -500,7 +500,7 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Normalizing w
     memset(&w, 0, sizeof(w))
     w.p, w.operands = p, operands
-    w.group.slope, w.group.binary_slope, w.group.unit = p.slope, power_scale(p.binary_slope), p.unit
+    w.group.slope, w.group.binary_slope, w.group.unit = p.slope, p.binary_slope, p.unit
     w.tile, w.transposed, w.spare = scratch, scratch + size, scratch + 2 * size
     w.group.gamma, w.group.beta, w.grand_totals = scratch + 3 * size, scratch + 4 * size, <double *>(scratch + 9 * size)
     w.group.lines = Statistics(<float *>(scratch + 5 * size), <float *>(scratch + 6 * size), NULL,

@@ -12,12 +12,8 @@ from acl._kernels.simd cimport F32, S32, S64, U8, U32, VEC_BYTES, Vec
 
 
 cdef extern from "normalization/raised_power.h" nogil:
-    ctypedef struct PowerScale:
-        pass
-
     const float RAISE
-    PowerScale power_scale(float slope)
-    Vec raised_power(Vec x, PowerScale scale)  # 2^(x * slope) times RAISE.
+    Vec raised_power(Vec t)  # 2^t times RAISE.
 
 cdef enum Phase:
     NOTHING
@@ -57,7 +53,7 @@ cdef struct LineGroup:
     const char *beta
     Statistics lines
     float slope
-    PowerScale binary_slope  # The same for powers of two.
+    float binary_slope  # The same for powers of two.
     float unit  # What stands for 1 in the exact totals.
 
 
@@ -66,7 +62,6 @@ cdef struct LineConstants:
     Vec factor
     Vec shift
     Vec slope
-    PowerScale binary_slope
 
 
 cdef inline Vec horner_step(Vec total, Vec x, double coefficient) noexcept nogil:
@@ -114,10 +109,10 @@ cdef inline void join(Phase phase, Vec x, float unit, Vec *total, Vec *high) noe
         total[0] = joined(phase, total[0], x)
 
 
-cdef inline LineConstants line_of(const LineGroup *p, Vec centre, Vec factor, Vec shift) noexcept nogil:
+cdef inline LineConstants line_of(Phase phase, const LineGroup *p, Vec centre, Vec factor, Vec shift) noexcept nogil:
     cdef LineConstants line
     line.centre, line.factor, line.shift = centre, factor, shift
-    line.slope, line.binary_slope = v.splat_f32(p.slope), p.binary_slope
+    line.slope = v.splat_f32(p.binary_slope if LESSER_EXPONENTIALS <= phase <= EXPONENTIALS else p.slope)
     return line
 
 
@@ -137,9 +132,9 @@ cdef inline Vec outcome(
     if phase == TIES:
         return v.bit_and(v.equal(F32, x, line.centre), v.splat_f32(1))
     if phase == LESSER_EXPONENTIALS:
-        return v.and_not(raised_power(y, line.binary_slope), v.equal(F32, y, v.zero()))
+        return v.and_not(raised_power(v.mul(F32, y, line.slope)), v.equal(F32, y, v.zero()))
     if phase == EXPONENTIALS:
-        return raised_power(y, line.binary_slope)
+        return raised_power(v.mul(F32, y, line.slope))
     if phase == EXACT_EXPONENTIALS:
         return exact_exp(v.mul(F32, y, line.slope))
     if phase == SCALE:
@@ -153,7 +148,7 @@ cdef inline void visit_columns(
     Phase phase, const LineGroup *p, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at, Py_ssize_t size
 ) noexcept nogil:
     cdef Py_ssize_t column = at >> 2, row
-    cdef LineConstants line = line_of(p, v.load(p.lines.centres + column), v.load(p.lines.factors + column),
+    cdef LineConstants line = line_of(phase, p, v.load(p.lines.centres + column), v.load(p.lines.factors + column),
                                       v.load(p.lines.shifts + column))
     cdef Vec total = identity(phase), high = v.zero(), x
     cdef int64_t *exact = p.lines.exact_totals + column

@@ -50,7 +50,7 @@ cdef inline void open_line(Phase phase, const LineGroup *p, Py_ssize_t row, Curs
     c.source, c.target = p.source + row * p.source_stride, p.target + row * p.target_stride
     c.gamma, c.beta, c.total, c.squares = p.gamma, p.beta, identity(phase), v.zero()
     c.earlier_total, c.earlier_squares = c.total, c.squares
-    c.line = line_of(p, v.splat_f32(p.lines.centres[row]), v.splat_f32(p.lines.factors[row]),
+    c.line = line_of(phase, p, v.splat_f32(p.lines.centres[row]), v.splat_f32(p.lines.factors[row]),
                      v.splat_f32(p.lines.shifts[row]))
     if phase >= SCALE:
         c.last = outcome_at(phase, c, p.size - VEC_BYTES)

@@ -1,5 +1,4 @@
-/* 2^(t + 43) for t = x * slope, to 4e-6 relative, and exactly at whole t.
- * It is 0 from t = -170 down and not finite from 85 up.
+/* 2^(t + 43) to 4e-6 relative, and exactly at whole t. It is 0 from t = -170 down and not finite from 85 up.
  * The raise centres float32's range on what a sum of exponentials needs: it must reach 1, and must not overflow. */
 #pragma once
 
@@ -15,27 +14,16 @@ INLINE Vec power_of_fraction(Vec f, float gain) {
     return sum;
 }
 
-typedef struct {
-    float slope;
-    float lowest, highest; /* The x at the two ends of t's range. */
-} PowerScale;
-
-INLINE PowerScale power_scale(float slope) {
-    const float vanishing = (-127 - RAISE_BITS) / slope, overflowing = (128 - RAISE_BITS) / slope;
-    return vanishing < overflowing ? (PowerScale){slope, vanishing, overflowing} : (PowerScale){slope, overflowing, vanishing};
-}
-
-INLINE Vec raised_power(Vec x, PowerScale scale) {
-    const Vec slope = v_splat_f32(scale.slope);
+INLINE Vec raised_power(Vec t) {
 #if VEC_BYTES == 64
-    const Vec t = v_mul(F32, x, slope), n = v_round(F32, t), power = power_of_fraction(v_sub(F32, t, n), RAISE);
+    const Vec n = v_round(F32, t), power = power_of_fraction(v_sub(F32, t, n), RAISE);
     const __mmask16 is_normal = _mm512_cmp_ps_mask((Floats)t, _mm512_set1_ps(-126 - RAISE_BITS), _CMP_NLT_UQ);
     return (Vec)_mm512_maskz_scalef_ps(is_normal, (Floats)power, (Floats)n);
 #else
     /* Adding this rounds to an integer, and leaves the exponent field in the lowest bits. */
     const Vec shift = v_splat_f32(0x1.8p23f + 127 + RAISE_BITS);
-    x = v_clamp(F32, x, v_splat_f32(scale.lowest), v_splat_f32(scale.highest));
-    const Vec shifted = v_fma(F32, x, slope, shift), fraction = v_fma(F32, x, slope, v_sub(F32, shift, shifted));
+    t = v_clamp(F32, t, v_splat_f32(-127 - RAISE_BITS), v_splat_f32(128 - RAISE_BITS));
+    const Vec shifted = v_add(F32, t, shift), fraction = v_sub(F32, t, v_sub(F32, shifted, shift));
     return v_mul(F32, power_of_fraction(fraction, 1), v_shift_left(U32, shifted, 23));
 #endif
 }

@@ -43,7 +43,8 @@ INLINE Vec bytes_from(Vec a, Vec b, int start) {
     case 8: return BYTES_FROM(8);
     case 12: return BYTES_FROM(12);
     case 14: return BYTES_FROM(14);
-    default: return BYTES_FROM(15);
+    case 15: return BYTES_FROM(15);
+    default: __builtin_trap();
     }
 }
 

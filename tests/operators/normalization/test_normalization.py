@@ -63,6 +63,12 @@ def test_quantized_softmax_is_within_a_code(shape, axis):
             assert abs(got.numpy() - exact_codes(values, got)).max() <= 0.6
 
 
+@pytest.mark.parametrize("beta", [1e-37, -1e-37])
+def test_a_mask_has_no_weight_at_a_tiny_beta(beta):
+    x = np.float32([0, 1, -np.inf * np.sign(beta)] * 32)
+    assert_same(acl.softmax(x, beta=beta), np.float32([1 / 64, 1 / 64, 0] * 32))
+
+
 def test_softmax_quantizations():
     Q = acl.QuantizationInfo
     usual = {"uint8": (Q(1 / 256, 0), Q(1 / 16, 255)), "int8": (Q(1 / 256, -128), Q(1 / 16, 127))}
