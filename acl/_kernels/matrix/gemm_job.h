@@ -47,9 +47,15 @@ INLINE int is_full_height(Form form, int rows) { return rows == shape_of(form).r
 #define IS_TRIPLE(form, rows, vectors) \
     (VEC_REGISTERS == 16 && !IS_SCALAR && (form) == FLOATS && (rows) == TRIPLE_MR && (vectors) == 3)
 
+/* A result of one vector's width gets taller tiles, since two multipliers need eight sums in flight. */
+#define SLIM_MR 8
+#define IS_SLIM(form, rows, vectors) \
+    (VEC_BYTES > 16 && (rows) == SLIM_MR && (vectors) == 1 \
+     && ((form) == FLOATS || (HAS_DOT_PRODUCT && (form) == QUADS)))
+
 /* The tiles that do most of the work. */
 INLINE int is_main_tile(Form form, int rows, int vectors) {
-    return is_full_height(form, rows) || IS_TRIPLE(form, rows, vectors);
+    return is_full_height(form, rows) || IS_TRIPLE(form, rows, vectors) || IS_SLIM(form, rows, vectors);
 }
 
 /* From a tile's weights to those that it fetches, after `fetched` rows of tiles. */

@@ -188,7 +188,8 @@ INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const Tile
 
 /* A constant expression, so that the compiler drops the other shapes before it inlines anything. */
 #define HAS_TILE(form, rows, vectors, is_built, mr, nr_vectors, ...) \
-    ((is_built) && rows <= (mr) && (vectors <= WIDEST_TILE(rows, nr_vectors) || IS_TRIPLE(form, rows, vectors)))
+    ((is_built) && (IS_SLIM(form, rows, vectors) || IS_TRIPLE(form, rows, vectors) \
+                    || (rows <= (mr) && vectors <= WIDEST_TILE(rows, nr_vectors))))
 
 #define DEFINE_TILE(rows, vectors, form, ...) \
     static __attribute__((unused)) void tile_##form##_##rows##x##vectors(const TileJob *t, ptrdiff_t first, \
@@ -242,6 +243,11 @@ static __attribute__((unused)) void multiply_tiles(Form form, TileJob *t, ptrdif
 #if HAS_HELD_TILES
     if (form == QUADS) first = multiply_held(t, count);
 #endif
+    if (IS_SLIM(form, SLIM_MR, panels) && count - first >= 2 * SLIM_MR) {
+        const ptrdiff_t stop = count - (count - first) % SLIM_MR;
+        TILE_FUNCTIONS[form][SLIM_MR - 1][0](t, first, stop, 0);
+        first = stop;
+    }
     TileFunction *const plain_tile = t->runs == 1 ? PLAIN_TILES[form] : NULL;
     for (ptrdiff_t stop; first < count; first = stop) {
         const ptrdiff_t extent = next_extent(count - first, mr);

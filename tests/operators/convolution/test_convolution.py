@@ -250,6 +250,15 @@ def test_shallow_pointwise_codes(kind, channels):
         check(rng, kind, (1, 1, pixels, channels), filters, (1, 1))
 
 
+@pytest.mark.parametrize("kind", ["float32", "codes"])
+@pytest.mark.parametrize("filters", [5, 8, 13, 16])
+def test_results_of_one_vector_at_every_remainder_of_rows(kind, filters):
+    rng = np.random.default_rng(filters)
+    for pixels in range(15, 25):
+        check(rng, kind, (1, 1, pixels, 37), filters, (1, 1))
+        check(rng, kind, (1, 2, pixels, 7), filters, (2, 3))
+
+
 @pytest.mark.parametrize("filters", [5, 16, 24, 32, 70])
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("has_one_more", [False, True])
