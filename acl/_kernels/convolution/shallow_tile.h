@@ -6,6 +6,8 @@
 
 #define LONG_TILE (IS_SCALAR ? 4 : 3 * VEC_REGISTERS / 8)
 #define SHORT_TILE 4
+#define POINTED_ROWS 6 /* So many pixels have a pointer of their own, which those so much further on share. */
+#define TAP_BYTES ((ptrdiff_t)sizeof(ptrdiff_t))
 
 typedef struct {
     /* Weight k multiplies the float at `inputs + taps[k] + pixel * input_step`. */
@@ -31,20 +33,24 @@ INLINE void run_pixel_tile(int rows, int vectors, const PixelJob *t, ptrdiff_t f
         const char *last = t->results + first * t->result_step + 4 * column + (vectors - 1) * VEC_BYTES;
         EACH_ROW v_prefetch(last + row * t->result_step);
     }
-    const ptrdiff_t *tap = t->taps, *end = tap + t->depth;
-    ptrdiff_t line = 0; /* A tile's inputs in a plane span two cache lines, which take turns. */
+    /* A step has so few products that its other instructions count. One counter finds the tap and the weights. */
+    const char *taps_end = (const char *)(t->taps + t->depth), *below = opaque(inputs + t->below + LINE_BYTES);
+    const char *pixels[POINTED_ROWS], *panel_ends[3];
+    EACH_ROW if (row < POINTED_ROWS) pixels[row] = opaque(inputs + row * step);
+    EACH_VECTOR panel_ends[i] = opaque(weights + i * panel_stride + t->depth * VEC_BYTES);
+    ptrdiff_t at = -TAP_BYTES * t->depth;
     do {
-        const char *input = inputs + *tap;
-        v_prefetch(input + t->below + line);
-        line ^= 64;
+        const ptrdiff_t tap = *(const ptrdiff_t *)(taps_end + at);
+        const ptrdiff_t far_tap = rows > POINTED_ROWS ? opaque_number(tap + POINTED_ROWS * step) : 0;
+        v_prefetch(below + tap);
         Vec loaded[3];
-        EACH_VECTOR loaded[i] = v_load(weights + i * panel_stride);
+        EACH_VECTOR loaded[i] = v_load(panel_ends[i] + at * (VEC_BYTES / TAP_BYTES));
         EACH_ROW {
-            add_products(FLOATS, vectors, sums[row], input + row % 2 * step, loaded);
-            if (row % 2) input = (const char *)opaque(input) + 2 * step;
+            const char *input = pixels[row % POINTED_ROWS] + (row < POINTED_ROWS ? tap : far_tap);
+            add_products(FLOATS, vectors, sums[row], input, loaded);
         }
-        weights += VEC_BYTES;
-    } while (++tap < end);
+        at = opaque_number(at + TAP_BYTES);
+    } while (at);
 
     const ptrdiff_t left = t->columns - column - (vectors - 1) * lanes;
     const ptrdiff_t last_bytes = STORES_PARTS && left < lanes ? 4 * left : VEC_BYTES;

@@ -73,7 +73,7 @@ INLINE void run_column_of_small_quads(int fetches, const TileJob *t, ptrdiff_t f
         for (ptrdiff_t at = 0; at < end; at += 8) {
             if (fetches) __builtin_prefetch(next + 8 * at, 0, 2);
             if (__builtin_expect(*(const int64_t *)((const char *)are_large + at), 0)) {
-                const ptrdiff_t hidden = (ptrdiff_t)opaque((void *)at); /* Or it gets counters of its own. */
+                const ptrdiff_t hidden = opaque_number(at); /* Or it gets counters of its own. */
                 _Pragma("GCC unroll 1") for (ptrdiff_t step = hidden; step < hidden + 8; step += 4)
                     add_single_step(sums, inputs, step, panel + 8 * step, panel_stride);
                 continue;

@@ -167,7 +167,7 @@ INLINE void run_tiles(Form form, int rows, int vectors, int is_plain, const Tile
             EACH_VECTOR sums[0][i] = sum_panel(t, sums[0][i], inputs[0], weights + i * t->panel_stride);
         else sum_tile(form, rows, vectors, is_plain, t, sums, inputs, weights, ahead);
         const TileJob *job = opaque(t);
-        const ptrdiff_t own = (ptrdiff_t)opaque((void *)column);
+        const ptrdiff_t own = opaque_number(column);
         store_tile(form, rows, vectors, job, is_plain ? shared : ending_of(form, vectors, job, own), sums, first, own);
         first += rows, fetched++;
     } while (is_main_tile(form, rows, vectors) && first < stop);

@@ -8,3 +8,5 @@ INLINE const void *opaque(const void *pointer) {
     __asm__ volatile("" : "+r"(pointer));
     return pointer;
 }
+
+INLINE ptrdiff_t opaque_number(ptrdiff_t number) { return (ptrdiff_t)opaque((void *)number); }
