@@ -10,7 +10,7 @@ Bytes aren't widened. Whole 16-bit words are summed, and so are their high bytes
 from acl._kernels cimport simd as v
 from acl._kernels.filters.square_rows cimport Square, SquareRows
 from acl._kernels.filters.square_taps cimport Five, taps_at
-from acl._kernels.simd cimport U16, VEC_BYTES, Vec
+from acl._kernels.simd cimport U16, Lane, Vec
 
 
 cdef struct Sums:
@@ -65,8 +65,8 @@ cdef inline void copy_stages(int size, Sums *target, const Sums *source) noexcep
         target[2], target[3] = source[2], source[3]
 
 
-cdef inline void blur_column(
-    int size, bint is_end, const Square *square, SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
+cdef inline void binomial_column(
+    Lane lane, int size, bint is_end, const Square *square, SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
 ) noexcept nogil:
     """A vector of each row. Vectors may overlap, so each has its own place among the carried ones."""
     cdef Sums[4] stages
@@ -77,16 +77,3 @@ cdef inline void blur_column(
     blur_vector(size, is_end, square, rows, 3, at, pixel, stages)
     copy_stages(size, <Sums *>rows.carried, stages)
     rows.carried += (size - 1) * sizeof(Sums)
-
-
-cdef inline void binomial_rows(int size, const Square *square, SquareRows rows) noexcept nogil:
-    """The first vector, the inner ones, and the last. The two ends share one copy of their long code."""
-    cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
-    while True:
-        blur_column(size, True, square, &rows, at, pixel)
-        if at:
-            return
-        while at + VEC_BYTES < last:
-            at += VEC_BYTES
-            blur_column(size, False, square, &rows, min(at, last - size // 2 * pixel), pixel)
-        at = last

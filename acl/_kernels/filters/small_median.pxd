@@ -8,7 +8,7 @@ from acl._kernels.filters.sorting_networks cimport middle, order, sort
 from acl._kernels.filters.square_rows cimport Square, SquareRows
 from acl._kernels.filters.square_taps cimport Five, taps_at
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
-from acl._kernels.simd cimport F32, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport F32, Lane, Vec
 
 
 cdef struct Sorted:
@@ -46,8 +46,8 @@ cdef inline void store_two(Lane lane, char **targets, Py_ssize_t at, Sorted a, S
     store_median(lane, targets[1] + at, b, c.middle, d)
 
 
-cdef inline void store_four(
-    Lane lane, bint is_end, const Square *square, const SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
+cdef inline void median_column(
+    Lane lane, int size, bint is_end, const Square *square, SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
 ) noexcept nogil:
     cdef Sorted a = sorted_across(lane, is_end, square, rows.source[1], at, pixel)
     cdef Sorted b = sorted_across(lane, is_end, square, rows.source[2], at, pixel)
@@ -57,15 +57,3 @@ cdef inline void store_four(
     a = sorted_across(lane, is_end, square, rows.source[5], at, pixel)
     b = sorted_across(lane, is_end, square, rows.source[6], at, pixel)
     store_two(lane, <char **>rows.target + 2, at, c, d, a, b)
-
-
-cdef inline void median_rows(Lane lane, const Square *square, SquareRows rows) noexcept nogil:
-    cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
-    while True:
-        store_four(lane, True, square, &rows, at, pixel)
-        if at:
-            return
-        while at + VEC_BYTES < last:
-            at += VEC_BYTES
-            store_four(lane, False, square, &rows, min(at, last - pixel), pixel)
-        at = last

@@ -3,12 +3,13 @@
 The scalar tier would gain nothing by them: it never runs them, and they are left out of it.
 """
 
-from acl._kernels.filters.small_binomial cimport binomial_rows
-from acl._kernels.filters.small_median cimport median_rows
+from acl._kernels.filters.small_binomial cimport binomial_column
+from acl._kernels.filters.small_median cimport median_column
 from acl._kernels.filters.small_separable cimport (
     BLUR, CROSS_GREATEST, CROSS_LEAST, GRADIENTS, GREATEST, LEAST, filter_either, filter_row
 )
 from acl._kernels.filters.square_rows cimport Square, SquareRows, filter_squares
+from acl._kernels.filters.square_taps cimport along_band
 from acl._kernels.scheduler.plan cimport bind
 from acl._kernels.simd cimport F32, IS_SCALAR, U8, U16
 
@@ -49,9 +50,9 @@ cdef api void square_binomial_u8(const Square *square, const SquareRows *rows) n
     if IS_SCALAR:
         return
     if square.frame.radius_x == 1:
-        binomial_rows(3, square, rows[0])
+        along_band(binomial_column, U8, 3, square, rows[0])
     else:
-        binomial_rows(5, square, rows[0])
+        along_band(binomial_column, U8, 5, square, rows[0])
 
 
 cdef api void square_blur_f32(const Square *square, const SquareRows *rows) noexcept nogil:
@@ -60,17 +61,17 @@ cdef api void square_blur_f32(const Square *square, const SquareRows *rows) noex
 
 cdef api void square_median_u8(const Square *square, const SquareRows *rows) noexcept nogil:
     if not IS_SCALAR:
-        median_rows(U8, square, rows[0])
+        along_band(median_column, U8, 3, square, rows[0])
 
 
 cdef api void square_median_u16(const Square *square, const SquareRows *rows) noexcept nogil:
     if not IS_SCALAR:
-        median_rows(U16, square, rows[0])
+        along_band(median_column, U16, 3, square, rows[0])
 
 
 cdef api void square_median_f32(const Square *square, const SquareRows *rows) noexcept nogil:
     if not IS_SCALAR:
-        median_rows(F32, square, rows[0])
+        along_band(median_column, F32, 3, square, rows[0])
 
 
 cdef api void square_gradients_u8(const Square *square, const SquareRows *rows) noexcept nogil:

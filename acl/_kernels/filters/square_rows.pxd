@@ -1,4 +1,4 @@
-"""Drives the filters of size 3 and 5 that go from the image to the result in one pass, with no line in scratch.
+"""Drives the filters of size 3 and 5 that go from the image to the result in one pass.
 
 A row is at least two vectors and a block long, and what the border repeats lies within a block of its ends.
 """

@@ -1,15 +1,21 @@
-"""A small window's taps along one row, loaded from memory."""
+"""A small window's taps along one row, loaded from memory, and the loop along a band that uses them."""
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.square_rows cimport Square
-from acl._kernels.simd cimport BLOCK_BYTES, U32, Vec
+from acl._kernels.filters.square_rows cimport Square, SquareRows
+from acl._kernels.simd cimport BLOCK_BYTES, U32, VEC_BYTES, Lane, Vec
 from acl._kernels.simd.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 
 
 # Taps around `c`. In a window of size 3, `a` and `e` repeat `b` and `d`.
 cdef struct Five:
     Vec a, b, c, d, e
+
+
+# Makes a vector of each row of a band.
+ctypedef void (*FilterColumn)(
+    Lane lane, int size, bint is_end, const Square *square, SquareRows *rows, Py_ssize_t at, Py_ssize_t pixel
+) noexcept nogil
 
 
 cdef inline Vec tap_past_end(const Square *square, Vec here, Py_ssize_t distance, bint is_left) noexcept nogil:
@@ -34,3 +40,18 @@ cdef inline Five taps_at(
         x.a = tap_past_end(square, x.c, 2 * pixel, True) if is_first else v.load(row + at - 2 * pixel)
         x.e = tap_past_end(square, x.c, 2 * pixel, False) if is_last else v.load(row + at + 2 * pixel)
     return x
+
+
+cdef inline void along_band(
+    FilterColumn filter_column, Lane lane, int size, const Square *square, SquareRows rows
+) noexcept nogil:
+    """The first vector, the inner ones, and the last. The two ends share one copy of their long code."""
+    cdef Py_ssize_t pixel = square.frame.pixel_bytes, last = square.frame.width * pixel - VEC_BYTES, at = 0
+    while True:
+        filter_column(lane, size, True, square, &rows, at, pixel)
+        if at:
+            return
+        while at + VEC_BYTES < last:
+            at += VEC_BYTES
+            filter_column(lane, size, False, square, &rows, min(at, last - size // 2 * pixel), pixel)
+        at = last
