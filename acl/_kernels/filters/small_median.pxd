@@ -1,6 +1,6 @@
 """The median of size 3, four rows at a time. Each row's three pixels are sorted once, for all their windows.
 
-It has three lines to `small_squares`' one or two, so loading the neighbours is cheaper than sliding them in.
+It has three lines to `small_separable`'s one or two, so loading the neighbours is cheaper than sliding them in.
 """
 
 from acl._kernels cimport simd as v

@@ -1,7 +1,6 @@
 /* What pooling adds to the vocabulary. */
 #pragma once
 
-#include "simd/neighbours.h"
 #include "simd/permuting.h"
 
 /* v_maximum in fewer steps, only one of which waits for `total`. */

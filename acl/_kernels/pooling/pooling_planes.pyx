@@ -11,11 +11,10 @@ from acl._kernels.pooling.jobs cimport (
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
 from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd.neighbours cimport moved_back, moved_on
 
 
 cdef extern from "pooling/pooling.h" nogil:
-    Vec moved_on(Vec current, Vec next, int size)
-    Vec moved_back(Vec previous, Vec current, int size)
     Vec pad_triples(Vec a, int size)
     Vec close_triples(Vec a, int size)
 

@@ -10,6 +10,8 @@ cdef extern from "simd/neighbours.h" nogil:
 
     Vec blocks_before(Vec a, Vec b)
     Vec blocks_after(Vec a, Vec b)
+    Vec moved_on(Vec current, Vec next, int size)
+    Vec moved_back(Vec previous, Vec current, int size)
     ByteShift shift_by(Py_ssize_t size)
     Vec shifted_bytes(Vec a, Vec b, ByteShift shift)
 

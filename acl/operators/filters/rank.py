@@ -11,6 +11,7 @@ import numpy as np
 from acl._kernels.filters import filter_tables
 from acl.core import arguments
 from acl.core.errors import Error
+from acl.core.records import cached_property
 from acl.core.sizes import late, minimum
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.base import Operator
@@ -82,12 +83,13 @@ class _Extreme(_RankFilter):
     def _square(self) -> Square:
         return Square(self._which, band=2)
 
+    @cached_property
     def _bar(self) -> int:
         """Of a cross of bytes, or 0. OpenCV's ellipses of size 3 and 5 are crosses too."""
         return late(filter_tables.bar_of_cross, self.element) if self.element is not None and self.has_bytes else 0
 
     def _cross(self) -> Square:
-        return Square(f"cross_{self._which}", bar=self._bar())
+        return Square(f"cross_{self._which}", bar=self._bar)
 
     def _by_spans(self) -> Sweep:
         name = f"{self._which}_{self.lane}_{self.lane}"
@@ -112,7 +114,7 @@ class _Extreme(_RankFilter):
 
 def _extreme_kernels(name: str) -> tuple[MicroKernel, ...]:
     return (
-        square_kernel(f"{name}_cross", lambda op: op._bar() > 0, _Extreme._cross),
+        square_kernel(f"{name}_cross", lambda op: op._bar > 0, _Extreme._cross),
         sweep_kernel(f"{name}_small_element", _Extreme._has_few_taps, _Extreme._by_taps),
         sweep_kernel(f"{name}_element", lambda op: op.element is not None, _Extreme._by_columns),
         square_kernel(f"{name}_square", lambda op: True, _Extreme._square),
