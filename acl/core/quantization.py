@@ -33,7 +33,7 @@ class QuantizationInfo(Record):
             raise named("QuantizationInfo", error) from None
         # The bytes by which per-channel ones are compared, here and in the plan cache.
         key = scale.tobytes() + offset.tobytes() + bytes([axis % 256]) if type(scale) is np.ndarray else None
-        self.__dict__.update(scale=scale, offset=offset, axis=axis, _key=key)  # The plan cache reads `scale` first.
+        self.__dict__.update(scale=scale, offset=offset, axis=axis, _key=key)
 
     def _compared(self) -> object:
         return self._key or (self.scale, self.offset)

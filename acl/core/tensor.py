@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from acl._kernels.scheduler.records import TensorFields
 from acl._kernels.scheduler.sizes import are_within
 from acl.core import arguments
 from acl.core.errors import Error, named
@@ -155,10 +156,10 @@ def as_operand(value: object, name: str, is_output: bool) -> np.ndarray | Tensor
     return Tensor(array, quantization) if quantization or isinstance(value, Tensor) else array
 
 
-class Tensor:
+class Tensor(TensorFields):
     """An array and its quantization. It shares the array's memory; `Tensor()` is an output for `configure` to make."""
 
-    __slots__ = ("__weakref__", "_array", "_quantization")
+    __slots__ = ("__weakref__",)
 
     def __init__(self, array: Any = None, quantization: QuantizationInfo | None = None) -> None:
         if quantization is None:
@@ -172,7 +173,7 @@ class Tensor:
                     raise arguments.refusal("quantization", quantization, "a QuantizationInfo or None")
         except Error as error:
             raise named("Tensor", error) from None
-        self._quantization: QuantizationInfo | None = quantization
+        self._quantization = quantization
 
     @property
     def quantization(self) -> QuantizationInfo | None:

@@ -22,5 +22,5 @@ cdef class Binder:
 
     cdef Kind known_kind(self, const Key *key)
     cdef Kind kind_of(self, const Key *key, kept)
-    cdef replayed(self, Kind kind, const Key *key, list arrays)
+    cdef replayed(self, Kind kind, const Key *key)
     cdef traced(self, Kind kind, const Key *key, tuple arguments)

@@ -110,14 +110,13 @@ cdef class Binder:
     def bind(self, *arguments):
         """With traced arguments it is a `late` call, so the guards of `build` stay out of the caller's trace."""
         cdef Key key
-        cdef list arrays = []
         open_key(&key)
         try:
-            put_value(&key, arguments, arrays, 0)
+            put_value(&key, arguments, 0)
             kind = None if key.is_opaque else self.known_kind(&key) or self.kind_of(&key, arguments)
             if key.has_traced:
                 return tracing.late(self.bind, *arguments)
-            result = None if kind is None else self.replayed(kind, &key, arrays)
+            result = None if kind is None else self.replayed(kind, &key)
             if result is None and kind is not None:
                 result = self.traced(kind, &key, arguments)
         finally:
@@ -151,7 +150,7 @@ cdef class Binder:
         self.kinds[hash_of(key, True)] = kind
         return kind
 
-    cdef replayed(self, Kind kind, const Key *key, list arrays):
+    cdef replayed(self, Kind kind, const Key *key):
         """The result of the first template whose guards pass, or None."""
         cdef tuple templates
         with cython.critical_section(kind):
@@ -172,6 +171,7 @@ cdef class Binder:
                     continue
                 inputs[count].integer = key.words[index]
                 if key.roles[index] == ARRAY:
+                    arrays = <list>key.arrays
                     array = arrays[key.words[index]]
                     if cnp.PyArray_Check(array):  # The caller may change it, and a template keeps its last inputs.
                         array = arrays[key.words[index]] = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)

@@ -24,6 +24,7 @@ from acl._kernels.scheduler.keys cimport (
     put_value,
 )
 from acl._kernels.scheduler.program cimport Program
+from acl._kernels.scheduler.records cimport TensorFields
 from acl._kernels.scheduler.tape cimport Pattern, Recipe, Register
 
 import numpy as np
@@ -58,7 +59,7 @@ cdef inline bint is_number(operand) noexcept:
     return isinstance(operand, (int, float)) or is_a(operand, NumpyNumber)
 
 
-cdef put_operand(Key *key, operand, list objects, list described):
+cdef put_operand(Key *key, operand, list described):
     """Add all that a plan depends on, and return the operand's array, if it has one.
 
     `described` gets the same in the same order, as `acl.functions._call` takes it.
@@ -66,11 +67,11 @@ cdef put_operand(Key *key, operand, list objects, list described):
     quantization = None
     if cnp.PyArray_CheckExact(operand):
         array = operand
-    elif type(operand) is Tensor and (array := operand._array) is not None:
-        quantization = operand._quantization
+    elif type(operand) is Tensor and (array := (<TensorFields>operand)._array) is not None:
+        quantization = (<TensorFields>operand)._quantization
         put(key, 0, FIXED)
     elif operand is None or is_number(operand):
-        put_value(key, operand, objects, 0)
+        put_value(key, operand, 0)
         if described is not None:
             described.append(operand)
         return None
@@ -79,7 +80,7 @@ cdef put_operand(Key *key, operand, list objects, list described):
         return None
     put_layout(key, <cnp.ndarray>array)
     if quantization is not None:
-        put_value(key, quantization, None, 0)
+        put_value(key, quantization, 0)
     if described is not None:
         strides = None if cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array) else array.strides
         is_aligned = bool(cnp.PyArray_ISALIGNED(<cnp.ndarray>array))
@@ -249,7 +250,7 @@ cdef new_result(tuple result, list arrays):
     arrays.append(array)
     if not result[3]:
         return array
-    wrapped = Tensor.__new__(Tensor)
+    cdef TensorFields wrapped = Tensor.__new__(Tensor)
     wrapped._array, wrapped._quantization = array, result[2]
     return wrapped
 
@@ -313,11 +314,10 @@ cdef class CallCache:
         cdef Key key
         cdef CachedCall cached = None
         cdef Shortcut shortcut
-        cdef list objects = []
         cdef uint64_t digest
         open_key(&key)
         try:
-            arrays = put_call(&key, call, objects, None)
+            arrays = put_call(&key, call, None)
             if key.is_opaque:
                 return self.slowly(call, options_of(call), None)[0]
             digest = hash_of(&key, False)
@@ -328,7 +328,7 @@ cdef class CallCache:
                 kind = self.binder.known_kind(&key)
                 if kind is None:
                     kind = self.binder.kind_of(&key, (<object>call.operator_class, options_of(call)))
-                shortcut = self.binder.replayed(kind, &key, objects) or self.traced(kind, &key, call)
+                shortcut = self.binder.replayed(kind, &key) or self.traced(kind, &key, call)
                 cached = None
                 # A call earns its entry by coming twice, so those that never repeat don't push out those that do.
                 if shortcut is None or self.seen[digest % SEEN_ENTRIES] == digest:
@@ -353,8 +353,10 @@ cdef class CallCache:
     cdef traced(self, Kind kind, Key *key, const Arguments *call):
         cdef list described = []
         cdef Py_ssize_t count = len(<tuple>call.inputs)
-        words, key.size = key_bytes(key), 0
-        put_call(key, call, [], described)
+        words = key_bytes(key)
+        close_key(key)
+        open_key(key)
+        put_call(key, call, described)
         if not has_words(key, words):
             raise errors.Error(f"{<object>call.name}: an operand changed its shape or type while it was being read")
         outputs = None if <object>call.out is None else described[count:]
@@ -390,23 +392,29 @@ cdef dict options_of(const Arguments *call):
     return {name: <object>call.options[index] for index, name in enumerate(<tuple>call.option_names)}
 
 
-cdef list put_call(Key *key, const Arguments *call, list objects, list described):
+cdef inline put_output(Key *key, operand, list described):
+    array = put_operand(key, own(operand, True), described)
+    key.is_opaque |= array is None
+    return array
+
+
+cdef list put_call(Key *key, const Arguments *call, list described):
     """Returns the operands' arrays."""
-    cdef tuple inputs = <tuple>call.inputs, outputs
+    cdef tuple inputs = <tuple>call.inputs
     cdef Py_ssize_t index
     out = <object>call.out
     put(key, <size_t>call.operator_class, FIXED)
     put(key, len(inputs) << 1 | (type(out) is tuple), FIXED)
-    cdef list arrays = [put_operand(key, own(operand, False), objects, described) for operand in inputs]
-    if out is not None:
-        outputs = <tuple>out if type(out) is tuple else (out,)
-        put(key, len(outputs), FIXED)
-        for operand in outputs:
-            arrays.append(put_operand(key, own(operand, True), objects, described))
-            key.is_opaque |= arrays[len(arrays) - 1] is None
+    cdef list arrays = [put_operand(key, own(operand, False), described) for operand in inputs]
+    if type(out) is tuple:
+        put(key, len(<tuple>out), FIXED)
+        arrays += [put_output(key, operand, described) for operand in <tuple>out]
+    elif out is not None:
+        put(key, 1, FIXED)
+        arrays.append(put_output(key, out, described))
     for index in range(0 if call.option_names == NULL else len(<tuple>call.option_names)):
         put(key, <size_t>PyTuple_GET_ITEM(<tuple>call.option_names, index), FIXED)
-        put_value(key, <object>call.options[index], objects, 0)
+        put_value(key, <object>call.options[index], 0)
     return arrays
 
 
@@ -417,7 +425,7 @@ cdef bytes layouts_of(tuple tensors, list arrays):
         for operand in tensors:
             if type(operand) is Tensor and operand._quantization is None:
                 operand = operand._array
-            arrays.append(put_operand(&key, operand, [], None))
+            arrays.append(put_operand(&key, operand, None))
         return None if key.is_opaque else key_bytes(&key)
     finally:
         close_key(&key)

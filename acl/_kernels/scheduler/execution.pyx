@@ -169,9 +169,9 @@ cdef inline void run_plan(const Step *step, const Scope *scope, Progress *progre
 cdef bint run_split(const PlanRecord *plan, Job *job, const Progress *progress) noexcept nogil:
     """Split the window along the plan's dimension, never below its minimum workload. False if it stays whole."""
     cdef Py_ssize_t iterations = plan.window.stop[plan.split_dimension], workloads
-    cdef int threads = thread_limit(thread_cap), index
+    cdef int threads = 1 if iterations < 2 * plan.minimum_workload else thread_limit(thread_cap), index
     cdef Weights weights
-    if threads == 1 or iterations < 2 * plan.minimum_workload:
+    if threads == 1:
         return False
     workloads = iterations // plan.minimum_workload
     job.run, job.parameters = plan.run, plan.parameters

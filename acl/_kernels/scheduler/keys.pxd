@@ -1,8 +1,8 @@
 cimport numpy as cnp
-from cpython.object cimport PyObject_TypeCheck, PyTypeObject
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.ref cimport Py_CLEAR
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memcmp
 
 cdef enum:
     INLINE_WORDS = 256
@@ -23,24 +23,31 @@ cdef struct Key:
     Py_ssize_t size, capacity
     bint is_opaque  # Something in it can't be compared, so nothing may be kept under it.
     bint has_traced
+    PyObject *arrays  # A list of what the ARRAY words stand for, or NULL while there are none.
     int64_t[INLINE_WORDS] inline_words
     unsigned char[INLINE_WORDS] inline_roles
 
 
 cdef int grow(Key *key) except -1
 cdef int put_layout(Key *key, cnp.ndarray array) except -1
-cdef int put_value(Key *key, value, list arrays, int depth) except -1
+cdef int put_value(Key *key, value, int depth) except -1
 cdef bytes key_bytes(const Key *key)
 
 
 cdef inline void open_key(Key *key) noexcept:
     key.words, key.roles, key.size, key.capacity = key.inline_words, key.inline_roles, 0, INLINE_WORDS
     key.is_opaque = key.has_traced = False
+    key.arrays = NULL
+
+
+cdef inline void free_words(Key *key) noexcept:
+    if key.words != key.inline_words:
+        free(key.words)
 
 
 cdef inline void close_key(Key *key) noexcept:
-    if key.words != key.inline_words:
-        free(key.words)
+    free_words(key)
+    Py_CLEAR(key.arrays)
 
 
 cdef inline int put(Key *key, int64_t word, Role role) except -1:
@@ -62,7 +69,14 @@ cdef inline uint64_t hash_of(const Key *key, bint of_kind) noexcept:
 
 
 cdef inline bint has_words(const Key *key, bytes words) noexcept:
-    return len(words) == key.size * 8 and memcmp(<const char *>words, key.words, len(words)) == 0
+    cdef const int64_t *kept = <const int64_t *><const char *>words
+    cdef int64_t differences = 0
+    cdef Py_ssize_t index
+    if len(words) != key.size * 8:
+        return False
+    for index in range(key.size):
+        differences |= kept[index] ^ key.words[index]
+    return differences == 0
 
 
 cdef inline bint is_a(value, kind) noexcept:

@@ -3,7 +3,8 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from cpython.ref cimport Py_INCREF
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_GET_LENGTH
 from libc.stdlib cimport malloc
 from libc.string cimport memcpy
 
@@ -41,18 +42,30 @@ cdef int grow(Key *key) except -1:
         raise MemoryError
     memcpy(words, key.words, key.size * sizeof(int64_t))
     memcpy(words + capacity, key.roles, key.size)
-    close_key(key)
+    free_words(key)
     key.words, key.roles, key.capacity = words, <unsigned char *>(words + capacity), capacity
     return 0
 
 
 cdef int put_bytes(Key *key, const char *data, Py_ssize_t size, Role role) except -1:
     cdef int64_t word
-    cdef Py_ssize_t start
-    for start in range(0, size, 8):
-        word = 0
-        memcpy(&word, data + start, min(8, size - start))
+    cdef Py_ssize_t whole = size & -8, at
+    for at in range(0, whole, 8):
+        memcpy(&word, data + at, 8)
         put(key, word, role)
+    word = 0
+    for at in range(whole, size):
+        word = word << 8 | <unsigned char>data[at]
+    return put(key, word, role) if whole < size else 0
+
+
+cdef int put_by_index(Key *key, array) except -1:
+    if key.arrays == NULL:
+        arrays = []
+        Py_INCREF(arrays)
+        key.arrays = <PyObject *>arrays
+    put(key, len(<list>key.arrays), ARRAY)
+    (<list>key.arrays).append(array)
     return 0
 
 
@@ -82,15 +95,14 @@ cdef int put_layout(Key *key, cnp.ndarray array) except -1:
     return 0
 
 
-cdef int put_array(Key *key, cnp.ndarray array, list arrays) except -1:
+cdef int put_array(Key *key, cnp.ndarray array) except -1:
     """An option, such as a matrix."""
     if array.dtype.kind not in "biuf" or cnp.PyArray_NBYTES(array) >= LARGEST_ARRAY_BYTES:
         key.is_opaque = True
         return 0
     put(key, cnp.PyArray_TYPE(array) << 8 | cnp.PyArray_NDIM(array) << 1 | cnp.PyArray_ISNOTSWAPPED(array), FIXED)
     put_bytes(key, <const char *>cnp.PyArray_DIMS(array), cnp.PyArray_NDIM(array) * sizeof(cnp.npy_intp), FIXED)
-    put(key, len(arrays), ARRAY)
-    arrays.append(array)
+    put_by_index(key, array)
     array = cnp.PyArray_GETCONTIGUOUS(array)
     return put_bytes(key, <const char *>cnp.PyArray_DATA(array), cnp.PyArray_NBYTES(array), ELEMENTS)
 
@@ -98,23 +110,23 @@ cdef int put_array(Key *key, cnp.ndarray array, list arrays) except -1:
 cdef int put_quantization(Key *key, dict fields) except -1:
     """One scale and offset are numbers; those of each channel belong to the kind."""
     cdef bytes encoded
-    for field in fields.values():  # Quicker than looking each one up. The scale comes first.
-        if type(field) is ndarray:
-            encoded = fields["_key"]
-            put(key, len(encoded), FIXED)
-            return put_bytes(key, <const char *>encoded, len(encoded), FIXED)
-        put_value(key, field, None, 0)
-    return 0
+    scale = fields["scale"]
+    if type(scale) is ndarray:
+        encoded = fields["_key"]
+        put(key, len(encoded), FIXED)
+        return put_bytes(key, <const char *>encoded, len(encoded), FIXED)
+    put_value(key, scale, 0)
+    put_value(key, fields["offset"], 0)
+    return put_value(key, fields["axis"], 0)
 
 
-cdef int put_value(Key *key, value, list arrays, int depth) except -1:
+cdef int put_value(Key *key, value, int depth) except -1:
     """By type and value, so that 1, 1.0 and True differ. `rebuilt` walks a value in the same order."""
-    cdef Py_ssize_t size, start
-    cdef const char *text
+    cdef Py_ssize_t start
     kind = type(value)
     if is_traced(value):
         start, key.has_traced = key.size, True
-        put_value(key, (<Traced>value).hint, arrays, depth)
+        put_value(key, (<Traced>value).hint, depth)
         for start in range(start, key.size):
             key.roles[start] |= IS_TRACED if key.roles[start] != FIXED else 0
         return 0
@@ -128,23 +140,21 @@ cdef int put_value(Key *key, value, list arrays, int depth) except -1:
     elif kind is bool or kind is Boolean:
         put(key, bool(value), FIXED)
     elif kind is str and PyUnicode_IS_ASCII(value):
-        text = PyUnicode_AsUTF8AndSize(value, &size)
-        put(key, size, FIXED)
-        put_bytes(key, text, size, FIXED)
+        put(key, PyUnicode_GET_LENGTH(value), FIXED)
+        put_bytes(key, <const char *>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value), FIXED)
     elif kind is QuantizationInfo:
         put_quantization(key, PyObject_GenericGetDict(value, NULL))
     elif is_a(value, Enum) or is_a(value, type) or is_a(value, DType):
         put(key, <size_t><void *>value, FIXED)  # Whatever is kept under the key keeps it alive.
     elif kind is ndarray:
-        put_array(key, <cnp.ndarray>value, arrays)
+        put_array(key, <cnp.ndarray>value)
     elif depth < DEEPEST_NEST and (items := items_of(value)) is not None:
         put(key, -len(items), FIXED)
         for item in items:
             if not key.is_opaque:
-                put_value(key, item, arrays, depth + 1)
+                put_value(key, item, depth + 1)
     elif is_numpy_number(value) and kind is not LongDouble:
-        put(key, len(arrays), ARRAY)  # As an object, since its type may choose the result's.
-        arrays.append(value)
+        put_by_index(key, value)  # As an object, since its type may choose the result's.
         put(key, 0, ELEMENTS)
         cnp.PyArray_ScalarAsCtype(value, &key.words[key.size - 1])
     else:

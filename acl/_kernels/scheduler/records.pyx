@@ -1,4 +1,4 @@
-"""For `acl.core.records`: one constructor for every kind of named tuple, and fields that are computed on first use."""
+"""The compiled parts of `acl.core`'s records: a constructor for every named tuple, lazy fields, and a tensor's."""
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
@@ -62,3 +62,7 @@ cdef class cached_property:
             return self
         value = instance.__dict__[self.name] = self.function(instance)
         return value
+
+
+cdef class TensorFields:
+    """The base of `Tensor`, so that a call reads its fields without looking them up."""

@@ -1,0 +1,2 @@
+cdef class TensorFields:
+    cdef public object _array, _quantization
