@@ -12,7 +12,7 @@ enum {
 };
 
 typedef struct {
-    Vec flip, padding;   /* What turns codes into WORD_LANE, and the padding after that. */
+    Vec padding;         /* As WORD_LANE. */
     const char *rows[4]; /* NULL for padding. */
     ptrdiff_t pixel, width;
     ptrdiff_t column; /* The next one to load. */
@@ -27,14 +27,14 @@ INLINE ptrdiff_t zipped_channel(ptrdiff_t quarter, ptrdiff_t lane) {
     return lane / 4 * BLOCK_BYTES + 4 * quarter + lane % 4;
 }
 
-INLINE void load_column(int height, Slider *s, Vec *words) {
+INLINE void load_column(Lane lane, int height, Slider *s, Vec *words) {
     const int is_inside = (size_t)s->column < (size_t)s->width;
     const ptrdiff_t at = s->column++ * s->pixel;
     Vec codes[4];
     UNROLLED for (int row = 0; row < height; row++) {
         codes[row] = s->padding;
         if (__builtin_expect(is_inside && s->rows[row], 1)) {
-            codes[row] = v_xor(v_load(s->rows[row] + at), s->flip);
+            codes[row] = v_xor(v_load(s->rows[row] + at), v_splat(U8, lane == WORD_LANE ? 0 : 128));
             v_prefetch(s->rows[row] + at + COLUMNS_AHEAD * s->pixel + VEC_BYTES - 1);
         }
     }
@@ -60,10 +60,10 @@ INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
         biases[k] = v_load(s.packed + k * group_bytes);
         multipliers[k] = v_load_blocks(s.multipliers + 4 * k, 4 * BLOCK_BYTES);
     }
-    UNROLLED for (int tap = stride; tap < SLIDING_SIZE; tap++) load_column(rows + 2, &s, words[tap]);
+    UNROLLED for (int tap = stride; tap < SLIDING_SIZE; tap++) load_column(layout.lane, rows + 2, &s, words[tap]);
     for (; s.pixels; s.pixels--, s.target += layout.target_pixel) {
         UNROLLED for (int tap = 0; tap < SLIDING_SIZE; tap++) {
-            if (tap + stride >= SLIDING_SIZE) load_column(rows + 2, &s, words[tap]);
+            if (tap + stride >= SLIDING_SIZE) load_column(layout.lane, rows + 2, &s, words[tap]);
             else UNROLLED for (int k = 0; k < 4; k++) words[tap][k] = words[tap + stride][k];
         }
         const char *packed = opaque(s.packed);
@@ -87,10 +87,16 @@ INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
     }
 }
 
+INLINE void slide_as(int rows, int stride, WordLayout layout, const Slider *s) {
+    if (rows == 2) slide(2, 1, layout, *s);
+    else if (stride == 1) slide(1, 1, layout, *s);
+    else slide(1, 2, layout, *s);
+}
+
 /* The weights are packed for so many `rows`. A `stride` of 2 needs those to be 1. */
 static __attribute__((noinline, unused))
 void slide_along(int rows, int stride, const WordLayout *layout, const Slider *s) {
-    if (rows == 2) slide(2, 1, *layout, *s);
-    else if (stride == 1) slide(1, 1, *layout, *s);
-    else slide(1, 2, *layout, *s);
+    if (!is_usual(layout)) slide_as(rows, stride, *layout, s);
+    else if (layout->lane == U8) slide_as(rows, stride, as_usual(*layout, U8), s);
+    else slide_as(rows, stride, as_usual(*layout, S8), s);
 }

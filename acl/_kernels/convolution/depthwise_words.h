@@ -28,13 +28,24 @@ enum {
 };
 
 typedef struct {
-    Vec flip, offset, low, high; /* Results are packed as S8, and `flip` then makes unsigned ones. */
+    Vec offset, low, high; /* For results as S8. Flipping the top bit then makes unsigned ones. */
     const ptrdiff_t *taps, *taps_end; /* Where each tap's words lie among the staged ones. */
     ptrdiff_t staged_step, weights_step, target_row, target_pixel;
-    int is_clamped; /* Whether `low`, `high` or `flip` changes anything. */
+    Lane lane;
+    int is_clamped; /* Whether `low` or `high` changes anything. */
     int is_bounded; /* Whether real values always fit int32. */
     int has_large_biases;
 } WordLayout;
+
+INLINE int is_usual(const WordLayout *layout) {
+    return !layout->is_clamped && layout->is_bounded && !layout->has_large_biases;
+}
+
+/* A usual layout, with its flags as constants. Testing them for every pixel would take a tenth of the time. */
+INLINE WordLayout as_usual(WordLayout layout, Lane lane) {
+    layout.lane = lane, layout.is_clamped = 0, layout.is_bounded = 1, layout.has_large_biases = 0;
+    return layout;
+}
 
 /* The inverse of join_quarters. */
 INLINE Vec part_quarters(Vec a) {
@@ -102,8 +113,9 @@ INLINE Vec packed_codes(const WordLayout *layout, const Vec *sums, const Vec *mu
     round_for_codes(layout->is_bounded, whole);
     const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
     const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
-    const Vec codes = v_pack(S8, first, second);
-    return layout->is_clamped ? v_xor(v_clamp(S8, codes, layout->low, layout->high), layout->flip) : codes;
+    Vec codes = v_pack(S8, first, second);
+    if (layout->is_clamped) codes = v_clamp(S8, codes, layout->low, layout->high);
+    return layout->lane == U8 ? v_xor(codes, v_splat(U8, 128)) : codes;
 }
 
 /* Four vectors of float sums become a block of codes for each pixel, of which the first `pixels` are stored. */
@@ -126,9 +138,8 @@ INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *
 enum { HELD_TAPS = 3, HOLDS_WEIGHTS = GROUP_VECTORS == 1 };
 
 /* As `word_tile` for any number of pixels, with HELD_TAPS taps and no large biases. */
-INLINE void word_strip(int rows, const WordLayout *shared, const char *staged, const char *biases, const char *weights,
+INLINE void word_strip(int rows, WordLayout layout, const char *staged, const char *biases, const char *weights,
                        const float *multipliers, char *target, ptrdiff_t pixels) {
-    const WordLayout layout = *shared;
     const Vec initial = v_load(biases), multiplier = v_load(multipliers);
     const char *words[HELD_TAPS];
     Vec held[HELD_TAPS][2];
@@ -157,8 +168,13 @@ INLINE void word_strip(int rows, const WordLayout *shared, const char *staged, c
 static __attribute__((noinline, unused))
 void run_word_strip(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
                     const float *multipliers, char *target, ptrdiff_t pixels) {
-    if (rows == 2) word_strip(2, layout, staged, biases, weights, multipliers, target, pixels);
-    else word_strip(1, layout, staged, biases, weights, multipliers, target, pixels);
+#define RUN_STRIP(known) \
+    (rows == 2 ? word_strip(2, known, staged, biases, weights, multipliers, target, pixels) \
+               : word_strip(1, known, staged, biases, weights, multipliers, target, pixels))
+    if (!is_usual(layout)) RUN_STRIP(*layout);
+    else if (layout->lane == U8) RUN_STRIP(as_usual(*layout, U8));
+    else RUN_STRIP(as_usual(*layout, S8));
+#undef RUN_STRIP
 }
 
 /* `biases` are a group's initial sums, and then as floats what large biases have left over. `weights` are those of the

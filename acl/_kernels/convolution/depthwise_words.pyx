@@ -9,7 +9,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.convolution.depthwise_geometry cimport PhasedAxis, Reach, Span, PlaneStrides, reach_of
 from acl._kernels.convolution.depthwise_word_packing cimport WordPacking, pack, shift_to
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Vec
+from acl._kernels.simd cimport S8, S16, U8, VEC_BYTES, Lane, Vec
 
 
 cdef extern from "convolution/depthwise_words.h" nogil:
@@ -17,10 +17,11 @@ cdef extern from "convolution/depthwise_words.h" nogil:
         WORD_ROWS, WORD_LANE, GROUP_CHANNELS, GROUP_BYTES, BIAS_ROWS, TILE_PIXELS, HELD_TAPS, HOLDS_WEIGHTS
 
     ctypedef struct WordLayout:
-        Vec flip, offset, low, high
+        Vec offset, low, high
         const Py_ssize_t *taps
         const Py_ssize_t *taps_end
         Py_ssize_t staged_step, weights_step, target_row, target_pixel
+        Lane lane
         bint is_clamped, is_bounded, has_large_biases
 
     void store_words(
@@ -44,7 +45,7 @@ cdef extern from "convolution/depthwise_sliding.h" nogil:
         CAN_SLIDE
 
     ctypedef struct Slider:
-        Vec flip, padding
+        Vec padding
         const char *rows[4]
         Py_ssize_t pixel, width, column, result_rows, pixels
         const char *packed
@@ -181,10 +182,9 @@ cdef inline void slide_job(
     const Words *p, const WordLayout *layout, const char *x, const char *packed, Span rows, Span columns, char *target
 ) noexcept nogil:
     cdef Reach down = reach_of(&p.vertical, rows, 0, p.vertical.dilation, p.height + rows.count - 1)
-    cdef int shift = shift_to(WORD_LANE, p.lane)
     cdef Py_ssize_t vector, at, row
     cdef Slider s
-    s.flip, s.padding = v.splat(U8, shift), v.splat(U8, p.input_offset + shift)
+    s.padding = v.splat(U8, p.input_offset + shift_to(WORD_LANE, p.lane))
     s.pixel, s.width = p.x.pixel, p.horizontal.extent
     s.column = columns.first * p.horizontal.stride - p.horizontal.before
     s.result_rows, s.pixels = rows.count, columns.count
@@ -239,12 +239,12 @@ cdef void run(const void *parameters, char **operands, const Window *window, cha
     cdef Py_ssize_t image, band, chunk, slab
     cdef Span rows, columns, channels
     cdef WordLayout layout
-    layout.flip, layout.offset = v.splat(U8, shift), v.splat(S16, p.output_offset + shift)
+    layout.lane, layout.offset = <Lane>p.lane, v.splat(S16, p.output_offset + shift)
     layout.low, layout.high = v.splat(S8, p.low + shift), v.splat(S8, p.high + shift)
     layout.taps, layout.taps_end = <const Py_ssize_t *>p.taps, <const Py_ssize_t *>p.taps + p.tap_count
     layout.staged_step, layout.weights_step = p.horizontal.stride * p.staged_pixel, p.vertical.length * GROUP_BYTES
     layout.target_row, layout.target_pixel = p.out.row, p.out.pixel
-    layout.is_clamped, layout.is_bounded = shift or p.high - p.low < 255, p.is_bounded
+    layout.is_clamped, layout.is_bounded = p.high - p.low < 255, p.is_bounded
     layout.has_large_biases = has_large_biases(p, operands[PACKED])
     for image in range(window.start[0], window.stop[0]):
         for band in range(window.start[1], window.stop[1]):

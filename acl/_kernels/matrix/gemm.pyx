@@ -532,6 +532,7 @@ cdef void run_block(
 ) noexcept nogil:
     cdef const Product *p = b.p
     b.image, b.left, b.count, b.is_flat = operands[X], left, height * width, is_flat(p, height, width)
+    b.codes.pitch = p.columns if are_adjacent(&p.output.strides, p.columns, height, width) else 0
     if not p.transposes_in_passes:
         find_inputs(b, operands[X], top, left, height, width)
     list_block(b.targets, operands[OUT], &p.output.strides, top, left, height, width)

@@ -48,21 +48,20 @@ INLINE void hold_panel(HeldDepth depth, const TileJob *t, HeldWeights held, int 
     held[COLOUR_STEPS - 1][i] = odd;
 }
 
-INLINE void add_held_products(HeldDepth depth, int vectors, const TileJob *t, Vec *sums, const char *inputs,
-                              HeldWeights held) {
-    if (!depth.is_colour) {
-        UNROLLED for (int step = 0; step < depth.steps; step++)
-            add_products(QUADS, vectors, sums, inputs + 4 * step, held[step]);
-        return;
-    }
+/* The last bytes of a colour window's runs, side by side. */
+INLINE Vec odd_bytes(const char *inputs, ptrdiff_t run_stride) {
     Vec odd = v_broadcast(S32, inputs + 8);
-    UNROLLED for (int run = 0; run < COLOUR_RUNS; run++, inputs += t->run_stride) {
-        add_products(QUADS, vectors, sums, inputs, held[2 * run]);
-        add_products(QUADS, vectors, sums, inputs + 4, held[2 * run + 1]);
-        const __mmask64 own_bytes = UINT64_C(0x1111111111111111) << run;
-        if (run) odd = (Vec)_mm512_mask_blend_epi8(own_bytes, (Ints)odd, (Ints)v_broadcast(S32, inputs + 8 - run));
+    UNROLLED for (int run = 1; run < COLOUR_RUNS; run++) {
+        const Vec shifted = v_broadcast(S32, inputs + run * run_stride + 8 - run);
+        odd = (Vec)_mm512_mask_blend_epi8(UINT64_C(0x1111111111111111) << run, (Ints)odd, (Ints)shifted);
     }
-    EACH_VECTOR sums[i] = add_mixed_dot_product(sums[i], odd, held[COLOUR_STEPS - 1][i]);
+    return odd;
+}
+
+INLINE Vec held_input(HeldDepth depth, int step, const char *inputs, ptrdiff_t run_stride) {
+    if (!depth.is_colour) return v_broadcast(S32, inputs + 4 * step);
+    if (step == COLOUR_STEPS - 1) return odd_bytes(inputs, run_stride);
+    return v_broadcast(S32, inputs + step / 2 * run_stride + step % 2 * 4);
 }
 
 INLINE void run_held_tiles(HeldDepth depth, int vectors, const TileJob *shared, ptrdiff_t first, ptrdiff_t stop,
@@ -78,9 +77,11 @@ INLINE void run_held_tiles(HeldDepth depth, int vectors, const TileJob *shared, 
     }
     for (; first < stop; first += rows) {
         Sums sums;
-        EACH_ROW {
-            EACH_VECTOR sums[row][i] = initial[i];
-            add_held_products(depth, vectors, &t, sums[row], t.inputs[first + row] + t.input_shift, held);
+        const char *inputs[HELD_MR];
+        EACH_ROW inputs[row] = t.inputs[first + row] + t.input_shift;
+        UNROLLED for (int step = 0; step < depth.steps; step++) EACH_ROW {
+            const Vec input = held_input(depth, step, inputs[row], t.run_stride);
+            EACH_VECTOR sums[row][i] = add_mixed_dot_product(step ? sums[row][i] : initial[i], input, held[step][i]);
         }
         finish_tile(QUADS, rows, vectors, &t, ending, sums, first, column);
     }

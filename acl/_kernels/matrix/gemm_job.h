@@ -10,6 +10,7 @@ typedef struct {
     int clamps;                       /* Most layers leave their activation to the codes' own range. */
     int32_t residual_flip, residual_offset; /* The same for the residual, read as U8. */
     float residual_scale;
+    ptrdiff_t pitch; /* From each row's target to the next's, or 0 if that varies. */
 } Codes;
 
 /* Some rows of input times some columns of weights. */

@@ -99,6 +99,10 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
         UNROLLED for (int n = 0; n < count; n++) bytes[n] = v_xor(bytes[n], flip);
     }
     const ptrdiff_t size = (vectors - 1) * lanes + last;
+    if (together > 1 && rows % together == 0 && size == vectors * lanes && size == codes->pitch) {
+        UNROLLED for (int n = 0; n < count; n++) v_store(targets[n * together] + shift, bytes[n]);
+        return;
+    }
     EACH_ROW store_part(vectors * lanes, row % together, targets[row] + shift, bytes[row / together], size);
 }
 

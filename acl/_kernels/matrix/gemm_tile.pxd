@@ -24,6 +24,7 @@ cdef extern from "matrix/gemm_tile.h" nogil:
         bint clamps
         int32_t residual_flip, residual_offset
         float residual_scale
+        Py_ssize_t pitch
 
     ctypedef struct TileJob:
         char **inputs
