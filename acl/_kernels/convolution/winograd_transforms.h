@@ -91,10 +91,13 @@ INLINE Vec transform_tile(Lane lane, int size, char *target, ptrdiff_t step, cha
     return energy;
 }
 
+#define EACH_COLUMN UNROLLED for (int column = 0; column < size; column++)
+
 /* From positions `step` apart, to `shift` bytes into the pixels of the results. */
 INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t shift, char *sums, ptrdiff_t step,
                          Vec bias) {
-    const int side = size + 2;
+    const int side = size + 2, has_residual = results->residual.corner != NULL;
+    const int clamps = lane_is_float(lane) && (results->low > -__builtin_inff() || results->high < __builtin_inff());
     const Vec low = splat_float(lane, results->low), high = splat_float(lane, results->high);
     char *target = results->target.corner + shift, *residual = results->residual.corner + shift;
     Vec halfway[6][4], line[6], done[4];
@@ -104,14 +107,14 @@ INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t 
     }
     UNROLLED for (int row = 0; row < size; row++) {
         UNROLLED for (int column = 0; column < side; column++) line[column] = halfway[column][row];
+        if (lane == F32) line[1] = v_add(lane, line[1], bias); /* Every output has this position once. */
         restore_line(lane, size, done, line);
+        EACH_COLUMN if (lane != F32) done[column] = v_add(lane, without_gain(lane, size, done[column]), bias);
+        if (has_residual)
+            EACH_COLUMN done[column] = v_add(lane, done[column], v_load(residual + column * results->residual.pixel));
+        if (clamps) EACH_COLUMN done[column] = v_clamp(lane, done[column], low, high);
         char *at = target;
-        UNROLLED for (int column = 0; column < size; column++, at = stepped(at, results->target.pixel)) {
-            Vec result = v_add(lane, without_gain(lane, size, done[column]), bias);
-            if (results->residual.corner)
-                result = v_add(lane, result, v_load(residual + column * results->residual.pixel));
-            v_store(at, lane_is_float(lane) ? v_clamp(lane, result, low, high) : result);
-        }
+        EACH_COLUMN v_store(at, done[column]), at = stepped(at, results->target.pixel);
         target = stepped(target, results->target.row), residual = stepped(residual, results->residual.row);
     }
 }

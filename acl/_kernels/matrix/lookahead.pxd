@@ -8,6 +8,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_SPANS = 32
+    LINES_TOGETHER = 4
 
 
 cdef struct ByteRange:
@@ -33,11 +34,13 @@ cdef inline void expect_rows(
 
 cdef inline void fetch_lines(Lookahead *ahead, Py_ssize_t lines) noexcept nogil:
     cdef ByteRange span
-    while lines and ahead.done < ahead.count:
+    cdef int line
+    while lines > 0 and ahead.done < ahead.count:
         span = ahead.spans[ahead.done]
-        while lines and span.start < span.end:
-            prefetch(span.start, 0, 2)
-            span.start += LINE_BYTES
-            lines -= 1
+        while lines > 0 and span.start < span.end:
+            for line in range(LINES_TOGETHER):
+                prefetch(span.start + line * LINE_BYTES, 0, 2)
+            span.start += LINES_TOGETHER * LINE_BYTES
+            lines -= LINES_TOGETHER
         ahead.spans[ahead.done].start = span.start
         ahead.done += span.start >= span.end
