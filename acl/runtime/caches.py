@@ -10,6 +10,8 @@ import sys
 from acl._kernels.scheduler.cpu import amd_family, system_number
 from acl.core.records import NamedTuple
 
+CACHE_LINE = 64
+
 
 class Caches(NamedTuple):
     """The bytes of the first and second level that one core can count on."""

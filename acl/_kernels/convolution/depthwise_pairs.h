@@ -64,8 +64,6 @@ INLINE void pair_tile(Lane lane, const CodeLimits *limits, const char *const *ta
         sums[k] = v_mul(F32, real, v_load(multipliers + k * VEC_BYTES));
     }
     round_for_codes(limits->is_bounded, sums);
-    const Vec front = v_add_sat(S16, v_pack(S16, sums[0], sums[1]), limits->offset);
-    const Vec back = v_add_sat(S16, v_pack(S16, sums[2], sums[3]), limits->offset);
-    const Vec codes = v_clamp(lane, v_pack(lane, front, back), limits->low, limits->high);
+    const Vec codes = v_clamp(lane, pack_codes(lane, sums, limits->offset), limits->low, limits->high);
     v_store(target, v_shuffle_bytes(codes, v_repeat_block(in_order)));
 }

@@ -111,9 +111,7 @@ INLINE Vec packed_codes(const WordLayout *layout, const Vec *sums, const Vec *mu
     Vec whole[4];
     UNROLLED for (int k = 0; k < 4; k++) whole[k] = v_mul(F32, sums[k], multipliers[k]);
     round_for_codes(layout->is_bounded, whole);
-    const Vec first = v_add_sat(S16, v_pack(S16, whole[0], whole[1]), layout->offset);
-    const Vec second = v_add_sat(S16, v_pack(S16, whole[2], whole[3]), layout->offset);
-    Vec codes = v_pack(S8, first, second);
+    Vec codes = pack_codes(S8, whole, layout->offset);
     if (layout->is_clamped) codes = v_clamp(S8, codes, layout->low, layout->high);
     return layout->lane == U8 ? v_xor(codes, v_splat(U8, 128)) : codes;
 }

@@ -9,7 +9,7 @@ from libc.stdint cimport uint32_t
 cimport acl._kernels.filters.row_pass as p
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.square_rows cimport Square, SquareRows
+from acl._kernels.filters.square_rows cimport Square, SquareRows, end_shuffle
 from acl._kernels.filters.square_taps cimport Five
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.scheduler.plan cimport Address
@@ -117,7 +117,7 @@ cdef inline CombinedRows beyond(
     cdef uint32_t bits = square.frame.border_bits >> (32 - 8 * v.size_of(r.stored))
     cdef Five x
     if square.frame.border != CONSTANT:
-        return lines_beyond(end, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
+        return lines_beyond(end, end_shuffle(square, is_left), is_left)
     x.a = x.b = x.c = x.d = x.e = v.splat(v.as_unsigned(r.lane), bits)
     return column_of(r, x, x.c)
 

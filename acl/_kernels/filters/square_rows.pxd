@@ -8,7 +8,7 @@ from libc.stdint cimport uint8_t
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT, Frame, inside, plane_of
 from acl._kernels.scheduler.plan cimport Address, Window
-from acl._kernels.simd cimport U32, VEC_BYTES
+from acl._kernels.simd cimport BLOCK_BYTES, U32, VEC_BYTES, Vec
 
 
 cdef struct Square:
@@ -32,6 +32,10 @@ cdef struct SquareRows:
 
 
 ctypedef void (*SquareFilter)(const Square *square, const SquareRows *rows) noexcept nogil
+
+
+cdef inline Vec end_shuffle(const Square *square, bint is_left) noexcept nogil:
+    return v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES))
 
 
 cdef inline void filter_band(

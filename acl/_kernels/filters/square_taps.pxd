@@ -2,7 +2,7 @@
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.frame cimport CONSTANT
-from acl._kernels.filters.square_rows cimport Square, SquareRows
+from acl._kernels.filters.square_rows cimport Square, SquareRows, end_shuffle
 from acl._kernels.simd cimport BLOCK_BYTES, U32, VEC_BYTES, Lane, Vec
 from acl._kernels.simd.neighbours cimport blocks_after, blocks_before, end_block_beyond, shift_by, shifted_bytes
 
@@ -19,7 +19,7 @@ ctypedef void (*FilterColumn)(
 
 
 cdef inline Vec tap_past_end(const Square *square, Vec here, Py_ssize_t distance, bint is_left) noexcept nogil:
-    cdef Vec beyond = end_block_beyond(here, v.repeat_block(square.ends + (0 if is_left else BLOCK_BYTES)), is_left)
+    cdef Vec beyond = end_block_beyond(here, end_shuffle(square, is_left), is_left)
     if square.frame.border == CONSTANT:
         beyond = v.splat(U32, square.frame.border_bits)
     if is_left:

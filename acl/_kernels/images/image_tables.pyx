@@ -10,8 +10,7 @@ from libc.stdint cimport int16_t, int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from acl._kernels.images.picking_builder cimport (
-    CACHE_LINE, Picks, Recipes, build_picking, fit_windows, keep_recipe, new_picks, next_recipe, results_per_window,
-    start_recipes
+    Picks, Recipes, build_picking, fit_windows, keep_recipe, new_picks, next_recipe, results_per_window, start_recipes
 )
 from acl._kernels.images.table_formats cimport ColumnGroup, FixedPair, FloatPair, Picking, RowPair
 from acl._kernels.images.table_memory cimport as_doubles, ceil_div, new_table, temporary, to_cache_line
@@ -28,6 +27,7 @@ from acl._kernels.images.taps cimport (
     taps_of,
     weighty_taps,
 )
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES
 
 cnp.import_array()
 
@@ -311,7 +311,7 @@ cdef cnp.ndarray vector_groups(
             weight = taps.weights[output * taps.pitch + row - 1] * gain
             for lane in range(MOST_LANES // 2):  # No pixel is wider, and the next overwrites the rest.
                 (<float *>elements + row * pitch + output * channels)[lane] = weight
-    cdef cnp.ndarray table = new_table(4 * (group_count * rows * lanes + MOST_LANES) + CACHE_LINE, cnp.NPY_UINT8)
+    cdef cnp.ndarray table = new_table(4 * (group_count * rows * lanes + MOST_LANES) + LINE_BYTES, cnp.NPY_UINT8)
     cdef Py_ssize_t skipped = to_cache_line(cnp.PyArray_DATA(table))
     cdef int32_t *lowest = <int32_t *>temporary(owner, group_count * sizeof(int32_t))
     cdef int32_t *recipe

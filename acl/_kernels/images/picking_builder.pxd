@@ -6,10 +6,10 @@ from libc.string cimport memcmp, memcpy, memset
 
 from acl._kernels.images.table_formats cimport Picking
 from acl._kernels.images.table_memory cimport ceil_div, new_table, temporary, to_cache_line
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES
 
 cdef enum:
     BLOCK_BYTES = 16
-    CACHE_LINE = 64
     NO_BYTE = 0x80  # In a shuffle.
     HASH_BITS = 9
     MOST_PROBES = 8
@@ -161,12 +161,12 @@ cdef inline cnp.ndarray build_picking(const Picks *picks, Py_ssize_t vector_byte
     cdef Py_ssize_t vectors = ceil_div(picks.results, count * parts * blocks)
     cdef Py_ssize_t head_bytes = sizeof(Picking) + vectors * (1 + parts * blocks) * sizeof(int32_t)
     cdef Py_ssize_t recipe_bytes = vectors * parts * (1 + picks.weight_vectors) * vector_bytes
-    cdef cnp.ndarray table = new_table(head_bytes + CACHE_LINE + recipe_bytes, cnp.NPY_UINT8)
+    cdef cnp.ndarray table = new_table(head_bytes + LINE_BYTES + recipe_bytes, cnp.NPY_UINT8)
     cdef Picking *head = <Picking *>cnp.PyArray_DATA(table)
     cdef Py_ssize_t source_step = ceil_div(picks.source_bytes, vectors)
     head.parts, head.step, head.origin = parts, parts * count * result_bytes, picks.origin
     head.source_bytes, head.target_bytes = picks.source_bytes, picks.results * result_bytes
-    head.source_step = source_step if source_step <= CACHE_LINE * parts * blocks else 0
+    head.source_step = source_step if source_step <= LINE_BYTES * parts * blocks else 0
     head.recipes = head_bytes + to_cache_line(<char *>head + head_bytes)
     memset(head.compaction, 0, BLOCK_BYTES)
     for part in range(parts if picks.weight_vectors else 0):

@@ -86,9 +86,7 @@ INLINE void store_codes(int rows, int vectors, const Codes *codes, Sums sums, ch
             const int row = n * together + k / width, i = k % width;
             words[k] = row < rows && i < vectors ? v_round_to_s32(sums[row][i]) : words[k & (k - 1)];
         }
-        const Vec front = v_add_sat(S16, v_pack(S16, words[0], words[1]), offset);
-        const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
-        bytes[n] = join_quarters(v_pack(S8, front, back));
+        bytes[n] = join_quarters(pack_codes(S8, words, offset));
     }
     if (codes->clamps) {
         const Vec low = v_broadcast(S32, &codes->low), high = v_broadcast(S32, &codes->high);

@@ -13,6 +13,7 @@ from acl._kernels.simd cimport F16, F32, S8, S16, S32, S64, U8, U16, U64, VEC_BY
 
 cdef extern from "simd/narrowing.h" nogil:
     Vec join_quarters(Vec a)
+    Vec pack_codes(Lane lane, const Vec *words, Vec offset)
 
 
 cdef enum Rounding:
@@ -149,9 +150,7 @@ cdef inline Vec unclamped_codes(
 
 
 cdef inline Vec packed_codes(const Limits *limits, Lane lane, const Vec *quarters) noexcept nogil:
-    cdef Vec first = v.add_sat(S16, v.pack(S16, quarters[0], quarters[1]), limits.offset)
-    cdef Vec second = v.add_sat(S16, v.pack(S16, quarters[2], quarters[3]), limits.offset)
-    return join_quarters(v.clamp(lane, v.pack(lane, first, second), limits.low, limits.high))
+    return join_quarters(v.clamp(lane, pack_codes(lane, quarters, limits.offset), limits.low, limits.high))
 
 
 cdef inline void finish_code_column(

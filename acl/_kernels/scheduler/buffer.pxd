@@ -2,6 +2,7 @@
 
 from libc.stdlib cimport calloc, free
 
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES, up_to_line
 from acl._kernels.scheduler.huge_pages cimport HUGE_PAGE, MADV_HUGEPAGE, madvise
 
 
@@ -30,10 +31,11 @@ cdef inline bint reserve(Buffer *buffer, Py_ssize_t size, bint is_sparse) noexce
     """
     if size > buffer.size:
         release(buffer)
-        buffer.allocation = calloc(<size_t>size + 63, 1)  # Zeros, so that idle lanes never start as slow subnormals.
+        # Zeros, so that idle lanes never start as slow subnormals.
+        buffer.allocation = calloc(<size_t>size + LINE_BYTES - 1, 1)
         if buffer.allocation == NULL:
             return False
-        buffer.data = <char *>((<size_t>buffer.allocation + 63) & ~<size_t>63)
+        buffer.data = <char *>up_to_line(<size_t>buffer.allocation)
         buffer.size = size
         if not is_sparse:
             use_huge_pages(buffer)

@@ -9,6 +9,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
 from acl._kernels.scheduler.binder cimport Binder, Kind
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES, up_to_line
 from acl._kernels.scheduler.dlpack cimport exchanged
 from acl._kernels.scheduler.keys cimport (
     FIXED,
@@ -50,7 +51,6 @@ cdef enum:
     USUAL_OPERANDS = 16
     CACHE_ENTRIES = 256
     SEEN_ENTRIES = 1024
-    CACHE_LINE = 64
     ALIGNED_FROM = 32768  # Bytes. Below this, a second object costs more than split stores do.
     HUGE_PAGES_FROM = 4 << 20  # NumPy asks the system for them. Below this, a bytearray is quicker to make.
 
@@ -232,14 +232,14 @@ cpdef new_array(tuple shape, cnp.dtype dtype):
         raise MemoryError(f"can't allocate {dtype} {shape}")
     if size < ALIGNED_FROM:
         return cnp.PyArray_EMPTY(len(shape), extents, dtype.type_num, False)
-    padded_size = <cnp.npy_intp>size + CACHE_LINE
+    padded_size = <cnp.npy_intp>size + LINE_BYTES
     if size < HUGE_PAGES_FROM:
         padded = PyByteArray_FromStringAndSize(NULL, padded_size)
         start = PyByteArray_AS_STRING(padded)
     else:
         padded = cnp.PyArray_EMPTY(1, &padded_size, cnp.NPY_UINT8, False)
         start = <char *>cnp.PyArray_DATA(padded)
-    start += -<size_t>start & (CACHE_LINE - 1)
+    start = <char *>up_to_line(<size_t>start)
     cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(len(shape), extents, dtype.type_num, start)
     cnp.set_array_base(array, padded)
     return array

@@ -6,6 +6,7 @@ from libc.stdlib cimport calloc, free
 
 from acl._kernels.scheduler cimport threading as t
 from acl._kernels.scheduler.buffer cimport Buffer, release, reserve
+from acl._kernels.scheduler.cache_line cimport up_to_line
 from acl._kernels.scheduler.pool cimport COMING_WEIGHTS, Bytes, Job, run_in_parallel, thread_limit
 
 cdef extern from *:
@@ -64,7 +65,7 @@ cdef int execute(
     cdef Buffer memory = kept[0]
     cdef Scope scope
     cdef Progress progress
-    scratch_bytes = (scratch_bytes + 63) // 64 * 64
+    scratch_bytes = up_to_line(scratch_bytes)
     kept[0] = Buffer(NULL, 0, NULL)  # Taken out while in use, since a signal handler may run another program.
     try:
         if not reserve(&memory, scratch_bytes + workspace_bytes, listing.is_sparse):

@@ -9,6 +9,7 @@ cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES
 from acl._kernels.scheduler.huge_pages cimport (
     HAS_HUGE_PAGES, HUGE_PAGE, MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, getpagesize, madvise
 )
@@ -20,7 +21,6 @@ cdef extern from "Python.h":
     int PyTraceMalloc_Untrack(unsigned int domain, uintptr_t start)
 
 cdef enum:
-    CACHE_LINE = 64
     SLAB_BYTES = 32 << 20
     FEWEST_PAGES = 4  # Of a block, which takes whole ones.
     LEAST_TOTAL = 512 << 10  # Less isn't worth a huge page.
@@ -108,7 +108,7 @@ cdef class Pages:
 
 
 cdef from_numpy(Py_ssize_t size):
-    cdef cnp.npy_intp count = size + CACHE_LINE - 1
+    cdef cnp.npy_intp count = size + LINE_BYTES - 1
     cdef cnp.ndarray padded = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINT8, 0)
-    cdef Py_ssize_t start = -<size_t>cnp.PyArray_DATA(padded) % CACHE_LINE
+    cdef Py_ssize_t start = -<size_t>cnp.PyArray_DATA(padded) % LINE_BYTES
     return padded[start : start + size]

@@ -9,6 +9,7 @@ from libc.stdlib cimport calloc, free
 
 from acl._kernels.scheduler cimport threading as t
 from acl._kernels.scheduler.buffer cimport Buffer, reserve
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES
 from acl._kernels.scheduler.plan cimport Window
 
 cdef extern from *:
@@ -22,7 +23,6 @@ cdef enum:
     MOST_THREADS = 1024
     BUSY_SPIN_NANOSECONDS = 30_000  # After this a waiting thread offers its core to others.
     SPIN_NANOSECONDS = 400_000  # After this a worker sleeps. It spans the Python code between two calls.
-    LINE_BYTES = 64
     BURST_BYTES = 512  # Fetched between two looks for work.
     MOST_FETCHED_BYTES = 1 << 20  # More would leave the caches before it is read.
 

@@ -15,6 +15,13 @@ INLINE Vec join_quarters(Vec a) {
 #endif
 }
 
+/* Four vectors of S32 saturate to S16, get an `offset` of that type, and saturate to bytes. */
+INLINE Vec pack_codes(Lane lane, const Vec *words, Vec offset) {
+    const Vec front = v_add_sat(S16, v_pack(S16, words[0], words[1]), offset);
+    const Vec back = v_add_sat(S16, v_pack(S16, words[2], words[3]), offset);
+    return v_pack(lane, front, back);
+}
+
 /* Rounds four vectors of real values. Unless they are known to fit S32, they are clamped where any code saturates. */
 INLINE void round_for_codes(int is_bounded, Vec *values) {
     if (__builtin_expect(!is_bounded, 0))

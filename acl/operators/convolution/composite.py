@@ -14,9 +14,9 @@ from acl.core.sizes import choose, identity, less, maximum, minimum, round_up
 from acl.core.tensor import Shape, Strides, TensorInfo
 from acl.operators.convolution.base import BIAS, OUT, RESIDUAL, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operator import Convolution, ConvolutionMethod
-from acl.operators.matrix.structs import CACHE_LINE
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes, Slide
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import MicroKernel, Plan, Program, Repeat, Slot
 
 MOST_PARTS = 1 << 16  # Each takes some Python to plan.

@@ -14,7 +14,6 @@ from acl.operators.convolution.operands import Operands, as_program
 from acl.operators.matrix.plans import DEEPEST_FLOATS, pointwise
 from acl.operators.matrix.register_tile import routines
 from acl.operators.matrix.structs import (
-    CACHE_LINE,
     Images,
     lay_out,
     outer_axes,
@@ -23,7 +22,7 @@ from acl.operators.matrix.structs import (
     staggered,
 )
 from acl.operators.sliding import Slide
-from acl.runtime.caches import caches
+from acl.runtime.caches import CACHE_LINE, caches
 from acl.runtime.kernels import Program, table
 
 _NARROWEST = 12

@@ -18,8 +18,8 @@ from acl.operators.convolution.base import BIAS, WEIGHTS, ConvolutionBase, X
 from acl.operators.convolution.operands import Operands, as_program, looks_ahead
 from acl.operators.matrix.packing import Layout, Packing
 from acl.operators.matrix.register_tile import register_tile, routines
-from acl.operators.matrix.structs import CACHE_LINE, Struct, lay_out, patch_source, product_output, staggered
-from acl.runtime.caches import caches
+from acl.operators.matrix.structs import Struct, lay_out, patch_source, product_output, staggered
+from acl.runtime.caches import CACHE_LINE, caches
 from acl.runtime.kernels import MicroKernel, Program, Slot
 
 _TRANSFORM = MicroKernel("row_winograd_weights", lambda _: True, "row_winograd.transform_weights")

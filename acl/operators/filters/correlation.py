@@ -16,6 +16,7 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.filters.sweep import Ending, Filter, Method, Pass, Sweep, division, packed_weights, sweep_kernel
 from acl.operators.images.values import plain_numbers
 from acl.operators.steps import Step
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import MicroKernel, Program, Slot, lane_of, table, workspace
 
 _LARGEST_SIDE = 255
@@ -27,7 +28,6 @@ _FFT_ERROR = 2.0**-18
 _MOST_DOUBT = 2.0**16  # In levels. It keeps the FFT far from overflow.
 _MOST_DRIFT = 0.01  # In levels, from putting the weights in fixed point.
 _PADDED_TAPS = 32  # The int16s in the widest vector.
-_CACHE_LINE = 64
 _RESULTS = {"u8": ("uint8", "int16", "float32"), "u16": ("uint16", "float32"), "f32": ("float32",)}
 _RESULT_LANES = {"uint8": "u8", "int16": "s16", "uint16": "u16", "float32": "f32"}
 
@@ -109,7 +109,7 @@ class Correlation(Filter):
         estimates, (height, width) = TensorInfo(self.x.shape, np.float32), self.size
         wholes, divisor, digits, has_lower, _ = self._fixed_point
         # An odd number of cache lines, so that the rows of a window don't evict each other.
-        line_bytes = round_up(self.width + width, 2 * _CACHE_LINE) + _CACHE_LINE
+        line_bytes = round_up(self.width + width, 2 * CACHE_LINE) + CACHE_LINE
         parameters = {
             "frame": self.frame([*strides, estimates.strides]),
             "result": lane_of(self.outputs[0].dtype),

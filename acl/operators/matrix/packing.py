@@ -19,9 +19,10 @@ from acl.core.sizes import ceil_div, choose, less, round_up
 from acl.core.strides import StridedAxis, dense_strides
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.matrix.register_tile import Form, Precision, RegisterTile, register_tile, routines
-from acl.operators.matrix.structs import CACHE_LINE, outer_axes, patch_source, staggered
+from acl.operators.matrix.structs import outer_axes, patch_source, staggered
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import MicroKernel, Program, Slot, Table, lane_of, table
 
 _SPLIT = MicroKernel("split_quads", lambda _: True, "gemm_packing.split_quads")

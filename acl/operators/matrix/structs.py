@@ -12,9 +12,8 @@ from acl.core.sizes import equal, round_up
 from acl.core.strides import StridedAxis
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.matrix.output_stage import OutputStage
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import lane_of, table
-
-CACHE_LINE = 64
 
 Struct = dict[str, Any]  # A kernel's struct, field by field.
 

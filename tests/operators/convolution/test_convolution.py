@@ -259,6 +259,29 @@ def test_results_of_one_vector_at_every_remainder_of_rows(kind, filters):
         check(rng, kind, (1, 2, pixels, 7), filters, (2, 3))
 
 
+@pytest.mark.parametrize("filters", [4, 8, 16, 32])
+@pytest.mark.parametrize("channels", [8, 40])
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda room: room[:, :12, :2, :],
+        lambda room: room[:, :2, :12].swapaxes(1, 2),
+        lambda room: room[:, 11::-1, ::-1],
+        lambda room: room[:, :12, :, : room.shape[-1] // 2],
+        lambda room: room[:, :12],
+    ],
+    ids=["crop", "transposed", "reversed", "half of the channels", "dense"],
+)
+def test_narrow_pixels_of_codes_share_a_store_only_where_they_adjoin(filters, channels, view):
+    room = np.full((1, 13, 12, filters), 77, "int8")
+    want = room.copy()
+    *extents, filters = view(room).shape
+    x, weights = random_array(0, (*extents, channels), "int8"), random_array(1, (filters, 1, 1, channels), "int8")
+    view(want)[...] = np.rint(x.astype("int64") @ weights[:, 0, 0].T / 512).clip(-128, 127)
+    acl.conv2d(quantized(x, 1.0), quantized(weights, 1.0), out=quantized(view(room), 512.0))
+    assert_same(room, want)
+
+
 @pytest.mark.parametrize("filters", [5, 16, 24, 32, 70])
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("has_one_more", [False, True])

@@ -9,10 +9,10 @@ import numpy as np
 
 from acl.core.records import NamedTuple
 from acl.core.sizes import ceil_div, choose, less, maximum, minimum, round_up
-from acl.operators.matrix.structs import CACHE_LINE, Struct
+from acl.operators.matrix.structs import Struct
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
-from acl.runtime.caches import caches
+from acl.runtime.caches import CACHE_LINE, caches
 from acl.runtime.kernels import table
 
 # The strips that have a tile, by how many of their rows lie between one output and the next.

@@ -20,8 +20,9 @@ from acl.operators.convolution.depthwise.geometry import EXACT_TAPS, Geometry, s
 from acl.operators.convolution.depthwise.packing import DepthwisePacking
 from acl.operators.matrix.plans import DEEPEST_FLOATS
 from acl.operators.matrix.register_tile import Precision
-from acl.operators.matrix.structs import CACHE_LINE, Struct, offset_of
+from acl.operators.matrix.structs import Struct, offset_of
 from acl.operators.sliding import ImageAxes, Slide
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import MicroKernel, Plan, Program, Slot, lane_of, workspace
 
 _MULTIPLIES_PER_NANOSECOND = 25

@@ -10,9 +10,10 @@ import numpy as np
 from acl.core.sizes import ceil_div
 from acl.core.tensor import Strides, TensorInfo
 from acl.operators.matrix.multipliers import per_channel
-from acl.operators.matrix.structs import CACHE_LINE, offset_of
+from acl.operators.matrix.structs import offset_of
 from acl.operators.packer import Packer
 from acl.operators.sliding import ImageAxes
+from acl.runtime.caches import CACHE_LINE
 from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _BIAS_ROWS = 3

@@ -13,11 +13,11 @@ from acl.core.tensor import Strides, TensorInfo
 from acl.operators.convolution.base import WEIGHTS, ConvolutionBase
 from acl.operators.convolution.depthwise.geometry import PhasedAxis, even_share
 from acl.operators.matrix.multipliers import per_channel
-from acl.operators.matrix.structs import CACHE_LINE, Struct, is_symmetric, signed_offset_of
+from acl.operators.matrix.structs import Struct, is_symmetric, signed_offset_of
 from acl.operators.packer import Packer
 from acl.operators.sliding import Slide
 from acl.runtime import cpu
-from acl.runtime.caches import caches
+from acl.runtime.caches import CACHE_LINE, caches
 from acl.runtime.kernels import MicroKernel, Plan, lane_of, table
 
 _GROUP_CHANNELS = 16
