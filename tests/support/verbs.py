@@ -273,7 +273,9 @@ MEMORY = [
         lambda memory, a: memory[500 + a[..., None] + np.arange(4)].reshape(len(a), -1),
         lambda a, b, c: (a % 1000 - 500, b, c),
     ),
-    Verb("v_lookup((const uint8_t *)memory, a)", ["U8"], lambda memory, a: memory[a]),
+    Verb(
+        "v_lookup(v_prepare_table((uint8_t[256]){0}, (const uint8_t *)memory), a)", ["U8"], lambda memory, a: memory[a]
+    ),
     Verb("(v_prefetch(NULL), a)", ["U8"], lambda a: a),
 ]
 

@@ -180,9 +180,11 @@ cdef api void within(const Row *row) noexcept nogil:
 cdef inline void look_up_bytes(const Row *row, Vec sign) noexcept nogil:
     cdef Row r = row[0]
     cdef Py_ssize_t at = 0
+    cdef uint8_t[256] room
+    cdef const uint8_t *table = v.prepare_table(room, <const uint8_t *>r.constants)
     while at < r.count:
         prepare_to_store(r.target + at)
-        v.store(r.target + at, v.lookup(<const uint8_t *>r.constants, v.bit_xor(v.load(r.a + at), sign)))
+        v.store(r.target + at, v.lookup(table, v.bit_xor(v.load(r.a + at), sign)))
         at += v.VEC_BYTES
 
 

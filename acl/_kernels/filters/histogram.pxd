@@ -191,8 +191,10 @@ cdef inline void make_equalizing_table(uint8_t *table, const int64_t *totals, in
 cdef inline void look_up_run(const uint8_t *table, uint8_t *target, const uint8_t *x, Py_ssize_t count,
                              Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t at = 0
+    cdef uint8_t[LEVELS] room
+    cdef const uint8_t *prepared = v.prepare_table(room, table)
     while stride == 1 and at + VEC_BYTES <= count:
-        v.store(target + at, v.lookup(table, v.load(x + at)))
+        v.store(target + at, v.lookup(prepared, v.load(x + at)))
         at += VEC_BYTES
     while at < count * stride:
         target[at] = table[x[at]]

@@ -78,14 +78,26 @@ INLINE int64_t v_first_s64(Vec a) { int64_t value; return memcpy(&value, &a, siz
 INLINE float v_first_f32(Vec a) { float value; return memcpy(&value, &a, sizeof value), value; }
 INLINE double v_first_f64(Vec a) { double value; return memcpy(&value, &a, sizeof value), value; }
 
-#ifndef NATIVE_LOOKUP
-/* Eight shuffles for each half of the table. The saturating add sets the top bit, which gives 0, outside their range. */
+#ifdef NATIVE_LOOKUP
+INLINE const uint8_t *v_prepare_table(uint8_t *room, const uint8_t *table) { return (void)room, table; }
+#else
+/* Within each half of the table, a block is XORed with the one before it. */
+INLINE const uint8_t *v_prepare_table(uint8_t *room, const uint8_t *table) {
+    UNROLLED for (int at = 0; at < 256; at += BLOCK_BYTES) {
+        const Vec before = at % 128 ? v_repeat_block(table + at - BLOCK_BYTES) : v_zero();
+        v_store_first(room + at, v_xor(v_repeat_block(table + at), before), BLOCK_BYTES);
+    }
+    return room;
+}
+
+/* A negative place shuffles to 0, so the blocks up to an index's own add up to its entry. */
 VERB Vec v_lookup(const uint8_t *table, Vec indices) {
     Vec lower = v_zero(), upper = v_zero(), place = v_and(indices, v_splat(U8, 127));
-    UNROLLED for (int start = 0; start < 128; start += 16, place = v_sub(U8, place, v_splat(U8, 16))) {
-        const Vec within = v_add_sat(U8, place, v_splat(U8, 0x70));
-        lower = v_or(lower, v_shuffle_bytes(v_repeat_block(table + start), within));
-        upper = v_or(upper, v_shuffle_bytes(v_repeat_block(table + 128 + start), within));
+    UNROLLED for (int start = 0; start < 128; start += BLOCK_BYTES) {
+        lower = v_xor(lower, v_shuffle_bytes(v_repeat_block(table + start), place));
+        upper = v_xor(upper, v_shuffle_bytes(v_repeat_block(table + 128 + start), place));
+        place = v_sub(U8, place, v_splat(U8, BLOCK_BYTES));
+        __asm__("" : "+x"(lower), "+x"(upper), "+x"(place)); /* Or GCC shuffles everything first, and spills it. */
     }
     return v_select(U8, v_less(S8, indices, v_zero()), upper, lower);
 }
