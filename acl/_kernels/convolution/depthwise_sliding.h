@@ -30,11 +30,12 @@ INLINE ptrdiff_t zipped_channel(ptrdiff_t quarter, ptrdiff_t lane) {
 INLINE void load_column(Lane lane, int height, Slider *s, Vec *words) {
     const int is_inside = (size_t)s->column < (size_t)s->width;
     const ptrdiff_t at = s->column++ * s->pixel;
+    const Vec flip = v_splat(U8, lane == WORD_LANE ? 0 : 128); /* The top bit turns U8 into S8, and back. */
     Vec codes[4];
     UNROLLED for (int row = 0; row < height; row++) {
         codes[row] = s->padding;
         if (__builtin_expect(is_inside && s->rows[row], 1)) {
-            codes[row] = v_xor(v_load(s->rows[row] + at), v_splat(U8, lane == WORD_LANE ? 0 : 128));
+            codes[row] = v_xor(v_load(s->rows[row] + at), flip);
             v_prefetch(s->rows[row] + at + COLUMNS_AHEAD * s->pixel + VEC_BYTES - 1);
         }
     }
@@ -52,7 +53,7 @@ INLINE Vec add_stored_products(Vec sums, Vec words, const char *weights) {
 #endif
 }
 
-INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
+INLINE void slide(WordLayout layout, int rows, int stride, Slider s) {
     const ptrdiff_t group_bytes = (BIAS_ROWS + SLIDING_SIZE * rows) * GROUP_BYTES;
     const ptrdiff_t target_row = s.result_rows == 1 ? 0 : layout.target_row;
     Vec words[SLIDING_SIZE][4], biases[4], multipliers[4];
@@ -87,16 +88,10 @@ INLINE void slide(int rows, int stride, WordLayout layout, Slider s) {
     }
 }
 
-INLINE void slide_as(int rows, int stride, WordLayout layout, const Slider *s) {
-    if (rows == 2) slide(2, 1, layout, *s);
-    else if (stride == 1) slide(1, 1, layout, *s);
-    else slide(1, 2, layout, *s);
-}
-
 /* The weights are packed for so many `rows`. A `stride` of 2 needs those to be 1. */
 static __attribute__((noinline, unused))
 void slide_along(int rows, int stride, const WordLayout *layout, const Slider *s) {
-    if (!is_usual(layout)) slide_as(rows, stride, *layout, s);
-    else if (layout->lane == U8) slide_as(rows, stride, as_usual(*layout, U8), s);
-    else slide_as(rows, stride, as_usual(*layout, S8), s);
+    if (rows == 2) WITH_KNOWN_FLAGS(slide, *layout, 2, 1, *s);
+    else if (stride == 1) WITH_KNOWN_FLAGS(slide, *layout, 1, 1, *s);
+    else WITH_KNOWN_FLAGS(slide, *layout, 1, 2, *s);
 }

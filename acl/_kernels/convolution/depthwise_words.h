@@ -37,15 +37,15 @@ typedef struct {
     int has_large_biases;
 } WordLayout;
 
-INLINE int is_usual(const WordLayout *layout) {
-    return !layout->is_clamped && layout->is_bounded && !layout->has_large_biases;
-}
-
-/* A usual layout, with its flags as constants. Testing them for every pixel would take a tenth of the time. */
 INLINE WordLayout as_usual(WordLayout layout, Lane lane) {
     layout.lane = lane, layout.is_clamped = 0, layout.is_bounded = 1, layout.has_large_biases = 0;
     return layout;
 }
+
+/* Calls `loop(layout, ...)`, with the usual flags as constants. Testing them for every pixel would cost a tenth. */
+#define WITH_KNOWN_FLAGS(loop, layout, ...) \
+    ((layout).is_clamped || !(layout).is_bounded || (layout).has_large_biases ? loop(layout, __VA_ARGS__) \
+     : (layout).lane == U8 ? loop(as_usual(layout, U8), __VA_ARGS__) : loop(as_usual(layout, S8), __VA_ARGS__))
 
 /* The inverse of join_quarters. */
 INLINE Vec part_quarters(Vec a) {
@@ -136,7 +136,7 @@ INLINE void store_codes(const WordLayout *layout, const Vec *sums, const float *
 enum { HELD_TAPS = 3, HOLDS_WEIGHTS = GROUP_VECTORS == 1 };
 
 /* As `word_tile` for any number of pixels, with HELD_TAPS taps and no large biases. */
-INLINE void word_strip(int rows, WordLayout layout, const char *staged, const char *biases, const char *weights,
+INLINE void word_strip(WordLayout layout, int rows, const char *staged, const char *biases, const char *weights,
                        const float *multipliers, char *target, ptrdiff_t pixels) {
     const Vec initial = v_load(biases), multiplier = v_load(multipliers);
     const char *words[HELD_TAPS];
@@ -166,13 +166,8 @@ INLINE void word_strip(int rows, WordLayout layout, const char *staged, const ch
 static __attribute__((noinline, unused))
 void run_word_strip(int rows, const WordLayout *layout, const char *staged, const char *biases, const char *weights,
                     const float *multipliers, char *target, ptrdiff_t pixels) {
-#define RUN_STRIP(known) \
-    (rows == 2 ? word_strip(2, known, staged, biases, weights, multipliers, target, pixels) \
-               : word_strip(1, known, staged, biases, weights, multipliers, target, pixels))
-    if (!is_usual(layout)) RUN_STRIP(*layout);
-    else if (layout->lane == U8) RUN_STRIP(as_usual(*layout, U8));
-    else RUN_STRIP(as_usual(*layout, S8));
-#undef RUN_STRIP
+    if (rows == 2) WITH_KNOWN_FLAGS(word_strip, *layout, 2, staged, biases, weights, multipliers, target, pixels);
+    else WITH_KNOWN_FLAGS(word_strip, *layout, 1, staged, biases, weights, multipliers, target, pixels);
 }
 
 /* `biases` are a group's initial sums, and then as floats what large biases have left over. `weights` are those of the

@@ -97,7 +97,7 @@ INLINE Vec transform_tile(Lane lane, int size, char *target, ptrdiff_t step, cha
 INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t shift, char *sums, ptrdiff_t step,
                          Vec bias) {
     const int side = size + 2, has_residual = results->residual.corner != NULL;
-    const int clamps = lane_is_float(lane) && (results->low > -__builtin_inff() || results->high < __builtin_inff());
+    const int clamps = lane_is_float(lane) && has_limits(results->low, results->high);
     const Vec low = splat_float(lane, results->low), high = splat_float(lane, results->high);
     char *target = results->target.corner + shift, *residual = results->residual.corner + shift;
     Vec halfway[6][4], line[6], done[4];
@@ -107,14 +107,18 @@ INLINE void restore_tile(Lane lane, int size, const Results *results, ptrdiff_t 
     }
     UNROLLED for (int row = 0; row < size; row++) {
         UNROLLED for (int column = 0; column < side; column++) line[column] = halfway[column][row];
-        if (lane == F32) line[1] = v_add(lane, line[1], bias); /* Every output has this position once. */
+        /* Every output has position 1 once. Only float32 has the range and precision for a bias there. */
+        if (lane == F32) line[1] = v_add(lane, line[1], bias);
         restore_line(lane, size, done, line);
-        EACH_COLUMN if (lane != F32) done[column] = v_add(lane, without_gain(lane, size, done[column]), bias);
+        if (lane != F32) EACH_COLUMN done[column] = v_add(lane, without_gain(lane, size, done[column]), bias);
         if (has_residual)
             EACH_COLUMN done[column] = v_add(lane, done[column], v_load(residual + column * results->residual.pixel));
         if (clamps) EACH_COLUMN done[column] = v_clamp(lane, done[column], low, high);
         char *at = target;
-        EACH_COLUMN v_store(at, done[column]), at = stepped(at, results->target.pixel);
+        EACH_COLUMN {
+            v_store(at, done[column]);
+            at = stepped(at, results->target.pixel);
+        }
         target = stepped(target, results->target.row), residual = stepped(residual, results->residual.row);
     }
 }

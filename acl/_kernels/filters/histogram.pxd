@@ -192,7 +192,7 @@ cdef inline void look_up_run(const uint8_t *table, uint8_t *target, const uint8_
                              Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t at = 0
     cdef uint8_t[LEVELS] room
-    cdef const uint8_t *prepared = v.prepare_table(room, table)
+    cdef const uint8_t *prepared = v.prepare_table(room, table) if stride == 1 else NULL
     while stride == 1 and at + VEC_BYTES <= count:
         v.store(target + at, v.lookup(prepared, v.load(x + at)))
         at += VEC_BYTES

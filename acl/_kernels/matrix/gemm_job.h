@@ -10,7 +10,7 @@ typedef struct {
     int clamps;                       /* Most layers leave their activation to the codes' own range. */
     int32_t residual_flip, residual_offset; /* The same for the residual, read as U8. */
     float residual_scale;
-    ptrdiff_t pitch; /* From each row's target to the next's, or 0 if that varies. */
+    ptrdiff_t pitch; /* The bytes of a whole row of results, if the rows adjoin, and else 0. */
 } Codes;
 
 /* Some rows of input times some columns of weights. */
@@ -40,6 +40,9 @@ typedef struct {
 } TileJob;
 
 typedef Vec Sums[MAX_MR][MAX_NR_VECTORS];
+
+/* Whether clamping floats to these changes any. */
+INLINE int has_limits(float low, float high) { return low > -__builtin_inff() || high < __builtin_inff(); }
 
 INLINE int is_full_height(Form form, int rows) { return rows == shape_of(form).rows; }
 

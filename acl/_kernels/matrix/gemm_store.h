@@ -117,7 +117,7 @@ INLINE Ending ending_of(Form form, int vectors, const TileJob *t, ptrdiff_t colu
         .shift = t->target_shift + 4 * column,
         .last = STORES_PARTS && t->is_final && left < lanes ? left : lanes,
         .adds_floats = gives_floats && t->residuals,
-        .clamps_floats = gives_floats && (t->low > -__builtin_inff() || t->high < __builtin_inff()),
+        .clamps_floats = gives_floats && has_limits(t->low, t->high),
     };
 }
 

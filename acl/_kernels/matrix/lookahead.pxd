@@ -8,7 +8,7 @@ cdef extern from * nogil:
 
 cdef enum:
     MOST_SPANS = 32
-    LINES_TOGETHER = 4
+    LINES_TOGETHER = 4  # They share the loop's cost. A few lines too many do no harm.
 
 
 cdef struct ByteRange:

@@ -9,6 +9,7 @@ from libc.math cimport ceil
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
+from acl._kernels.scheduler.cache_line cimport up_to_line
 from acl._kernels.scheduler.execution cimport CONSTANT, WORKSPACE, Listing, Reference, Run, Step, Weights, execute
 from acl._kernels.scheduler.parameters cimport Patcher, tables_in
 from acl._kernels.scheduler.plan cimport MAX_OPERANDS, WINDOW_RANK, Kernel, Window
@@ -299,7 +300,7 @@ cdef inline int set_field(Program program, Field field, Py_ssize_t place, Regist
     elif field == TURNS:
         program.listing.steps[place].turns = value.integer
     elif field == WORKSPACE_BYTES:
-        program.listing.own_workspace_bytes = (min(value.integer, MOST_BYTES) + 63) // 64 * 64
+        program.listing.own_workspace_bytes = up_to_line(min(value.integer, MOST_BYTES))
     elif field == ARRAY:
         program.listing.references[place].offset = <Py_ssize_t>data_of(<object>value.pointer)
         if program.replaced is None:

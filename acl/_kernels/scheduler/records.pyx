@@ -1,4 +1,4 @@
-"""The compiled parts of `acl.core`'s records: a constructor for every named tuple, lazy fields, and a tensor's."""
+"""The compiled parts of `acl.core`'s records: named tuples' constructor, lazy fields, and the base of `Tensor`."""
 
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
@@ -65,4 +65,4 @@ cdef class cached_property:
 
 
 cdef class TensorFields:
-    """The base of `Tensor`, so that a call reads its fields without looking them up."""
+    """A call reads these without looking them up."""

@@ -50,7 +50,7 @@ cdef extern from "simd/simd.h" nogil:
     Vec load_blocks_at "v_load_blocks_at" (const void *base, const int32_t *offsets)  # From base + offsets[i].
     void store_blocks "v_store_blocks" (void *target, Py_ssize_t stride, Vec a)  # In order, so they may overlap.
     Vec gather "v_gather" (const void *base, Vec offsets)  # Four bytes from each S32 byte offset.
-    # A table has 256 bytes. It is prepared before it is read, which may take as many of `room`.
+    # A table has 256 bytes, and so has `room`. The prepared table may lie in either.
     const uint8_t *prepare_table "v_prepare_table" (uint8_t *room, const uint8_t *table)
     Vec lookup "v_lookup" (const uint8_t *prepared, Vec indices)
     void prefetch "v_prefetch" (const void *address)

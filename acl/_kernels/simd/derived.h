@@ -91,11 +91,11 @@ INLINE const uint8_t *v_prepare_table(uint8_t *room, const uint8_t *table) {
 }
 
 /* A negative place shuffles to 0, so the blocks up to an index's own add up to its entry. */
-VERB Vec v_lookup(const uint8_t *table, Vec indices) {
+VERB Vec v_lookup(const uint8_t *prepared, Vec indices) {
     Vec lower = v_zero(), upper = v_zero(), place = v_and(indices, v_splat(U8, 127));
     UNROLLED for (int start = 0; start < 128; start += BLOCK_BYTES) {
-        lower = v_xor(lower, v_shuffle_bytes(v_repeat_block(table + start), place));
-        upper = v_xor(upper, v_shuffle_bytes(v_repeat_block(table + 128 + start), place));
+        lower = v_xor(lower, v_shuffle_bytes(v_repeat_block(prepared + start), place));
+        upper = v_xor(upper, v_shuffle_bytes(v_repeat_block(prepared + 128 + start), place));
         place = v_sub(U8, place, v_splat(U8, BLOCK_BYTES));
         __asm__("" : "+x"(lower), "+x"(upper), "+x"(place)); /* Or GCC shuffles everything first, and spills it. */
     }
