@@ -10,8 +10,10 @@ cdef struct Patch:
 
 
 @cython.final
+@cython.no_gc
 cdef class Table:
-    cdef object kept
+    cdef object memory  # An array or bytes,
+    cdef object kept  # and what those point to.
     cdef size_t address
 
 
@@ -24,7 +26,8 @@ cdef class Patcher(Recipe):
     cdef Places objects
 
     cdef int write(self, char *data, const Register *registers) except -1
-    cdef tuple patched(self, const Register *registers)
+    cdef bytes patched(self, const Register *registers)
+    cdef pointed_to(self, const Register *registers)
 
 
 cdef list tables_in(parameters)

@@ -14,6 +14,8 @@ cnp.import_array()
 
 
 @cython.final
+@cython.no_gc
+@cython.freelist(16)
 cdef class Table:
     """Memory that a kernel reads. In its parameters it stands for the address, and the plan keeps it alive."""
 
@@ -25,7 +27,7 @@ cdef class Table:
     @property
     def packed(self):
         """Its bytes."""
-        return self.kept[0] if type(self.kept) is tuple else self.kept.tobytes()
+        return self.memory if type(self.memory) is bytes else self.memory.tobytes()
 
     def __index__(self):
         return self.address
@@ -37,7 +39,7 @@ cdef class Table:
 cdef Table holding(Table table, cnp.ndarray array):
     if not cnp.PyArray_ISCARRAY_RO(array):
         array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
-    table.kept, table.address = array, <size_t>cnp.PyArray_DATA(array)
+    table.memory, table.address = array, <size_t>cnp.PyArray_DATA(array)
     return table
 
 
@@ -61,7 +63,7 @@ cdef add_tables(value, list tables):
 
 cdef Table table_of(bytes packed, kept):
     cdef Table table = Table.__new__(Table)
-    table.kept, table.address = (packed, kept), <size_t><const char *>packed
+    table.memory, table.kept, table.address = packed, kept, <size_t><const char *>packed
     return table
 
 
@@ -112,8 +114,7 @@ cdef class Patcher(Recipe):
         free(self.patches)
 
     cdef make(self, const Register *registers):
-        cdef tuple patched = self.patched(registers)
-        return table_of(patched[0], patched[1])
+        return table_of(self.patched(registers), self.pointed_to(registers))
 
     cdef int write(self, char *data, const Register *registers) except -1:
         cdef Py_ssize_t index
@@ -122,17 +123,19 @@ cdef class Patcher(Recipe):
             write_field(data, &self.patches[index], registers[self.patches[index].register])
         return 0
 
-    cdef tuple patched(self, const Register *registers):
-        """The bytes, and what they point to."""
+    cdef bytes patched(self, const Register *registers):
         cdef bytes packed = PyBytes_FromStringAndSize(NULL, len(self.first))
-        cdef Py_ssize_t index
         self.write(packed, registers)
+        return packed
+
+    cdef pointed_to(self, const Register *registers):
+        """What the patched bytes need kept alive."""
+        cdef Py_ssize_t index
         if self.objects.count == 0:
-            return packed, self.kept
-        cdef list kept = [self.kept]
-        for index in range(self.objects.count):
-            kept.append(<object>registers[self.objects.items[index]].pointer)
-        return packed, kept
+            return self.kept
+        if self.objects.count == 1:
+            return self.kept, <object>registers[self.objects.items[0]].pointer
+        return self.kept, [<object>registers[self.objects.items[index]].pointer for index in range(self.objects.count)]
 
 
 cdef union Field:

@@ -7,7 +7,8 @@ from acl._kernels.scheduler.execution cimport Listing, PlanRecord
 @cython.no_gc
 cdef class Plan:
     cdef PlanRecord record
-    cdef tuple kept  # The parameters' bytes, and then what they point to.
+    cdef readonly bytes packed  # The kernel's struct,
+    cdef object kept  # and what it points to.
     cdef readonly str name
     cdef int rank
     cdef readonly double nanoseconds

@@ -53,12 +53,8 @@ cdef class Plan:
         for dimension in range(WINDOW_RANK):
             self.record.window.stop[dimension] = extents[dimension] if dimension < self.rank else 1
         self.record.run, self.record.scratch_bytes = <Kernel><size_t>kernel, scratch_bytes
-        finish(self, (<bytes?>packed, tables_in(parameters)), nanoseconds, split_dimension)
-
-    @property
-    def packed(self):
-        """The kernel's struct."""
-        return self.kept[0]
+        self.packed, self.kept = <bytes?>packed, tables_in(parameters)
+        finish(self, nanoseconds, split_dimension)
 
     @property
     def extents(self):
@@ -73,8 +69,8 @@ cdef class Plan:
         return self.record.minimum_workload
 
 
-cdef int finish(Plan plan, tuple kept, double nanoseconds, int split) except -1:
-    """Once the kernel and the window are set."""
+cdef int finish(Plan plan, double nanoseconds, int split) except -1:
+    """Once the kernel, its struct and the window are set."""
     cdef const Py_ssize_t *stops = plan.record.window.stop
     cdef int dimension, longest = 0
     plan.record.is_empty = False
@@ -88,8 +84,7 @@ cdef int finish(Plan plan, tuple kept, double nanoseconds, int split) except -1:
     cdef double share = min(1.0, PART_NANOSECONDS / max(nanoseconds, 1.0))
     plan.record.minimum_workload = max(1, <Py_ssize_t>ceil(stops[plan.record.split_dimension] * share))
     plan.record.is_brief = share == 1
-    cdef bytes packed = kept[0]
-    plan.kept, plan.record.parameters, plan.nanoseconds = kept, <const char *>packed, nanoseconds
+    plan.record.parameters, plan.nanoseconds = <const char *>plan.packed, nanoseconds
     return 0
 
 
@@ -112,7 +107,8 @@ cdef class PlanRecipe(Recipe):
         plan.record.scratch_bytes = registers[places[2]].integer
         for dimension in range(plan.rank):
             plan.record.window.stop[dimension] = registers[places[3 + dimension]].integer
-        finish(plan, self.parameters.patched(registers), registers[places[0]].real, registers[places[1]].integer)
+        plan.packed, plan.kept = self.parameters.patched(registers), self.parameters.pointed_to(registers)
+        finish(plan, registers[places[0]].real, registers[places[1]].integer)
         return plan
 
 

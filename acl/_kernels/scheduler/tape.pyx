@@ -295,10 +295,10 @@ cdef bint unpack(Frame frame, expected, value) except -1:
         return True
     if type(expected) is not tuple:
         return type(value) is type(expected) and value == expected
-    if not isinstance(value, tuple) or len(value) != len(<tuple>expected):
+    if not isinstance(value, tuple) or len(<tuple>value) != len(<tuple>expected):
         return False
     for index in range(len(<tuple>expected)):
-        if not unpack(frame, (<tuple>expected)[index], value[index]):
+        if not unpack(frame, (<tuple>expected)[index], (<tuple>value)[index]):
             return False
     return True
 
