@@ -79,6 +79,7 @@ INLINE void run_held_tiles(HeldDepth depth, int vectors, const TileJob *shared, 
         Sums sums;
         const char *inputs[HELD_MR];
         EACH_ROW inputs[row] = t.inputs[first + row] + t.input_shift;
+        /* The rows take turns, so that few products wait for the one before. */
         UNROLLED for (int step = 0; step < depth.steps; step++) EACH_ROW {
             const Vec input = held_input(depth, step, inputs[row], t.run_stride);
             EACH_VECTOR sums[row][i] = add_mixed_dot_product(step ? sums[row][i] : initial[i], input, held[step][i]);
