@@ -118,7 +118,8 @@ def test_threadpoolctl_sees_the_pool_whichever_is_imported_first(order):
 
 
 def test_the_annotations_of_every_call_can_be_evaluated():
-    calls = [each for each in map(acl.__getattr__, acl.__all__) if inspect.isfunction(each)]
+    exported = [getattr(acl, name) for name in acl.__all__]
+    calls = [each for each in exported if inspect.isfunction(each)]
     assert calls and all("return" in typing.get_type_hints(call) for call in calls)
 
 
