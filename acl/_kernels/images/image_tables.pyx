@@ -13,7 +13,7 @@ from acl._kernels.images.picking_builder cimport (
     Picks, Recipes, build_picking, fit_windows, keep_recipe, new_picks, next_recipe, results_per_window, start_recipes
 )
 from acl._kernels.images.table_formats cimport ColumnGroup, FixedPair, FloatPair, Picking, RowPair
-from acl._kernels.images.table_memory cimport as_doubles, ceil_div, new_table, temporary, to_cache_line
+from acl._kernels.images.table_memory cimport as_doubles, ceil_div, new_table, temporary
 from acl._kernels.images.taps cimport (
     ConsecutiveTaps,
     Neighbours,
@@ -27,7 +27,7 @@ from acl._kernels.images.taps cimport (
     taps_of,
     weighty_taps,
 )
-from acl._kernels.scheduler.cache_line cimport LINE_BYTES
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES, to_cache_line
 
 cnp.import_array()
 

@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
 from acl._kernels.images.table_formats cimport Picking
-from acl._kernels.images.table_memory cimport ceil_div, new_table, temporary, to_cache_line
-from acl._kernels.scheduler.cache_line cimport LINE_BYTES
+from acl._kernels.images.table_memory cimport ceil_div, new_table, temporary
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES, to_cache_line
 
 cdef enum:
     BLOCK_BYTES = 16

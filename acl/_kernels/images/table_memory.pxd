@@ -3,8 +3,6 @@
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 
-from acl._kernels.scheduler.cache_line cimport LINE_BYTES
-
 
 cdef inline cnp.ndarray new_table(cnp.npy_intp count, int type_number):
     """An uninitialised array."""
@@ -16,11 +14,6 @@ cdef inline void *temporary(list owner, Py_ssize_t size) except NULL:
     memory = PyBytes_FromStringAndSize(NULL, size + 8)
     owner.append(memory)
     return PyBytes_AS_STRING(memory)
-
-
-cdef inline Py_ssize_t to_cache_line(const void *address) noexcept:
-    """The bytes from there to the start of one."""
-    return -<size_t>address % LINE_BYTES
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t total, Py_ssize_t part) noexcept:

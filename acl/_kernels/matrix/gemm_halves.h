@@ -103,7 +103,7 @@ INLINE void finish_half_tile(int rows, int vectors, const TileJob *t, const Half
         char *const *residuals = opaque(t->residuals + first);
         EACH_ROW EACH_VECTOR sums[row][i] = v_add(F16, sums[row][i], v_load(residuals[row] + shift + i * VEC_BYTES));
     }
-    if (t->low > -__builtin_inff() || t->high < __builtin_inff())
+    if (has_limits(t->low, t->high))
         EACH_ROW EACH_VECTOR sums[row][i] = v_clamp(F16, sums[row][i], shared->low, shared->high);
     char *const *targets = opaque(t->targets + first);
     EACH_ROW {

@@ -3,6 +3,7 @@ from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.ref cimport Py_CLEAR
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport free
+from libc.string cimport memcmp
 
 cdef enum:
     INLINE_WORDS = 256
@@ -69,14 +70,7 @@ cdef inline uint64_t hash_of(const Key *key, bint of_kind) noexcept:
 
 
 cdef inline bint has_words(const Key *key, bytes words) noexcept:
-    cdef const int64_t *kept = <const int64_t *><const char *>words
-    cdef int64_t differences = 0
-    cdef Py_ssize_t index
-    if len(words) != key.size * 8:
-        return False
-    for index in range(key.size):
-        differences |= kept[index] ^ key.words[index]
-    return differences == 0
+    return len(words) == key.size * 8 and memcmp(<const char *>words, key.words, len(words)) == 0
 
 
 cdef inline bint is_a(value, kind) noexcept:

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from posix.mman cimport MAP_ANONYMOUS, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
 
-from acl._kernels.scheduler.cache_line cimport LINE_BYTES
+from acl._kernels.scheduler.cache_line cimport LINE_BYTES, to_cache_line
 from acl._kernels.scheduler.huge_pages cimport (
     HAS_HUGE_PAGES, HUGE_PAGE, MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, getpagesize, madvise
 )
@@ -110,5 +110,5 @@ cdef class Pages:
 cdef from_numpy(Py_ssize_t size):
     cdef cnp.npy_intp count = size + LINE_BYTES - 1
     cdef cnp.ndarray padded = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINT8, 0)
-    cdef Py_ssize_t start = -<size_t>cnp.PyArray_DATA(padded) % LINE_BYTES
+    cdef Py_ssize_t start = to_cache_line(cnp.PyArray_DATA(padded))
     return padded[start : start + size]

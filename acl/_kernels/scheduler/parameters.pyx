@@ -133,7 +133,7 @@ cdef class Patcher(Recipe):
         cdef Py_ssize_t index
         if self.objects.count == 0:
             return self.kept
-        if self.objects.count == 1:
+        if self.objects.count == 1:  # As in every copy. A list would slow its binding.
             return self.kept, <object>registers[self.objects.items[0]].pointer
         return self.kept, [<object>registers[self.objects.items[index]].pointer for index in range(self.objects.count)]
 
