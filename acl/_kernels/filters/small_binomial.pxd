@@ -3,47 +3,46 @@
 Each row is summed across once. Downwards, a window of size n is a cascade of n - 1 *stages* that each add a line to the
 one before. The lines that they last took are carried from band to band in scratch. Whatever that held at first has
 left the stages after four rows, so one discarded band fills it.
-
-Bytes aren't widened. Whole 16-bit words are summed, and so are their high bytes, which leaves the low bytes' sums.
 """
 
 from acl._kernels cimport simd as v
 from acl._kernels.filters.square_rows cimport Square, SquareRows
 from acl._kernels.filters.square_taps cimport Five, taps_at
-from acl._kernels.simd cimport U16, Lane, Vec
+from acl._kernels.simd cimport IS_NEON, U8, U16, Lane, Vec
 
 
+# The 16-bit sums for a vector of bytes, as `zip` orders them.
 cdef struct Sums:
-    Vec words, high_bytes
+    Vec low, high
 
 
-cdef inline Vec summed_across(int size, Five x) noexcept nogil:
-    cdef Vec near = v.add(U16, x.b, x.d), far = v.add(U16, x.a, x.e)
+cdef inline Vec two_taps(bint is_high, Vec a, int a_weight, Vec b, int b_weight) noexcept nogil:
+    """NEON widens as it multiplies, and x86 multiplies pairs."""
+    if IS_NEON:
+        a = v.widen_high(U8, a) if is_high else v.widen_low(U8, a)
+        b = v.widen_high(U8, b) if is_high else v.widen_low(U8, b)
+        return v.add(U16, v.mul(U16, a, v.splat(U16, a_weight)), v.mul(U16, b, v.splat(U16, b_weight)))
+    cdef Vec pairs = v.zip_high(U8, a, b) if is_high else v.zip_low(U8, a, b)
+    return v.dot_byte_pairs(pairs, v.splat(U16, b_weight << 8 | a_weight))
+
+
+cdef inline Vec summed_across(int size, bint is_high, Five x) noexcept nogil:
+    """With size 5, the centre's partner adds 8, which the 16 of the weights downwards make the half that rounds."""
     if size == 3:
-        return v.add(U16, near, v.add(U16, x.c, x.c))
-    return v.add(U16, v.add(U16, far, v.shift_left(U16, near, 2)), v.mul(U16, x.c, v.splat(U16, 6)))
-
-
-cdef inline Five high_bytes_of(Five x) noexcept nogil:
-    x.a, x.b, x.c = v.shift_right(U16, x.a, 8), v.shift_right(U16, x.b, 8), v.shift_right(U16, x.c, 8)
-    x.d, x.e = v.shift_right(U16, x.d, 8), v.shift_right(U16, x.e, 8)
-    return x
+        return v.add(U16, two_taps(is_high, x.b, 1, x.c, 1), two_taps(is_high, x.d, 1, x.c, 1))
+    cdef Vec sides = v.add(U16, two_taps(is_high, x.a, 1, x.b, 4), two_taps(is_high, x.e, 1, x.d, 4))
+    return v.add(U16, sides, two_taps(is_high, x.c, 6, v.splat(U8, 8), 1))
 
 
 cdef inline Sums through_stage(Sums *stage, Sums line) noexcept nogil:
     cdef Sums result
-    result.words = v.add(U16, stage.words, line.words)
-    result.high_bytes = v.add(U16, stage.high_bytes, line.high_bytes)
+    result.low, result.high = v.add(U16, stage.low, line.low), v.add(U16, stage.high, line.high)
     stage[0] = line
     return result
 
 
-cdef inline Vec rounded_bytes(int size, Sums sums) noexcept nogil:
-    cdef int bits = 2 * (size - 1)
-    cdef Vec half = v.splat(U16, 1 << (bits - 1))
-    cdef Vec low = v.add(U16, v.sub(U16, sums.words, v.shift_left(U16, sums.high_bytes, 8)), half)
-    cdef Vec high = v.shift_left(U16, v.add(U16, sums.high_bytes, half), 8 - bits)
-    return v.bit_or(v.shift_right(U16, low, bits), v.bit_and(high, v.splat(U16, 0xff00)))
+cdef inline Vec mean_of(int size, Vec total) noexcept nogil:
+    return v.mul_q15(total, v.splat(U16, (1 << 15) // 16)) if size == 3 else v.shift_right(U16, total, 8)
 
 
 cdef inline void blur_vector(
@@ -52,11 +51,11 @@ cdef inline void blur_vector(
 ) noexcept nogil:
     cdef Five x = taps_at(size, is_end, square, rows.source[2 + size // 2 + row], at, pixel)
     cdef Sums line
-    line.words, line.high_bytes = summed_across(size, x), summed_across(size, high_bytes_of(x))
+    line.low, line.high = summed_across(size, False, x), summed_across(size, True, x)
     line = through_stage(&stages[1], through_stage(&stages[0], line))
     if size == 5:
         line = through_stage(&stages[3], through_stage(&stages[2], line))
-    v.store(rows.target[row] + at, rounded_bytes(size, line))
+    v.store(rows.target[row] + at, v.pack(U8, mean_of(size, line.low), mean_of(size, line.high)))
 
 
 cdef inline void copy_stages(int size, Sums *target, const Sums *source) noexcept nogil:
