@@ -121,7 +121,10 @@ cdef inline void fold_lines(Phase phase, const Vec *partials, Py_ssize_t count, 
 cdef inline void sweep_lines(
     Phase phase, const LineGroup *group, Phase writing, const LineGroup *earlier
 ) noexcept nogil:
-    """The groups have one shape. `writing` may be NOTHING; it reads each vector before `phase` writes it."""
+    """The groups have one shape. `writing` may be NOTHING; it reads each vector before `phase` writes it.
+
+    Beside a writing phase, MOMENTS and EXPONENTIALS are taken around zero.
+    """
     cdef LineGroup p = group[0], q = earlier[0]
     cdef Py_ssize_t body = (p.size - 1) // VEC_BYTES * VEC_BYTES, row, at, stop
     cdef Vec overlap = v.first_lanes(U8, body + VEC_BYTES - p.size)
@@ -131,6 +134,8 @@ cdef inline void sweep_lines(
     for row in range(p.rows):
         open_line(writing, &q, row, &b)
         open_line(phase, &p, row, &a)
+        if writing != NOTHING and phase != LESSER_EXPONENTIALS:
+            a.line.centre = v.zero()  # As a constant, it costs no subtraction.
         at = 0
         while phase != EXACT_EXPONENTIALS and at + VEC_BYTES < body:
             stop = min(at + PART_BYTES, body)

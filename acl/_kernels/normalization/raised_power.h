@@ -22,8 +22,10 @@ INLINE Vec raised_power(Vec t) {
 #else
     /* Adding this rounds to an integer, and leaves the exponent field in the lowest bits. */
     const Vec shift = v_splat_f32(0x1.8p23f + 127 + RAISE_BITS);
-    t = v_clamp(F32, t, v_splat_f32(-127 - RAISE_BITS), v_splat_f32(128 - RAISE_BITS));
+    t = v_max(F32, v_splat_f32(-127 - RAISE_BITS), t);
     const Vec shifted = v_add(F32, t, shift), fraction = v_sub(F32, t, v_sub(F32, shifted, shift));
-    return v_mul(F32, power_of_fraction(fraction, 1), v_shift_left(U32, shifted, 23));
+    /* An infinite factor spoils any fraction, so the polynomial needn't wait for this limit. */
+    const Vec exponent = v_min(S32, shifted, v_splat_f32(0x1.8p23f + 255));
+    return v_mul(F32, power_of_fraction(fraction, 1), v_shift_left(U32, exponent, 23));
 #endif
 }
