@@ -16,10 +16,47 @@ cdef struct FourCorners:
     Address row_pairs, column_pairs
 
 
-cdef inline void blend_vector(char *target, const char **corners, const Vec *weights, Py_ssize_t at) noexcept nogil:
-    cdef Vec near = v.fma(F32, v.load(corners[1] + at), weights[1], v.mul(F32, v.load(corners[0] + at), weights[0]))
-    cdef Vec far = v.fma(F32, v.load(corners[3] + at), weights[3], v.mul(F32, v.load(corners[2] + at), weights[2]))
-    v.store(target + at, v.add(F32, near, far))
+# In the near row and then the far one, the near column and then the far one.
+cdef struct Corners:
+    Vec a, b, c, d
+
+
+cdef inline Corners weights_of(const FloatPair *row, float near, float far) noexcept nogil:
+    cdef Vec near_row = v.splat_f32(row.weights[0]), far_row = v.splat_f32(row.weights[1])
+    cdef Corners w
+    w.a, w.b = v.mul(F32, near_row, v.splat_f32(near)), v.mul(F32, near_row, v.splat_f32(far))
+    w.c, w.d = v.mul(F32, far_row, v.splat_f32(near)), v.mul(F32, far_row, v.splat_f32(far))
+    return w
+
+
+cdef inline Corners mirrored(Corners x) noexcept nogil:
+    x.a, x.b, x.c, x.d = x.b, x.a, x.d, x.c
+    return x
+
+
+cdef inline void store_blend(char *target, Py_ssize_t ahead, Corners x, Corners w) noexcept nogil:
+    cdef Vec near = v.fma(F32, x.b, w.b, v.mul(F32, x.a, w.a)), far = v.fma(F32, x.d, w.d, v.mul(F32, x.c, w.c))
+    v.prefetch(target + ahead)
+    v.store(target, v.add(F32, near, far))
+
+
+cdef inline void blend_pixels(
+    bint is_two, char *target, Py_ssize_t stride, Py_ssize_t size, Py_ssize_t ahead, const char **corners,
+    const FloatPair *row, const FloatPair *column
+) noexcept nogil:
+    """One pixel, or two that lie on either side of the middle between the same corners."""
+    cdef Corners first = weights_of(row, column.weights[0], column.weights[1]), x
+    cdef Corners second = weights_of(row, column[is_two].weights[0], column[is_two].weights[1])
+    cdef Py_ssize_t at = 0, last = size - VEC_BYTES
+    while True:
+        x.a, x.b = v.load(corners[0] + at), v.load(corners[1] + at)
+        x.c, x.d = v.load(corners[2] + at), v.load(corners[3] + at)
+        store_blend(target + at, ahead, x, first)
+        if is_two:
+            store_blend(target + stride + at, ahead, mirrored(x), second)
+        if at == last:
+            return
+        at = min(at + VEC_BYTES, last)
 
 
 cdef inline void blend_row(
@@ -27,30 +64,23 @@ cdef inline void blend_row(
 ) noexcept nogil:
     """A corner of no weight is read from `zeros`, so that it can't spread a NaN."""
     cdef const FloatPair *column = <const FloatPair *>p.column_pairs
-    cdef Py_ssize_t size = 4 * p.rows.channels, stride = p.rows.target.pixel, at
+    cdef const FloatPair *last = column + p.rows.width - 1
+    cdef Py_ssize_t size = 4 * p.rows.channels, stride = p.rows.target.pixel
     cdef Py_ssize_t ahead = (WRITE_AHEAD + size - 1) // size * stride
-    cdef bint has_far_row = row.far != row.near
-    cdef Vec near_row = v.splat_f32(row.weights[0]), far_row = v.splat_f32(row.weights[1]), near, far
     cdef const char *corners[4]
-    cdef Vec weights[4]
-    for _ in range(p.rows.width):
-        near, far = v.splat_f32(column.weights[0]), v.splat_f32(column.weights[1])
-        weights[0], weights[1] = v.mul(F32, near_row, near), v.mul(F32, near_row, far)
-        weights[2], weights[3] = v.mul(F32, far_row, near), v.mul(F32, far_row, far)
+    while column <= last:
         corners[0], corners[1] = plane + row.near + column.near, plane + row.near + column.far
         corners[2], corners[3] = plane + row.far + column.near, plane + row.far + column.far
         if column.far == column.near:
             corners[1] = corners[3] = zeros
-        if not has_far_row:
+        if row.far == row.near:
             corners[2] = corners[3] = zeros
-        at = 0
-        while at < size - VEC_BYTES:
-            v.prefetch(target + at + ahead)
-            blend_vector(target, corners, weights, at)
-            at += VEC_BYTES
-        v.prefetch(target + at + ahead)
-        blend_vector(target, corners, weights, size - VEC_BYTES)
-        target, column = target + stride, column + 1
+        if column < last and column[1].near == column.far != column.near == column[1].far:
+            blend_pixels(True, target, stride, size, ahead, corners, &row, column)
+            target, column = target + 2 * stride, column + 2
+        else:
+            blend_pixels(False, target, stride, size, ahead, corners, &row, column)
+            target, column = target + stride, column + 1
 
 
 cdef inline void blend_corners(const void *parameters, char **operands, const Window *window,
