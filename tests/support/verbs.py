@@ -234,8 +234,14 @@ def interleaving():
         yield only(code, UP_TO_FOUR_BYTES, pixels, numbers=each_plane)
         if count == 3:
             yield Verb("(load_triples(memory, rows), rows[n])", ["U8"], plane, numbers=each_plane)
-            code = "STORED(n, store_triples(buffer, rows[0], rows[1], rows[2]))"
+            code = "STORED(n, store_triples(buffer, NULL, rows[0], rows[1], rows[2]))"
             yield Verb(code, ["U8"], pixels, numbers=each_plane)
+
+            def alternated_pixels(memory, dtype, lanes, n):
+                halves = memory[: 3 * lanes].reshape(-1, 2, 8)
+                return pixels(halves.transpose(0, 2, 1).ravel(), dtype, lanes, n, 3)
+
+            yield Verb(code.replace("NULL", "ALTERNATE"), ["U8"], alternated_pixels, numbers=each_plane)
 
 
 MEMORY = [

@@ -50,6 +50,7 @@ from acl._kernels.simd cimport IS_SCALAR, S16, U8, U16, U32, VEC_BYTES, Vec
 
 
 cdef extern from "simd/permuting.h" nogil:
+    const uint8_t[16] ALTERNATE
     Vec permute_words(Vec a, Vec indices)
 
 
@@ -76,13 +77,14 @@ cdef struct Encoder:
     Vec black
 
 
-cdef uint8_t[16] ALTERNATE = [0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15]
+cdef inline Vec packed(Vec even, Vec odd) noexcept nogil:
+    """Rounded and clamped to bytes. A multiply shifts, since the shuffle units are the busy ones."""
+    cdef Vec unit = v.splat(S16, 1 << (15 - FRACTION_BITS))
+    return v.pack(U8, v.mul_q15(even, unit), v.mul_q15(odd, unit))
 
 
 cdef inline Vec merged(Vec even, Vec odd) noexcept nogil:
-    """Rounded and clamped to bytes. A multiply shifts, since the shuffle units are the busy ones."""
-    cdef Vec unit = v.splat(S16, 1 << (15 - FRACTION_BITS))
-    return v.shuffle_bytes(v.pack(U8, v.mul_q15(even, unit), v.mul_q15(odd, unit)), v.repeat_block(ALTERNATE))
+    return v.shuffle_bytes(packed(even, odd), v.repeat_block(ALTERNATE))
 
 
 cdef inline void write_decoded(Format form, char *row, Py_ssize_t x, Yuv pixels, const Decoder *k) noexcept nogil:
@@ -94,7 +96,7 @@ cdef inline void write_decoded(Format form, char *row, Py_ssize_t x, Yuv pixels,
     if form == GRAY:
         v.store(row + x, merged(even.r, odd.r))
     else:
-        write_rgb(form, row, x, rgb(merged(even.r, odd.r), merged(even.g, odd.g), merged(even.b, odd.b)))
+        write_rgb(form, row, x, rgb(packed(even.r, odd.r), packed(even.g, odd.g), packed(even.b, odd.b)), ALTERNATE)
 
 
 cdef inline Vec weighted_luma(const Encoder *k, Vec r, Vec g, Vec b) noexcept nogil:
@@ -149,11 +151,11 @@ cdef inline void convert_vector(
     if change == TO_GRAY:
         v.store(made.top + x, luma_of(e, read_rgb(source, given.top, x)))
     elif change == FROM_GRAY:
-        write_rgb(target, made.top, x, read_rgb(GRAY, given.top, x))
+        write_rgb(target, made.top, x, read_rgb(GRAY, given.top, x), NULL)
     elif change == TO_HSV:
-        write_rgb(HSV, made.top, x, to_hsv(read_rgb(source, given.top, x)))
+        write_rgb(HSV, made.top, x, to_hsv(read_rgb(source, given.top, x)), NULL)
     elif change == FROM_HSV:
-        write_rgb(target, made.top, x, from_hsv(read_rgb(HSV, given.top, x)))
+        write_rgb(target, made.top, x, from_hsv(read_rgb(HSV, given.top, x)), NULL)
     elif change == ENCODE:
         encode(target, made, x, read_rgb(source, given.top, x), read_rgb(source, given.bottom, x), e)
     else:

@@ -1,13 +1,16 @@
 """Reads and writes a vector of pixels in each colour format."""
 
+from libc.stdint cimport uint8_t
+
 from acl._kernels cimport simd as v
 from acl._kernels.images.yuv cimport Rgb, first_of_pairs, rgb
 from acl._kernels.simd cimport U8, U16, VEC_BYTES, Lane, Vec
 
 
 cdef extern from "simd/permuting.h" nogil:
+    Vec in_order(const uint8_t *order, Vec a)
     void load_triples(const char *source, Vec *planes)
-    void store_triples(char *target, Vec first, Vec second, Vec third)
+    void store_triples(char *target, const uint8_t *order, Vec first, Vec second, Vec third)
 
 
 # In the order of KERNEL_FORMATS in acl.operators.images.frames.
@@ -84,16 +87,18 @@ cdef inline void write_pairs(Lane lane, char *target, Vec first, Vec second) noe
     v.store(target + VEC_BYTES, v.interleave_high(lane, first, second))
 
 
-cdef inline void write_rgb(Format form, char *row, Py_ssize_t x, Rgb p) noexcept nogil:
+cdef inline void write_rgb(Format form, char *row, Py_ssize_t x, Rgb p, const uint8_t *order) noexcept nogil:
+    """`order` is a shuffle that the planes still need, or NULL."""
     cdef Vec alpha = v.splat(U8, 255)
     if is_reversed(form):
         p = rgb(p.b, p.g, p.r)
     if channel_count(form) == 4:
+        p = rgb(in_order(order, p.r), in_order(order, p.g), in_order(order, p.b))
         write_pairs(U16, row + 4 * x, v.interleave_low(U8, p.r, p.g), v.interleave_low(U8, p.b, alpha))
         write_pairs(U16, row + 4 * x + 2 * VEC_BYTES, v.interleave_high(U8, p.r, p.g),
                     v.interleave_high(U8, p.b, alpha))
     else:
-        store_triples(row + 3 * x, p.r, p.g, p.b)
+        store_triples(row + 3 * x, order, p.r, p.g, p.b)
 
 
 cdef inline Vec read_chroma(Format form, ColorRows rows, Py_ssize_t x) noexcept nogil:

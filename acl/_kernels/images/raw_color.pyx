@@ -53,7 +53,7 @@ cdef inline void write_pixels(Lane lane, const RgbWriter *k, char *target, Rgb p
     if k.form == GRAY:
         v.store(target, luma_of_bytes(k, p) if lane == U8 else luma_of_words(k, p.r, p.g, p.b))
     elif lane == U8:
-        write_rgb(k.form, target, 0, p)
+        write_rgb(k.form, target, 0, p, NULL)
     else:
         planes[0], planes[1], planes[2], planes[3] = p.r, p.g, p.b, alpha
         if is_reversed(k.form):
