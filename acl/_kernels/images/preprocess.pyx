@@ -141,11 +141,11 @@ cdef inline void resize_colors(bint is_yuv, const Preprocess *p, char *target, c
 
 
 cdef void resize_row(
-    const Preprocess *p, char *target, char **operands, Py_ssize_t y, Py_ssize_t upcoming, char *pairs
+    const Preprocess *p, char *target, char **operands, Py_ssize_t y, Py_ssize_t upcoming, bint has_chroma, char *pairs
 ) noexcept nogil:
-    """Leaves source row `y` in the target's layout."""
+    """Leaves source row `y` in the target's layout. The pairs may still have its chroma, from the row above."""
     cdef int plane, halving
-    for plane in range(p.plane_count):
+    for plane in range(1 if has_chroma else p.plane_count):
         halving = plane > 0  # Only 4:2:0 has planes of chroma.
         pick_row(<const Picking *>p.pickings[plane], pairs + plane * p.pitch,
                  row_of(&p.planes[plane], operands, y >> halving),
@@ -217,12 +217,12 @@ cdef inline const char *resized_row(
     const Preprocess *p, char **operands, Py_ssize_t y, Py_ssize_t upcoming, Py_ssize_t keep, Py_ssize_t *held,
     char *scratch
 ) noexcept nogil:
-    """Scratch holds the two rows that `held` names, of which `keep` must stay."""
+    """Scratch holds the two rows that `held` names, of which `keep` must stay, and the pairs of a third."""
     cdef int slot = held[1] == y or (held[0] != y and held[0] == keep)
     cdef char *row = scratch + 3 * (slot + 1) * p.pitch
     if held[slot] != y:
-        resize_row(p, row, operands, y, upcoming, scratch)
-        held[slot] = y
+        resize_row(p, row, operands, y, upcoming, y >> 1 == held[2] >> 1, scratch + 9 * p.pitch)
+        held[slot] = held[2] = y
     return row
 
 
@@ -256,10 +256,10 @@ cdef void run_preprocess(const void *parameters, char **operands, const Window *
     cdef Py_ssize_t pixel_bytes = elements * v.size_of(p.stored), right = p.left + p.width, row
     cdef LevelScaling picture[3]
     cdef LevelScaling padding[3]
-    cdef Py_ssize_t held[2]
+    cdef Py_ssize_t held[3]
     cdef bint is_in_picture
     cdef char *target
-    held[0] = held[1] = -1
+    held[0] = held[1] = held[2] = -1
     for plane in range(planes):
         make_factors(p, plane, &picture[plane], &padding[plane])
     for row in range(window.start[0], window.stop[0]):

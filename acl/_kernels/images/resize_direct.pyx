@@ -7,7 +7,7 @@ from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport (
     WRITE_AHEAD, RowCursor, ImageRows, advance, cursor_at, source_plane, target_row
 )
-from acl._kernels.images.picking cimport PickWindows, pick_row, picked_part, produce_row
+from acl._kernels.images.picking cimport PickWindows, Upcoming, pick_row, picked_part, produce_row
 from acl._kernels.images.resize_eighths cimport Eighths, blend_in_eighths
 from acl._kernels.images.table_formats cimport FixedPair, Picking
 from acl._kernels.scheduler.plan cimport Address, Window, bind
@@ -16,6 +16,9 @@ from acl._kernels.simd cimport IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Vec
 
 cdef extern from "simd/permuting.h" nogil:
     void store_zipped(char *target, Vec a, Vec b)
+
+cdef extern from "simd/opaque.h" nogil:
+    Vec kept_in_order(Vec sums)
 
 
 VECTOR_BYTES = VEC_BYTES
@@ -149,10 +152,10 @@ cdef void blend_columns(
                 blend_run(True, target, source + pair.near, source + pair.far, channels, pair.weight, k.sign, 0)
             target, pair = target + channels, pair + 1
     elif p.sign or IS_SCALAR:
-        produce_row(picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
+        produce_row(picking, 2, target, source, Upcoming(2, upcoming, also_upcoming), two_across, &k)
     else:
         k.sign = v.zero()  # A constant, which the compiler leaves out.
-        produce_row(picking, 2, target, source, upcoming, also_upcoming, two_across, &k)
+        produce_row(picking, 2, target, source, Upcoming(2, upcoming, also_upcoming), two_across, &k)
 
 
 cdef void blend_rows(
@@ -187,7 +190,7 @@ cdef inline const char *resized_row(
     """The source row at the target's width. Scratch holds two, and `keep` names the one that must stay."""
     cdef int slot = held[1] == source or (held[0] != source and held[0] == keep)
     if held[slot] != source:
-        blend_columns(p, scratch + slot * p.pitch, source, upcoming, NULL)
+        blend_columns(p, scratch + slot * p.pitch, source, upcoming, upcoming)
         held[slot] = source
     return scratch + slot * p.pitch
 
@@ -241,29 +244,38 @@ cdef struct ManyTaps:
 
 
 cdef inline void add_row(Vec *totals, Vec values, Vec weight) noexcept nogil:
-    totals[0] = v.add(S16, totals[0], v.mul_q15(v.zip_low(U8, v.zero(), values), weight))
-    totals[1] = v.add(S16, totals[1], v.mul_q15(v.zip_high(U8, v.zero(), values), weight))
+    totals[0] = kept_in_order(v.add(S16, totals[0], v.mul_q15(v.zip_low(U8, v.zero(), values), weight)))
+    totals[1] = kept_in_order(v.add(S16, totals[1], v.mul_q15(v.zip_high(U8, v.zero(), values), weight)))
 
 
 cdef inline void sum_vectors(
-    bint is_two, Py_ssize_t size, char *target, const char *source, const Py_ssize_t *offsets, const int32_t *weights,
+    bint is_four, Py_ssize_t size, char *target, const char *source, const Py_ssize_t *offsets, const int32_t *weights,
     Py_ssize_t taps, Py_ssize_t ahead, Vec sign
 ) noexcept nogil:
+    """Four vectors, or `size` bytes of one."""
     cdef Py_ssize_t tap
     cdef const char *row
-    cdef Vec totals[4]
-    totals[0] = totals[1] = totals[2] = totals[3] = v.zero()
+    cdef Vec totals[8]
+    cdef Vec weight
+    totals[0] = totals[1] = totals[2] = totals[3] = totals[4] = totals[5] = totals[6] = totals[7] = v.zero()
     for tap in range(taps):
-        row = source + offsets[tap]
+        row, weight = source + offsets[tap], v.broadcast(S32, weights + tap)
         v.prefetch(row + ahead)
-        add_row(totals, v.bit_xor(v.load_first(row, size), sign), v.broadcast(S32, weights + tap))
-        if is_two:
-            if VEC_BYTES == 64:
+        add_row(totals, v.bit_xor(v.load_first(row, size), sign), weight)
+        if is_four:
+            if VEC_BYTES > 16:
                 v.prefetch(row + ahead + 64)
-            add_row(totals + 2, v.bit_xor(v.load(row + VEC_BYTES), sign), v.broadcast(S32, weights + tap))
+            if VEC_BYTES > 32:
+                v.prefetch(row + ahead + 128)
+                v.prefetch(row + ahead + 192)
+            add_row(totals + 2, v.bit_xor(v.load(row + VEC_BYTES), sign), weight)
+            add_row(totals + 4, v.bit_xor(v.load(row + 2 * VEC_BYTES), sign), weight)
+            add_row(totals + 6, v.bit_xor(v.load(row + 3 * VEC_BYTES), sign), weight)
     store_zipped(target, totals[0], totals[1])
-    if is_two:
+    if is_four:
         store_zipped(target + 2 * VEC_BYTES, totals[2], totals[3])
+        store_zipped(target + 4 * VEC_BYTES, totals[4], totals[5])
+        store_zipped(target + 6 * VEC_BYTES, totals[6], totals[7])
 
 
 cdef void sum_rows(const ManyTaps *p, char *target, const char *plane, Py_ssize_t row) noexcept nogil:
@@ -272,10 +284,10 @@ cdef void sum_rows(const ManyTaps *p, char *target, const char *plane, Py_ssize_
     cdef Py_ssize_t taps = (<const Py_ssize_t *>p.row_counts)[row], size = p.source_bytes, at = 0
     cdef Py_ssize_t lead = min(size, 512), wrapped = offsets[p.row_taps] - offsets[0] + lead - size
     cdef Vec sign = v.splat(U8, p.sign)
-    while at + 2 * VEC_BYTES <= size:
+    while at + 4 * VEC_BYTES <= size:
         sum_vectors(True, VEC_BYTES, target + 2 * at, plane + at, offsets, weights, taps,
                     lead if at + lead < size else wrapped, sign)
-        at += 2 * VEC_BYTES
+        at += 4 * VEC_BYTES
     while at < size:
         sum_vectors(False, min(size - at, VEC_BYTES), target + 2 * at, plane + at, offsets, weights, taps, wrapped,
                     sign)
@@ -304,10 +316,10 @@ cdef void sum_columns(const ManyTaps *p, char *target, const char *source) noexc
     k.compaction, k.sign, k.pair_bytes = v.repeat_block(picking.compaction), v.splat(U8, p.sign), 4 * p.rows.channels
     if p.tap_pairs == 2 and not IS_SCALAR:
         k.tap_pairs = 2
-        produce_row(picking, 4, target, source, NULL, NULL, many_across, &k)
+        produce_row(picking, 4, target, source, Upcoming(0, NULL, NULL), many_across, &k)
     else:
         k.tap_pairs = p.tap_pairs
-        produce_row(picking, 4, target, source, NULL, NULL, many_across, &k)
+        produce_row(picking, 4, target, source, Upcoming(0, NULL, NULL), many_across, &k)
 
 
 cdef void run_many_taps(const void *parameters, char **operands, const Window *window, char *scratch) noexcept nogil:

@@ -6,6 +6,7 @@
 
 #include "narrow/panels.h"
 #include "simd/dot_product.h"
+#include "simd/opaque.h"
 
 enum { INTEGER_ROWS = IS_SCALAR ? 1 : 4, LONGEST_RUN = 32 };
 
@@ -25,14 +26,6 @@ typedef struct {
 } Tile;
 
 INLINE Vec nibbles(Vec bytes, int high) { return v_and(high ? v_shift_right(U16, bytes, 4) : bytes, v_splat(U8, 15)); }
-
-/* Left to itself, the compiler makes all of a run's products first, and spills them. */
-INLINE Vec kept_in_order(Vec sums) {
-#if IS_X86 && (VEC_BYTES == 16 || HAS_AVX_ASSEMBLY)
-    __asm__ volatile("" : "+x"(sums));
-#endif
-    return sums;
-}
 
 INLINE const char *inputs_of_quad(Tile tile, int row, int quad) { return tile.inputs[row * tile.pitch].codes + 4 * quad; }
 

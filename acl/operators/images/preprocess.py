@@ -183,7 +183,7 @@ class Preprocessing(Operator):
             parameters,
             window=[self.size[0]],
             nanoseconds=self.size[0] * (50 + 2 * self.size[1]),
-            scratch_bytes=maximum(9 * pitch, 6 * self.size[1] + 64),  # The padding reads a row of it too.
+            scratch_bytes=maximum(12 * pitch, 6 * self.size[1] + 64),  # The padding reads a row of it too.
         )
 
     kernels = (
