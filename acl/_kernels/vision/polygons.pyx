@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, malloc, qsort
 
 from acl._kernels cimport simd as v
-from acl._kernels.simd cimport F64, Vec
+from acl._kernels.simd cimport F64, S64, Vec
 from acl._kernels.vision.planes cimport load_up_to
 
 
@@ -137,27 +137,64 @@ def hull(size_t address, Py_ssize_t count, size_t result):
     return max(size - 1, 1)
 
 
-cdef inline double squared_distance(Point point, Point start, Point end) noexcept nogil:
-    """To the segment."""
-    cdef Point along = minus(end, start), offset = minus(point, start)
-    if dot(offset, along) <= 0:
-        return dot(offset, offset)
-    if dot(offset, along) >= dot(along, along):
-        return dot(minus(point, end), minus(point, end))
-    return cross(offset, along) * cross(offset, along) / dot(along, along)
+cdef struct Segment:
+    Vec start  # The point, in every block.
+    Vec dx, dy, reach  # The direction, and its product with the way to the end.
+
+
+# For each lane: the greatest so far, and the first place that has it.
+cdef struct Farthest:
+    Vec distances, places
+
+
+cdef inline Vec scaled_distances(const Segment *segment, Vec first, Vec second) noexcept nogil:
+    """The squared distances of two vectors of points, times the direction's squared length, which spares a division."""
+    first, second = v.sub(F64, first, segment.start), v.sub(F64, second, segment.start)
+    cdef Vec x = v.even(F64, first, second), y = v.odd(F64, first, second)
+    cdef Vec along = v.add(F64, v.mul(F64, x, segment.dx), v.mul(F64, y, segment.dy))
+    cdef Vec across = v.sub(F64, v.mul(F64, x, segment.dy), v.mul(F64, y, segment.dx))
+    cdef Vec beyond = v.sub(F64, along, v.clamp(F64, along, v.zero(), segment.reach))
+    return v.add(F64, v.mul(F64, across, across), v.mul(F64, beyond, beyond))
+
+
+cdef inline void look_at(
+    Farthest *found, const Segment *segment, const Point *points, Py_ssize_t count, Py_ssize_t place
+) noexcept nogil:
+    """So many points, of which the first has that place."""
+    cdef Py_ssize_t lanes = v.lanes(F64), size = count * sizeof(Point)
+    cdef Vec places = v.s64_to_f64(v.add(S64, v.indices(S64), v.splat(S64, place)))
+    cdef Vec stop = v.splat_f64(place + count), distances, is_farther
+    while size > 0:
+        distances = scaled_distances(
+            segment, load_up_to(points, size), load_up_to(points + lanes // 2, size - v.VEC_BYTES)
+        )
+        distances = v.bit_and(distances, v.less(F64, places, stop))
+        is_farther = v.less(F64, found.distances, distances)
+        found.distances = v.max(F64, found.distances, distances)
+        found.places = v.select(F64, is_farther, places, found.places)
+        points, size, places = points + lanes, size - 2 * v.VEC_BYTES, v.add(F64, places, v.splat_f64(lanes))
 
 
 cdef Py_ssize_t farthest(const Point *points, Py_ssize_t count, Py_ssize_t start, Py_ssize_t end,
                          double bound) noexcept nogil:
     """The first point between two that is farthest from their segment, or -1 if none's square passes `bound`."""
-    cdef Py_ssize_t index = after(start, count), found = -1
-    cdef double distance
-    while index != end:
-        distance = squared_distance(points[index], points[start], points[end])
-        if distance > bound:
-            bound, found = distance, index
-        index = after(index, count)
-    return found
+    if after(start, count) == end:
+        return -1
+    cdef Point way = minus(points[end], points[start]), direction = way if dot(way, way) else Point(1, 0)
+    cdef Segment segment
+    segment.start, segment.reach = v.repeat_block(points + start), v.splat_f64(dot(way, way))
+    segment.dx, segment.dy = v.splat_f64(direction.x), v.splat_f64(direction.y)
+    cdef Farthest found
+    found.distances = found.places = v.zero()
+    look_at(&found, &segment, points + start + 1, (end if end > start else count) - start - 1, start + 1)
+    if end <= start:
+        look_at(&found, &segment, points, end, count)
+    cdef Vec greatest = v.fold(F64, found.distances, v.max)
+    if v.first_f64(greatest) <= bound * dot(direction, direction):
+        return -1
+    cdef Vec places = v.select(F64, v.equal(F64, found.distances, greatest), found.places, v.splat_f64(2 * count))
+    cdef Py_ssize_t place = <Py_ssize_t>v.first_f64(v.fold(F64, places, v.min))
+    return place if place < count else place - count
 
 
 cdef Py_ssize_t straighten(const Point *points, int64_t *kept, Py_ssize_t size, double bound) noexcept nogil:
@@ -187,13 +224,15 @@ def simplify(size_t address, Py_ssize_t count, size_t result, double epsilon):
     cdef int64_t *kept = <int64_t *>result
     cdef int64_t *ends = kept + count  # A stack: where the stretches yet to be looked at end.
     cdef Py_ssize_t start = 0, opposite = 0, size = 0, depth = 2, split, _
+    cdef Point diameter
     if count == 0:
         return 0
     with nogil:
         for _ in range(3):
             start = start if opposite < 0 else opposite
             opposite = farthest(points, count, start, start, 0)
-        if opposite < 0 or squared_distance(points[opposite], points[start], points[start]) <= epsilon * epsilon:
+        diameter = minus(points[opposite], points[start]) if opposite >= 0 else Point(0, 0)
+        if dot(diameter, diameter) <= epsilon * epsilon:
             kept[0], size, depth = start, 1, 0
         else:
             ends[0], ends[1] = start, opposite

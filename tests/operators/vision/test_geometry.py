@@ -65,6 +65,15 @@ def test_a_simplified_curve_stays_near(points, epsilon):
     assert np.linalg.norm(offsets - along[..., None] * sides, axis=-1).min(0).max() <= epsilon * (1 + 0.5**0.5) + 1e-9
 
 
+@pytest.mark.parametrize("count", [2, 7, 8, 9, 33])
+def test_the_first_of_equally_far_points_is_kept(count):
+    flat_top = [[x, 5] for x in range(50, 50 + count)]
+    curve = np.int32([[0, 0], *flat_top, [200, 0], [100, -60]])
+    for shift in range(len(curve)):
+        polygon = acl.approx_polygon(np.roll(curve, shift, 0), 4)
+        assert sorted(polygon.tolist()) == [[0, 0], [50, 5], [100, -60], [200, 0]]
+
+
 def test_a_rough_quadrilateral_keeps_its_corners():
     corners = np.float32([[10, 20], [200, 5], [230, 180], [30, 150]])
     curve = (corners[:, None] + np.linspace(0, 1, 20, endpoint=False)[:, None] * sides_of(corners)[:, None]).reshape(
