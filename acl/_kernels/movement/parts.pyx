@@ -4,6 +4,7 @@ Each function gives None for anything else, bad arguments included. The operator
 """
 
 cimport numpy as cnp
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.string cimport memcpy
 
@@ -24,6 +25,8 @@ cdef enum:
     TINY_BYTES = 1024  # In all. No shuffle would save what looking up its plan costs.
     ROWS_TOGETHER = 64  # Each part copies so many while those of the whole are in the first cache.
     BRIEF_BYTES = 1 << 16  # A shorter copy keeps the GIL.
+    SLAB_BYTES = 4096  # Small parts share so much memory, all of which any of them keeps alive.
+    SLAB_PARTS = 16  # Fewer wouldn't repay it.
 
 
 cdef struct Part:  # A dense matrix, whose rows lie beside those of the other parts in the whole.
@@ -157,6 +160,21 @@ cdef list lengths_of(sections, Py_ssize_t extent):
     return lengths
 
 
+cdef list equal_parts(Py_ssize_t count, Py_ssize_t size, int rank, cnp.npy_intp *shape, int kind):
+    """New arrays of `size` bytes. Allocating for each small one would take longer than all the rest."""
+    cdef Py_ssize_t together = min(SLAB_BYTES // size, count), index
+    if together < SLAB_PARTS:
+        return [cnp.PyArray_SimpleNew(rank, shape, kind) for index in range(count)]
+    cdef list parts = []
+    for index in range(count):
+        if index % together == 0:
+            slab = PyByteArray_FromStringAndSize(NULL, together * size)
+        part = cnp.PyArray_SimpleNewFromData(rank, shape, kind, PyByteArray_AS_STRING(slab) + index % together * size)
+        cnp.set_array_base(part, slab)
+        parts.append(part)
+    return parts
+
+
 def parted(x, given_axis, sections, bint unstacks):
     """As `np.split`, or as `np.unstack`, but into new arrays."""
     if not is_plain(x):
@@ -174,10 +192,14 @@ def parted(x, given_axis, sections, bint unstacks):
     if unstacks:
         rank -= 1
         memcpy(&shape[axis], cnp.PyArray_DIMS(whole) + axis + 1, (rank - axis) * sizeof(cnp.npy_intp))
-    for length in lengths:
+    if unstacks or type(sections) is int:
         if not unstacks:
+            shape[axis] = lengths[0]
+        parts = equal_parts(len(lengths), bytes_of(whole, 0) // len(lengths), rank, shape, kind)
+    else:
+        for length in lengths:
             shape[axis] = length
-        parts.append(cnp.PyArray_SimpleNew(rank, shape, kind))
+            parts.append(cnp.PyArray_SimpleNew(rank, shape, kind))
     arrays = tuple(parts)
     copy_parts(whole, arrays, rows, False)
     return arrays

@@ -83,6 +83,20 @@ def test_many_parts(axis, count, wrap):
     check_refused(acl.unstack, whole, axis + 3, match="axis must be")
 
 
+@pytest.mark.parametrize("shape", [(16,), (700, 3), (65, 32), (65, 33)])
+def test_small_parts_are_independent(shape):
+    x = random_array(np.random.default_rng(0), shape, "int64")
+    want = x.copy()
+    for parts in (acl.unstack(x), acl.split(x, len(x))):
+        assert all(part.flags.carray for part in parts)
+        for part in parts[::2]:
+            part[...] = 0
+        kept = parts[1::2]
+        del parts, part
+        assert_same(np.reshape(kept, want[1::2].shape), want[1::2])
+    assert_same(x, want)
+
+
 def test_each_channel_may_have_its_own_padding():
     x, rim = image(np.random.default_rng(0)), ((2, 40), (33, 1))
     want = np.stack([np.pad(x[..., c], rim, constant_values=value) for c, value in enumerate((7, 0, 255))], -1)
