@@ -136,7 +136,8 @@ cdef inline Vec rescaled_epsilon(Vec epsilon, Vec scale) noexcept nogil:
 
 cdef bint conclude_squares(const Normalization *p, Statistics lines, Py_ssize_t count) noexcept nogil:
     """From sums of squares to factors and shifts. Returns whether any line must be rescaled."""
-    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain), bias = v.splat_f32(p.bias)
+    cdef Vec length = m.number(F32, p.length), gain = v.splat_f32(p.gain)
+    cdef Vec bias = v.splat_f32(p.bias if p.method == STANDARD else -0.0)  # With that, SHIFT gives SCALE's very bits.
     cdef Vec given_epsilon = v.splat_f32(p.epsilon), epsilon = given_epsilon, any_lost = v.zero(), spread, is_lost
     cdef bint is_length = p.method == UNIT_LENGTH
     cdef Py_ssize_t at = 0

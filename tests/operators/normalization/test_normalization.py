@@ -147,6 +147,12 @@ def test_standardizing_and_l2(shape, axis):
     assert_close(acl.mean_std_dev_normalization(far, axis), standardized(real(far), axis, 1e-8), "float32", atol=2e-3)
 
 
+@pytest.mark.parametrize("shape", [(3, 100), (200, 100), (40, 1536)])
+def test_scaling_keeps_the_sign_of_a_zero(shape):
+    x = np.resize(np.float32([-0.0, 1, 0.0, -2]), shape)
+    assert (np.signbit(acl.l2_normalize(x)) == np.signbit(x)).all()
+
+
 @pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
 @pytest.mark.parametrize("epsilon", [0, 1e-5])
 def test_lines_whose_squares_leave_the_range(shape, axis, epsilon):
