@@ -137,60 +137,68 @@ def hull(size_t address, Py_ssize_t count, size_t result):
     return max(size - 1, 1)
 
 
+# Each number is in every lane.
 cdef struct Segment:
-    Vec start  # The point, in every block.
-    Vec dx, dy, reach  # The direction, and its product with the way to the end.
+    Vec start_x, start_y, end_x, end_y
+    Vec dx, dy, squared_length
 
 
-# For each lane: the greatest so far, and the first place that has it.
+# For each lane: the greatest squared distance so far, and the first place that has it.
 cdef struct Farthest:
     Vec distances, places
 
 
-cdef inline Vec scaled_distances(const Segment *segment, Vec first, Vec second) noexcept nogil:
-    """The squared distances of two vectors of points, times the direction's squared length, which spares a division."""
-    first, second = v.sub(F64, first, segment.start), v.sub(F64, second, segment.start)
-    cdef Vec x = v.even(F64, first, second), y = v.odd(F64, first, second)
-    cdef Vec along = v.add(F64, v.mul(F64, x, segment.dx), v.mul(F64, y, segment.dy))
-    cdef Vec across = v.sub(F64, v.mul(F64, x, segment.dy), v.mul(F64, y, segment.dx))
-    cdef Vec beyond = v.sub(F64, along, v.clamp(F64, along, v.zero(), segment.reach))
-    return v.add(F64, v.mul(F64, across, across), v.mul(F64, beyond, beyond))
+cdef inline Segment segment_of(Point start, Point end) noexcept nogil:
+    cdef Point along = minus(end, start)
+    cdef Segment s
+    s.start_x, s.start_y = v.splat_f64(start.x), v.splat_f64(start.y)
+    s.end_x, s.end_y = v.splat_f64(end.x), v.splat_f64(end.y)
+    s.dx, s.dy, s.squared_length = v.splat_f64(along.x), v.splat_f64(along.y), v.splat_f64(dot(along, along))
+    return s
 
 
-cdef inline void look_at(
+cdef inline Vec sum_of_squares(Vec x, Vec y) noexcept nogil:
+    return v.add(F64, v.mul(F64, x, x), v.mul(F64, y, y))
+
+
+cdef inline Vec squared_distances(const Segment *s, Vec x, Vec y) noexcept nogil:
+    """To the segment: to its line, or to an end that the point lies beyond."""
+    cdef Vec right = v.sub(F64, x, s.start_x), down = v.sub(F64, y, s.start_y)
+    cdef Vec along = v.add(F64, v.mul(F64, right, s.dx), v.mul(F64, down, s.dy))
+    cdef Vec across = v.sub(F64, v.mul(F64, right, s.dy), v.mul(F64, down, s.dx))
+    cdef Vec to_line = v.div(F64, v.mul(F64, across, across), s.squared_length)
+    cdef Vec to_end = sum_of_squares(v.sub(F64, x, s.end_x), v.sub(F64, y, s.end_y))
+    cdef Vec past_start = v.select(F64, v.less(F64, along, s.squared_length), to_line, to_end)
+    return v.select(F64, v.less(F64, v.zero(), along), past_start, sum_of_squares(right, down))
+
+
+cdef inline void seek_farthest(
     Farthest *found, const Segment *segment, const Point *points, Py_ssize_t count, Py_ssize_t place
 ) noexcept nogil:
-    """So many points, of which the first has that place."""
+    """Updates `found` with some points, whose places count up from `place`."""
     cdef Py_ssize_t lanes = v.lanes(F64), size = count * sizeof(Point)
     cdef Vec places = v.s64_to_f64(v.add(S64, v.indices(S64), v.splat(S64, place)))
-    cdef Vec stop = v.splat_f64(place + count), distances, is_farther
+    cdef Vec stop = v.splat_f64(place + count), first, second, distances
     while size > 0:
-        distances = scaled_distances(
-            segment, load_up_to(points, size), load_up_to(points + lanes // 2, size - v.VEC_BYTES)
-        )
+        first, second = load_up_to(points, size), load_up_to(points + lanes // 2, size - v.VEC_BYTES)
+        distances = squared_distances(segment, v.even(F64, first, second), v.odd(F64, first, second))
         distances = v.bit_and(distances, v.less(F64, places, stop))
-        is_farther = v.less(F64, found.distances, distances)
+        found.places = v.select(F64, v.less(F64, found.distances, distances), places, found.places)
         found.distances = v.max(F64, found.distances, distances)
-        found.places = v.select(F64, is_farther, places, found.places)
         points, size, places = points + lanes, size - 2 * v.VEC_BYTES, v.add(F64, places, v.splat_f64(lanes))
 
 
 cdef Py_ssize_t farthest(const Point *points, Py_ssize_t count, Py_ssize_t start, Py_ssize_t end,
                          double bound) noexcept nogil:
     """The first point between two that is farthest from their segment, or -1 if none's square passes `bound`."""
-    if after(start, count) == end:
-        return -1
-    cdef Point way = minus(points[end], points[start]), direction = way if dot(way, way) else Point(1, 0)
-    cdef Segment segment
-    segment.start, segment.reach = v.repeat_block(points + start), v.splat_f64(dot(way, way))
-    segment.dx, segment.dy = v.splat_f64(direction.x), v.splat_f64(direction.y)
+    cdef Segment segment = segment_of(points[start], points[end])
     cdef Farthest found
     found.distances = found.places = v.zero()
-    look_at(&found, &segment, points + start + 1, (end if end > start else count) - start - 1, start + 1)
-    if end <= start:
-        look_at(&found, &segment, points, end, count)
+    seek_farthest(&found, &segment, points + start + 1, (end if end > start else count) - start - 1, start + 1)
+    if end <= start:  # The stretch wraps around. Its places go on past `count`, so that they stay in order.
+        seek_farthest(&found, &segment, points, end, count)
     cdef Vec greatest = v.fold(F64, found.distances, v.max)
-    if v.first_f64(greatest) <= bound * dot(direction, direction):
+    if v.first_f64(greatest) <= bound:
         return -1
     cdef Vec places = v.select(F64, v.equal(F64, found.distances, greatest), found.places, v.splat_f64(2 * count))
     cdef Py_ssize_t place = <Py_ssize_t>v.first_f64(v.fold(F64, places, v.min))

@@ -74,6 +74,12 @@ def test_the_first_of_equally_far_points_is_kept(count):
         assert sorted(polygon.tolist()) == [[0, 0], [50, 5], [100, -60], [200, 0]]
 
 
+def test_a_point_just_epsilon_away_is_dropped_at_any_scale():
+    curve = np.array([[1, 5], [0, 1], [3, 4], [3, 3]])
+    for scale in (1, 100003):
+        assert (acl.approx_polygon(curve * scale, scale) // scale).tolist() == [[3, 4], [1, 5], [0, 1]]
+
+
 def test_a_rough_quadrilateral_keeps_its_corners():
     corners = np.float32([[10, 20], [200, 5], [230, 180], [30, 150]])
     curve = (corners[:, None] + np.linspace(0, 1, 20, endpoint=False)[:, None] * sides_of(corners)[:, None]).reshape(
