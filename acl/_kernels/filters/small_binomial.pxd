@@ -8,7 +8,11 @@ left the stages after four rows, so one discarded band fills it.
 from acl._kernels cimport simd as v
 from acl._kernels.filters.square_rows cimport Square, SquareRows
 from acl._kernels.filters.square_taps cimport Five, taps_at
-from acl._kernels.simd cimport IS_NEON, U8, U16, Lane, Vec
+from acl._kernels.simd cimport U8, U16, Lane, Vec
+
+
+cdef extern from "filters/byte_taps.h" nogil:
+    Vec add_taps(bint is_high, Vec total, Vec a, int a_weight, Vec b, int b_weight)
 
 
 # The 16-bit sums for a vector of bytes, as `zip` orders them.
@@ -16,22 +20,12 @@ cdef struct Sums:
     Vec low, high
 
 
-cdef inline Vec two_taps(bint is_high, Vec a, int a_weight, Vec b, int b_weight) noexcept nogil:
-    """NEON widens as it multiplies, and x86 multiplies pairs."""
-    if IS_NEON:
-        a = v.widen_high(U8, a) if is_high else v.widen_low(U8, a)
-        b = v.widen_high(U8, b) if is_high else v.widen_low(U8, b)
-        return v.add(U16, v.mul(U16, a, v.splat(U16, a_weight)), v.mul(U16, b, v.splat(U16, b_weight)))
-    cdef Vec pairs = v.zip_high(U8, a, b) if is_high else v.zip_low(U8, a, b)
-    return v.dot_byte_pairs(pairs, v.splat(U16, b_weight << 8 | a_weight))
-
-
 cdef inline Vec summed_across(int size, bint is_high, Five x) noexcept nogil:
-    """With size 5, the centre's partner adds 8, which the 16 of the weights downwards make the half that rounds."""
     if size == 3:
-        return v.add(U16, two_taps(is_high, x.b, 1, x.c, 1), two_taps(is_high, x.d, 1, x.c, 1))
-    cdef Vec sides = v.add(U16, two_taps(is_high, x.a, 1, x.b, 4), two_taps(is_high, x.e, 1, x.d, 4))
-    return v.add(U16, sides, two_taps(is_high, x.c, 6, v.splat(U8, 8), 1))
+        return add_taps(is_high, add_taps(is_high, v.zero(), x.b, 1, x.c, 1), x.d, 1, x.c, 1)
+    cdef Vec sides = add_taps(is_high, add_taps(is_high, v.zero(), x.a, 1, x.b, 4), x.e, 1, x.d, 4)
+    # The spare tap adds 8 to each row. Summed downwards that is 128, which rounds the division by 256.
+    return add_taps(is_high, sides, x.c, 6, v.splat(U8, 8), 1)
 
 
 cdef inline Sums through_stage(Sums *stage, Sums line) noexcept nogil:
@@ -42,6 +36,7 @@ cdef inline Sums through_stage(Sums *stage, Sums line) noexcept nogil:
 
 
 cdef inline Vec mean_of(int size, Vec total) noexcept nogil:
+    """Size 3 rounds here. Size 5 has no bit to spare for that multiplication's sign."""
     return v.mul_q15(total, v.splat(U16, (1 << 15) // 16)) if size == 3 else v.shift_right(U16, total, 8)
 
 
