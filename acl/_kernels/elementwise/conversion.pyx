@@ -5,7 +5,7 @@ from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
 from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as
-from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
+from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec, unlikely
 
 
 cdef extern from "elementwise/division.h" nogil:
@@ -14,9 +14,6 @@ cdef extern from "elementwise/division.h" nogil:
 cdef extern from "elementwise/estimates.h" nogil:
     Vec codes_of_estimates(Vec first, Vec second)
     bint has_fraction_below(Vec estimates, int limit)
-
-cdef extern from * nogil:
-    bint unlikely(bint condition)
 
 
 cdef inline Vec unchanged(Lane lane, Vec x, Vec _, const Vec *k) noexcept nogil:

@@ -8,7 +8,7 @@ from acl._kernels.simd cimport U8, U16, VEC_BYTES, Lane, Vec
 
 
 cdef extern from "simd/permuting.h" nogil:
-    Vec in_order(const uint8_t *order, Vec a)
+    Vec shuffled(const uint8_t *order, Vec a)
     void load_triples(const char *source, Vec *planes)
     void store_triples(char *target, const uint8_t *order, Vec first, Vec second, Vec third)
 
@@ -93,7 +93,7 @@ cdef inline void write_rgb(Format form, char *row, Py_ssize_t x, Rgb p, const ui
     if is_reversed(form):
         p = rgb(p.b, p.g, p.r)
     if channel_count(form) == 4:
-        p = rgb(in_order(order, p.r), in_order(order, p.g), in_order(order, p.b))
+        p = rgb(shuffled(order, p.r), shuffled(order, p.g), shuffled(order, p.b))
         write_pairs(U16, row + 4 * x, v.interleave_low(U8, p.r, p.g), v.interleave_low(U8, p.b, alpha))
         write_pairs(U16, row + 4 * x + 2 * VEC_BYTES, v.interleave_high(U8, p.r, p.g),
                     v.interleave_high(U8, p.b, alpha))

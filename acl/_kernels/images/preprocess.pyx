@@ -141,11 +141,12 @@ cdef inline void resize_colors(bint is_yuv, const Preprocess *p, char *target, c
 
 
 cdef void resize_row(
-    const Preprocess *p, char *target, char **operands, Py_ssize_t y, Py_ssize_t upcoming, bint has_chroma, char *pairs
+    const Preprocess *p, char *target, char **operands, Py_ssize_t y, Py_ssize_t upcoming, bint reuses_chroma,
+    char *pairs
 ) noexcept nogil:
     """Leaves source row `y` in the target's layout. The pairs may still have its chroma, from the row above."""
     cdef int plane, halving
-    for plane in range(1 if has_chroma else p.plane_count):
+    for plane in range(1 if reuses_chroma else p.plane_count):
         halving = plane > 0  # Only 4:2:0 has planes of chroma.
         pick_row(<const Picking *>p.pickings[plane], pairs + plane * p.pitch,
                  row_of(&p.planes[plane], operands, y >> halving),
@@ -213,21 +214,28 @@ cdef void normalize(
         normalize_as(S16, target, source, factors, count)
 
 
+# Scratch has four rows of three planes: a blend, two resized source rows, and the pairs that were picked last.
+cdef struct HeldRows:
+    Py_ssize_t[2] resized  # Which source rows they are.
+    Py_ssize_t picked
+
+
 cdef inline const char *resized_row(
-    const Preprocess *p, char **operands, Py_ssize_t y, Py_ssize_t upcoming, Py_ssize_t keep, Py_ssize_t *held,
+    const Preprocess *p, char **operands, Py_ssize_t y, Py_ssize_t upcoming, Py_ssize_t keep, HeldRows *held,
     char *scratch
 ) noexcept nogil:
-    """Scratch holds the two rows that `held` names, of which `keep` must stay, and the pairs of a third."""
-    cdef int slot = held[1] == y or (held[0] != y and held[0] == keep)
-    cdef char *row = scratch + 3 * (slot + 1) * p.pitch
-    if held[slot] != y:
-        resize_row(p, row, operands, y, upcoming, y >> 1 == held[2] >> 1, scratch + 9 * p.pitch)
-        held[slot] = held[2] = y
+    """If source row `keep` is held, it stays."""
+    cdef int slot = held.resized[1] == y or (held.resized[0] != y and held.resized[0] == keep)
+    cdef Py_ssize_t row_bytes = 3 * p.pitch
+    cdef char *row = scratch + (1 + slot) * row_bytes
+    if held.resized[slot] != y:
+        resize_row(p, row, operands, y, upcoming, y >> 1 == held.picked >> 1, scratch + 3 * row_bytes)
+        held.resized[slot] = held.picked = y
     return row
 
 
 cdef inline void blend_rows(
-    const Preprocess *p, char **operands, const RowPair *pair, Py_ssize_t *held, char *scratch
+    const Preprocess *p, char **operands, const RowPair *pair, HeldRows *held, char *scratch
 ) noexcept nogil:
     """Into the start of scratch."""
     cdef const char *upper = resized_row(p, operands, pair.upper, pair[1].upper, pair.lower, held, scratch)
@@ -256,16 +264,16 @@ cdef void run_preprocess(const void *parameters, char **operands, const Window *
     cdef Py_ssize_t pixel_bytes = elements * v.size_of(p.stored), right = p.left + p.width, row
     cdef LevelScaling picture[3]
     cdef LevelScaling padding[3]
-    cdef Py_ssize_t held[3]
+    cdef HeldRows held
     cdef bint is_in_picture
     cdef char *target
-    held[0] = held[1] = held[2] = -1
+    held.resized[0] = held.resized[1] = held.picked = -1
     for plane in range(planes):
         make_factors(p, plane, &picture[plane], &padding[plane])
     for row in range(window.start[0], window.stop[0]):
         is_in_picture = p.top <= row < p.top + p.height
         if is_in_picture:
-            blend_rows(p, operands, <const RowPair *>p.row_pairs + (row - p.top), held, scratch)
+            blend_rows(p, operands, <const RowPair *>p.row_pairs + (row - p.top), &held, scratch)
         for plane in range(planes):
             target = operands[p.target_operand] + row * p.row_stride + plane * p.plane_stride
             if not is_in_picture:

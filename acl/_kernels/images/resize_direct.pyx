@@ -11,7 +11,7 @@ from acl._kernels.images.picking cimport PickWindows, Upcoming, pick_row, picked
 from acl._kernels.images.resize_eighths cimport Eighths, blend_in_eighths
 from acl._kernels.images.table_formats cimport FixedPair, Picking
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport IS_SCALAR, S8, S16, S32, U8, VEC_BYTES, Vec
+from acl._kernels.simd cimport IS_SCALAR, LINE_BYTES, S8, S16, S32, U8, VEC_BYTES, Vec
 
 
 cdef extern from "simd/permuting.h" nogil:
@@ -190,7 +190,7 @@ cdef inline const char *resized_row(
     """The source row at the target's width. Scratch holds two, and `keep` names the one that must stay."""
     cdef int slot = held[1] == source or (held[0] != source and held[0] == keep)
     if held[slot] != source:
-        blend_columns(p, scratch + slot * p.pitch, source, upcoming, upcoming)
+        blend_columns(p, scratch + slot * p.pitch, source, upcoming, upcoming)  # Only one row is due.
         held[slot] = source
     return scratch + slot * p.pitch
 
@@ -263,11 +263,11 @@ cdef inline void sum_vectors(
         v.prefetch(row + ahead)
         add_row(totals, v.bit_xor(v.load_first(row, size), sign), weight)
         if is_four:
-            if VEC_BYTES > 16:
-                v.prefetch(row + ahead + 64)
-            if VEC_BYTES > 32:
-                v.prefetch(row + ahead + 128)
-                v.prefetch(row + ahead + 192)
+            if 4 * VEC_BYTES > LINE_BYTES:
+                v.prefetch(row + ahead + LINE_BYTES)
+            if 4 * VEC_BYTES > 2 * LINE_BYTES:
+                v.prefetch(row + ahead + 2 * LINE_BYTES)
+                v.prefetch(row + ahead + 3 * LINE_BYTES)
             add_row(totals + 2, v.bit_xor(v.load(row + VEC_BYTES), sign), weight)
             add_row(totals + 4, v.bit_xor(v.load(row + 2 * VEC_BYTES), sign), weight)
             add_row(totals + 6, v.bit_xor(v.load(row + 3 * VEC_BYTES), sign), weight)

@@ -164,11 +164,11 @@ cdef list equal_parts(Py_ssize_t count, Py_ssize_t size, int rank, cnp.npy_intp 
     """New arrays of `size` bytes. Allocating for each small one would take longer than all the rest."""
     cdef Py_ssize_t together = min(SLAB_BYTES // size, count), index
     if together < SLAB_PARTS:
-        return [cnp.PyArray_SimpleNew(rank, shape, kind) for index in range(count)]
+        return [cnp.PyArray_SimpleNew(rank, shape, kind) for _ in range(count)]
     cdef list parts = []
     for index in range(count):
         if index % together == 0:
-            slab = PyByteArray_FromStringAndSize(NULL, together * size)
+            slab = PyByteArray_FromStringAndSize(NULL, min(together, count - index) * size)
         part = cnp.PyArray_SimpleNewFromData(rank, shape, kind, PyByteArray_AS_STRING(slab) + index % together * size)
         cnp.set_array_base(part, slab)
         parts.append(part)
@@ -192,9 +192,9 @@ def parted(x, given_axis, sections, bint unstacks):
     if unstacks:
         rank -= 1
         memcpy(&shape[axis], cnp.PyArray_DIMS(whole) + axis + 1, (rank - axis) * sizeof(cnp.npy_intp))
+    else:
+        shape[axis] = lengths[0]
     if unstacks or type(sections) is int:
-        if not unstacks:
-            shape[axis] = lengths[0]
         parts = equal_parts(len(lengths), bytes_of(whole, 0) // len(lengths), rank, shape, kind)
     else:
         for length in lengths:

@@ -134,7 +134,7 @@ cdef inline void sweep_lines(
     for row in range(p.rows):
         open_line(writing, &q, row, &b)
         open_line(phase, &p, row, &a)
-        if writing != NOTHING and phase != LESSER_EXPONENTIALS:
+        if writing != NOTHING and phase in (MOMENTS, EXPONENTIALS):
             a.line.centre = v.zero()  # As a constant, it costs no subtraction.
         at = 0
         while phase != EXACT_EXPONENTIALS and at + VEC_BYTES < body:

@@ -10,17 +10,13 @@ from acl._kernels.pooling.jobs cimport (
     AVG, MAX, PREFETCH_BYTES, Typing, JobLoop, combined, identity, quotient, three_combined
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec, likely
 from acl._kernels.simd.neighbours cimport moved_back, moved_on
 
 
 cdef extern from "pooling/pooling.h" nogil:
     Vec pad_triples(Vec a, int size)
     Vec close_triples(Vec a, int size)
-
-
-cdef extern from *:
-    bint likely(bint condition) nogil
 
 
 VECTOR_BYTES = VEC_BYTES

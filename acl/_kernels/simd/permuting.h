@@ -1,4 +1,4 @@
-/* Moves of 4-byte words and of blocks across a whole vector, which the image kernels need. */
+/* The moves of bytes, 4-byte words and blocks that the image kernels need. */
 #pragma once
 
 #include "simd/simd.h"
@@ -32,13 +32,13 @@ INLINE void store_zipped(char *to, Vec a, Vec b) {
 static const uint8_t ALTERNATE[16] = {0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15};
 
 /* Shuffles each block by the 16 bytes of `order`, unless that is NULL. */
-INLINE Vec in_order(const uint8_t *order, Vec a) { return order ? v_shuffle_bytes(a, v_repeat_block(order)) : a; }
+INLINE Vec shuffled(const uint8_t *order, Vec a) { return order ? v_shuffle_bytes(a, v_repeat_block(order)) : a; }
 
 #if VEC_BYTES == 16
 INLINE void load_triples(const char *from, Vec *planes) { v_load_interleaved(U8, 3, from, planes); }
 
 INLINE void store_triples(char *to, const uint8_t *order, Vec first, Vec second, Vec third) {
-    const Vec planes[3] = {in_order(order, first), in_order(order, second), in_order(order, third)};
+    const Vec planes[3] = {shuffled(order, first), shuffled(order, second), shuffled(order, third)};
     v_store_interleaved(U8, 3, to, planes);
 }
 #else
@@ -79,13 +79,13 @@ INLINE Vec by_thirds(Vec a, Vec b, Vec c) {
     return v_select(U8, v_repeat_block(thirds + 2), a, v_select(U8, v_repeat_block(thirds + 1), b, c));
 }
 
-/* One shuffle for `in_order` and then `places`. */
+/* One shuffle for `shuffled` and then `places`. */
 INLINE Vec placed(const uint8_t *order, Vec a, const uint8_t *places) {
     const Vec shuffle = v_repeat_block(places);
     return v_shuffle_bytes(a, order ? v_shuffle_bytes(v_repeat_block(order), shuffle) : shuffle);
 }
 
-/* v_store_interleaved for three planes of bytes, each taken `in_order`, in whole vectors. 3 and 16 share no factor, so
+/* v_store_interleaved for three planes of bytes, each `shuffled` first, in whole vectors. 3 and 16 share no factor, so
  * one shuffle puts every byte of a plane at its place in one of three blocks, and the blocks only have to select. */
 INLINE void store_triples(char *to, const uint8_t *order, Vec first, Vec second, Vec third) {
     static const uint8_t places[18] = {10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5};
