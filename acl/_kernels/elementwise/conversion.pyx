@@ -5,7 +5,8 @@ from libc.string cimport memmove
 
 from acl._kernels cimport simd as v
 from acl._kernels.elementwise.rows cimport Mapping, Row, for_codes, four_evaluated, load_constants, map_as
-from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec, unlikely
+from acl._kernels.simd cimport F16, F32, F64, S8, S16, S32, S64, U8, U16, U32, U64, Lane, Vec
+from acl._kernels.simd.hints cimport unlikely
 
 
 cdef extern from "elementwise/division.h" nogil:

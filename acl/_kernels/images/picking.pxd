@@ -8,7 +8,8 @@ from libc.stdint cimport int32_t
 from acl._kernels cimport simd as v
 from acl._kernels.images.image_rows cimport WRITE_AHEAD
 from acl._kernels.images.table_formats cimport Picking
-from acl._kernels.simd cimport BLOCK_BYTES, IS_SCALAR, LINE_BYTES, VEC_BLOCKS, VEC_BYTES, Vec, likely, unlikely
+from acl._kernels.simd cimport BLOCK_BYTES, IS_SCALAR, LINE_BYTES, VEC_BLOCKS, VEC_BYTES, Vec
+from acl._kernels.simd.hints cimport likely, unlikely
 
 
 cdef struct PickWindows:

@@ -10,7 +10,8 @@ from acl._kernels.pooling.jobs cimport (
     AVG, MAX, PREFETCH_BYTES, Typing, JobLoop, combined, identity, quotient, three_combined
 )
 from acl._kernels.scheduler.plan cimport Address, Window, bind
-from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec, likely
+from acl._kernels.simd cimport F32, S8, S16, U8, U32, U64, VEC_BYTES, Lane, Vec
+from acl._kernels.simd.hints cimport likely
 from acl._kernels.simd.neighbours cimport moved_back, moved_on
 
 

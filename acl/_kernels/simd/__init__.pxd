@@ -150,8 +150,3 @@ cdef extern from "simd/simd.h" nogil:
     int64_t first_s64 "v_first_s64" (Vec a)
     float first_f32 "v_first_f32" (Vec a)
     double first_f64 "v_first_f64" (Vec a)
-
-
-cdef extern from * nogil:  # Cython's hints for branches.
-    bint likely(bint condition)
-    bint unlikely(bint condition)
