@@ -191,6 +191,8 @@ cdef inline void seek_farthest(
 cdef Py_ssize_t farthest(const Point *points, Py_ssize_t count, Py_ssize_t start, Py_ssize_t end,
                          double bound) noexcept nogil:
     """The first point between two that is farthest from their segment, or -1 if none's square passes `bound`."""
+    if after(start, count) == end:
+        return -1
     cdef Segment segment = segment_of(points[start], points[end])
     cdef Farthest found
     found.distances = found.places = v.zero()
