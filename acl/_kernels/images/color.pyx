@@ -25,6 +25,7 @@ from acl._kernels.images.color_formats cimport (
     prefetch_pixels,
     read_rgb,
     read_yuv,
+    shuffled,
     write_packed,
     write_planar,
     write_rgb,
@@ -84,7 +85,7 @@ cdef inline Vec packed(Vec even, Vec odd) noexcept nogil:
 
 
 cdef inline Vec merged(Vec even, Vec odd) noexcept nogil:
-    return v.shuffle_bytes(packed(even, odd), v.repeat_block(ALTERNATE))
+    return shuffled(ALTERNATE, packed(even, odd))
 
 
 cdef inline void write_decoded(Format form, char *row, Py_ssize_t x, Yuv pixels, const Decoder *k) noexcept nogil:
